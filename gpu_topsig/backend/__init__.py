@@ -1,0 +1,1 @@
+"""Device choice and kernel compilation. No other package imports Numba or CuPy."""

@@ -1,0 +1,98 @@
+"""The few operations that differ between the two compilers.
+
+A kernel is written for `lanes()` threads that share a job, in `blocks()` groups that share the jobs.
+These are the CPU's versions, with one lane and one block; `cuda.py` holds the GPU's under the same names.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic, register_jitable
+
+Array: TypeAlias = Any  # a NumPy or CuPy array
+Pointer: TypeAlias = Any  # what `tail` returns: indexable, with no length and no bounds check
+Word: TypeAlias = Any  # 64 bits, unsigned
+Int: TypeAlias = Any  # 32 bits on the GPU unless widened, so cast whatever may grow past that
+
+# Numba turns a sum of signed and unsigned words into a float, so constants for words are unsigned too.
+ZERO, ONE = np.uint64(0), np.uint64(1)
+
+_intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic  # callers pass no typing context
+_inlined = register_jitable(forceinline=True, _nrt=False)
+
+
+@_inlined
+def lane() -> Int:
+    return 0
+
+
+@_inlined
+def lanes() -> Int:
+    return 1
+
+
+@_inlined
+def block() -> Int:
+    return 0
+
+
+@_inlined
+def blocks() -> Int:
+    return 1
+
+
+@_inlined
+def barrier() -> None:
+    """Wait for the other lanes, and see what they have written."""
+
+
+@_inlined
+def atomic_add(values: Pointer, index: Int, amount: Int) -> Int:
+    """Add to an entry and return what it was."""
+    before = values[index]
+    values[index] = before + amount
+    return before
+
+
+@_inlined
+def replace_if_unchanged(values: Pointer, index: Int, expected: Word, replacement: Word) -> bool:
+    """Compare and swap. A lone lane that has just read `expected` cannot be overtaken."""
+    values[index] = replacement
+    return True
+
+
+@_inlined
+def latest(values: Pointer, index: Int) -> Word:
+    """Read an entry that other lanes may be changing."""
+    return values[index]
+
+
+@_intrinsic
+def popcount(_: Any, word: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+
+
+@_intrinsic
+def tail(_: Any, values: Any, start: Any) -> Any:
+    """A pointer to `values[start]`, for a contiguous array read as flat or for another pointer."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = args[0]
+        if isinstance(values, types.Array):
+            first = context.make_array(values)(context, builder, first).data
+        return builder.gep(first, [args[1]])
+
+    return types.CPointer(values.dtype)(values, types.int64), build
+
+
+@_intrinsic
+def bytes_at(_: Any, address: Any) -> Any:
+    """A pointer to the bytes at an address, so that separate arrays join a batch without a copy."""
+    pointer = types.CPointer(types.uint8)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(pointer))
+
+    return pointer(types.int64), build

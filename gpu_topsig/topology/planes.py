@@ -1,0 +1,45 @@
+"""The planes that filter a complex."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpu_topsig.errors import InputError
+
+# Each plane's side of the bounding box, and the direction (rightward, upward, later) in which distance grows.
+DIRECTIONS = {
+    "left": (1, 0, 0),
+    "right": (-1, 0, 0),
+    "bottom": (0, 1, 0),
+    "top": (0, -1, 0),
+    "bottom-right": (-1, 1, 0),
+    "top-left": (1, -1, 0),
+    "bottom-left": (1, 1, 0),
+    "top-right": (-1, -1, 0),
+    "start": (0, 0, 1),
+    "end": (0, 0, -1),
+}
+PLANES = tuple(DIRECTIONS)[:8]
+
+
+def direction(plane: str) -> tuple[int, ...]:
+    """The direction of a named plane, or of one written `rightward:upward:later` in whole numbers."""
+    if plane in DIRECTIONS:
+        return DIRECTIONS[plane]
+    if re.fullmatch(r"-?\d:-?\d:-?\d", plane) and any(steps := tuple(map(int, plane.split(":")))):
+        return steps
+    raise InputError(f"Unknown plane {plane!r}. Use {', '.join(DIRECTIONS)}, or a direction such as 2:1:0.")
+
+
+def directions(planes: Sequence[str]) -> np.ndarray:
+    if not planes or len(set(planes)) < len(planes):
+        raise InputError(f"planes must be one or more different planes, not {list(planes)}.")
+    return np.array([direction(plane) for plane in planes])
+
+
+def mirror_order(planes: Sequence[str]) -> list[int] | None:
+    """The order of planes that turns a signature into its mirror image's, or None if one has no twin."""
+    found = [direction(plane) for plane in planes]
+    twins = [(-rightward, upward, later) for rightward, upward, later in found]
+    return [found.index(twin) for twin in twins] if set(twins) == set(found) else None
