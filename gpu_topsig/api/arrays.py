@@ -1,0 +1,99 @@
+"""From files to signatures in memory, with no cluster and no store."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from gpu_topsig.backend.devices import CPU, Device, choose_device, cpu_count, is_on_gpu
+from gpu_topsig.backend.primitives import Array
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.geometry.align import align as align_masks
+from gpu_topsig.geometry.masks import RIGHTWARD, crop
+from gpu_topsig.methods.gait import NO_CUBE, GaitParameters
+from gpu_topsig.topology.barcodes import Barcodes
+from gpu_topsig.topology.engines import check_engine, find_barcodes
+from gpu_topsig.topology.planes import PLANES
+from gpu_topsig.topology.stacks import check_shapes, pack, shapes_of, working_bytes
+from gpu_topsig.topology.vectors import count_in_windows
+
+
+def align(
+    frames: Iterable[np.ndarray], *, height: int = 128, part: str = "body", mirror: str | bool = "auto"
+) -> np.ndarray:
+    """Crop, scale and centre the figure in each frame, and stack them as booleans (frame, row, column).
+
+    Blank frames and those with a figure half out of the picture are dropped. `part="legs"` keeps the lowest
+    quarter. `mirror` is "auto", which mirrors a figure that travels right, "never", or True for always.
+    """
+    parameters = GaitParameters.of({"height": height, "part": part})
+    if mirror not in ("auto", "never", True, False):
+        raise InputError(f"mirror must be 'auto', 'never' or True, not {mirror!r}.")
+    cropped = crop([np.asarray(frame) for frame in frames])
+    mirrored = cropped.direction == RIGHTWARD if mirror == "auto" else mirror != "never" and bool(mirror)
+    stacks = align_masks(cropped.masks, np.array([mirrored]), parameters.height, parameters.part, CPU)
+    return np.ascontiguousarray(stacks.unpack(0))
+
+
+def barcodes(
+    stack: Array,
+    *,
+    planes: Sequence[str] = PLANES,
+    height: float | None = None,
+    engine: str = "fast",
+    device: str = "auto",
+) -> dict[str, list[np.ndarray]]:
+    """For each plane, the H0 and H1 bars of an aligned stack, as rows of (birth, death) over Z/2.
+
+    Distances are in units of `height` rows, which is all of the stack's unless you say otherwise, as you
+    would for legs alone. A bar that never dies ends at infinity.
+    """
+    planes = GaitParameters.of({"planes": planes}).planes
+    found = _barcodes([stack], 0, planes, engine, choose_device(device))
+    return found.diagrams(planes, height or np.shape(stack)[1])[0]
+
+
+def signatures(
+    stacks: Iterable[Array],
+    *,
+    windows: int = 24,
+    planes: Sequence[str] = PLANES,
+    engine: str = "fast",
+    device: str = "auto",
+    threads: int | None = None,
+) -> np.ndarray:
+    """Counts (sequence, plane, dimension, 2 * windows) for aligned stacks, NumPy or CuPy, of any shapes.
+
+    Entry 2s counts the bars alive at the start of window s, and entry 2s + 1 those born in it.
+    `threads` defaults to the cores that this process may use.
+    """
+    parameters, chosen = GaitParameters.of({"windows": windows, "planes": planes}), choose_device(device)
+    check_engine(engine, parameters.planes)
+    listed = list(stacks)
+    if not listed:
+        return np.zeros((0, len(parameters.planes), 2, 2 * parameters.windows), np.int32)
+    shapes = shapes_of(listed)
+    check_shapes(shapes)
+    costs = working_bytes(shapes)
+
+    def compute_share(rows: np.ndarray) -> list[np.ndarray]:
+        def compute_span(span: slice) -> np.ndarray:
+            batch = [listed[row] for row in rows[span].tolist()]
+            found = _barcodes(batch, rows[span.start], parameters.planes, engine, chosen)
+            return count_in_windows(found, [parameters.windows])[0]
+
+        return chosen.map_batches(compute_span, costs[rows])
+
+    # Stacks already on the GPU are read on the caller's stream, and leave other threads nothing to do.
+    count = 1 if any(map(is_on_gpu, listed)) else min(threads or cpu_count(), len(listed))
+    shares = np.array_split(np.arange(len(listed)), count)
+    with ThreadPoolExecutor(count) as pool:
+        results = (map if count == 1 else pool.map)(compute_share, shares)
+        return np.concatenate([piece for share in results for piece in share])
+
+
+def _barcodes(stacks: Sequence[Array], first: int, planes: Sequence[str], engine: str, device: Device) -> Barcodes:
+    found = find_barcodes(pack(stacks, device), planes, engine)
+    if not found.found.all():
+        raise EmptySequenceError(f"Stack {first + found.found.argmin()}: {NO_CUBE}")
+    return found

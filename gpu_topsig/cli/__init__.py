@@ -1,0 +1,28 @@
+"""The `topsig` command. Commands import the rest of the package late, so that `--help` is quick."""
+
+import sys
+
+import typer
+
+from gpu_topsig.cli import stores, sweeps
+from gpu_topsig.cli.output import NOTHING_DONE, report_error
+from gpu_topsig.errors import TopsigError
+
+app = typer.Typer(
+    help="Persistent-homology signatures of human motion.",
+    epilog="Exit status: 0 done (skipped sequences included), 1 some sequences failed, 2 nothing could be done.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (sweeps.demo, sweeps.run, sweeps.ingest, stores.info, stores.verify):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="topsig")
+    except (TopsigError, OSError) as error:
+        report_error(error, as_json="--json" in sys.argv)
+        sys.exit(NOTHING_DONE)

@@ -1,0 +1,45 @@
+"""The commands that look into a store."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+from typer import Exit, Option
+
+import gpu_topsig as ts
+from gpu_topsig.cli.options import Choice, Json, StorePath, settings_from
+from gpu_topsig.cli.output import DONE, LISTED, SOME_FAILED, print_json, print_some, print_table, say
+
+
+def info(store: StorePath, choice: Choice = None, as_json: Json = False) -> None:
+    """Say what a store holds, even while it is being written."""
+    found = ts.open_store(store).info(**settings_from(choice))
+    if as_json:
+        return print_json(found)
+    say(f"{found['store']}: {found['method']}, {found['inputs']:,} inputs from {found['input']}")
+    print_some("Labels", [f"{name} ({count:,} values)" for name, count in found["labels"].items()])
+    configurations = found["configurations"]
+    print_table(configurations, ["choice", "ok", "skipped", "failed", "pending", "group"])
+    print_some("Vanished", found["vanished"])
+    print_some("Shorter than a stride", list(dict.fromkeys(id for c in configurations for id in c["short"])))
+    problems = list({problem["sequence"]: problem for c in configurations for problem in c["problems"]}.values())
+    print_table(problems[:LISTED])
+    print_some("Also not ok", [problem["sequence"] for problem in problems[LISTED:]])
+    return None
+
+
+def verify(
+    store: StorePath,
+    sample: Annotated[int, Option(help="How many sequences to recompute.")] = 8,
+    seed: Annotated[int, Option(min=0, help="Chooses the sample.")] = 0,
+    input: Annotated[str | None, Option(help="Where the data set is now, if it has moved.")] = None,
+    choice: Choice = None,
+    as_json: Json = False,
+) -> None:
+    """Recompute a sample with GUDHI, and compare it with the store."""
+    result = ts.open_store(store).verify(sample, seed=seed, input=input, **settings_from(choice))
+    if as_json:
+        print_json({"passed": result.passed, **asdict(result)})
+    else:
+        print_table(result.mismatches)
+        say(f"{result.checked - len(result.mismatches):,} of {result.checked:,} results equal GUDHI's.")
+    raise Exit(DONE if result.passed else SOME_FAILED)

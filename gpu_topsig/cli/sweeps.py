@@ -1,0 +1,111 @@
+"""The commands that fill a store."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Exit, Option
+
+from gpu_topsig.cli.options import Device, Json, StorePath, settings_from
+from gpu_topsig.cli.output import DONE, LISTED, SOME_FAILED, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from gpu_topsig.sweep.runner import Summary
+
+Input = Annotated[str, Argument(metavar="INPUT", help="A data set, or a store that `ingest` has filled.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE[,VALUE...]", help="A parameter. Several values make a grid."),
+]
+Workers = Annotated[int | None, Option(help="Local workers. Default: one for each core, or for each GPU.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS|FILE", help="Use a running Dask cluster.")]
+Dashboard = Annotated[str | None, Option(metavar="HOST:PORT", help="The local dashboard. Default: 127.0.0.1:8787.")]
+Recheck = Annotated[bool, Option("--recheck", help="Hash every input, instead of trusting sizes and times.")]
+Pattern = Annotated[str | None, Option(help="Labels from paths, such as '{subject}/{condition}-{take}/{view}'.")]
+LabelFile = Annotated[str | None, Option(metavar="FILE", help="Labels from a CSV file.")]
+
+
+def run(
+    input: Input,
+    store: StorePath,
+    method: Annotated[str, Option(help="What to compute.")] = "gait",
+    settings: Settings = None,
+    engine: Annotated[str, Option(metavar="fast|gudhi", help="Both give the same results.")] = "fast",
+    device: Device = "auto",
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    dashboard: Dashboard = None,
+    recheck: Recheck = False,
+    pattern: Pattern = None,
+    labels: LabelFile = None,
+    as_json: Json = False,
+) -> None:
+    """Compute the signatures that a store lacks. Run it again to resume."""
+    cluster = {"workers": workers, "scheduler": scheduler, "dashboard": dashboard}
+    options = {"engine": engine, "device": device, "recheck": recheck, "pattern": pattern, "labels": labels}
+    _sweep(input, store, method, settings, as_json, cluster | options)
+
+
+def ingest(
+    input: Input,
+    masks: Annotated[str, Argument(metavar="MASKS", help="The store to fill, which is then an INPUT.")],
+    settings: Settings = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+    dashboard: Dashboard = None,
+    recheck: Recheck = False,
+    pattern: Pattern = None,
+    labels: LabelFile = None,
+    as_json: Json = False,
+) -> None:
+    """Decode silhouettes once, so that later sweeps need not."""
+    cluster = {"workers": workers, "scheduler": scheduler, "dashboard": dashboard}
+    options = {"device": "cpu", "recheck": recheck, "pattern": pattern, "labels": labels}
+    _sweep(input, masks, "masks", settings, as_json, cluster | options)
+
+
+def demo(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the walks and the store go.")] = Path("topsig-demo"),
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Draw some walkers, sweep them, and say who was recognised."""
+    from gpu_topsig.api.demo import demo
+
+    summary, matches = demo(folder, device=device)
+    correct = sum(match["subject"] == match["recognised_as"] for match in matches)
+    if as_json:
+        print_json({"sweep": asdict(summary), "matches": matches, "recognised": correct})
+    else:
+        _print_summary(summary)
+        print_table(matches)
+        say(f"Recognised {correct} of {len(matches)} people, each from a walk that was not enrolled.")
+
+
+def _sweep(
+    input: str, store: str, method: str, texts: list[str] | None, as_json: bool, options: dict[str, Any]
+) -> None:
+    from gpu_topsig.api.sweeps import run
+    from gpu_topsig.methods import method_named
+
+    settings = settings_from(texts)
+    method_named(method).parameters.grid(settings)  # so that no --set can pass for an option
+    summary = run(input, store, method=method, **options, **settings)
+    if as_json:
+        print_json(asdict(summary))
+    else:
+        _print_summary(summary)
+    raise Exit(SOME_FAILED if summary.failed else DONE)
+
+
+def _print_summary(summary: "Summary") -> None:
+    say(f"{summary.sequences:,} sequences: {summary.ok:,} ok, {summary.skipped:,} skipped, {summary.failed:,} failed.")
+    if summary.computed:
+        where = f"{' and '.join(summary.devices)} ({summary.engine} engine)"
+        say(f"Computed {summary.computed:,} on {where} in {summary.seconds:,.1f} s.")
+    else:
+        say("No input needed reading again.")
+    if summary.vanished:
+        say(f"{summary.vanished:,} stored inputs were not found this time. Their results are kept.")
+    print_table(summary.problems[:LISTED])
+    say(f"Store: {summary.store} ({'; '.join(summary.configurations)})")

@@ -1,0 +1,1 @@
+"""From pictures to figures: cropping, aligning, and synthetic people."""

@@ -1,0 +1,141 @@
+"""Cropped, bit-packed figures at their own resolution: what decoding gives and a mask store keeps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from gpu_topsig.columns import Ragged
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.geometry.figure import crop_figure
+
+# A frame's box in the picture. The centroid is measured from the box's left side, in 1/256 pixel.
+BOX_FIELDS = ("top", "left", "height", "width", "centroid")
+TOP, LEFT, HEIGHT, WIDTH, CENTROID = range(5)
+AREA, MOMENT, BORDER = range(4, 7)  # in what `crop_figure` measures
+SUBPIXELS = 256
+LEFTWARD, UNKNOWN, RIGHTWARD = -1, 0, 1
+
+Result = TypeVar("Result")
+
+STRIDE_FRAMES = 24  # about a second, at the usual rates
+STRIDE_HEIGHTS = 0.8
+
+
+@dataclass(frozen=True)
+class Masks:
+    """A row for each sequence. `bits` has each frame's rows in turn, `width // 64 + 1` words to a row."""
+
+    boxes: Ragged
+    bits: Ragged
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Masks:
+        return Masks(self.boxes[rows], self.bits[rows])
+
+
+@dataclass(frozen=True)
+class Cropped:
+    """One sequence's usable frames."""
+
+    masks: Masks
+    dropped: int
+    direction: int
+    short: bool
+
+
+def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
+    """Crop each frame to its figure, and drop those that are blank or cut off by the picture's edge."""
+    found = map_foreground(lambda mask: (*crop_figure(mask.view(np.uint8)), mask.shape), frames, invert)
+    measures = np.array([measure for measure, _, _ in found], np.int64).reshape(-1, 7)
+    sizes = np.array([shape for _, _, shape in found]).reshape(-1, 2)
+    usable = _holds_figure(measures, sizes, invert)
+    usable[usable] = ~_cut_off(measures[usable], sizes[usable])
+    if usable.sum() < 2:
+        raise EmptySequenceError(f"{usable.sum()} of {len(found)} frames show a whole figure; two are needed.")
+    measures = measures[usable]
+    area, moment = measures[:, AREA], measures[:, MOMENT]
+    # Rounding halves to even treats a frame and its mirror image alike.
+    boxes = np.column_stack([measures[:, :4], np.rint(moment * (SUBPIXELS // 2) / area)]).astype(np.int32)
+    bits = np.concatenate([found[frame][1] for frame in np.flatnonzero(usable)])
+    places = _places(measures)
+    direction = int(np.sign(places[-1] - places[0])) if abs(places[-1] - places[0]) > 0.5 else UNKNOWN
+    short = len(boxes) < STRIDE_FRAMES and np.ptp(places) < STRIDE_HEIGHTS
+    masks = Masks(Ragged.from_rows([boxes]), Ragged.from_rows([bits]))
+    return Cropped(masks, len(found) - len(boxes), direction, bool(short))
+
+
+def map_foreground(
+    function: Callable[[np.ndarray], Result], frames: Iterable[np.ndarray], invert: bool = False
+) -> list[Result]:
+    """Apply a function to each frame's foreground: what is above half of the sequence's brightest value.
+
+    Frames are not held. They are gone through a second time if the threshold moves after it was first used.
+    """
+
+    def cut(frame: np.ndarray, threshold: float) -> Result:
+        values = frame.view(np.uint8) if frame.dtype == bool else frame
+        return function((np.less_equal if invert else np.greater)(values, threshold, order="C"))
+
+    results = []
+    thresholds: list[float] = []
+    for index, frame in enumerate(frames):
+        brightest = _brightest(frame, index)
+        half = brightest / 2 if isinstance(brightest, float) else brightest // 2  # whole numbers compare faster
+        if brightest > 0 and (not thresholds or half > thresholds[-1]):
+            thresholds.append(half)
+        results.append(cut(frame, thresholds[-1] if thresholds else 0))
+    return [cut(frame, thresholds[-1]) for frame in frames] if len(thresholds) > 1 else results
+
+
+def _brightest(frame: np.ndarray, index: int) -> float:
+    if frame.ndim != 2 or frame.size == 0 or frame.dtype.kind not in "biuf":
+        raise InputError(f"Frame {index} is {frame.dtype} of shape {frame.shape}; a frame is numbers (row, column).")
+    brightest = frame.max().item()
+    if not math.isfinite(brightest):
+        raise InputError(f"Frame {index} holds {brightest}.")
+    return brightest
+
+
+def _holds_figure(measures: np.ndarray, sizes: np.ndarray, invert: bool) -> np.ndarray:
+    """False for blank frames, for those with nothing but specks, and for those flooded with foreground."""
+    heights, area, border = measures[:, HEIGHT], measures[:, AREA], measures[:, BORDER]
+    flooded = 3 * border > 2 * (2 * sizes.sum(axis=1) - 4)
+    patterned = (area > 0) & (area < sizes.prod(axis=1))
+    if 2 * (flooded & patterned).sum() > patterned.sum():
+        cause, fix = ("light on dark", "false") if invert else ("dark on light", "true")
+        raise InputError(f"The foreground fills the picture's edge, so the figure seems {cause}. Set invert={fix}.")
+    present = (area > 0) & ~flooded
+    if not present.any():
+        return present
+    # Weighted by area, so that any number of frames with only a speck leaves the typical figure as it is.
+    typical_height, typical_area = np.quantile(
+        [heights[present], area[present]], 0.5, axis=1, weights=area[present], method="inverted_cdf"
+    )
+    return present & (8 * heights >= typical_height) & (25 * area >= typical_area)
+
+
+def _cut_off(measures: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Frames whose figure is entering or leaving. Ready-cropped frames touch their edges by design."""
+    cut = np.zeros(len(measures), bool)
+    if len(measures) == 0 or (sizes != sizes[0]).any():
+        return cut
+    top, left, height, width = measures[:, :4].T
+    rows, columns = sizes[0]
+    if np.ptp(_places(measures)) > 0.5:
+        cut |= (left == 0) | (left + width == columns)
+    if np.median(height) < 0.85 * rows:
+        for touches in (top == 0, top + height == rows):
+            cut |= touches & (touches.mean() < 0.5)
+    return cut
+
+
+def _places(measures: np.ndarray) -> np.ndarray:
+    """Each centroid's distance from the picture's left side, in heights of the figure."""
+    return (measures[:, LEFT] + measures[:, MOMENT] / (2 * measures[:, AREA])) / np.median(measures[:, HEIGHT])

@@ -1,0 +1,1 @@
+"""The Zarr formats. `docs/store.md` describes them."""

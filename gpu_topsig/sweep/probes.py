@@ -1,0 +1,39 @@
+"""Computes new input with a store's parameters, in this process and without storing it."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpu_topsig.backend.devices import choose_device
+from gpu_topsig.columns import Columns
+from gpu_topsig.errors import InputError
+from gpu_topsig.methods.base import Context
+from gpu_topsig.readers.labels import find_labels
+from gpu_topsig.store.layout import OK, Configuration
+from gpu_topsig.sweep.inputs import find_inputs
+from gpu_topsig.sweep.tasks import Order, compute_family
+
+
+def compute_probes(
+    location: str | os.PathLike[str], configuration: Configuration, device: str = "auto"
+) -> tuple[Sequence[str], Columns]:
+    """The ids of the sequences at a place, and all of the method's arrays with a row for each."""
+    method, parameters = configuration.method, configuration.parameters
+    data = find_inputs(location, method, parameters.settings())
+    label = method.label_used(parameters) or ""
+    cues = np.array([found.get(label, "") for found in data.labels or find_labels(data.ids, data.url)], object)
+    order = Order([configuration], np.ones(len(data.ids), bool), cues)
+    context = Context(_quickest_engine(configuration), choose_device(device))
+    result = compute_family(data.inputs.load(parameters), np.arange(len(data.ids)), order, context)
+    for row in np.flatnonzero(result.shared["status"] != OK):
+        raise InputError(f"{data.ids[row]} cannot be a probe. {result.shared['reason'][row]}")
+    return data.ids, result.shared | result.derived[0]
+
+
+def _quickest_engine(configuration: Configuration) -> str:
+    try:
+        configuration.method.check(configuration.parameters, "fast")
+    except InputError:
+        return "gudhi"
+    return "fast"

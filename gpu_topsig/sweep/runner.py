@@ -1,0 +1,215 @@
+"""One sweep from start to finish."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from distributed import Client, as_completed, span
+
+from gpu_topsig.backend.devices import DEVICES, choose_device, why_no_gpu
+from gpu_topsig.errors import DeviceError, InputError, StoreError
+from gpu_topsig.methods.base import Method
+from gpu_topsig.readers.labels import find_labels
+from gpu_topsig.store.layout import FAILED, OK, SKIPPED, STATUSES, Configuration
+from gpu_topsig.store.lease import Lease
+from gpu_topsig.store.root import Store, as_url, open_for_writing
+from gpu_topsig.store.table import BLOCK
+from gpu_topsig.sweep import tasks
+from gpu_topsig.sweep.cluster import connect
+from gpu_topsig.sweep.inputs import FileInputs, Inputs, find_inputs
+from gpu_topsig.sweep.plan import FamilyPlan, Plan, make_plan, rows_to_derive
+from gpu_topsig.sweep.schedule import Job, Schedule, submit, thread_count
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to run. None of it changes a result, unless a parameter names one of the labels."""
+
+    engine: str = "fast"
+    device: str = "auto"
+    client: Client | None = None
+    workers: int | None = None
+    scheduler: str | None = None
+    dashboard: str | None = None
+    recheck: bool = False
+    pattern: str | None = None
+    labels: str | None = None
+
+
+class Progress:
+    """Hears how a sweep goes. This one says nothing."""
+
+    def connected(self, dashboard: str) -> None: ...
+
+    def begin(self, activity: str, total: int) -> None: ...
+
+    def advance(self, count: int) -> None: ...
+
+
+@dataclass
+class Summary:
+    """What a run did. Statuses count the inputs that it found, each by its worst configuration."""
+
+    store: str
+    sequences: int
+    computed: int
+    ok: int
+    skipped: int
+    failed: int
+    vanished: int
+    configurations: list[str]
+    engine: str
+    devices: list[str]
+    seconds: float
+    startup_seconds: float
+    dashboard: str
+    problems: list[dict[str, str]] = field(repr=False)  # the first few that are not ok
+
+
+def sweep(
+    source: str | os.PathLike[str],
+    destination: str | os.PathLike[str],
+    method: Method,
+    settings: dict[str, Any],
+    options: Options,
+    progress: Progress,
+) -> Summary:
+    started = time.perf_counter()
+    _configurations(method, settings, options)  # a mistyped parameter should not wait for the listing
+    data = find_inputs(source, method, settings)
+    configurations = _configurations(method, settings | data.settings, options)
+    labels = find_labels(data.ids, data.url, options.pattern, options.labels)
+    if data.labels is not None:
+        asked = options.pattern or options.labels
+        labels = [brought | found if asked else brought for brought, found in zip(data.labels, labels, strict=True)]
+
+    with ExitStack() as stack:
+        store, lease = stack.enter_context(open_for_writing(as_url(destination), method))
+        connecting = time.perf_counter()
+        decoding = isinstance(data.inputs, FileInputs)
+        local = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding)
+        client = options.client or stack.enter_context(local)
+        compute_on = _workers_for(client, options.device)
+        startup = time.perf_counter() - connecting
+        progress.connected(client.dashboard_link)
+        stack.enter_context(span(f"topsig {method.name}"))
+
+        plan = make_plan(store, data, labels, configurations, partial(_check, client, progress), options.recheck)
+        _derive(client, store, lease, plan, progress)
+        devices = Counter[str]()
+        for plans in _sharing_reads(method, plan.families):
+            job = Job(
+                store.url,
+                lease,
+                data.inputs,
+                plan.positions,
+                plans,
+                options.engine,
+                options.device,
+                compute_on,
+            )
+            progress.begin("computing", len(job.rows))
+            devices += Schedule(client, job, progress.advance).run()
+
+        counts, problems = _outcomes(store, plan)
+        return Summary(
+            store=store.url,
+            sequences=len(data.ids),
+            computed=int(np.any([family.compute for family in plan.families], axis=0).sum()),
+            ok=counts[OK],
+            skipped=counts[SKIPPED],
+            failed=counts[FAILED],
+            vanished=int((plan.positions < 0).sum()),
+            configurations=[store.describe(configuration) for configuration in configurations],
+            engine=options.engine,
+            devices=[name for name, _ in devices.most_common()],
+            seconds=time.perf_counter() - started,
+            startup_seconds=startup,
+            dashboard=client.dashboard_link,
+            problems=problems,
+        )
+
+
+def _configurations(method: Method, settings: dict[str, Any], options: Options) -> list[Configuration]:
+    if options.device not in DEVICES or not (options.client or options.scheduler):
+        choose_device(options.device)
+    if options.client and (options.workers or options.scheduler or options.dashboard):
+        raise InputError("With a client, leave out workers, scheduler and dashboard.")
+    grid = method.parameters.grid(settings)
+    for parameters in grid:
+        method.check(parameters, options.engine)
+    return [Configuration(method.name, method.version, parameters) for parameters in grid]
+
+
+def _workers_for(client: Client, device: str) -> list[str] | None:
+    if device != "gpu":
+        return None
+    client.wait_for_workers(1)
+    reasons = client.run(why_no_gpu)
+    if all(reasons.values()):
+        raise DeviceError(f"A GPU was asked for, but no worker has one: {next(iter(reasons.values()))}.")
+    return [worker for worker, reason in reasons.items() if not reason] if any(reasons.values()) else None
+
+
+def _sharing_reads(method: Method, plans: Sequence[FamilyPlan]) -> Iterable[list[FamilyPlan]]:
+    groups: dict[tuple, list[FamilyPlan]] = {}
+    for plan in plans:
+        if plan.compute.any():
+            reading = tuple(getattr(plan.family[0].parameters, name) for name in method.reading_parameters)
+            groups.setdefault(reading, []).append(plan)
+    return groups.values()
+
+
+def _map(client: Client, task: Callable[..., Any], calls: Iterator[tuple[Any, tuple]]) -> Iterator[tuple[Any, Any]]:
+    """Each (tag, arguments) as (tag, result), in any order, with a few running at a time."""
+    tags = {submit(client, task, *arguments): tag for tag, arguments in islice(calls, 2 * thread_count(client))}
+    completions = as_completed(tags, loop=client.loop)
+    for future in completions:
+        yield tags.pop(future), future.result()
+        for tag, arguments in islice(calls, 1):
+            tags[following := submit(client, task, *arguments)] = tag
+            completions.add(following)
+
+
+def _check(client: Client, progress: Progress, inputs: Inputs, positions: np.ndarray, stamps: np.ndarray) -> np.ndarray:
+    found = np.zeros((len(positions), 2), np.uint64)
+    size = int(np.clip(len(positions) // (2 * thread_count(client)), 16, BLOCK))
+    spans = (slice(start, start + size) for start in range(0, len(positions), size))
+    progress.begin("checking", len(positions))
+    for part, result in _map(client, tasks.check, ((s, (inputs.select(positions[s]), stamps[:, s])) for s in spans)):
+        found[part] = result
+        progress.advance(len(result))
+    return found
+
+
+def _derive(client: Client, store: Store, lease: Lease, plan: Plan, progress: Progress) -> None:
+    for family_plan in plan.families:
+        lagging = {c: rows & ~family_plan.compute for c, rows in rows_to_derive(store, family_plan.family).items()}
+        behind = [configuration for configuration, rows in lagging.items() if rows.any()]
+        if behind:
+            rows = np.flatnonzero(np.any(list(lagging.values()), axis=0))
+            blocks = np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1)
+            progress.begin("deriving", len(rows))
+            for count, _ in _map(client, tasks.derive, ((len(b), (store.url, lease, behind, b)) for b in blocks)):
+                progress.advance(count)
+
+
+def _outcomes(store: Store, plan: Plan, listed: int = 20) -> tuple[Counter[str], list[dict[str, str]]]:
+    tables = [family_plan.family[0].shared_table(store.url) for family_plan in plan.families]
+    statuses = [table.read_column("status", store.rows) for table in tables]
+    severity = np.array([np.select([status == name for name in STATUSES], range(4)) for status in statuses])
+    worst = np.where(plan.positions >= 0, severity.max(axis=0), -1)
+    if (worst == len(STATUSES) - 1).any():
+        raise StoreError(f"Results are missing from {store.url}. Every worker must see the same store at that path.")
+    problems = []
+    for row in np.argsort(-worst, kind="stable")[: min(listed, (worst > 0).sum())].tolist():
+        reason = tables[severity[:, row].argmax()].read_column("reason", slice(row, row + 1))[0]
+        problems.append({"sequence": store.ids[row], "status": STATUSES[worst[row]], "reason": str(reason)})
+    return Counter({name: int((worst == index).sum()) for index, name in enumerate(STATUSES)}), problems

@@ -1,0 +1,54 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from gpu_topsig.backend.devices import why_no_gpu
+from gpu_topsig.geometry.walkers import Walker, film, write_walks
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(why_no_gpu())
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds the public data sets, each unpacked under its own name."""
+    if "TOPSIG_DATA" not in os.environ:
+        pytest.skip("TOPSIG_DATA does not name a folder of real data sets")
+    return Path(os.environ["TOPSIG_DATA"])
+
+
+@pytest.fixture(scope="session")
+def walk():
+    """Booleans (frame, row, column) of someone walking to the left."""
+    rng = np.random.default_rng(1)
+    frames = film(Walker.random(rng), rng, frames=30)
+    rightward = np.nonzero(frames[-1])[1].mean() > np.nonzero(frames[0])[1].mean()
+    frames = frames[:, :, ::-1].copy() if rightward else frames
+    frames.flags.writeable = False
+    return frames
+
+
+@pytest.fixture(scope="session")
+def walks(tmp_path_factory):
+    """Three people's two walks each, as folders of images. Copy it before changing it."""
+    root = tmp_path_factory.mktemp("data") / "walks"
+    write_walks(root, people=3, takes=2, frames=26)
+    return root
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A real cluster over TCP on loopback, shared so that tests do not each wait for one."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
