@@ -1,0 +1,48 @@
+"""python -m benchmarks [SUITE...]"""
+
+import os
+import runpy
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from benchmarks import plain_gudhi
+from benchmarks.engine import engine
+from benchmarks.gpu import gpu_engine, gpu_sweeps
+from benchmarks.sweeps import sweeps
+from benchmarks.workload import Workload
+from gpu_topsig.backend.devices import choose_device, cpu_count, why_no_gpu
+
+
+def main(
+    suites: Annotated[list[str] | None, typer.Argument(help="Default: all that this machine can run.")] = None,
+    data: Annotated[Path | None, typer.Option(envvar="TOPSIG_DATA", help="Real data sets. Default: synthetic.")] = None,
+    work: Annotated[Path | None, typer.Option(help="Keep generated inputs here, for the next run.")] = None,
+    small: int = 2_000,
+    large: int = 20_000,
+    baseline: Annotated[Path | None, typer.Option(help="A Python file whose signature(stack) is the baseline.")] = None,
+) -> None:
+    """Time each interface beside its baseline."""
+    signature = runpy.run_path(os.fspath(baseline))["signature"] if baseline else plain_gudhi.signature
+    known = {
+        "engine": partial(engine, baseline=signature),
+        "sweeps": sweeps,
+        "gpu-engine": gpu_engine,
+        "gpu-sweeps": gpu_sweeps,
+    }
+    if unknown := set(suites or ()) - known.keys():
+        raise typer.BadParameter(f"{', '.join(unknown)}: the suites are {', '.join(known)}.")
+    print(f"{cpu_count()} cores, {'no GPU' if why_no_gpu() else choose_device('gpu').name}, {data or 'synthetic data'}")
+    with TemporaryDirectory() as temporary:
+        workload = Workload(data, work or Path(temporary), small, large)
+        for name in suites or [name for name in known if not (name.startswith("gpu") and why_no_gpu())]:
+            print(f"\n{name}")
+            for finding in known[name](workload):
+                print(finding, flush=True)
+
+
+if __name__ == "__main__":
+    typer.run(main)

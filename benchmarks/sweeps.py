@@ -1,0 +1,83 @@
+"""Sweeps on the CPU, through a running cluster and through the command."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+from distributed import Client
+
+import gpu_topsig as ts
+from benchmarks.measure import Finding, best_seconds, peak_megabytes
+from benchmarks.workload import Workload, aligned, read_masks
+from gpu_topsig.backend.devices import cpu_count
+from gpu_topsig.readers import silhouettes
+from gpu_topsig.sweep.cluster import connect
+
+
+def sweep_seconds(work: Workload, source: Path, client: Client, repeats: int = 3, **options: Any) -> float:
+    """Into a new store each time, on a cluster that is already running."""
+    options = {"device": "cpu", "progress": False, "client": client} | options
+    return min(ts.run(source, work.fresh_store(), **options).seconds for _ in range(repeats))
+
+
+def sweeps(work: Workload) -> Iterator[Finding]:
+    cores, count, masks, many_masks = cpu_count(), work.small, work.masks, work.many_masks
+    stacks = aligned(read_masks(masks))
+    in_memory = best_seconds(lambda: ts.signatures(stacks, device="cpu"))
+    stacks.clear()
+    with connect("cpu", cores, None, "0", decoding=True) as client:
+        sweep_seconds(work, work.walks, client, 1)
+        from_masks = sweep_seconds(work, masks, client)
+        yield Finding(f"{count:,} from masks, {cores} workers", from_masks, "s", "ts.signatures", in_memory)
+        grid = sweep_seconds(work, masks, client, windows=[8, 12, 16, 20, 24, 28, 32, 48])
+        yield Finding("  with 8 values of windows", grid, "s", "one value", from_masks)
+        added = ts.run(masks, work.folder / "signatures.zarr", client=client, progress=False, windows=10).seconds
+        yield Finding("  adding a ninth to that store", added, "s", "one value", from_masks)
+        yield from _memory(work, client, masks, many_masks)
+        yield from _from_images(work, client)
+    scaling = []
+    for workers in (1, 2):
+        with connect("cpu", workers, None, "0", decoding=False) as client:
+            scaling.append(count / sweep_seconds(work, masks, client, 4))
+    yield Finding(f"{count:,} from masks, two workers", scaling[1], "seq/s", "one worker", scaling[0])
+    for source, what in ((work.walks, "the given walks"), (masks, f"{count:,} from masks")):
+        command = [sys.executable, "-m", "gpu_topsig", "run", source, work.fresh_store(), "--device", "cpu"]
+        seconds = best_seconds(lambda c=command: subprocess.run(c, capture_output=True, check=True), 1)
+        yield Finding(f"topsig run, {what}, start-up included", seconds, "s")
+
+
+def _decode(folders: list[str]) -> None:
+    for folder in folders:
+        for entry in os.scandir(folder):
+            cv2.imread(entry.path, cv2.IMREAD_GRAYSCALE)
+
+
+def _from_images(work: Workload, client: Client) -> Iterator[Finding]:
+    folders = [source.path for source in silhouettes.find(str(work.images))]
+    shares = [folders[start : start + 25] for start in range(0, len(folders), 25)]
+    decoding = best_seconds(lambda: client.gather(client.map(_decode, shares, pure=False)), 2)
+    first = sweep_seconds(work, work.images, client, 2)
+    yield Finding(f"{work.small:,} from PNG folders", first, "s", "OpenCV decoding alone", decoding)
+    again = best_seconds(lambda: ts.run(work.images, work.folder / "signatures.zarr", client=client, progress=False))
+    yield Finding("  again, with nothing to do", again, "s", "the first run", first)
+
+
+def _memory(work: Workload, client: Client, few: Path, many: Path) -> Iterator[Finding]:
+    pids, found = list(client.run(os.getpid).values()), []
+    for source in (few, many):
+        with peak_megabytes(pids) as peaks:
+            seconds = sweep_seconds(work, source, client, 1)
+        found.append((max(peaks.values()), seconds))
+    (few_peak, few_seconds), (many_peak, many_seconds) = found
+    yield Finding(
+        f"{work.large:,} from masks",
+        work.large / many_seconds,
+        "seq/s",
+        f"{work.small:,}",
+        work.small / few_seconds,
+    )
+    yield Finding("  peak memory of a worker", many_peak, "MB", f"{work.small:,}", few_peak)
