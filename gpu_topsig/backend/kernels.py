@@ -15,7 +15,7 @@ from gpu_topsig.backend import primitives
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-_STEP_OPTIONS = _OPTIONS | {"forceinline": True, "_nrt": False}
+_STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False}
 
 
 def step(function: Function) -> Function:

@@ -54,7 +54,9 @@ def _find_runs(mask: Array) -> Array:
     runs = np.empty((changes.sum(), 3), np.int32)
     first, last = int(in_column.argmax()), int(columns - in_column[::-1].argmax())
     edges, found = np.empty(columns + 2, np.int32), 0
-    for row in np.flatnonzero(changes):
+    for row in range(rows):
+        if changes[row] == 0:
+            continue
         filled, previous = 0, np.uint8(0)
         for column, pixel in enumerate(mask[row, first:last]):  # no branch, as edges are unpredictable
             edges[filled] = first + column
