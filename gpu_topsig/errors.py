@@ -1,5 +1,7 @@
 """The errors that users are meant to read."""
 
+RESUME = "What was finished is kept. Run the same command again to resume."
+
 
 class TopsigError(Exception):
     """Something that the user can put right. The message says what."""

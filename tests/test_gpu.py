@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sweeping import contents, multiply
 from volumes import assert_same_barcodes, nested_shells, random_volumes
 
 import gpu_topsig as ts
@@ -54,3 +55,20 @@ def test_running_out_of_device_memory_splits_the_batch(gpu, walk):
         assert (ts.signatures(stacks) == ts.signatures(stacks[:1], device="cpu")).all()
     finally:
         pool.set_limit(0)
+
+
+@pytest.mark.parametrize("engine", ["fast", "gudhi"])
+def test_a_sweep_on_a_local_cuda_cluster(gpu, walks, client, tmp_path, engine):
+    grid = {"height": 48, "windows": [8, 24], "progress": False}
+    ts.run(walks, tmp_path / "cpu.zarr", client=client, device="cpu", **grid)
+    summary = ts.run(walks, tmp_path / "gpu.zarr", device="gpu", engine=engine, dashboard="0", **grid)
+    assert summary.devices == [gpu.name]
+    assert contents(tmp_path / "gpu.zarr") == contents(tmp_path / "cpu.zarr")
+
+
+def test_cpu_and_gpu_workers_both_compute(gpu, walks, client, tmp_path):
+    many = multiply(walks, tmp_path / "many", 40)
+    ts.run(many, tmp_path / "cpu.zarr", client=client, device="cpu", progress=False)
+    summary = ts.run(many, tmp_path / "mixed.zarr", dashboard="0", progress=False)
+    assert set(summary.devices) == {gpu.name, "CPU"}
+    assert contents(tmp_path / "mixed.zarr") == contents(tmp_path / "cpu.zarr")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 DONE, SOME_FAILED, NOTHING_DONE = range(3)
+INTERRUPTED = 130  # the shell's convention for Ctrl-C
 LISTED = 10
 
 

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 from gpu_topsig.cli.options import Device, Json, StorePath, settings_from
-from gpu_topsig.cli.output import DONE, LISTED, SOME_FAILED, print_json, print_table, say
+from gpu_topsig.cli.output import DONE, INTERRUPTED, LISTED, SOME_FAILED, print_json, print_table, report_error, say
+from gpu_topsig.errors import RESUME, TopsigError
 
 if TYPE_CHECKING:
     from gpu_topsig.sweep.runner import Summary
@@ -28,7 +29,7 @@ LabelFile = Annotated[str | None, Option(metavar="FILE", help="Labels from a CSV
 def run(
     input: Input,
     store: StorePath,
-    method: Annotated[str, Option(help="What to compute.")] = "gait",
+    method: Annotated[str, Option(metavar="gait|attractor|volume", help="What to compute.")] = "gait",
     settings: Settings = None,
     engine: Annotated[str, Option(metavar="fast|gudhi", help="Both give the same results.")] = "fast",
     device: Device = "auto",
@@ -85,12 +86,16 @@ def demo(
 def _sweep(
     input: str, store: str, method: str, texts: list[str] | None, as_json: bool, options: dict[str, Any]
 ) -> None:
-    from gpu_topsig.api.sweeps import run
-    from gpu_topsig.methods import method_named
+    try:
+        from gpu_topsig.api.sweeps import run
+        from gpu_topsig.methods import method_named
 
-    settings = settings_from(texts)
-    method_named(method).parameters.grid(settings)  # so that no --set can pass for an option
-    summary = run(input, store, method=method, **options, **settings)
+        settings = settings_from(texts)
+        method_named(method).parameters.grid(settings)  # so that no --set can pass for an option
+        summary = run(input, store, method=method, **options, **settings)
+    except KeyboardInterrupt:
+        report_error(TopsigError(f"Interrupted. {RESUME}"), as_json)
+        raise Exit(INTERRUPTED) from None
     if as_json:
         print_json(asdict(summary))
     else:

@@ -6,6 +6,7 @@ last, so whatever an interrupted writer leaves unannounced is made again by the 
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import re
@@ -19,7 +20,7 @@ import fsspec
 import numpy as np
 import zarr
 
-from gpu_topsig.errors import InputError, StoreError
+from gpu_topsig.errors import RESUME, InputError, StoreError
 from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import describe
@@ -163,7 +164,7 @@ def open_for_writing(location: str | os.PathLike[str], method: Method) -> Iterat
     url = as_url(location)
     if _has_other_files(url) and read_attributes(url) is None:
         raise StoreError(f"{url} is not empty and is not a gpu_topsig store, so it was left alone.")
-    with leases.hold(url) as lease:
+    with _explaining_full_disk(url), leases.hold(url) as lease:
         if read_attributes(url) is None:
             header = {"format": FORMAT, "format_version": FORMAT_VERSION, "method": method.name}
             zarr.create_group(url, attributes=header | {"input": None, "inputs": 0, "configurations": []})
@@ -171,6 +172,16 @@ def open_for_writing(location: str | os.PathLike[str], method: Method) -> Iterat
         if store.method.name != method.name:
             raise StoreError(f"{url} holds {store.method.name}, not {method.name}. Name another store.")
         yield store, lease
+
+
+@contextmanager
+def _explaining_full_disk(url: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise StoreError(f"There is no room to write {url} ({error.strerror}). Free some space. {RESUME}") from error
 
 
 def _has_other_files(url: str) -> bool:

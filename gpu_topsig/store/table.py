@@ -14,6 +14,7 @@ from zarr.core.dtype import VariableLengthBytes
 from gpu_topsig.columns import Column, Columns, Ragged, offsets_of
 from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.base import Variable
+from gpu_topsig.store.lease import Lease
 
 BLOCK = 1024  # rows in a chunk, and so the rows that have one writer at a time
 HEAVY_BLOCK = 128
@@ -72,18 +73,19 @@ class Table:
         except (RuntimeError, ValueError) as error:
             raise StoreError(f"{self.url}/{self.path}/{name} is damaged: {error}") from error
 
-    def write(self, rows: np.ndarray, columns: Columns) -> None:
+    def write(self, rows: np.ndarray, columns: Columns, lease: Lease | None = None) -> None:
         """Write ascending rows, array by array in the order given, leaving the others as they are."""
         for name, column in columns.items():
             array = self._array(name, writable=True)
             values = _to_blobs(column, self.variables[name]) if isinstance(column, Ragged) else column
             for span, part in _by_chunk(rows, array.chunks[0]):
-                if span.stop - span.start == part.stop - part.start:
-                    array[span] = values[part]
-                else:
+                merged = values[part]
+                if span.stop - span.start != len(merged):
                     merged = array[span]
                     merged[rows[part] - span.start] = values[part]
-                    array[span] = merged
+                if lease:
+                    lease.check()
+                array[span] = merged
 
     def _array(self, name: str, writable: bool = False) -> Any:
         if name not in self._arrays or (writable and self._arrays[name].read_only):

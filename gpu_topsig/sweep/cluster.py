@@ -2,24 +2,24 @@
 
 import logging
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from importlib.machinery import ModuleSpec
 from typing import Any
 
 import dask
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Nanny
 
 from gpu_topsig.backend.devices import choose_device, cpu_count
 from gpu_topsig.errors import ClusterError, InputError
 
 LOOPBACK = "127.0.0.1"
-# Dask restricts BLAS in its workers, but not OpenCV. Giving memory back to the system after every batch,
-# as it also has glibc do, would cost more than the topology.
-_SETTINGS = {
-    "distributed.nanny.pre-spawn-environ.OPENCV_FOR_THREADS_NUM": 1,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 256 << 20,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 32 << 20,
-}
+GPU_THREADS_BESIDE_HELPERS = 2
+
+# Dask restricts BLAS in its workers, but not OpenCV. It also has glibc hand memory back after every
+# batch, and faulting those pages in again is slow.
+_ENVIRONMENT = {"OPENCV_FOR_THREADS_NUM": 1, "MALLOC_TRIM_THRESHOLD_": 256 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
 
 
 @contextmanager
@@ -31,23 +31,22 @@ def connect(
         raise InputError("workers and dashboard are for a local cluster; a scheduler has its own.")
     if workers is not None and workers < 1:
         raise InputError(f"workers must be at least 1, not {workers}.")
+    if scheduler:
+        with _join(scheduler) as client:
+            yield client
+        return
+    options = {"host": LOOPBACK, "dashboard_address": _dashboard_address(dashboard), "silence_logs": logging.CRITICAL}
     with ExitStack() as stack:
-        if scheduler:
-            yield stack.enter_context(_join(scheduler))
-            return
-        options = {
-            "host": LOOPBACK,
-            "dashboard_address": _dashboard_address(dashboard),
-            "silence_logs": logging.ERROR,
-        }
-        stack.enter_context(dask.config.set(_SETTINGS))
+        stack.enter_context(_local_settings())
         if choose_device(device).kind == "gpu":
             cluster = stack.enter_context(_cuda_cluster(workers, decoding, options))
         else:
             cluster = stack.enter_context(
                 LocalCluster(n_workers=workers or cpu_count(), threads_per_worker=1, **options)
             )
-        yield stack.enter_context(Client(cluster, set_as_default=False))
+        client = stack.enter_context(Client(cluster, set_as_default=False))
+        client.wait_for_workers(len(cluster.worker_spec))
+        yield client
 
 
 def _join(scheduler: str) -> Client:
@@ -59,29 +58,52 @@ def _join(scheduler: str) -> Client:
         raise ClusterError(f"{scheduler} is neither a scheduler file nor an address such as tcp://HOST:8786.")
     try:
         return Client(**where, set_as_default=False)
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, TypeError) as error:
         raise ClusterError(f"No Dask scheduler answers at {scheduler}: {error}") from error
 
 
 def _dashboard_address(dashboard: str | None) -> str:
-    host, _, port = (dashboard or "8787").rpartition(":")
+    host, _, port = str(dashboard or "8787").rpartition(":")
     if not port.isdecimal() or int(port) > 65535:
         raise InputError(f"dashboard must be HOST:PORT or PORT, not {dashboard!r}.")
     return f"{host or LOOPBACK}:{port}"
 
 
 @contextmanager
+def _local_settings() -> Iterator[None]:
+    """Dask puts its workers' environment into this process's too, so that is put back afterwards.
+
+    Workers need nothing from the user's script. Calling it a package's `__main__` stops them from running it
+    again, and so spares it the usual `if __name__ == "__main__"`.
+    """
+    key, main = "distributed.nanny.pre-spawn-environ", sys.modules["__main__"]
+    variables = dask.config.get(key) | _ENVIRONMENT
+    before, spec = {name: os.environ.get(name) for name in variables}, getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        with dask.config.set({key: variables}):
+            yield
+    finally:
+        main.__spec__ = spec
+        for name, value in before.items():
+            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+
+
+@contextmanager
 def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) -> Iterator[Any]:
-    """A worker for each GPU, with threads enough to keep the card and the cores busy."""
+    """A worker for each GPU. Its threads share the host's cores, unless decoding needs processes on them."""
     try:
         from dask_cuda import LocalCUDACluster
         from dask_cuda.utils import get_n_gpus
     except ImportError as error:
-        raise ClusterError(
-            f'A sweep on a GPU needs dask-cuda ({error}). Install the extra "cu12" or "cu13".'
-        ) from error
+        raise ClusterError(f'A GPU sweep needs dask-cuda ({error}). Install the extra "cu12" or "cu13".') from error
 
     gpus = min(workers or get_n_gpus(), get_n_gpus())
-    threads = max(1, cpu_count() // gpus)
+    threads = GPU_THREADS_BESIDE_HELPERS if decoding else max(1, cpu_count() // gpus)
     with LocalCUDACluster(n_workers=gpus, threads_per_worker=threads, **options) as cluster:
+        for index in range(max(0, cpu_count() - gpus) if decoding else 0):
+            helper = {"nthreads": 1, "host": LOOPBACK, "silence_logs": options["silence_logs"]}
+            helper |= {"env": {"CUDA_VISIBLE_DEVICES": ""}, "dashboard_address": f"{LOOPBACK}:0"}
+            cluster.worker_spec[f"cpu-{index}"] = {"cls": Nanny, "options": helper}
+        cluster.scale(len(cluster.worker_spec))
         yield cluster

@@ -93,6 +93,8 @@ def _refuse_another_data_set(store: Store, data: DataSet, positions: np.ndarray,
         return
     stored = np.array([fingerprints[rows] for _, fingerprints in known])
     found = check(data.inputs, positions[rows], stored[:, :, STAMP])
+    if not found[:, 0].any() and len(rows) > 1:
+        raise InputError(f"The workers can read none of {len(rows)} inputs sampled from {data.url}. Can they see it?")
     alike = (stored[:, :, STAMP] == found[:, 0]) | (stored[:, :, DIGEST] == found[:, 1])
     different = rows[~alike.any(axis=0)]
     if len(different) == len(rows) >= SAME_PLACE_SAMPLE if same_place else 2 * len(different) > len(rows):

@@ -3,18 +3,19 @@
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import islice
 from typing import Any
 
 import numpy as np
-from distributed import Client, as_completed, span
+from distributed import Client, KilledWorker, span
+from distributed.comm import CommClosedError
 
-from gpu_topsig.backend.devices import DEVICES, choose_device, why_no_gpu
-from gpu_topsig.errors import DeviceError, InputError, StoreError
+from gpu_topsig.backend.devices import DEVICES, choose_device
+from gpu_topsig.errors import RESUME, ClusterError, InputError, StoreError, TopsigError
 from gpu_topsig.methods.base import Method
 from gpu_topsig.readers.labels import find_labels
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, STATUSES, Configuration
@@ -23,9 +24,10 @@ from gpu_topsig.store.root import Store, as_url, open_for_writing
 from gpu_topsig.store.table import BLOCK
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.cluster import connect
+from gpu_topsig.sweep.crew import Crew
 from gpu_topsig.sweep.inputs import FileInputs, Inputs, find_inputs
 from gpu_topsig.sweep.plan import FamilyPlan, Plan, make_plan, rows_to_derive
-from gpu_topsig.sweep.schedule import Job, Schedule, submit, thread_count
+from gpu_topsig.sweep.schedule import Job, Schedule
 
 
 @dataclass(frozen=True)
@@ -93,30 +95,22 @@ def sweep(
     with ExitStack() as stack:
         store, lease = stack.enter_context(open_for_writing(as_url(destination), method))
         connecting = time.perf_counter()
-        decoding = isinstance(data.inputs, FileInputs)
+        decoding = isinstance(data.inputs, FileInputs) and (options.engine, options.device) != ("gudhi", "gpu")
         local = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding)
         client = options.client or stack.enter_context(local)
-        compute_on = _workers_for(client, options.device)
+        stack.enter_context(_explaining_lost_cluster(client))
+        crew = Crew(client, options.device)
         startup = time.perf_counter() - connecting
         progress.connected(client.dashboard_link)
         stack.enter_context(span(f"topsig {method.name}"))
 
-        plan = make_plan(store, data, labels, configurations, partial(_check, client, progress), options.recheck)
-        _derive(client, store, lease, plan, progress)
+        plan = make_plan(store, data, labels, configurations, partial(_check, crew, progress), options.recheck)
+        _derive(crew, store, lease, plan, progress)
         devices = Counter[str]()
         for plans in _sharing_reads(method, plan.families):
-            job = Job(
-                store.url,
-                lease,
-                data.inputs,
-                plan.positions,
-                plans,
-                options.engine,
-                options.device,
-                compute_on,
-            )
+            job = Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, options.device)
             progress.begin("computing", len(job.rows))
-            devices += Schedule(client, job, progress.advance).run()
+            devices += Schedule(crew, job, progress.advance).run()
 
         counts, problems = _outcomes(store, plan)
         return Summary(
@@ -148,14 +142,16 @@ def _configurations(method: Method, settings: dict[str, Any], options: Options) 
     return [Configuration(method.name, method.version, parameters) for parameters in grid]
 
 
-def _workers_for(client: Client, device: str) -> list[str] | None:
-    if device != "gpu":
-        return None
-    client.wait_for_workers(1)
-    reasons = client.run(why_no_gpu)
-    if all(reasons.values()):
-        raise DeviceError(f"A GPU was asked for, but no worker has one: {next(iter(reasons.values()))}.")
-    return [worker for worker, reason in reasons.items() if not reason] if any(reasons.values()) else None
+@contextmanager
+def _explaining_lost_cluster(client: Client) -> Iterator[None]:
+    try:
+        yield
+    except (CancelledError, CommClosedError, KilledWorker) as error:
+        raise ClusterError(f"The cluster was lost ({type(error).__name__}). {RESUME}") from error
+    except Exception as error:
+        if client.status != "running" and not isinstance(error, TopsigError):
+            raise ClusterError(f"The scheduler was lost. {RESUME}") from error
+        raise
 
 
 def _sharing_reads(method: Method, plans: Sequence[FamilyPlan]) -> Iterable[list[FamilyPlan]]:
@@ -167,29 +163,18 @@ def _sharing_reads(method: Method, plans: Sequence[FamilyPlan]) -> Iterable[list
     return groups.values()
 
 
-def _map(client: Client, task: Callable[..., Any], calls: Iterator[tuple[Any, tuple]]) -> Iterator[tuple[Any, Any]]:
-    """Each (tag, arguments) as (tag, result), in any order, with a few running at a time."""
-    tags = {submit(client, task, *arguments): tag for tag, arguments in islice(calls, 2 * thread_count(client))}
-    completions = as_completed(tags, loop=client.loop)
-    for future in completions:
-        yield tags.pop(future), future.result()
-        for tag, arguments in islice(calls, 1):
-            tags[following := submit(client, task, *arguments)] = tag
-            completions.add(following)
-
-
-def _check(client: Client, progress: Progress, inputs: Inputs, positions: np.ndarray, stamps: np.ndarray) -> np.ndarray:
+def _check(crew: Crew, progress: Progress, inputs: Inputs, positions: np.ndarray, stamps: np.ndarray) -> np.ndarray:
     found = np.zeros((len(positions), 2), np.uint64)
-    size = int(np.clip(len(positions) // (2 * thread_count(client)), 16, BLOCK))
+    size = int(np.clip(len(positions) // (2 * crew.threads()), 16, BLOCK))
     spans = (slice(start, start + size) for start in range(0, len(positions), size))
     progress.begin("checking", len(positions))
-    for part, result in _map(client, tasks.check, ((s, (inputs.select(positions[s]), stamps[:, s])) for s in spans)):
+    for part, result in crew.map(tasks.check, ((s, (inputs.select(positions[s]), stamps[:, s])) for s in spans)):
         found[part] = result
         progress.advance(len(result))
     return found
 
 
-def _derive(client: Client, store: Store, lease: Lease, plan: Plan, progress: Progress) -> None:
+def _derive(crew: Crew, store: Store, lease: Lease, plan: Plan, progress: Progress) -> None:
     for family_plan in plan.families:
         lagging = {c: rows & ~family_plan.compute for c, rows in rows_to_derive(store, family_plan.family).items()}
         behind = [configuration for configuration, rows in lagging.items() if rows.any()]
@@ -197,7 +182,7 @@ def _derive(client: Client, store: Store, lease: Lease, plan: Plan, progress: Pr
             rows = np.flatnonzero(np.any(list(lagging.values()), axis=0))
             blocks = np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1)
             progress.begin("deriving", len(rows))
-            for count, _ in _map(client, tasks.derive, ((len(b), (store.url, lease, behind, b)) for b in blocks)):
+            for count, _ in crew.map(tasks.derive, ((len(b), (store.url, lease, behind, b)) for b in blocks)):
                 progress.advance(count)
 
 

@@ -4,24 +4,26 @@ Results stay on the workers until a `write` task stores them. A block of rows ha
 """
 
 import time
-import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from distributed import Client, Future, KilledWorker, as_completed
+from distributed import Future, KilledWorker, as_completed, wait
 
 from gpu_topsig.store.layout import FAILED
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.table import BLOCK
 from gpu_topsig.sweep import tasks
+from gpu_topsig.sweep.crew import Crew
 from gpu_topsig.sweep.inputs import Inputs, Loaded
 from gpu_topsig.sweep.plan import FamilyPlan
 
 BATCH_SECONDS = 2.0  # from submission to result, which includes waiting behind one other batch
 FLUSH_SECONDS = 10.0  # the most finished work that a crash can lose
+STOP_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,6 @@ class Job:
     plans: Sequence[FamilyPlan]
     engine: str
     device: str
-    compute_on: Sequence[str] | None = None
 
     @property
     def rows(self) -> np.ndarray:
@@ -50,27 +51,18 @@ class _Block:
     flushed: float = field(default_factory=time.monotonic)
 
 
-def submit(client: Client, task: Callable[..., Any], *args: Any, **options: Any) -> Future:
-    """Under a name that says the stage on the dashboard."""
-    return client.submit(task, *args, key=f"{task.__name__}-{uuid.uuid4().hex}", **options)
-
-
-def thread_count(client: Client) -> int:
-    return max(1, sum(client.nthreads().values()))
-
-
 class Schedule:
-    def __init__(self, client: Client, job: Job, advance: Callable[[int], None]) -> None:
-        self.client, self.job, self.advance = client, job, advance
+    def __init__(self, crew: Crew, job: Job, advance: Callable[[int], None]) -> None:
+        self.crew, self.job, self.advance = crew, job, advance
         rows = job.rows
         self.waiting = deque(np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1) if len(rows) else [])
         self.unsent = len(rows)
         self.blocks = {int(piece[0]) // BLOCK: _Block(len(piece)) for piece in self.waiting}
         self.suspects: deque[np.ndarray] = deque()
         self.running: dict[Future, Callable[[Future], None]] = {}
-        self.completions = as_completed(loop=client.loop)
+        self.completions = as_completed(loop=crew.client.loop)
         self.batch_rows, self.batches_running = 4, 0
-        self.threads, self.counted = thread_count(client), time.monotonic()
+        self.threads, self.counted = crew.threads(), time.monotonic()
         self.devices = Counter[str]()
 
     def run(self) -> Counter[str]:
@@ -81,13 +73,20 @@ class Schedule:
                 self.running.pop(future)(future)
                 self._top_up()
         finally:
-            if self.running and self.client.status == "running":
-                self.client.cancel(list(self.running))
+            self._stand_down()
         return self.devices
+
+    def _stand_down(self) -> None:
+        """After an error or Ctrl-C, let the writes in hand finish, and drop the rest."""
+        if self.running and self.crew.client.status == "running":
+            writes = [future for future in self.running if future.key[0].startswith(tasks.write.__name__)]
+            with suppress(Exception), self.crew.client.as_current():
+                wait(writes, timeout=STOP_SECONDS)
+            self.crew.client.cancel(list(self.running))
 
     def _top_up(self) -> None:
         if time.monotonic() > self.counted + BATCH_SECONDS:  # workers come and go
-            self.threads, self.counted = thread_count(self.client), time.monotonic()
+            self.threads, self.counted = self.crew.threads(), time.monotonic()
         while self.waiting and self.batches_running < 2 * self.threads:
             self._start(self._next_batch())
         if self.suspects and not self.running:
@@ -108,10 +107,10 @@ class Schedule:
         job, started = self.job, time.monotonic()
         if loaded is None:
             parameters = job.plans[0].family[0].parameters
-            loaded = submit(self.client, tasks.read, job.inputs.select(job.positions[rows]), parameters)
+            loaded = self.crew.submit(tasks.read, job.inputs.select(job.positions[rows]), parameters)
         orders = [tasks.Order(p.family, p.compute[rows], p.cues[rows]) for p in job.plans if p.compute[rows].any()]
         arguments = loaded, rows, orders, job.engine, job.device
-        future = submit(self.client, tasks.compute, *arguments, workers=job.compute_on, priority=1)
+        future = self.crew.submit(tasks.compute, *arguments, workers=self.crew.computing, priority=1)
         self.batches_running += 1
         self._then(future, lambda done: self._computed(done, rows, alone, time.monotonic() - started))
 
@@ -146,7 +145,7 @@ class Schedule:
             return
         batches, block.finished, block.writing = block.finished, [], True
         results = [future for _, future in batches]
-        future = submit(self.client, tasks.write, self.job.url, self.job.lease, *results, priority=2)
+        future = self.crew.submit(tasks.write, self.job.url, self.job.lease, *results, priority=2)
         pieces = [rows for rows, _ in batches]
         self._then(future, lambda done: self._written(done, index, pieces))
 

@@ -1,22 +1,20 @@
 """What workers do: check, read, compute and write. Any of these may run twice."""
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import xxhash
-from distributed.metrics import context_meter
 
 from gpu_topsig.backend.devices import choose_device
 from gpu_topsig.columns import Columns, join, take
 from gpu_topsig.methods.base import Context, Variable
 from gpu_topsig.methods.parameters import Parameters
-from gpu_topsig.store.layout import OK, SKIPPED, Configuration
+from gpu_topsig.store.layout import FAILED, OK, SKIPPED, Configuration
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.table import blank
 from gpu_topsig.sweep.inputs import Inputs, Loaded, outcome_of
+from gpu_topsig.sweep.monitor import count, stage
 
 Family = Sequence[Configuration]  # configurations with one group of shared arrays
 
@@ -39,11 +37,6 @@ class Rows:
     shared: Columns
     derived: list[Columns]
     device: str = ""
-
-
-def stage(name: str) -> AbstractContextManager[Any]:
-    """Shows in the dashboard's fine performance metrics."""
-    return context_meter.meter(name)
 
 
 def cue_hashes(cues: np.ndarray) -> np.ndarray:
@@ -70,7 +63,10 @@ def read(inputs: Inputs, parameters: Parameters) -> Loaded:
 def compute(loaded: Loaded, rows: np.ndarray, orders: Sequence[Order], engine: str, device: str) -> list[Rows]:
     context = Context(engine, choose_device(device), stage)
     with context.device.own_queue():
-        return [compute_family(loaded, rows, order, context) for order in orders]
+        results = [compute_family(loaded, rows, order, context) for order in orders]
+    failures = np.concatenate([result.rows[result.shared["status"] == FAILED] for result in results])
+    count(done=len(rows), failed=len(np.unique(failures)))
+    return results
 
 
 def write(url: str, lease: Lease, *batches: Sequence[Rows]) -> list[tuple[str, int]]:
@@ -78,11 +74,10 @@ def write(url: str, lease: Lease, *batches: Sequence[Rows]) -> list[tuple[str, i
     results = [result for batch in batches for result in batch]
     for name in dict.fromkeys(result.family[0].family for result in results):
         merged = _merge([result for result in results if result.family[0].family == name])
-        lease.check()
         with stage("store"):
-            merged.family[0].shared_table(url).write(merged.rows, merged.shared)
+            merged.family[0].shared_table(url).write(merged.rows, merged.shared, lease)
             for configuration, columns in zip(merged.family, merged.derived, strict=True):
-                configuration.table(url).write(merged.rows, columns)
+                configuration.table(url).write(merged.rows, columns, lease)
     return [(result.device, len(result.rows)) for result in results]
 
 
@@ -94,11 +89,10 @@ def derive(url: str, lease: Lease, family: Family, rows: np.ndarray) -> None:
     shared = table.read(method.shared_variables(family[0].parameters), rows[good])
     with stage("vectors"):
         derived = method.derive(shared, [c.parameters for c in family]) if good.any() else [{}] * len(family)
-    lease.check()
     for configuration, columns in zip(family, derived, strict=True):
         variables = method.derived_variables(configuration.parameters)
         filled = _spread([columns] * bool(columns), np.flatnonzero(good), variables, len(rows))
-        configuration.table(url).write(rows, filled | {"status": status})
+        configuration.table(url).write(rows, filled | {"status": status}, lease)
 
 
 def compute_family(loaded: Loaded, rows: np.ndarray, order: Order, context: Context) -> Rows:
@@ -127,22 +121,22 @@ def compute_family(loaded: Loaded, rows: np.ndarray, order: Order, context: Cont
         results.append(computed)
 
     wanted = np.flatnonzero(order.wanted)
-    places, count, verdict = np.searchsorted(wanted, done), len(wanted), {"status": status[wanted]}
-    shared = _spread([r.shared for r in results], places, method.shared_variables(configurations[0]), count)
+    places, size, verdict = np.searchsorted(wanted, done), len(wanted), {"status": status[wanted]}
+    shared = _spread([r.shared for r in results], places, method.shared_variables(configurations[0]), size)
     fingerprints = np.column_stack([loaded.fingerprints, cue_hashes(order.cues)])
     shared |= {"reason": reason[wanted], "fingerprint": fingerprints[wanted]} | verdict
     derived = [
-        _spread([r.derived[index] for r in results], places, method.derived_variables(parameters), count) | verdict
+        _spread([r.derived[index] for r in results], places, method.derived_variables(parameters), size) | verdict
         for index, parameters in enumerate(configurations)
     ]
     return Rows(order.family, rows[wanted], shared, derived, context.device.name)
 
 
-def _spread(parts: list[Columns], places: np.ndarray, variables: dict[str, Variable], count: int) -> Columns:
-    """`count` rows, with those of `parts` at ascending `places` and blanks elsewhere."""
-    if len(places) == count:
+def _spread(parts: list[Columns], places: np.ndarray, variables: dict[str, Variable], size: int) -> Columns:
+    """`size` rows, with those of `parts` at ascending `places` and blanks elsewhere."""
+    if len(places) == size:
         return dict(join(parts)) if parts else {}
-    source = np.full(count, len(places))
+    source = np.full(size, len(places))
     source[places] = np.arange(len(places))
     return take(join([*parts, {name: blank(variable, 1) for name, variable in variables.items()}]), source)
 

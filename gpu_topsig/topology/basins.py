@@ -156,10 +156,10 @@ def _label_runs(graph: Pointer, own: Pointer, grid: Grid, labels: Pointer, ring:
     run, label, runs_before, euler, pinched = int32(0), int32(0), int32(0), int32(0), uint64(0)
     for word in range(words):
         cell = tail(own, word * word_stride)
-        d, a, b, c = cell[0], cell[-u_stride], cell[-v_stride], cell[-u_stride - v_stride]
         ed, ea, eb, ec = cell[1], cell[1 - u_stride], cell[1 - v_stride], cell[1 - u_stride - v_stride]
-        if (ed | ea | eb | ec | (a ^ d) | (b ^ d) | (c ^ d)) == ZERO:
+        if (ed | ea | eb | ec) == ZERO:
             continue
+        d, a, b, c = cell[0], cell[-u_stride], cell[-v_stride], cell[-u_stride - v_stride]
         euler += _euler_change(a, b, c, d, ea, eb, ec, ed)
         pinched |= _may_pinch(a, b, c, d, ea, eb, ec, ed)
         # A contact is known by where it ends. Of two that `diagonal` has already joined, keep the later.

@@ -1,0 +1,97 @@
+"""Helpers for tests that sweep: comparing stores, and running real Dask processes on loopback."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import xxhash
+
+from gpu_topsig.columns import Ragged
+from gpu_topsig.geometry.walkers import write_frames
+from gpu_topsig.store.layout import STAMP
+from gpu_topsig.store.root import Store
+
+TOPSIG = [sys.executable, "-m", "gpu_topsig"]
+DASK = [sys.executable, "-m", "dask"]
+
+
+def contents(location):
+    """Everything in a store, by id, but for the stamps of modification times."""
+    store = Store(location)
+    found = {"labels": dict(zip(store.ids, store.labels(), strict=True))}
+    for configuration in store.configurations:
+        for table in (configuration.table(store.url), configuration.shared_table(store.url)):
+            for name, column in table.read(table.variables, store.rows).items():
+                column = np.delete(column, STAMP, axis=1) if name == "fingerprint" else column
+                numeric = isinstance(column, Ragged) or column.dtype.kind in "iuf"
+                rows = [xxhash.xxh3_64_hexdigest(row.tobytes()) for row in column] if numeric else column.tolist()
+                found[f"{table.path}/{name}"] = dict(zip(store.ids, rows, strict=True))
+    return found
+
+
+def multiply(walks, root, copies):
+    for copy in range(copies):
+        shutil.copytree(walks, root / f"copy{copy}")
+    return root
+
+
+def write_blobs(root, count, start=0):
+    """Tiny sequences, all different."""
+    for index in range(start, start + count):
+        frames = np.zeros((4, 20, 20), bool)
+        frames[:, 3:17, 6:14] = np.random.default_rng(index).random((4, 14, 8)) < 0.9
+        write_frames(root / f"{index // 100}" / f"{index % 100}", frames)
+    return root
+
+
+def topsig(*arguments, **options):
+    return subprocess.run([*TOPSIG, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+def start(*command, **options):
+    """In a process group of its own, for `kill` to end."""
+    options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL} | options
+    return subprocess.Popen(list(map(str, command)), start_new_session=True, **options)
+
+
+def kill(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.02)
+    return outcome
+
+
+class Processes:
+    """`dask scheduler` and `dask worker`, as a user would start them."""
+
+    def __init__(self, folder):
+        self.file, self.scheduler, self.workers = folder / "scheduler.json", None, []
+
+    def start_scheduler(self):
+        self.file.unlink(missing_ok=True)
+        options = "--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"
+        self.scheduler = start(*DASK, "scheduler", *options, "--scheduler-file", self.file)
+        wait_until(lambda: self.file.exists() and self.file.read_text().rstrip().endswith("}"))
+        self.address = json.loads(self.file.read_text())["address"]
+
+    def start_worker(self, *options, **popen_options):
+        local = "--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
+        self.workers.append(start(*DASK, "worker", self.address, *local, *options, **popen_options))
+
+    def stop(self):
+        for process in filter(None, [*self.workers, self.scheduler]):
+            kill(process)
+        self.workers = []
