@@ -17,6 +17,8 @@ from gpu_topsig.topology.planes import PLANES
 from gpu_topsig.topology.stacks import check_shapes, pack, shapes_of, working_bytes
 from gpu_topsig.topology.vectors import count_in_windows
 
+GPU_THREADS = 3  # enough for one to prepare a batch while another's runs
+
 
 def align(
     frames: Iterable[np.ndarray], *, height: int = 128, part: str = "body", mirror: str | bool = "auto"
@@ -82,10 +84,13 @@ def signatures(
             found = _barcodes(batch, rows[span.start], parameters.planes, engine, chosen)
             return count_in_windows(found, [parameters.windows])[0]
 
-        return chosen.map_batches(compute_span, costs[rows])
+        with chosen.own_queue():
+            return chosen.map_batches(compute_span, costs[rows])
 
-    # Stacks already on the GPU are read on the caller's stream, and leave other threads nothing to do.
-    count = 1 if any(map(is_on_gpu, listed)) else min(threads or cpu_count(), len(listed))
+    count = min(threads or cpu_count(), len(listed))
+    if any(map(is_on_gpu, listed)):
+        choose_device("gpu").finish()  # the caller's kernels may still be writing these stacks
+        count = count if engine == "gudhi" else min(count, GPU_THREADS)
     shares = np.array_split(np.arange(len(listed)), count)
     with ThreadPoolExecutor(count) as pool:
         results = (map if count == 1 else pool.map)(compute_share, shares)

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from queue import Empty, LifoQueue
 from typing import Any, TypeVar
 
 import numpy as np
@@ -45,6 +46,9 @@ class Device:
         """How much working memory a batch should take: here, about what stays in the cache."""
         return 16 << 20
 
+    def finish(self) -> None:
+        """Wait for the work that this thread has queued."""
+
     def own_queue(self) -> AbstractContextManager[Any]:
         """Keeps this thread's work apart from other threads', so that their copies and kernels overlap."""
         return nullcontext()
@@ -75,7 +79,7 @@ class Gpu(Device):
         import cupy
 
         self.xp = cupy
-        self._threads = threading.local()
+        self._idle_streams: LifoQueue[Any] = LifoQueue()
         self._compiling = threading.Lock()
         self._compiled: set[Callable[..., None]] = set()
 
@@ -92,6 +96,8 @@ class Gpu(Device):
                 self._compiled.add(kernel)
 
     def upload(self, array: Any) -> Any:
+        if isinstance(array, self.xp.ndarray) and array.flags.c_contiguous:
+            return array
         return self.xp.asarray(array, order="C")
 
     def address(self, array: Any) -> int:
@@ -104,14 +110,23 @@ class Gpu(Device):
     def batch_bytes(self) -> int:
         """Enough for thousands of walks, which fill a card, while leaving room for other threads."""
         free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
-        return min(free // 8, 8 << 30)
+        return min(free // 16, 4 << 30)
+
+    def finish(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
 
     @contextmanager
     def own_queue(self) -> Iterator[None]:
-        if not hasattr(self._threads, "stream"):
-            self._threads.stream = self.xp.cuda.Stream(non_blocking=True)
-        with self._threads.stream:
-            yield
+        """CuPy pools memory by stream, so streams are used again."""
+        try:
+            stream = self._idle_streams.get_nowait()
+        except Empty:
+            stream = self.xp.cuda.Stream(non_blocking=True)
+        try:
+            with stream:
+                yield
+        finally:
+            self._idle_streams.put(stream)
 
 
 CPU = Device()
@@ -123,7 +138,7 @@ def to_host(array: Any) -> np.ndarray:
 
 
 def is_on_gpu(array: Any) -> bool:
-    return hasattr(array, "__cuda_array_interface__")
+    return hasattr(type(array), "__cuda_array_interface__")
 
 
 def cpu_count() -> int:

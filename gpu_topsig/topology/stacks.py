@@ -81,7 +81,7 @@ def _sizes(shapes: np.ndarray) -> np.ndarray:
 
 
 def shapes_of(stacks: Sequence[Array]) -> np.ndarray:
-    shapes = [np.shape(stack) for stack in stacks]
+    shapes = [stack.shape if hasattr(stack, "shape") else np.shape(stack) for stack in stacks]
     for index, shape in enumerate(shapes):
         if len(shape) != 3:
             raise InputError(f"Stack {index} has shape {shape}; a stack is (frame, row, column).")
