@@ -1,0 +1,1 @@
+"""Search, matchers, protocols and metrics."""

@@ -1,0 +1,53 @@
+"""The table of matchers. Each method's are `MATCHERS`, a sequence of classes with the default first."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from copy import copy
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+from gpu_topsig.backend.devices import choose_device
+from gpu_topsig.errors import InputError
+from gpu_topsig.methods.base import Method
+from gpu_topsig.recognition.matchers.base import Matcher
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+# A name, a saved matcher's path, a matcher, a class of one's own, or None for the method's default.
+MatcherChoice: TypeAlias = str | os.PathLike[str] | Matcher | type[Matcher] | None
+
+
+def matchers_for(method: Method) -> dict[str, type[Matcher]]:
+    return {matcher.name: matcher for matcher in resolve_name(f"{__name__}.{method.name}:MATCHERS")}
+
+
+def choose_matcher(
+    choice: MatcherChoice,
+    method: Method,
+    parameters: Any,
+    options: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    client: Client | None = None,
+) -> Matcher:
+    """A new matcher for one configuration."""
+    from gpu_topsig.recognition.matchers.files import check_suits, load
+
+    known = matchers_for(method)
+    if choice is None or isinstance(choice, type) or (isinstance(choice, str) and choice in known):
+        kind = choice if isinstance(choice, type) else known[str(choice or next(iter(known)))]
+        if options and not kind.Options.names():
+            raise InputError(f"The matcher {kind.name} has no options.")
+        return kind(method, parameters, kind.Options.of(options or {}), choose_device(device), client)
+    if not isinstance(choice, Matcher) and not os.path.isfile(choice):
+        raise InputError(
+            f"{os.fspath(choice)!r} is neither a file nor a matcher for {method.name}. Those are {', '.join(known)}."
+        )
+    if options:
+        raise InputError("A fitted matcher keeps the options that it was fitted with.")
+    matcher = copy(choice) if isinstance(choice, Matcher) else load(choice)
+    check_suits(matcher, method, parameters)
+    matcher.device, matcher.client = choose_device(device), client
+    return matcher
