@@ -67,8 +67,8 @@ def diagram(diagrams: Diagrams, name: str | None = None, *, ax: Axes | None = No
     handles = []
     for dimension, bars in enumerate(dimensions):
         points, repeats = np.unique(np.minimum(bars, never), axis=0, return_counts=True)
-        marker, sizes = MARKERS[dimension % len(MARKERS)], 16 * np.sqrt(repeats)
-        ax.scatter(*points.T, s=sizes, marker=marker, color=colour(dimension), alpha=0.7, linewidths=0, zorder=2)
+        (x, y), marker, sizes = points.T, MARKERS[dimension % len(MARKERS)], 16 * np.sqrt(repeats)
+        ax.scatter(x, y, sizes, marker=marker, color=colour(dimension), alpha=0.7, linewidths=0, zorder=2)
         handles.append(Line2D([], [], linestyle="", marker=marker, markersize=5, color=colour(dimension)))
 
     ax.set(xlim=(low, high), ylim=(low, high), aspect="equal", xlabel="birth", ylabel="death")

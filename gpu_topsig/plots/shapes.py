@@ -27,7 +27,8 @@ def stack(aligned: Array, *, frames: int = 8, ax: Axes | None = None) -> Picture
     if frames < 1:
         raise InputError(f"frames must be at least 1, not {frames}.")
     shown = np.unique(np.linspace(0, len(voxels) - 1, frames).round().astype(int))
-    voxels = np.pad(voxels[:, *_bounds(voxels.any(axis=0))], ((0, 0), (1, 1), (2, 2)))
+    _, down, across = _bounds(voxels)
+    voxels = np.pad(voxels[:, down, across], ((0, 0), (1, 1), (2, 2)))
     _, rows, columns = voxels.shape
     figure, ax = prepare(ax, (9, np.clip(9 * rows / (columns * len(shown)), 0.5, 3.5) + 0.6))
 
