@@ -2,6 +2,21 @@
 
 from gpu_topsig.plots.bars import barcode, diagram
 from gpu_topsig.plots.counts import signature
+from gpu_topsig.plots.curves import cmc, roc, thresholds
+from gpu_topsig.plots.report import write_report
 from gpu_topsig.plots.shapes import stack, surface
+from gpu_topsig.plots.tables import confusion, views
 
-__all__ = ["barcode", "diagram", "signature", "stack", "surface"]
+__all__ = [
+    "barcode",
+    "cmc",
+    "confusion",
+    "diagram",
+    "roc",
+    "signature",
+    "stack",
+    "surface",
+    "thresholds",
+    "views",
+    "write_report",
+]

@@ -8,7 +8,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.plots.style import GREY, VERBATIM, Picture, add_legend, colour, prepare, unframe
+from gpu_topsig.plots.style import ABOVE, GREY, VERBATIM, Picture, add_legend, colour, prepare, unframe
 from gpu_topsig.topology.planes import PLANES
 
 PITCH = 1.18  # from the start of H0 to the start of H1, where a vector is 1 wide
@@ -36,7 +36,7 @@ def signature(counts: ArrayLike, *, planes: Sequence[str] | None = None, ax: Axe
     ax.set_xticks([0.5, PITCH + 0.5], ["H0 by window", "H1 by window"])
     ax.set_yticks(0.25 - np.arange(len(vectors)), planes, **VERBATIM)
     handles = [Patch(color=GREY, alpha=ALIVE_ALPHA, linewidth=0), Patch(color=GREY, linewidth=0)]
-    add_legend(ax, handles, ["alive", "born"], ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), borderaxespad=0)
+    add_legend(ax, handles, ["alive", "born"], **ABOVE)
     unframe(ax)
     return figure, ax
 

@@ -15,6 +15,8 @@ GREY, FAINT = "#70777F", "#E4E7EA"
 
 # For any text that holds a user's words, so that `$5 or $6` is not typeset as a formula.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}
+# For a legend that has no room inside its axes.
+ABOVE: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1), "borderaxespad": 0, "ncols": 2}
 
 
 def colour(index: int) -> str:

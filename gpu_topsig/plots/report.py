@@ -1,0 +1,106 @@
+"""An evaluation as one HTML page, which has no scripts and fetches nothing."""
+
+from __future__ import annotations
+
+import base64
+import io
+import os
+import warnings
+from collections.abc import Callable
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any
+
+import fsspec
+import jinja2
+import matplotlib.style
+from matplotlib.figure import Figure
+
+from gpu_topsig import __version__
+from gpu_topsig.errors import InputError
+from gpu_topsig.plots import curves, tables
+from gpu_topsig.plots.style import Picture
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gpu_topsig.recognition.evaluation import Evaluation
+
+MISTAKES = 25
+IDS = 200  # listed for each reason to leave sequences out
+HEADINGS = {"low": "95% from", "high": "to"}
+
+# Text stays text in the pictures too, so the browser's fonts draw any script. The salt makes pages repeatable.
+_SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "topsig", "font.sans-serif": ["DejaVu Sans", "Arial"]}
+
+
+def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
+    """Write an evaluation's tables and pictures to one self-contained page, at a path or an fsspec URL."""
+    page = _render(evaluation).encode(errors="backslashreplace")
+    try:
+        with fsspec.open(os.fspath(path), "wb") as file:
+            file.write(page)
+    except OSError as error:
+        raise InputError(f"The report cannot be written to {path}: {error}") from error
+
+
+def _render(evaluation: Evaluation) -> str:
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
+    template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
+    summary, wrong = evaluation.summary(), evaluation.trials[evaluation.trials["rank"] > 1]
+    return template.render(
+        evaluation=evaluation,
+        overall=summary.iloc[-1].to_dict(),
+        summary=_table(summary),
+        grid=_table(evaluation.grid()) if evaluation.configurations else None,
+        pictures=_pictures(evaluation),
+        wrong=len(wrong),
+        mistakes=_table(_commonest(wrong)),
+        listed_ids=IDS,
+        version=__version__,
+    )
+
+
+def _commonest(wrong: pd.DataFrame) -> pd.DataFrame:
+    counts = wrong.groupby(["truth", "predicted"]).agg(example=("sequence", "first"), trials=("rank", "size"))
+    commonest = counts.sort_values("trials", ascending=False, kind="stable").head(MISTAKES)
+    return commonest.set_index("example", append=True).rename_axis(["truth", "taken for", "for example"])
+
+
+def _table(table: pd.DataFrame) -> dict[str, Any]:
+    """Headings and cells as text. The first `labels` columns are the index."""
+    index = table.index.to_frame(allow_duplicates=True)
+    numbers = [[_number(value) for value in row] for row in table.itertuples(index=False)]
+    return {
+        "labels": index.shape[1],
+        "headings": [*table.index.names, *(HEADINGS.get(name, name.replace("_", " ")) for name in table.columns)],
+        "rows": [[*labels, *row] for labels, row in zip(index.itertuples(index=False), numbers, strict=True)],
+    }
+
+
+def _number(value: float) -> str:
+    return f"{value:,}" if isinstance(value, int) else "" if value != value else f"{value:.1f}"
+
+
+def _pictures(evaluation: Evaluation) -> dict[str, str]:
+    """By name, those that this evaluation has the scores for."""
+    pictures = {}
+    if evaluation.exact_ranks != 1:
+        pictures["cmc"] = _svg(curves.cmc, evaluation, curves.SIZE)
+    if evaluation.exact_ranks is None and len(evaluation.impostors):
+        pictures["roc"] = _svg(curves.roc, evaluation, curves.SIZE)
+        pictures["thresholds"] = _svg(curves.thresholds, evaluation, curves.SIZE)
+    if evaluation.views() is not None:
+        pictures["views"] = _svg(tables.views, evaluation, (4.8, 4.6))
+    side = 4.8 if evaluation.classes <= 10 else 7.5
+    return pictures | {"confusion": _svg(tables.confusion, evaluation, (side, side - 0.2))}
+
+
+def _svg(plot: Callable[..., Picture], evaluation: Evaluation, size: tuple[float, float]) -> str:
+    """A picture in Base64. As an image's source, it can neither run a script nor clash with another's ids."""
+    buffer = io.BytesIO()
+    with matplotlib.style.context(["default", _SVG_SETTINGS]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        figure = Figure(size, layout="constrained")
+        plot(evaluation, ax=figure.add_subplot())
+        figure.savefig(buffer, format="svg", bbox_inches="tight", metadata={"Date": None})
+    return base64.b64encode(buffer.getvalue()).decode()
