@@ -24,6 +24,7 @@ class Variable:
     sizes: Mapping[str, int] = field(default_factory=dict)
     ragged: bool = False
     heavy: bool = False  # so large that it is stored in smaller chunks
+    counted_by: str = ""  # where an input yields several sequences: the array that counts each one's items
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -51,7 +52,8 @@ class Computed:
 class Method(ABC):
     """A frozen parameter set, a short pipeline and a distance.
 
-    The pipeline is `load`, for one input on a CPU, then `compute`, for a batch on any device.
+    The pipeline is `load`, for one input on a CPU, then `compute`, for a batch on any device. Both, and
+    `derive`, give a row for each input. `distances` and `diagrams` take a row for each sequence.
     """
 
     name: ClassVar[str]
@@ -62,6 +64,7 @@ class Method(ABC):
     derived_parameters: ClassVar[tuple[str, ...]] = ()  # changing these needs only the shared arrays
     facts: ClassVar[tuple[str, ...]] = ()  # the columns of the shared array "facts"
     compared: ClassVar[tuple[str, ...]] = ()  # the arrays that `distances` needs
+    several: ClassVar[bool] = False  # whether an input yields several sequences, stored as `sequences.py` says
     ingested_by: ClassVar[str | None] = None  # the method whose stores hold what `load` gives
 
     @abstractmethod
@@ -104,4 +107,5 @@ class Method(ABC):
         raise InputError(f"A store of {self.name} has no barcodes. Give it to `run` as the input.")
 
     def facts_variable(self) -> Variable:
-        return Variable(np.int32, f"For each sequence: {', '.join(self.facts)}.", {"fact": len(self.facts)})
+        description = f"For each sequence: {', '.join(self.facts)}."
+        return Variable(np.int32, description, {"fact": len(self.facts)}, ragged=self.several)

@@ -9,6 +9,7 @@ from gpu_topsig.backend.devices import choose_device
 from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
+from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.readers.labels import find_labels
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.sweep.inputs import find_inputs
@@ -28,7 +29,12 @@ def compute_probes(
     result = compute_family(data.inputs.load(parameters), np.arange(len(data.ids)), order, context)
     for row in np.flatnonzero(result.shared["status"] != OK):
         raise InputError(f"{data.ids[row]} cannot be a probe. {result.shared['reason'][row]}")
-    return data.ids, result.shared | result.derived[0]
+    columns = result.shared | result.derived[0]
+    if not method.several:
+        return data.ids, columns
+    sequences = Sequences(columns["facts"].lengths)
+    variables = method.shared_variables(parameters) | method.derived_variables(parameters)
+    return sequences.ids(data.ids), sequences.expand(columns, variables)
 
 
 def _quickest_engine(configuration: Configuration) -> str:
