@@ -1,17 +1,23 @@
-"""Where a sequence's bytes are, and how a change in them is seen."""
+"""Where a sequence's bytes are, and how a change in them is seen. A path may be an fsspec URL."""
 
+import io
 import os
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import IO, Any, Protocol
 
 import xxhash
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.readers import places
+from gpu_topsig.readers.places import Entry
 
 KEPT_BYTES = 64 << 20
-_DIGITS = re.compile(r"(\d+)")
+_DIGITS = re.compile(r"(\d{1,30})")
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -21,16 +27,29 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """One input, small enough to send to a worker. `id` is its path below the data set's root."""
+    """One input, small enough to send to a worker. `id` is its path below the data set's root, with no suffix.
+
+    `path` is a folder, and `names` are the input's files in it, unless it is the whole folder.
+    """
 
     id: str
     path: str
+    names: tuple[str, ...] = ()
+    detail: Any = None  # whatever else its reader needs in order to list it, such as the way into an archive
+
+    @property
+    def place(self) -> str:
+        return places.join(self.path, getattr(self.detail, "inner_path", ""), *self.names[:1])
 
 
-class Entry(NamedTuple):
-    name: str
-    size: int
-    modified: int
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turns the system's errors into ours."""
+    try:
+        yield
+    except OSError as error:
+        culprit = os.path.basename(error.filename) if isinstance(error.filename, str) else name
+        raise InputError(f"{culprit} cannot be read: {error.strerror or repr(error)}.") from error
 
 
 class Files:
@@ -47,21 +66,42 @@ class Files:
     def digest(self) -> int:
         """A hash of names and contents."""
         digest = xxhash.xxh3_64()
-        for entry in self.entries:
-            digest.update(os.fsencode(entry.name) + xxhash.xxh3_128_digest(self.read(entry.name)))
+        for name, size, _ in self.entries:
+            content = xxhash.xxh3_128_digest(self.read(name)) if size <= KEPT_BYTES else self._hash_stream(name)
+            digest.update(os.fsencode(name) + content)
         return digest.intdigest()
 
+    def _hash_stream(self, name: str) -> bytes:
+        digest = xxhash.xxh3_128()
+        with reading(name), self.open(name) as file:
+            while piece := file.read(1 << 22):
+                digest.update(piece)
+        return digest.digest()
+
     def read(self, name: str) -> bytes:
+        if self._kept == {} and places.is_url(self.folder):
+            names = [entry.name for entry in self.entries]
+            fetched = zip(names, places.fetch(self.folder, names), strict=True)
+            self._kept = {name: content for name, content in fetched if isinstance(content, bytes)}
         if self._kept is not None and name in self._kept:
             return self._kept[name]
+        path = f"{self.folder}/{name}"
         try:
-            with open(os.path.join(self.folder, name), "rb", buffering=0) as file:
-                content = file.readall()
-        except OSError as error:
-            raise InputError(f"{name} cannot be read: {error.strerror}.") from error
+            with places.open_file(path) if places.is_url(path) else open(path, "rb", buffering=0) as file:
+                content = file.read()
+        except OSError:
+            with reading(name):  # entered late, as this runs for every frame
+                raise
         if self._kept is not None:
             self._kept[name] = content
         return content
+
+    def open(self, name: str) -> IO[bytes]:
+        """For a file that may be too large to hold, such as a video."""
+        if self._kept is not None:
+            return io.BytesIO(self.read(name))
+        with reading(name):
+            return places.open_file(f"{self.folder}/{name}")
 
 
 class Reader(Protocol):
@@ -72,3 +112,62 @@ class Reader(Protocol):
 
     def list_files(self, source: Source) -> Files:
         """The files whose contents decide this input's result."""
+
+
+def list_folder(folder: str, wanted: Callable[[str], bool]) -> Files:
+    """The files directly in a folder whose names are wanted."""
+    with reading(folder):
+        return Files(folder, places.describe_files(folder, wanted))
+
+
+def list_named(folder: str, names: Iterable[str]) -> Files:
+    """These files of a folder. A name may lead through subfolders."""
+    with reading(folder):
+        return Files(folder, [places.describe_file(folder, name) for name in names])
+
+
+def find_files(root: str, suffixes: tuple[str, ...]) -> list[Source]:
+    """A source for each file at or below a path that ends, in either case, with one of these suffixes."""
+    if places.is_file(root):
+        parent, name = places.split(root)
+        folders: Iterable[places.Folder] = [places.Folder(parent, "", [], [name])]
+    elif places.is_folder(root):
+        folders = places.walk(root)
+    else:
+        raise InputError(f"There is nothing at {root}.")
+    sources, others = [], Counter[str]()
+    for folder in folders:
+        for name in folder.names:
+            if name.lower().endswith(suffixes):
+                sources.append(Source(as_id(folder.below, os.path.splitext(name)[0]), folder.path, (name,)))
+            else:
+                others[suffix_of(name)] += 1
+    if not sources:
+        raise nothing_found(root, f"{' '.join(suffixes)} files", others)
+    return require_distinct(sources)
+
+
+def suffix_of(name: str) -> str:
+    return os.path.splitext(name)[1].lower() or name
+
+
+def as_id(*parts: str) -> str:
+    """Text that any store can hold, and that is the same whichever system spelled the accents."""
+    path = places.join(*parts)
+    if path.isascii():
+        return path
+    return unicodedata.normalize("NFC", path.encode(errors="surrogateescape").decode(errors="backslashreplace"))
+
+
+def require_distinct(sources: list[Source]) -> list[Source]:
+    seen: dict[str, Source] = {}
+    for source in sources:
+        if (first := seen.setdefault(source.id, source)) is not source:
+            both = " and ".join(sorted(as_id(each.place) for each in (first, source)))
+            raise InputError(f"{both} would both have the id {source.id!r}. Rename or remove one.")
+    return sources
+
+
+def nothing_found(root: str, wanted: str, others: Counter[str]) -> InputError:
+    there = ", ".join(f"{count:,} {suffix}" for suffix, count in others.most_common(5)) or "no files"
+    return InputError(as_id(f"No sequence in {root}. Looked for {wanted}; found {there}."))
