@@ -54,8 +54,7 @@ def surface(aligned: Array, plane: str = "bottom", *, ax: Axes | None = None) ->
     cubes = cubes[_bounds(cubes)]
     seen = _nearest_cubes(cubes)
     hits = np.column_stack(np.unravel_index(seen[seen >= 0], cubes.shape))
-    # The box's corners come first, so that levels start at the plane even where it touches a hidden part.
-    distances = levels(np.vstack([(0, 0, 0), np.array(cubes.shape) - 1, hits]), towards)[2:]
+    distances = levels(hits, towards)
     shades = 0.12 + 0.83 * (distances - distances.min()) / max(1, np.ptp(distances))
 
     image = np.zeros((*seen.shape, 4))
