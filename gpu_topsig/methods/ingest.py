@@ -17,14 +17,15 @@ from gpu_topsig.readers.files import Files
 @dataclass(frozen=True)
 class MaskParameters(Parameters):
     invert: bool = False
+    pickle: str = ""  # part of a name, to choose among several pickles in a folder
 
 
 MASK_FACTS = ("frames", "dropped", "gaps", "direction", "short")
 
 
 def load_masks(files: Files, parameters: MaskParameters) -> Columns:
-    frames = silhouettes.Frames(files)
-    cropped = crop(frames, parameters.invert)
+    frames = silhouettes.open_frames(files, parameters.pickle)
+    cropped = crop(frames.pictures, parameters.invert and frames.invertible)
     facts = [len(cropped.masks.boxes.values), cropped.dropped, frames.gaps, cropped.direction, cropped.short]
     return {"boxes": cropped.masks.boxes, "bits": cropped.masks.bits, "facts": np.array([facts], np.int32)}
 

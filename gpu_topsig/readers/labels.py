@@ -1,35 +1,101 @@
-"""Labels from the names of sequences, or from a table."""
+"""Labels from the paths of sequences, and from a table."""
 
-import csv
+import os
 import re
 from collections.abc import Sequence
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.readers import places
+from gpu_topsig.readers.files import as_id
+from gpu_topsig.readers.finding import PICKLE, stem_of
+from gpu_topsig.readers.label_tables import Labels, find_table, join_table, read_table
 
-Labels = dict[str, str]
+__all__ = ["PATTERNS", "Labels", "find_labels"]
 
+# Each is matched against the end of a sequence's path. The first that fits gives the labels.
 PATTERNS = {
-    "casia-b": r"(?P<subject>\d{3})/(?P<condition>nm|bg|cl)-(?P<take>\d\d)/(?P<view>\d{3})",
+    "casia-b": r"(?P<subject>\d{3})[/-](?P<condition>nm|bg|cl)-(?P<take>\d\d)[/-](?P<view>\d{3})",
     "casia-c": r"(?P<subject>\d{3})/(?P<condition>fn|fb|fq|fs)(?P<take>\d\d)",
+    "casia-a": r"(?P<subject>[a-z]+)/(?P<view>00|45|90)_(?P<take>\d)",
+    "oumvlp": r"Silhouette_(?P<view>\d{3})-(?P<take>\d\d)/(?P<subject>\d{5})",
+    "grew": r"(?:test/(?=gallery|probe))?(?P<split>train|gallery|probe)/(?:(?<!probe/)(?P<subject>\d+)/|(?<=test/probe/))"
+    r"(?P<take>[^/]+)",
+    "gait3d": r"(?P<subject>\d{4})/camid(?P<view>\d+)_videoid(?P<video>\d+)/seq(?P<take>\d+)",
+    "weizmann": r"(?P<subject>[a-z]+)_(?P<action>bend|jack|p?jump|run|side|skip|walk|wave[12])(?P<take>\d?)",
+    "opengait": r"(?P<subject>[^/]+)/(?P<condition>[^/]+?)(?:-(?P<take>\d+))?/(?P<view>[^/]+)",
 }
+_FITS_ANYTHING = "opengait"
 
 
 def find_labels(ids: Sequence[str], root: str, pattern: str | None = None, table: str | None = None) -> list[Labels]:
-    """Each id's labels: from `pattern`, else from a known layout, and then from the CSV file `table`."""
-    expressions = [_expression(pattern)] if pattern else list(PATTERNS.values())
-    matchers = [re.compile(f"(?:^|/){expression}$") for expression in expressions]
-    labels = [next((m.groupdict() for matcher in matchers if (m := matcher.search(id))), {}) for id in ids]
-    if pattern and not any(labels):
+    """Each id's labels: from `pattern`, else from a known layout, and then from a CSV file.
+
+    The file is `table`, or else a `labels.csv` at the root.
+    """
+    above = _paths_above(ids, root)
+    if pattern and pattern not in PATTERNS:
+        labels = _from_own_pattern(ids, above, pattern)
+    else:
+        names = [pattern] if pattern else [name for name in PATTERNS if name != _FITS_ANYTHING]
+        labels = _match(ids, above, [PATTERNS[name] for name in names])
+        if not pattern and not any(labels) and ids and _is_opengait(ids[0], root):
+            labels = _match(ids, [""], [PATTERNS[_FITS_ANYTHING]])
+    if pattern and ids and not any(labels):
         raise InputError(f"The pattern {pattern!r} fits no sequence; the first is {ids[0]!r}.")
-    if table:
-        with open(table, encoding="utf-8-sig", newline="") as file:
-            rows = {row.pop("sequence"): row for row in csv.DictReader(file)}
-        labels = [found | rows.get(id, {}) for id, found in zip(ids, labels, strict=True)]
+    found = read_table(os.fspath(table)) if table else find_table(root, ids)
+    return labels if found is None else join_table(found, ids, above[0], labels)
+
+
+def _paths_above(ids: Sequence[str], root: str) -> list[str]:
+    """What comes before the ids, by the root's given name and by its real one. It may hold the subject's name."""
+    paths = []
+    for path in dict.fromkeys([root, root if places.is_url(root) else os.path.realpath(root)]):
+        *parents, name = map(stem_of, as_id(path).replace(os.sep, "/").split("/"))
+        is_file = not path.endswith(name) or len(ids) == 1  # the id of a lone sequence is its own name
+        repeated = is_file and bool(ids) and ids[0].partition("/")[0] == name
+        paths.append("/".join(parents if repeated else [*parents, name]))
+    return paths
+
+
+def _match(ids: Sequence[str], above: Sequence[str], expressions: Sequence[str]) -> list[Labels]:
+    searches = [re.compile(f"/{expression}$").search for expression in expressions]
+    trials = [(f"{path}/", search) for path in above for search in searches]
+    labels: list[Labels] = []
+    for id in ids:
+        match = next(filter(None, (search(path + id) for path, search in trials)), None)
+        # Weizmann numbers a take only where there are several.
+        labels.append({name: v or "1" for name, v in match.groupdict().items() if v is not None} if match else {})
     return labels
 
 
+def _from_own_pattern(ids: Sequence[str], above: Sequence[str], pattern: str) -> list[Labels]:
+    """The root's own name counts only if no id is long enough, or a stray sequence would take it as a label."""
+    expressions = [_expression(pattern)]
+    for paths in ([""], above):
+        if any(labels := _match(ids, paths, expressions)):
+            return labels
+    without_suffix = re.sub(r"\.\w+$", "", pattern)
+    return labels if without_suffix == pattern else _from_own_pattern(ids, above, without_suffix)
+
+
 def _expression(pattern: str) -> str:
-    if pattern in PATTERNS:
-        return PATTERNS[pattern]
-    parts = re.split(r"\{(\w+)\}", pattern)
-    return "".join(f"(?P<{part}>[^/]+?)" if index % 2 else re.escape(part) for index, part in enumerate(parts))
+    parts = re.split(r"\{([^{}]*)\}", as_id(pattern).replace("\\", "/").strip().strip("/"))
+    names = [name.strip() for name in parts[1::2]]
+    if not names or not all(map(str.isidentifier, names)) or re.search("[{}]", "".join(parts[::2])):
+        raise InputError(
+            f"{pattern!r} is not a pattern. Give one such as '{{subject}}/{{condition}}-{{take}}/{{view}}', "
+            f"or one of {', '.join(PATTERNS)}."
+        )
+    if "" in parts[2:-1:2]:
+        raise InputError(f"In the pattern {pattern!r}, nothing marks where one label stops and the next starts.")
+    groups = [f"(?P={name})" if name in names[:at] else f"(?P<{name}>[^/]+?)" for at, name in enumerate(names)]
+    texts = [re.escape(text).replace(r"\*", "[^/]*") for text in parts[::2]]
+    return "".join(text + group for text, group in zip(texts, [*groups, ""], strict=True))
+
+
+def _is_opengait(id: str, root: str) -> bool:
+    """Its layout is any three folders, so only the pickle in them tells it from others."""
+    try:
+        return any(name.endswith(PICKLE) for name in places.list_names(places.join(root, id))[1])
+    except OSError:
+        return False

@@ -1,70 +1,104 @@
-"""Sequences of silhouettes: a folder of numbered images each."""
+"""Sequences of silhouettes: folders of images, arrays, pickles and videos, loose or in archives."""
 
-import os
-import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import cv2
 import numpy as np
+import xxhash
 
-from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.readers.files import Entry, Files, Source, natural_key
+from gpu_topsig.errors import InputError
+from gpu_topsig.readers.arrays import read_npy
+from gpu_topsig.readers.files import Files, Source, list_folder, list_named
+from gpu_topsig.readers.finding import PICKLE, find
+from gpu_topsig.readers.images import IMAGE_SUFFIXES, Images, is_image
+from gpu_topsig.readers.limits import MAX_FRAMES, MAX_HELD_BYTES, MAX_IMAGE_BYTES, require_at_most
+from gpu_topsig.readers.packed import PackedFiles, Way, check_held
+from gpu_topsig.readers.pickles import read_pickle
+from gpu_topsig.readers.places import Entry
+from gpu_topsig.readers.video import VIDEO_SUFFIXES, MovingFigure, Video
 
-IMAGE_SUFFIXES = (".png", ".bmp", ".pbm", ".pgm", ".tif", ".tiff", ".jpg", ".jpeg")
-_LAST_NUMBER = re.compile(r"(\d+)\D*$")
-
-
-def _is_frame(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES) and not name.startswith(".")
-
-
-def find(root: str) -> list[Source]:
-    """Each folder that holds images is a sequence, and so is an empty one, which is then skipped."""
-    if not os.path.isdir(root):
-        raise InputError(f"{root} is not a folder.")
-    sources, suffixes, any_frames = [], Counter[str](), False
-    for folder, folders, names in os.walk(root):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        has_frames = any(map(_is_frame, names))
-        if has_frames or not (folders or names):
-            below = os.path.relpath(folder, root).replace(os.sep, "/")
-            sources.append(Source(os.path.basename(root) if below == "." else below, folder))
-        else:
-            suffixes.update(os.path.splitext(name)[1] or name for name in names)
-        any_frames |= has_frames
-    if not any_frames:
-        there = ", ".join(f"{count} {suffix}" for suffix, count in suffixes.most_common(5)) or "no files"
-        raise InputError(f"No sequence in {root}. Looked for folders of {' '.join(IMAGE_SUFFIXES)}; found {there}.")
-    return sources
+__all__ = ["Frames", "find", "list_files", "open_frames"]
 
 
 def list_files(source: Source) -> Files:
-    with os.scandir(source.path) as listing:
-        found = [(entry.name, entry.stat()) for entry in listing if _is_frame(entry.name)]
-    return Files(source.path, [Entry(name, status.st_size, status.st_mtime_ns) for name, status in found])
+    if isinstance(source.detail, InputError):
+        return _Refused(source.detail)
+    if isinstance(source.detail, Way):
+        return PackedFiles(source.detail, is_image, check_held if source.names else _check_packed_images)
+    if not source.names:
+        files = list_folder(source.path, is_image)
+        _check_images([entry[:2] for entry in files.entries])
+        return files
+    files = list_named(source.path, source.names)
+    for name, size, _ in files.entries:
+        if not name.lower().endswith(VIDEO_SUFFIXES):
+            require_at_most(name, size, MAX_HELD_BYTES, "bytes")
+    return files
 
 
-class Frames:
-    """A sequence's frames in order, decoded one at a time whenever they are gone through."""
+def _check_images(images: list[tuple[str, int]]) -> None:
+    require_at_most("The folder", len(images), MAX_FRAMES, "frames")
+    for name, size in images:
+        if size > MAX_IMAGE_BYTES:
+            require_at_most(name, size, MAX_IMAGE_BYTES, "bytes")
 
-    def __init__(self, files: Files) -> None:
-        self.files = files
-        self.names = sorted((entry.name for entry in files.entries), key=natural_key)
-        if not self.names:
-            raise EmptySequenceError("The folder has no frames.")
+
+def _check_packed_images(images: list[tuple[str, int]]) -> None:
+    _check_images(images)
+    check_held(images)
+
+
+class _Refused(Files):
+    """A file that could not be listed. Its verdict stands for as long as the reason does."""
+
+    def __init__(self, error: InputError) -> None:
+        self._error = error
+
+    def stamp(self) -> int:
+        return xxhash.xxh3_64_intdigest(str(self._error).encode())
+
+    digest = stamp
 
     @property
-    def gaps(self) -> int:
-        """How many numbers are missing between the first frame's and the last's."""
-        numbers = [int(match[1]) for name in self.names if (match := _LAST_NUMBER.search(name))]
-        return sum(max(0, later - earlier - 1) for earlier, later in pairwise(numbers))
+    def entries(self) -> list[Entry]:  # type: ignore[override]
+        raise self._error
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        for name in self.names:
-            content = np.frombuffer(self.files.read(name), np.uint8)
-            frame = cv2.imdecode(content, cv2.IMREAD_ANYDEPTH) if len(content) else None
-            if frame is None:
-                raise InputError(f"{name} ({len(content)} bytes) is not a whole image.")
-            yield frame
+
+class Frames(NamedTuple):
+    """`pictures` may be gone through more than once."""
+
+    pictures: Iterable[np.ndarray]
+    gaps: int = 0
+    invertible: bool = True  # what moves in a video is the figure, be it light or dark
+
+
+def open_frames(files: Files, pickle: str = "") -> Frames:
+    """`pickle` is part of a name, to choose among several pickles in a folder."""
+    names = [entry.name for entry in files.entries]
+    first = names[0].lower() if names else ""
+    if not names or first.endswith(IMAGE_SUFFIXES):
+        images = Images(files)
+        return Frames(images, min(images.gaps, np.iinfo(np.int32).max))
+    if first.endswith(PICKLE):
+        name = _choose_pickle(names, pickle)
+        return Frames(read_pickle(name, files.read(name)))
+    if first.endswith(VIDEO_SUFFIXES):
+        names.sort(key=lambda name: name.lower().split(".")[-2] == "background")
+        return Frames(MovingFigure(*(Video(files, name) for name in names)), invertible=False)
+    with files.open(names[0]) as file:
+        return Frames(read_npy(names[0], file))
+
+
+def _choose_pickle(names: list[str], choice: str) -> str:
+    if len(names) == 1 and not choice:
+        return names[0]
+    fitting = [name for name in names if choice in (name, name[: -len(PICKLE)])] or [n for n in names if choice in n]
+    if len(fitting) == 1:
+        return fitting[0]
+    listed = ", ".join(names[:8]) + ", ..." * (len(names) > 8)
+    if choice:
+        raise InputError(f"pickle={choice} fits {len(fitting)} of the folder's pickles, not one: {listed}.")
+    raise InputError(
+        f"The folder has {len(names):,} pickles: {listed}. Set pickle=NAME, with part of the name of the one "
+        "that holds silhouettes, or give each sequence its own folder."
+    )
