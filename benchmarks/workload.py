@@ -2,10 +2,12 @@
 
 import multiprocessing
 import shutil
+from collections.abc import Callable, Iterable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -47,8 +49,7 @@ class Workload:
         root = self.folder / f"images-{self.small}"
         if not (root / ".complete").exists():
             sources = sorted(source.path for source in silhouettes.find(str(self.walks)))
-            with ProcessPoolExecutor(cpu_count(), multiprocessing.get_context("spawn")) as pool:
-                list(pool.map(partial(_write_variant, root, sources), range(self.small), chunksize=16))
+            _in_parallel(partial(_write_variant, root, sources), range(self.small))
             (root / ".complete").touch()
         return root
 
@@ -62,17 +63,12 @@ class Workload:
         path, method = self.folder / f"masks-{self.large}-varied.zarr", method_named("masks")
         if (path.parent / f"{path.name}.complete").exists():
             return path
-        originals, rng = read_masks(self.masks), np.random.default_rng(0)
         configuration = Configuration(method.name, method.version, method.parameters())
         with open_for_writing(path, method) as (store, _):
             store.add_inputs([f"{index:07}" for index in range(len(store), self.large)])
             store.add_configurations([configuration])
-            for rows in np.split(np.arange(self.large), range(BLOCK, self.large, BLOCK)):
-                columns = join([_varied(originals, row % len(originals), rng) for row in rows])
-                status = {"status": np.full(len(rows), OK, object)}
-                columns["fingerprint"] = rng.integers(1, 1 << 63, (len(rows), 3), np.uint64)
-                configuration.shared_table(store.url).write(rows, columns | status)
-                configuration.table(store.url).write(rows, status)
+            blocks = np.split(np.arange(self.large), range(BLOCK, self.large, BLOCK))
+            _in_parallel(partial(_write_varied_masks, self.masks, store.url, configuration), blocks)
         (path.parent / f"{path.name}.complete").touch()
         return path
 
@@ -103,6 +99,11 @@ def aligned(masks: Masks) -> list[np.ndarray]:
     return [np.ascontiguousarray(stacks.unpack(index)) for index in range(len(stacks))]
 
 
+def _in_parallel(function: Callable[[Any], None], items: Iterable[Any]) -> None:
+    with ProcessPoolExecutor(cpu_count(), multiprocessing.get_context("spawn")) as pool:
+        list(pool.map(function, items))
+
+
 def _write_variant(root: Path, sources: list[str], index: int) -> None:
     rng, frames = np.random.default_rng(index), ts.read(sources[index % len(sources)])
     rows, columns = frames[0].shape
@@ -110,6 +111,15 @@ def _write_variant(root: Path, sources: list[str], index: int) -> None:
     matrix = np.column_stack([warp, (np.eye(2) - warp) @ [columns / 2, rows / 2]])
     warped = [cv2.warpAffine(frame * np.uint8(255), matrix, (columns, rows)) > 127 for frame in frames]
     write_frames(root / f"{index // 10:04}" / f"{index % 10}", np.array(warped))
+
+
+def _write_varied_masks(source: Path, url: str, configuration: Configuration, rows: np.ndarray) -> None:
+    originals, rng = read_masks(source), np.random.default_rng(rows[0])
+    columns = join([_varied(originals, row % len(originals), rng) for row in rows])
+    columns["fingerprint"] = rng.integers(1, 1 << 63, (len(rows), 3), np.uint64)
+    status = {"status": np.full(len(rows), OK, object)}
+    configuration.shared_table(url).write(rows, columns | status)
+    configuration.table(url).write(rows, status)
 
 
 def _varied(masks: Masks, index: int, rng: np.random.Generator) -> dict:

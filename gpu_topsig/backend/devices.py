@@ -134,7 +134,11 @@ DEVICES = ("auto", "cpu", "gpu")
 
 
 def to_host(array: Any) -> np.ndarray:
-    return array.get() if is_on_gpu(array) else np.asarray(array)
+    if not is_on_gpu(array):
+        return np.asarray(array)
+    from cupyx import empty_pinned  # pooled, so the copy meets no page faults
+
+    return array.get(out=empty_pinned(array.shape, array.dtype)) if array.nbytes > 1 << 16 else array.get()
 
 
 def is_on_gpu(array: Any) -> bool:

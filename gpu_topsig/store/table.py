@@ -107,7 +107,7 @@ def _create_array(group: zarr.Group, name: str, variable: Variable, block: int) 
     if variable.ragged:
         attributes |= {"item_dtype": np.dtype(dtype).str, "item_shape": variable.shape}
         sizes, dtype = {}, VariableLengthBytes()
-    shuffled = BloscCodec(typesize=4, cname="zstd", clevel=1, shuffle="shuffle")
+    shuffled = BloscCodec(typesize=max(4, np.dtype(variable.dtype).itemsize), cname="lz4", shuffle="shuffle")
     group.create_array(
         name,
         shape=(0, *sizes.values()),

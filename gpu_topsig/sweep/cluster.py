@@ -15,11 +15,12 @@ from gpu_topsig.backend.devices import choose_device, cpu_count
 from gpu_topsig.errors import ClusterError, InputError
 
 LOOPBACK = "127.0.0.1"
-GPU_THREADS_BESIDE_HELPERS = 2
+GPU_THREADS = 2  # one reads or writes while the other computes
+GPU_BYTES_PER_WORKER = 8 << 30
 
 # Dask restricts BLAS in its workers, but not OpenCV. It also has glibc hand memory back after every
 # batch, and faulting those pages in again is slow.
-_ENVIRONMENT = {"OPENCV_FOR_THREADS_NUM": 1, "MALLOC_TRIM_THRESHOLD_": 256 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
+_ENVIRONMENT = {"OPENCV_FOR_THREADS_NUM": 1, "MALLOC_TRIM_THRESHOLD_": 512 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
 
 
 @contextmanager
@@ -91,19 +92,26 @@ def _local_settings() -> Iterator[None]:
 
 @contextmanager
 def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) -> Iterator[Any]:
-    """A worker for each GPU. Its threads share the host's cores, unless decoding needs processes on them."""
+    """A worker for each GPU, and more on the host's other cores: one process cannot keep a card fed.
+
+    To decode files, the others do without a GPU. Otherwise they share the cards, as far as memory allows.
+    """
     try:
         from dask_cuda import LocalCUDACluster
-        from dask_cuda.utils import get_n_gpus
+        from dask_cuda.utils import get_device_total_memory, get_n_gpus
     except ImportError as error:
         raise ClusterError(f'A GPU sweep needs dask-cuda ({error}). Install the extra "cu12" or "cu13".') from error
 
     gpus = min(workers or get_n_gpus(), get_n_gpus())
-    threads = GPU_THREADS_BESIDE_HELPERS if decoding else max(1, cpu_count() // gpus)
+    cores = max(1, cpu_count() // gpus)
+    room = (get_device_total_memory() or 0) // GPU_BYTES_PER_WORKER
+    sharers = 1 if decoding else max(1, min(cores // GPU_THREADS, room))
+    threads = GPU_THREADS if decoding else max(GPU_THREADS, cores // sharers)
+    helper = {"nthreads": 1, "host": LOOPBACK, "silence_logs": options["silence_logs"]}
+    helper |= {"env": {"CUDA_VISIBLE_DEVICES": ""}, "dashboard_address": f"{LOOPBACK}:0"}
     with LocalCUDACluster(n_workers=gpus, threads_per_worker=threads, **options) as cluster:
-        for index in range(max(0, cpu_count() - gpus) if decoding else 0):
-            helper = {"nthreads": 1, "host": LOOPBACK, "silence_logs": options["silence_logs"]}
-            helper |= {"env": {"CUDA_VISIBLE_DEVICES": ""}, "dashboard_address": f"{LOOPBACK}:0"}
-            cluster.worker_spec[f"cpu-{index}"] = {"cls": Nanny, "options": helper}
+        for name, spec in list(cluster.worker_spec.items()):
+            for index in range(1, cores if decoding else sharers):
+                cluster.worker_spec[f"{name}-{index}"] = {"cls": Nanny, "options": helper} if decoding else spec
         cluster.scale(len(cluster.worker_spec))
         yield cluster

@@ -21,7 +21,7 @@ from gpu_topsig.sweep.crew import Crew
 from gpu_topsig.sweep.inputs import Inputs, Loaded
 from gpu_topsig.sweep.plan import FamilyPlan
 
-BATCH_SECONDS = 2.0  # from submission to result, which includes waiting behind one other batch
+BATCH_SECONDS = 4.0  # from submission to result, which includes waiting behind one other batch
 FLUSH_SECONDS = 10.0  # the most finished work that a crash can lose
 STOP_SECONDS = 2.0
 
@@ -61,7 +61,7 @@ class Schedule:
         self.suspects: deque[np.ndarray] = deque()
         self.running: dict[Future, Callable[[Future], None]] = {}
         self.completions = as_completed(loop=crew.client.loop)
-        self.batch_rows, self.batches_running = 4, 0
+        self.batch_rows, self.batches_running = max(4, job.inputs.grain) if job.engine == "fast" else 1, 0
         self.threads, self.counted = crew.threads(), time.monotonic()
         self.devices = Counter[str]()
 

@@ -74,7 +74,7 @@ def find_basins(cubes: Cubes) -> Graphs:
         starts = offsets_of(HEADER + room @ [1, 3])
         records, tally = xp.empty(int(starts[-1]), int32), xp.zeros((len(cubes.found), 8, levels), int32)
         table = np.column_stack([geometry, label_starts, starts[:-1], room, np.full_like(words, levels)])
-        device.launch(sweep, len(table), 96, device.upload(table), cubes.cells, labels, records, tally)
+        device.launch(sweep, len(table), 64, device.upload(table), cubes.cells, labels, records, tally)
         counts = to_host(records[device.upload(starts[:-1, None] + [BASINS, SADDLES, PINCHES])])
         needed = counts @ np.array([[1, 0], [0, 1], [0, 1]])
         if (needed <= room).all():
