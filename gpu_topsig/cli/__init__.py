@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from gpu_topsig.cli import stores, sweeps
+from gpu_topsig.cli import recognition, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, report_error
 from gpu_topsig.errors import TopsigError
 
@@ -16,7 +16,11 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (sweeps.demo, sweeps.run, sweeps.ingest, stores.info, stores.verify):
+for command in (
+    *(sweeps.demo, sweeps.run, sweeps.ingest),
+    *(stores.info, stores.verify, stores.export),
+    *(recognition.query, recognition.evaluate, recognition.fit),
+):
     app.command()(command)
 
 

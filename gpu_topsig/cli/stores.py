@@ -3,16 +3,17 @@
 from dataclasses import asdict
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Argument, Exit, Option
 
-import gpu_topsig as ts
-from gpu_topsig.cli.options import Choice, Json, StorePath, settings_from
+from gpu_topsig.cli.choices import Where, filter_from, store_choice
+from gpu_topsig.cli.options import Choice, Json, StorePath
 from gpu_topsig.cli.output import DONE, LISTED, SOME_FAILED, print_json, print_some, print_table, say
 
 
 def info(store: StorePath, choice: Choice = None, as_json: Json = False) -> None:
     """Say what a store holds, even while it is being written."""
-    found = ts.open_store(store).info(**settings_from(choice))
+    opened, settings = store_choice(store, choice)
+    found = opened.info(**settings)
     if as_json:
         return print_json(found)
     say(f"{found['store']}: {found['method']}, {found['inputs']:,} inputs from {found['input']}")
@@ -27,6 +28,22 @@ def info(store: StorePath, choice: Choice = None, as_json: Json = False) -> None
     return None
 
 
+def export(
+    store: StorePath,
+    file: Annotated[str, Argument(metavar="FILE.csv|FILE.parquet", help="The table to write.")],
+    what: Annotated[
+        str | None, Option(metavar="signatures|bars|table", help="Default: the first of these that the store has.")
+    ] = None,
+    where: Where = None,
+    choice: Choice = None,
+    as_json: Json = False,
+) -> None:
+    """Write signatures or bars, with their labels, as a table."""
+    opened, settings = store_choice(store, choice)
+    rows = opened.export(file, what=what, where=filter_from(where), **settings)
+    return print_json({"file": file, "rows": rows}) if as_json else say(f"Wrote {rows:,} rows to {file}.")
+
+
 def verify(
     store: StorePath,
     sample: Annotated[int, Option(help="How many sequences to recompute.")] = 8,
@@ -36,7 +53,8 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Recompute a sample with GUDHI, and compare it with the store."""
-    result = ts.open_store(store).verify(sample, seed=seed, input=input, **settings_from(choice))
+    opened, settings = store_choice(store, choice)
+    result = opened.verify(sample, seed=seed, input=input, **settings)
     if as_json:
         print_json({"passed": result.passed, **asdict(result)})
     else:

@@ -15,6 +15,14 @@ def html_block(title: str, tables: Iterable[pd.DataFrame], remarks: Iterable[str
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
 
 
+def store_html(info: dict[str, Any]) -> str:
+    """From what `SignatureStore.info` returns."""
+    counts = pd.DataFrame(info["configurations"], columns=["choice", "ok", "skipped", "failed", "pending"])
+    labels = ", ".join(f"{name} ({count:,} values)" for name, count in info["labels"].items()) or "none"
+    title = f"{info['store']}: {info['method']}, {info['inputs']:,} inputs from {info['input']}"
+    return html_block(title, [counts.set_index("choice").rename_axis("configuration")], [f"Labels: {labels}."])
+
+
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     """Rows as JSON can hold them, with None for a number that is not finite."""
     return [

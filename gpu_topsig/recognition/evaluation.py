@@ -131,13 +131,14 @@ class Evaluation:
         return found
 
     def __repr__(self) -> str:
-        tables = [table.to_string(float_format="{:.1f}".format) for table in self._shown()]
+        tables = [table.to_string(float_format="{:.1f}".format) for table in self.tables()]
         return "\n".join([self.title(), *tables, *self.remarks()])
 
     def _repr_html_(self) -> str:
-        return html_block(self.title(), self._shown(), self.remarks())
+        return html_block(self.title(), self.tables(), self.remarks())
 
-    def _shown(self) -> list[pd.DataFrame]:
+    def tables(self) -> list[pd.DataFrame]:
+        """The summary, and the grid if there is one."""
         return [self.summary(), *([self.grid()] if self.configurations else [])]
 
     @cached_property

@@ -33,21 +33,32 @@ def choose_matcher(
     client: Client | None = None,
 ) -> Matcher:
     """A new matcher for one configuration."""
-    from gpu_topsig.recognition.matchers.files import check_suits, load
+    from gpu_topsig.recognition.matchers.files import check_suits
 
-    known = matchers_for(method)
-    if choice is None or isinstance(choice, type) or (isinstance(choice, str) and choice in known):
+    known, matcher = matchers_for(method), existing_matcher(choice, method)
+    if matcher is None:
         kind = choice if isinstance(choice, type) else known[str(choice or next(iter(known)))]
         if options and not kind.Options.names():
             raise InputError(f"The matcher {kind.name} has no options.")
         return kind(method, parameters, kind.Options.of(options or {}), choose_device(device), client)
-    if not isinstance(choice, Matcher) and not os.path.isfile(choice):
-        raise InputError(
-            f"{os.fspath(choice)!r} is neither a file nor a matcher for {method.name}. Those are {', '.join(known)}."
-        )
     if options:
         raise InputError("A fitted matcher keeps the options that it was fitted with.")
-    matcher = copy(choice) if isinstance(choice, Matcher) else load(choice)
     check_suits(matcher, method, parameters)
     matcher.device, matcher.client = choose_device(device), client
     return matcher
+
+
+def existing_matcher(choice: MatcherChoice, method: Method) -> Matcher | None:
+    """A copy of the matcher given, or the one that is saved at a path. None if a new one is asked for."""
+    from gpu_topsig.recognition.matchers.files import load
+
+    known = matchers_for(method)
+    if choice is None or isinstance(choice, type) or (isinstance(choice, str) and choice in known):
+        return None
+    if isinstance(choice, Matcher):
+        return copy(choice)
+    if not os.path.isfile(choice):
+        raise InputError(
+            f"{os.fspath(choice)!r} is neither a file nor a matcher for {method.name}. Those are {', '.join(known)}."
+        )
+    return load(choice)

@@ -106,15 +106,11 @@ class DistanceMatcher(Matcher):
         """A matrix (first, second)."""
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray | None:
-        """A quick matrix that is nowhere above `exact`, so that a search can pass over most rows."""
+        """A quick matrix that is nowhere above the exact distances, so that a search can pass over most rows."""
         return None
 
-    def exact(self, first: Columns, second: Columns) -> np.ndarray:
-        """`distances` to full precision, for a few rows."""
-        return self.distances(first, second)
-
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray | None:
-        """The terms (row, part) that add up to one probe's exact distance from each row."""
+        """The terms (row, part) that add up to one probe's distance from each row, to full precision."""
         return None
 
     def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:

@@ -1,0 +1,140 @@
+"""Labelled sequences to compare: one configuration of a store, or arrays in memory."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.columns import Columns
+from gpu_topsig.errors import InputError
+from gpu_topsig.geometry.masks import UNKNOWN
+from gpu_topsig.methods import method_named
+from gpu_topsig.methods.base import Method, Variable
+from gpu_topsig.methods.parameters import describe
+from gpu_topsig.methods.sequences import for_one_sequence
+from gpu_topsig.store.layout import OK, Configuration
+from gpu_topsig.store.results import Results
+from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
+
+BLOCK_VALUES = 1 << 24  # about how many numbers are read at a time
+
+
+@dataclass(repr=False)
+class Collection:
+    configuration: Configuration
+    name: str  # of the configuration
+    table: pd.DataFrame  # by id: the labels, then the status and any facts
+    labels: list[str]
+    read: Callable[[Iterable[str], np.ndarray], Columns]
+
+    @classmethod
+    def from_results(cls, results: Results) -> Collection:
+        labels = list(results.table.columns[: results.labels.shape[1]])
+        name = results.store.describe(results.configuration)
+        return cls(results.configuration, name, results.table, labels, results.read)
+
+    @classmethod
+    def from_arrays(cls, columns: Columns, labels: pd.DataFrame, method: str = "gait", **parameters: Any) -> Collection:
+        """A method's arrays from elsewhere. `labels` has a row for each, and its index gives the ids."""
+        if {len(column) for column in columns.values()} != {len(labels)} or not labels.index.is_unique:
+            raise InputError(f"Each array needs a row for each of the {len(labels):,} labelled ids, which must differ.")
+        chosen = method_named(method)
+        configuration = Configuration(method, chosen.version, chosen.parameters.of(parameters))
+        table = labels.astype(object).fillna("").map(str).rename(index=str).rename_axis("sequence")
+
+        def read(names: Iterable[str], rows: np.ndarray) -> Columns:
+            for name in set(names) - columns.keys():
+                raise InputError(f"This needs the array {name!r}, and was given only {', '.join(columns)}.")
+            return {name: columns[name][rows] for name in names}
+
+        return cls(configuration, describe(parameters) or "defaults", table.assign(status=OK), list(labels), read)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    @property
+    def method(self) -> Method:
+        return self.configuration.method
+
+    @property
+    def parameters(self) -> Any:
+        return self.configuration.parameters
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self.table.index.to_numpy(object)
+
+    @cached_property
+    def ok(self) -> np.ndarray:
+        return (self.table["status"] == OK).to_numpy()
+
+    @cached_property
+    def short(self) -> np.ndarray:
+        return self._fact("short", 1)
+
+    @cached_property
+    def undirected(self) -> np.ndarray:
+        """Whether each sequence might have been mirrored, had its direction of travel been known."""
+        return self._fact("direction", UNKNOWN) & self._mirrors_by_travel
+
+    def undirected_among(self, facts: np.ndarray) -> np.ndarray:
+        """The same, for new sequences."""
+        if "direction" not in self.method.facts:
+            return np.zeros(len(facts), bool)
+        return (facts[:, self.method.facts.index("direction")] == UNKNOWN) & self._mirrors_by_travel
+
+    def column(self, name: str) -> np.ndarray:
+        """A label, a fact, the id ("sequence"), or the id of the input that the sequence came from ("input")."""
+        if name in self.table:
+            return self.table[name].to_numpy()
+        if name in ("input", "sequence"):
+            return self.ids if name == "sequence" else self._inputs
+        known = f"Their labels are {', '.join(self.labels)}" if self.labels else "They have no labels"
+        raise InputError(f"No sequence has the label {name!r}. {known}; run again with --pattern or --labels for more.")
+
+    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
+        """The rows of sequences that must all have results."""
+        rows = self.table.index.get_indexer(ids)
+        if (rows < 0).any():
+            example = f" Ids look like {self.ids[0]!r}." if len(self) else ""
+            raise InputError(f"There is no sequence {ids[rows.argmin()]!r}.{example}")
+        for row in rows[~self.ok[rows]]:
+            raise InputError(f"{self.ids[row]} is {self.table['status'].iloc[row]}. {self.table['reason'].iloc[row]}")
+        return rows
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """The method's arrays, as `read` gives them."""
+        stored = self.method.shared_variables(self.parameters) | self.method.derived_variables(self.parameters)
+        return {name: for_one_sequence(v) for name, v in stored.items()} if self.method.several else stored
+
+    def block_rows(self, names: Iterable[str]) -> int:
+        """How many rows of these arrays to read at a time: some whole chunks."""
+        variables = [self.variables[name] for name in names]
+        if any(variable.ragged for variable in variables):
+            return HEAVY_BLOCK if any(variable.heavy for variable in variables) else BLOCK
+        return BLOCK * max(1, BLOCK_VALUES // BLOCK // max(64, sum(int(np.prod(v.shape)) for v in variables)))
+
+    def blocks(self, names: Sequence[str], rows: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
+        """Some rows and their arrays, a bounded block at a time."""
+        size = self.block_rows(names)
+        for start in range(0, len(rows), size):
+            yield rows[start : start + size], self.read(names, rows[start : start + size])
+
+    @cached_property
+    def _inputs(self) -> np.ndarray:
+        return np.array([re.sub(r"#\d+$", "", id) for id in self.ids], object) if self.method.several else self.ids
+
+    @property
+    def _mirrors_by_travel(self) -> bool:
+        return getattr(self.parameters, "mirror", "auto") == "auto"
+
+    def _fact(self, name: str, value: int) -> np.ndarray:
+        known = name in self.table and name not in self.labels
+        return (self.table[name] == value).to_numpy() if known else np.zeros(len(self), bool)

@@ -1,0 +1,105 @@
+"""Choosing sequences by their labels.
+
+A filter maps labels to conditions that must all hold, and a list of filters takes whatever any of them does.
+A condition is a value, a list of values, or a mapping of `OPERATORS`.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.readers.files import natural_key
+from gpu_topsig.recognition.collection import Collection
+
+Filter: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+
+OPERATORS = ("in", "except", "from", "to", "first", "after_first")  # the last two count values in natural order
+SHOWN = 12
+
+
+def matching(collection: Collection, chosen: Filter) -> np.ndarray:
+    """Whether each sequence passes."""
+    if isinstance(chosen, list | tuple) and chosen:
+        return np.logical_or.reduce([matching(collection, one) for one in chosen])
+    if not isinstance(chosen, Mapping | None):
+        raise InputError(f"A filter maps labels to values, as {{'condition': 'nm'}} does. {chosen!r} is not one.")
+    passed = np.ones(len(collection), bool)
+    for name, condition in (chosen or {}).items():
+        codes, values = pd.factorize(collection.column(name))
+        passed &= _passing(list(map(str, values)), condition)[codes]
+    return passed
+
+
+def require(collection: Collection, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
+    """Those of `among` that pass, which must be some."""
+    passed = among & matching(collection, chosen)
+    if passed.any():
+        return passed
+    names = dict.fromkeys(name for one in (chosen if isinstance(chosen, Sequence) else [chosen or {}]) for name in one)
+    if not among.any() or not names:
+        raise InputError(f"No sequence that has a result is left for {what}.")
+    seen = "; ".join(f"{name} is {_some(collection.column(name)[among])}" for name in names)
+    raise InputError(f"No sequence passes the filter for {what}, {chosen}. Among those with results, {seen}.")
+
+
+def parse_filter(texts: Sequence[str] | None) -> dict[str, Any] | None:
+    """From `LABEL=A,B`, `LABEL!=A,B` and `LABEL=FIRST..LAST`."""
+    found: dict[str, dict[str, Any]] = {}
+    for text in texts or []:
+        if not (parts := re.fullmatch(r"\s*([^=!]+?)\s*(!?=)\s*(.*?)\s*", text, re.DOTALL)):
+            raise InputError(f"{text!r} is not LABEL=A,B or LABEL!=A,B or LABEL=FIRST..LAST.")
+        name, sign, values = parts.groups()
+        condition = found.setdefault(name, {})
+        if sign == "=" and (ends := re.fullmatch(r"([^,]*?)\s*\.\.\s*([^,]*)", values)):
+            condition |= {key: end for key, end in zip(("from", "to"), ends.groups(), strict=True) if end}
+        else:
+            condition.setdefault("in" if sign == "=" else "except", []).extend(map(str.strip, values.split(",")))
+    return found or None
+
+
+def _passing(values: list[str], condition: Any) -> np.ndarray:
+    operators = condition if isinstance(condition, Mapping) else {"in": condition}
+    for name in operators.keys() - OPERATORS:
+        raise InputError(f"A filter cannot use {name!r}. It can use {', '.join(OPERATORS)}.")
+    passed = np.ones(len(values), bool)
+    if "in" in operators:
+        passed &= _among(values, operators["in"])
+    if "except" in operators:
+        passed &= ~_among(values, operators["except"])
+    if operators.keys() <= {"in", "except"}:
+        return passed
+    keys = [_order(value) for value in values]
+    low, high = (_order(str(operators[end])) if end in operators else None for end in ("from", "to"))
+    passed &= np.array([value != "" for value in values], bool)
+    passed &= np.array([(low or key) <= key <= (high or key) for key in keys], bool)
+    ordered = sorted(np.flatnonzero(passed), key=keys.__getitem__)
+    skipped, count = operators.get("after_first", 0), operators.get("first", len(values))
+    if not all(isinstance(number, int) and number >= 0 for number in (skipped, count)):
+        raise InputError(f"first and after_first count values, so {dict(operators)} cannot be used.")
+    return np.isin(np.arange(len(values)), ordered[skipped : skipped + count])
+
+
+def _among(values: list[str], wanted: Any) -> np.ndarray:
+    """Text must be equal. A number equals any way of writing it, so 90 finds "090"."""
+    listed = [wanted] if isinstance(wanted, str | Real | np.generic) else wanted
+    if not hasattr(listed, "__len__") or not all(isinstance(item, str | Real | np.generic) for item in listed):
+        raise InputError(f"A filter's values are text or numbers, not {wanted!r}.")
+    found = pd.Index(values, dtype=object).isin([str(item) for item in listed])
+    if numbers := [float(item) for item in listed if not isinstance(item, str)]:
+        found |= pd.to_numeric(pd.Index(values, dtype=object), errors="coerce").isin(numbers)
+    return found
+
+
+def _order(value: str) -> tuple[Any, ...]:
+    """Numbers by size, however they are padded, and then other text in natural order."""
+    return (0, float(value)) if re.fullmatch(r"-?\d+(\.\d+)?", value) else (1, natural_key(value))
+
+
+def _some(values: np.ndarray) -> str:
+    distinct = sorted(set(map(str, values)), key=_order)
+    return ", ".join(map(repr, distinct[:SHOWN])) + (" and so on" if len(distinct) > SHOWN else "")

@@ -1,0 +1,23 @@
+"""Fits a matcher once, for later queries."""
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.trials import Features
+
+
+def fit(collection: Collection, matcher: Matcher, target: str, where: filters.Filter = None) -> Matcher:
+    if not matcher.learns:
+        raise InputError(f"The matcher {matcher.name} has nothing to learn.")
+    labels = collection.column(target)
+    rows = np.flatnonzero(filters.require(collection, where, collection.ok & (labels != ""), "training"))
+    classes = pd.factorize(labels[rows], sort=True)[0]
+    if np.bincount(classes).max() < 2:
+        raise InputError(f"No {target} has two sequences, so nothing shows how one {target}'s sequences differ.")
+    matcher.fit(Features(collection, matcher, rows).of(rows), classes)
+    matcher.fitted_on = collection.ids[rows].tolist()
+    return matcher
