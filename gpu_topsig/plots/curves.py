@@ -38,6 +38,7 @@ def cmc(
     lowest = min(rates.iloc[0] for rates in curves.values())
     ax.set(xlabel="rank", ylabel="recognised (%)", ylim=_rate_limits(lowest))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     add_grid(ax)
     labels = [f"{name}: {rates.iloc[0]:.1f}%" for name, rates in curves.items()]
     add_legend(ax, lines, labels, loc="lower right", title="rank 1", title_fontsize="small")
@@ -63,7 +64,7 @@ def roc(evaluations: Evaluation | Mapping[str, Evaluation], *, ax: Axes | None =
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_locator(NullLocator())
     add_grid(ax)
-    add_legend(ax, lines, labels, loc="lower right", title="equal error rate", title_fontsize="small")
+    add_legend(ax, lines, labels, loc="best", title="equal error rate", title_fontsize="small")
     return figure, ax
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import math
 import os
 import warnings
 from collections.abc import Callable
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
 
     from gpu_topsig.recognition.evaluation import Evaluation
 
-MISTAKES = 25
+CURVE_SIZE = (4, 3.3)  # inches, for three across the page
+MISTAKES = 15
 IDS = 200  # listed for each reason to leave sequences out
-HEADINGS = {"low": "95% from", "high": "to"}
 
 # Text stays text in the pictures too, so the browser's fonts draw any script. The salt makes pages repeatable.
 _SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "topsig", "font.sans-serif": ["DejaVu Sans", "Arial"]}
@@ -50,14 +51,19 @@ def _render(evaluation: Evaluation) -> str:
     return template.render(
         evaluation=evaluation,
         overall=summary.iloc[-1].to_dict(),
-        summary=_table(summary),
-        grid=_table(evaluation.grid()) if evaluation.configurations else None,
+        summary=_table(_with_interval(summary)),
+        grid=_table(_with_interval(evaluation.grid())) if evaluation.configurations else None,
         pictures=_pictures(evaluation),
         wrong=len(wrong),
         mistakes=_table(_commonest(wrong)),
         listed_ids=IDS,
         version=__version__,
     )
+
+
+def _with_interval(rates: pd.DataFrame) -> pd.DataFrame:
+    spans = [f"{low:.1f} to {high:.1f}" for low, high in zip(rates["low"], rates["high"], strict=True)]
+    return rates.assign(low=spans).drop(columns="high").rename(columns={"low": "95% interval"})
 
 
 def _commonest(wrong: pd.DataFrame) -> pd.DataFrame:
@@ -68,30 +74,32 @@ def _commonest(wrong: pd.DataFrame) -> pd.DataFrame:
 
 def _table(table: pd.DataFrame) -> dict[str, Any]:
     """Headings and cells as text. The first `labels` columns are the index."""
-    index = table.index.to_frame(allow_duplicates=True)
-    numbers = [[_number(value) for value in row] for row in table.itertuples(index=False)]
+    index = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
+    numbers = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
     return {
-        "labels": index.shape[1],
-        "headings": [*table.index.names, *(HEADINGS.get(name, name.replace("_", " ")) for name in table.columns)],
-        "rows": [[*labels, *row] for labels, row in zip(index.itertuples(index=False), numbers, strict=True)],
+        "labels": len(index),
+        "headings": [*table.index.names, *(name.replace("_", " ") for name in table.columns)],
+        "rows": [[*labels, *row] for *labels, row in zip(*index, numbers, strict=True)],
     }
 
 
-def _number(value: float) -> str:
-    return f"{value:,}" if isinstance(value, int) else "" if value != value else f"{value:.1f}"
+def _cell(value: float | str) -> str:
+    if isinstance(value, float):
+        return "" if math.isnan(value) else f"{value:.1f}"
+    return value if isinstance(value, str) else f"{value:,}"
 
 
 def _pictures(evaluation: Evaluation) -> dict[str, str]:
     """By name, those that this evaluation has the scores for."""
     pictures = {}
     if evaluation.exact_ranks != 1:
-        pictures["cmc"] = _svg(curves.cmc, evaluation, curves.SIZE)
+        pictures["cmc"] = _svg(curves.cmc, evaluation, CURVE_SIZE)
     if evaluation.exact_ranks is None and len(evaluation.impostors):
-        pictures["roc"] = _svg(curves.roc, evaluation, curves.SIZE)
-        pictures["thresholds"] = _svg(curves.thresholds, evaluation, curves.SIZE)
+        pictures["roc"] = _svg(curves.roc, evaluation, CURVE_SIZE)
+        pictures["thresholds"] = _svg(curves.thresholds, evaluation, CURVE_SIZE)
     if evaluation.views() is not None:
-        pictures["views"] = _svg(tables.views, evaluation, (4.8, 4.6))
-    side = 4.8 if evaluation.classes <= 10 else 7.5
+        pictures["views"] = _svg(tables.views, evaluation, (5.4, 5.2))
+    side = 4.8 if evaluation.classes <= 10 else 7
     return pictures | {"confusion": _svg(tables.confusion, evaluation, (side, side - 0.2))}
 
 

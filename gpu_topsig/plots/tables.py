@@ -58,7 +58,7 @@ def views(evaluation: Evaluation, *, ax: Axes | None = None, **where: Any) -> Pi
 def _heat_map(table: pd.DataFrame, ax: Axes | None, hide_zeros: bool) -> Picture:
     rates, numbered = table.to_numpy(float), max(table.shape) <= NUMBERED_COLUMNS
     rows, columns = ([_shortened(str(name)) for name in names] for names in (table.index, table.columns))
-    cell, longest = 0.34 if numbered else 0.14, max(map(len, columns))
+    cell, longest = 0.38 if numbered else 0.14, max(map(len, columns))
     upright = numbered and longest <= 3
     width = 1.4 + 0.08 * max(map(len, rows)) + cell * len(columns) + 0.7 * (not numbered)
     figure, ax = prepare(ax, (width, 1.2 + 0.08 * longest * (not upright) + cell * len(rows)))
@@ -82,7 +82,7 @@ def _write_rates(ax: Axes, rates: np.ndarray) -> None:
         rate = rates[row, column]
         text = "<1" if 0 < rate < 1 else ">99" if 99 < rate < 100 - 1e-9 else f"{rate:.0f}"
         ink = "white" if rate > 55 else "black"
-        ax.text(column + 0.5, row + 0.5, text, color=ink, fontsize="x-small", ha="center", va="center")
+        ax.text(column + 0.5, row + 0.5, text, color=ink, fontsize="small", ha="center", va="center")
 
 
 def _shortened(label: str) -> str:
