@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -91,7 +92,7 @@ def film(walker: Walker, rng: np.random.Generator, frames: int = 56, noise: floa
     return pictures[:, :, :: rng.choice([-1, 1])] > 0.5
 
 
-def write_frames(folder: Path, frames: np.ndarray) -> None:
+def write_frames(folder: Path, frames: Iterable[np.ndarray]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for number, frame in enumerate(frames, 1):
         (folder / f"{number:03}.png").write_bytes(cv2.imencode(".png", frame.astype(np.uint8) * 255)[1].tobytes())
