@@ -122,7 +122,7 @@ class BarcodeTransformer(_FromSilhouettes):
 class DiagramPicker(TransformerMixin, BaseEstimator):
     """Any method's barcodes to one diagram each: the list of (birth, death) arrays that GUDHI's vectorisers take.
 
-    `name` is a plane or a series. Most vectorisers fail on a bar that never dies, and most of a walk's H1 bars
+    `name` is a plane or a series. Most vectorisers fail on a bar that never dies, and many of a walk's H1 bars
     are such. `infinite="cap"` ends them at `ceiling_`, the greatest finite level that `fit` saw under `name`, in
     any dimension; one born there or later is left out. "drop" leaves them all out, and "keep" does nothing.
     """
