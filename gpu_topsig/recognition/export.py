@@ -36,14 +36,13 @@ def export(
         raise InputError(f"{os.fspath(path)} is a folder. Name a file.")
     tables = _tables(collection, what, where, for_spreadsheets=suffix == ".csv")
     first, partial = next(tables), f"{target}.{uuid.uuid4().hex[:8]}.partial"
+    writer_for, count = CSVWriter if suffix == ".csv" else ParquetWriter, 0
     try:
         files.makedirs(os.path.dirname(target), exist_ok=True)
-        with files.open(partial, "wb") as file:
-            with (CSVWriter if suffix == ".csv" else ParquetWriter)(file, first.schema) as writer:
-                count = 0
-                for table in chain([first], tables):
-                    writer.write_table(table)
-                    count += len(table)
+        with files.open(partial, "wb") as file, writer_for(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+                count += len(table)
         files.mv(partial, target)
     finally:
         if files.exists(partial):

@@ -18,15 +18,15 @@ from gpu_topsig.backend.primitives import Array
 from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
 
-ERROR = 2e-4  # more than any one vector's term can be off by
+ERROR_DEGREES, ERROR_COSINE = 1e-3, 1e-5  # several times what each vector can add to the error of a sum
 EXACT_IN_FLOAT32 = 1 << 24
 ROUNDING = 1e-15  # of a cosine in float64
 TILE_ROWS, TILE_COLUMNS, TILE_CELLS = 128, 4096, 1 << 16  # so that products are still cached when they are used
 GPU_TILE_PRODUCTS = 1 << 25
 
-# The angle whose cosine is 1 - gap is sqrt(gap) times a smooth function, which a short polynomial fits to float32.
-_fitted = np.polynomial.Chebyshev.interpolate(lambda gap: np.degrees(np.arccos(1 - gap)) / np.sqrt(gap), 7, [0, 1])
-COEFFICIENTS = tuple(_fitted.convert(kind=np.polynomial.Polynomial).coef[::-1].astype(float32))
+# The angle whose cosine is 1 - gap is sqrt(gap) times a smooth function, which a short polynomial fits.
+_fitted = np.polynomial.Chebyshev.interpolate(lambda gap: np.degrees(np.arccos(1 - gap)) / np.sqrt(gap), 5, [0, 1])
+COEFFICIENTS = tuple(_fitted.convert(kind=np.polynomial.Polynomial).coef.astype(float32))
 
 
 def pack(signatures: np.ndarray, device: Device = CPU) -> Columns:
@@ -104,23 +104,26 @@ def _add_up_on_cpu(products: np.ndarray, left: np.ndarray, right: np.ndarray, de
     return sums
 
 
-@step
-def _term(cosine: float, degrees: bool) -> Any:
-    gap = max(float32(1 - ROUNDING - cosine), float32(0))
-    factor = float32(0)
-    for coefficient in COEFFICIENTS:
-        factor = factor * gap + coefficient
-    return np.sqrt(gap) * factor if degrees else gap
-
-
 @kernel
 def _add_terms(products: Array, left: Array, right: Array, degrees: bool, sums: Array) -> None:
+    """The float32 part has a loop of its own, which is then twice as wide."""
+    gaps = np.empty(products.shape[2], float32)
     for vector in range(products.shape[0]):
         for row in range(products.shape[1]):
             scale = left[vector, row]
             if scale == 0:
-                for column in range(products.shape[2]):
-                    sums[row, column] += _term(1.0 if right[vector, column] == 0 else 0.0, degrees)
+                for column in range(len(gaps)):
+                    gaps[column] = right[vector, column] != 0
             else:
-                for column in range(products.shape[2]):
-                    sums[row, column] += _term(products[vector, row, column] * scale * right[vector, column], degrees)
+                for column in range(len(gaps)):
+                    gaps[column] = 1 - ROUNDING - products[vector, row, column] * scale * right[vector, column]
+            for column in range(len(gaps)):
+                gap = max(gaps[column], float32(0))
+                sums[row, column] += _angle(gap) if degrees else gap
+
+
+@step
+def _angle(gap: Any) -> Any:
+    a, b, c, d, e, f = COEFFICIENTS
+    square = gap * gap  # in pairs, the terms do not wait for each other as they do in Horner's form
+    return np.sqrt(gap) * ((a + b * gap) + square * ((c + d * gap) + square * (e + f * gap)))

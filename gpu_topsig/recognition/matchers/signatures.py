@@ -59,7 +59,8 @@ class Angle(SignatureMatcher):
         return angles.summed_angles(first, second, self.device, degrees=self.degrees)
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
-        return self.distances(first, second) - np.float32(angles.ERROR * first["counts"].shape[1])
+        error = angles.ERROR_DEGREES if self.degrees else angles.ERROR_COSINE
+        return self.distances(first, second) - np.float32(error * first["counts"].shape[1])
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
         found = cosines(to_host(probe["counts"]), to_host(rows["counts"]))[0]
