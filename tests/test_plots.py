@@ -132,6 +132,12 @@ def test_a_signature_separates_the_alive_from_the_born_and_takes_names_from_a_da
     assert {"top", "20", "0"} <= drawn_texts(ax)
 
 
+def test_a_signature_may_have_h0_alone():
+    texts = drawn_texts(plots.signature(np.ones((2, 1, 20)), planes=["left", "time-11"], ax=new_axes())[1])
+    assert {"H0 by window", "time-11"} <= texts
+    assert "H1 by window" not in texts
+
+
 def test_what_is_no_signature_is_refused():
     with pytest.raises(InputError, match=r"not \(3, 8, 2, 48\)"):
         plots.signature(np.ones((3, 8, 2, 48)))

@@ -1,4 +1,4 @@
-"""A gait signature, vector by vector."""
+"""A signature of counts, vector by vector."""
 
 from collections.abc import Sequence
 
@@ -16,24 +16,25 @@ ALIVE_ALPHA = 0.3
 
 
 def signature(counts: ArrayLike, *, planes: Sequence[str] | None = None, ax: Axes | None = None) -> Picture:
-    """One signature (plane, dimension, entry): the bars alive at each window's start, and those born in it.
+    """One signature (plane, dimension, entry): for each window, the bars alive and those born.
 
     Angles ignore scale, so each vector is drawn to its own greatest count, which stands beside it.
     `planes` names the rows; a row of a store's dataset brings its own names.
     """
     vectors = np.asarray(counts, float)
-    if vectors.ndim != 3 or vectors.shape[1] != 2 or vectors.shape[2] % 2 or vectors.size == 0:
-        raise InputError(f"One signature has shape (plane, 2, 2 * windows), not {vectors.shape}.")
+    if vectors.ndim != 3 or vectors.shape[1] > 2 or vectors.shape[2] % 2 or vectors.size == 0:
+        raise InputError(f"One signature has shape (plane, dimension, 2 * windows), not {vectors.shape}.")
     if planes is None:
         planes = np.asarray(getattr(counts, "plane", PLANES)).tolist()
     if len(planes) != len(vectors):
         raise InputError(f"This signature has {len(vectors)} planes, but there are names for {len(planes)}.")
 
+    dimensions = np.arange(vectors.shape[1])
     figure, ax = prepare(ax, (7, 1.1 + 0.42 * len(vectors)))
     for row, dimension in np.ndindex(vectors.shape[:2]):
         _draw_vector(ax, vectors[row, dimension], PITCH * dimension, -row, colour(dimension))
-    ax.set(xlim=(-0.02, 2 * PITCH - 0.05), ylim=(0.9 - len(vectors), 1))
-    ax.set_xticks([0.5, PITCH + 0.5], ["H0 by window", "H1 by window"])
+    ax.set(xlim=(-0.02, len(dimensions) * PITCH - 0.05), ylim=(0.9 - len(vectors), 1))
+    ax.set_xticks(PITCH * dimensions + 0.5, [f"H{dimension} by window" for dimension in dimensions])
     ax.set_yticks(0.25 - np.arange(len(vectors)), planes, **VERBATIM)
     handles = [Patch(color=GREY, alpha=ALIVE_ALPHA, linewidth=0), Patch(color=GREY, linewidth=0)]
     add_legend(ax, handles, ["alive", "born"], **ABOVE)
