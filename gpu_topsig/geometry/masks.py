@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 STRIDE_FRAMES = 24  # about a second, at the usual rates
 STRIDE_HEIGHTS = 0.8
+FLASHES = 3
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,8 @@ def map_foreground(
         values = frame.view(np.uint8) if frame.dtype == bool else frame
         return function((np.less_equal if invert else np.greater)(values, threshold, order="C"))
 
+    if isinstance(frames, Iterator):  # which cannot be gone through twice
+        frames = list(frames)
     results = []
     thresholds: list[float] = []
     for index, frame in enumerate(frames):
@@ -107,16 +110,20 @@ def _holds_figure(measures: np.ndarray, sizes: np.ndarray, invert: bool) -> np.n
     """False for blank frames, for those with nothing but specks, and for those flooded with foreground."""
     heights, area, border = measures[:, HEIGHT], measures[:, AREA], measures[:, BORDER]
     flooded = 3 * border > 2 * (2 * sizes.sum(axis=1) - 4)
+    # A dark rim, such as a plot's axes leave, can keep a light background from the picture's edge.
+    flooded |= (5 * area > 4 * sizes.prod(axis=1)) & (area < heights * measures[:, WIDTH])
     patterned = (area > 0) & (area < sizes.prod(axis=1))
     if 2 * (flooded & patterned).sum() > patterned.sum():
         cause, fix = ("light on dark", "false") if invert else ("dark on light", "true")
-        raise InputError(f"The foreground fills the picture's edge, so the figure seems {cause}. Set invert={fix}.")
+        raise InputError(f"The foreground fills the picture, so the figure seems {cause}. Set invert={fix}.")
     present = (area > 0) & ~flooded
     if not present.any():
         return present
     # Weighted by area, so that any number of frames with only a speck leaves the typical figure as it is.
+    # The few largest weigh no more than the next, or a flash of light would make specks of all the others.
+    weights = np.minimum(area[present], np.sort(area[present])[-1 - min(present.sum() // 8, FLASHES)])
     typical_height, typical_area = np.quantile(
-        [heights[present], area[present]], 0.5, axis=1, weights=area[present], method="inverted_cdf"
+        [heights[present], area[present]], 0.5, axis=1, weights=weights, method="inverted_cdf"
     )
     return present & (8 * heights >= typical_height) & (25 * area >= typical_area)
 
@@ -128,11 +135,18 @@ def _cut_off(measures: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         return cut
     top, left, height, width = measures[:, :4].T
     rows, columns = sizes[0]
-    if np.ptp(_places(measures)) > 0.5:
-        cut |= (left == 0) | (left + width == columns)
-    if np.median(height) < 0.85 * rows:
-        for touches in (top == 0, top + height == rows):
-            cut |= touches & (touches.mean() < 0.5)
+    sides, ends = (left == 0, left + width == columns), (top == 0, top + height == rows)
+    travels = np.ptp(_places(measures)) > 0.5
+    if not travels and all(touches.any() for touches in (*sides, *ends)):  # one box around the whole motion
+        return cut
+    fills_height = np.median(height) >= 0.85 * rows
+    for touches in sides:
+        if travels:
+            cut |= touches
+        elif not fills_height and touches.mean() < 0.5:
+            cut |= touches & (2 * width < columns)  # a centred figure reaches a side only by being wide
+    for touches in () if fills_height else ends:
+        cut |= touches & (touches.mean() < 0.5)
     return cut
 
 

@@ -42,7 +42,7 @@ def as_frames(name: str, array: np.ndarray) -> np.ndarray:
     return array[..., :3].max(axis=3) if array.shape[3] in (1, 3, 4) else array[:, 0]
 
 
-def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     first_version = npy.read_magic(file) == (1, 0)
     shape, _, dtype = (npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0)(file)
     return shape, dtype
@@ -50,7 +50,7 @@ def _npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
 
 def read_npy(name: str, file: IO[bytes]) -> np.ndarray:
     try:
-        check_sequence(name, *_npy_header(file))
+        check_sequence(name, *npy_header(file))
         file.seek(0)
         return as_frames(name, npy.read_array(file, allow_pickle=False))
     except InputError:
@@ -74,7 +74,7 @@ class Npz(Zip):
 
     def _header(self, info: Any) -> tuple[tuple[int, ...], np.dtype]:
         with self._zip.open(info) as file:
-            return _npy_header(file)
+            return npy_header(file)
 
     def _unpack(self, info: Any) -> bytes:
         check_sequence(f"{info.filename} in {self.name}", *self._header(info))

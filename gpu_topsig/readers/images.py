@@ -89,7 +89,7 @@ def decode_image(name: str, content: bytes, frames: int = 1) -> np.ndarray:
     buffer = np.frombuffer(content, np.uint8)
     if colours & _HAS_ALPHA and (layers := cv2.imdecode(buffer, cv2.IMREAD_UNCHANGED)) is not None:
         alpha = layers[:, :, -1]
-        if alpha.min() < np.iinfo(alpha.dtype).max:  # a cut-out, whatever colours lie beneath
+        if alpha.min() < 256**alpha.itemsize - 1:  # a cut-out, whatever colours lie beneath
             return np.ascontiguousarray(alpha)
     frame = cv2.imdecode(buffer, cv2.IMREAD_ANYDEPTH)
     if frame is None:
@@ -102,7 +102,11 @@ def _size(name: str, content: bytes) -> tuple[int, int]:
 
     try:
         with Image.open(io.BytesIO(content), formats=("JPEG", "BMP", "PPM", "TIFF")) as image:
-            size, kind, paged = image.size, image.format, image.format == "TIFF" and getattr(image, "is_animated", 0)
+            size, kind, paged = (
+                image.size,
+                image.format,
+                image.format == "TIFF" and getattr(image, "is_animated", False),
+            )
     except Image.DecompressionBombError as error:
         raise InputError(f"{name} is far past the limit on a frame's size.") from error
     except (OSError, ValueError, SyntaxError, TypeError) as error:

@@ -4,8 +4,10 @@ import csv
 import io
 import os
 import re
+import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from gpu_topsig.errors import InputError
@@ -16,39 +18,50 @@ from gpu_topsig.readers.packed import ARCHIVES, PackedFiles, Way, open_archive
 
 Labels = dict[str, str]
 
-TABLE_NAME = "labels.csv"
+TITLE_LINES = 20
+_SPELLINGS = ("labels.csv", "Labels.csv", "LABELS.CSV")
 KEY_COLUMNS = ("sequence", "path", "file", "filename", "file name", "file_name", "folder", "video", "id", "name")
+_ABSOLUTE = re.compile(r"[/\\~]|\.\.|\w+:[/\\]")
 _SUFFIX = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
 
 
 class Table(NamedTuple):
     name: str
-    columns: list[str]
+    columns: dict[str, str]  # each label's name, and the header's own spelling
     rows: dict[int, Labels]  # by line
 
 
 def find_table(root: str, ids: Sequence[str]) -> Table | None:
-    """The `labels.csv` at a root, or in the folders that wrap all of its sequences."""
-    wrappers = os.path.commonprefix(list(ids)).split("/")[:-1]
-    folders = ["/".join(wrappers[:depth]) for depth in range(len(wrappers) + 1)]
-    if root.lower().endswith(tuple(ARCHIVES)) and places.is_file(root):
-        return _table_in_archive(root, folders)
-    paths = (places.join(root, folder, name) for folder in folders for name in (TABLE_NAME, "Labels.csv"))
-    return next((read_table(path) for path in paths if places.is_file(path)), None)
+    """The `labels.csv` at a root, or in the folders or the archive that wrap all of its sequences."""
+    wrappers = _shared_folders(ids)
+    for depth in range(len(wrappers) + 1):
+        folder = places.join(root, *wrappers[:depth])
+        if not places.is_folder(folder):
+            paths = [folder + suffix for suffix in ("", *ARCHIVES)]
+            packed = [path for path in paths if path.lower().endswith(tuple(ARCHIVES)) and places.is_file(path)]
+            return _table_in_archive(packed[0], wrappers) if packed else None
+        for name in _SPELLINGS:
+            if places.is_file(path := f"{folder}/{name}"):
+                return read_table(path)
+    return None
 
 
-def _table_in_archive(path: str, folders: Sequence[str]) -> Table | None:
+def _shared_folders(paths: Sequence[str]) -> list[str]:
+    pairs = zip(min(paths, default="").split("/")[:-1], max(paths, default="").split("/")[:-1], strict=False)
+    return [first for first, _ in takewhile(lambda pair: pair[0] == pair[1], pairs)]
+
+
+def _table_in_archive(path: str, wrappers: list[str]) -> Table | None:
     try:
         archive = open_archive(way := Way.to(*places.split(path)))
-        found = [
-            folder for folder, names in archive.folders.items() if TABLE_NAME in names and as_id(folder) in folders
-        ]
+        folders = archive.folders
     except InputError:  # the sweep reports it
         return None
-    if not found:
-        return None
-    files = PackedFiles(way.then(archive.part(min(found), (TABLE_NAME,))), bool)
-    return _parse(places.join(files.folder, TABLE_NAME), files.read(TABLE_NAME))
+    for folder, name in sorted((folder, name) for folder in folders for name in _SPELLINGS if name in folders[folder]):
+        if not folder or f"/{as_id(folder)}/" in f"/{'/'.join(wrappers)}/":
+            files = PackedFiles(way.then(archive.part(folder, (name,))), bool)
+            return _parse(f"{files.folder}/{name}", files.read(name))
+    return None
 
 
 def read_table(path: str) -> Table:
@@ -58,21 +71,17 @@ def read_table(path: str) -> Table:
 
 def _parse(name: str, content: bytes) -> Table:
     try:
-        text = content.decode("utf-8-sig")
-        lines = _lines(text, _delimiter(name, text))
-        _, header = next(lines)
-        if not any(cell.lower() in KEY_COLUMNS for cell in header):  # a title, or a table with names of its own
-            titled = _lines(text, _delimiter(name, text))
-            for _, cells in titled:
-                if _names_a_key(cells):
-                    header, lines = cells, titled
-                    break
-        columns = [" ".join(cell.lower().split()) for cell in header]
-        for column in {column for column in columns if column and columns.count(column) > 1}:
-            raise InputError(f"{name} has two columns named {column!r}.")
-        return Table(name, [c for c in columns if c], {line: _row(name, line, columns, cells) for line, cells in lines})
+        text = unicodedata.normalize("NFC", content.decode("utf-8-sig"))
+        lines = list(_lines(text, _delimiter(name, text)))
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f'{name} is not a CSV file in UTF-8 ({error}). Save it as "CSV UTF-8".') from error
+    start = next((at for at, (_, cells) in enumerate(lines[:TITLE_LINES]) if _names_a_key(cells)), 0)
+    header = lines[start][1]
+    columns = [" ".join(cell.lower().split()) for cell in header]
+    for column in {column for column in columns if column and columns.count(column) > 1}:
+        raise InputError(f"{name} has two columns named {column!r}.")
+    rows = {line: _row(name, line, columns, cells) for line, cells in lines[start + 1 :]}
+    return Table(name, {column: cell for column, cell in zip(columns, header, strict=True) if column}, rows)
 
 
 def _names_a_key(cells: list[str]) -> bool:
@@ -88,7 +97,7 @@ def _lines(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
 
 def _delimiter(name: str, text: str) -> str:
     """The one that splits off a column of sequences or, failing that, splits the first line."""
-    first_lines = [line for line in text[: 1 << 16].splitlines() if line.strip(",;\t| ")][:20]
+    first_lines = [line for line in text[: 1 << 16].splitlines() if line.strip(",;\t| ")][:TITLE_LINES]
     splits = [(d, [cell.strip('" ') for cell in line.split(d)]) for line in first_lines for d in ",;\t|"]
     fitting = [d for d, cells in splits if _names_a_key(cells)] or [d for d, cells in splits[:4] if len(cells) > 1]
     if not fitting:
@@ -102,12 +111,16 @@ def _row(name: str, line: int, columns: list[str], cells: list[str]) -> Labels:
     return {column: cell for column, cell in zip(columns, cells, strict=False) if column and cell}
 
 
-def join_table(table: Table, ids: Sequence[str], above: str, labels: list[Labels]) -> list[Labels]:
+def join_table(table: Table, ids: Sequence[str], above: Sequence[str], labels: list[Labels]) -> list[Labels]:
     """Rows name sequences by path or, as in a table of subjects, by a label that they already have."""
-    for column in dict.fromkeys([*(c for c in KEY_COLUMNS if c in table.columns), table.columns[0]]):
+    for column in dict.fromkeys([*(c for c in KEY_COLUMNS if c in table.columns), *list(table.columns)[:1]]):
         keys = {line: row[column] for line, row in table.rows.items() if column in row}
         known = [found.get(column, "") for found in labels]
-        lines = _lines_by_key(table, column, keys, known) if any(known) else _lines_by_path(table, column, ids, above)
+        if any(known):
+            index = _index(table, column, keys)
+            lines = [index.get(value, 0) for value in known]
+        else:
+            lines = _lines_by_path(table, keys, column, ids, above)
         if any(lines):
             _warn_of_leftovers(table, keys, ids, lines)
             added = {line: {name: v for name, v in row.items() if name != column} for line, row in table.rows.items()}
@@ -128,16 +141,16 @@ def _index(table: Table, column: str, keys: dict[int, str]) -> dict[str, int]:
     return index
 
 
-def _lines_by_key(table: Table, column: str, keys: dict[int, str], values: Sequence[str]) -> list[int]:
-    index = _index(table, column, keys)
-    return [index.get(value, 0) for value in values]
-
-
-def _lines_by_path(table: Table, column: str, ids: Sequence[str], above: str) -> list[int]:
-    """Each id's line, or 0. Paths that start on another machine lose folders until some fit."""
+def _lines_by_path(
+    table: Table, keys: dict[int, str], column: str, ids: Sequence[str], above: Sequence[str]
+) -> list[int]:
+    """Each id's line, or 0. Absolute paths may be from another machine, so they lose folders until some fit."""
     known = {id.rpartition("/")[2] for id in ids}
-    paths = {line: _steps(row[column], known) for line, row in table.rows.items() if column in row}
-    shared = len(os.path.commonprefix([steps[:-1] for steps in paths.values()]))
+    if column not in KEY_COLUMNS and _steps(table.columns[column], known)[-1] in known:
+        return []  # the first row is no header
+    paths = {line: _steps(key, known) for line, key in keys.items()}
+    absolute = all(map(_ABSOLUTE.match, keys.values()))
+    shared = len(_shared_folders(["/".join(steps) for steps in paths.values()])) if absolute else 0
     for dropped in range(shared + 1):
         index = _index(table, column, {line: "/".join(steps[dropped:]) for line, steps in paths.items()})
         if any(lines := _fit(table, index, ids, above)):
@@ -158,16 +171,17 @@ def _steps(path: str, known_names: set[str]) -> list[str]:
     return steps if is_pickle else [*steps, _SUFFIX.sub("", stem_of(name) if "." not in stem_of(name) else name)]
 
 
-def _fit(table: Table, index: dict[str, int], ids: Sequence[str], above: str) -> list[int]:
+def _fit(table: Table, index: dict[str, int], ids: Sequence[str], above: Sequence[str]) -> list[int]:
     """A row fits a sequence whose path ends with the row's. The longest wins."""
     exact = {index[id] for id in ids if id in index}
     taken: dict[int, str] = {}
     lines = []
     for id in ids:
-        line, path = index.get(id, 0), f"{above}/{id}"
-        while not line and "/" in path:
-            path = path.partition("/")[2]
-            line = 0 if index.get(path, 0) in exact else index.get(path, 0)
+        line = index.get(id, 0)
+        for path in (f"{folder}/{id}" for folder in above):
+            while not line and "/" in path:
+                path = path.partition("/")[2]
+                line = 0 if index.get(path, 0) in exact else index.get(path, 0)
         if line and taken.setdefault(line, id) != id:
             raise InputError(f"Line {line} of {table.name} fits both {taken[line]!r} and {id!r}. Give its whole path.")
         lines.append(line)

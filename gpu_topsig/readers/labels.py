@@ -18,8 +18,7 @@ PATTERNS = {
     "casia-c": r"(?P<subject>\d{3})/(?P<condition>fn|fb|fq|fs)(?P<take>\d\d)",
     "casia-a": r"(?P<subject>[a-z]+)/(?P<view>00|45|90)_(?P<take>\d)",
     "oumvlp": r"Silhouette_(?P<view>\d{3})-(?P<take>\d\d)/(?P<subject>\d{5})",
-    "grew": r"(?:test/(?=gallery|probe))?(?P<split>train|gallery|probe)/(?:(?<!probe/)(?P<subject>\d+)/|(?<=test/probe/))"
-    r"(?P<take>[^/]+)",
+    "grew": r"(?P<split>train|gallery|probe)/(?:(?<=test/probe/)|(?<!probe/)(?P<subject>\d+)/)(?P<take>[^/]+)",
     "gait3d": r"(?P<subject>\d{4})/camid(?P<view>\d+)_videoid(?P<video>\d+)/seq(?P<take>\d+)",
     "weizmann": r"(?P<subject>[a-z]+)_(?P<action>bend|jack|p?jump|run|side|skip|walk|wave[12])(?P<take>\d?)",
     "opengait": r"(?P<subject>[^/]+)/(?P<condition>[^/]+?)(?:-(?P<take>\d+))?/(?P<view>[^/]+)",
@@ -32,27 +31,43 @@ def find_labels(ids: Sequence[str], root: str, pattern: str | None = None, table
 
     The file is `table`, or else a `labels.csv` at the root.
     """
-    above = _paths_above(ids, root)
-    if pattern and pattern not in PATTERNS:
-        labels = _from_own_pattern(ids, above, pattern)
-    else:
-        names = [pattern] if pattern else [name for name in PATTERNS if name != _FITS_ANYTHING]
-        labels = _match(ids, above, [PATTERNS[name] for name in names])
-        if not pattern and not any(labels) and ids and _is_opengait(ids[0], root):
-            labels = _match(ids, [""], [PATTERNS[_FITS_ANYTHING]])
-    if pattern and ids and not any(labels):
+    if not ids:
+        return []
+    labels = _from_paths(ids, root, pattern)
+    if not any(labels) and list(ids) == [_name(root)]:  # a link to one sequence
+        labels = _from_paths([_name(_real(root))], _real(root), pattern)
+    if pattern and not any(labels):
         raise InputError(f"The pattern {pattern!r} fits no sequence; the first is {ids[0]!r}.")
     found = read_table(os.fspath(table)) if table else find_table(root, ids)
-    return labels if found is None else join_table(found, ids, above[0], labels)
+    return labels if found is None else join_table(found, ids, _paths_above(ids, root), labels)
+
+
+def _from_paths(ids: Sequence[str], root: str, pattern: str | None) -> list[Labels]:
+    above = _paths_above(ids, root)
+    if pattern and pattern not in PATTERNS:
+        return _from_own_pattern(ids, above, pattern)
+    names = [pattern] if pattern else [name for name in PATTERNS if name != _FITS_ANYTHING]
+    labels = _match(ids, above, [PATTERNS[name] for name in names])
+    if not pattern and not any(labels) and _is_opengait(ids[0], root):
+        return _match(ids, [""], [PATTERNS[_FITS_ANYTHING]])
+    return labels
+
+
+def _real(path: str) -> str:
+    return path if places.is_url(path) else os.path.realpath(path)
+
+
+def _name(path: str) -> str:
+    return as_id(stem_of(places.split(path)[1]))
 
 
 def _paths_above(ids: Sequence[str], root: str) -> list[str]:
-    """What comes before the ids, by the root's given name and by its real one. It may hold the subject's name."""
+    """What comes before the ids, by the root's real name and by its given one. It may hold the subject's name."""
     paths = []
-    for path in dict.fromkeys([root, root if places.is_url(root) else os.path.realpath(root)]):
+    for path in dict.fromkeys([_real(root), root]):
         *parents, name = map(stem_of, as_id(path).replace(os.sep, "/").split("/"))
         is_file = not path.endswith(name) or len(ids) == 1  # the id of a lone sequence is its own name
-        repeated = is_file and bool(ids) and ids[0].partition("/")[0] == name
+        repeated = is_file and ids[0].partition("/")[0] == name
         paths.append("/".join(parents if repeated else [*parents, name]))
     return paths
 

@@ -15,7 +15,7 @@ from gpu_topsig.readers.arrays import as_frames
 
 
 class _Dtype:
-    order = "="
+    order: Any = "="
 
     def __init__(self, code: str, *_: Any) -> None:
         self.code = code

@@ -127,7 +127,7 @@ def list_names(path: str) -> tuple[list[str], list[str]]:
         found = _remote_listing(path)
         folders = [name for name, info in found.items() if info["type"] == "directory"]
         return folders, [name for name, info in found.items() if info["type"] != "directory"]
-    folders, names = [], []
+    folders, names = list[str](), list[str]()
     with os.scandir(path) as listing:
         for item in listing:
             if not is_clutter(name := item.name):

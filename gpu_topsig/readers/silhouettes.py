@@ -15,7 +15,7 @@ from gpu_topsig.readers.limits import MAX_FRAMES, MAX_HELD_BYTES, MAX_IMAGE_BYTE
 from gpu_topsig.readers.packed import PackedFiles, Way, check_held
 from gpu_topsig.readers.pickles import read_pickle
 from gpu_topsig.readers.places import Entry
-from gpu_topsig.readers.video import VIDEO_SUFFIXES, MovingFigure, Video
+from gpu_topsig.readers.video import VIDEO_SUFFIXES, TravellingFigure, Video
 
 __all__ = ["Frames", "find", "list_files", "open_frames"]
 
@@ -84,7 +84,7 @@ def open_frames(files: Files, pickle: str = "") -> Frames:
         return Frames(read_pickle(name, files.read(name)))
     if first.endswith(VIDEO_SUFFIXES):
         names.sort(key=lambda name: name.lower().split(".")[-2] == "background")
-        return Frames(MovingFigure(*(Video(files, name) for name in names)), invertible=False)
+        return Frames(TravellingFigure(*(Video(files, name) for name in names)), invertible=False)
     with files.open(names[0]) as file:
         return Frames(read_npy(names[0], file))
 

@@ -1,6 +1,7 @@
 """Video from a fixed camera: its frames, and the moving figure in each."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.geometry.figure import crop_figure
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.limits import MAX_SIDE, check_frames
 
@@ -16,8 +18,8 @@ VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm")
 _CONTAINERS = {"format_whitelist": "avi,mov,matroska", "max_pixels": str(MAX_SIDE**2)}
 
 HISTORY = 500  # frames that the background is learnt from: 20 seconds at the usual rate
-BACKGROUND_SHARE = 0.5  # a pixel's background is the colours that it shows for this much of the time
-LEAST_VARIANCE = 16.0  # compression makes a still scene seem free of noise, and then smears whatever moves
+BACKGROUND_SHARE = 0.4  # a pixel's background is the colours that it shows for this much of the time
+LEAST_VARIANCE = 36.0  # compression makes a still scene seem free of noise, and then smears whatever moves
 DARKEST_SHADOW = 0.5
 
 
@@ -71,8 +73,12 @@ class MovingFigure:
     def __init__(self, video: Iterable[np.ndarray], background: Iterable[np.ndarray] | None = None) -> None:
         self.video, self.background = video, background
 
+    @cached_property
+    def learns_from_itself(self) -> bool:
+        return self.background is None and not _shows_masks(self.video)
+
     def __iter__(self) -> Iterator[np.ndarray]:
-        if self.background is None and _shows_masks(self.video):
+        if self.background is None and not self.learns_from_itself:
             yield from (frame[:, :, 1] > 127 for frame in self.video)
             return
         model, shape = _learn(self.video if self.background is None else self.background)
@@ -82,6 +88,34 @@ class MovingFigure:
                 raise InputError(f"The video is {sizes[0]} pixels, but its background is {sizes[1]}.")
             adapting = self.background is None and index >= HISTORY  # to the light, in a long video
             yield _tidy(model.apply(frame, learningRate=1 / HISTORY if adapting else 0))
+
+
+class TravellingFigure(MovingFigure):
+    """The figure alone. It is refused if it stays on the spot and there is no background: its body would be lost."""
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        boxes = []
+        for mask in super().__iter__():
+            measures, bits = crop_figure(mask.view(np.uint8))
+            boxes.append(measures[:5])
+            yield _redraw(mask.shape, measures, bits)
+        top, left, height, width, area = np.reshape(boxes, (-1, 5)).T
+        if self.learns_from_itself and area.any():
+            seen = 4 * area >= area.max()
+            travel = max(np.ptp((left + width / 2)[seen]), np.ptp((top + height / 2)[seen]))
+            if 2 * travel < (top + height)[seen].max() - top[seen].min():
+                raise EmptySequenceError(
+                    "The figure stays in one place, so it cannot be told from the scene. Put a video of the "
+                    "empty scene beside this one, named background.avi or background.mp4."
+                )
+
+
+def _redraw(shape: tuple[int, ...], measures: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    top, left, height, width = measures[:4]
+    rows = np.unpackbits(bits.view(np.uint8), bitorder="little").reshape(height, 64 * (width // 64 + 1))
+    mask = np.zeros(shape, bool)
+    mask[top : top + height, left : left + width] = rows[:, :width]
+    return mask
 
 
 def _learn(frames: Iterable[np.ndarray]) -> tuple[Any, tuple[int, ...]]:
@@ -113,6 +147,6 @@ def _shows_masks(frames: Iterable[np.ndarray]) -> bool:
 
 
 def _tidy(mask: np.ndarray) -> np.ndarray:
-    """Removes lone pixels, then closes cracks. Blobs far from the figure go when it is cropped."""
+    """Removes lone pixels, then closes cracks."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (3, 3))
     return cv2.morphologyEx(cv2.medianBlur(mask, 3), cv2.MORPH_CLOSE, disc) > 0
