@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.geometry.voxels import Voxels
-from gpu_topsig.readers.arrays import _npy_header as npy_header
+from gpu_topsig.readers.arrays import npy_header
 from gpu_topsig.readers.cameras import frame_numbers
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.limits import MAX_FRAMES, MAX_HELD_BYTES, require_at_most
