@@ -1,0 +1,1 @@
+"""Methods without topology, for comparison. They work on stores of masks."""
