@@ -49,11 +49,11 @@ class Diagrams:
 
     def flat(self) -> tuple[np.ndarray, np.ndarray]:
         """As kernels take them: the bars, and where each diagram starts."""
-        return np.ascontiguousarray(self.bars, np.float64), offsets_of(self.counts.ravel())
+        return np.require(self.bars, np.float64, "CW"), offsets_of(self.counts.ravel())
 
-    def row(self, index: int) -> list[np.ndarray]:
-        start = self.counts[:index].sum()
-        return list(Ragged(self.bars[start:], offsets_of(self.counts[index])))
+    def rows(self) -> list[list[np.ndarray]]:
+        diagrams = iter(Ragged(*self.flat()))
+        return [[next(diagrams) for _ in counts] for counts in self.counts]
 
 
 def tidy(diagram: ArrayLike) -> np.ndarray:
@@ -76,36 +76,34 @@ def wasserstein(first: ArrayLike, second: ArrayLike) -> float:
 
 def wasserstein_sums(first: Diagrams, second: Diagrams) -> np.ndarray:
     """For each row of one set and each of another, the sum of the distances between corresponding diagrams."""
-    sums = np.empty((len(first), len(second)))
-    _sum_all_pairs(first.flat(), second.flat(), first.counts.shape[1], workspace(first, second), sums)
+    shape = len(first), len(second)
+    return paired_sums(first, second, np.indices(shape).reshape(2, -1).T).reshape(shape)
+
+
+def paired_sums(first: Diagrams, second: Diagrams, pairs: np.ndarray) -> np.ndarray:
+    """The same, for only these pairs (pair, 2) of a row of one set and a row of the other."""
+    sums, width = np.empty(len(pairs)), first.counts.shape[1]
+    if len(pairs) == 0:
+        return sums
+    if width != second.counts.shape[1]:
+        raise InputError(f"Rows of {width} and {second.counts.shape[1]} diagrams cannot be compared.")
+    if (pairs < 0).any() or (pairs >= (len(first), len(second))).any():
+        raise IndexError("A pair names a row that is not there.")
+    most = max(first.counts.max(initial=0), second.counts.max(initial=0))
+    work = np.empty((3, most)), np.empty((4, most), np.int64)
+    _sum_pairs(first.flat(), second.flat(), width, np.ascontiguousarray(pairs, np.int64), work, sums)
     return sums
 
 
-def workspace(first: Diagrams, second: Diagrams) -> tuple[np.ndarray, np.ndarray]:
-    """Room to match any diagram of one set with its counterpart in the other."""
-    if first.counts.shape[1] != second.counts.shape[1]:
-        raise InputError(f"Rows of {first.counts.shape[1]} and {second.counts.shape[1]} diagrams cannot be compared.")
-    most = max(first.counts.max(initial=0), second.counts.max(initial=0))
-    return np.empty((3, most)), np.empty((4, most), np.int64)
-
-
 @kernel
-def _sum_all_pairs(first: Array, second: Array, width: int, work: Array, sums: Array) -> None:
-    for row in range(sums.shape[0]):
-        for column in range(sums.shape[1]):
-            total = 0.0
-            for place in range(width):
-                total += distance_at(first, row * width + place, second, column * width + place, work)
-            sums[row, column] = total
-
-
-@step
-def distance_at(first: Array, index: int, second: Array, other: int, work: Array) -> float:
-    """The distance between one diagram of each flat set."""
+def _sum_pairs(first: Array, second: Array, width: int, pairs: Array, work: Array, sums: Array) -> None:
     (bars, starts), (other_bars, other_starts) = first, second
-    return _distance(
-        bars[starts[index] : starts[index + 1]], other_bars[other_starts[other] : other_starts[other + 1]], work
-    )
+    for pair in range(len(pairs)):
+        sums[pair] = 0.0
+        for place in range(width):
+            one, other = pairs[pair, 0] * width + place, pairs[pair, 1] * width + place
+            own, others = bars[starts[one] : starts[one + 1]], other_bars[other_starts[other] : other_starts[other + 1]]
+            sums[pair] += _distance(own, others, work)
 
 
 @step
