@@ -56,8 +56,9 @@ def test_labels_of_an_archive(tmp_path, top):
         assert labels_at(tmp_path / root) == [CASIA]
 
 
-def test_labels_of_one_file(tmp_path):
-    assert labels_at(write(tmp_path, {"001/nm-01/090.npy": b""}) / "001/nm-01/090.npy") == [CASIA]
+@pytest.mark.parametrize("path", ["001/nm-01/090.npy", "001/nm-01/090/090.pkl"])
+def test_labels_of_one_file(tmp_path, path):
+    assert labels_at(write(tmp_path, {path: b""}) / path) == [CASIA]
 
 
 def test_opengait_is_known_by_its_pickles(tmp_path):

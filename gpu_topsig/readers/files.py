@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import IO, Any, Protocol
 
 import xxhash
@@ -57,7 +58,8 @@ class Files:
 
     def __init__(self, folder: str, entries: Sequence[Entry]) -> None:
         self.folder, self.entries = folder, sorted(entries)
-        self._kept: dict[str, bytes] | None = {} if sum(entry.size for entry in entries) <= KEPT_BYTES else None
+        self.size = sum(map(itemgetter(1), entries))
+        self._kept: dict[str, bytes] | None = {} if self.size <= KEPT_BYTES else None
 
     def stamp(self) -> int:
         """A hash of names, sizes and modification times, which needs no reading."""

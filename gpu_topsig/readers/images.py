@@ -2,7 +2,6 @@
 
 import io
 import re
-import struct
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -11,15 +10,13 @@ import cv2
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.readers import png
 from gpu_topsig.readers.files import Files, natural_key
 from gpu_topsig.readers.limits import check_frames
 
 IMAGE_SUFFIXES = (".png", ".bmp", ".pbm", ".pgm", ".ppm", ".tif", ".tiff", ".jpg", ".jpeg")
 _NUMBER = re.compile(r"(\d{1,30})")
 _ENERGY_IMAGE = re.compile(r"gei\.\w+$|^gei(?![a-z])[^.]{0,4}\.")
-_PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
-_PNG_HEADER = struct.Struct(">16xIIxB")
-_HAS_ALPHA = 4
 
 
 def is_image(name: str) -> bool:
@@ -81,13 +78,13 @@ class Images:
 
 def decode_image(name: str, content: bytes, frames: int = 1) -> np.ndarray:
     """Grey levels (row, column). The header comes first, to check that so many frames of its size may be read."""
-    if content.startswith(_PNG) and len(content) > _PNG_HEADER.size:
-        columns, rows, colours = _PNG_HEADER.unpack_from(content)
-    else:
-        (columns, rows), colours = _size(name, content), 0
+    header = png.read_header(content)
+    columns, rows = header[:2] if header else _size(name, content)
     check_frames(name, frames, rows, columns)
+    if header and (grey := png.decode_grey(content, header)) is not None:
+        return grey
     buffer = np.frombuffer(content, np.uint8)
-    if colours & _HAS_ALPHA and (layers := cv2.imdecode(buffer, cv2.IMREAD_UNCHANGED)) is not None:
+    if header and header.has_alpha and (layers := cv2.imdecode(buffer, cv2.IMREAD_UNCHANGED)) is not None:
         alpha = layers[:, :, -1]
         if alpha.min() < 256**alpha.itemsize - 1:  # a cut-out, whatever colours lie beneath
             return np.ascontiguousarray(alpha)

@@ -66,6 +66,8 @@ def _paths_above(ids: Sequence[str], root: str) -> list[str]:
     paths = []
     for path in dict.fromkeys([_real(root), root]):
         *parents, name = map(stem_of, as_id(path).replace(os.sep, "/").split("/"))
+        if path.endswith(f"/{name}/{name}{PICKLE}"):  # OpenGait's view/view.pkl
+            parents.pop()
         is_file = not path.endswith(name) or len(ids) == 1  # the id of a lone sequence is its own name
         repeated = is_file and ids[0].partition("/")[0] == name
         paths.append("/".join(parents if repeated else [*parents, name]))

@@ -6,6 +6,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from typing import IO, Any, NamedTuple
 
 import fsspec
@@ -97,9 +98,23 @@ def describe_files(folder: str, wanted: Callable[[str], bool]) -> list[Entry]:
     if is_url(folder):
         found = _remote_listing(folder).items()
         return [_remote_entry(name, info) for name, info in found if info["type"] != "directory" and wanted(name)]
-    with os.scandir(folder) as listing:
-        files = (item for item in listing if wanted(item.name) and not (is_clutter(item.name) or item.is_dir()))
-        return [_local_entry(item.name, item.stat()) for item in files]
+    with _scan(folder) as listing:  # this runs for every frame of every rerun, so it is kept lean
+        found = [(item.name, item.stat()) for item in listing if wanted(item.name) and item.name[0] != "."]
+    return [
+        Entry(name, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else _local_entry(name, status)
+        for name, status in found
+        if not (stat.S_ISDIR(status.st_mode) or name in _CLUTTER)
+    ]
+
+
+@contextmanager
+def _scan(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
+    """Through a descriptor where the system has them, so that no `stat` goes down the whole path again."""
+    with ExitStack() as stack:
+        handle: Any = folder
+        if os.scandir in os.supports_fd:
+            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
+        yield stack.enter_context(os.scandir(handle))
 
 
 def _local_entry(name: str, status: os.stat_result) -> Entry:
@@ -130,7 +145,7 @@ def list_names(path: str) -> tuple[list[str], list[str]]:
     folders, names = list[str](), list[str]()
     with os.scandir(path) as listing:
         for item in listing:
-            if not is_clutter(name := item.name):
+            if (name := item.name)[0] != "." and name not in _CLUTTER:
                 try:
                     (folders if item.is_dir() else names).append(name)
                 except OSError:  # a link that leads to itself

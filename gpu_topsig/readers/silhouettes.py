@@ -27,7 +27,8 @@ def list_files(source: Source) -> Files:
         return PackedFiles(source.detail, is_image, check_held if source.names else _check_packed_images)
     if not source.names:
         files = list_folder(source.path, is_image)
-        _check_images([entry[:2] for entry in files.entries])
+        if len(files.entries) > MAX_FRAMES or files.size > MAX_IMAGE_BYTES:
+            _check_images([entry[:2] for entry in files.entries])
         return files
     files = list_named(source.path, source.names)
     for name, size, _ in files.entries:
@@ -39,8 +40,7 @@ def list_files(source: Source) -> Files:
 def _check_images(images: list[tuple[str, int]]) -> None:
     require_at_most("The folder", len(images), MAX_FRAMES, "frames")
     for name, size in images:
-        if size > MAX_IMAGE_BYTES:
-            require_at_most(name, size, MAX_IMAGE_BYTES, "bytes")
+        require_at_most(name, size, MAX_IMAGE_BYTES, "bytes")
 
 
 def _check_packed_images(images: list[tuple[str, int]]) -> None:

@@ -13,9 +13,9 @@ from gpu_topsig.geometry.figure import crop_figure
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.limits import MAX_SIDE, check_frames
 
-VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm")
+VIDEO_SUFFIXES = (".avi", ".mp4", ".m4v", ".mov")
 # FFmpeg goes by contents, and would follow a playlist to other files and hosts.
-_CONTAINERS = {"format_whitelist": "avi,mov,matroska", "max_pixels": str(MAX_SIDE**2)}
+_CONTAINERS = {"format_whitelist": "avi,mov", "max_pixels": str(MAX_SIDE**2)}
 
 HISTORY = 500  # frames that the background is learnt from: 20 seconds at the usual rate
 BACKGROUND_SHARE = 0.4  # a pixel's background is the colours that it shows for this much of the time
