@@ -34,6 +34,7 @@ def collections_for(
     configurations = store.matching(needed | choice)
     if not configurations:
         raise InputError(_how_to_compute(store, protocol, needed, choice))
+    configurations.sort(key=lambda c: [(value is not None, value) for value in c.parameters.settings().values()])
     changed = {
         name: value
         for name, value in needed.items()

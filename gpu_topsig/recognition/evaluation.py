@@ -42,6 +42,7 @@ class Evaluation:
     classes: int  # in the largest gallery
     exact_ranks: int | None = None  # if set, no more ranks are known, and there is no mAP, ROC or EER
     notes: tuple[str, ...] = ()
+    parameters: dict[str, Any] = field(default_factory=dict)
     configurations: dict[str, Evaluation] = field(default_factory=dict)
 
     def summary(self) -> pd.DataFrame:
@@ -50,9 +51,15 @@ class Evaluation:
         return self._summary.copy()
 
     def grid(self) -> pd.DataFrame:
-        """The summary of every configuration, on all subjects."""
-        evaluations = self.configurations or {self.configuration: self}
-        return pd.concat({name: found.summary() for name, found in evaluations.items()}, names=["configuration"])
+        """The summary of every configuration, on all subjects, with an index level for each parameter that varies."""
+        evaluations = list(self.configurations.values()) or [self]
+        varied = [
+            name for name, value in self.parameters.items() if any(e.parameters[name] != value for e in evaluations)
+        ]
+        if not varied:
+            return pd.concat({found.configuration: found.summary() for found in evaluations}, names=["configuration"])
+        keys = [tuple(_as_level(found.parameters[name]) for name in varied) for found in evaluations]
+        return pd.concat([found.summary() for found in evaluations], keys=keys, names=varied)
 
     def rank(self, k: int = 1, **where: Any) -> float:
         """How often the truth was among the k nearest classes. A tie counts against it."""
@@ -116,7 +123,10 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         """What `topsig evaluate --json` prints."""
         names = ("protocol", "description", "target", "matcher", "configuration", "classes", "left_out", "short")
-        found = {name: getattr(self, name) for name in names} | {"notes": list(self.notes)}
+        found = {name: getattr(self, name) for name in names} | {
+            "notes": list(self.notes),
+            "parameters": self.parameters,
+        }
         found["summary"] = records(self.summary().reset_index())
         found["cmc"] = self.cmc().tolist()
         found["confusion"] = records(self.trials.groupby(["truth", "predicted"]).size().reset_index(name="trials"))
@@ -179,6 +189,10 @@ class Evaluation:
             raise InputError(f"{self.matcher} scored only the nearest class exactly, which is too little for a curve.")
         impostors = self.impostors["distance"][self.impostors["trial"].isin(trials.index)]
         return trials["distance"].to_numpy(), impostors.to_numpy()
+
+
+def _as_level(value: Any) -> Any:
+    return f"[{','.join(map(str, value))}]" if isinstance(value, tuple) else "none" if value is None else value
 
 
 def _weights(trials: pd.DataFrame) -> np.ndarray:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -123,7 +124,7 @@ class Index:
         if isinstance(probe, np.ndarray) and probe.dtype.kind not in "OUT":
             with TemporaryDirectory() as folder:  # so that it meets the same reader and checks as a file
                 np.save(path := Path(folder, "array.npy"), probe)
-                return self._computed(path)
+                return replace(self._computed(path), ids=["array"])
         listed = [probe] if isinstance(probe, str | os.PathLike) or not isinstance(probe, Iterable) else list(probe)
         if not listed or not all(isinstance(item, str | os.PathLike) for item in listed):
             raise InputError("A probe is a stored id, a path, a list of those, or an array of frames.")
@@ -160,7 +161,14 @@ class Index:
         ids, columns = compute_probes(location, self.collection.configuration, self.matcher.device.kind)
         undirected = self.collection.undirected_among(columns.get("facts", np.zeros(len(ids))))
         stored = {name: columns[name] for name in self.matcher.arrays}
-        return _Probes(ids, np.full(len(ids), NEW), stored, undirected)
+        return _Probes([_named(location, id) for id in ids], np.full(len(ids), NEW), stored, undirected)
+
+
+def _named(location: str | os.PathLike[str], id: str) -> str:
+    """The path as it was given, and the rest of the id. An id begins with the name of a path that is itself an input."""
+    given, first = os.fspath(location).rstrip("/"), re.split("[/#]", id)[0]
+    name = os.path.basename(given)
+    return given + id.removeprefix(first) if name == first or name.startswith(f"{first}.") else f"{given}/{id}"
 
 
 def distance_table(

@@ -93,6 +93,7 @@ class _Run:
             classes,
             self.matcher.exact_ranks,
             tuple(notes),
+            collection.parameters.settings(),
         )
 
     def _usable(self) -> np.ndarray:
