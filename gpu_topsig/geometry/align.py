@@ -1,7 +1,9 @@
 """Scales, centres and stacks cropped figures, in integer arithmetic so that every device agrees."""
 
+from typing import TypeAlias
+
 import numpy as np
-from numpy import int32, int64, uint64
+from numpy import int32, int64, uint32, uint64
 
 from gpu_topsig.backend.devices import Device
 from gpu_topsig.backend.kernels import kernel, step
@@ -25,11 +27,15 @@ from gpu_topsig.geometry.masks import CENTROID, HEIGHT, SUBPIXELS, WIDTH, Masks
 from gpu_topsig.topology.stacks import Stacks
 
 PARTS = {"body": 1, "legs": 4}  # each keeps the lowest 1/n of the rows
-FRACTION_BITS = 24
+FRACTION_BITS = 24  # of a column in the stack
+NUDGE_BITS = 12  # of a pixel in the source
+
+# A frame's first word, its rows, its words to a row, and the origin and step that place its edges.
+Placing: TypeAlias = tuple[Int, Int, Int, Int, Int]
 
 
 def align(masks: Masks, mirrored: np.ndarray, height: int, part: str, device: Device) -> Stacks:
-    """Scale each frame to `height` rows by nearest neighbour, with the centroids on one column."""
+    """Scale each frame to `height` rows by bilinear interpolation, with the centroids on one column."""
     boxes, firsts, frames = masks.boxes.values.astype(int64), masks.boxes.offsets[:-1], masks.boxes.lengths
     heights, widths = boxes[:, HEIGHT], boxes[:, WIDTH]
     row_words = widths // 64 + 1
@@ -47,7 +53,7 @@ def align(masks: Masks, mirrored: np.ndarray, height: int, part: str, device: De
         bit_starts[:-1],
         heights,
         row_words,
-        np.where(flipped, rights, lefts),
+        np.where(flipped, rights, lefts) << NUDGE_BITS,
         np.where(flipped, -steps, steps),
     ]
 
@@ -61,18 +67,43 @@ def align(masks: Masks, mirrored: np.ndarray, height: int, part: str, device: De
 
 
 @step
-def _mark_edges(line: Pointer, columns: Int, source: Pointer, placing: Pointer, frame_bit: Word) -> None:
-    """Toggle the frame's bit wherever one row of its figure starts or stops."""
-    carried = uint64(0)
-    for word in range(int32(placing[2])):
-        edges = source[word] ^ ((source[word] << ONE) | carried)
-        carried = source[word] >> uint64(63)
+def _mark_edges(
+    line: Pointer, columns: Int, near: Pointer, far: Pointer, nudge: Int, placing: Placing, frame_bit: Word
+) -> None:
+    """Toggle the frame's bit wherever the nearer source row starts or stops.
+
+    Blending in the farther row, and cutting at a half, only nudges each edge: outward where that row is set on both
+    sides of it, and inward where it is set on neither.
+    """
+    _start, _rows, row_words, origin, stride = placing
+    carried, far_carried = uint64(0), uint64(0)
+    for word in range(row_words):
+        edges, far_before = near[word] ^ ((near[word] << ONE) | carried), (far[word] << ONE) | far_carried
+        nudged = ~(far[word] ^ far_before)
+        onward, backward = nudged & (far[word] ^ near[word]), nudged & ~(far[word] ^ near[word])
+        carried, far_carried = near[word] >> uint64(63), far[word] >> uint64(63)
         while edges != ZERO:
-            pixel = 64 * word + popcount(~edges & (edges - ONE))
+            bit = popcount(~edges & (edges - ONE))
             edges &= edges - ONE
-            column = (placing[3] + pixel * placing[4]) >> FRACTION_BITS
+            way = int32((onward >> uint64(bit)) & ONE) - int32((backward >> uint64(bit)) & ONE)
+            position = ((64 * word + bit) << NUDGE_BITS) + way * nudge
+            column = (origin + position * stride) >> (FRACTION_BITS + NUDGE_BITS)
             if uint64(column) < uint64(columns):
                 line[column] ^= frame_bit
+
+
+@step
+def _draw_row(line: Pointer, columns: Int, bits: Array, placing: Placing, row: Int, height: Int, bit: Word) -> None:
+    """Positions down the source are in units of 1 / (2 * height) of a row."""
+    start, source_rows, row_words, _origin, _stride = placing
+    centre = (2 * row + 1) * source_rows
+    near = int32(uint32(centre) // uint32(2 * height))
+    beyond = centre - (2 * near + 1) * height
+    far = min(max(near + 2 * int32(beyond > 0) - 1, 0), source_rows - 1)
+    away = max(beyond, -beyond)
+    nudge = int32(uint32(away << NUDGE_BITS) // uint32(4 * height - 2 * away))
+    rows = tail(bits, start)
+    _mark_edges(line, columns, tail(rows, near * row_words), tail(rows, far * row_words), nudge, placing, bit)
 
 
 @kernel
@@ -82,12 +113,12 @@ def draw(jobs: Int, table: Array, placings: Array, bits: Array, words: Array) ->
         entry = tail(table, 6 * job)
         frames, rows, columns, height = int32(entry[2]), int32(entry[3]), int32(entry[4]), int32(entry[5])
         for frame in range(frames):
-            placing = tail(placings, 5 * (entry[0] + frame))
+            fields = tail(placings, 5 * (entry[0] + frame))
+            placing = fields[0], int32(fields[1]), int32(fields[2]), fields[3], fields[4]
+            bit = ONE << uint64(frame & 63)
             layer = tail(words, entry[1] + int64(frame >> 6) * rows * columns)
             for row in range(lane(), rows, lanes()):
-                nearest = (2 * (row + height - rows) + 1) * int32(placing[1]) // (2 * height)
-                source = tail(bits, placing[0] + nearest * placing[2])
-                _mark_edges(tail(layer, row * columns), columns, source, placing, ONE << uint64(frame & 63))
+                _draw_row(tail(layer, row * columns), columns, bits, placing, row + height - rows, height, bit)
         for word in range((frames + 63) >> 6):
             for row in range(lane(), rows, lanes()):
                 line, inside = tail(words, entry[1] + (int64(word) * rows + row) * columns), uint64(0)
