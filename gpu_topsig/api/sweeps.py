@@ -3,11 +3,9 @@
 import os
 from typing import Any
 
-from distributed import Client
-
 from gpu_topsig.api.progress import show_progress
 from gpu_topsig.methods import method_named
-from gpu_topsig.sweep.runner import Options, Summary, sweep
+from gpu_topsig.sweep.runner import Client, Options, Summary, sweep
 
 
 def run(

@@ -14,6 +14,7 @@ from gpu_topsig.errors import InputError
 
 MAX_CONFIGURATIONS = 10_000
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_VALUE = r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)"
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,12 @@ def parse_settings(texts: Iterable[str]) -> dict[str, list[Any]]:
     """`KEY=a,b` gives two values, and `KEY=[a,b]` one value that is a tuple."""
     settings: dict[str, list[Any]] = {}
     for text in texts:
-        name, _, values = (part.strip() for part in text.partition("="))
-        if not name or not re.fullmatch(r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)(,(\s*\[[^\[\]]*\]\s*|[^\[\],]+))*", values):
+        name, equals, values = (part.strip() for part in text.partition("="))
+        if not (name and equals and re.fullmatch(f"({_VALUE}(,{_VALUE})*)?", values)):
             raise InputError(f"{text!r} is not KEY=VALUE, KEY=VALUE,VALUE or KEY=[ITEM,ITEM].")
-        for value in re.findall(r"\[[^\]]*\]|[^,\s][^,]*", values):
+        for value in re.findall(r"\[[^\]]*\]|[^,\s][^,]*", values) or [""]:
             listed = tuple(item.strip() for item in value[1:-1].split(",") if item.strip())
-            settings.setdefault(name, []).append(listed if value[0] == "[" else value.strip())
+            settings.setdefault(name, []).append(listed if value.startswith("[") else value.strip())
     return settings
 
 

@@ -9,9 +9,10 @@ from __future__ import annotations
 import errno
 import json
 import os
+import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -164,14 +165,32 @@ def open_for_writing(location: str | os.PathLike[str], method: Method) -> Iterat
     url = as_url(location)
     if _has_other_files(url) and read_attributes(url) is None:
         raise StoreError(f"{url} is not empty and is not a gpu_topsig store, so it was left alone.")
-    with _explaining_full_disk(url), leases.hold(url) as lease:
+    with _explaining_full_disk(url), _removed_if_left_empty(url), leases.hold(url) as lease:
         if read_attributes(url) is None:
             header = {"format": FORMAT, "format_version": FORMAT_VERSION, "method": method.name}
             zarr.create_group(url, attributes=header | {"input": None, "inputs": 0, "configurations": []})
         store = Store(url)
         if store.method.name != method.name:
             raise StoreError(f"{url} holds {store.method.name}, not {method.name}. Name another store.")
-        yield store, lease
+        try:
+            yield store, lease
+        except BaseException:
+            if len(store) == 0 and not store.configurations and _entries(url) <= {"zarr.json", leases.FOLDER}:
+                files, path = fsspec.url_to_fs(url)
+                files.rm_file(f"{path}/zarr.json")
+            raise
+
+
+@contextmanager
+def _removed_if_left_empty(url: str) -> Iterator[None]:
+    """So that a first run that is refused leaves nothing behind."""
+    is_new = not os.path.lexists(url)
+    try:
+        yield
+    finally:
+        if is_new:
+            with suppress(OSError):
+                os.rmdir(url)
 
 
 @contextmanager
@@ -184,11 +203,16 @@ def _explaining_full_disk(url: str) -> Iterator[None]:
         raise StoreError(f"There is no room to write {url} ({error.strerror}). Free some space. {RESUME}") from error
 
 
-def _has_other_files(url: str) -> bool:
-    """Anything but what a writer leaves if it dies while creating a store."""
+def _entries(url: str) -> set[str]:
     files, path = fsspec.url_to_fs(url)
     files.invalidate_cache()
-    names = (
-        [entry.rstrip("/").rpartition("/")[2] for entry in files.ls(path, detail=False)] if files.exists(path) else []
+    return (
+        {posixpath.basename(entry.rstrip("/")) for entry in files.ls(path, detail=False)}
+        if files.exists(path)
+        else set()
     )
-    return not all(re.fullmatch(rf"{leases.FOLDER}|zarr\.\w+\.partial|\.DS_Store", name) for name in names)
+
+
+def _has_other_files(url: str) -> bool:
+    """Anything but what a writer leaves if it dies while creating a store."""
+    return not all(re.fullmatch(rf"{leases.FOLDER}|zarr\.\w+\.partial|\.DS_Store", name) for name in _entries(url))
