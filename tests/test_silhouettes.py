@@ -123,6 +123,7 @@ def test_frames_need_not_be_named_alike(names, tmp_path):
     assert silhouettes.open_frames(files).pictures.names == names
 
 
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF data")
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp", ".pbm", ".tif"])
 @pytest.mark.parametrize("share", [0, 0.02, 0.7])
 def test_a_truncated_frame_fails_by_name(frames, tmp_path, suffix, share):

@@ -35,6 +35,12 @@ def test_a_video_gives_the_same_masks_again_in_an_archive_and_whatever_invert_sa
     assert load_one(path) == load_one(tmp_path / "b.zip") == load_one(path, invert=True)
 
 
+def test_tags_need_not_be_utf8(footage, tmp_path):
+    content = write_video(tmp_path / "a.avi", footage[::3]).read_bytes()
+    write(tmp_path, {"b.avi": content.replace(b"Lavf", b"L\xe9vf")})
+    assert load_one(tmp_path / "b.avi") == load_one(tmp_path / "a.avi")
+
+
 def test_a_phones_rotation_is_applied(walk, footage, tmp_path):
     path = write_video(tmp_path / "a.mp4", [np.rot90(frame, -1) for frame in footage[::2]], rotation=90)
     assert mean_iou(ts.read(path), walk[::2]) > 0.75

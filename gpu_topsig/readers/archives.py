@@ -62,6 +62,12 @@ class Archive(ABC):
     def part(self, folder: str, names: tuple[str, ...]) -> Part:
         return Part(folder, names)
 
+    def _folder_of(self, part: Part) -> dict[str, Any]:
+        """Call this before `in_use`, as Python 3.11's `cached_property` has a lock of its own."""
+        if part.folder not in self.folders or not self.folders[part.folder].keys() >= set(part.names):
+            raise InputError(f"{self.name} has changed since it was listed. Run again.")
+        return self.folders[part.folder]
+
     @abstractmethod
     def _members(self) -> Iterable[tuple[str, int, Any]]:
         """Each member's path, which for a folder ends with a slash, its size and what locates it."""
@@ -92,8 +98,8 @@ class Zip(Archive):
             yield name, info.file_size, info
 
     def read(self, part: Part, wanted: Callable[[str], bool], check: Check) -> dict[str, bytes]:
+        folder = self._folder_of(part)
         with self.in_use():
-            folder = self.folders[part.folder]
             infos = {name: folder[name] for name in part.names or folder if wanted(name)}
             check([(name, info.file_size) for name, info in infos.items()])
             return {name: self._unpack(info) for name, info in infos.items()}

@@ -135,8 +135,8 @@ class Mat(Archive):
 
     def read(self, part: Part, wanted: Callable[[str], bool], check: Check) -> dict[str, bytes]:
         (name,) = part.names
+        variable, route = self._folder_of(part)[name]
         with self.in_use():
-            variable, route = self.folders[part.folder][name]
             if not route:
                 shape = self._variables[variable][0]
                 check_frames(f"{variable} in {self.name}", shape[-1], *shape[:2])

@@ -7,7 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import IO, NamedTuple
 
 import xxhash
@@ -89,16 +89,19 @@ class PackedFiles(Files):
     def __init__(self, way: Way, wanted: Callable[[str], bool], check: Check = check_held) -> None:
         self.folder, self._way, self._check = places.join(way.path, way.inner_path), way, check
         self._wanted = way.parts[-1].names.__contains__ if way.parts[-1].names else wanted
+        self._kept = None
 
     def stamp(self) -> int:
         return xxhash.xxh3_64_intdigest(repr((*self._way.entry, self._way.parts)).encode())
 
-    @cached_property
+    @property
     def _contents(self) -> dict[str, bytes]:
-        archive = open_archive(self._way._replace(parts=self._way.parts[:-1]))
-        return archive.read(self._way.parts[-1], self._wanted, self._check)
+        if self._kept is None:  # in Python 3.11 a `cached_property` would make all threads take turns
+            archive = open_archive(self._way._replace(parts=self._way.parts[:-1]))
+            self._kept = archive.read(self._way.parts[-1], self._wanted, self._check)
+        return self._kept
 
-    @cached_property
+    @property
     def entries(self) -> list[Entry]:  # type: ignore[override]
         return sorted(Entry(name, len(content), 0) for name, content in self._contents.items())
 

@@ -96,8 +96,8 @@ def describe_file(folder: str, name: str) -> Entry:
 
 def describe_files(folder: str, wanted: Callable[[str], bool]) -> list[Entry]:
     if is_url(folder):
-        found = _remote_listing(folder).items()
-        return [_remote_entry(name, info) for name, info in found if info["type"] != "directory" and wanted(name)]
+        infos = _remote_listing(folder).items()
+        return [_remote_entry(name, info) for name, info in infos if info["type"] != "directory" and wanted(name)]
     with _scan(folder) as listing:  # this runs for every frame of every rerun, so it is kept lean
         found = [(item.name, item.stat()) for item in listing if wanted(item.name) and item.name[0] != "."]
     return [

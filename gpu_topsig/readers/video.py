@@ -1,7 +1,6 @@
 """Video from a fixed camera: its frames, and the moving figure in each."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -33,7 +32,10 @@ class Video:
         import av
 
         try:
-            with self.files.open(self.name) as file, av.open(file, "r", options=_CONTAINERS) as container:
+            with (
+                self.files.open(self.name) as file,
+                av.open(file, "r", options=_CONTAINERS, metadata_errors="replace") as container,
+            ):
                 if not container.streams.video:
                     raise InputError(f"{self.name} holds no video.")
                 yield from self._decode(container, container.streams.video[0])
@@ -72,10 +74,7 @@ class MovingFigure:
 
     def __init__(self, video: Iterable[np.ndarray], background: Iterable[np.ndarray] | None = None) -> None:
         self.video, self.background = video, background
-
-    @cached_property
-    def learns_from_itself(self) -> bool:
-        return self.background is None and not _shows_masks(self.video)
+        self.learns_from_itself = background is None and not _shows_masks(video)
 
     def __iter__(self) -> Iterator[np.ndarray]:
         if self.background is None and not self.learns_from_itself:
