@@ -155,6 +155,7 @@ class SignatureStore:
         select: Filter = None,
         gallery: Filter = None,
         probe: Filter = None,
+        train: Filter | str = None,
         short: str = "keep",
         device: str = "auto",
         client: Client | None = None,
@@ -163,15 +164,17 @@ class SignatureStore:
     ) -> Evaluation:
         """Score a matcher under a protocol: a name, a TOML file, or a mapping of the same keys.
 
-        `nearest`, `target`, `gallery` and `probe` replace the protocol's, `select` narrows it, and `group` is the
-        label to leave out in turn. `short="drop"` leaves out sequences shorter than a stride. If several
+        `nearest`, `target`, `gallery`, `probe` and `train` replace the protocol's, `select` narrows it, and `group`
+        is the label to leave out in turn. `short="drop"` leaves out sequences shorter than a stride. If several
         configurations match, each is scored. `report` is a path for an HTML page.
         """
         from gpu_topsig.recognition.choices import collections_for
         from gpu_topsig.recognition.grids import evaluate_grid
         from gpu_topsig.recognition.protocols import load_protocol
 
-        chosen = load_protocol(protocol, nearest=nearest, target=target, gallery=gallery, probe=probe).grouped(group)
+        chosen = load_protocol(
+            protocol, nearest=nearest, target=target, gallery=gallery, probe=probe, train=train
+        ).grouped(group)
         collections, notes = collections_for(self._store, chosen, choice, matcher)
         how = {"matcher": matcher, "options": options, "short": short, "device": device, "client": client}
         evaluation = evaluate_grid(collections, chosen, notes, select=select, **how)

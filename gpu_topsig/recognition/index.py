@@ -165,7 +165,7 @@ class Index:
 
 
 def _named(location: str | os.PathLike[str], id: str) -> str:
-    """The path as it was given, and the rest of the id. An id begins with the name of a path that is itself an input."""
+    """The path as it was given, then the id, less the name that it starts with if the path is itself an input."""
     given, first = os.fspath(location).rstrip("/"), re.split("[/#]", id)[0]
     name = os.path.basename(given)
     return given + id.removeprefix(first) if name == first or name.startswith(f"{first}.") else f"{given}/{id}"

@@ -113,6 +113,10 @@ class _Run:
             yield from splits
             return
         views, names = pd.factorize(self.collection.column(self.protocol.across), sort=True)
+        if len(np.unique(views[self.candidates.gallery | self.candidates.probes])) == 1:
+            raise InputError(
+                f"{self.protocol.name} has nothing to cross: every probe has the gallery's {self.protocol.across}."
+            )
         for split in splits:
             for view in np.unique(views[split.gallery]):
                 tags = split.tags | {GALLERY_VIEW: names[view]}

@@ -51,14 +51,14 @@ def summed_angles(first: Columns, second: Columns, device: Device = CPU, *, degr
     left, right = first["counts"].swapaxes(0, 1), second["counts"].transpose(1, 2, 0)
     left_scales, right_scales = first["scales"].T, second["scales"].T
     sums = np.empty((left.shape[1], right.shape[2]), float32)
-    add_up = _add_up_on_cpu if device is CPU else _add_up_on_gpu
+    add_up = _add_up_on_cpu if device.kind == "cpu" else _add_up_on_gpu
 
     def fill(tile: tuple[slice, slice]) -> None:
         rows, columns = tile
         products = left[:, rows] @ right[:, :, columns]
         sums[tile] = add_up(products, left_scales[:, rows], right_scales[:, columns], degrees, device.xp)
 
-    if device is CPU:
+    if device.kind == "cpu":
         height = min(len(sums), TILE_ROWS)
         _share_out(fill, _tiles(sums.shape, height, min(TILE_COLUMNS, TILE_CELLS // height)))
     else:
