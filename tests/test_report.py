@@ -129,8 +129,9 @@ def test_the_report_stands_alone_and_labels_stay_text(evaluation, tmp_path):
 
 
 def test_a_report_of_a_grid_across_views(across_views, tmp_path):
-    page = Page(replace(across_views, configurations={"windows=8": across_views, "windows=9": across_views}), tmp_path)
-    assert {"Every configuration", "windows=8", "windows=9"} <= set(page.texts)
+    grid = {str(n): replace(across_views, parameters=across_views.parameters | {"windows": n}) for n in (777, 888)}
+    page = Page(replace(across_views, configurations=grid), tmp_path)
+    assert {"Every configuration", "windows", "777", "888"} <= set(page.texts)
     assert "018" in page.pictures["Across views"]
 
 
