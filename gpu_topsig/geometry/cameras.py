@@ -92,7 +92,7 @@ class Footage:
         """For each frame, how many cameras show any foreground."""
         return np.sum([runs.lengths > 0 for runs in self.runs], axis=0)
 
-    def sample(self, size: int = 12) -> Footage:
+    def sample(self, size: int = 8) -> Footage:
         """A few frames, evenly spread among those in which two cameras show something."""
         shown = np.flatnonzero(self.witnesses >= 2)
         return self[shown[:: max(1, -(-len(shown) // size))]]

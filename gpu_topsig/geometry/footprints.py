@@ -21,12 +21,15 @@ INTRINSICS, DISTORTION, REACH, ROWS, COLUMNS, LENS_FIELDS = 12, 18, 30, 31, 32, 
 
 
 def footprints(cameras: Sequence[Camera], corners: np.ndarray, size: int, voxel: float) -> np.ndarray:
-    """(cube, child, camera, field), for the cubes that start at these voxels and whose children have this size.
+    """(cube, camera, child, field), for the cubes that start at these voxels and whose children have this size.
 
     A voxel's footprint is the pixel nearest to its centre. A larger child's holds those of all its voxels.
     """
-    lenses = [[*c.pose.flat, *c.intrinsics[:2].flat, *c.distortion, c.reach, *c.shape] for c in cameras]
-    table = np.empty((len(corners), CHILDREN, len(cameras), FIELDS), np.int16)
+    # With no distortion, the projection matrix goes straight to pixels.
+    poses = [camera.projection if camera.reach == np.inf else camera.pose for camera in cameras]
+    parts = zip(poses, cameras, strict=True)
+    lenses = [np.concatenate([pose, c.intrinsics[:2], c.distortion, c.reach, c.shape], axis=None) for pose, c in parts]
+    table = np.empty((len(corners), len(cameras), CHILDREN, FIELDS), np.int16)
     fill_footprints(np.array(lenses), np.ascontiguousarray(corners, np.int64), size, voxel, table)
     return table
 
@@ -36,19 +39,19 @@ def _to_lens(lens: Pointer, x: float, y: float, z: float) -> tuple[float, float,
     depth = lens[8] * x + lens[9] * y + lens[10] * z + lens[11]
     across = lens[0] * x + lens[1] * y + lens[2] * z + lens[3]
     down = lens[4] * x + lens[5] * y + lens[6] * z + lens[7]
-    return across / depth, down / depth, depth
+    inverse = 1 / depth
+    return across * inverse, down * inverse, depth
 
 
 @step
 def _to_pixel(lens: Pointer, x: float, y: float) -> tuple[float, float]:
-    if lens[REACH] < np.inf:
-        k, square = tail(lens, DISTORTION), x * x + y * y
-        radial = 1 + square * (k[0] + square * (k[1] + square * k[4]))
-        radial /= 1 + square * (k[5] + square * (k[6] + square * k[7]))
-        x, y = (
-            x * radial + 2 * k[2] * x * y + k[3] * (square + 2 * x * x) + square * (k[8] + square * k[9]),
-            y * radial + 2 * k[3] * x * y + k[2] * (square + 2 * y * y) + square * (k[10] + square * k[11]),
-        )
+    k, square = tail(lens, DISTORTION), x * x + y * y
+    radial = 1 + square * (k[0] + square * (k[1] + square * k[4]))
+    radial /= 1 + square * (k[5] + square * (k[6] + square * k[7]))
+    x, y = (
+        x * radial + 2 * k[2] * x * y + k[3] * (square + 2 * x * x) + square * (k[8] + square * k[9]),
+        y * radial + 2 * k[3] * x * y + k[2] * (square + 2 * y * y) + square * (k[10] + square * k[11]),
+    )
     matrix = tail(lens, INTRINSICS)
     return matrix[0] * x + matrix[1] * y + matrix[2], matrix[3] * x + matrix[4] * y + matrix[5]
 
@@ -68,53 +71,62 @@ def _record(footprint: Pointer, lens: Pointer, left: float, right: float, top: f
 def _place_voxel(footprint: Pointer, lens: Pointer, x: float, y: float, z: float) -> None:
     across, down, depth = _to_lens(lens, x, y, z)
     if depth > 0 and across * across + down * down <= lens[REACH] ** 2:
-        column, row = _to_pixel(lens, across, down)
+        column, row = (across, down) if lens[REACH] == np.inf else _to_pixel(lens, across, down)
         _record(footprint, lens, column, column, row, row)
 
 
 @step
-def _place_cube(footprint: Pointer, lens: Pointer, x: float, y: float, z: float, span: float) -> None:
-    left, right, top, bottom, in_front = np.inf, -np.inf, np.inf, -np.inf, 0
-    for corner in range(8):
-        across, down, depth = _to_lens(
-            lens, x + span * (corner & 1), y + span * (corner >> 1 & 1), z + span * (corner >> 2)
-        )
-        left, right, top, bottom = min(left, across), max(right, across), min(top, down), max(bottom, down)
-        in_front += depth > 0
-    nearest = min(max(0.0, left), right), min(max(0.0, top), bottom)
-    reach = lens[REACH] ** 2
-    if in_front == 0 or (in_front == 8 and nearest[0] ** 2 + nearest[1] ** 2 > reach):
-        return
-    if in_front < 8 or max(-left, right) ** 2 + max(-top, bottom) ** 2 > reach:
-        _record(footprint, lens, -np.inf, np.inf, -np.inf, np.inf)
-    else:
-        _place_box(footprint, lens, (left, nearest[0], right), (top, nearest[1], bottom))
+def _slope(lens: Pointer, row: Int, value: float) -> float:
+    """The most that a coordinate on the lens, times depth, changes for a unit step along all three axes."""
+    terms = tail(lens, 4 * row)
+    return abs(terms[0] - value * lens[8]) + abs(terms[1] - value * lens[9]) + abs(terms[2] - value * lens[10])
 
 
 @step
-def _place_box(footprint: Pointer, lens: Pointer, acrosses: Array, downs: Array) -> None:
+def _place_cube(footprint: Pointer, lens: Pointer, x: float, y: float, z: float, half: float) -> None:
+    across, down, depth = _to_lens(lens, x + half, y + half, z + half)
+    thickness = half * (abs(lens[8]) + abs(lens[9]) + abs(lens[10]))
+    if depth > thickness:
+        scale = 1.000001 * half / (depth - thickness)
+        wide, tall = scale * _slope(lens, 0, across), scale * _slope(lens, 1, down)
+        if lens[REACH] == np.inf:
+            _record(footprint, lens, across - wide, across + wide, down - tall, down + tall)
+        else:
+            _place_box(footprint, lens, across - wide, across + wide, down - tall, down + tall)
+    elif depth > -thickness:
+        _record(footprint, lens, -np.inf, np.inf, -np.inf, np.inf)
+
+
+@step
+def _place_box(footprint: Pointer, lens: Pointer, left: float, right: float, top: float, bottom: float) -> None:
     """A lens bends a box's sides most at their ends and where they pass its axis. A margin covers the rest."""
-    left, right, top, bottom, bent = np.inf, -np.inf, np.inf, -np.inf, lens[REACH] < np.inf
-    for across in range(0, 3, 1 if bent else 2):
-        for down in range(0, 3, 1 if bent else 2):
-            column, row = _to_pixel(lens, acrosses[across], downs[down])
-            left, right, top, bottom = min(left, column), max(right, column), min(top, row), max(bottom, row)
-    margin = 0.001 + 0.02 * bent * (right - left + bottom - top)
+    acrosses, downs = (left, min(max(0.0, left), right), right), (top, min(max(0.0, top), bottom), bottom)
+    if acrosses[1] ** 2 + downs[1] ** 2 > lens[REACH] ** 2:
+        return
+    if max(-left, right) ** 2 + max(-top, bottom) ** 2 > lens[REACH] ** 2:
+        _record(footprint, lens, -np.inf, np.inf, -np.inf, np.inf)
+        return
+    left, right, top, bottom = np.inf, -np.inf, np.inf, -np.inf
+    for sample in range(9):
+        column, row = _to_pixel(lens, acrosses[sample % 3], downs[sample // 3])
+        left, right, top, bottom = min(left, column), max(right, column), min(top, row), max(bottom, row)
+    margin = 0.02 * (right - left + bottom - top)
     _record(footprint, lens, left - margin, right + margin, top - margin, bottom + margin)
 
 
 @kernel
 def fill_footprints(lenses: Array, corners: Array, size: Int, voxel: float, table: Array) -> None:
-    entry = 0
     for cube in range(len(corners)):
-        for child in range(CHILDREN):
-            x = (corners[cube, 0] + size * (child % SIDE)) * voxel
-            y = (corners[cube, 1] + size * (child // SIDE % SIDE)) * voxel
-            z = (corners[cube, 2] + size * (child // SIDE**2)) * voxel
-            for camera in range(len(lenses)):
-                footprint, lens = tail(table, FIELDS * entry), tail(lenses, LENS_FIELDS * camera)
-                footprint[SEEN], entry = UNSEEN, entry + 1
+        x, y, z = corners[cube, 0], corners[cube, 1], corners[cube, 2]
+        for camera in range(len(lenses)):
+            lens = tail(lenses, LENS_FIELDS * camera)
+            for child in range(CHILDREN):
+                footprint = tail(table, FIELDS * ((cube * len(lenses) + camera) * CHILDREN + child))
+                footprint[SEEN] = UNSEEN
+                first = x + size * (child % SIDE), y + size * (child // SIDE % SIDE), z + size * (child // SIDE**2)
                 if size == 1:
-                    _place_voxel(footprint, lens, x, y, z)
+                    _place_voxel(footprint, lens, first[0] * voxel, first[1] * voxel, first[2] * voxel)
                 else:
-                    _place_cube(footprint, lens, x, y, z, (size - 1) * voxel)
+                    _place_cube(
+                        footprint, lens, first[0] * voxel, first[1] * voxel, first[2] * voxel, (size - 1) * voxel / 2
+                    )

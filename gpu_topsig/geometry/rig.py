@@ -70,7 +70,7 @@ def play(player: Walker, strokes: Iterable[str], rng: np.random.Generator) -> tu
         spans.append(range(len(poses), len(poses) + frames))
         poses += list(CubicSpline([0, 0.35, 0.5, 0.7, 1], keys, bc_type="clamped")(np.linspace(0, 1, frames)))
         poses += [poses[0]] * rng.integers(RATE // 2, RATE)
-    return [_posed(player, *np.radians(pose[:3]), pose[3]) for pose in poses], spans
+    return [_posed(player, pose) for pose in poses], spans
 
 
 def write_rallies(root: Path, people: int = 4, strokes: int = 3, seed: int = 0) -> None:
@@ -82,7 +82,8 @@ def write_rallies(root: Path, people: int = 4, strokes: int = 3, seed: int = 0) 
             write_recording(root / f"{person:03}" / stroke, camera_ring(), play(player, [stroke] * strokes, rng)[0])
 
 
-def _posed(player: Walker, bearing: float, rise: float, turn: float, shift: float) -> np.ndarray:
+def _posed(player: Walker, pose: np.ndarray) -> np.ndarray:
+    (bearing, rise, turn), shift = np.radians(pose[:3]), pose[3]
     hip = np.array([0, shift, 0.93 * player.leg - abs(shift) / 4])
     neck = hip + player.torso * _towards(turn, np.pi / 2 - 0.15 - player.lean)
     crown = neck + np.array([0, 0, 1.2 * player.head])

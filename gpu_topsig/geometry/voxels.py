@@ -36,6 +36,11 @@ class Voxels:
         matrix = upright_matrix(np.array(spreads), units, up) / size
         return cls(Ragged.from_rows([_occupied(cloud @ matrix.T, size) for cloud in clouds]), numbers, size)
 
+    def __repr__(self) -> str:
+        span = f" ({self.numbers[0]} to {self.numbers[-1]})" if len(self) else ""
+        typical = len(self.cells.values) // max(1, len(self))
+        return f"<Voxels: {len(self):,} frames{span}, about {typical:,} voxels of {self.size} m in each>"
+
     def __len__(self) -> int:
         return len(self.numbers)
 

@@ -4,14 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_topsig.columns import Ragged
+from gpu_topsig.columns import Ragged, join_column, offsets_of
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.cameras import Footage
 
 AUTO = "auto"
 UNITS = {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 0.001, "in": 0.0254, "ft": 0.3048}
 # The figure's length, in its own units, that makes each one certain. Between them lie feet and inches.
-PLAUSIBLE_LENGTHS = {"m": (0.2, 3), "cm": (95, 300), "mm": (600, 3000)}
+PLAUSIBLE_LENGTHS = {"m": (0.2, 3), "cm": (80, 300), "mm": (600, 3000)}
 # For each up axis, the recording's axes that become x, y and z.
 UP_AXES = {
     "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
@@ -41,17 +41,17 @@ def upright_footage(footage: Footage, units: str = AUTO, up: str = AUTO) -> tupl
     if len(sample) == 0:
         blank = [c.name for c, runs in zip(footage.cameras, footage.runs, strict=True) if not len(runs.values)]
         raise EmptySequenceError(f"No frame shows a figure to two cameras. Always blank: {', '.join(blank) or 'none'}.")
-    moments = np.array([_moments(runs) for runs in sample.runs])
-    shown, centroids, variances = moments[..., 0] > 0, moments[..., 1:3], moments[..., 3:]
-    places = _triangulate(sample, centroids, shown)
+    shown = np.array([runs.lengths > 0 for runs in sample.runs])
+    middles, extents = np.moveaxis(_measure(join_column(sample.runs)).reshape(*shown.shape, 2, 2), 2, 0)
+    places = _triangulate(sample, middles, shown)
     depths = np.array([places @ camera.projection[2, :3] + camera.projection[2, 3] for camera in sample.cameras])
     # Matrices come with a positive determinant, so a left-handed world puts the subject behind every camera.
     left_handed = (depths[shown] < 0).mean() > 0.9
     if units == AUTO:
         focal = np.array([np.linalg.norm(camera.picture_axes, axis=1) for camera in sample.cameras])[:, None]
-        lengths = abs(depths) * (np.sqrt(12 * variances) / focal).max(axis=2)
+        lengths = abs(depths) * (extents / focal).max(axis=2)
         units = _infer_units(np.median(lengths[shown]), "Check the calibrations, or set")
-    axes = np.array(UP_AXES[_up_of_cameras(sample, variances[shown], left_handed) if up == AUTO else up], float)
+    axes = np.array(UP_AXES[_up_of_cameras(sample, extents[shown], left_handed) if up == AUTO else up], float)
     axes[1] *= -1 if left_handed else 1
     cameras = [replace(camera, pose=-camera.pose) if left_handed else camera for camera in footage.cameras]
     cameras = [camera.in_frame(axes.T / metres_per(units)) for camera in cameras]
@@ -80,31 +80,38 @@ def _infer_units(length: float, advice: str) -> str:
     )
 
 
-def _up_of_cameras(footage: Footage, variances: np.ndarray, left_handed: bool) -> str:
+def _up_of_cameras(footage: Footage, extents: np.ndarray, left_handed: bool) -> str:
     """Cameras stand level: the tops of their pictures point up, and their rows are horizontal."""
     axes = np.array([camera.picture_axes for camera in footage.cameras]) * (-1 if left_handed else 1)
     rightward, downward = (axes / np.linalg.norm(axes, axis=2, keepdims=True)).swapaxes(0, 1)
     upward = -downward.mean(axis=0)
     axis = abs(upward).argmax()
-    sideways = np.median(variances[:, 0] - 2 * variances[:, 1]) > 0
+    sideways = np.median(extents[:, 0] - 1.5 * extents[:, 1]) > 0
     if sideways or abs(upward[axis]) < 0.5 or np.median(abs(rightward[:, axis])) > 0.2:
         raise InputError(f"The cameras or the figure are not upright along one axis, so up is unknown. {STATE_UP}.")
     return "-" * int(upward[axis] < 0) + "xyz"[axis]
 
 
-def _moments(runs: Ragged) -> np.ndarray:
-    """For each frame: the area, the centroid (column, row), and the variance of columns and of rows."""
-    row, start, stop = runs.values.T.astype(float, order="C")
-    length, middle, frames = stop - start, (start + stop - 1) / 2, np.arange(len(runs)).repeat(runs.lengths)
-    terms = 1, middle, row, middle**2 + length**2 / 12, row**2 + 1 / 12
-    sums = np.column_stack([np.bincount(frames, length * term, len(runs)) for term in terms])
-    means = sums[:, 1:] / np.maximum(sums[:, :1], 1)
-    return np.column_stack([sums[:, 0], means[:, :2], means[:, 2:] - means[:, :2] ** 2])
+def _measure(runs: Ragged) -> np.ndarray:
+    """(mask, 2, 2): the figure's middle and its extent, in columns and rows. Quartiles take no notice of specks."""
+    row, start, stop = runs.values.T.astype(np.int64, order="C")
+    length, masks = stop - start, np.arange(len(runs)).repeat(runs.lengths)
+    bounds = offsets_of(length)[runs.offsets]
+    quartiles = bounds[:-1, None] + np.diff(bounds)[:, None] * np.arange(1, 4) // 4
+
+    def at_quartiles(values: np.ndarray) -> np.ndarray:
+        order = np.argsort(masks << 32 | values, kind="stable")
+        return values[order[np.searchsorted(np.cumsum(length[order]), quartiles, "right").clip(max=len(order) - 1)]]
+
+    columns, rows, widths = at_quartiles(start + stop - 1) / 2, at_quartiles(row), at_quartiles(length)[:, 1]
+    middles = np.column_stack([columns[:, 1], rows[:, 1]])
+    extents = np.column_stack([2 * np.ptp(columns, axis=1) + widths, 2 * np.ptp(rows, axis=1)])
+    return np.stack([middles, extents], axis=1)
 
 
-def _triangulate(footage: Footage, centroids: np.ndarray, shown: np.ndarray) -> np.ndarray:
-    """For each frame, the point nearest to the rays through its centroids."""
-    rays = np.array([camera.rays(pixels) for camera, pixels in zip(footage.cameras, centroids, strict=True)])
+def _triangulate(footage: Footage, middles: np.ndarray, shown: np.ndarray) -> np.ndarray:
+    """For each frame, the point nearest to the rays through the middles of its figures."""
+    rays = np.array([camera.rays(pixels) for camera, pixels in zip(footage.cameras, middles, strict=True)])
     across = (np.eye(3) - rays[..., None] * rays[..., None, :]) * shown[..., None, None]
     centres = np.array([camera.centre for camera in footage.cameras])
     if np.ptp(centres, axis=0).max() <= 1e-9 * abs(centres).max():

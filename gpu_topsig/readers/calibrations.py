@@ -30,7 +30,7 @@ _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 def read_camera(name: str, contents: Mapping[str, bytes], shape: tuple[int, int]) -> Camera:
     """From the files that may hold its parts, for pictures of this shape. Files that hold none are passed over."""
     parts: dict[str, np.ndarray] = {}
-    remarks = []
+    remarks: list[str] = []
     for file, content in contents.items():
         text = content.decode("utf-8-sig", errors="replace")
         found = list((_opencv_parts if file.lower().endswith(OPENCV_SUFFIXES) else _text_parts)(file, text, remarks))

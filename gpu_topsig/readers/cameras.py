@@ -119,7 +119,7 @@ def _background(files: Files, names: list[str]) -> Iterable[np.ndarray] | None:
     if not names or not is_image(names[0]):
         return Video(files, names[0]) if names else None
     decode_image(names[0], content := files.read(names[0]))  # which checks it
-    return [cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR)]
+    return [np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR))]
 
 
 def _runs(folder: str, mask: np.ndarray) -> np.ndarray:

@@ -41,18 +41,7 @@ def find(root: str) -> list[Source]:
         folders = list(places.walk(root))
     else:
         raise InputError(f"There is nothing at {root}.")
-    children = defaultdict(list)
-    for folder in folders:
-        if folder.below and not _has_movements_or_labels(folder):
-            children[folder.below.rpartition("/")[0]].append(folder)
-    sources, cameras = [], set()
-    for folder in folders:
-        id = as_id(folder.below or places.split(root)[1])
-        if found := _cameras_among(children[folder.below]):
-            cameras.update(camera.below for camera in found)
-            sources.append(Source(id, folder.path, (), tuple(places.split(camera.path)[1] for camera in found)))
-        elif folder.below not in cameras:
-            sources += _volumes_in(folder, id)
+    sources = list(_sources(folders, places.split(root)[1]))
     if not sources:
         raise nothing_found(root, _WANTED, Counter(suffix_of(name) for folder in folders for name in folder.names))
     ids = {source.id for source in sources}
@@ -62,16 +51,32 @@ def find(root: str) -> list[Source]:
     return require_distinct(sources)
 
 
-def _has_movements_or_labels(folder: places.Folder) -> bool:
-    """Such a folder is a recording or a data set, whatever previews lie in it, and not a camera."""
-    return bool(folder.folders) and any(name.lower() in (MOVEMENTS, "labels.csv") for name in folder.names)
+def _sources(folders: list[places.Folder], root_name: str) -> Iterator[Source]:
+    """From the deepest folders up, so that a recording with a preview in it is not taken for a camera."""
+    candidates: dict[str, list[places.Folder]] = defaultdict(list)
+    for folder in reversed(folders):
+        id, children = as_id(folder.below or root_name), candidates.pop(folder.below, [])
+        if cameras := _cameras_among(children):
+            yield Source(id, folder.path, (), tuple(places.split(camera.path)[1] for camera in cameras))
+            continue
+        has_camera_files = any(map(is_picture, folder.names)) and any(map(is_calibration, folder.names))
+        volumes = [] if has_camera_files and not _clouds(folder) else list(_volumes_in(folder, id))
+        yield from volumes
+        if not volumes:
+            candidates[folder.below.rpartition("/")[0]].append(folder)
 
 
 def _cameras_among(folders: list[places.Folder]) -> list[places.Folder]:
-    """Once one folder is a whole camera, those named like it count too, so that none is left out unnoticed."""
-    whole = [f for f in folders if any(map(is_picture, f.names)) and any(map(is_calibration, f.names))]
-    series = {re.sub(r"\d+", "", folder.below) for folder in whole}
+    """Those with pictures, and those named like them. One that lacks something is thus refused, not passed over."""
+    filmed = [folder for folder in folders if any(map(is_picture, folder.names))]
+    if len(filmed) < 2 and not any(is_calibration(name) for folder in filmed for name in folder.names):
+        return []
+    series = {re.sub(r"\d+", "", folder.below) for folder in filmed}
     return [folder for folder in folders if re.sub(r"\d+", "", folder.below) in series]
+
+
+def _clouds(folder: places.Folder) -> tuple[str, ...]:
+    return tuple(name for name in folder.names if name.lower().endswith(CLOUD_SUFFIXES) and is_numbered(name))
 
 
 def _volumes_in(folder: places.Folder, id: str) -> Iterator[Source]:
@@ -80,8 +85,8 @@ def _volumes_in(folder: places.Folder, id: str) -> Iterator[Source]:
     if len(numbered) > 1 and _is_frame(folder.path, numbered[0]):
         yield Source(id, folder.path, tuple(numbered))
         return
-    if clouds := [name for name in folder.names if name.lower().endswith(CLOUD_SUFFIXES) and is_numbered(name)]:
-        yield Source(id, folder.path, tuple(clouds))
+    if clouds := _clouds(folder):
+        yield Source(id, folder.path, clouds)
     yield from (Source(as_id(folder.below, os.path.splitext(name)[0]), folder.path, (name,)) for name in arrays)
 
 
