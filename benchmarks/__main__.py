@@ -12,7 +12,7 @@ import typer
 from benchmarks import plain_gudhi
 from benchmarks.engine import engine
 from benchmarks.gpu import gpu_engine, gpu_sweeps
-from benchmarks.sweeps import sweeps
+from benchmarks.sweeps import scale, sweeps
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import choose_device, cpu_count, why_no_gpu
 
@@ -30,6 +30,7 @@ def main(
     known = {
         "engine": partial(engine, baseline=signature),
         "sweeps": sweeps,
+        "scale": scale,
         "gpu-engine": gpu_engine,
         "gpu-sweeps": gpu_sweeps,
     }

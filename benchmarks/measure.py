@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,22 +40,18 @@ def best_seconds(function: Callable[[], Any], repeats: int = 3) -> float:
 
 
 @contextmanager
-def peak_megabytes(pids: list[int]) -> Iterator[dict[int, float]]:
-    """The greatest resident memory of each process while the block runs."""
-    peaks, finished = dict.fromkeys(pids, 0.0), threading.Event()
+def memory_trace(pids: list[int]) -> Iterator[list[float]]:
+    """The resident megabytes of the largest of these processes, twenty times a second while the block runs."""
+    trace, finished = [], threading.Event()
 
     def watch() -> None:
-        while True:
-            for pid in pids:
-                with suppress(psutil.NoSuchProcess):
-                    peaks[pid] = max(peaks[pid], psutil.Process(pid).memory_info().rss / 1e6)
-            if finished.wait(0.05):
-                return
+        while not trace or not finished.wait(0.05):
+            trace.append(max(psutil.Process(pid).memory_info().rss for pid in pids) / 1e6)
 
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        yield peaks
+        yield trace
     finally:
         finished.set()
         watcher.join()

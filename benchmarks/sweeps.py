@@ -11,7 +11,7 @@ import cv2
 from distributed import Client
 
 import gpu_topsig as ts
-from benchmarks.measure import Finding, best_seconds, peak_megabytes
+from benchmarks.measure import Finding, best_seconds, memory_trace
 from benchmarks.workload import Workload, aligned, read_masks
 from gpu_topsig.backend.devices import cpu_count
 from gpu_topsig.readers import silhouettes
@@ -69,9 +69,9 @@ def _from_images(work: Workload, client: Client) -> Iterator[Finding]:
 def _memory(work: Workload, client: Client, few: Path, many: Path) -> Iterator[Finding]:
     pids, found = list(client.run(os.getpid).values()), []
     for source in (few, many):
-        with peak_megabytes(pids) as peaks:
+        with memory_trace(pids) as trace:
             seconds = sweep_seconds(work, source, client, 1)
-        found.append((max(peaks.values()), seconds))
+        found.append((max(trace), seconds))
     (few_peak, few_seconds), (many_peak, many_seconds) = found
     yield Finding(
         f"{work.large:,} from masks",
@@ -81,3 +81,19 @@ def _memory(work: Workload, client: Client, few: Path, many: Path) -> Iterator[F
         work.small / few_seconds,
     )
     yield Finding("  peak memory of a worker", many_peak, "MB", f"{work.small:,}", few_peak)
+
+
+def scale(work: Workload) -> Iterator[Finding]:
+    """Ten times the sequences, so small that planning and scheduling are most of the work."""
+    counts, found = (work.large // 2, work.large * 5), []
+    sources = [work.tiny_sequences(count) for count in counts]
+    with connect("cpu", None, None, "0", decoding=True) as client:
+        sweep_seconds(work, sources[0], client, 1, height=16)
+        for count, source in zip(counts, sources, strict=True):
+            with memory_trace([os.getpid()]) as trace:
+                seconds = sweep_seconds(work, source, client, 1, height=16)
+            found.append((count / seconds, max(trace), max(trace[len(trace) // 4 : len(trace) // 2]), trace[-20]))
+    (few_rate, few_peak, _, _), (rate, peak, early, late) = found
+    yield Finding(f"{counts[1]:,} tiny sequences", rate, "seq/s", f"{counts[0]:,}", few_rate)
+    yield Finding("  client and scheduler, peak", peak, "MB", f"{counts[0]:,}", few_peak)
+    yield Finding("  client and scheduler, near the end", late, "MB", "the second quarter", early)

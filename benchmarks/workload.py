@@ -77,6 +77,13 @@ class Workload:
         """The given walks as they are, aligned."""
         return aligned(read_masks(self._ingested(self.walks)))
 
+    def tiny_sequences(self, count: int) -> Path:
+        root = self.folder / f"tiny-{count}"
+        if not (root / ".complete").exists():
+            _in_parallel(partial(_write_tiny, root), np.array_split(np.arange(count), 100))
+            (root / ".complete").touch()
+        return root
+
     def fresh_store(self) -> Path:
         shutil.rmtree(path := self.folder / "signatures.zarr", ignore_errors=True)
         return path
@@ -111,6 +118,13 @@ def _write_variant(root: Path, sources: list[str], index: int) -> None:
     matrix = np.column_stack([warp, (np.eye(2) - warp) @ [columns / 2, rows / 2]])
     warped = [cv2.warpAffine(frame * np.uint8(255), matrix, (columns, rows)) > 127 for frame in frames]
     write_frames(root / f"{index // 10:04}" / f"{index % 10}", np.array(warped))
+
+
+def _write_tiny(root: Path, indices: np.ndarray) -> None:
+    frames = np.zeros((3, 20, 20), bool)
+    for index in indices:
+        frames[:, 3:17, 6:14] = np.random.default_rng(index).random((3, 14, 8)) < 0.9
+        write_frames(root / f"{index // 100:04}" / f"{index % 100:02}", frames)
 
 
 def _write_varied_masks(source: Path, url: str, configuration: Configuration, rows: np.ndarray) -> None:

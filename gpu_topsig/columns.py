@@ -87,3 +87,7 @@ def take(columns: Columns, rows: Any) -> Columns:
 
 def row_count(columns: Columns) -> int:
     return len(next(iter(columns.values())))
+
+
+def total_bytes(columns: Columns) -> int:
+    return sum(column.nbytes for column in columns.values())

@@ -130,6 +130,7 @@ def test_an_edit_is_seen_by_a_configuration_that_missed_a_run(run, data, store):
     run(height=[32, 40])
     shutil.copyfile(data / FIRST / "020.png", data / FIRST / "002.png")
     run(height=40)
+    assert ts.open_store(store).table(height=32).loc[FIRST, "status"] == "pending"
     assert run(height=[32, 40]).computed == 1
     np.testing.assert_array_equal(stored(store, height=32), in_memory(data / FIRST))
 

@@ -51,7 +51,7 @@ def barcodes(
     would for legs alone. A bar that never dies ends at infinity.
     """
     planes = GaitParameters.of({"planes": planes}).planes
-    found = _barcodes([stack], 0, planes, engine, choose_device(device))
+    found = _barcodes([stack if is_on_gpu(stack) else np.asarray(stack)], 0, planes, engine, choose_device(device))
     return found.diagrams(planes, height or np.shape(stack)[1])[0]
 
 
@@ -71,7 +71,7 @@ def signatures(
     """
     parameters, chosen = GaitParameters.of({"windows": windows, "planes": planes}), choose_device(device)
     check_engine(engine, parameters.planes)
-    listed = list(stacks)
+    listed = [stack if hasattr(stack, "shape") else np.asarray(stack) for stack in stacks]
     if not listed:
         return np.zeros((0, len(parameters.planes), 2, 2 * parameters.windows), np.int32)
     shapes = shapes_of(listed)
@@ -80,7 +80,7 @@ def signatures(
 
     def compute_share(rows: np.ndarray) -> list[np.ndarray]:
         def compute_span(span: slice) -> np.ndarray:
-            batch = [listed[row] for row in rows[span].tolist()]
+            batch = listed[rows[span.start] : rows[span.stop - 1] + 1]
             found = _barcodes(batch, rows[span.start], parameters.planes, engine, chosen)
             return count_in_windows(found, [parameters.windows])[0]
 
@@ -88,7 +88,7 @@ def signatures(
             return chosen.map_batches(compute_span, costs[rows])
 
     count = min(threads or cpu_count(), len(listed))
-    if any(map(is_on_gpu, listed)):
+    if any(map(is_on_gpu, {type(stack): stack for stack in listed}.values())):
         choose_device("gpu").finish()  # the caller's kernels may still be writing these stacks
         count = count if engine == "gudhi" else min(count, GPU_THREADS)
     shares = np.array_split(np.arange(len(listed)), count)

@@ -1,5 +1,6 @@
 """A progress bar for terminals and notebooks."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,8 @@ from rich.console import Console
 from rich.text import Text
 
 from gpu_topsig.sweep.runner import Progress
+
+LOG_SECONDS = 60
 
 
 class _Rate(bars.ProgressColumn):
@@ -20,6 +23,8 @@ class _Display(Progress):
     def __init__(self, display: bars.Progress) -> None:
         self.display = display
         self.task: bars.TaskID | None = None
+        self.redraws = display.console.is_terminal or display.console.is_jupyter
+        self.logged = time.monotonic()
 
     def connected(self, dashboard: str) -> None:
         self.display.console.print(f"Dashboard: {dashboard}", markup=False)
@@ -32,6 +37,10 @@ class _Display(Progress):
     def advance(self, count: int) -> None:
         if self.task is not None:
             self.display.advance(self.task, count)
+        # A batch job's log cannot redraw a bar, so it gets a line now and then.
+        if not self.redraws and time.monotonic() > self.logged + LOG_SECONDS:
+            self.display.console.print(self.display.get_renderable())
+            self.logged = time.monotonic()
 
 
 @contextmanager

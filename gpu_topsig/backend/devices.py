@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from queue import Empty, LifoQueue
@@ -35,8 +35,8 @@ class Device:
     def upload(self, array: Any) -> Any:
         return np.ascontiguousarray(to_host(array))
 
-    def address(self, array: Any) -> int:
-        return array.ctypes.data
+    def addresses(self, arrays: Sequence[Any]) -> np.ndarray:
+        return np.array([array.ctypes.data for array in arrays], np.int64)
 
     def scratch(self, sizes: np.ndarray, dtype: type) -> tuple[Any, np.ndarray]:
         """Working memory for jobs of these sizes, and each job's start. Jobs that run in turn share it."""
@@ -96,12 +96,10 @@ class Gpu(Device):
                 self._compiled.add(kernel)
 
     def upload(self, array: Any) -> Any:
-        if isinstance(array, self.xp.ndarray) and array.flags.c_contiguous:
-            return array
         return self.xp.asarray(array, order="C")
 
-    def address(self, array: Any) -> int:
-        return array.data.ptr
+    def addresses(self, arrays: Sequence[Any]) -> np.ndarray:
+        return np.array([array.data.ptr for array in arrays], np.int64)
 
     def scratch(self, sizes: np.ndarray, dtype: type) -> tuple[Any, np.ndarray]:
         starts = offsets_of(sizes)

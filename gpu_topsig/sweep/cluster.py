@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec
@@ -82,7 +83,8 @@ def _local_settings() -> Iterator[None]:
     before, spec = {name: os.environ.get(name) for name in variables}, getattr(main, "__spec__", None)
     main.__spec__ = ModuleSpec("__main__", None)
     try:
-        with dask.config.set({key: variables}):
+        with dask.config.set({key: variables}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the run prints the port that it got
             yield
     finally:
         main.__spec__ = spec

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, join, take
+from gpu_topsig.columns import Columns, join, take, total_bytes
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method
@@ -18,7 +18,9 @@ from gpu_topsig.readers.files import Source, natural_key
 from gpu_topsig.readers.labels import Labels
 from gpu_topsig.store.layout import DIGEST, FAILED, OK, PENDING, SKIPPED, Configuration
 from gpu_topsig.store.root import Store, as_url, read_attributes
-from gpu_topsig.store.table import HEAVY_BLOCK
+from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
+
+BATCH_BYTES = 96 << 20
 
 
 @dataclass
@@ -30,6 +32,10 @@ class Loaded:
     fingerprints: np.ndarray  # (input, 2): stamp and digest
     columns: Columns
 
+    def __sizeof__(self) -> int:
+        """From which Dask learns that it is better to compute a batch where it was read."""
+        return total_bytes(self.columns)
+
 
 class Inputs(Protocol):
     """Some inputs in order. A selection is small, and travels to a worker."""
@@ -37,6 +43,9 @@ class Inputs(Protocol):
     @property
     def grain(self) -> int:
         """Batches that start and stop at multiples of this are the cheapest to read."""
+
+    def most_rows(self) -> int:
+        """How many may be in one batch without taking too much memory."""
 
     def select(self, positions: np.ndarray) -> Inputs: ...
 
@@ -71,6 +80,9 @@ class FileInputs:
     method_name: str
     sources: Sequence[Source]
     grain = 1
+
+    def most_rows(self) -> int:
+        return BLOCK  # decoding is so slow that the time allowed for a batch bounds its size
 
     def select(self, positions: np.ndarray) -> FileInputs:
         return FileInputs(self.method_name, [self.sources[position] for position in positions.tolist()])
@@ -112,6 +124,11 @@ class IngestedInputs:
     configuration: Configuration
     rows: np.ndarray
     grain = HEAVY_BLOCK
+
+    def most_rows(self) -> int:
+        table = self.configuration.shared_table(self.url)
+        chunk_bytes = total_bytes(table.read(table.variables, self.rows[:HEAVY_BLOCK]))
+        return HEAVY_BLOCK * max(1, BATCH_BYTES // max(1, chunk_bytes))
 
     def select(self, positions: np.ndarray) -> IngestedInputs:
         return IngestedInputs(self.url, self.configuration, self.rows[positions])

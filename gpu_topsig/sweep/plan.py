@@ -46,8 +46,12 @@ def make_plan(
     _refuse_another_data_set(store, data, positions[: len(store)], check, recheck)
     # Labels are added to and overridden, so that a run without --labels loses none.
     stored_labels = store.labels() + [{}] * len(position_of)
-    merged = [old | labels[at] if at >= 0 else old for old, at in zip(stored_labels, positions.tolist(), strict=True)]
-    cues = {configuration: _cues(configuration, merged) for configuration, *_ in families(configurations)}
+    merged = [
+        (old | labels[at] if old else labels[at]) if at >= 0 else old
+        for old, at in zip(stored_labels, positions.tolist(), strict=True)
+    ]
+    for configuration in configurations:
+        _require_label(configuration, merged)
 
     store.add_inputs(list(position_of))
     store.add_configurations(configurations)
@@ -55,10 +59,10 @@ def make_plan(
     store.announce(input=data.url)
 
     # A family's other stored configurations come along, so that none disagrees with the shared arrays.
-    members = {family[0].family: family for family in families(store.configurations)}
-    plans = [FamilyPlan(members[store.stored(c).family], positions >= 0, values) for c, values in cues.items()]
+    plans = [FamilyPlan(family, positions >= 0, _cues(family[0], merged)) for family in families(store.configurations)]
+    # Families that were not asked for are checked too, so that none goes on showing an old input's result.
     _keep_unchanged(store, data.inputs, positions, plans, check, recheck)
-    return Plan(positions, plans)
+    return Plan(positions, [plan for plan in plans if not set(plan.family).isdisjoint(configurations)])
 
 
 def rows_to_derive(store: Store, family: Family) -> dict[Configuration, np.ndarray]:
@@ -67,12 +71,16 @@ def rows_to_derive(store: Store, family: Family) -> dict[Configuration, np.ndarr
     return {c: (c.table(store.url).read_column("status", store.rows) != shared) & (shared != PENDING) for c in family}
 
 
-def _cues(configuration: Configuration, labels: Sequence[Labels]) -> np.ndarray:
+def _require_label(configuration: Configuration, labels: Sequence[Labels]) -> None:
     name = configuration.method.label_used(configuration.parameters)
     if name and not any(name in found for found in labels):
         known = ", ".join(dict.fromkeys(name for found in labels for name in found)) or "none"
         raise InputError(f"The parameters name a label {name!r}, which no sequence has. Their labels: {known}.")
-    return np.array([found.get(name, "") if name else "" for found in labels], object)
+
+
+def _cues(configuration: Configuration, labels: Sequence[Labels]) -> np.ndarray:
+    name = configuration.method.label_used(configuration.parameters)
+    return np.array([found.get(name, "") for found in labels], object) if name else np.full(len(labels), "", object)
 
 
 def _finished(store: Store, family: Family) -> tuple[np.ndarray, np.ndarray]:

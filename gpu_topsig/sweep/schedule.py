@@ -62,6 +62,7 @@ class Schedule:
         self.running: dict[Future, Callable[[Future], None]] = {}
         self.completions = as_completed(loop=crew.client.loop)
         self.batch_rows, self.batches_running = max(4, job.inputs.grain) if job.engine == "fast" else 1, 0
+        self.most_rows = min(BLOCK, job.inputs.most_rows())
         self.threads, self.counted = crew.threads(), time.monotonic()
         self.devices = Counter[str]()
 
@@ -119,7 +120,9 @@ class Schedule:
         if _killed_worker(future):
             self._isolate(rows, alone)
             return
-        self.batch_rows = int(np.clip(len(rows) * BATCH_SECONDS / seconds, 1, min(BLOCK, 16 * self.batch_rows)))
+        self.batch_rows = int(
+            np.clip(len(rows) * BATCH_SECONDS / seconds, 1, min(self.most_rows, 16 * self.batch_rows))
+        )
         index = int(rows[0]) // BLOCK
         self.blocks[index].unfinished -= len(rows)
         self.blocks[index].finished.append((rows, future))

@@ -7,7 +7,7 @@ import numpy as np
 import xxhash
 
 from gpu_topsig.backend.devices import choose_device
-from gpu_topsig.columns import Columns, join, take
+from gpu_topsig.columns import Columns, join, take, total_bytes
 from gpu_topsig.methods.base import Context, Variable
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, Configuration
@@ -37,6 +37,9 @@ class Rows:
     shared: Columns
     derived: list[Columns]
     device: str = ""
+
+    def __sizeof__(self) -> int:
+        return sum(map(total_bytes, [self.shared, *self.derived]))
 
 
 def cue_hashes(cues: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 from numpy import int32, uint8, uint64
@@ -81,21 +82,27 @@ def _sizes(shapes: np.ndarray) -> np.ndarray:
 
 
 def shapes_of(stacks: Sequence[Array]) -> np.ndarray:
-    shapes = [stack.shape if hasattr(stack, "shape") else np.shape(stack) for stack in stacks]
-    for index, shape in enumerate(shapes):
-        if len(shape) != 3:
-            raise InputError(f"Stack {index} has shape {shape}; a stack is (frame, row, column).")
-    return np.array(shapes, np.int64).reshape(-1, 3)
+    shapes = [stack.shape for stack in stacks]
+    if set(map(len, shapes)) - {3}:
+        index, shape = next((index, shape) for index, shape in enumerate(shapes) if len(shape) != 3)
+        raise InputError(f"Stack {index} has shape {shape}; a stack is (frame, row, column).")
+    return np.fromiter(chain.from_iterable(shapes), np.int64).reshape(-1, 3)
 
 
 def pack(stacks: Sequence[Array], device: Device) -> Stacks:
-    """Pack NumPy or CuPy stacks. Those in host memory are packed there, so an eighth as much travels."""
-    packer = device if all(map(is_on_gpu, stacks)) else CPU
+    """Pack NumPy or CuPy stacks. Those in host memory are packed there, so an eighth as much travels.
+
+    A GPU packs a stack in a microsecond, so the Python spent on each is kept to a few attribute reads.
+    """
+    kinds = {type(stack): stack for stack in stacks}
+    packer = device if all(map(is_on_gpu, kinds.values())) else CPU
     packed = Stacks.blank(shapes_of(stacks), packer)
-    arrays = [_as_bits(packer.upload(stack)) for stack in stacks]
-    addresses = np.array([packer.address(array) for array in arrays], np.int64)
+    ready = kinds.keys() == {packer.xp.ndarray}
+    arrays = [
+        s if ready and s.dtype.char == "?" and s.flags.c_contiguous else _as_bits(packer.upload(s)) for s in stacks
+    ]
     frames, rows, columns = packed.shapes.T
-    table = np.stack([addresses, packed.offsets[:-1], frames, rows * columns], axis=1)
+    table = np.column_stack([packer.addresses(arrays), packed.offsets[:-1], frames, rows * columns])
     packer.launch(pack_frames, len(arrays), 1024, packer.upload(table), packed.words)
     return packed.to(device)
 
