@@ -244,6 +244,7 @@ def test_many_impostors_are_sampled(monkeypatch):
     found = evaluate(collection(WALKS), FIRST_TWO)
     assert 30 < len(found.impostors) < 80
     assert "50.00% of the impostors" in found.notes[0]
+    assert found.thresholds()["TN"].nunique() == 1 + len(found.trials) // 2
 
 
 def test_results_show_labels_as_text():

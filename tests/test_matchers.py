@@ -163,6 +163,8 @@ def test_learned_discounts_what_other_people_show_to_be_noise(with_bags):
     how = {"gallery": {"condition": "nm"}, "windows": 4}
     assert with_bags.evaluate(**how).rank(1) < 70
     assert with_bags.evaluate(matcher="learned", **how).rank(1) > 90
+    apart = {"train": {"subject": {"to": 8}}, "select": {"subject": {"from": 9}}}
+    assert with_bags.evaluate(matcher="learned", **apart, **how).rank(1) > 90
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])

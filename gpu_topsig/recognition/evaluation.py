@@ -43,6 +43,7 @@ class Evaluation:
     exact_ranks: int | None = None  # if set, no more ranks are known, and there is no mAP, ROC or EER
     notes: tuple[str, ...] = ()
     parameters: dict[str, Any] = field(default_factory=dict)
+    sampling: float = 1  # the share of impostors that was kept
     configurations: dict[str, Evaluation] = field(default_factory=dict)
 
     def summary(self) -> pd.DataFrame:
@@ -96,7 +97,7 @@ class Evaluation:
 
         TP holds the distances to the true class, and TN as many of the least distances to wrong classes.
         """
-        return metrics.threshold_curves(*self._scores(self._where(where)))
+        return metrics.threshold_curves(*self._scores(self._where(where)), self.sampling)
 
     def views(self, **where: Any) -> pd.DataFrame | None:
         """Rank 1 by gallery view (row) and probe view (column), NaN where empty. None unless views are crossed."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.collection import Collection
@@ -43,7 +43,7 @@ def evaluate_grid(collections: Sequence[Collection], protocol: Protocol, notes: 
 
 def _merit(collection: Collection, protocol: Protocol, reported: list[str], how: dict[str, Any]) -> tuple[float, float]:
     """Rank 1, with ties broken by how far down the misses are."""
-    among = ~np.isin(people_of(collection, protocol), reported)
+    among = ~pd.Index(people_of(collection, protocol)).isin(reported)
     evaluation = evaluate(collection, protocol, among=among, **how)
     if evaluation.classes < 2:
         raise InputError("One class tells no configuration from another.")

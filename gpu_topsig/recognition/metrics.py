@@ -41,8 +41,9 @@ def equal_error_rate(curve: pd.DataFrame) -> float:
     return float(np.interp(100, false_accepts + curve["true_accept"].to_numpy(), false_accepts))
 
 
-def threshold_curves(genuine: np.ndarray, impostors: np.ndarray) -> pd.DataFrame:
-    genuine, hardest = np.sort(genuine), np.sort(impostors)[: len(genuine)]
+def threshold_curves(genuine: np.ndarray, impostors: np.ndarray, sampling: float = 1) -> pd.DataFrame:
+    """Where the impostors are a sample, the same share of the hardest stands for them."""
+    genuine, hardest = np.sort(genuine), np.sort(impostors)[: max(1, round(len(genuine) * sampling))]
     thresholds = np.union1d(genuine, hardest)
     shares = {"TP": _share_up_to(genuine, thresholds), "TN": _share_up_to(hardest, thresholds)}
     return pd.DataFrame({"threshold": thresholds, **shares})

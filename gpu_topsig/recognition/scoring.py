@@ -40,14 +40,11 @@ def evaluate(
     client: Client | None = None,
     among: np.ndarray | bool = True,
 ) -> Evaluation:
-    """Only the sequences that are `among` those given and pass `select` exist, as far as the protocol knows."""
+    """`select` narrows the protocol's own selection. Only the sequences that are `among` those given exist at all."""
     if short not in SHORT:
         raise InputError(f"short must be {' or '.join(SHORT)}, not {short!r}.")
-    if select:
-        filters.require(collection, select, collection.ok, "the selection")
-        among = among & filters.matching(collection, select)
     chosen = choose_matcher(matcher, collection.method, collection.parameters, options, device, client)
-    return _Run(collection, load_protocol(protocol), chosen, short == "drop", among).evaluation()
+    return _Run(collection, load_protocol(protocol), chosen, select, short == "drop", among).evaluation()
 
 
 @dataclass
@@ -55,6 +52,7 @@ class _Run:
     collection: Collection
     protocol: Protocol
     matcher: Matcher
+    select: filters.Filter
     drop_short: bool
     among: np.ndarray | bool
 
@@ -64,7 +62,8 @@ class _Run:
         self.left_out: dict[str, np.ndarray] = {}
         self.fits = self.matcher.learns and not self.matcher.state
         self.usable = self._usable()
-        self.selected = filters.require(collection, protocol.select, self.usable, "this protocol")
+        narrowed = filters.require(collection, self.select, self.usable, "this evaluation")
+        self.selected = filters.require(collection, protocol.select, narrowed, "this protocol")
         gallery = filters.require(collection, protocol.gallery, self.selected, "the gallery")
         probes = filters.require(collection, protocol.probe, self.selected, "probes")
         self.candidates = Candidates(collection, protocol.target, gallery, probes)
@@ -73,7 +72,7 @@ class _Run:
         collection, protocol = self.collection, self.protocol
         used, comparisons, classes = self._survey()
         rows = np.flatnonzero(used | self._training)
-        sampling = MAX_IMPOSTORS / comparisons
+        sampling = min(1, MAX_IMPOSTORS / comparisons)
         trials = Trials(collection, self.matcher, Features(collection, self.matcher, rows), self.truths, sampling)
         tags = self._run(trials)
         table, impostors = trials.tables()
@@ -94,6 +93,7 @@ class _Run:
             self.matcher.exact_ranks,
             tuple(notes),
             collection.parameters.settings(),
+            sampling,
         )
 
     def _usable(self) -> np.ndarray:
@@ -101,7 +101,8 @@ class _Run:
         unfit = {"with no result": ~collection.ok, "shorter than a stride": collection.short & self.drop_short}
         for name in filter(None, [protocol.target, protocol.across, protocol.split.get("label")]):
             unfit[f"with no {name}"] = collection.column(name) == ""
-        usable, selected = np.full(len(collection), self.among), filters.matching(collection, protocol.select)
+        usable = np.full(len(collection), self.among)
+        selected = filters.matching(collection, protocol.select) & filters.matching(collection, self.select)
         for reason, rows in unfit.items():
             self.left_out[reason] = usable & selected & rows
             usable = usable & ~rows

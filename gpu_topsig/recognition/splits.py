@@ -81,12 +81,10 @@ class Combinations(Splitter):
                 where = f" where {self.within} is {group!r}" if self.within else ""
                 raise InputError(f"This enrols {count} values of {self.label}{where}, but there are {present[group]}.")
         _require_few(math.prod(math.comb(len(present[group]), count) for group, count in counts.items()))
-        members = {
-            (group, value): (groups == group) & (values == value) for group in counts for value in present[group]
-        }
-        for choice in product(*(combinations(present[group], count) for group, count in counts.items())):
-            chosen = [members[group, value] for group, some in zip(counts, choice, strict=True) for value in some]
-            yield candidates.split(np.logical_or.reduce(chosen))
+        codes, pairs = pd.MultiIndex.from_arrays([groups, values]).factorize()
+        numbers = {group: [pairs.get_loc((group, value)) for value in present[group]] for group in counts}
+        for choice in product(*(combinations(numbers[group], count) for group, count in counts.items())):
+            yield candidates.split(np.isin(codes, np.concatenate(choice)))
 
 
 @dataclass(frozen=True)
