@@ -188,6 +188,13 @@ def test_ready_voxels_give_the_same_stack(tmp_path, figure):
         np.testing.assert_array_equal(carve(tmp_path / name).stack(), figure.stack())
 
 
+def test_a_figure_on_its_head_needs_its_up_axis_stated(tmp_path, figure):
+    np.save(tmp_path / "take.npy", grids_of(figure)[:, :, ::-1, ::-1])
+    with pytest.raises(InputError, match="Set up=-z"):
+        carve(tmp_path)
+    np.testing.assert_array_equal(carve(tmp_path, up="-z").stack(), figure.stack())
+
+
 def ply(points, binary):
     kind = "binary_little_endian" if binary else "ascii"
     header = f"ply\nformat {kind} 1.0\nelement vertex {len(points)}\n"
@@ -243,7 +250,7 @@ def test_unusable_arrays_get_their_cause(tmp_path, array, message):
 
 
 def test_a_list_of_movements_uses_the_frames_own_numbers(folder):
-    (folder / "movements.csv").write_bytes(b"\xef\xbb\xbfStart;End;Action\r\n4;6;b\r\n\r\n1;4;a\r\n")
+    (folder / "movements.csv").write_bytes(b"\xef\xbb\xbfStart;End;Action\r\n4.0;6.000e+00;b\r\n\r\n1;4;a\r\n")
     assert [movement.numbers.tolist() for movement in movements(folder)] == [[4, 5, 6], [1, 2, 3, 4]]
     assert len(movements(folder, cut="motion")) == 1
 

@@ -30,10 +30,10 @@ class Voxels:
         cls, clouds: Sequence[np.ndarray], numbers: np.ndarray, size: float, units: str = AUTO, up: str = AUTO
     ) -> Voxels:
         """The voxels that hold a point, from each frame's (point, 3)."""
-        spreads = [cloud.std(axis=0) for cloud in clouds if len(cloud)]
-        if not spreads:
+        filled = [cloud for cloud in clouds if len(cloud)]
+        if not filled:
             raise EmptySequenceError(f"All {len(clouds)} frames are empty.")
-        matrix = upright_matrix(np.array(spreads), units, up) / size
+        matrix = upright_matrix(filled[:: 1 + len(filled) // 32], units, up) / size
         return cls(Ragged.from_rows([_occupied(cloud @ matrix.T, size) for cloud in clouds]), numbers, size)
 
     def __repr__(self) -> str:

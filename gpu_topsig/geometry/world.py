@@ -1,5 +1,6 @@
 """Brings a recording's coordinates to metres, right-handed, with z up."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -21,6 +22,7 @@ UP_AXES = {
     "x": ((0, 1, 0), (0, 0, 1), (1, 0, 0)),
     "-x": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
 }
+MOST_SKEW = 0.2  # of the heights of a figure's points, which thin legs make negative
 STATE_UP = f"Set up to one of {', '.join(UP_AXES)}"
 
 
@@ -58,13 +60,15 @@ def upright_footage(footage: Footage, units: str = AUTO, up: str = AUTO) -> tupl
     return replace(footage, cameras=cameras), axes @ np.median(places, axis=0) * metres_per(units)
 
 
-def upright_matrix(spreads: np.ndarray, units: str = AUTO, up: str = AUTO) -> np.ndarray:
-    """The 3x3 matrix to the standard frame, for points that have these standard deviations (frame, axis)."""
-    typical = np.median(spreads, axis=0)
+def upright_matrix(clouds: Sequence[np.ndarray], units: str = AUTO, up: str = AUTO) -> np.ndarray:
+    """The 3x3 matrix to the standard frame, for these frames of points."""
+    typical = np.median([cloud.std(axis=0) for cloud in clouds], axis=0)
     if up == AUTO:
-        if typical.max() < 1.3 * np.median(typical):
+        if typical.max() <= 1.3 * np.median(typical):
             raise InputError(f"The figure is not clearly longest along one axis, so up is unknown. {STATE_UP}.")
-        up = "xyz"[typical.argmax()]
+        up, heights = "xyz"[typical.argmax()], [cloud[:, typical.argmax()] for cloud in clouds]
+        if np.median([np.mean((height - height.mean()) ** 3) for height in heights]) > MOST_SKEW * typical.max() ** 3:
+            raise InputError(f"With {up} up, the figure seems upside down. Set up=-{up}, or up={up} if it is not.")
     if units == AUTO:
         units = _infer_units(np.sqrt(12) * typical.max(), "Set")
     return np.array(UP_AXES[up]) * metres_per(units)

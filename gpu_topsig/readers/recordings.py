@@ -18,6 +18,8 @@ from gpu_topsig.readers.volumes import ARRAY_SUFFIXES, CLOUD_SUFFIXES, holds_one
 
 MOVEMENTS = "movements.csv"
 BOUNDS = (("first", "start", "from"), ("last", "end", "to"))
+# Not "1.000", which some write for a thousand.
+_WHOLE = re.compile(r"\d{1,10}(\.0{0,2}|(\.\d*)?e\+?0?\d)?", re.IGNORECASE)
 _WANTED = (
     "folders with a subfolder for each camera (a calibration, and masks or a video), "
     f"{' '.join(ARRAY_SUFFIXES)} files, and folders of {' '.join(CLOUD_SUFFIXES)} files"
@@ -133,7 +135,7 @@ def read_movements(files: Files) -> list[Movement] | None:
     movements = []
     for line, row in table.rows.items():
         bounds = [row.pop(column, "") for (column,) in columns]
-        numbers = [int(match[1]) for bound in bounds if (match := re.fullmatch(r"(\d{1,10})(\.0{0,2})?", bound))]
+        numbers = [int(float(bound)) for bound in bounds if _WHOLE.fullmatch(bound) and float(bound).is_integer()]
         if len(numbers) < 2 or numbers[0] > numbers[1]:
             raise InputError(f"Line {line} of {names[0]} needs two frame numbers in order, not {' and '.join(bounds)}.")
         movements.append(Movement(numbers[0], numbers[1], row))
