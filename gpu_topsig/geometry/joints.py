@@ -32,11 +32,12 @@ _OF_BODY = "body:"  # no name has a colon once its prefix is gone
 
 
 def name_joints(joints: Sequence[str], seen: np.ndarray, in_space: bool) -> Named:
-    """The joints that were ever seen, in lower case, and the joints of `BODY` if the skeleton is a known one.
+    """The labelled joints that were ever seen, in lower case, and the joints of `BODY` if the skeleton is a known one.
 
     A prefix, as in `Anna:LASI`, is dropped where that leaves the name distinct.
     """
     whole = {column: " ".join(joints[column].lower().split()) for column in np.flatnonzero(seen).tolist()}
+    whole = {column: name for column, name in whole.items() if not re.fullmatch(r"(\*\d+)?", name)}  # unlabelled
     if not whole:
         raise EmptySequenceError("None of its joints is ever seen.")
     short = Counter(name.rpartition(":")[2] for name in whole.values())

@@ -30,7 +30,7 @@ class Motion:
 
 def rotation(axes: str, radians: np.ndarray) -> np.ndarray:
     """The product, from left to right, of turns about these axes. `radians` is (..., len(axes))."""
-    product = np.eye(3)
+    product: np.ndarray = np.eye(3)
     for index, axis in enumerate(map(AXES.index, axes)):
         cosine, sine = np.cos(radians[..., index]), np.sin(radians[..., index])
         first, second = (axis + 1) % 3, (axis + 2) % 3

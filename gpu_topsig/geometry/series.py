@@ -10,6 +10,7 @@ from gpu_topsig.geometry.joints import BODY, choose_joints, find_hips, find_legs
 from gpu_topsig.geometry.motion import AXES, Motion
 
 MAX_VALUES = 1 << 27  # a gigabyte of series
+MAX_UPSAMPLING = 10
 KEPT_BITS = 24
 
 
@@ -24,13 +25,18 @@ class Series:
 
 def scalar_series(motion: Motion, joints: Sequence[str], frame: str, scale: str, rate: float, max_gap: float) -> Series:
     """A clip with no rate of its own is taken to be at `rate`. `max_gap` is in seconds."""
-    seen = ~np.isnan(motion.positions).any(axis=2).all(axis=0)
+    own_rate = motion.rate or rate
+    if rate > MAX_UPSAMPLING * own_rate:
+        raise InputError(
+            f"Its rate, {own_rate:g} Hz, is far below {rate:g} Hz. Set rate, or give its times in seconds."
+        )
+    seen = np.isfinite(motion.positions).all(axis=2).any(axis=0)
     named = name_joints(motion.joints, seen, in_space := motion.positions.shape[2] == 3)
     chosen = choose_joints(named, joints)
     hips, legs = (find_hips(named), find_legs(named)) if in_space else ([], [])
     needed = sorted({*chosen.values(), *(hips if frame == "body" else []), *(legs if scale == "body" else [])})
-    positions, filled = _fill_gaps(motion, needed, round(max_gap * (motion.rate or rate)))
-    positions = _resample(positions, (motion.rate or rate) / rate)
+    positions, filled = _fill_gaps(motion, needed, round(max_gap * own_rate))
+    positions = _resample(positions, own_rate / rate)
 
     def at(columns: Sequence[int]) -> np.ndarray:
         return positions[:, np.searchsorted(needed, columns)]

@@ -95,7 +95,7 @@ class Attractor(Method):
         return Computed(join(rows) | {"series_names": loaded["series_names"]}, [{} for _ in configurations])
 
     def distances(self, first: Columns, second: Columns, parameters: AttractorParameters) -> np.ndarray:
-        common_names(first, second)
+        require_same_series(first, second)
         return wasserstein_sums(stored_diagrams(first), stored_diagrams(second))
 
     def diagrams(self, shared: Columns, parameters: AttractorParameters) -> list[dict[str, list[np.ndarray]]]:
@@ -147,17 +147,18 @@ def unpack_names(packed: np.ndarray) -> list[str]:
     return packed.tobytes().decode().split("\n")
 
 
-def common_names(*batches: Columns) -> list[str]:
-    """The names of the series, which every clip that is to be compared must have."""
-    distinct = {names.tobytes(): names for batch in batches for names in batch["series_names"]}
-    lists = [unpack_names(names) for names in distinct.values()]
-    if len(lists) > 1:
-        joints = [{re.sub(r"\.[xyz]$", "", name) for name in names} for names in lists]
-        shared = set.intersection(*joints)
-        others = sorted(set.union(*joints) - shared) or sorted(set(lists[0]) ^ set(lists[1]))
-        advice = f"Run with joints=[{','.join(sorted(shared))}], which all have." if shared else "They share none."
-        raise InputError(f"These clips cannot be compared, as only some have {', '.join(others)}. {advice}")
-    return lists[0] if lists else []
+def require_same_series(*batches: Columns) -> None:
+    """Clips are compared series by series, and theirs are in order of name."""
+    columns = [batch["series_names"] for batch in batches if len(batch["series_names"])]
+    first = columns[0][0].tobytes() if columns else b""
+    if all(column.values.tobytes() == first * len(column) for column in columns):
+        return
+    lists = [set(unpack_names(names)) for names in {n.tobytes(): n for column in columns for n in column}.values()]
+    joints = [{re.sub(r"\.[xyz]$", "", name) for name in names} for names in lists]
+    shared = set.intersection(*joints)
+    others = sorted(set.union(*joints) - shared or set.union(*lists) - set.intersection(*lists))
+    advice = f"Run with joints=[{','.join(sorted(shared))}], which all have." if shared else "They share none."
+    raise InputError(f"These clips cannot be compared, as only some have {', '.join(others)}. {advice}")
 
 
 def stored_diagrams(clips: Columns) -> Diagrams:

@@ -1,6 +1,5 @@
 """The formats that store positions themselves: C3D, TRC, CSV and `.npy`."""
 
-import csv
 import io
 import re
 import warnings
@@ -13,16 +12,16 @@ from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.motion import AXES, Motion
+from gpu_topsig.readers.cells import Row, filled_width, header_and_numbers, numbers, split_rows
 
 METRES = {"mm": 0.001, "cm": 0.01, "dm": 0.1, "m": 1.0, "in": 0.0254}
 SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 0.001}
-_BLANKS = {"", "nan", "na", "n/a", "#n/a", "null"}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", re.I)
-_COORDINATE = re.compile(r"(?P<joint>.*?)[\s_.:-]*(?P<axis>[xyz])(?:[\s_]*[(\[]?(?P<unit>[mcd]?m)[)\]]?)?", re.I)
+_UNIT = r"(?:[\s_]*[(\[]?(?P<unit>[mcd]?m)[)\]]?)?"
+_AXIS_LAST = re.compile(r"(?P<joint>.*?)[\s_.:-]*(?P<axis>[xyz])" + _UNIT, re.I)
+_AXIS_FIRST = re.compile(r"(?P<axis>[xyz])(?:[\s_.:-]+|(?=\d))(?P<joint>.+?)(?P<unit>)", re.I)
+_C3D_NOT_POSITIONS = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS")  # a model's outputs
 _TIME = re.compile(r"(?:t|time|timestamp|seconds)(?:[\s_]+[(\[]?|[(\[]|$)(?P<unit>[a-z]*)[)\]]?", re.I)
-_FRAME = re.compile(r"(frame|sample|index)[\s_]*(#|no\.?|number|id|index)?|", re.I)
-
-Row = tuple[int, list[str]]  # a line's number and its cells
+_FRAME = re.compile(r"(frame|sample|index)[\s_]*(#|no\.?|number|id|index)?|unnamed: 0|", re.I)
 
 
 def from_array(values: ArrayLike) -> Motion:
@@ -48,6 +47,7 @@ def parse_c3d(content: bytes) -> Motion:
             reader = c3d.Reader(io.BytesIO(content))
             points = np.array([frame for _, frame, _ in reader.read_frames()], np.float64)
             names = [name for group in ("LABELS", "LABELS2") for name in _c3d_words(reader, group)]
+            others = {name for group in _C3D_NOT_POSITIONS for name in _c3d_words(reader, group)}
         except Exception as error:  # the library has no error of its own
             raise InputError(f"It is not a whole C3D file ({error}).") from error
     if len(points) < reader.frame_count and not _ends_with_a_frame(reader, len(content)):
@@ -58,7 +58,8 @@ def parse_c3d(content: bytes) -> Motion:
     names += map(str, range(len(names), positions.shape[1]))
     units = reader.get("POINT:UNITS")
     unit = units.string_value.replace("\0", " ").split() if units else []
-    return _markers(positions, names[: positions.shape[1]], float(reader.point_rate), "".join(unit[:1]))
+    kept = [place for place in range(positions.shape[1]) if names[place] not in others]
+    return _markers(positions[:, kept], [names[place] for place in kept], float(reader.point_rate), "".join(unit[:1]))
 
 
 def _ends_with_a_frame(reader: Any, size: int) -> bool:
@@ -73,7 +74,7 @@ def _c3d_words(reader: Any, group: str) -> list[str]:
 
 
 def parse_trc(text: str) -> Motion:
-    rows = [row for row in _rows(text) if any(row[1])]
+    rows = [row for row in split_rows(text) if any(row[1])]
     firsts = [cells[0].lower() for _, cells in rows[:-1]]
     if "datarate" not in firsts or "frame#" not in firsts:
         raise InputError("It has no 'DataRate' and 'Frame#' lines, as a TRC file has.")
@@ -88,28 +89,21 @@ def parse_trc(text: str) -> Motion:
 
 def parse_csv(text: str) -> Motion:
     """A Vicon export, or a table with a row for each frame."""
-    rows = _rows(text)
+    rows = split_rows(text)
     filled = [row for row in rows if any(row[1])]
     for place, (_, cells) in enumerate(filled[:-4]):
         if cells[0].lower() == "trajectories":
             return _vicon(filled[place + 1 :])
-    start = next((place for place, (_, cells) in enumerate(rows) if _is_data(cells)), None)
-    if start is None:
-        raise InputError("No row of it holds only numbers, as each frame's must.")
-    header = next((cells for _, cells in reversed(rows[:start]) if any(cells)), None)
-    body = rows[start : rows.index(filled[-1]) + 1]
-    width = max(map(_filled_width, [header or [], *(cells for _, cells in body)]))
-    if header is None:
-        return from_array(_numbers(body, width))
-    if _filled_width(header) < width:
-        raise InputError(f"Its header names {_filled_width(header)} columns, but its rows have {width}.")
-    return _table(header[:width], _numbers(body, width))
+    header, values = header_and_numbers(rows)
+    return _table(header, values) if header else from_array(values)
 
 
 def _vicon(rows: list[Row]) -> Motion:
-    (_, rate), (_, names), _, (_, units), *body = rows
+    (_, rate), (_, names), (line, axes), (_, units), *body = rows
+    if "".join(axes[2:]).upper() != "XYZ" * sum(map(bool, names[2:])):
+        raise InputError(f"Line {line} does not have X, Y and Z for each marker, as a Vicon export does.")
     end = next(
-        (place for place, (_, cells) in enumerate(body) if _filled_width(cells) == 1 and cells[0].isalpha()), None
+        (place for place, (_, cells) in enumerate(body) if filled_width(cells) == 1 and cells[0].isalpha()), None
     )
     return _numbered_markers(names, body[:end], float(rate[0].replace(",", ".")), "".join(units[2:3]))
 
@@ -119,7 +113,7 @@ def _numbered_markers(header: list[str], body: list[Row], rate: float, unit: str
     names = [name for name in header[2:] if name]
     if not body or not names:
         raise EmptySequenceError("It has no frames, or no markers.")
-    values = _numbers(body, 2 + 3 * len(names))
+    values = numbers(body, 2 + 3 * len(names))
     positions = _on_even_clock(values[:, 2:], values[:, 0], "frame numbers")
     return _markers(positions.reshape(len(positions), -1, 3), names, rate, unit)
 
@@ -143,14 +137,15 @@ def _table(header: list[str], values: np.ndarray) -> Motion:
 
 
 def _grouped(names: list[str], series: np.ndarray) -> Motion:
-    found = {place: match for place, name in enumerate(names) if (match := _COORDINATE.fullmatch(name))}
-    places = {(match["joint"].lower(), match["axis"].lower()): place for place, match in found.items()}
-    joints = [joint for joint, axis in places if axis == "x" and {(joint, "y"), (joint, "z")} <= places.keys()]
-    if not joints or len(places) < len(found):
-        return _markers(series[..., None], names)
-    columns = [[places[joint, axis] for axis in AXES] for joint in joints]
-    named = [found[x]["joint"] or "point" for x, _, _ in columns]
-    return _markers(series[:, columns], named, unit=found[columns[0][0]]["unit"] or "")
+    for pattern in (_AXIS_LAST, _AXIS_FIRST):
+        found = {place: match for place, name in enumerate(names) if (match := pattern.fullmatch(name))}
+        places = {(match["joint"].lower(), match["axis"].lower()): place for place, match in found.items()}
+        joints = [joint for joint, axis in places if axis == "x" and {(joint, "y"), (joint, "z")} <= places.keys()]
+        if joints and len(places) == len(found):
+            columns = [[places[joint, axis] for axis in AXES] for joint in joints]
+            named = [found[x]["joint"] or "point" for x, _, _ in columns]
+            return _markers(series[:, columns], named, unit=found[columns[0][0]]["unit"] or "")
+    return _markers(series[..., None], names)
 
 
 def _on_even_clock(values: np.ndarray, clock: np.ndarray, what: str) -> np.ndarray:
@@ -170,38 +165,11 @@ def _on_even_clock(values: np.ndarray, clock: np.ndarray, what: str) -> np.ndarr
 
 
 def _markers(positions: np.ndarray, names: Sequence[str], rate: float | None = None, unit: str = "") -> Motion:
-    """Exporters write a lost marker as three zeros. A lone joint may truly be there, as may one that never leaves."""
+    """Exporters write a lost marker as three zeros.
+
+    Where no rate shows that a capture system wrote them, a joint that never leaves the origin is a centred root.
+    """
     if positions.shape[1] > 1 and positions.shape[2] == 3:
         zero = (positions == 0).all(axis=2)
-        positions[zero & ~zero.all(axis=0)] = np.nan
+        positions[zero if rate else zero & ~zero.all(axis=0)] = np.nan
     return Motion(positions, tuple(names), (-1,) * len(names), rate, METRES.get(unit.lower()))
-
-
-def _rows(text: str) -> list[Row]:
-    """Commas separate cells only where nothing else does, since they may be decimal marks."""
-    last = text.rstrip(" \t\r\n,;\x1a").rpartition("\n")[2]
-    delimiter = next((mark for mark in "\t;|," if mark in last), " " if " " in last.strip() else ",")
-    lines = map(str.strip, text.splitlines()) if delimiter == " " else text.splitlines()
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader if cells]
-
-
-def _filled_width(cells: list[str]) -> int:
-    return next((len(cells) - place for place, cell in enumerate(reversed(cells)) if cell), 0)
-
-
-def _is_data(cells: list[str]) -> bool:
-    return any(cells) and all(_NUMBER.fullmatch(cell) or cell.lower() in _BLANKS for cell in cells)
-
-
-def _numbers(rows: list[Row], width: int) -> np.ndarray:
-    values = np.full((len(rows), width), np.nan)
-    for row, (line, cells) in zip(values, rows, strict=True):
-        try:
-            row[: len(cells)] = [
-                cell.replace(",", ".") if cell.lower() not in _BLANKS else "nan" for cell in cells[:width]
-            ]
-        except ValueError:
-            wrong = next(cell for cell in cells if cell and not _is_data([cell]))
-            raise InputError(f"Line {line} has {wrong!r} where a number should be.") from None
-    return values

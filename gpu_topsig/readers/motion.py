@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import os
+import re
 from dataclasses import replace
 from functools import cache
 
@@ -18,19 +19,22 @@ MAX_BYTES = 512 << 20
 TEXT_FORMATS = {".bvh": skeletons.parse_bvh, ".trc": markers.parse_trc, ".csv": markers.parse_csv}
 BINARY_FORMATS = {".c3d": markers.parse_c3d, ".npy": markers.parse_npy}
 SUFFIXES = (".amc", *TEXT_FORMATS, *BINARY_FORMATS)
-NOT_CLIPS = ("labels.csv", "metadata.csv")
+_TABLE_OF_LABELS = re.compile(r"(.*[\W_])?(labels|metadata)\.csv", re.I)
 
 
-def read_motion(path: str | os.PathLike[str]) -> Motion:
-    """One clip, from a BVH, AMC, C3D, TRC, CSV or `.npy` file. An AMC file's skeleton lies beside it."""
+def read_motion(path: str | os.PathLike[str], *, rate: float | None = None) -> Motion:
+    """One clip, from a BVH, AMC, C3D, TRC, CSV or `.npy` file. An AMC file's skeleton lies beside it.
+
+    `rate` is that of a file which states none. Without it, an AMC file is taken to be at 120 Hz.
+    """
     sources = find(os.fspath(path) if places.is_url(os.fspath(path)) else os.path.abspath(os.path.expanduser(path)))
     if len(sources) > 1:
         raise InputError(f"{path} holds {len(sources):,} clips, such as {sources[0].id}. Name one, or use run().")
-    return decode(list_files(sources[0]))
+    return decode(list_files(sources[0]), rate)
 
 
 def find(root: str) -> list[Source]:
-    sources = [source for source in find_files(root, SUFFIXES) if source.names[0].lower() not in NOT_CLIPS]
+    sources = [source for source in find_files(root, SUFFIXES) if not _TABLE_OF_LABELS.fullmatch(source.names[0])]
     if not sources:
         raise InputError(f"No sequence in {root}. Looked for {' '.join(SUFFIXES)} files; found only labels.")
     skeletons_in = cache(lambda folder: list_folder(folder, lambda name: suffix_of(name) == ".asf").entries)
@@ -54,7 +58,6 @@ def list_files(source: Source) -> Files:
 
 
 def decode(files: Files, rate: float | None = None) -> Motion:
-    """`rate` is that of a file which states none."""
     clip, *skeleton = sorted((entry.name for entry in files.entries), key=lambda name: suffix_of(name) == ".asf")
     if (size := max(entry.size for entry in files.entries)) > MAX_BYTES:
         raise InputError(f"{clip} has {size:,} bytes; a clip may have {MAX_BYTES:,}.")

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.motion import AXES, Motion, chain, rotation, walk_out
 
 AMC_RATE = 120.0  # that of the CMU and HDM05 collections; the format seldom states one
-_BVH_HEADER = re.compile(r"^\s*MOTION\s+Frames\s*:\s*(\d+)\s+Frame\s+Time\s*:\s*(\S+)", re.I | re.M)
+_BVH_HEADER = re.compile(r"^[ \t]*MOTION\s+Frames\s*:\s*(\d+)\s+Frame\s+Time\s*:\s*(\S+)", re.I | re.M)
 _BVH_ITEM = re.compile(r"\b(ROOT|JOINT|End(?=\s+Site)|OFFSET|CHANNELS)\b([^{}\r\n]*)|(\})", re.I)
 
 
@@ -137,6 +138,7 @@ def _amc_values(text: str, bones: list[_Bone]) -> list[np.ndarray]:
     return values
 
 
+@lru_cache(16)  # many clips share a skeleton
 def _asf_bones(text: str) -> tuple[list[_Bone], dict[str, str]]:
     """The bones, parents first, and the section of units."""
     pieces = re.split(r"(?m)^[ \t]*:(\w+)", re.sub("#.*", "", text))

@@ -12,7 +12,7 @@ Edges arrive by length into a graph held as rows of bits, so an edge's common ne
 import numpy as np
 
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import ONE, ZERO, Array, Pointer, Word, popcount, tail
+from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, Word, popcount, tail
 from gpu_topsig.topology.rips_edges import cone_key, measure, sort_edges
 
 OUT_OF_ROOM = -1  # in place of a count of bars
@@ -96,7 +96,7 @@ def _filter(squares: Array, bits: Array, roots: Array, state: Array, merges: Arr
 
 
 @step
-def _ends_of(ends: Array, edge: int) -> tuple[int, int]:
+def _ends_of(ends: Array, edge: int) -> tuple[Int, Int]:
     return np.int64(ends[edge] >> 16), np.int64(ends[edge] & 0xFFFF)
 
 

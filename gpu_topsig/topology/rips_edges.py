@@ -6,7 +6,7 @@ A key is the bits of an edge's squared length: numbers that are not negative sor
 import numpy as np
 
 from gpu_topsig.backend.kernels import step
-from gpu_topsig.backend.primitives import Array, tail
+from gpu_topsig.backend.primitives import Array, Int, tail
 
 SHORT_BUCKET = 16
 KEY_RANGE = 32 << 52  # buckets cover the 32 octaves below the greatest key
@@ -64,7 +64,7 @@ def sort_edges(keys: Array, top: int, points: int, buckets: Array, lengths: Arra
                 bucket = max(0, row[v] - bottom) >> shift
                 place = buckets[bucket]
                 lengths[place], ends[place], buckets[bucket] = row[v], u << 16 | v, place + 1
-    start = 0
+    start: Int = 0
     for bucket in range(count):
         gap = (buckets[bucket] - start) // 4
         while gap >= SHORT_BUCKET // 4:  # Shell's passes keep a crowded bucket from taking quadratic time

@@ -49,7 +49,7 @@ class Diagrams:
 
     def flat(self) -> tuple[np.ndarray, np.ndarray]:
         """As kernels take them: the bars, and where each diagram starts."""
-        return np.require(self.bars, np.float64, "CW"), offsets_of(self.counts.ravel())
+        return np.require(self.bars, np.float64, ["C", "W"]), offsets_of(self.counts.ravel())
 
     def rows(self) -> list[list[np.ndarray]]:
         diagrams = iter(Ragged(*self.flat()))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_topsig.columns import Columns, Ragged
-from gpu_topsig.methods.attractor import common_names, stored_diagrams
+from gpu_topsig.methods.attractor import require_same_series, stored_diagrams
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.recognition.matchers.base import Gallery, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
@@ -47,7 +47,7 @@ class Wasserstein(PairwiseMatcher):
         return cdist(rows, others, "cityblock") - slack
 
     def between(self, first: Columns, second: Columns, pairs: np.ndarray) -> np.ndarray:
-        common_names(first, second)
+        require_same_series(first, second)
         return paired_sums(stored_diagrams(first), stored_diagrams(second), pairs)
 
 
@@ -69,7 +69,7 @@ class Learned(Matcher):
 
     def score(self, gallery: Gallery, probes: Columns) -> np.ndarray:
         forest, enrolled = gallery.model
-        common_names(enrolled, probes)
+        require_same_series(enrolled, probes)
         return 1 - forest.predict_proba(*_vectors("features", probes))
 
 
@@ -97,7 +97,7 @@ def _by_series(stored: Columns) -> Diagrams:
 
 def _vectors(name: str, *batches: Columns) -> list[np.ndarray]:
     """For each batch, a ragged array as a vector for each clip."""
-    common_names(*batches)
+    require_same_series(*batches)
     return [batch[name].values.reshape(len(batch[name]), -1) for batch in batches]
 
 
