@@ -236,7 +236,12 @@ def test_a_protocol_says_how_to_compute_what_it_needs(tmp_path):
     store = stored(tmp_path / "my store.zarr", labels, signatures_of(labels["subject"], windows=24))
     with pytest.raises(InputError, match=r"topsig run .* '.*my store.zarr' --method gait --set part=legs\n"):
         store.evaluate("casia-b-normal")
-    assert store.evaluate("casia-b-normal", part="body").notes == ("The protocol itself has part=legs.",)
+    assert store.evaluate("casia-b-normal", part="body").notes[-1] == "The protocol itself has part=legs."
+
+
+def test_a_value_that_no_sequence_has_is_pointed_out():
+    found = evaluate(collection(WALKS), {"gallery": {"take": [1, "2"]}}, select={"subject": {"except": "5"}})
+    assert found.notes == ("Filters name what no sequence has: subject '5', take '2'.",)
 
 
 def test_many_impostors_are_sampled(monkeypatch):
@@ -279,8 +284,10 @@ def test_a_protocol_saved_on_windows_reads_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[gallery]\nview = 090", "Text needs straight quotes"),
+        ("[gallery]\nview = 090", "The line is 'view = 090'"),
         ("galery = {}", "no key 'galery'"),
+        ("target =\xa0'subject'", r"The line is .target =\\xa0"),
+        ("person = 'subjcet'\n[gallery]\ntake = '01'", "No sequence has the label 'subjcet'"),
         ("target = 3", "target cannot be 3"),
         ("nearest = 'mean'", "template or neighbour"),
         ("", "both enrolled and a probe"),
@@ -297,6 +304,6 @@ def test_a_protocol_saved_on_windows_reads_the_same(tmp_path):
     ],
 )
 def test_a_bad_protocol_says_why(tmp_path, text, message):
-    (tmp_path / "mine.toml").write_text(text)
+    (tmp_path / "mine.toml").write_text(text, "utf-8")
     with pytest.raises(InputError, match=message):
         evaluate(collection(WALKS), tmp_path / "mine.toml")

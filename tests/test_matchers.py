@@ -125,8 +125,7 @@ class Points(PairwiseMatcher):
 def test_pruning_keeps_the_nearest_and_computes_no_pair_twice(exact_ranks):
     points, classes = np.random.default_rng(0).random((100, 2)) * [10, 1], np.arange(80) % 4
     gallery, probes = ({"at": points[rows], KEY: rows} for rows in np.split(np.arange(100), [80]))
-    matcher = Points(GAIT, GAIT.parameters())
-    matcher.exact_ranks = exact_ranks
+    matcher = choose_matcher(Points, GAIT, GAIT.parameters(), {"rank_1_only": exact_ranks == 1})
     found = matcher.score(matcher.enrol(gallery, classes, "neighbour"), probes)
     expected = np.abs(points[80:, None] - points[:80]).sum(axis=2).reshape(20, 20, 4).min(axis=1)
     np.testing.assert_array_equal(np.sort(found)[:, :exact_ranks], np.sort(expected)[:, :exact_ranks])

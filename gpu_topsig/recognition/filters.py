@@ -5,7 +5,7 @@ A condition is a value, a list of values, or a mapping of `OPERATORS`.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -24,7 +24,7 @@ SHOWN = 12
 
 def matching(collection: Collection, chosen: Filter) -> np.ndarray:
     """Whether each sequence passes."""
-    if isinstance(chosen, list | tuple) and chosen:
+    if isinstance(chosen, list | tuple) and chosen and all(isinstance(one, Mapping) for one in chosen):
         return np.logical_or.reduce([matching(collection, one) for one in chosen])
     if not isinstance(chosen, Mapping | None):
         raise InputError(f"A filter maps labels to values, as {{'condition': 'nm'}} does. {chosen!r} is not one.")
@@ -40,11 +40,21 @@ def require(collection: Collection, chosen: Filter, among: np.ndarray, what: str
     passed = among & matching(collection, chosen)
     if passed.any():
         return passed
-    names = dict.fromkeys(name for one in (chosen if isinstance(chosen, Sequence) else [chosen or {}]) for name in one)
+    names = dict.fromkeys(name for one in _alternatives(chosen) for name in one)
     if not among.any() or not names:
         raise InputError(f"No sequence that has a result is left for {what}.")
     seen = "; ".join(f"{name} is {_some(collection.column(name)[among])}" for name in names)
     raise InputError(f"No sequence passes the filter for {what}, {chosen}. Among those with results, {seen}.")
+
+
+def unmatched(collection: Collection, chosen: Filter) -> Iterator[str]:
+    """The values that a filter names and no sequence has, which may be slips."""
+    for one in _alternatives(chosen):
+        for name, condition in one.items():
+            values, operators = list(map(str, pd.unique(collection.column(name)))), _operators(condition)
+            named = [item for key in ("in", "except") for item in _listed(operators.get(key, []))]
+            texts = set(values)
+            yield from (f"{name} {item!r}" for item in named if item not in texts and not _among(values, item).any())
 
 
 def parse_filter(texts: Sequence[str] | None) -> dict[str, Any] | None:
@@ -62,8 +72,23 @@ def parse_filter(texts: Sequence[str] | None) -> dict[str, Any] | None:
     return found or None
 
 
+def _alternatives(chosen: Filter) -> Sequence[Mapping[str, Any]]:
+    return chosen if isinstance(chosen, Sequence) else [chosen or {}]
+
+
+def _operators(condition: Any) -> Mapping[str, Any]:
+    return condition if isinstance(condition, Mapping) else {"in": condition}
+
+
+def _listed(wanted: Any) -> list[Any]:
+    listed = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
+    if isinstance(wanted, Iterator) or not all(isinstance(item, str | Real | np.generic) for item in listed):
+        raise InputError(f"A filter's values are text or numbers, or a list of them, not {wanted!r}.")
+    return listed
+
+
 def _passing(values: list[str], condition: Any) -> np.ndarray:
-    operators = condition if isinstance(condition, Mapping) else {"in": condition}
+    operators = _operators(condition)
     for name in operators.keys() - OPERATORS:
         raise InputError(f"A filter cannot use {name!r}. It can use {', '.join(OPERATORS)}.")
     passed = np.ones(len(values), bool)
@@ -86,9 +111,7 @@ def _passing(values: list[str], condition: Any) -> np.ndarray:
 
 def _among(values: list[str], wanted: Any) -> np.ndarray:
     """Text must be equal. A number equals any way of writing it, so 90 finds "090"."""
-    listed = [wanted] if isinstance(wanted, str | Real | np.generic) else wanted
-    if not hasattr(listed, "__len__") or not all(isinstance(item, str | Real | np.generic) for item in listed):
-        raise InputError(f"A filter's values are text or numbers, not {wanted!r}.")
+    listed = _listed(wanted)
     found = pd.Index(values, dtype=object).isin([str(item) for item in listed])
     if numbers := [float(item) for item in listed if not isinstance(item, str)]:
         found |= pd.to_numeric(pd.Index(values, dtype=object), errors="coerce").isin(numbers)

@@ -209,6 +209,10 @@ class _Run:
         return pd.DataFrame(columns | {name: values[rows] for name, values in self._groups.items()})
 
     def _notes(self) -> Iterator[str]:
+        chosen = self.select, self.protocol.select, self.protocol.gallery, self.protocol.probe
+        if absent := dict.fromkeys(value for one in chosen for value in filters.unmatched(self.collection, one)):
+            more = " and others" if len(absent) > filters.SHOWN else ""
+            yield f"Filters name what no sequence has: {', '.join(list(absent)[: filters.SHOWN])}{more}."
         if not self.fits:
             return
         training, target = self.protocol.training, self.protocol.target
@@ -223,6 +227,6 @@ class _Run:
 def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
     """Who each sequence shows. Where nothing says, each input counts as another person."""
     inputs = collection.column("input")
-    if protocol.person not in collection.labels:
+    if protocol.person == Protocol.person and protocol.person not in collection.labels:
         return inputs
     return np.where(collection.column(protocol.person) == "", inputs, collection.column(protocol.person))

@@ -6,13 +6,11 @@ those bars end at their own complex's greatest level.
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from gpu_topsig.columns import Columns, Ragged, offsets_of
 from gpu_topsig.methods.gait import stored_barcodes
-from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.topology.barcodes import NEVER
 from gpu_topsig.topology.bottleneck import bottleneck
@@ -22,19 +20,9 @@ from gpu_topsig.topology.wasserstein import wasserstein
 ROUNDING = 1e-9
 
 
-@dataclass(frozen=True)
-class BarcodeOptions(Parameters):
-    rank_1_only: bool = False  # find only the nearest class, which needs far fewer pairs
-
-
 class BarcodeMatcher(PairwiseMatcher):
-    Options = BarcodeOptions
     arrays = ("bars", "bar_counts", "top_level")
     sketch_metric: str  # SciPy's name for the distance between sketches that is a lower bound
-
-    @property
-    def exact_ranks(self) -> int | None:  # type: ignore[override]
-        return 1 if self.options.rank_1_only else None
 
     @property
     def parts(self) -> Sequence[str]:  # type: ignore[override]

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from copy import copy
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU
 from gpu_topsig.columns import Columns, row_count, take
+from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.recognition.matchers.base import KEY, DistanceMatcher, Gallery, class_minima
 
 TASKS_PER_THREAD = 2
 
 
+@dataclass(frozen=True)
+class PairwiseOptions(Parameters):
+    rank_1_only: bool = False  # find only the nearest class, which needs far fewer pairs
+
+
 class PairwiseMatcher(DistanceMatcher):
     """Give it a symmetric `between` and, if there are any, `lower_bounds`.
 
-    With bounds, a score is the distance to each class's nearest member. With `exact_ranks = 1` as well, only the
+    With bounds, a score is the distance to each class's nearest member. With `rank_1_only` as well, only the
     nearest class's score is exact, and most pairs are never computed.
     """
+
+    Options: ClassVar[type[Parameters]] = PairwiseOptions
 
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
@@ -29,6 +38,10 @@ class PairwiseMatcher(DistanceMatcher):
     @abstractmethod
     def between(self, first: Columns, second: Columns, pairs: np.ndarray) -> np.ndarray:
         """The exact distance for each of the pairs (pair, 2) of a row of `first` and a row of `second`."""
+
+    @property
+    def exact_ranks(self) -> int | None:  # type: ignore[override]
+        return 1 if self.options.rank_1_only else None
 
     @property
     def prunes(self) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -105,8 +106,11 @@ def _read(choice: str | os.PathLike[str]) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"{os.fspath(choice)!r} is neither a file nor a protocol. Those are {', '.join(known)}.")
     try:
-        return {"name": path.stem} | tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
+        return {"name": path.stem} | tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text, which TOML must be: {error}.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f'{path} is not TOML: {error}. Text needs straight quotes, as in view = "090".') from error
+        lines = [text.split("\n")[int(number) - 1][:200] for number in re.findall(r"\(at line (\d+),", str(error))]
+        shown = "".join(f" The line is {line!a}." for line in lines)
+        raise InputError(f'{path} is not TOML: {error}.{shown} Lines look like view = "090".') from error
