@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from dask.utils import key_split
 from distributed import Future, KilledWorker, as_completed, wait
 
 from gpu_topsig.store.layout import FAILED
@@ -80,7 +81,7 @@ class Schedule:
     def _stand_down(self) -> None:
         """After an error or Ctrl-C, let the writes in hand finish, and drop the rest."""
         if self.running and self.crew.client.status == "running":
-            writes = [future for future in self.running if future.key[0].startswith(tasks.write.__name__)]
+            writes = [future for future in self.running if key_split(future.key) == tasks.write.__name__]
             with suppress(Exception), self.crew.client.as_current():
                 wait(writes, timeout=STOP_SECONDS)
             self.crew.client.cancel(list(self.running))
