@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 from hmmlearn.base import BaseHMM
-from sklearn.metrics import euclidean_distances
 
 from gpu_topsig.columns import Ragged
 
@@ -20,6 +19,10 @@ class Cycle(BaseHMM):
         stay = np.eye(n_components)
         self.startprob_ = np.full(n_components, 1 / n_components)
         self.transmat_ = (stay + np.roll(stay, 1, axis=1)) / 2
+
+    def forward(self, observations: np.ndarray) -> float:
+        """`score` without its checks of the input, which cost many times the forward algorithm."""
+        return self._score_log(observations, compute_posteriors=False)[0]
 
     def _compute_log_likelihood(self, observations: np.ndarray) -> np.ndarray:
         return observations
@@ -66,8 +69,10 @@ def shared_sharpness(misfits: np.ndarray) -> float:
 def log_likelihoods(models: Sequence[StanceModel], frames: np.ndarray, sharpness: float) -> list[float]:
     """One sequence's under each model, by the forward algorithm."""
     emitted = -sharpness * _distances(frames, np.concatenate([model.exemplars for model in models]))
-    return [model.cycle.score(part) for model, part in zip(models, np.hsplit(emitted, len(models)), strict=True)]
+    return [model.cycle.forward(part) for model, part in zip(models, np.hsplit(emitted, len(models)), strict=True)]
 
 
 def _distances(frames: np.ndarray, exemplars: np.ndarray) -> np.ndarray:
-    return euclidean_distances(frames, exemplars).astype(float)
+    """In float32, which is ample beside the noise of a silhouette. scikit-learn would convert both to float64."""
+    squares = np.vecdot(frames, frames)[:, None] + np.vecdot(exemplars, exemplars) - 2 * (frames @ exemplars.T)
+    return np.sqrt(squares.clip(0), dtype=float)
