@@ -10,9 +10,12 @@ from typing import Annotated
 import typer
 
 from benchmarks import plain_gudhi
+from benchmarks.attractor import attractor
 from benchmarks.engine import engine
 from benchmarks.gpu import gpu_engine, gpu_sweeps
+from benchmarks.search import search
 from benchmarks.sweeps import scale, sweeps
+from benchmarks.volume import volume
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import choose_device, cpu_count, why_no_gpu
 
@@ -31,6 +34,9 @@ def main(
         "engine": partial(engine, baseline=signature),
         "sweeps": sweeps,
         "scale": scale,
+        "search": search,
+        "attractor": attractor,
+        "volume": volume,
         "gpu-engine": gpu_engine,
         "gpu-sweeps": gpu_sweeps,
     }

@@ -6,39 +6,57 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from gpu_topsig.api.arrays import align, barcodes, signatures
-    from gpu_topsig.api.reading import read
-    from gpu_topsig.api.signature_store import SignatureStore, open_store
-    from gpu_topsig.api.sweeps import ingest, run
-    from gpu_topsig.errors import TopsigError
+    from gpu_topsig import plots as plots
+    from gpu_topsig.api.arrays import align as align
+    from gpu_topsig.api.arrays import barcodes as barcodes
+    from gpu_topsig.api.arrays import signatures as signatures
+    from gpu_topsig.api.attractors import Motion as Motion
+    from gpu_topsig.api.attractors import attractor_diagrams as attractor_diagrams
+    from gpu_topsig.api.attractors import clip_series as clip_series
+    from gpu_topsig.api.attractors import embed as embed
+    from gpu_topsig.api.attractors import estimate_delay as estimate_delay
+    from gpu_topsig.api.attractors import estimate_dimension as estimate_dimension
+    from gpu_topsig.api.attractors import read_motion as read_motion
+    from gpu_topsig.api.attractors import rips as rips
+    from gpu_topsig.api.attractors import wasserstein as wasserstein
+    from gpu_topsig.api.reading import read as read
+    from gpu_topsig.api.signature_store import SignatureStore as SignatureStore
+    from gpu_topsig.api.signature_store import open_store as open_store
+    from gpu_topsig.api.sweeps import ingest as ingest
+    from gpu_topsig.api.sweeps import run as run
+    from gpu_topsig.api.volumes import carve as carve
+    from gpu_topsig.api.volumes import movements as movements
+    from gpu_topsig.errors import TopsigError as TopsigError
+    from gpu_topsig.recognition.collection import Collection as Collection
+    from gpu_topsig.recognition.evaluation import Evaluation as Evaluation
+    from gpu_topsig.recognition.index import Index as Index
+    from gpu_topsig.recognition.transformer import BarcodeTransformer as BarcodeTransformer
+    from gpu_topsig.recognition.transformer import DiagramPicker as DiagramPicker
+    from gpu_topsig.recognition.transformer import SignatureTransformer as SignatureTransformer
 
 # Each name is imported on first use, so that `topsig --help` and Dask's workers start quickly.
-_HOMES = {
-    "SignatureStore": "api.signature_store",
-    "TopsigError": "errors",
-    "align": "api.arrays",
-    "barcodes": "api.arrays",
-    "ingest": "api.sweeps",
-    "open_store": "api.signature_store",
-    "read": "api.reading",
-    "run": "api.sweeps",
-    "signatures": "api.arrays",
+_EXPORTS = {
+    "api.arrays": "align barcodes signatures",
+    "api.attractors": "Motion attractor_diagrams clip_series embed estimate_delay estimate_dimension read_motion rips"
+    " wasserstein",
+    "api.reading": "read",
+    "api.signature_store": "SignatureStore open_store",
+    "api.sweeps": "ingest run",
+    "api.volumes": "carve movements",
+    "errors": "TopsigError",
+    "recognition.collection": "Collection",
+    "recognition.evaluation": "Evaluation",
+    "recognition.index": "Index",
+    "recognition.transformer": "BarcodeTransformer DiagramPicker SignatureTransformer",
 }
+_HOMES = {name: home for home, names in _EXPORTS.items() for name in names.split()}
 
-__all__ = [
-    "SignatureStore",
-    "TopsigError",
-    "align",
-    "barcodes",
-    "ingest",
-    "open_store",
-    "read",
-    "run",
-    "signatures",
-]
+__all__ = ["plots", *_HOMES]
 
 
 def __getattr__(name: str) -> Any:
+    if name == "plots":
+        return import_module(f"{__name__}.plots")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

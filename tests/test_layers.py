@@ -42,3 +42,7 @@ def test_imports_point_down():
 
 def test_each_library_has_one_home():
     assert [(layer, file, parts[0]) for layer, file, parts in imports() if HOMES.get(parts[0], layer) != layer] == []
+
+
+def test_every_exported_name_resolves():
+    assert [getattr(gpu_topsig, name).__name__.rpartition(".")[2] for name in dir(gpu_topsig)] == dir(gpu_topsig)

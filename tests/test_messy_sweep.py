@@ -51,7 +51,7 @@ def test_a_messy_folder_gets_the_right_statuses(walk, tmp_path, client):
     assert data["short"].sel(sequence=["fragment", "array"]).values.tolist() == [1, 0]
 
     again, _ = sweep(root, root / "results.zarr", client)  # the store now lies among the inputs
-    assert (again.sequences, again.computed) == (len(expected), 3)
+    assert (again.inputs, again.computed) == (len(expected), 3)
     for probe in ("struct.mat/ben_run", "002.tar.gz/002/fn00", "pickled/000.pkl", "array.npy"):
         assert ts.open_store(root / "results.zarr").query(root / probe, k=1)["distance"].tolist() == [0]
 

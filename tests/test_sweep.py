@@ -46,7 +46,7 @@ def stored(store, sequence=FIRST, **choice):
 
 def test_a_grid_equals_the_calls_in_memory(run, data, store):
     summary = run(windows=[6, 24], part=["body", "legs"])
-    assert (summary.sequences, summary.ok, summary.computed, len(summary.configurations)) == (6, 6, 6, 4)
+    assert (summary.inputs, summary.ok, summary.computed, len(summary.configurations)) == (6, 6, 6, 4)
     for choice in ts.open_store(store).configurations:
         dataset = ts.open_store(store).dataset(**choice)
         assert dataset["signature"].dims == ("sequence", "plane", "dimension", "entry")

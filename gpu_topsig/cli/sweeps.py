@@ -104,7 +104,7 @@ def _sweep(
 
 
 def _print_summary(summary: "Summary") -> None:
-    say(f"{summary.sequences:,} sequences: {summary.ok:,} ok, {summary.skipped:,} skipped, {summary.failed:,} failed.")
+    say(f"{summary.inputs:,} inputs: {summary.ok:,} ok, {summary.skipped:,} skipped, {summary.failed:,} failed.")
     if summary.computed:
         where = f"{' and '.join(summary.devices)} ({summary.engine} engine)"
         say(f"Computed {summary.computed:,} on {where} in {summary.seconds:,.1f} s.")

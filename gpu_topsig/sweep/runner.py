@@ -60,7 +60,7 @@ class Summary:
     """What a run did. Statuses count the inputs that it found, each by its worst configuration."""
 
     store: str
-    sequences: int
+    inputs: int
     computed: int
     ok: int
     skipped: int
@@ -115,7 +115,7 @@ def sweep(
         counts, problems = _outcomes(store, plan)
         return Summary(
             store=store.url,
-            sequences=len(data.ids),
+            inputs=len(data.ids),
             computed=int(np.any([family.compute for family in plan.families], axis=0).sum()),
             ok=counts[OK],
             skipped=counts[SKIPPED],
