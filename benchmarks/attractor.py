@@ -1,6 +1,6 @@
 """The attractor method on one core, against a plain script of GUDHI's Ripser and SciPy's assignment solver.
 
-`python -m benchmarks.attractor DATA` prints the accuracy on the paper's authors' published diagrams.
+`python -m benchmarks.attractor DATA` prints the accuracies in docs/attractor.md that no store gives.
 """
 
 import sys
@@ -22,12 +22,13 @@ from gpu_topsig.columns import Ragged, join
 from gpu_topsig.geometry.embedding import embed
 from gpu_topsig.methods.attractor import pack_names
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.protocols import load_protocol
 from gpu_topsig.recognition.scoring import evaluate
 from gpu_topsig.topology.rips import rips_diagrams
 from gpu_topsig.topology.wasserstein import Diagrams
 
 FUTURELIGHT_ACTIONS = np.array(["dance", "jump", "run", "sit", "walk"])
-BASELINE = "GUDHI and SciPy"
+BASELINE = "SciPy"
 
 
 def attractor(work: Workload) -> Iterator[Finding]:
@@ -45,12 +46,15 @@ def attractor(work: Workload) -> Iterator[Finding]:
 
 
 def _diagrams(unit: str, clouds: list[np.ndarray], case: str, links: bool) -> Iterator[Finding]:
-    expected: list[list[np.ndarray]] = []
-    plain = best_seconds(lambda: expected.extend(row for clip in clouds for row in plain_diagrams(clip, links)), 1)
-    found = [row for clip in clouds for row in rips_diagrams(clip, links).rows()]
-    np.testing.assert_array_equal(Diagrams.of(found).bars, Diagrams.of(expected).bars)
+    """Against Ripser as it comes, and after GUDHI's edge collapse, which is its remedy for links."""
+    found = Diagrams.of([row for clip in clouds for row in rips_diagrams(clip, links).rows()])
     seconds, each = best_seconds(lambda: [rips_diagrams(clip, links) for clip in clouds], 5), 1e3 / len(clouds)
-    yield Finding(f"diagrams, {case}", seconds * each, f"ms/{unit}", BASELINE, plain * each)
+    for collapses, baseline in enumerate(["GUDHI", "GUDHI with edge collapse"]):
+        expected: list[list[np.ndarray]] = []
+        rows = (row for clip in clouds for row in plain_diagrams(clip, links, collapses))
+        plain = best_seconds(partial(expected.extend, rows), 1)
+        np.testing.assert_array_equal(found.bars, Diagrams.of(expected).bars)
+        yield Finding(f"diagrams, {case}", seconds * each, f"ms/{unit}", baseline, plain * each)
 
 
 def _evaluation(clips: list[list[list[np.ndarray]]], labels: pd.DataFrame) -> Iterator[Finding]:
@@ -68,11 +72,12 @@ def _evaluation(clips: list[list[list[np.ndarray]]], labels: pd.DataFrame) -> It
         yield Finding(f"leave one actor out, {len(clips)} clips, {case}", best_seconds(run), "s", BASELINE, plain)
 
 
-def plain_diagrams(clouds: np.ndarray, links: bool) -> list[list[np.ndarray]]:
+def plain_diagrams(clouds: np.ndarray, links: bool, collapses: int) -> list[list[np.ndarray]]:
     levels = np.array([squareform(pdist(cloud)) for cloud in clouds])
     earlier = np.arange(clouds.shape[1] - 1 if links else 0)
     levels[:, earlier, earlier + 1] = levels[:, earlier + 1, earlier] = 0
-    return RipsPersistence([0, 1], input_type="full distance matrix", homology_coeff_field=2).fit_transform(levels)
+    rips = RipsPersistence([0, 1], input_type="full distance matrix", homology_coeff_field=2, num_collapses=collapses)
+    return rips.fit_transform(levels)
 
 
 def plain_distance(first: np.ndarray, second: np.ndarray) -> float:
@@ -127,5 +132,18 @@ def _oscillations(rng: np.random.Generator, count: int, samples: int) -> np.ndar
     return np.sin(speeds * np.arange(samples) + phases).sum(axis=0)
 
 
+def accuracy(data: Path) -> Iterator[tuple[str, float]]:
+    published = published_collection(data)
+    yield "FutureLight, 100 splits", evaluate(published, "futurelight").rank()
+    longer = load_protocol("futurelight", split={"kind": "random", "probes": 5, "repeats": 2000})
+    yield "FutureLight, 2,000 splits", evaluate(published, longer).rank()
+    series, labels = _hdm05(data)
+    clips = [rips_diagrams(embed(values, 3, 3), links=False).rows() for values in series]
+    for name, alone in (("H0", lambda h0, h1: [h0, h1[:0]]), ("H1", lambda h0, h1: [h0[:0], h1])):
+        collection = as_collection([[alone(*pair) for pair in clip] for clip in clips], labels)
+        yield f"HDM05 without links, {name} alone", evaluate(collection, "hdm05").rank()
+
+
 if __name__ == "__main__":
-    print(evaluate(published_collection(Path(sys.argv[1])), "futurelight"))
+    for what, rate in accuracy(Path(sys.argv[1])):
+        print(f"{what:<36}{rate:.1f}%")

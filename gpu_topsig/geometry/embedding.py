@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from gpu_topsig.errors import EmptySequenceError
 
 MIN_POINTS = 4  # the fewest that can make a loop
+SHIFTS = 8
 
 
 def embed(series: np.ndarray, dimension: int, delay: int) -> np.ndarray:
@@ -29,15 +30,21 @@ def thin(points: np.ndarray, most: int) -> tuple[np.ndarray, int]:
 
 
 def mutual_information(series: np.ndarray, longest: int, bins: int) -> np.ndarray:
-    """In bits, between the series and itself delayed by 0 to `longest` samples, over bins of equal width."""
-    cells = np.minimum(((series - series.min()) * (bins / (np.ptp(series) or 1))).astype(int), bins - 1)
-    information = np.empty(longest + 1)
-    for delay in range(longest + 1):
-        pairs = cells[: len(cells) - delay] * bins + cells[delay:]
-        joint = np.bincount(pairs, minlength=bins * bins).reshape(bins, bins) / len(pairs)
-        independent, seen = np.outer(joint.sum(axis=1), joint.sum(axis=0)), joint > 0
-        information[delay] = joint[seen] @ np.log2(joint[seen] / independent[seen])
-    return information
+    """In bits, between the series and itself delayed by 0 to `longest` samples, over bins of equal width.
+
+    It is the mean over several shifts of the bins, since where their edges fall makes ripples that pass for minima.
+    """
+    scaled = (series - series.min()) * (bins / (np.ptp(series) or 1))
+    grids = [(scaled + shift / SHIFTS).astype(int) for shift in range(SHIFTS)]
+    return np.mean(
+        [[_information(c[: len(c) - d], c[d:], bins + 1) for d in range(longest + 1)] for c in grids], axis=0
+    )
+
+
+def _information(first: np.ndarray, second: np.ndarray, bins: int) -> float:
+    joint = np.bincount(first * bins + second, minlength=bins * bins).reshape(bins, bins) / len(first)
+    independent, seen = np.outer(joint.sum(axis=1), joint.sum(axis=0)), joint > 0
+    return joint[seen] @ np.log2(joint[seen] / independent[seen])
 
 
 def first_minimum(values: np.ndarray, reach: int = 2) -> int:

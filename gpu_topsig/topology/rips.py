@@ -42,5 +42,6 @@ def edge_levels(cloud: np.ndarray, links: bool) -> np.ndarray:
 def _gudhi_diagrams(levels: np.ndarray) -> list[np.ndarray]:
     from gudhi.sklearn.rips_persistence import RipsPersistence  # slow to import
 
-    rips = RipsPersistence([0, 1], input_type="full distance matrix", homology_coeff_field=2)
+    # Collapsing edges changes no bar, and spares Ripser minutes on a long path with links.
+    rips = RipsPersistence([0, 1], input_type="full distance matrix", homology_coeff_field=2, num_collapses=1)
     return rips.fit_transform([levels])[0]

@@ -4,13 +4,10 @@ A store may hold clips with different joints. So features are ragged, with an it
 meet; if their series then differ, the error says how.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from gpu_topsig.columns import Columns, Ragged
 from gpu_topsig.methods.attractor import require_same_series, stored_diagrams
-from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.recognition.matchers.base import Gallery, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.topology.summaries import features, sketches
@@ -19,20 +16,10 @@ from gpu_topsig.topology.wasserstein import Diagrams, paired_sums
 ROUNDING = 1e-6  # of a sketch's total, which is more than float32 loses
 
 
-@dataclass(frozen=True)
-class WassersteinOptions(Parameters):
-    rank_1_only: bool = False  # find only the nearest class, which needs far fewer pairs
-
-
 class Wasserstein(PairwiseMatcher):
     """The paper's: the sum, over series and dimensions, of exact 1-Wasserstein distances."""
 
     name = "wasserstein"
-    Options = WassersteinOptions
-
-    @property
-    def exact_ranks(self) -> int | None:  # type: ignore[override]
-        return 1 if self.options.rank_1_only else None
 
     def prepare(self, stored: Columns) -> Columns:
         dimensions = slice(int(self.parameters.temporal_links), None)  # links leave H0 no finite bar
