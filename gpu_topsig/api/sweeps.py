@@ -43,4 +43,4 @@ def ingest(input: str | os.PathLike[str], masks: str | os.PathLike[str], **optio
 
     It takes `run`'s keywords, and resumes as `run` does.
     """
-    return run(input, masks, **{"device": "cpu", **options}, method="masks")
+    return run(input, masks, method="masks", **options)

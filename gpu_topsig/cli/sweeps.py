@@ -61,7 +61,7 @@ def ingest(
 ) -> None:
     """Decode silhouettes once, so that later sweeps need not."""
     cluster = {"workers": workers, "scheduler": scheduler, "dashboard": dashboard}
-    options = {"device": "cpu", "recheck": recheck, "pattern": pattern, "labels": labels}
+    options = {"recheck": recheck, "pattern": pattern, "labels": labels}
     _sweep(input, masks, "masks", settings, as_json, cluster | options)
 
 

@@ -58,6 +58,7 @@ class AttractorParameters(Parameters):
 class Attractor(Method):
     name = "attractor"
     version = 1
+    uses_gpu = False
     parameters = AttractorParameters
     reader = motion
     reading_parameters = ("joints", "frame", "scale", "rate", "input_rate", "max_gap")

@@ -65,6 +65,7 @@ class Method(ABC):
     facts: ClassVar[tuple[str, ...]] = ()  # the columns of the shared array "facts"
     compared: ClassVar[tuple[str, ...]] = ()  # the arrays that `distances` needs
     several: ClassVar[bool] = False  # whether an input yields several sequences, stored as `sequences.py` says
+    uses_gpu: ClassVar[bool] = True
     ingested_by: ClassVar[str | None] = None  # the method whose stores hold what `load` gives
 
     @abstractmethod

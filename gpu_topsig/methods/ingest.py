@@ -37,6 +37,7 @@ class Ingest(Method):
     reader = silhouettes
     reading_parameters = tuple(MaskParameters.names())
     facts = MASK_FACTS
+    uses_gpu = False
 
     def shared_variables(self, parameters: MaskParameters) -> dict[str, Variable]:
         return {

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from distributed import Client, KilledWorker, span
 from distributed.comm import CommClosedError
 
 from gpu_topsig.backend.devices import DEVICES, choose_device
-from gpu_topsig.errors import RESUME, ClusterError, InputError, StoreError, TopsigError
+from gpu_topsig.errors import RESUME, ClusterError, DeviceError, InputError, StoreError, TopsigError
 from gpu_topsig.methods.base import Method
 from gpu_topsig.readers.labels import find_labels
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, STATUSES, Configuration
@@ -84,6 +84,10 @@ def sweep(
     progress: Progress,
 ) -> Summary:
     started = time.perf_counter()
+    if not method.uses_gpu and options.device == "gpu":
+        raise DeviceError(f"The method {method.name} runs on CPUs alone. Leave the device out.")
+    if not method.uses_gpu and options.device == "auto":
+        options = replace(options, device="cpu")
     _configurations(method, settings, options)  # a mistyped parameter should not wait for the listing
     data = find_inputs(source, method, settings)
     configurations = _configurations(method, settings | data.settings, options)
