@@ -31,6 +31,10 @@ def test_counts_follow_the_definition(top, windows, data):
     assert vector(bars, top, windows) == np.ravel(expected).tolist()
 
 
+def test_no_stacks_give_no_rows():
+    assert ts.signatures([], windows=3).shape == (0, 8, 2, 6)
+
+
 def test_a_row_does_not_depend_on_its_batch():
     stacks = random_volumes(7, 21)
     alone = np.concatenate([ts.signatures([stack]) for stack in stacks])

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpu_topsig.backend.devices import CPU, Device, choose_device, cpu_count, is_on_gpu
 from gpu_topsig.backend.primitives import Array
+from gpu_topsig.columns import bounded_spans
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.align import align as align_masks
 from gpu_topsig.geometry.masks import RIGHTWARD, crop
@@ -51,6 +52,8 @@ def barcodes(
     would for legs alone. A bar that never dies ends at infinity.
     """
     planes = GaitParameters.of({"planes": planes}).planes
+    if height is not None and not height > 0:
+        raise InputError(f"height must be above 0, not {height}.")
     found = _barcodes([stack if is_on_gpu(stack) else np.asarray(stack)], 0, planes, engine, choose_device(device))
     return found.diagrams(planes, height or np.shape(stack)[1])[0]
 
@@ -71,30 +74,33 @@ def signatures(
     """
     parameters, chosen = GaitParameters.of({"windows": windows, "planes": planes}), choose_device(device)
     check_engine(engine, parameters.planes)
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
     listed = [stack if hasattr(stack, "shape") else np.asarray(stack) for stack in stacks]
-    if not listed:
-        return np.zeros((0, len(parameters.planes), 2, 2 * parameters.windows), np.int32)
     shapes = shapes_of(listed)
     check_shapes(shapes)
     costs = working_bytes(shapes)
+    counts = np.empty((len(listed), len(parameters.planes), 2, 2 * parameters.windows), np.int32)
 
-    def compute_share(rows: np.ndarray) -> list[np.ndarray]:
-        def compute_span(span: slice) -> np.ndarray:
-            batch = listed[rows[span.start] : rows[span.stop - 1] + 1]
-            found = _barcodes(batch, rows[span.start], parameters.planes, engine, chosen)
-            return count_in_windows(found, [parameters.windows])[0]
+    def fill(share: slice) -> None:
+        def fill_span(span: slice) -> None:
+            rows = slice(share.start + span.start, share.start + span.stop)
+            found = _barcodes(listed[rows], rows.start, parameters.planes, engine, chosen)
+            (counts[rows],) = count_in_windows(found, [parameters.windows])
 
         with chosen.own_queue():
-            return chosen.map_batches(compute_span, costs[rows])
+            chosen.map_batches(fill_span, costs[share])
 
-    count = min(threads or cpu_count(), len(listed))
+    threads = threads or cpu_count()
     if any(map(is_on_gpu, {type(stack): stack for stack in listed}.values())):
         choose_device("gpu").finish()  # the caller's kernels may still be writing these stacks
-        count = count if engine == "gudhi" else min(count, GPU_THREADS)
-    shares = np.array_split(np.arange(len(listed)), count)
-    with ThreadPoolExecutor(count) as pool:
-        results = (map if count == 1 else pool.map)(compute_share, shares)
-        return np.concatenate([piece for share in results for piece in share])
+        threads = threads if engine == "gudhi" else min(threads, GPU_THREADS)
+    shares = list(bounded_spans(costs, min(chosen.batch_bytes(), costs.sum() // threads + costs.max(initial=0))))
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if min(threads, len(shares)) > 1 else map)(fill, shares))
+    return counts
 
 
 def _barcodes(stacks: Sequence[Array], first: int, planes: Sequence[str], engine: str, device: Device) -> Barcodes:

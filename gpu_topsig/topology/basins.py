@@ -139,21 +139,25 @@ def _euler_change(a: Word, b: Word, c: Word, d: Word, ea: Word, eb: Word, ec: Wo
 
 
 @step
-def _may_pinch(a: Word, b: Word, c: Word, d: Word, ea: Word, eb: Word, ec: Word, ed: Word) -> Word:
-    """Where cubes of one colour meet at an edge or a corner, and no nearer vertex has seen the same."""
+def _pinched_pairs(a: Word, b: Word, c: Word, d: Word, ea: Word, eb: Word, ec: Word, ed: Word) -> Int:
+    """A bit for each of (d, a), (d, b), (d, c) and (a, b) whose cubes meet at an edge or a corner alone.
+
+    An edge that a nearer vertex has seen too is left out.
+    """
     across = (d ^ a) & ed & ea & ((d ^ b) | (a ^ c) | ~(eb & ec))
     along = (d ^ b) & ed & eb & ((d ^ a) | (b ^ c) | ~(ea & ec))
     chequered = (d ^ a) & (d ^ b) & ~(d ^ c)
-    corners = ((d ^ c) & ed & ec & ~(ea | eb | (a ^ b))) | ((a ^ b) & ea & eb & ~(ec | ed | (c ^ d)))
-    return across | along | chequered | corners
+    falling = chequered | ((d ^ c) & ed & ec & ~(ea | eb | (a ^ b)))
+    rising = chequered | ((a ^ b) & ea & eb & ~(ec | ed | (c ^ d)))
+    return int32(across != ZERO) | int32(along != ZERO) << 1 | int32(falling != ZERO) << 2 | int32(rising != ZERO) << 3
 
 
 @step
 def _label_runs(graph: Pointer, own: Pointer, grid: Grid, labels: Pointer, ring: Ring, place: Int) -> Int:
-    """Give each run of `own` a basin. Returns twice the Euler change here, plus one if there is a pinch."""
+    """Give each run of `own` a basin. Returns 16 times the Euler change here, plus the pinched pairs."""
     u_stride, v_stride, words, word_stride = grid
     across, along, _, spacing = ring
-    run, label, runs_before, euler, pinched = int32(0), int32(0), int32(0), int32(0), uint64(0)
+    run, label, runs_before, euler, pinched = int32(0), int32(0), int32(0), int32(0), int32(0)
     for word in range(words):
         cell = tail(own, word * word_stride)
         ed, ea, eb, ec = cell[1], cell[1 - u_stride], cell[1 - v_stride], cell[1 - u_stride - v_stride]
@@ -161,7 +165,7 @@ def _label_runs(graph: Pointer, own: Pointer, grid: Grid, labels: Pointer, ring:
             continue
         d, a, b, c = cell[0], cell[-u_stride], cell[-v_stride], cell[-u_stride - v_stride]
         euler += _euler_change(a, b, c, d, ea, eb, ec, ed)
-        pinched |= _may_pinch(a, b, c, d, ea, eb, ec, ed)
+        pinched |= _pinched_pairs(a, b, c, d, ea, eb, ec, ed)
         # A contact is known by where it ends. Of two that `diagonal` has already joined, keep the later.
         same_a, same_b = ~(d ^ a), ~(d ^ b)
         bridged = _bridged(same_a & same_b, ed | ea | eb, ~(d ^ c))
@@ -192,7 +196,7 @@ def _label_runs(graph: Pointer, own: Pointer, grid: Grid, labels: Pointer, ring:
     else:
         _add_basins(graph, labels, spacing, run + 1, runs_before, place)
     labels[runs_before * spacing] = 0
-    return 2 * euler + int32(pinched != ZERO)
+    return 16 * euler + pinched
 
 
 @step
@@ -221,18 +225,17 @@ def _add_pinches(
 
 
 @step
-def _pinch_block(graph: Pointer, d: Pointer, grid: Grid, labels: Pointer, ring: Ring, place: Int) -> None:
-    a, b, c = tail(d, -grid[0]), tail(d, -grid[1]), tail(d, -grid[0] - grid[1])
-    across, along, diagonal, spacing = (
-        tail(labels, ring[0]),
-        tail(labels, ring[1]),
-        tail(labels, ring[2]),
-        ring[3],
-    )
-    _add_pinches(graph, (d, a, d, d), grid, labels, across, spacing, place)
-    _add_pinches(graph, (d, b, d, d), grid, labels, along, spacing, place)
-    _add_pinches(graph, (d, c, a, b), grid, labels, diagonal, spacing, place)
-    _add_pinches(graph, (a, b, d, c), grid, across, along, spacing, place)
+def _pinch_block(graph: Pointer, own: Pointer, grid: Grid, labels: Pointer, ring: Ring, place: Int, pairs: Int) -> None:
+    """One loop serves all pairs, so that lanes with different ones still run together."""
+    a, b, c = -grid[0], -grid[1], -grid[0] - grid[1]
+    while pairs != 0:
+        pair = pairs & -pairs
+        pairs ^= pair
+        first, second = tail(own, a if pair == 8 else 0), tail(own, a if pair == 1 else c if pair == 4 else b)
+        side, other_side = tail(own, a if pair == 4 else 0), tail(own, b if pair == 4 else c if pair == 8 else 0)
+        first_labels = tail(labels, ring[0] if pair == 8 else 0)
+        second_labels = tail(labels, ring[0] if pair == 1 else ring[2] if pair == 4 else ring[1])
+        _add_pinches(graph, (first, second, side, other_side), grid, first_labels, second_labels, ring[3], place)
 
 
 @kernel
@@ -263,9 +266,9 @@ def sweep(jobs: Int, table: Array, cells: Array, scratch: Array, records: Array,
                 own, place = tail(corner, u * grid[0] + (level - u) * grid[1]), u | ((level - u) << 15)
                 labels = tail(rings, now + (u + 1) * pitch)
                 outcome = _label_runs(graph, own, grid, labels, ring, place)
-                if outcome & 1:
-                    _pinch_block(graph, own, grid, labels, ring, place)
-                if outcome >> 1:
-                    atomic_add(upright, u, -(outcome >> 1))
-                    atomic_add(oblique, level, -(outcome >> 1))
+                if outcome & 15:
+                    _pinch_block(graph, own, grid, labels, ring, place, outcome & 15)
+                if outcome >> 4:
+                    atomic_add(upright, u, -(outcome >> 4))
+                    atomic_add(oblique, level, -(outcome >> 4))
             now, before, earliest = earliest, now, before
