@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from numpy import int32, int64, uint64
+from numpy import int32, int64
 
 from gpu_topsig.backend.devices import to_host
 from gpu_topsig.backend.kernels import kernel, step
