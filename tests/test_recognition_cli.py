@@ -59,3 +59,25 @@ def test_fit_then_query(topsig):
 def test_export(topsig, tmp_path):
     assert topsig("export", "out.csv --set windows=4 --where take=00 --json") == {"file": "out.csv", "rows": 12}
     assert len((tmp_path / "out.csv").read_text().splitlines()) == 13
+
+
+@pytest.mark.parametrize(("train", "remark"), [("gallery", "each split's gallery"), ("others", "without its subject")])
+def test_train_takes_a_protocols_words(topsig, train, remark):
+    assert remark in topsig("evaluate", f"--gallery take=00,01 --matcher learned --train {train} --set windows=4")
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [("query", "typo://a/b"), ("export", "typo://a/b.csv"), ("evaluate", "--gallery take=00 --report typo://a/b.html")],
+)
+def test_an_unknown_protocol_gets_a_message(topsig, command, line):
+    printed = topsig(command, f"{line} --set windows=4", status=2)
+    assert "Protocol not known" in printed
+    assert "Traceback" not in printed
+
+
+def test_a_matcher_goes_to_a_new_folder_at_home(topsig, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    topsig("fit", "~/fitted/m.npz --set windows=4")
+    assert "Warning: The matcher was fitted on" in topsig("query", "002/fb/00 --matcher ~/fitted/m.npz")
+    assert (tmp_path / "home/fitted/m.npz").exists()

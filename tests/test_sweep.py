@@ -173,6 +173,60 @@ def test_new_labels_need_no_computing_and_old_ones_stay(run, store):
     assert ts.open_store(store).table().loc[FIRST, ["subject", "who", "walk"]].tolist() == ["001", "001", "nm-01"]
 
 
+@pytest.mark.parametrize("ingested", [False, True])
+def test_a_corrected_label_outlasts_runs_that_do_not_repeat_it(run, data, store, client, tmp_path, ingested):
+    def subjects():
+        return ts.open_store(store).table()["subject"].tolist()[:2]
+
+    def table(row):
+        (tmp_path / "fix.csv").write_text(f"sequence,subject\n{row}\n")
+        return tmp_path / "fix.csv"
+
+    source, second = data, "001"
+    if ingested:
+        source, second = tmp_path / "masks.zarr", "003"
+        ts.ingest(data, source, client=client, progress=False, labels=table("001/nm-02/090,003"))
+    run(source, labels=table(f"{FIRST},002"))
+    assert subjects() == ["002", second]
+    run(source)
+    assert subjects() == ["002", second]
+    run(source, pattern="casia-b")
+    assert subjects() == ["001", "001"]
+
+
+def test_a_moved_sequence_is_not_recognised_by_its_old_self(run, data, store):
+    run()
+    (data / "001/nm-02").rename(data / "001/nm-03")
+    shutil.rmtree(data / "003/nm-02")
+    assert run().vanished == 2
+    opened = ts.open_store(store)
+    assert "001/nm-02/090" not in opened.query("001/nm-03/090", k=9)["sequence"].tolist()
+    assert len(opened.distances()) == len(opened.fit().fitted_on) == 6
+    found = opened.evaluate(group="take")
+    assert found.left_out == {"moved, and stored again under another id": ["001/nm-02/090"]}
+    assert found.trials["distance"].min() > 1
+    assert any("Vanished from the input, and kept: 1." in remark for remark in found.remarks())
+    assert "003/nm-02/090" not in opened.evaluate(group="take", select={"vanished": "False"}).trials["sequence"].values
+
+
+def test_a_move_is_seen_through_a_mask_store(run, data, store, client, tmp_path):
+    masks = tmp_path / "masks.zarr"
+    ts.ingest(data, masks, client=client, progress=False)
+    (data / "001/nm-02").rename(data / "001/nm-03")
+    ts.ingest(data, masks, client=client, progress=False)
+    run(masks)
+    assert ts.open_store(store).query("001/nm-03/090")["distance"].min() > 1
+
+
+def test_an_empty_probe_does_not_stop_the_others(run, data, store):
+    run()
+    for frame in (data / FIRST).iterdir():
+        frame.unlink()
+    with pytest.warns(UserWarning, match="Skipped 1 of the probes"):
+        found = ts.open_store(store).query(data / "001", k=1)
+    assert found["sequence"].tolist() == ["001/nm-02/090"]
+
+
 def test_a_label_can_decide_mirroring(run, data, store, tmp_path):
     table = tmp_path / "sides.csv"
     table.write_text(f"sequence,side\n{FIRST},right\n002/nm-01/090,left\n")

@@ -1,11 +1,13 @@
 """The `topsig` command. Commands import the rest of the package late, so that `--help` is quick."""
 
 import sys
+import traceback
+import warnings
 
 import typer
 
 from gpu_topsig.cli import recognition, stores, sweeps
-from gpu_topsig.cli.output import NOTHING_DONE, report_error
+from gpu_topsig.cli.output import NOTHING_DONE, report_error, report_warning
 from gpu_topsig.errors import TopsigError
 
 app = typer.Typer(
@@ -26,7 +28,11 @@ for command in (
 
 def main() -> None:
     try:
-        app(prog_name="topsig")
-    except (TopsigError, OSError) as error:
+        with warnings.catch_warnings():
+            warnings.showwarning = report_warning
+            app(prog_name="topsig")
+    except Exception as error:
+        if not isinstance(error, TopsigError | OSError):  # Python's own status would say that some sequences failed
+            traceback.print_exc()
         report_error(error, as_json="--json" in sys.argv)
         sys.exit(NOTHING_DONE)

@@ -29,6 +29,10 @@ def report_error(error: Exception, as_json: bool) -> None:
         print_json({"error": str(error)})
 
 
+def report_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    print(f"Warning: {printable(message)}", file=sys.stderr)
+
+
 def print_table(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] | None = None) -> None:
     from rich import box
     from rich.console import Console

@@ -62,7 +62,9 @@ def evaluate(
     select: Annotated[list[str] | None, Option(metavar=FILTER, help="Use only these sequences.")] = None,
     gallery: Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to enrol.")] = None,
     probe: Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to recognise.")] = None,
-    train: Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences that a matcher learns from.")] = None,
+    train: Annotated[
+        list[str] | None, Option(metavar=f"others|gallery|{FILTER}", help="What a matcher learns from.")
+    ] = None,
     short: Annotated[str, Option(metavar="keep|drop", help="Sequences shorter than a stride.")] = "keep",
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
     device: Device = "auto",
@@ -75,7 +77,8 @@ def evaluate(
 ) -> None:
     """Measure recognition under a protocol."""
     opened, settings = store_choice(store, choice)
-    filters = {"select": select, "gallery": gallery, "probe": probe, "train": train}
+    filters = {"select": select, "gallery": gallery, "probe": probe}
+    settings["train"] = train[0] if train in (["others"], ["gallery"]) else filter_from(train)
     settings |= {name: filter_from(texts) for name, texts in filters.items()}
     settings |= {"nearest": nearest, "target": target, "group": group, "short": short, "report": report}
     with _cluster(scheduler, workers) as client:

@@ -40,7 +40,7 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     try:
         with fsspec.open(os.fspath(path), "wb") as file:
             file.write(page)
-    except OSError as error:
+    except (ImportError, OSError, ValueError) as error:
         raise InputError(f"The report cannot be written to {path}: {error}") from error
 
 

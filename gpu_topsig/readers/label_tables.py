@@ -112,7 +112,10 @@ def _row(name: str, line: int, columns: list[str], cells: list[str]) -> Labels:
 
 
 def join_table(table: Table, ids: Sequence[str], above: Sequence[str], labels: list[Labels]) -> list[Labels]:
-    """Rows name sequences by path or, as in a table of subjects, by a label that they already have."""
+    """The labels that the table gives each id.
+
+    Rows name sequences by path or, as in a table of subjects, by a label that they already have.
+    """
     for column in dict.fromkeys([*(c for c in KEY_COLUMNS if c in table.columns), *list(table.columns)[:1]]):
         keys = {line: row[column] for line, row in table.rows.items() if column in row}
         known = [found.get(column, "") for found in labels]
@@ -124,7 +127,7 @@ def join_table(table: Table, ids: Sequence[str], above: Sequence[str], labels: l
         if any(lines):
             _warn_of_leftovers(table, keys, ids, lines)
             added = {line: {name: v for name, v in row.items() if name != column} for line, row in table.rows.items()}
-            return [found | added[line] if line else found for found, line in zip(labels, lines, strict=True)]
+            return [added.get(line, {}) for line in lines]
     example = f"; its first row is {', '.join(next(iter(table.rows.values())).values())}" if table.rows else ""
     raise InputError(
         f"No row of {table.name} names a sequence. It needs a header with a column 'sequence', of ids such as "

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers import places
@@ -10,7 +11,7 @@ from gpu_topsig.readers.files import as_id
 from gpu_topsig.readers.finding import PICKLE, stem_of
 from gpu_topsig.readers.label_tables import Labels, find_table, join_table, read_table
 
-__all__ = ["PATTERNS", "Labels", "find_labels"]
+__all__ = ["PATTERNS", "FoundLabels", "Labels", "find_labels", "gather_labels"]
 
 # Each is matched against the end of a sequence's path. The first that fits gives the labels.
 PATTERNS = {
@@ -26,20 +27,49 @@ PATTERNS = {
 _FITS_ANYTHING = "opengait"
 
 
+class FoundLabels(NamedTuple):
+    """Each id's labels. What a known layout only suggests gives way to anything that the user has ever given."""
+
+    guessed: list[Labels]
+    given: list[Labels]
+
+    def over(self, position: int, earlier: Labels) -> Labels:
+        """One id's labels, when it already had some."""
+        layers = [labels for labels in (self.guessed[position], earlier, self.given[position]) if labels]
+        return layers[0] if len(layers) == 1 else {name: value for labels in layers for name, value in labels.items()}
+
+    def with_ingested(self, brought: list[Labels]) -> "FoundLabels":
+        """A mask store's labels count as given where they are not what its ids suggest."""
+        given = [
+            {name: value for name, value in labels.items() if value != guessed.get(name)} | newer
+            for labels, guessed, newer in zip(brought, self.guessed, self.given, strict=True)
+        ]
+        return FoundLabels(brought, given)
+
+
 def find_labels(ids: Sequence[str], root: str, pattern: str | None = None, table: str | None = None) -> list[Labels]:
+    found = gather_labels(ids, root, pattern, table)
+    return [found.over(position, {}) for position in range(len(ids))]
+
+
+def gather_labels(ids: Sequence[str], root: str, pattern: str | None = None, table: str | None = None) -> FoundLabels:
     """Each id's labels: from `pattern`, else from a known layout, and then from a CSV file.
 
     The file is `table`, or else a `labels.csv` at the root.
     """
     if not ids:
-        return []
+        return FoundLabels([], [])
     labels = _from_paths(ids, root, pattern)
     if not any(labels) and list(ids) == [_name(root)]:  # a link to one sequence
         labels = _from_paths([_name(_real(root))], _real(root), pattern)
     if pattern and not any(labels):
         raise InputError(f"The pattern {pattern!r} fits no sequence; the first is {ids[0]!r}.")
     found = read_table(os.fspath(table)) if table else find_table(root, ids)
-    return labels if found is None else join_table(found, ids, _paths_above(ids, root), labels)
+    none: list[Labels] = [{}] * len(ids)
+    listed = none if found is None else join_table(found, ids, _paths_above(ids, root), labels)
+    if pattern:
+        return FoundLabels(none, [named | row if row else named for named, row in zip(labels, listed, strict=True)])
+    return FoundLabels(labels, listed)
 
 
 def _from_paths(ids: Sequence[str], root: str, pattern: str | None) -> list[Labels]:

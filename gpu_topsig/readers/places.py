@@ -52,7 +52,8 @@ def split(path: str) -> tuple[str, str]:
     return folder or "/", name
 
 
-def _remote(url: str) -> tuple[Any, str]:
+def file_system(url: str) -> tuple[Any, str]:
+    """fsspec's file system for a path or a URL, and the path within it."""
     try:
         return fsspec.url_to_fs(url, use_listings_cache=False)  # a cached listing would hide a change
     except (ImportError, ValueError) as error:
@@ -62,27 +63,27 @@ def _remote(url: str) -> tuple[Any, str]:
 def is_folder(path: str) -> bool:
     if not is_url(path):
         return os.path.isdir(path)
-    system, inner = _remote(path)
+    system, inner = file_system(path)
     return system.isdir(inner)
 
 
 def is_file(path: str) -> bool:
     if not is_url(path):
         return os.path.isfile(path)
-    system, inner = _remote(path)
+    system, inner = file_system(path)
     return system.isfile(inner)
 
 
 def open_file(path: str) -> IO[bytes]:
     if not is_url(path):
         return open(path, "rb")
-    system, inner = _remote(path)
+    system, inner = file_system(path)
     return system.open(inner, "rb", block_size=4 << 20)
 
 
 def fetch(folder: str, names: Sequence[str]) -> list[bytes | Exception]:
     """Files at a URL, all asked for at once."""
-    system, inner = _remote(folder)
+    system, inner = file_system(folder)
     whole = [None] * len(names)
     return system.cat_ranges([f"{inner}/{name}" for name in names], whole, whole, on_error="return")
 
@@ -90,7 +91,7 @@ def fetch(folder: str, names: Sequence[str]) -> list[bytes | Exception]:
 def describe_file(folder: str, name: str) -> Entry:
     if not is_url(folder):
         return _local_entry(name, os.stat(f"{folder}/{name}"))
-    system, inner = _remote(folder)
+    system, inner = file_system(folder)
     return _remote_entry(name, system.info(f"{inner}/{name}"))
 
 
@@ -130,7 +131,7 @@ def _remote_entry(name: str, info: dict[str, Any]) -> Entry:
 
 
 def _remote_listing(url: str) -> dict[str, dict[str, Any]]:
-    system, inner = _remote(url)
+    system, inner = file_system(url)
     found = {info["name"].rstrip("/"): info for info in system.ls(inner, detail=True)}
     found.pop(inner.rstrip("/"), None)  # an object store's marker for the folder itself
     return {name: info for path, info in found.items() if not is_clutter(name := path.rpartition("/")[2])}

@@ -53,5 +53,5 @@ def _how_to_compute(store: Store, protocol: Protocol, needed: dict[str, Any], ch
     others = describe({name: nearest[name] for name, value in wanted.items() if nearest[name] != value})
     return (
         f"{protocol.name} needs {describe(wanted)}, which this store lacks. Compute it with\n  {shlex.join(command)}\n"
-        f"and any --pattern or --labels that you gave before, or depart from the protocol by choosing {others}."
+        f"or depart from the protocol by choosing {others}."
     )

@@ -18,7 +18,7 @@ from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method, Variable
 from gpu_topsig.methods.parameters import describe
 from gpu_topsig.methods.sequences import for_one_sequence
-from gpu_topsig.store.layout import OK, Configuration
+from gpu_topsig.store.layout import DIGEST, OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
@@ -73,6 +73,23 @@ class Collection:
     @cached_property
     def ok(self) -> np.ndarray:
         return (self.table["status"] == OK).to_numpy()
+
+    @cached_property
+    def vanished(self) -> np.ndarray:
+        return self._fact("vanished", True)
+
+    @cached_property
+    def moved(self) -> np.ndarray:
+        """Vanished sequences whose contents are stored again under another id, as after a folder is renamed."""
+        if not (self.ok & self.vanished).any():
+            return np.zeros(len(self), bool)
+        digests = self.read(["fingerprint"], np.arange(len(self)))["fingerprint"][:, DIGEST]
+        return self.ok & self.vanished & np.isin(digests, digests[self.ok & ~self.vanished])
+
+    @cached_property
+    def current(self) -> np.ndarray:
+        """The sequences to compare: those with results, each once. A copy would be its own nearest neighbour."""
+        return self.ok & ~self.moved
 
     @cached_property
     def short(self) -> np.ndarray:

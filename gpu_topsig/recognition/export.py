@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from itertools import chain, product
 from typing import Any
 
-import fsspec
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.readers.places import file_system
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 
@@ -28,7 +28,7 @@ def export(
     from pyarrow.csv import CSVWriter
     from pyarrow.parquet import ParquetWriter
 
-    files, target = fsspec.url_to_fs(os.fspath(path))
+    files, target = file_system(os.fspath(path))
     suffix = os.path.splitext(target)[1].lower()
     if suffix not in (".csv", ".parquet"):
         raise InputError(f"{os.fspath(path)} must end in .csv or .parquet.")

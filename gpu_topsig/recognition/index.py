@@ -7,7 +7,7 @@ import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeAlias
@@ -38,7 +38,7 @@ class Index:
 
     def __init__(self, collection: Collection, matcher: Matcher, where: filters.Filter = None) -> None:
         self.collection, self.matcher = collection, as_distance(matcher)
-        self._searched = filters.require(collection, where, collection.ok, "the gallery")
+        self._searched = filters.require(collection, where, collection.current, "the gallery")
         self._any_undirected = bool((collection.undirected & self._searched).any())
         self._blocks: list[search.Block] | None = None
 
@@ -66,8 +66,8 @@ class Index:
         """As `SignatureStore.query`."""
         if not isinstance(k, Integral) or k < 1:
             raise InputError(f"k must be a whole number from 1, not {k!r}.")
-        if threshold is not None and np.isnan(threshold):
-            raise InputError("The threshold must be a distance, not NaN.")
+        if threshold is not None and (not isinstance(threshold, Real) or np.isnan(threshold)):
+            raise InputError(f"The threshold must be a distance, not {threshold!r}.")
         probes = self._probes(probe)
         allowed = filters.require(self.collection, where, self._searched, "the gallery") if where else self._searched
         mirror = self._any_undirected or probes.undirected.any()
@@ -189,7 +189,7 @@ def _rows(collection: Collection, chosen: Any) -> np.ndarray:
         return collection.rows_of([chosen])
     if isinstance(chosen, Iterable) and not isinstance(chosen, Mapping) and all(isinstance(id, str) for id in chosen):
         return collection.rows_of(list(chosen))
-    return np.flatnonzero(filters.require(collection, chosen, collection.ok, "these distances"))
+    return np.flatnonzero(filters.require(collection, chosen, collection.current, "these distances"))
 
 
 def as_distance(matcher: Matcher) -> DistanceMatcher:

@@ -77,7 +77,7 @@ class _Run:
         tags = self._run(trials)
         table, impostors = trials.tables()
         named = self._named(table, tags)
-        notes = [*self._notes(), *([f"Curves use {sampling:.2%} of the impostors."] if sampling < 1 else [])]
+        notes = [*self._notes(used), *([f"Curves use {sampling:.2%} of the impostors."] if sampling < 1 else [])]
         return Evaluation(
             protocol.name,
             protocol.description,
@@ -99,6 +99,7 @@ class _Run:
     def _usable(self) -> np.ndarray:
         collection, protocol = self.collection, self.protocol
         unfit = {"with no result": ~collection.ok, "shorter than a stride": collection.short & self.drop_short}
+        unfit["moved, and stored again under another id"] = collection.moved
         for name in filter(None, [protocol.target, protocol.across, protocol.split.get("label")]):
             unfit[f"with no {name}"] = collection.column(name) == ""
         usable = np.full(len(collection), self.among)
@@ -208,11 +209,13 @@ class _Run:
             raise InputError(f"Results have their own {name!r}, and cannot be reported by a label of that name.")
         return pd.DataFrame(columns | {name: values[rows] for name, values in self._groups.items()})
 
-    def _notes(self) -> Iterator[str]:
+    def _notes(self, used: np.ndarray) -> Iterator[str]:
         chosen = self.select, self.protocol.select, self.protocol.gallery, self.protocol.probe
         if absent := dict.fromkeys(value for one in chosen for value in filters.unmatched(self.collection, one)):
             more = " and others" if len(absent) > filters.SHOWN else ""
             yield f"Filters name what no sequence has: {', '.join(list(absent)[: filters.SHOWN])}{more}."
+        if vanished := (used & self.collection.vanished).sum():
+            yield f"Vanished from the input, and kept: {vanished:,}. Select vanished=False to leave them out."
         if not self.fits:
             return
         training, target = self.protocol.training, self.protocol.target

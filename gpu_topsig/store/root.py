@@ -26,6 +26,7 @@ from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import describe
 from gpu_topsig.readers.labels import Labels
+from gpu_topsig.readers.places import file_system
 from gpu_topsig.store import lease as leases
 from gpu_topsig.store.layout import CATALOGUE, Configuration, families
 from gpu_topsig.store.table import CATALOGUE_BLOCK, Table
@@ -37,6 +38,7 @@ def as_url(location: str | os.PathLike[str]) -> str:
     """An absolute path or a URL, which means the same to every worker."""
     text = os.fspath(location)
     if "://" in text and not text.startswith("file://"):
+        file_system(text)  # refuses a protocol that is unknown, or whose package is missing
         return text.rstrip("/")
     return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
 
@@ -94,7 +96,8 @@ class Store:
         if len(matches) != 1:
             problem = "Several configurations match" if matches else "No configuration matches"
             choices = "".join(f"\n  {self.describe(choice)}" for choice in matches or self.configurations)
-            raise InputError(f"{problem} {describe(settings) or 'when none is named'}. Choose from:{choices}")
+            named = {name: v[0] if isinstance(v, list) and len(v) == 1 else v for name, v in settings.items()}
+            raise InputError(f"{problem} {describe(named) or 'when none is named'}. Choose from:{choices}")
         return matches[0]
 
     def matching(self, settings: Mapping[str, Any]) -> list[Configuration]:

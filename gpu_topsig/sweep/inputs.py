@@ -67,6 +67,7 @@ class DataSet:
     inputs: Inputs
     labels: list[Labels] | None = None  # those that an ingested store brings
     settings: dict[str, Any] = field(default_factory=dict)  # the parameters that it has already fixed
+    vanished: np.ndarray | None = None  # whether an ingested store has outlived each one's files
 
 
 def outcome_of(error: Exception) -> tuple[str, str]:
@@ -159,4 +160,4 @@ def find_inputs(location: str | os.PathLike[str], method: Method, settings: dict
         raise InputError(f"{url} is a store of {store.method.name}, which is not an input for {method.name}.")
     configuration = store.choose({name: settings[name] for name in method.reading_parameters if name in settings})
     inputs = IngestedInputs(url, configuration, np.arange(len(store)))
-    return DataSet(url, store.ids, inputs, store.labels(), configuration.parameters.settings())
+    return DataSet(url, store.ids, inputs, store.labels(), configuration.parameters.settings(), store.vanished())

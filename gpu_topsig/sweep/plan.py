@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import InputError, StoreError
-from gpu_topsig.readers.labels import Labels
+from gpu_topsig.readers.labels import FoundLabels, Labels
 from gpu_topsig.store.layout import CUE, DIGEST, OK, PENDING, SKIPPED, STAMP, Configuration, families
 from gpu_topsig.store.root import Store
 from gpu_topsig.sweep.inputs import DataSet, Inputs
@@ -36,7 +36,7 @@ class Plan:
 def make_plan(
     store: Store,
     data: DataSet,
-    labels: Sequence[Labels],
+    labels: FoundLabels,
     configurations: Sequence[Configuration],
     check: Checker,
     recheck: bool,
@@ -47,15 +47,15 @@ def make_plan(
     # Labels are added to and overridden, so that a run without --labels loses none.
     stored_labels = store.labels() + [{}] * len(position_of)
     merged = [
-        (old | labels[at] if old else labels[at]) if at >= 0 else old
-        for old, at in zip(stored_labels, positions.tolist(), strict=True)
+        labels.over(at, old) if at >= 0 else old for old, at in zip(stored_labels, positions.tolist(), strict=True)
     ]
     for configuration in configurations:
         _require_label(configuration, merged)
 
     store.add_inputs(list(position_of))
     store.add_configurations(configurations)
-    store.update_catalogue(merged, positions < 0)
+    gone_before = data.vanished is not None and np.isin(positions, np.flatnonzero(data.vanished))
+    store.update_catalogue(merged, (positions < 0) | gone_before)
     store.announce(input=data.url)
 
     # A family's other stored configurations come along, so that none disagrees with the shared arrays.

@@ -17,7 +17,7 @@ from distributed.comm import CommClosedError
 from gpu_topsig.backend.devices import DEVICES, choose_device
 from gpu_topsig.errors import RESUME, ClusterError, DeviceError, InputError, StoreError, TopsigError
 from gpu_topsig.methods.base import Method
-from gpu_topsig.readers.labels import find_labels
+from gpu_topsig.readers.labels import gather_labels
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, STATUSES, Configuration
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.root import Store, as_url, open_for_writing
@@ -91,10 +91,9 @@ def sweep(
     _configurations(method, settings, options)  # a mistyped parameter should not wait for the listing
     data = find_inputs(source, method, settings)
     configurations = _configurations(method, settings | data.settings, options)
-    labels = find_labels(data.ids, data.url, options.pattern, options.labels)
+    labels = gather_labels(data.ids, data.url, options.pattern, options.labels)
     if data.labels is not None:
-        asked = options.pattern or options.labels
-        labels = [brought | found if asked else brought for brought, found in zip(data.labels, labels, strict=True)]
+        labels = labels.with_ingested(data.labels)
 
     with ExitStack() as stack:
         store, lease = stack.enter_context(open_for_writing(as_url(destination), method))

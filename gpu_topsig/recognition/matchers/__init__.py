@@ -57,7 +57,7 @@ def existing_matcher(choice: MatcherChoice, method: Method) -> Matcher | None:
         return None
     if isinstance(choice, Matcher):
         return copy(choice)
-    if not os.path.isfile(choice):
+    if not os.path.isfile(os.path.expanduser(choice)):
         raise InputError(
             f"{os.fspath(choice)!r} is neither a file nor a matcher for {method.name}. Those are {', '.join(known)}."
         )

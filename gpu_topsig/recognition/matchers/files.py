@@ -2,6 +2,7 @@
 
 import json
 import os
+from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
 
@@ -29,13 +30,15 @@ def save(matcher: Matcher, path: str | os.PathLike[str]) -> None:
         "fitted_on": list(matcher.fitted_on),
     }
     arrays: dict[str, Any] = {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8), **matcher.state}
+    path = Path(path).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb") as file:  # given a name, NumPy would add a suffix to it
         np.savez(file, allow_pickle=False, **arrays)
 
 
 def load(path: str | os.PathLike[str]) -> Matcher:
     try:
-        with open(path, "rb") as file:
+        with open(os.path.expanduser(path), "rb") as file:
             state = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
         header = json.loads(state.pop(HEADER).tobytes())
         if header["format_version"] > FORMAT_VERSION:
