@@ -81,3 +81,10 @@ def test_a_matcher_goes_to_a_new_folder_at_home(topsig, monkeypatch, tmp_path):
     topsig("fit", "~/fitted/m.npz --set windows=4")
     assert "Warning: The matcher was fitted on" in topsig("query", "002/fb/00 --matcher ~/fitted/m.npz")
     assert (tmp_path / "home/fitted/m.npz").exists()
+
+
+@pytest.mark.parametrize(("command", "line"), [("query", "002/fb/00"), ("fit", "m.npz"), ("export", "s.csv")])
+def test_a_filter_that_excludes_nothing_says_so(topsig, command, line):
+    line += " --set windows=4 --where subject!="
+    assert "no sequence has: subject '2'" in topsig(command, f"{line}2")
+    assert "a range must stand alone" in topsig(command, f"{line}001..003", status=2)

@@ -59,7 +59,7 @@ def _tables(collection: Collection, what: str | None, where: filters.Filter, for
     if what == SIGNATURES and not fixed:
         raise InputError(f"A store of {collection.method.name} has no signatures. Export its {BARS} or its {TABLE}.")
     among = collection.ok if what == BARS else np.ones(len(collection), bool)
-    rows = np.flatnonzero(filters.require(collection, where, among, "the export"))
+    rows = np.flatnonzero(filters.choose(collection, where, among, "the export"))
     described = collection.table[collection.labels] if what == BARS else collection.table
     names = {SIGNATURES: compared, BARS: tuple(collection.method.shared_variables(collection.parameters)), TABLE: ()}
     for some, stored in collection.blocks(names[what], rows):

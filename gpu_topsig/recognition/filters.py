@@ -5,6 +5,7 @@ A condition is a value, a list of values, or a mapping of `OPERATORS`.
 """
 
 import re
+import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
@@ -47,8 +48,22 @@ def require(collection: Collection, chosen: Filter, among: np.ndarray, what: str
     raise InputError(f"No sequence passes the filter for {what}, {chosen}. Among those with results, {seen}.")
 
 
-def unmatched(collection: Collection, chosen: Filter) -> Iterator[str]:
-    """The values that a filter names and no sequence has, which may be slips."""
+def choose(collection: Collection, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
+    """As `require`, with a warning of any slip, for results that have no notes."""
+    passed = require(collection, chosen, among, what)
+    for note in slips(collection, chosen):
+        warnings.warn(note, stacklevel=2)
+    return passed
+
+
+def slips(collection: Collection, *chosen: Filter) -> Iterator[str]:
+    """A note, if these filters name values that no sequence has."""
+    if absent := list(dict.fromkeys(value for one in chosen for value in _unmatched(collection, one))):
+        more = " and others" if len(absent) > SHOWN else ""
+        yield f"Filters name what no sequence has: {', '.join(absent[:SHOWN])}{more}."
+
+
+def _unmatched(collection: Collection, chosen: Filter) -> Iterator[str]:
     for one in _alternatives(chosen):
         for name, condition in one.items():
             values, operators = list(map(str, pd.unique(collection.column(name)))), _operators(condition)
@@ -67,6 +82,8 @@ def parse_filter(texts: Sequence[str] | None) -> dict[str, Any] | None:
         condition = found.setdefault(name, {})
         if sign == "=" and (ends := re.fullmatch(r"([^,]*?)\s*\.\.\s*([^,]*)", values)):
             condition |= {key: end for key, end in zip(("from", "to"), ends.groups(), strict=True) if end}
+        elif ".." in values:
+            raise InputError(f"In {text!r}, a range must stand alone after =. List the values instead.")
         else:
             condition.setdefault("in" if sign == "=" else "except", []).extend(map(str.strip, values.split(",")))
     return found or None

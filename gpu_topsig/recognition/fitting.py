@@ -14,7 +14,7 @@ def fit(collection: Collection, matcher: Matcher, target: str, where: filters.Fi
     if not matcher.learns:
         raise InputError(f"The matcher {matcher.name} has nothing to learn beforehand. `evaluate` uses it as it is.")
     labels = collection.column(target)
-    rows = np.flatnonzero(filters.require(collection, where, collection.current & (labels != ""), "training"))
+    rows = np.flatnonzero(filters.choose(collection, where, collection.current & (labels != ""), "training"))
     classes = pd.factorize(labels[rows], sort=True)[0]
     if np.bincount(classes).max() < 2:
         raise InputError(f"No {target} has two sequences, so nothing shows how one {target}'s sequences differ.")

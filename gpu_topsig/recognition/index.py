@@ -38,7 +38,7 @@ class Index:
 
     def __init__(self, collection: Collection, matcher: Matcher, where: filters.Filter = None) -> None:
         self.collection, self.matcher = collection, as_distance(matcher)
-        self._searched = filters.require(collection, where, collection.current, "the gallery")
+        self._searched = filters.choose(collection, where, collection.current, "the gallery")
         self._any_undirected = bool((collection.undirected & self._searched).any())
         self._blocks: list[search.Block] | None = None
 
@@ -69,7 +69,7 @@ class Index:
         if threshold is not None and (not isinstance(threshold, Real) or np.isnan(threshold)):
             raise InputError(f"The threshold must be a distance, not {threshold!r}.")
         probes = self._probes(probe)
-        allowed = filters.require(self.collection, where, self._searched, "the gallery") if where else self._searched
+        allowed = filters.choose(self.collection, where, self._searched, "the gallery") if where else self._searched
         mirror = self._any_undirected or probes.undirected.any()
         numbers = np.full(len(probes.rows), NEW) if templates else probes.rows
         encoded = search.Block.of_probes(self.matcher, probes.stored, numbers, probes.undirected, mirror)
@@ -189,7 +189,7 @@ def _rows(collection: Collection, chosen: Any) -> np.ndarray:
         return collection.rows_of([chosen])
     if isinstance(chosen, Iterable) and not isinstance(chosen, Mapping) and all(isinstance(id, str) for id in chosen):
         return collection.rows_of(list(chosen))
-    return np.flatnonzero(filters.require(collection, chosen, collection.current, "these distances"))
+    return np.flatnonzero(filters.choose(collection, chosen, collection.current, "these distances"))
 
 
 def as_distance(matcher: Matcher) -> DistanceMatcher:

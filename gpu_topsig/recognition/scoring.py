@@ -211,9 +211,7 @@ class _Run:
 
     def _notes(self, used: np.ndarray) -> Iterator[str]:
         chosen = self.select, self.protocol.select, self.protocol.gallery, self.protocol.probe
-        if absent := dict.fromkeys(value for one in chosen for value in filters.unmatched(self.collection, one)):
-            more = " and others" if len(absent) > filters.SHOWN else ""
-            yield f"Filters name what no sequence has: {', '.join(list(absent)[: filters.SHOWN])}{more}."
+        yield from filters.slips(self.collection, *chosen)
         if vanished := (used & self.collection.vanished).sum():
             yield f"Vanished from the input, and kept: {vanished:,}. Select vanished=False to leave them out."
         if not self.fits:

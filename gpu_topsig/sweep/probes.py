@@ -44,7 +44,7 @@ def _usable(ids: Sequence[str], status: np.ndarray, reasons: np.ndarray) -> np.n
     for row in np.flatnonzero(status == FAILED if ok.any() else ~ok):
         raise InputError(f"{ids[row]} cannot be a probe. {reasons[row]}")
     if not ok.all():
-        first = ok.argmin()
+        first = int(ok.argmin())
         warnings.warn(f"Skipped {(~ok).sum():,} of the probes, such as {ids[first]}. {reasons[first]}", stacklevel=2)
     return np.flatnonzero(ok)
 
