@@ -11,7 +11,7 @@ from benchmarks.engine import kernel_seconds
 from benchmarks.measure import Finding, best_seconds
 from benchmarks.sweeps import sweep_seconds
 from benchmarks.workload import Workload, read_masks
-from gpu_topsig.backend.devices import Gpu, choose_device, cpu_count
+from gpu_topsig.backend.devices import Device, Gpu, choose_device, cpu_count
 from gpu_topsig.geometry.align import align
 from gpu_topsig.sweep.cluster import connect
 from gpu_topsig.topology.engines import find_barcodes
@@ -22,6 +22,11 @@ ON_DEVICE = 8192
 
 def gpu_engine(work: Workload) -> Iterator[Finding]:
     gpu = choose_device("gpu")
+    yield from _stacks_on_device(work, gpu)
+    gpu.xp.get_default_memory_pool().free_all_blocks()
+
+
+def _stacks_on_device(work: Workload, gpu: Device) -> Iterator[Finding]:
     wait = gpu.xp.cuda.Device().synchronize
     masks = read_masks(work.many_masks, ON_DEVICE)
     count, packed = len(masks), align(masks, np.zeros(len(masks), bool), 128, "body", gpu)
@@ -36,11 +41,12 @@ def gpu_engine(work: Workload) -> Iterator[Finding]:
         "ts.signatures, NumPy stacks": lambda: ts.signatures(on_host),
     }
     for what, call in calls.items():
+        gpu.xp.get_default_memory_pool().free_all_blocks()
         yield Finding(what, count / best_seconds(call, 5), "stacks/s", f"{cpu_count()} cores", cores)
-    for name, seconds in kernel_seconds(Gpu, lambda: ts.signatures(on_device), wait).items():
+    for name, seconds in kernel_seconds(Gpu, lambda: ts.signatures(on_device, threads=1), wait).items():
         yield Finding(f"  kernel {name}", 1e6 * seconds / count, "us/stack")
     yield Finding("ts.signatures, one CuPy stack", 1e3 * best_seconds(lambda: ts.signatures(on_device[:1]), 5), "ms")
-    yield Finding("device memory held", gpu.xp.get_default_memory_pool().total_bytes() / 1e9, "GB")
+    yield Finding("device memory left in CuPy's pool", gpu.xp.get_default_memory_pool().free_bytes() / 1e9, "GB")
 
 
 def gpu_sweeps(work: Workload) -> Iterator[Finding]:
@@ -51,7 +57,7 @@ def gpu_sweeps(work: Workload) -> Iterator[Finding]:
         with connect("gpu", 1, None, "0", decoding=what != "masks") as client:
             rate = count / sweep_seconds(work, path, client, device="gpu")
             yield Finding(f"{count:,} from {what}, one GPU", rate, "seq/s", f"{cpu_count()} cores", cores[what])
-            if what != "masks":
+            if what == "masks":
                 yield from _gudhi_engine(work, client)
 
 

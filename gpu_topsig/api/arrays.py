@@ -18,7 +18,7 @@ from gpu_topsig.topology.planes import PLANES
 from gpu_topsig.topology.stacks import check_shapes, pack, shapes_of, working_bytes
 from gpu_topsig.topology.vectors import count_in_windows
 
-GPU_THREADS = 3  # enough for one to prepare a batch while another's runs
+GPU_THREADS = 4  # some prepare batches while others' run
 
 
 def align(
@@ -76,8 +76,6 @@ def signatures(
     check_engine(engine, parameters.planes)
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}.")
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}.")
     listed = [stack if hasattr(stack, "shape") else np.asarray(stack) for stack in stacks]
     shapes = shapes_of(listed)
     check_shapes(shapes)
@@ -97,7 +95,9 @@ def signatures(
     if any(map(is_on_gpu, {type(stack): stack for stack in listed}.values())):
         choose_device("gpu").finish()  # the caller's kernels may still be writing these stacks
         threads = threads if engine == "gudhi" else min(threads, GPU_THREADS)
-    shares = list(bounded_spans(costs, min(chosen.batch_bytes(), costs.sum() // threads + costs.max(initial=0))))
+    # Threads on one GPU share its memory.
+    budget = chosen.batch_bytes() // (max(1, threads // GPU_THREADS) if chosen.kind == "gpu" else 1)
+    shares = list(bounded_spans(costs, min(budget, costs.sum() // threads + costs.max(initial=0))))
     with ThreadPoolExecutor(threads) as pool:
         list((pool.map if min(threads, len(shares)) > 1 else map)(fill, shares))
     return counts

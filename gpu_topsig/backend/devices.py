@@ -125,6 +125,13 @@ class Gpu(Device):
                 yield
         finally:
             self._idle_streams.put(stream)
+            self._share_memory()
+
+    def _share_memory(self) -> None:
+        """CuPy's pool only grows, and other workers and programs need the card too."""
+        pool, (free, total) = self.xp.get_default_memory_pool(), self.xp.cuda.runtime.memGetInfo()
+        if pool.free_bytes() > min(total // 3, free):
+            pool.free_all_blocks()
 
 
 CPU = Device()
