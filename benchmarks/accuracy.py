@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import permutations, product
 from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
@@ -20,6 +21,7 @@ from gpu_topsig.methods.parameters import describe
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.evaluation import ALL, Evaluation
 from gpu_topsig.recognition.matchers import matchers_for
+from gpu_topsig.recognition.protocols import ProtocolChoice, load_protocol
 from gpu_topsig.recognition.scoring import evaluate
 
 HERE = Path(__file__).parent
@@ -29,6 +31,7 @@ OURS = ("angle", "cosine", "learned")
 THEIRS = matchers_for(method_named("masks"))
 
 CASIA_C = {"fn": "normal", "fs": "slow", "fq": "fast", "fb": "bag", ALL: "all"}
+HALVES = {"001-015": {"to": 15}, "016 on": {"from": 16}}
 CASIA_B = {"bg": "bag", "cl": "coat", "nm": "normal"}
 WEIZMANN = {f"{size}-{8 - size}": f"{size}-{8 - size}" for size in range(1, 8)}
 # As printed in Tables 5, 6 and 7 of the paper on periodic motion.
@@ -62,11 +65,12 @@ def main(
         raise typer.BadParameter(f"{data} lacks {', '.join(missing)}.")
     with TemporaryDirectory() as work:
         casia, weizmann = (compare(data / path, name, Path(work, name), workers) for name, path in INPUTS.items())
-    output.write_text(page(casia, weizmann, published_signatures(data / PUBLISHED)), "utf-8")
+        halves = separate_halves(Path(work, "casia-c"))
+    output.write_text(page(casia, halves, weizmann, published_signatures(data / PUBLISHED)), "utf-8")
     print(f"Wrote {output}")
 
 
-def compare(source: Path, protocol: str | dict, work: Path, workers: int | None) -> dict[Entrant, Evaluation]:
+def compare(source: Path, protocol: str, work: Path, workers: int | None) -> dict[Entrant, Evaluation]:
     """Sweep a data set, and score every entrant on what must be the very same trials."""
     ts.ingest(source, work / "masks.zarr", workers=workers)
     ts.run(work / "masks.zarr", work / "gait.zarr", part=list(PARTS), device="cpu", workers=workers)
@@ -78,10 +82,22 @@ def compare(source: Path, protocol: str | dict, work: Path, workers: int | None)
     return dict(zip(entrants, found, strict=True))
 
 
-def _score(entrant: Entrant, protocol: str | dict, work: Path) -> Evaluation:
+def _score(entrant: Entrant, protocol: ProtocolChoice, work: Path) -> Evaluation:
     part = {"part": entrant.part}
     store, choice = ("gait.zarr", part) if entrant.matcher in OURS else ("masks.zarr", {"options": part})
     return ts.open_store(work / store).evaluate(protocol, matcher=entrant.matcher, device="cpu", **choice)
+
+
+def separate_halves(work: Path) -> str:
+    """The matchers that learn, fitted on subjects who are not even enrolled."""
+    rows = []
+    for entrant, (fitted, probed) in product(
+        (Entrant("learned", "body"), Entrant("gei-learned", "body")), permutations(HALVES)
+    ):
+        protocol = load_protocol("casia-c", train={"subject": HALVES[fitted]}, select={"subject": HALVES[probed]})
+        found = _score(entrant, protocol, work).summary().loc[list(CASIA_C), "rank_1"]
+        rows.append([f"{entrant}, fitted on {fitted}", *(f"{rate:.1f}" for rate in found)])
+    return table(["method", *CASIA_C.values()], rows)
 
 
 def published_signatures(path: Path) -> Collection:
@@ -95,7 +111,9 @@ def published_signatures(path: Path) -> Collection:
     return Collection.from_arrays({"signature": signatures}, labels, part="legs")
 
 
-def page(casia: Mapping[Entrant, Evaluation], weizmann: Mapping[Entrant, Evaluation], published: Collection) -> str:
+def page(
+    casia: Mapping[Entrant, Evaluation], halves: str, weizmann: Mapping[Entrant, Evaluation], published: Collection
+) -> str:
     people, actions = ({entrant: one.summary() for entrant, one in found.items()} for found in (casia, weizmann))
     first = next(iter(casia.values()))
     printed = ["The paper's Table 7", *(f"{rate:.1f}" for rate in PRINTED_WEIZMANN)]
@@ -105,6 +123,7 @@ def page(casia: Mapping[Entrant, Evaluation], weizmann: Mapping[Entrant, Evaluat
         casia_subjects=first.classes,
         casia_remarks=" ".join(first.remarks()),
         casia=rates(people, CASIA_C, ["Probes", *counts]),
+        casia_halves=halves,
         casia_verdict=verdict(people, CASIA_C),
         weizmann_sequences=next(iter(weizmann.values())).trials["sequence"].nunique(),
         weizmann=rates(actions, WEIZMANN, printed),
