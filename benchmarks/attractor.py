@@ -20,7 +20,9 @@ from benchmarks.workload import Workload
 from gpu_topsig.api.attractors import attractor_diagrams, clip_series
 from gpu_topsig.columns import Ragged, join
 from gpu_topsig.geometry.embedding import embed
-from gpu_topsig.methods.attractor import pack_names
+from gpu_topsig.methods.attractor import AttractorParameters, clouds_of, pack_names, series_of
+from gpu_topsig.readers import motion
+from gpu_topsig.readers.files import Source
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.protocols import load_protocol
 from gpu_topsig.recognition.scoring import evaluate
@@ -42,7 +44,21 @@ def attractor(work: Workload) -> Iterator[Finding]:
         paths = sorted((work.data / "hdm05").glob("*.amc"))
         seconds = best_seconds(lambda: list(map(attractor_diagrams, paths)))
         yield Finding("from AMC file to diagrams", 1e3 * seconds / len(paths), "ms/clip")
+        yield _reading("AMC", motion.find(str(work.data / "hdm05")))
+        yield _reading("BVH", motion.find(str(work.data / "tennis"))[::8])
     yield from _evaluation([rips_diagrams(cloud).rows() for cloud in clouds], labels)
+
+
+def _reading(kind: str, sources: list[Source]) -> Finding:
+    """From a file to its joints' positions, beside the topology of the same clips."""
+
+    def read() -> list[motion.Motion]:
+        return [motion.decode(motion.list_files(source)) for source in sources]
+
+    defaults, each = AttractorParameters(), 1e3 / len(sources)
+    clouds = [clouds_of(series_of(clip, defaults).values, defaults)[0] for clip in read()]
+    topology = best_seconds(lambda: list(map(rips_diagrams, clouds)), 2)
+    return Finding(f"reading {kind} files", best_seconds(read) * each, "ms/clip", "their diagrams", topology * each)
 
 
 def _diagrams(unit: str, clouds: list[np.ndarray], case: str, links: bool) -> Iterator[Finding]:

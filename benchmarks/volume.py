@@ -33,10 +33,10 @@ def volume(work: Workload) -> Iterator[Finding]:
     what = f"carving {source.id}, {len(footage.cameras)} cameras"
     for baseline, milliseconds in _plain_carving(footage, subject).items():
         yield Finding(what, carving, "ms/frame", baseline, milliseconds)
-    decoding = 1e3 * best_seconds(lambda: read_footage(recordings.list_files(source)), 2) / len(footage)
+    decoding = 1e3 * best_seconds(lambda: read_footage(recordings.list_files(source)), 5) / len(footage)
     yield Finding("reading and decoding its masks", decoding, "ms/frame", "carving", carving)
+    yield from _barcodes(subject, decoding)
     yield from _growth(footage)
-    yield from _barcodes(subject)
     if not why_no_gpu():
         yield from _on_gpu(footage)
 
@@ -124,7 +124,7 @@ def _cost(footage: Footage, voxel: float) -> tuple[float, float]:
     return 1e3 * seconds, peak / 1e6
 
 
-def _barcodes(subject: Voxels) -> Iterator[Finding]:
+def _barcodes(subject: Voxels, decoding: float) -> Iterator[Finding]:
     stacks = [subject.stack(view) for view in range(0, 180, 30)]
     found: dict[str, np.ndarray] = {}
 
@@ -136,6 +136,7 @@ def _barcodes(subject: Voxels) -> Iterator[Finding]:
     yield Finding(
         "barcodes and vectors, fast", 1e3 * fast / len(stacks), "ms/stack", "gudhi", 1e3 * gudhi / len(stacks)
     )
+    yield Finding("reading a stack's masks", decoding * len(subject), "ms/stack", "barcodes", 1e3 * fast / len(stacks))
 
 
 def _on_gpu(footage: Footage) -> Iterator[Finding]:

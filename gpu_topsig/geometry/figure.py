@@ -4,6 +4,7 @@ import numpy as np
 
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, Array, Int
+from gpu_topsig.topology.forests import root
 
 ROW, START, STOP = range(3)  # a run of foreground along a row
 
@@ -83,7 +84,7 @@ def _belongs_to_figure(runs: Array, rows: Int) -> Array:
         if row > 0:
             above = _first_reaching(runs, row_starts[row - 1], row_starts[row], runs[run, START])
             while above < row_starts[row] and runs[above, START] <= runs[run, STOP]:
-                first, second = _root(piece, run), _root(piece, above)
+                first, second = root(piece, run), root(piece, above)
                 piece[max(first, second)] = min(first, second)
                 above += 1
     area = np.zeros(len(runs), np.int64)
@@ -113,11 +114,3 @@ def _first_reaching(runs: Array, low: Int, high: Int, column: Int) -> Int:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if runs[middle, STOP] < column else (low, middle)
     return low
-
-
-@step
-def _root(parents: Array, node: Int) -> Int:
-    while parents[node] != node:
-        parents[node] = parents[parents[node]]
-        node = parents[node]
-    return node

@@ -57,22 +57,31 @@ def _to_pixel(lens: Pointer, x: float, y: float) -> tuple[float, float]:
 
 
 @step
-def _record(footprint: Pointer, lens: Pointer, left: float, right: float, top: float, bottom: float) -> None:
-    """Round to pixels, and keep the part that is in the picture."""
+def _record(
+    footprint: Pointer, lens: Pointer, shows: bool, left: float, right: float, top: float, bottom: float
+) -> None:
+    """Round to pixels, and keep the part that is in the picture. With no branch, several children go at once."""
     left, right, top, bottom = left + 0.5, right + 0.5, top + 0.5, bottom + 0.5
     rows, columns = lens[ROWS], lens[COLUMNS]
-    if right >= 0 and left < columns and bottom >= 0 and top < rows:
-        footprint[SEEN] = WHOLLY if left >= 0 and right < columns and top >= 0 and bottom < rows else PARTLY
-        footprint[LEFT], footprint[RIGHT] = int(max(left, 0)), int(min(right, columns - 1))
-        footprint[TOP], footprint[BOTTOM] = int(max(top, 0)), int(min(bottom, rows - 1))
+    seen = shows & (right >= 0) & (left < columns) & (bottom >= 0) & (top < rows)
+    wholly = (left >= 0) & (right < columns) & (top >= 0) & (bottom < rows)
+    footprint[SEEN] = (WHOLLY if wholly else PARTLY) if seen else UNSEEN
+    footprint[LEFT], footprint[RIGHT] = _within(left, columns - 1), _within(right, columns - 1)
+    footprint[TOP], footprint[BOTTOM] = _within(top, rows - 1), _within(bottom, rows - 1)
 
 
 @step
-def _place_voxel(footprint: Pointer, lens: Pointer, x: float, y: float, z: float) -> None:
+def _within(place: float, last: float) -> Int:
+    return np.int32(min(last, max(0.0, place)))
+
+
+@step
+def _place_voxel(footprint: Pointer, lens: Pointer, x: float, y: float, z: float, distorted: bool) -> None:
     across, down, depth = _to_lens(lens, x, y, z)
-    if depth > 0 and across * across + down * down <= lens[REACH] ** 2:
-        column, row = (across, down) if lens[REACH] == np.inf else _to_pixel(lens, across, down)
-        _record(footprint, lens, column, column, row, row)
+    column, row = _to_pixel(lens, across, down) if distorted else (across, down)
+    _record(
+        footprint, lens, (depth > 0) & (across * across + down * down <= lens[REACH] ** 2), column, column, row, row
+    )
 
 
 @step
@@ -83,50 +92,61 @@ def _slope(lens: Pointer, row: Int, value: float) -> float:
 
 
 @step
-def _place_cube(footprint: Pointer, lens: Pointer, x: float, y: float, z: float, half: float) -> None:
+def _place_cube(footprint: Pointer, lens: Pointer, x: float, y: float, z: float, half: float, distorted: bool) -> None:
     across, down, depth = _to_lens(lens, x + half, y + half, z + half)
     thickness = half * (abs(lens[8]) + abs(lens[9]) + abs(lens[10]))
-    if depth > thickness:
-        scale = 1.000001 * half / (depth - thickness)
-        wide, tall = scale * _slope(lens, 0, across), scale * _slope(lens, 1, down)
-        if lens[REACH] == np.inf:
-            _record(footprint, lens, across - wide, across + wide, down - tall, down + tall)
-        else:
-            _place_box(footprint, lens, across - wide, across + wide, down - tall, down + tall)
-    elif depth > -thickness:
-        _record(footprint, lens, -np.inf, np.inf, -np.inf, np.inf)
+    scale = 1.000001 * half / (depth - thickness)
+    wide, tall = scale * _slope(lens, 0, across), scale * _slope(lens, 1, down)
+    # A cube that reaches behind the lens may be anywhere in the picture. An `if` here would stop vectorising.
+    bound = -np.inf if depth > thickness else np.inf
+    left, right = min(-bound, across - wide), max(bound, across + wide)
+    top, bottom = min(-bound, down - tall), max(bound, down + tall)
+    if distorted and depth > thickness:
+        _place_box(footprint, lens, left, right, top, bottom)
+    else:
+        _record(footprint, lens, depth > -thickness, left, right, top, bottom)
 
 
 @step
 def _place_box(footprint: Pointer, lens: Pointer, left: float, right: float, top: float, bottom: float) -> None:
     """A lens bends a box's sides most at their ends and where they pass its axis. A margin covers the rest."""
     acrosses, downs = (left, min(max(0.0, left), right), right), (top, min(max(0.0, top), bottom), bottom)
-    if acrosses[1] ** 2 + downs[1] ** 2 > lens[REACH] ** 2:
-        return
     if max(-left, right) ** 2 + max(-top, bottom) ** 2 > lens[REACH] ** 2:
-        _record(footprint, lens, -np.inf, np.inf, -np.inf, np.inf)
+        _record(footprint, lens, acrosses[1] ** 2 + downs[1] ** 2 <= lens[REACH] ** 2, -np.inf, np.inf, -np.inf, np.inf)
         return
     left, right, top, bottom = np.inf, -np.inf, np.inf, -np.inf
     for sample in range(9):
         column, row = _to_pixel(lens, acrosses[sample % 3], downs[sample // 3])
         left, right, top, bottom = min(left, column), max(right, column), min(top, row), max(bottom, row)
     margin = 0.02 * (right - left + bottom - top)
-    _record(footprint, lens, left - margin, right + margin, top - margin, bottom + margin)
+    _record(footprint, lens, True, left - margin, right + margin, top - margin, bottom + margin)
 
 
 @kernel
 def fill_footprints(lenses: Array, corners: Array, size: Int, voxel: float, table: Array) -> None:
+    firsts = np.empty((3, CHILDREN))
     for cube in range(len(corners)):
-        x, y, z = corners[cube, 0], corners[cube, 1], corners[cube, 2]
-        for camera in range(len(lenses)):
-            lens = tail(lenses, LENS_FIELDS * camera)
+        for axis in range(3):
             for child in range(CHILDREN):
-                footprint = tail(table, FIELDS * ((cube * len(lenses) + camera) * CHILDREN + child))
-                footprint[SEEN] = UNSEEN
-                first = x + size * (child % SIDE), y + size * (child // SIDE % SIDE), z + size * (child // SIDE**2)
-                if size == 1:
-                    _place_voxel(footprint, lens, first[0] * voxel, first[1] * voxel, first[2] * voxel)
-                else:
-                    _place_cube(
-                        footprint, lens, first[0] * voxel, first[1] * voxel, first[2] * voxel, (size - 1) * voxel / 2
-                    )
+                firsts[axis, child] = (corners[cube, axis] + size * ((child >> 2 * axis) % SIDE)) * voxel
+        for camera in range(len(lenses)):
+            lens, own = (
+                tail(lenses, LENS_FIELDS * camera),
+                tail(table, FIELDS * CHILDREN * (cube * len(lenses) + camera)),
+            )
+            if lens[REACH] == np.inf:  # a constant, so that each case gets its own loop
+                _place_children(own, lens, firsts, size, voxel, False)
+            else:
+                _place_children(own, lens, firsts, size, voxel, True)
+
+
+@step
+def _place_children(own: Pointer, lens: Pointer, firsts: Array, size: Int, voxel: float, distorted: bool) -> None:
+    x, y, z = tail(firsts, 0), tail(firsts, CHILDREN), tail(firsts, 2 * CHILDREN)
+    if size == 1:
+        for child in range(CHILDREN):
+            _place_voxel(tail(own, FIELDS * child), lens, x[child], y[child], z[child], distorted)
+    else:
+        half = (size - 1) * voxel / 2
+        for child in range(CHILDREN):
+            _place_cube(tail(own, FIELDS * child), lens, x[child], y[child], z[child], half, distorted)

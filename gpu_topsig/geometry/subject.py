@@ -3,6 +3,8 @@
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU, Device
+from gpu_topsig.backend.kernels import kernel
+from gpu_topsig.backend.primitives import Array, Int
 from gpu_topsig.columns import join_column
 from gpu_topsig.errors import InputError
 from gpu_topsig.geometry.cameras import START, STOP, Footage
@@ -47,15 +49,24 @@ def carve_subject(
 
 def _explained(subject: Voxels, footage: Footage) -> float:
     """Roughly, the subject's area in all the pictures over the foreground's."""
-    points, area = np.multiply(subject.cells.values.T, subject.size, order="C"), 0.0
+    points, frames, area = np.multiply(subject.cells.values.T, subject.size, order="C"), subject.frames, 0.0
     for camera in footage.cameras:
-        across, down, depth = camera.projection[:, :3] @ points + camera.projection[:, 3:]
-        rows, columns = camera.shape
-        seen = (across >= 0) & (across < columns * depth) & (down >= 0) & (down < rows * depth)
-        if seen.any():
-            depth = depth[seen]
-            side = max(1, subject.size * np.linalg.norm(camera.picture_axes[0]) / depth.mean())
-            covered = np.zeros((len(subject), int(rows / side) + 1, int(columns / side) + 1), bool)
-            covered[subject.frames[seen], *((axis[seen] / (side * depth)).astype(int) for axis in (down, across))] = 1
-            area += side**2 * np.count_nonzero(covered)
+        projected = camera.projection[:, :3] @ points + camera.projection[:, 3:]
+        area += _covered(projected, frames, *camera.shape, subject.size * np.linalg.norm(camera.picture_axes[0]))
     return area / max(1, sum((runs.values[:, STOP] - runs.values[:, START]).sum() for runs in footage.runs))
+
+
+@kernel
+def _covered(projected: Array, frames: Array, rows: Int, columns: Int, width: float) -> float:
+    """The area of the squares, as wide as a voxel seems, that hold a point. `width` is a voxel's at depth 1."""
+    across, down, depth = projected[0], projected[1], projected[2]
+    seen = np.flatnonzero((across >= 0) & (across < columns * depth) & (down >= 0) & (down < rows * depth))
+    if len(seen) == 0:
+        return 0.0
+    side, count = max(1.0, width / depth[seen].mean()), 0
+    covered = np.zeros((frames[-1] + 1, int(rows / side) + 2, int(columns / side) + 2), np.bool_)
+    for point in seen:
+        square = frames[point], int(down[point] / (side * depth[point])), int(across[point] / (side * depth[point]))
+        count += not covered[square]
+        covered[square] = True
+    return side**2 * count

@@ -10,16 +10,19 @@ import numpy as np
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import InputError
-from gpu_topsig.geometry.cameras import MAX_CAMERAS, START, STOP, Camera, Footage, runs_of
+from gpu_topsig.geometry.cameras import MAX_CAMERAS, START, STOP, Camera, Footage
 from gpu_topsig.geometry.masks import map_foreground
+from gpu_topsig.readers.bitmaps import pbm_bits, runs_of_bits
 from gpu_topsig.readers.calibrations import CALIBRATION_SUFFIXES, MAX_CALIBRATION_BYTES, read_camera
 from gpu_topsig.readers.files import Files, natural_key
 from gpu_topsig.readers.images import decode_image, is_image, is_numbered, order_frames
-from gpu_topsig.readers.limits import require_at_most
+from gpu_topsig.readers.limits import check_frames, require_at_most
 from gpu_topsig.readers.video import VIDEO_SUFFIXES, MovingFigure, Video
 
 MAX_RUNS = 50_000  # in one mask; a figure has a few hundred
 MAX_FRAME_NUMBER = 2**31 - 1
+
+_Traced = tuple[tuple[int, int], np.ndarray]  # a mask's shape and its runs
 
 
 def is_picture(name: str) -> bool:
@@ -82,17 +85,17 @@ def frame_numbers(what: str, names: Sequence[str]) -> tuple[list[str], np.ndarra
 def _read_view(files: Files, folder: str, names: list[str], invert: bool) -> _View:
     pictures = [name for name in names if is_picture(name) and not _is_background(name)]
     images, videos = ([name for name in pictures if is_image(name) == wanted] for wanted in (True, False))
-    frames: Iterable[np.ndarray]
     if len(images) > bool(videos):
         images, numbers = frame_numbers(folder, images)
-        frames = _Masks(files, [f"{folder}/{name}" for name in images])
+        stills = _Masks(files, [f"{folder}/{name}" for name in images])
+        traced = _trace_pbms(folder, stills, invert) or _trace(folder, stills, invert)
     elif len(videos) == 1:
         backgrounds = [f"{folder}/{name}" for name in names if _is_background(name) and not is_calibration(name)]
         frames = MovingFigure(Video(files, f"{folder}/{videos[0]}"), _background(files, backgrounds))
-        numbers, invert = None, False
+        numbers, invert, traced = None, False, _trace(folder, frames, False)
     else:
         raise InputError(f"{folder} needs numbered masks or one video, but has {', '.join(videos) or 'neither'}.")
-    shapes, runs = zip(*map_foreground(lambda mask: (mask.shape, _runs(folder, mask)), frames, invert), strict=True)
+    shapes, runs = zip(*traced, strict=True)
     if len(set(shapes)) > 1:
         sizes = " and ".join(f"{columns} x {rows}" for rows, columns in sorted(set(shapes))[:2])
         raise InputError(f"{folder} has masks of {sizes} pixels. Carving needs whole pictures, not crops.")
@@ -122,7 +125,23 @@ def _background(files: Files, names: list[str]) -> Iterable[np.ndarray] | None:
     return [np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR))]
 
 
-def _runs(folder: str, mask: np.ndarray) -> np.ndarray:
-    runs = runs_of(mask)
+def _trace(folder: str, frames: Iterable[np.ndarray], invert: bool) -> list[_Traced]:
+    return map_foreground(lambda mask: _runs(folder, np.packbits(mask, axis=1), mask.shape[1], True), frames, invert)
+
+
+def _trace_pbms(folder: str, masks: _Masks, invert: bool) -> list[_Traced] | None:
+    """Straight from the files' bits, which need no threshold. None if any is not an ordinary PBM file."""
+    traced = []
+    for name in masks.names:
+        if not (found := pbm_bits(masks.files.read(name))):
+            return None
+        bits, columns = found
+        check_frames(name, len(masks.names), len(bits), columns)
+        traced.append(_runs(folder, bits, columns, invert))
+    return traced
+
+
+def _runs(folder: str, bits: np.ndarray, columns: int, foreground: bool) -> _Traced:
+    runs = runs_of_bits(bits, columns, foreground)
     require_at_most(f"A mask of {folder}", len(runs), MAX_RUNS, "separate runs of foreground")
-    return runs
+    return (len(bits), columns), runs

@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.geometry.motion import AXES, Motion, chain, rotation, walk_out
+from gpu_topsig.geometry.kinematics import world_rotations
+from gpu_topsig.geometry.motion import AXES, Motion, rotation, walk_out
+from gpu_topsig.readers.words import Words
 
 AMC_RATE = 120.0  # that of the CMU and HDM05 collections; the format seldom states one
 _BVH_HEADER = re.compile(r"^[ \t]*MOTION\s+Frames\s*:\s*(\d+)\s+Frame\s+Time\s*:\s*(\S+)", re.I | re.M)
@@ -54,12 +56,7 @@ def parse_bvh(text: str) -> Motion:
     if not float(header[2]) > 0:
         raise InputError(f"Its frame time is {header[2]}.")
     own, parents = np.split(values, ends[:-1], axis=1), [bone.parent for bone in bones]
-    turns = [
-        rotation(axes, np.radians(v[:, places]))
-        for b, v in zip(bones, own, strict=True)
-        for axes, places in [b.axes("r")]
-    ]
-    world = [*chain(parents, turns), np.eye(3)]
+    world = [*_world(bones, own), np.eye(3)]
     steps = [(world[bone.parent] @ bone.moved(v)[..., None])[..., 0] for bone, v in zip(bones, own, strict=True)]
     return _motion(bones, walk_out(parents, steps, len(values)), 1 / float(header[2]))
 
@@ -97,13 +94,8 @@ def parse_amc(text: str, skeleton: str) -> Motion:
     header = "\n".join(re.findall(r"(?m)^[ \t]*:.*", text[: _first_frame(text)])).lower()
     own = _amc_values(text[_first_frame(text) :], bones)
     in_radians = ":radians" in header or (":degrees" not in header and units.get("angle", "deg").startswith("rad"))
-    turns = []
-    for bone, values in zip(bones, own, strict=True):
-        axes, places = bone.axes("r")
-        angles = values[:, places[::-1]]  # the first that is listed acts first
-        turns.append(bone.basis @ rotation(axes[::-1], angles if in_radians else np.radians(angles)) @ bone.basis.T)
-    parents = [bone.parent for bone in bones]
-    steps = [world @ bone.offset for bone, world in zip(bones, chain(parents, turns), strict=True)]
+    parents, world = [bone.parent for bone in bones], _world(bones, own, in_radians, first_acts_first=True)
+    steps = [rotations @ bone.offset for bone, rotations in zip(bones, world, strict=True)]
     steps[0] = bones[0].moved(own[0])
     rate = re.search(r":samples-per-second\s+(\S+)", header)
     metres = 0.0254 / float(units["length"]) if float(units.get("length", 0)) > 0 else None  # it scales inches
@@ -119,22 +111,25 @@ def _first_frame(text: str) -> int:
 
 def _amc_values(text: str, bones: list[_Bone]) -> list[np.ndarray]:
     """Each bone's (frame, channel) values. Frames repeat the first one's layout, so a column is a stride of words."""
-    words = (re.sub("#.*", "", text) if "#" in text else text).split()
+    words = Words(re.sub("#.*", "", text) if "#" in text else text)
     known = {bone.name: bone for bone in bones}
     starts: dict[str, int] = {}
     width = 1
-    while width < len(words) and not words[width].isdigit():
-        if words[width] not in known or words[width] in starts:
-            raise InputError(f"It does not fit its skeleton: {words[width]!r} is not a bone that could come there.")
-        starts[words[width]] = width
-        width += 1 + len(known[words[width]].channels)
-    frames = len(words) // width
-    if len(words) % width or any(words[start::width].count(name) != frames for name, start in starts.items()):
+    while width < len(words) and not (name := words[width]).isdigit():
+        if name not in known or name in starts:
+            raise InputError(f"It does not fit its skeleton: {name!r} is not a bone that could come there.")
+        starts[name] = width
+        width += 1 + len(known[name].channels)
+    if len(words) % width or not all(words.recurs(start, width) for start in starts.values()):
         raise InputError("It is cut short, or its frames do not all list the same bones.")
-    values = [np.zeros((frames, len(bone.channels))) for bone in bones]
-    for bone, own in zip(bones, values, strict=True):
-        for channel in range(own.shape[1] if bone.name in starts else 0):
-            own[:, channel] = words[starts[bone.name] + 1 + channel :: width]
+    listed = [bone for bone in bones if bone.name in starts]
+    columns = [starts[bone.name] + 1 + channel for bone in listed for channel in range(len(bone.channels))]
+    frames = np.arange(0, len(words), width)
+    table, values = words.numbers(np.array(columns, int)[:, None] + frames), []
+    for bone in bones:
+        count = len(bone.channels)
+        own, table = (table[:count], table[count:]) if bone.name in starts else (np.zeros((count, len(frames))), table)
+        values.append(own.T)
     return values
 
 
@@ -171,6 +166,16 @@ def _basis(words: list[str], to_radians: float) -> np.ndarray:
     """From the angles about x, y and z, and then the order in which they act."""
     axes = words[3].lower()[::-1]
     return rotation(axes, np.array([float(words[AXES.index(axis)]) for axis in axes]) * to_radians)
+
+
+def _world(
+    bones: list[_Bone], own: list[np.ndarray], in_radians: bool = False, first_acts_first: bool = False
+) -> np.ndarray:
+    """Each bone's rotations in the world, from its (frame, channel) values."""
+    turns, order = [bone.axes("r") for bone in bones], slice(None, None, -1 if first_acts_first else 1)
+    angles = np.concatenate([values.T[places[order]] for values, (_, places) in zip(own, turns, strict=True)])
+    parents, axes = [bone.parent for bone in bones], [axes[order] for axes, _ in turns]
+    return world_rotations(parents, axes, angles if in_radians else np.radians(angles), [bone.basis for bone in bones])
 
 
 def _motion(bones: list[_Bone], positions: np.ndarray, rate: float | None, metres: float | None = None) -> Motion:

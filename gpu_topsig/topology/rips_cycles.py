@@ -13,6 +13,7 @@ import numpy as np
 
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, Word, popcount, tail
+from gpu_topsig.topology.forests import root
 from gpu_topsig.topology.rips_edges import cone_key, measure, sort_edges
 
 OUT_OF_ROOM = -1  # in place of a count of bars
@@ -205,17 +206,9 @@ def _keep(cycle: Array, born: int, room: Array, start: int) -> int:
 @step
 def _join(roots: Array, u: int, v: int) -> bool:
     """Whether the points were in different components."""
-    u, v = _root(roots, u), _root(roots, v)
+    u, v = root(roots, u), root(roots, v)
     roots[max(u, v)] = min(u, v)
     return u != v
-
-
-@step
-def _root(roots: Array, point: int) -> int:
-    while roots[point] != point:
-        roots[point] = roots[roots[point]]
-        point = roots[point]
-    return point
 
 
 @step

@@ -1,0 +1,13 @@
+"""Disjoint sets, for kernels on the CPU."""
+
+from gpu_topsig.backend.kernels import step
+from gpu_topsig.backend.primitives import Array, Int
+
+
+@step
+def root(parents: Array, node: Int) -> Int:
+    """The top of a node's tree. The way there is halved."""
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
