@@ -227,6 +227,13 @@ def test_an_empty_probe_does_not_stop_the_others(run, data, store):
     assert found["sequence"].tolist() == ["001/nm-02/090"]
 
 
+def test_a_store_that_was_copied_in_part_is_not_searched(run, store):
+    run()
+    shutil.rmtree(next(store.glob("gait-*/signature/c")))
+    with pytest.raises(ts.TopsigError, match="lost a chunk"):
+        ts.open_store(store).query(FIRST)
+
+
 def test_a_label_can_decide_mirroring(run, data, store, tmp_path):
     table = tmp_path / "sides.csv"
     table.write_text(f"sequence,side\n{FIRST},right\n002/nm-01/090,left\n")

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, take
-from gpu_topsig.errors import InputError
+from gpu_topsig.columns import Column, Columns, take
+from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.methods.base import Variable
 from gpu_topsig.methods.sequences import OWN_LABELS, Sequences, for_one_sequence
 from gpu_topsig.store.layout import OK, PENDING, Configuration
@@ -57,7 +57,7 @@ class Results:
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """Any of the method's arrays. Only rows whose status is `ok` hold results."""
         if not self._sequences:
-            return {name: self._tables[name].read_column(name, rows) for name in names}
+            return {name: self._read_whole(name, rows) for name in names}
         inputs, places = self._sequences.select(rows)
         return take(_read_expanded(self._tables, list(names), inputs, self._sequences.counts[inputs]), places)
 
@@ -96,6 +96,17 @@ class Results:
         dataset = xr.merge(groups, compat="override", join="override", combine_attrs="drop_conflicts").assign(along)
         dataset.attrs = {"method": self.method.name, **self.parameters.settings()}
         return dataset.assign_coords(labels | {"sequence": np.array(self.ids, object)})
+
+    def _read_whole(self, name: str, rows: slice | np.ndarray) -> Column:
+        """Zarr reads a lost chunk as zeros, which no signature is. One row of each chunk shows it."""
+        table = self._tables[name]
+        column = table.read_column(name, rows)
+        if name == "signature":
+            numbers = np.arange(*rows.indices(len(self.status))) if isinstance(rows, slice) else np.asarray(rows)
+            ok = np.flatnonzero(self.status[numbers] == OK)
+            if not all(column[row].any() for row in ok[np.unique(numbers[ok] // BLOCK, return_index=True)[1]]):
+                raise StoreError(f"{table.url}/{table.path}/{name} has lost a chunk. Was the store copied whole?")
+        return column
 
     def _of_inputs(self, name: str) -> Any:
         return self._tables[name].read_column(name, self.store.rows)

@@ -41,7 +41,7 @@ def compute_probes(
 def _usable(ids: Sequence[str], status: np.ndarray, reasons: np.ndarray) -> np.ndarray:
     """The rows with results. As in a sweep, an empty sequence does not stop the others."""
     ok = status == OK
-    for row in np.flatnonzero(status == FAILED if ok.any() else ~ok):
+    for row in np.flatnonzero(status == FAILED if ok.any() else ~ok).tolist():
         raise InputError(f"{ids[row]} cannot be a probe. {reasons[row]}")
     if not ok.all():
         first = int(ok.argmin())
