@@ -43,6 +43,7 @@ def _stacks_on_device(work: Workload, gpu: Device) -> Iterator[Finding]:
     for what, call in calls.items():
         gpu.xp.get_default_memory_pool().free_all_blocks()
         yield Finding(what, count / best_seconds(call, 5), "stacks/s", f"{cpu_count()} cores", cores)
+    ts.signatures(on_device, threads=1)  # fills the memory pool
     for name, seconds in kernel_seconds(Gpu, lambda: ts.signatures(on_device, threads=1), wait).items():
         yield Finding(f"  kernel {name}", 1e6 * seconds / count, "us/stack")
     yield Finding("ts.signatures, one CuPy stack", 1e3 * best_seconds(lambda: ts.signatures(on_device[:1]), 5), "ms")
@@ -55,15 +56,18 @@ def gpu_sweeps(work: Workload) -> Iterator[Finding]:
         cores = {what: count / sweep_seconds(work, path, client, 2) for what, (path, count) in sources.items()}
     for what, (path, count) in sources.items():
         with connect("gpu", 1, None, "0", decoding=what != "masks") as client:
-            rate = count / sweep_seconds(work, path, client, device="gpu")
-            yield Finding(f"{count:,} from {what}, one GPU", rate, "seq/s", f"{cpu_count()} cores", cores[what])
+            for device in ("gpu",) if what == "masks" else ("gpu", "auto"):
+                rate = count / sweep_seconds(work, path, client, device=device)
+                yield Finding(
+                    f"{count:,} from {what}, device {device}", rate, "seq/s", f"{cpu_count()} cores", cores[what]
+                )
             if what == "masks":
                 yield from _gudhi_engine(work, client)
 
 
 def _gudhi_engine(work: Workload, client: object) -> Iterator[Finding]:
     few = work.folder / "few"
-    for subject in sorted(work.images.glob("[0-9]*"))[: cpu_count() // 2]:
+    for subject in sorted(work.images.glob("[0-9]*"))[: cpu_count()]:
         shutil.copytree(subject, few / subject.name, dirs_exist_ok=True)
     signatures = []
     for engine in ("fast", "gudhi"):

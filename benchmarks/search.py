@@ -19,8 +19,8 @@ BLOCK = 16_384
 
 
 def search(work: Workload) -> Iterator[Finding]:
-    """A store of 50 times `large` signatures, which is a million by default, and a matrix of a hundredth of them."""
-    counts = _varied(ts.signatures(work.stacks), 50 * work.large)
+    """A store of 500 times `small` signatures, a million by default, and a matrix of a hundredth of them."""
+    counts = _varied(ts.signatures(work.stacks), 500 * work.small)
     yield from _top_ten(_stored(work.fresh_store(), counts), counts)
     few = counts[: len(counts) // 100]
     yield from _matrix(_stored(work.fresh_store(), few), few)

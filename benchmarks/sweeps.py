@@ -85,7 +85,7 @@ def _memory(work: Workload, client: Client, few: Path, many: Path) -> Iterator[F
 
 def scale(work: Workload) -> Iterator[Finding]:
     """Ten times the sequences, so small that planning and scheduling are most of the work."""
-    counts, found = (work.large // 2, work.large * 5), []
+    counts, found = (5 * work.small, 50 * work.small), []
     sources = [work.tiny_sequences(count) for count in counts]
     with connect("cpu", None, None, "0", decoding=True) as client:
         sweep_seconds(work, sources[0], client, 1, height=16)

@@ -33,3 +33,8 @@ def test_legs_are_the_lowest_quarter(walk):
 def test_a_walk_to_the_right_is_mirrored_exactly(walk):
     np.testing.assert_array_equal(ts.align(walk[:, :, ::-1]), ts.align(walk))
     assert not np.array_equal(ts.align(walk[:, :, ::-1], mirror="never"), ts.align(walk))
+
+
+def test_an_array_with_time_last_is_refused(walk):
+    with pytest.raises(ts.TopsigError, match="time seems to be the array's last axis"):
+        ts.align(np.moveaxis(walk, 0, -1))

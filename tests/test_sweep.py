@@ -209,6 +209,14 @@ def test_a_moved_sequence_is_not_recognised_by_its_old_self(run, data, store):
     assert "003/nm-02/090" not in opened.evaluate(group="take", select={"vanished": "False"}).trials["sequence"].values
 
 
+def test_a_renamed_file_is_not_recognised_by_its_old_self(run, data, store):
+    np.save(data / "before.npy", ts.read(data / FIRST)[3:])
+    run()
+    (data / "before.npy").rename(data / "after.npy")
+    assert run().vanished == 1
+    assert "before" not in ts.open_store(store).query("after", k=9)["sequence"].tolist()
+
+
 def test_a_move_is_seen_through_a_mask_store(run, data, store, client, tmp_path):
     masks = tmp_path / "masks.zarr"
     ts.ingest(data, masks, client=client, progress=False)

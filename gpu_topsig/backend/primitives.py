@@ -96,3 +96,10 @@ def bytes_at(_: Any, address: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(pointer))
 
     return pointer(types.int64), build
+
+
+@_intrinsic
+def fma(_: Any, first: Any, second: Any, addend: Any) -> Any:
+    """`first * second + addend`, rounded once. For CPU kernels alone."""
+    real = types.float64
+    return real(real, real, real), lambda context, builder, signature, args: builder.fma(*args)

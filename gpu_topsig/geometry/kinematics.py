@@ -4,9 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpu_topsig.backend.fused import fma
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import Array
+from gpu_topsig.backend.primitives import Array, fma
 from gpu_topsig.columns import offsets_of
 from gpu_topsig.geometry.motion import AXES
 

@@ -57,6 +57,7 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
     measures = np.array([measure for measure, _, _ in found], np.int64).reshape(-1, 7)
     sizes = np.array([shape for _, _, shape in found]).reshape(-1, 2)
     usable = _holds_figure(measures, sizes, invert)
+    _refuse_time_last(measures[usable], sizes[usable])
     usable[usable] = ~_cut_off(measures[usable], sizes[usable])
     if usable.sum() < 2:
         raise EmptySequenceError(f"{usable.sum()} of {len(found)} frames show a whole figure; two are needed.")
@@ -126,6 +127,17 @@ def _holds_figure(measures: np.ndarray, sizes: np.ndarray, invert: bool) -> np.n
         [heights[present], area[present]], 0.5, axis=1, weights=weights, method="inverted_cdf"
     )
     return present & (8 * heights >= typical_height) & (25 * area >= typical_area)
+
+
+def _refuse_time_last(measures: np.ndarray, sizes: np.ndarray) -> None:
+    """Cut across time, a figure is a band from one side to the other, with space above and below it."""
+    spans_width = measures[:, WIDTH] == sizes[:, 1]
+    has_margins = (measures[:, TOP] > 0) & (measures[:, TOP] + measures[:, HEIGHT] < sizes[:, 0])
+    if 2 * (spans_width & has_margins).sum() > len(measures):
+        raise InputError(
+            "The figure is a band from side to side, so time seems to be the array's last axis. "
+            "It must be (frame, row, column): use np.moveaxis(array, -1, 0)."
+        )
 
 
 def _cut_off(measures: np.ndarray, sizes: np.ndarray) -> np.ndarray:

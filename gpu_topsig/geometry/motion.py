@@ -42,14 +42,6 @@ def rotation(axes: str, radians: np.ndarray) -> np.ndarray:
     return product
 
 
-def chain(parents: Sequence[int], turns: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """Each joint's rotation in the world, from its rotation within its parent."""
-    world: list[np.ndarray] = []
-    for parent, turn in zip(parents, turns, strict=True):
-        world.append(turn if parent < 0 else world[parent] @ turn)
-    return world
-
-
 def walk_out(parents: Sequence[int], steps: Sequence[np.ndarray], frames: int) -> np.ndarray:
     """Positions (frame, joint, 3), from each joint's step away from its parent."""
     positions = np.empty((len(parents), frames, 3))

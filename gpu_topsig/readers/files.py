@@ -56,6 +56,8 @@ def reading(name: str) -> Iterator[None]:
 class Files:
     """The files of one input, as they were listed. They are read once for both hashing and decoding."""
 
+    own_name = ""  # the file that the input is named after
+
     def __init__(self, folder: str, entries: Sequence[Entry]) -> None:
         self.folder, self.entries = folder, sorted(entries)
         self.size = sum(map(itemgetter(1), entries))
@@ -66,11 +68,11 @@ class Files:
         return xxhash.xxh3_64_intdigest(repr(list(map(tuple, self.entries))).encode())
 
     def digest(self) -> int:
-        """A hash of names and contents."""
+        """A hash of names and contents. Renaming the input itself, be it a folder or a file, leaves it as it was."""
         digest = xxhash.xxh3_64()
-        for name, size, _ in self.entries:
+        for name, size, _ in sorted(self.entries, key=lambda entry: entry.name != self.own_name):
             content = xxhash.xxh3_128_digest(self.read(name)) if size <= KEPT_BYTES else self._hash_stream(name)
-            digest.update(os.fsencode(name) + content)
+            digest.update(os.fsencode(suffix_of(name) if name == self.own_name else name) + content)
         return digest.intdigest()
 
     def _hash_stream(self, name: str) -> bytes:
@@ -122,10 +124,12 @@ def list_folder(folder: str, wanted: Callable[[str], bool]) -> Files:
         return Files(folder, places.describe_files(folder, wanted))
 
 
-def list_named(folder: str, names: Iterable[str]) -> Files:
-    """These files of a folder. A name may lead through subfolders."""
+def list_named(folder: str, names: Sequence[str]) -> Files:
+    """An input's own file in a folder, then any that it needs. A name may lead through subfolders."""
     with reading(folder):
-        return Files(folder, [places.describe_file(folder, name) for name in names])
+        files = Files(folder, [places.describe_file(folder, name) for name in names])
+    files.own_name = names[0]
+    return files
 
 
 def find_files(root: str, suffixes: tuple[str, ...]) -> list[Source]:

@@ -138,9 +138,9 @@ class Collection:
             return HEAVY_BLOCK if any(variable.heavy for variable in variables) else BLOCK
         return BLOCK * max(1, BLOCK_VALUES // BLOCK // max(64, sum(int(np.prod(v.shape)) for v in variables)))
 
-    def blocks(self, names: Sequence[str], rows: np.ndarray) -> Iterator[tuple[np.ndarray, Columns]]:
-        """Some rows and their arrays, a bounded block at a time."""
-        size = self.block_rows(names)
+    def blocks(self, names: Sequence[str], rows: np.ndarray, scale: int = 1) -> Iterator[tuple[np.ndarray, Columns]]:
+        """Some rows and their arrays, a bounded block at a time, or `scale` times that."""
+        size = scale * self.block_rows(names)
         for start in range(0, len(rows), size):
             yield rows[start : start + size], self.read(names, rows[start : start + size])
 

@@ -23,6 +23,7 @@ from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 
 Probe: TypeAlias = str | os.PathLike[str] | np.ndarray | Sequence["str | os.PathLike[str]"] | pd.Index
 NEW = -1  # the row of a probe that is not in the store
+LOADED_SCALE = 8  # loaded blocks are larger than streamed ones, so that each keeps many cores or a GPU busy
 
 
 @dataclass
@@ -51,7 +52,8 @@ class Index:
 
     def load(self) -> Self:
         """Keep them in the device's memory."""
-        self._blocks = list(search.sequence_blocks(self.collection, self.matcher, np.flatnonzero(self._searched)))
+        rows = np.flatnonzero(self._searched)
+        self._blocks = list(search.sequence_blocks(self.collection, self.matcher, rows, LOADED_SCALE))
         return self
 
     def query(

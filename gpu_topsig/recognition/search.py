@@ -61,8 +61,10 @@ class Neighbours:
         return Neighbours(*(values[order] for values in vars(both).values()))
 
 
-def sequence_blocks(collection: Collection, matcher: DistanceMatcher, rows: np.ndarray) -> Iterator[Block]:
-    for some, stored in collection.blocks(matcher.arrays, rows):
+def sequence_blocks(
+    collection: Collection, matcher: DistanceMatcher, rows: np.ndarray, scale: int = 1
+) -> Iterator[Block]:
+    for some, stored in collection.blocks(matcher.arrays, rows, scale):
         yield Block(some, matcher.encode(matcher.prepare(stored)), collection.undirected[some])
 
 
