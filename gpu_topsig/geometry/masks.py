@@ -133,7 +133,7 @@ def _refuse_time_last(measures: np.ndarray, sizes: np.ndarray) -> None:
     """Cut across time, a figure is a band from one side to the other, with space above and below it."""
     spans_width = measures[:, WIDTH] == sizes[:, 1]
     has_margins = (measures[:, TOP] > 0) & (measures[:, TOP] + measures[:, HEIGHT] < sizes[:, 0])
-    if 2 * (spans_width & has_margins).sum() > len(measures):
+    if 2 * spans_width.sum() > len(measures) and has_margins.all():
         raise InputError(
             "The figure is a band from side to side, so time seems to be the array's last axis. "
             "It must be (frame, row, column): use np.moveaxis(array, -1, 0)."

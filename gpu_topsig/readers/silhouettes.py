@@ -24,7 +24,9 @@ def list_files(source: Source) -> Files:
     if isinstance(source.detail, InputError):
         return _Refused(source.detail)
     if isinstance(source.detail, Way):
-        return PackedFiles(source.detail, is_image, check_held if source.names else _check_packed_images)
+        packed = PackedFiles(source.detail, is_image, check_held if source.names else _check_packed_images)
+        packed.own_name = source.names[0] if source.names else ""
+        return packed
     if not source.names:
         files = list_folder(source.path, is_image)
         if len(files.entries) > MAX_FRAMES or files.size > MAX_IMAGE_BYTES:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
@@ -51,6 +52,11 @@ def connect(
         yield client
 
 
+def dask_setup(worker: Any) -> None:
+    """Local workers preload this. Ctrl-C reaches them too, but it is the client that must stop them."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 def _join(scheduler: str) -> Client:
     if os.path.isfile(scheduler):
         where = {"scheduler_file": scheduler}
@@ -79,11 +85,15 @@ def _local_settings() -> Iterator[None]:
     again, and so spares it the usual `if __name__ == "__main__"`.
     """
     key, main = "distributed.nanny.pre-spawn-environ", sys.modules["__main__"]
+    preloads = "distributed.worker.preload"
     variables = dask.config.get(key) | _ENVIRONMENT
     before, spec = {name: os.environ.get(name) for name in variables}, getattr(main, "__spec__", None)
     main.__spec__ = ModuleSpec("__main__", None)
     try:
-        with dask.config.set({key: variables}), warnings.catch_warnings():
+        with (
+            dask.config.set({key: variables, preloads: [*dask.config.get(preloads), __name__]}),
+            warnings.catch_warnings(),
+        ):
             warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the run prints the port that it got
             yield
     finally:
