@@ -13,7 +13,9 @@ from numpy.typing import ArrayLike
 
 def offsets_of(lengths: ArrayLike) -> np.ndarray:
     """Where pieces of these lengths start when laid end to end, and then where the last one stops."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+    offsets = np.zeros(np.size(lengths) + 1, np.int64)
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def bounded_spans(costs: ArrayLike, budget: int) -> Iterator[slice]:

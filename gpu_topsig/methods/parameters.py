@@ -4,6 +4,7 @@ import numbers
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
+from functools import cache
 from itertools import product
 from types import NoneType, UnionType
 from typing import Any, Self, get_args, get_origin, get_type_hints
@@ -15,6 +16,7 @@ from gpu_topsig.errors import InputError
 MAX_CONFIGURATIONS = 10_000
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _VALUE = r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)"
+_field_types = cache(get_type_hints)
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Parameters:
     @classmethod
     def coerce(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
         """These settings, as the types of the fields that they name."""
-        kinds = get_type_hints(cls)
+        kinds = _field_types(cls)
         for name in settings.keys() - kinds.keys():
             raise InputError(f"Unknown parameter {name!r}. The parameters are {', '.join(cls.names())}.")
         return {name: _coerce(name, value, kinds[name]) for name, value in settings.items()}

@@ -65,7 +65,7 @@ class Files:
 
     def stamp(self) -> int:
         """A hash of names, sizes and modification times, which needs no reading."""
-        return xxhash.xxh3_64_intdigest(repr(list(map(tuple, self.entries))).encode())
+        return xxhash.xxh3_64_intdigest(repr(list(zip(*self.entries, strict=True))).encode())
 
     def digest(self) -> int:
         """A hash of names and contents. Renaming the input itself, be it a folder or a file, leaves it as it was."""

@@ -100,12 +100,15 @@ def describe_files(folder: str, wanted: Callable[[str], bool]) -> list[Entry]:
         infos = _remote_listing(folder).items()
         return [_remote_entry(name, info) for name, info in infos if info["type"] != "directory" and wanted(name)]
     with _scan(folder) as listing:  # this runs for every frame of every rerun, so it is kept lean
-        found = [(item.name, item.stat()) for item in listing if wanted(item.name) and item.name[0] != "."]
-    return [
-        Entry(name, status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else _local_entry(name, status)
-        for name, status in found
-        if not (stat.S_ISDIR(status.st_mode) or name in _CLUTTER)
-    ]
+        entries = []
+        for item in listing:
+            if wanted(name := item.name) and name[0] != "." and name not in _CLUTTER:
+                status = item.stat()
+                if stat.S_ISREG(status.st_mode):
+                    entries.append(tuple.__new__(Entry, (name, status.st_size, status.st_mtime_ns)))
+                elif not stat.S_ISDIR(status.st_mode):
+                    entries.append(_local_entry(name, status))
+    return entries
 
 
 @contextmanager

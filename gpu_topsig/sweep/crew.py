@@ -23,6 +23,7 @@ class Crew:
         self._check_versions()
         client.run(_report_for_duty, self.sweep)
         self.computing = self._with_gpus() if device == "gpu" else None
+        self.has_gpu = device == "gpu" or (device == "auto" and not all(client.run(why_no_gpu).values()))
 
     def threads(self) -> int:
         return max(1, sum(self.client.nthreads().values()))

@@ -20,8 +20,6 @@ from gpu_topsig.store.layout import DIGEST, FAILED, OK, PENDING, SKIPPED, Config
 from gpu_topsig.store.root import Store, as_url, read_attributes
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
-BATCH_BYTES = 96 << 20
-
 
 @dataclass
 class Loaded:
@@ -44,8 +42,8 @@ class Inputs(Protocol):
     def grain(self) -> int:
         """Batches that start and stop at multiples of this are the cheapest to read."""
 
-    def most_rows(self) -> int:
-        """How many may be in one batch without taking too much memory."""
+    def most_rows(self, batch_bytes: int) -> int:
+        """How many fit in a batch of about this size."""
 
     def select(self, positions: np.ndarray) -> Inputs: ...
 
@@ -82,7 +80,7 @@ class FileInputs:
     sources: Sequence[Source]
     grain = 1
 
-    def most_rows(self) -> int:
+    def most_rows(self, batch_bytes: int) -> int:
         return BLOCK  # decoding is so slow that the time allowed for a batch bounds its size
 
     def select(self, positions: np.ndarray) -> FileInputs:
@@ -126,10 +124,10 @@ class IngestedInputs:
     rows: np.ndarray
     grain = HEAVY_BLOCK
 
-    def most_rows(self) -> int:
+    def most_rows(self, batch_bytes: int) -> int:
         table = self.configuration.shared_table(self.url)
         chunk_bytes = total_bytes(table.read(table.variables, self.rows[:HEAVY_BLOCK]))
-        return HEAVY_BLOCK * max(1, BATCH_BYTES // max(1, chunk_bytes))
+        return HEAVY_BLOCK * max(1, batch_bytes // max(1, chunk_bytes))
 
     def select(self, positions: np.ndarray) -> IngestedInputs:
         return IngestedInputs(self.url, self.configuration, self.rows[positions])

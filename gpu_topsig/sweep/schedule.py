@@ -25,6 +25,7 @@ from gpu_topsig.sweep.plan import FamilyPlan
 BATCH_SECONDS = 4.0  # from submission to result, which includes waiting behind one other batch
 FLUSH_SECONDS = 10.0  # the most finished work that a crash can lose
 STOP_SECONDS = 2.0
+BATCH_BYTES, GPU_BATCH_BYTES = 24 << 20, 96 << 20  # of loaded input; it takes a thousand walks to fill a GPU
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ class Schedule:
         self.running: dict[Future, Callable[[Future], None]] = {}
         self.completions = as_completed(loop=crew.client.loop)
         self.batch_rows, self.batches_running = max(4, job.inputs.grain) if job.engine == "fast" else 1, 0
-        self.most_rows = min(BLOCK, job.inputs.most_rows())
+        self.most_rows = min(BLOCK, job.inputs.most_rows(GPU_BATCH_BYTES if crew.has_gpu else BATCH_BYTES))
         self.threads, self.counted = crew.threads(), time.monotonic()
         self.devices = Counter[str]()
 
