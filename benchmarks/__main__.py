@@ -31,9 +31,9 @@ def main(
     """Time each interface beside its baseline."""
     signature = runpy.run_path(os.fspath(baseline))["signature"] if baseline else plain_gudhi.signature
     known = {
+        "scale": scale,  # first, as it measures this process's memory
         "engine": partial(engine, baseline=signature),
         "sweeps": sweeps,
-        "scale": scale,
         "search": search,
         "attractor": attractor,
         "volume": volume,

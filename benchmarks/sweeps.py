@@ -62,7 +62,8 @@ def _from_images(work: Workload, client: Client) -> Iterator[Finding]:
     decoding = best_seconds(lambda: client.gather(client.map(_decode, shares, pure=False)), 2)
     first = sweep_seconds(work, work.images, client, 2)
     yield Finding(f"{work.small:,} from PNG folders", first, "s", "OpenCV decoding alone", decoding)
-    again = best_seconds(lambda: ts.run(work.images, work.folder / "signatures.zarr", client=client, progress=False))
+    reruns = [ts.run(work.images, work.folder / "signatures.zarr", client=client, progress=False) for _ in range(3)]
+    again = min(rerun.seconds - rerun.startup_seconds for rerun in reruns)
     yield Finding("  again, with nothing to do", again, "s", "the first run", first)
 
 
@@ -90,6 +91,7 @@ def scale(work: Workload) -> Iterator[Finding]:
     with connect("cpu", None, None, "0", decoding=True) as client:
         sweep_seconds(work, sources[0], client, 1, height=16)
         for count, source in zip(counts, sources, strict=True):
+            _evict(source)
             with memory_trace([os.getpid()]) as trace:
                 seconds = sweep_seconds(work, source, client, 1, height=16)
             found.append((count / seconds, max(trace), max(trace[len(trace) // 4 : len(trace) // 2]), trace[-20]))
@@ -97,3 +99,10 @@ def scale(work: Workload) -> Iterator[Finding]:
     yield Finding(f"{counts[1]:,} tiny sequences", rate, "seq/s", f"{counts[0]:,}", few_rate)
     yield Finding("  client and scheduler, peak", peak, "MB", f"{counts[0]:,}", few_peak)
     yield Finding("  client and scheduler, near the end", late, "MB", "the second quarter", early)
+
+
+def _evict(root: Path) -> None:
+    """Drop the files from the page cache, or the smaller set alone would be read from memory."""
+    for path in root.glob("*/*/*.png"):
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)

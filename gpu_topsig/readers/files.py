@@ -1,6 +1,7 @@
 """Where a sequence's bytes are, and how a change in them is seen. A path may be an fsspec URL."""
 
 import io
+import marshal
 import os
 import re
 import unicodedata
@@ -65,7 +66,9 @@ class Files:
 
     def stamp(self) -> int:
         """A hash of names, sizes and modification times, which needs no reading."""
-        return xxhash.xxh3_64_intdigest(repr(list(zip(*self.entries, strict=True))).encode())
+        names, sizes, times = zip(*self.entries, strict=True) if self.entries else ((), (), ())
+        # Far quicker than text. If its format ever changed, inputs would merely be hashed once more.
+        return xxhash.xxh3_64_intdigest(marshal.dumps(("/".join(names), sizes, times), 0))
 
     def digest(self) -> int:
         """A hash of names and contents. Renaming the input itself, be it a folder or a file, leaves it as it was."""

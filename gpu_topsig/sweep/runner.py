@@ -168,7 +168,7 @@ def _sharing_reads(method: Method, plans: Sequence[FamilyPlan]) -> Iterable[list
 
 def _check(crew: Crew, progress: Progress, inputs: Inputs, positions: np.ndarray, stamps: np.ndarray) -> np.ndarray:
     found = np.zeros((len(positions), 2), np.uint64)
-    size = int(np.clip(len(positions) // (2 * crew.threads()), 16, BLOCK))
+    size = int(np.clip(-(-len(positions) // (2 * crew.threads())), 16, BLOCK))
     spans = (slice(start, start + size) for start in range(0, len(positions), size))
     progress.begin("checking", len(positions))
     for part, result in crew.map(tasks.check, ((s, (inputs.select(positions[s]), stamps[:, s])) for s in spans)):
