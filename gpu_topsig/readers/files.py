@@ -60,7 +60,7 @@ class Files:
     own_name = ""  # the file that the input is named after
 
     def __init__(self, folder: str, entries: Sequence[Entry]) -> None:
-        self.folder, self.entries = folder, sorted(entries)
+        self.folder, self.entries = folder, sorted(entries, key=itemgetter(0))
         self.size = sum(map(itemgetter(1), entries))
         self._kept: dict[str, bytes] | None = {} if self.size <= KEPT_BYTES else None
 

@@ -21,6 +21,7 @@ PICKLE = ".pkl"
 UNREAD_ARCHIVES = (".tar.xz", ".tar.bz2", ".tar.zst", ".7z", ".rar")
 FILE_SUFFIXES = (".npy", PICKLE, *CONTAINERS, *VIDEO_SUFFIXES, *ARCHIVES)
 _SUFFIXES = (*FILE_SUFFIXES, *UNREAD_ARCHIVES)
+_OUR_FILE = re.compile("|".join(re.escape(f"{suffix}/") for suffix in _SUFFIXES))
 _SUFFIX = re.compile(f"(?:{'|'.join(map(re.escape, _SUFFIXES))})$", re.IGNORECASE)
 _WANTED = f"folders of {' '.join(IMAGE_SUFFIXES)} images, and {' '.join(FILE_SUFFIXES)} files"
 
@@ -67,7 +68,8 @@ class _Search:
 
     def folder(self, below: str, own_name: str, names: Sequence[str], has_folders: bool, locate: Locate) -> None:
         id = as_id(below or own_name)
-        files = [name for name in names if name.lower().endswith(_SUFFIXES)]
+        listing = "/".join([*names, ""]).lower()  # one search spares a folder of frames a test of each name
+        files = [name for name in names if name.lower().endswith(_SUFFIXES)] if _OUR_FILE.search(listing) else []
         alone = not (has_folders or files)
         if _has_frames(names, alone):
             self._add(locate(id, ()))
