@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from functools import cache
 from itertools import product
@@ -16,7 +16,7 @@ from gpu_topsig.errors import InputError
 MAX_CONFIGURATIONS = 10_000
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _VALUE = r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)"
-_field_types = cache(get_type_hints)
+_field_types: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 @dataclass(frozen=True)
