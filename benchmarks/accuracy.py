@@ -15,9 +15,9 @@ from scipy.io import loadmat
 from sklearn.utils.parallel import Parallel, delayed
 
 import gpu_topsig as ts
-from gpu_topsig.geometry.align import PARTS
-from gpu_topsig.methods import method_named
-from gpu_topsig.methods.parameters import describe
+from gpu_topsig.gait.parameters import PARTS
+from gpu_topsig.methods.registry import method_named
+from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.evaluation import ALL, Evaluation
 from gpu_topsig.recognition.matchers import matchers_for

@@ -17,16 +17,16 @@ from scipy.spatial.distance import cdist, pdist, squareform
 
 from benchmarks.measure import Finding, best_seconds
 from benchmarks.workload import Workload
-from gpu_topsig.api.attractors import attractor_diagrams, clip_series
+from gpu_topsig.attractor.arrays import attractor_diagrams, clip_series
+from gpu_topsig.attractor.embedding import embed
+from gpu_topsig.attractor.method import AttractorParameters, clouds_of, pack_names, series_of
+from gpu_topsig.attractor.readers import clips as motion
 from gpu_topsig.columns import Ragged, join
-from gpu_topsig.geometry.embedding import embed
-from gpu_topsig.methods.attractor import AttractorParameters, clouds_of, pack_names, series_of
-from gpu_topsig.readers import motion
 from gpu_topsig.readers.files import Source
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.protocols import load_protocol
 from gpu_topsig.recognition.scoring import evaluate
-from gpu_topsig.topology.rips import rips_diagrams
+from gpu_topsig.topology.rips.diagrams import rips_diagrams
 from gpu_topsig.topology.wasserstein import Diagrams
 
 FUTURELIGHT_ACTIONS = np.array(["dance", "jump", "run", "sit", "walk"])

@@ -12,10 +12,10 @@ from benchmarks.measure import Finding, best_seconds
 from benchmarks.sweeps import sweep_seconds
 from benchmarks.workload import Workload, read_masks
 from gpu_topsig.backend.devices import Device, Gpu, choose_device, cpu_count
-from gpu_topsig.geometry.align import align
+from gpu_topsig.gait.alignment import align
+from gpu_topsig.gait.windows import count_in_windows
 from gpu_topsig.sweep.cluster import connect
-from gpu_topsig.topology.engines import find_barcodes
-from gpu_topsig.topology.vectors import count_in_windows
+from gpu_topsig.topology.cubical.engines import find_barcodes
 
 ON_DEVICE = 8192
 

@@ -3,8 +3,8 @@
 import gudhi
 import numpy as np
 
-from gpu_topsig.topology.planes import PLANES, directions
-from gpu_topsig.topology.surface import levels, surface
+from gpu_topsig.topology.cubical.planes import PLANES, directions
+from gpu_topsig.topology.cubical.surface import levels, surface
 
 
 def signature(stack: np.ndarray, windows: int = 24) -> np.ndarray:

@@ -9,8 +9,8 @@ import gpu_topsig as ts
 from benchmarks.measure import Finding, best_seconds
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import why_no_gpu
-from gpu_topsig.geometry.masks import LEFTWARD
-from gpu_topsig.methods import method_named
+from gpu_topsig.gait.masks import LEFTWARD
+from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.root import open_for_writing
 from gpu_topsig.topology.distances import angle_distances
@@ -72,7 +72,7 @@ def _varied(signatures: np.ndarray, count: int) -> np.ndarray:
 
 def _stored(path: Path, counts: np.ndarray) -> ts.SignatureStore:
     method = method_named("gait")
-    configuration = Configuration(method.name, method.version, method.parameters())
+    configuration = Configuration(method, method.version, method.parameters())
     with open_for_writing(path, method) as (store, _):
         store.add_inputs([_id(row) for row in range(len(counts))])
         store.add_configurations([configuration])

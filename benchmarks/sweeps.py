@@ -14,7 +14,7 @@ import gpu_topsig as ts
 from benchmarks.measure import Finding, best_seconds, memory_trace
 from benchmarks.workload import Workload, aligned, read_masks
 from gpu_topsig.backend.devices import cpu_count
-from gpu_topsig.readers import silhouettes
+from gpu_topsig.gait.readers import silhouettes
 from gpu_topsig.sweep.cluster import connect
 
 

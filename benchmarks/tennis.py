@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from gpu_topsig.geometry.motion import Motion
+from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.readers.clips import read_motion
 from gpu_topsig.geometry.rig import RATE, camera_ring, write_recording
-from gpu_topsig.geometry.world import UP_AXES
-from gpu_topsig.readers.motion import read_motion
+from gpu_topsig.volume.carving.world import UP_AXES
 
 CAMERAS = camera_ring(5, radius=6, shape=(360, 480), focal=420)
 # In metres, the radius of the bone that ends at each joint.

@@ -13,14 +13,14 @@ from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import CPU, choose_device, why_no_gpu
 from gpu_topsig.geometry.cameras import Camera, Footage
 from gpu_topsig.geometry.rig import camera_ring, play, write_recording
-from gpu_topsig.geometry.subject import carve_subject
-from gpu_topsig.geometry.voxels import Voxels
 from gpu_topsig.geometry.walkers import Walker
-from gpu_topsig.methods.volume import PAPER_PLANES
-from gpu_topsig.readers import recordings
-from gpu_topsig.readers.cameras import read_footage
-from gpu_topsig.topology.solids import filter_solids
-from gpu_topsig.topology.stacks import pack
+from gpu_topsig.topology.cubical.stacks import pack
+from gpu_topsig.volume.carving.subject import carve_subject
+from gpu_topsig.volume.filtrations import filter_solids
+from gpu_topsig.volume.method import PAPER_PLANES
+from gpu_topsig.volume.readers import recordings
+from gpu_topsig.volume.readers.cameras import read_footage
+from gpu_topsig.volume.voxels import Voxels
 
 ROOM = (75, 75, 60)  # voxels
 

@@ -15,11 +15,11 @@ import numpy as np
 import gpu_topsig as ts
 from gpu_topsig.backend.devices import CPU, cpu_count
 from gpu_topsig.columns import Ragged, join
-from gpu_topsig.geometry.align import align
-from gpu_topsig.geometry.masks import CENTROID, HEIGHT, WIDTH, Masks
+from gpu_topsig.gait.alignment import align
+from gpu_topsig.gait.masks import CENTROID, HEIGHT, WIDTH, Masks
+from gpu_topsig.gait.readers import silhouettes
 from gpu_topsig.geometry.walkers import write_frames, write_walks
-from gpu_topsig.methods import method_named
-from gpu_topsig.readers import silhouettes
+from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store, open_for_writing
@@ -63,7 +63,7 @@ class Workload:
         path, method = self.folder / f"masks-{self.large}-varied.zarr", method_named("masks")
         if (path.parent / f"{path.name}.complete").exists():
             return path
-        configuration = Configuration(method.name, method.version, method.parameters())
+        configuration = Configuration(method, method.version, method.parameters())
         with open_for_writing(path, method) as (store, _):
             store.add_inputs([f"{index:07}" for index in range(len(store), self.large)])
             store.add_configurations([configuration])

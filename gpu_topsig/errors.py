@@ -1,10 +1,22 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Iterable
+from difflib import get_close_matches
+
 RESUME = "What was finished is kept. Run the same command again to resume."
 
 
 class TopsigError(Exception):
-    """Something that the user can put right. The message says what."""
+    """Something that the user can put right. The message says what.
+
+    Examples
+    --------
+    >>> try:
+    ...     ts.open_store("nowhere.zarr")
+    ... except ts.TopsigError as error:
+    ...     print(error)
+    There is no gpu_topsig store at ...nowhere.zarr.
+    """
 
 
 class InputError(TopsigError, ValueError):
@@ -25,3 +37,20 @@ class StoreError(TopsigError, RuntimeError):
 
 class ClusterError(TopsigError, RuntimeError):
     """A Dask cluster that cannot be reached or used."""
+
+
+def suggestion(mistyped: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, after a space, or nothing if none is near.
+
+    >>> suggestion("worker", ["windows", "workers"])
+    " Did you mean 'workers'?"
+    """
+    near = get_close_matches(str(mistyped), list(known), n=1, cutoff=0.7)
+    return f" Did you mean {near[0]!r}?" if near else ""
+
+
+def require_choice(name: str, value: object, choices: Iterable[str]) -> None:
+    """Raise `InputError` unless the argument called `name` has one of these values."""
+    allowed = list(choices)
+    if value not in allowed:
+        raise InputError(f"{name} must be one of {', '.join(allowed)}, not {value!r}.")

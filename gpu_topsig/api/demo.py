@@ -8,8 +8,8 @@ import numpy as np
 from gpu_topsig.api.signature_store import open_store
 from gpu_topsig.api.sweeps import run
 from gpu_topsig.errors import InputError
+from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.geometry.walkers import write_walks
-from gpu_topsig.methods.gait import GaitParameters
 from gpu_topsig.sweep.runner import Summary
 from gpu_topsig.topology.distances import angle_distances
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gpu_topsig.errors import InputError
-from gpu_topsig.store.layout import OK, STATUSES
+from gpu_topsig.store.layout import STATUSES
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 
@@ -64,12 +63,10 @@ class SignatureStore:
 
     def barcodes(self, sequence: str, **choice: Any) -> dict[str, list[np.ndarray]]:
         """One sequence's H0 and H1 bars for each plane, as `gpu_topsig.barcodes` gives them."""
-        results = self._results(choice)
-        rows = results.rows_of([sequence])
-        if results.status[rows[0]] != OK:
-            raise InputError(f"{sequence} is {results.status[rows[0]]}. {results.table['reason'].iloc[rows[0]]}")
-        shared = results.read(results.method.shared_variables(results.parameters), rows)
-        return results.method.diagrams(shared, results.parameters)[0]
+        collection = self._collection(choice)
+        method, parameters = collection.method, collection.parameters
+        shared = collection.read(method.shared_variables(parameters), collection.rows_of([sequence]))
+        return method.diagrams(shared, parameters)[0]
 
     def query(
         self,
@@ -248,12 +245,14 @@ class SignatureStore:
         return self._store.matching(choice) or ([self._store.choose(choice)] if choice else [])
 
     def _describe(self, results: Results) -> dict[str, Any]:
+        from gpu_topsig.recognition.collection import Collection
+
         table = results.table
         problems = table.loc[table["status"].isin(["skipped", "failed"]), ["status", "reason"]]
         return {
             "choice": self._store.describe(results.configuration),
             **results.configuration.record(),
             **{status: int((results.status == status).sum()) for status in STATUSES},
-            "short": table.index[table["short"] == 1].tolist() if "short" in results.method.facts else [],
+            "short": table.index[Collection.from_results(results).short].tolist(),
             "problems": problems.reset_index().to_dict("records"),
         }

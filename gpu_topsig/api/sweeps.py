@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from gpu_topsig.api.progress import show_progress
-from gpu_topsig.methods import method_named
+from gpu_topsig.methods.registry import choose_method
 from gpu_topsig.sweep.runner import Client, Options, Summary, sweep
 
 
@@ -35,7 +35,7 @@ def run(
     table = None if labels is None else os.fspath(labels)
     options = Options(engine, device, client, workers, scheduler, dashboard, recheck, pattern, table)
     with show_progress(progress) as display:
-        return sweep(input, store, method_named(method), parameters, options, display)
+        return sweep(input, store, choose_method(method), parameters, options, display)
 
 
 def ingest(input: str | os.PathLike[str], masks: str | os.PathLike[str], **options: Any) -> Summary:

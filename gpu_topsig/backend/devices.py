@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from queue import Empty, LifoQueue
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 import psutil
@@ -135,7 +135,8 @@ class Gpu(Device):
 
 
 CPU = Device()
-DEVICES = ("auto", "cpu", "gpu")
+DeviceChoice: TypeAlias = Literal["auto", "cpu", "gpu"]
+DEVICES = get_args(DeviceChoice)
 
 
 def to_host(array: Any) -> np.ndarray:

@@ -11,6 +11,6 @@ Device = Annotated[str, Option(metavar="auto|cpu|gpu", help="Where to compute.")
 
 
 def settings_from(texts: list[str] | None) -> dict[str, Any]:
-    from gpu_topsig.methods.parameters import parse_settings
+    from gpu_topsig.methods.settings import parse_settings
 
     return parse_settings(texts or [])

@@ -88,7 +88,7 @@ def _sweep(
 ) -> None:
     try:
         from gpu_topsig.api.sweeps import run
-        from gpu_topsig.methods import method_named
+        from gpu_topsig.methods.registry import method_named
 
         settings = settings_from(texts)
         method_named(method).parameters.grid(settings)  # so that no --set can pass for an option

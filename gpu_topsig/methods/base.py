@@ -1,112 +1,259 @@
 """What a method is, as far as the sweep, the store and recognition are concerned."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpu_topsig.backend.devices import CPU, Device
 from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.readers.files import Files, Reader
+from gpu_topsig.topology.engines import Engine
+
+if TYPE_CHECKING:
+    from gpu_topsig.recognition.matchers.base import Matcher
+
+P = TypeVar("P", bound=Parameters)
+
+FACTS = "facts"  # the shared array of a method that has `Method.facts`
+LABEL_VALUES = "label_values"  # the column in which `compute` finds the label that `Method.label_used` names
+
+# One sequence's barcodes: by name, then by dimension, an array of (birth, death) rows.
+NamedDiagrams: TypeAlias = dict[str, list[np.ndarray]]
 
 
 @dataclass(frozen=True)
 class Variable:
-    """A stored array. `sizes` names the dimensions of one row or, if `ragged`, of one item in a row."""
+    """An array that a method stores, with a row for each input.
 
-    dtype: Any
+    Parameters
+    ----------
+    dtype : data type
+        A NumPy type, or `str` for text of any length.
+    description : str
+        What it holds. It is stored with the array.
+    sizes : mapping of str to int, optional
+        The names and sizes of one row's dimensions or, if it is ragged, of one item's.
+    ragged : bool, default False
+        Whether rows hold different numbers of items. Its column is then a `Ragged`.
+    heavy : bool, default False
+        Whether rows are so large that they should be stored in smaller chunks.
+    counted_by : str, optional
+        Where an input yields several sequences: the array that says how many items each of them has.
+    never_blank : bool, default False
+        Whether no result is all zeros. A row that reads so then shows that the store is damaged.
+
+    Examples
+    --------
+    >>> Variable(np.int32, "Counts of bars.", {"plane": 8, "window": 24}).shape
+    (8, 24)
+    """
+
+    dtype: DTypeLike
     description: str
     sizes: Mapping[str, int] = field(default_factory=dict)
     ragged: bool = False
-    heavy: bool = False  # so large that it is stored in smaller chunks
-    counted_by: str = ""  # where an input yields several sequences: the array that counts each one's items
+    heavy: bool = False
+    counted_by: str = ""
+    never_blank: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The shape of one row, or of one item if it is ragged."""
         return tuple(self.sizes.values())
 
 
 @dataclass(frozen=True)
 class Context:
-    """How to compute. None of it changes a result. `stage` times a named part of the work."""
+    """How to compute. None of it changes a result.
 
-    engine: str = "fast"
+    Parameters
+    ----------
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the barcodes.
+    device : Device, default the CPU
+        Where kernels run.
+    stage : callable, optional
+        `with context.stage("name"):` times a part of the work for the Dask dashboard.
+
+    Examples
+    --------
+    >>> Context().device.name
+    'CPU'
+    """
+
+    engine: Engine = "fast"
     device: Device = CPU
-    stage: Callable[[str], AbstractContextManager[Any]] = nullcontext
+    stage: Callable[[str], AbstractContextManager[object]] = nullcontext
 
 
 @dataclass
 class Computed:
-    """A batch's results for configurations that differ only in derived parameters."""
+    """A batch's results, for configurations that differ only in their derived parameters.
+
+    Parameters
+    ----------
+    shared : dict of str to column
+        The arrays of `Method.shared_variables`, with a row for each input.
+    derived : list of dict, optional
+        For each configuration, the arrays of `Method.derived_variables`. Leave it out if there are none.
+    skipped : dict of int to str, optional
+        The rows that turned out to have nothing to compute from, and why.
+
+    Examples
+    --------
+    >>> Computed({"mean": np.zeros((2, 3))}, skipped={1: "Nothing moves."}).skipped
+    {1: 'Nothing moves.'}
+    """
 
     shared: Columns
-    derived: list[Columns]  # for each configuration
-    skipped: dict[int, str] = field(default_factory=dict)  # reasons, by row
+    derived: list[Columns] = field(default_factory=list)
+    skipped: dict[int, str] = field(default_factory=dict)
 
 
-class Method(ABC):
-    """A frozen parameter set, a short pipeline and a distance.
+class Method(ABC, Generic[P]):
+    """A way from input files to stored arrays, with the matchers that compare them.
 
-    The pipeline is `load`, for one input on a CPU, then `compute`, for a batch on any device. Both, and
-    `derive`, give a row for each input. `distances` and `diagrams` take a row for each sequence.
+    A sweep calls `load` for each input, on a CPU, and then `compute` for a batch of them, on any device.
+    Both take and give *columns*: a dictionary of arrays that each have a row for every input. A subclass
+    sets the first four attributes, and defines `shared_variables`, `load` and `compute`. It is made with no
+    arguments and keeps no state, since it travels to every worker.
+
+    Attributes
+    ----------
+    name : str
+        What `method=` and the store call it: letters, digits, hyphens and underscores.
+    version : int
+        Raise it when results change. Stores then gain a new configuration beside the old.
+    parameters : type
+        Its subclass of `Parameters`.
+    reader : Reader
+        Finds its inputs, as `FileReader` does.
+    reading_parameters : tuple of str
+        The parameters that `load` depends on. Configurations that agree in them share one reading.
+    derived_parameters : tuple of str
+        The parameters that only `derive` needs, so that changing them reads no input again.
+    facts : tuple of str
+        Whole numbers that describe each sequence, which become columns of the store's table.
+    compared : tuple of str
+        The arrays that its matchers are given, unless they ask for others.
+    several : bool
+        Whether one input yields several sequences, stored as `gpu_topsig.methods.sequences` describes.
+    uses_gpu : bool
+        Whether `compute` can use `context.device`.
+    ingested_by : str or None
+        The method whose stores hold what `load` gives, and so can stand for the input files.
+    short_means : str
+        What `is_short` finds, in words.
+
+    Examples
+    --------
+    The manual's page "Your own method" has a whole one. The built-in methods are made in the same way:
+
+    >>> from gpu_topsig.gait.method import Gait
+    >>> issubclass(Gait, ts.Method), Gait.derived_parameters
+    (True, ('windows',))
     """
 
     name: ClassVar[str]
-    version: ClassVar[int]  # raise it when results change, and stores will gain a new configuration
-    parameters: ClassVar[type[Parameters]]
+    version: ClassVar[int]
+    parameters: type[P]
     reader: Reader
-    reading_parameters: ClassVar[tuple[str, ...]] = ()  # the only ones that `load` depends on
-    derived_parameters: ClassVar[tuple[str, ...]] = ()  # changing these needs only the shared arrays
-    facts: ClassVar[tuple[str, ...]] = ()  # the columns of the shared array "facts"
-    compared: ClassVar[tuple[str, ...]] = ()  # the arrays that `distances` needs
-    several: ClassVar[bool] = False  # whether an input yields several sequences, stored as `sequences.py` says
-    uses_gpu: ClassVar[bool] = True
-    ingested_by: ClassVar[str | None] = None  # the method whose stores hold what `load` gives
+    derived_parameters: ClassVar[tuple[str, ...]] = ()
+    facts: ClassVar[tuple[str, ...]] = ()
+    compared: ClassVar[tuple[str, ...]] = ()
+    several: ClassVar[bool] = False
+    uses_gpu: ClassVar[bool] = False
+    ingested_by: ClassVar[str | None] = None
+    short_means: ClassVar[str] = "too short"
+
+    @property
+    def reading_parameters(self) -> tuple[str, ...]:
+        """By default all but the derived ones, which is always right, though a grid may then read more often."""
+        return tuple(name for name in self.parameters.names() if name not in self.derived_parameters)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Method) and other.name == self.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    # What is stored
 
     @abstractmethod
-    def shared_variables(self, parameters: Any) -> dict[str, Variable]:
-        """The arrays that do not depend on the derived parameters."""
+    def shared_variables(self, parameters: P) -> dict[str, Variable]:
+        """The arrays, by name, that do not depend on the derived `parameters`."""
 
-    def derived_variables(self, parameters: Any) -> dict[str, Variable]:
+    def derived_variables(self, parameters: P) -> dict[str, Variable]:
+        """The arrays, by name, that `derive` makes for these `parameters`."""
         return {}
 
-    def coordinates(self, parameters: Any) -> dict[str, Sequence[Any]]:
-        """Names for the positions along the variables' dimensions."""
+    def coordinates(self, parameters: P) -> dict[str, Sequence[str | int]]:
+        """For these `parameters`, names for the positions along the variables' dimensions."""
         return {}
 
-    def check(self, parameters: Any, engine: str) -> None:
-        """Raise `InputError` if this engine cannot compute this configuration."""
+    def facts_variable(self) -> Variable:
+        """The shared array "facts", which a method that has `facts` lists among its variables."""
+        description = f"For each sequence: {', '.join(self.facts)}."
+        return Variable(np.int32, description, {"fact": len(self.facts)}, ragged=self.several)
+
+    # How it is computed
+
+    def check(self, parameters: P, engine: Engine) -> None:
+        """Raise `InputError` if this `engine` cannot compute with these `parameters`."""
         return
 
-    def label_used(self, parameters: Any) -> str | None:
-        """The label that results depend on, if any. `compute` finds its values in the column "cue"."""
+    def label_used(self, parameters: P) -> str | None:
+        """The label that results depend on under these `parameters`, if any.
+
+        `compute` then finds its values in the column "label_values".
+        """
         return None
 
     @abstractmethod
-    def load(self, files: Files, parameters: Any) -> Columns:
-        """One input as one row. Raises `EmptySequenceError` to skip it, or `InputError` to fail it."""
+    def load(self, files: Files, parameters: P) -> Columns:
+        """Read one input's `files` under these `parameters`, as columns of one row.
+
+        Raise `EmptySequenceError` to skip the input, or `InputError` to fail it.
+        """
 
     @abstractmethod
-    def compute(self, loaded: Columns, configurations: Sequence[Any], context: Context) -> Computed:
-        """A batch's results. If it raises, the sweep tries smaller batches to find the row at fault."""
+    def compute(self, loaded: Columns, configurations: Sequence[P], context: Context) -> Computed:
+        """The results for a batch of `loaded` rows, computed as `context` says.
 
-    def derive(self, shared: Columns, configurations: Sequence[Any]) -> list[Columns]:
-        """The derived arrays, from stored shared ones."""
+        The `configurations` differ only in their derived parameters. If this raises, the sweep tries smaller
+        batches until it finds the row at fault.
+        """
+
+    def derive(self, shared: Columns, configurations: Sequence[P]) -> list[Columns]:
+        """For each of the `configurations`, the derived arrays, from the stored `shared` ones."""
         return [{} for _ in configurations]
 
-    def distances(self, first: Columns, second: Columns, parameters: Any) -> np.ndarray:
-        """The method's own exact distance between each row of one batch and each of another."""
-        raise InputError(f"A store of {self.name} has nothing to compare. Give it to `run` as the input.")
+    # How it is used
 
-    def diagrams(self, shared: Columns, parameters: Any) -> list[dict[str, list[np.ndarray]]]:
-        """For each row, its diagrams by name and then by dimension, in the units that users see."""
-        raise InputError(f"A store of {self.name} has no barcodes. Give it to `run` as the input.")
+    def matchers(self) -> Sequence[type[Matcher]]:
+        """The classes that compare its sequences, with the default first."""
+        return ()
 
-    def facts_variable(self) -> Variable:
-        description = f"For each sequence: {', '.join(self.facts)}."
-        return Variable(np.int32, description, {"fact": len(self.facts)}, ragged=self.several)
+    def diagrams(self, shared: Columns, parameters: P) -> list[NamedDiagrams]:
+        """Each sequence's barcodes in the units that users see, from its `shared` arrays and their `parameters`."""
+        raise InputError(f"A store of {self.name} has no barcodes.")
+
+    def is_short(self, facts: Mapping[str, np.ndarray]) -> np.ndarray | bool:
+        """From each sequence's `facts`: whether it is too short to trust. Evaluations count or drop those."""
+        return False
+
+    def may_face_either_way(self, facts: Mapping[str, np.ndarray], parameters: P) -> np.ndarray | bool:
+        """From each sequence's `facts` under these `parameters`: whether to try its mirror image as well."""
+        return False
+
+
+AnyMethod: TypeAlias = Method[Any]

@@ -1,103 +1,155 @@
-"""Parameter sets: frozen dataclasses, built from keywords or from the text of `--set`."""
+"""Parameter sets: frozen dataclasses, each field of which is declared once with its default, meaning and range."""
 
+import math
 import numbers
-import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from itertools import product
 from types import NoneType, UnionType
-from typing import Any, Self, get_args, get_origin, get_type_hints
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import InputError, require_choice, suggestion
 
 MAX_CONFIGURATIONS = 10_000
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_VALUE = r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)"
-_field_types: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+# Parameters' values by name. Their types are those of the fields that they name.
+Settings: TypeAlias = dict[str, Any]
+
+Value = TypeVar("Value")
+
+field_types: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
+
+
+def parameter(default: Value, meaning: str, *, within: tuple[float, float] | None = None) -> Value:
+    """Declare a field of a `Parameters` class.
+
+    Parameters
+    ----------
+    default : bool, int, float, str, tuple or None
+        Its value when the user gives none.
+    meaning : str
+        A sentence or two, which docstrings and `topsig run --help` show.
+    within : (float, float), optional
+        The least and the greatest value that is allowed.
+
+    Returns
+    -------
+    dataclasses.Field
+        To assign to the field in the class's body.
+
+    Examples
+    --------
+    >>> parameter(8, "How many bins to count in.", within=(1, 100)).default
+    8
+    """
+    return cast(Value, field(default=default, metadata={"meaning": meaning, "within": within}))
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """Fields may be `bool`, `int`, `float`, `str`, a tuple of one of those, or any of them or None."""
+    """The base of a method's parameters and of a matcher's options. Subclasses are frozen dataclasses.
 
-    @classmethod
-    def coerce(cls, settings: Mapping[str, Any]) -> dict[str, Any]:
-        """These settings, as the types of the fields that they name."""
-        kinds = _field_types(cls)
-        for name in settings.keys() - kinds.keys():
-            raise InputError(f"Unknown parameter {name!r}. The parameters are {', '.join(cls.names())}.")
-        return {name: _coerce(name, value, kinds[name]) for name, value in settings.items()}
+    A field is a `bool`, an `int`, a `float`, a `str`, a `Literal` of texts, a tuple of one of those, or one
+    of the first four or None. A subclass that checks more in `__post_init__` calls this class's first.
 
-    @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> Self:
-        return cls(**cls.coerce(settings))
+    Examples
+    --------
+    >>> @dataclass(frozen=True)
+    ... class Binning(Parameters):
+    ...     bins: int = parameter(8, "How many bins to count in.", within=(1, 100))
+    >>> Binning.grid({"bins": [4, "16"]})
+    [Binning(bins=4), Binning(bins=16)]
+    """
 
-    @classmethod
-    def grid(cls, settings: Mapping[str, Any]) -> list[Self]:
-        """Every combination. A list, range or array gives several values; a tuple is one."""
-        axes = [list(value) if isinstance(value, list | range | np.ndarray) else [value] for value in settings.values()]
-        size = np.prod([len(axis) for axis in axes], dtype=float)
-        if not 0 < size <= MAX_CONFIGURATIONS:
-            raise InputError(f"These settings make {size:,.0f} configurations; 1 to {MAX_CONFIGURATIONS:,} can run.")
-        return list(dict.fromkeys(cls.of(dict(zip(settings, values, strict=True))) for values in product(*axes)))
+    def __post_init__(self) -> None:
+        types = field_types(type(self))
+        for declared in fields(self):
+            value = getattr(self, declared.name)
+            if get_origin(types[declared.name]) is Literal:
+                require_choice(declared.name, value, get_args(types[declared.name]))
+            if declared.metadata.get("within") and value is not None:
+                _require_range(declared.name, value, *declared.metadata["within"])
 
     @classmethod
     def names(cls) -> list[str]:
-        return [field.name for field in fields(cls)]
+        """The fields' names, in order."""
+        return [declared.name for declared in fields(cls)]
 
-    def settings(self, without: Iterable[str] = ()) -> dict[str, Any]:
+    @classmethod
+    def require_known(cls, names: Iterable[str], other_keywords: Iterable[str] = ()) -> None:
+        """Refuse any of `names` that is no field. The nearest field, or of `other_keywords`, is suggested."""
+        known = cls.names()
+        unknown = [name for name in names if name not in known]
+        if unknown:
+            hint = suggestion(unknown[0], [*known, *other_keywords])
+            raise InputError(f"Unknown parameter {unknown[0]!r}.{hint} The parameters are {', '.join(known)}.")
+
+    @classmethod
+    def coerce(cls, settings: Mapping[str, object]) -> Settings:
+        """These `settings`, as the types of the fields that they name. Text is read as `--set` gives it."""
+        cls.require_known(settings)
+        types = field_types(cls)
+        return {name: _coerce(name, value, types[name]) for name, value in settings.items()}
+
+    @classmethod
+    def of(cls, settings: Mapping[str, object]) -> Self:
+        """The parameters that have these `settings`, and defaults for the rest."""
+        return cls(**cls.coerce(settings))
+
+    @classmethod
+    def grid(cls, settings: Mapping[str, object]) -> list[Self]:
+        """Every combination of `settings`. A list, a range or an array gives several values; a tuple is one."""
+        axes = [list(value) if isinstance(value, list | range | np.ndarray) else [value] for value in settings.values()]
+        size = math.prod(len(axis) for axis in axes)
+        if not 0 < size <= MAX_CONFIGURATIONS:
+            raise InputError(f"These settings make {size:,} configurations; 1 to {MAX_CONFIGURATIONS:,} can run.")
+        combinations = (dict(zip(settings, values, strict=True)) for values in product(*axes))
+        return list(dict.fromkeys(cls.of(combination) for combination in combinations))
+
+    def settings(self, without: Iterable[str] = ()) -> Settings:
+        """The values by name, apart from those named in `without`."""
         return {name: value for name, value in asdict(self).items() if name not in without}
 
     def require_range(self, name: str, lowest: float, highest: float) -> None:
-        if not lowest <= getattr(self, name) <= highest:
-            raise InputError(f"{name} must be from {lowest:,} to {highest:,}, not {getattr(self, name)}.")
+        _require_range(name, getattr(self, name), lowest, highest)
 
     def require_choice(self, name: str, choices: Iterable[str]) -> None:
-        if getattr(self, name) not in choices:
-            raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
+        require_choice(name, getattr(self, name), choices)
 
 
-def parse_settings(texts: Iterable[str]) -> dict[str, list[Any]]:
-    """`KEY=a,b` gives two values, and `KEY=[a,b]` one value that is a tuple."""
-    settings: dict[str, list[Any]] = {}
-    for text in texts:
-        name, equals, values = (part.strip() for part in text.partition("="))
-        if not (name and equals and re.fullmatch(f"({_VALUE}(,{_VALUE})*)?", values)):
-            raise InputError(f"{text!r} is not KEY=VALUE, KEY=VALUE,VALUE or KEY=[ITEM,ITEM].")
-        for value in re.findall(r"\[[^\]]*\]|[^,\s][^,]*", values) or [""]:
-            listed = tuple(item.strip() for item in value[1:-1].split(",") if item.strip())
-            settings.setdefault(name, []).append(listed if value.startswith("[") else value.strip())
-    return settings
+def _require_range(name: str, value: float, lowest: float, highest: float) -> None:
+    if not lowest <= value <= highest:
+        raise InputError(f"{name} must be from {lowest:,} to {highest:,}, not {value}.")
 
 
-def describe(settings: Mapping[str, Any]) -> str:
-    """The settings as `--set` takes them."""
-    return " ".join(f"{name}={_as_text(value)}" for name, value in settings.items())
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, tuple | list):
-        return f"[{','.join(map(_as_text, value))}]"
-    return str(value).lower() if isinstance(value, bool | None) else str(value)
-
-
-def _coerce(name: str, value: Any, kind: Any) -> Any:
+def _coerce(name: str, value: object, kind: Any) -> object:
+    """`value` as the type `kind`, which is a field's annotation."""
     if isinstance(kind, UnionType):
         if value is None or (isinstance(value, str) and value.lower() == "none"):
             return None
-        return _coerce(name, value, next(option for option in get_args(kind) if option is not NoneType))
+        kind = next(option for option in get_args(kind) if option is not NoneType)
     if get_origin(kind) is tuple:
         items = value if isinstance(value, tuple | list) else [value]
         return tuple(_coerce(name, item, get_args(kind)[0]) for item in items)
+    if get_origin(kind) is Literal:
+        kind = str
     try:
-        if kind is bool:
-            return TRUTHS[str(value).lower()]
-        if isinstance(value, str) or (kind is not str and isinstance(value, numbers.Real) and kind(value) == value):
-            return kind(value)
+        return _convert(value, kind)
     except (KeyError, ValueError, OverflowError):
-        pass
-    wanted = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}[kind]
-    raise InputError(f"{name} must be {wanted}, not {value!r}.")
+        raise InputError(f"{name} must be {TYPE_NAMES[kind]}, not {value!r}.") from None
+
+
+def _convert(value: object, kind: type) -> object:
+    """Text is parsed. A number is converted only if that loses nothing."""
+    if kind is bool:
+        return TRUTHS[str(value).lower()]
+    if isinstance(value, str):
+        return kind(value)
+    if kind is not str and isinstance(value, numbers.Real) and kind(value) == value:
+        return kind(value)
+    raise ValueError(value)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, GREY, VERBATIM, Picture, add_legend, colour, prepare, unframe
-from gpu_topsig.topology.planes import PLANES
+from gpu_topsig.topology.cubical.planes import PLANES
 
 PITCH = 1.18  # from the start of H0 to the start of H1, where a vector is 1 wide
 ALIVE_ALPHA = 0.3

@@ -9,11 +9,11 @@ from scipy import ndimage
 from gpu_topsig.backend.devices import CPU, to_host
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.methods.gait import NO_CUBE
+from gpu_topsig.gait.pipeline import NO_CUBE
 from gpu_topsig.plots.style import COLOURS, GREY, Picture, prepare, unframe
-from gpu_topsig.topology.planes import direction
-from gpu_topsig.topology.stacks import pack
-from gpu_topsig.topology.surface import levels, unit_cubes
+from gpu_topsig.topology.cubical.planes import direction
+from gpu_topsig.topology.cubical.stacks import pack
+from gpu_topsig.topology.cubical.surface import levels, unit_cubes
 
 FACE_PIXELS = 400  # the longer side of the nearest frame
 DEPTH_PIXELS = 560  # how far time runs across the picture

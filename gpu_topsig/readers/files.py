@@ -64,13 +64,13 @@ class Files:
         self.size = sum(map(itemgetter(1), entries))
         self._kept: dict[str, bytes] | None = {} if self.size <= KEPT_BYTES else None
 
-    def stamp(self) -> int:
+    def listing_hash(self) -> int:
         """A hash of names, sizes and modification times, which needs no reading."""
         names, sizes, times = zip(*self.entries, strict=True) if self.entries else ((), (), ())
         # Far quicker than text. If its format ever changed, inputs would merely be hashed once more.
         return xxhash.xxh3_64_intdigest(marshal.dumps(("/".join(names), sizes, times), 0))
 
-    def digest(self) -> int:
+    def content_hash(self) -> int:
         """A hash of names and contents. Renaming the input itself, be it a folder or a file, leaves it as it was."""
         digest = xxhash.xxh3_64()
         for name, size, _ in sorted(self.entries, key=lambda entry: entry.name != self.own_name):
@@ -111,6 +111,15 @@ class Files:
             return places.open_file(f"{self.folder}/{name}")
 
 
+class FileInMemory(Files):
+    """An input of one file that is on no disk."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        super().__init__("", [Entry(name, len(content), 0)])
+        self.own_name = name
+        self._kept = {name: content}
+
+
 class Reader(Protocol):
     """Finds one kind of input. A module with these functions is one."""
 
@@ -119,6 +128,32 @@ class Reader(Protocol):
 
     def list_files(self, source: Source) -> Files:
         """The files whose contents decide this input's result."""
+
+
+@dataclass(frozen=True)
+class FileReader:
+    """The reader of a method whose inputs are single files.
+
+    Parameters
+    ----------
+    suffixes : tuple of str
+        The endings of the files to take, in lower case.
+
+    Examples
+    --------
+    >>> [source.id for source in FileReader((".png",)).find("topsig-demo/walks/001/nm-01")][:1]
+    ['090/...']
+    """
+
+    suffixes: tuple[str, ...]
+
+    def find(self, root: str) -> list[Source]:
+        """Every such file at or below the path `root`."""
+        return find_files(root, self.suffixes)
+
+    def list_files(self, source: Source) -> Files:
+        """The one file of a `source`, whose name is then the result's `own_name`."""
+        return list_named(source.path, source.names)
 
 
 def list_folder(folder: str, wanted: Callable[[str], bool]) -> Files:

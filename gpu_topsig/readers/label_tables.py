@@ -13,8 +13,8 @@ from typing import NamedTuple
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers import places
 from gpu_topsig.readers.files import as_id, reading
-from gpu_topsig.readers.finding import stem_of
-from gpu_topsig.readers.packed import ARCHIVES, PackedFiles, Way, open_archive
+from gpu_topsig.readers.names import stem_of
+from gpu_topsig.readers.packed import ARCHIVES, ArchivePath, PackedFiles, open_archive
 
 Labels = dict[str, str]
 
@@ -53,7 +53,7 @@ def _shared_folders(paths: Sequence[str]) -> list[str]:
 
 def _table_in_archive(path: str, wrappers: list[str]) -> Table | None:
     try:
-        archive = open_archive(way := Way.to(*places.split(path)))
+        archive = open_archive(way := ArchivePath.to(*places.split(path)))
         folders = archive.folders
     except InputError:  # the sweep reports it
         return None

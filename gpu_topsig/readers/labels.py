@@ -8,8 +8,8 @@ from typing import NamedTuple
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers import places
 from gpu_topsig.readers.files import as_id
-from gpu_topsig.readers.finding import PICKLE, stem_of
 from gpu_topsig.readers.label_tables import Labels, find_table, join_table, read_table
+from gpu_topsig.readers.names import PICKLE, stem_of
 
 __all__ = ["PATTERNS", "FoundLabels", "Labels", "find_labels", "gather_labels"]
 

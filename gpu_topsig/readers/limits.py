@@ -1,7 +1,7 @@
 """How large input may be. Each limit is checked before the memory that it guards is allocated."""
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.topology.stacks import MAX_FRAMES
+from gpu_topsig.topology.cubical.stacks import MAX_FRAMES
 
 MAX_SIDE = 8192
 MAX_PIXELS = 1 << 36  # in a whole sequence: MAX_FRAMES frames of 1920 x 1080

@@ -27,7 +27,7 @@ _this_thread = threading.local()
 _opening = threading.RLock()
 
 
-class Way(NamedTuple):
+class ArchivePath(NamedTuple):
     """Each part but the last names an archive in the one before."""
 
     path: str
@@ -36,13 +36,13 @@ class Way(NamedTuple):
     parts: tuple[Part, ...] = ()
 
     @classmethod
-    def to(cls, folder: str, name: str) -> Way:
+    def to(cls, folder: str, name: str) -> ArchivePath:
         path = places.join(folder, name)
         with reading(name):
             changed = 0 if places.is_url(path) else os.stat(path).st_ctime_ns  # which no program can set back
             return cls(path, places.describe_file(folder, name), changed)
 
-    def then(self, part: Part) -> Way:
+    def then(self, part: Part) -> ArchivePath:
         return self._replace(parts=(*self.parts, part))
 
     @property
@@ -52,7 +52,7 @@ class Way(NamedTuple):
         return places.join(*steps, self.parts[-1].folder)
 
 
-def open_archive(way: Way) -> Archive:
+def open_archive(way: ArchivePath) -> Archive:
     """The last few stay open, as does each thread's own, since a batch's sequences are neighbours."""
     if getattr(_this_thread, "way", None) != way:
         with _opening:
@@ -61,7 +61,7 @@ def open_archive(way: Way) -> Archive:
 
 
 @lru_cache(maxsize=4)
-def _open(way: Way) -> Archive:
+def _open(way: ArchivePath) -> Archive:
     name = way.parts[-1].names[0] if way.parts else way.entry.name
     kind = next(kind for suffix, kind in _KINDS.items() if name.lower().endswith(suffix))
     if not way.parts:
@@ -86,12 +86,12 @@ def check_held(files: list[tuple[str, int]]) -> None:
 class PackedFiles(Files):
     """Their stamp is the archive's, and their digest is the one that they would have if unpacked."""
 
-    def __init__(self, way: Way, wanted: Callable[[str], bool], check: Check = check_held) -> None:
+    def __init__(self, way: ArchivePath, wanted: Callable[[str], bool], check: Check = check_held) -> None:
         self.folder, self._way, self._check = places.join(way.path, way.inner_path), way, check
         self._wanted = way.parts[-1].names.__contains__ if way.parts[-1].names else wanted
         self._kept = None
 
-    def stamp(self) -> int:
+    def listing_hash(self) -> int:
         return xxhash.xxh3_64_intdigest(repr((*self._way.entry, self._way.parts)).encode())
 
     @property

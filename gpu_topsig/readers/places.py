@@ -209,3 +209,12 @@ def _is_store(folder: str) -> bool:
             return json.load(file)["attributes"]["format"] == "gpu_topsig"
     except (OSError, KeyError, TypeError, ValueError):
         return False
+
+
+def as_url(location: str | os.PathLike[str]) -> str:
+    """An absolute path or a URL, which means the same to every worker."""
+    text = os.fspath(location)
+    if "://" in text and not text.startswith("file://"):
+        file_system(text)  # refuses a protocol that is unknown, or whose package is missing
+        return text.rstrip("/")
+    return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))

@@ -4,7 +4,7 @@ import shlex
 from typing import Any
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods.parameters import describe
+from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers import MatcherChoice, existing_matcher
 from gpu_topsig.recognition.matchers.files import fitted_with

@@ -11,13 +11,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.columns import Columns
+from gpu_topsig.columns import Columns, dense, row_count
 from gpu_topsig.errors import InputError
-from gpu_topsig.geometry.masks import UNKNOWN
-from gpu_topsig.methods import method_named
-from gpu_topsig.methods.base import Method, Variable
-from gpu_topsig.methods.parameters import describe
-from gpu_topsig.methods.sequences import for_one_sequence
+from gpu_topsig.methods.base import FACTS, Method, Variable
+from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
+from gpu_topsig.methods.settings import describe
 from gpu_topsig.store.layout import DIGEST, OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
@@ -40,12 +38,14 @@ class Collection:
         return cls(results.configuration, name, results.table, labels, results.read)
 
     @classmethod
-    def from_arrays(cls, columns: Columns, labels: pd.DataFrame, method: str = "gait", **parameters: Any) -> Collection:
+    def from_arrays(
+        cls, columns: Columns, labels: pd.DataFrame, method: MethodChoice = DEFAULT_METHOD, **parameters: Any
+    ) -> Collection:
         """A method's arrays from elsewhere. `labels` has a row for each, and its index gives the ids."""
         if {len(column) for column in columns.values()} != {len(labels)} or not labels.index.is_unique:
             raise InputError(f"Each array needs a row for each of the {len(labels):,} labelled ids, which must differ.")
-        chosen = method_named(method)
-        configuration = Configuration(method, chosen.version, chosen.parameters.of(parameters))
+        chosen = choose_method(method)
+        configuration = Configuration(chosen, chosen.version, chosen.parameters.of(parameters))
         table = labels.astype(object).fillna("").map(str).rename(index=str).rename_axis("sequence")
 
         def read(names: Iterable[str], rows: np.ndarray) -> Columns:
@@ -76,7 +76,7 @@ class Collection:
 
     @cached_property
     def vanished(self) -> np.ndarray:
-        return self._fact("vanished", True)
+        return self.column("vanished") if self._has_own("vanished") else np.zeros(len(self), bool)
 
     @cached_property
     def moved(self) -> np.ndarray:
@@ -93,18 +93,18 @@ class Collection:
 
     @cached_property
     def short(self) -> np.ndarray:
-        return self._fact("short", 1)
+        """Whether the method finds each sequence too short to trust."""
+        return np.full(len(self), self.method.is_short(self._facts) if self._facts else False)
 
     @cached_property
     def undirected(self) -> np.ndarray:
-        """Whether each sequence might have been mirrored, had its direction of travel been known."""
-        return self._fact("direction", UNKNOWN) & self._mirrors_by_travel
+        """Whether each sequence may face either way, so that its mirror image should be tried too."""
+        return self._undirected(self._facts, len(self))
 
-    def undirected_among(self, facts: np.ndarray) -> np.ndarray:
+    def undirected_among(self, computed: Columns) -> np.ndarray:
         """The same, for new sequences."""
-        if "direction" not in self.method.facts:
-            return np.zeros(len(facts), bool)
-        return (facts[:, self.method.facts.index("direction")] == UNKNOWN) & self._mirrors_by_travel
+        facts = dict(zip(self.method.facts, dense(computed[FACTS]).T, strict=True)) if self.method.facts else {}
+        return self._undirected(facts, row_count(computed))
 
     def column(self, name: str) -> np.ndarray:
         """A label, a fact, the id ("sequence"), or the id of the input that the sequence came from ("input")."""
@@ -119,17 +119,18 @@ class Collection:
         """The rows of sequences that must all have results."""
         rows = self.table.index.get_indexer(ids)
         if (rows < 0).any():
-            example = f" Ids look like {self.ids[0]!r}." if len(self) else ""
-            raise InputError(f"There is no sequence {ids[rows.argmin()]!r}.{example}")
+            missing = ids[rows.argmin()]
+            examples = [id for id in self.ids if id.startswith(f"{missing}#")] or self.ids.tolist()
+            example = f" Ids look like {examples[0]!r}." if examples else ""
+            raise InputError(f"There is no sequence {missing!r}.{example}")
         for row in rows[~self.ok[rows]]:
             raise InputError(f"{self.ids[row]} is {self.table['status'].iloc[row]}. {self.table['reason'].iloc[row]}")
         return rows
 
-    @cached_property
+    @property
     def variables(self) -> dict[str, Variable]:
         """The method's arrays, as `read` gives them."""
-        stored = self.method.shared_variables(self.parameters) | self.method.derived_variables(self.parameters)
-        return {name: for_one_sequence(v) for name, v in stored.items()} if self.method.several else stored
+        return self.configuration.variables
 
     def block_rows(self, names: Iterable[str]) -> int:
         """How many rows of these arrays to read at a time: some whole chunks."""
@@ -148,10 +149,13 @@ class Collection:
     def _inputs(self) -> np.ndarray:
         return np.array([re.sub(r"#\d+$", "", id) for id in self.ids], object) if self.method.several else self.ids
 
-    @property
-    def _mirrors_by_travel(self) -> bool:
-        return getattr(self.parameters, "mirror", "auto") == "auto"
+    @cached_property
+    def _facts(self) -> dict[str, np.ndarray]:
+        """The method's facts by name. Arrays from elsewhere have none."""
+        return {name: self.column(name) for name in self.method.facts if self._has_own(name)}
 
-    def _fact(self, name: str, value: int) -> np.ndarray:
-        known = name in self.table and name not in self.labels
-        return (self.table[name] == value).to_numpy() if known else np.zeros(len(self), bool)
+    def _has_own(self, name: str) -> bool:
+        return name in self.table and name not in self.labels
+
+    def _undirected(self, facts: dict[str, np.ndarray], count: int) -> np.ndarray:
+        return np.full(count, self.method.may_face_either_way(facts, self.parameters) if facts else False)

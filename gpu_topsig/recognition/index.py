@@ -6,10 +6,8 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -124,9 +122,7 @@ class Index:
 
     def _probes(self, probe: Probe) -> _Probes:
         if isinstance(probe, np.ndarray) and probe.dtype.kind not in "OUT":
-            with TemporaryDirectory() as folder:  # so that it meets the same reader and checks as a file
-                np.save(path := Path(folder, "array.npy"), probe)
-                return replace(self._computed(path), ids=["array"])
+            return self._computed(probe)
         listed = [probe] if isinstance(probe, str | os.PathLike) or not isinstance(probe, Iterable) else list(probe)
         if not listed or not all(isinstance(item, str | os.PathLike) for item in listed):
             raise InputError("A probe is a stored id, a path, a list of those, or an array of frames.")
@@ -157,13 +153,14 @@ class Index:
             warnings.warn(f"The matcher was fitted on {min(seen)!r}, so its matches look too good.", stacklevel=2)
         return _Probes(ids, rows, self.collection.read(self.matcher.arrays, rows), self.collection.undirected[rows])
 
-    def _computed(self, location: str | os.PathLike[str]) -> _Probes:
+    def _computed(self, location: str | os.PathLike[str] | np.ndarray) -> _Probes:
         from gpu_topsig.sweep.probes import compute_probes
 
         ids, columns = compute_probes(location, self.collection.configuration, self.matcher.device.kind)
-        undirected = self.collection.undirected_among(columns.get("facts", np.zeros(len(ids))))
+        undirected = self.collection.undirected_among(columns)
         stored = {name: columns[name] for name in self.matcher.arrays}
-        return _Probes([_named(location, id) for id in ids], np.full(len(ids), NEW), stored, undirected)
+        names = ids if isinstance(location, np.ndarray) else [_named(location, id) for id in ids]
+        return _Probes(names, np.full(len(ids), NEW), stored, undirected)
 
 
 def _named(location: str | os.PathLike[str], id: str) -> str:

@@ -1,6 +1,6 @@
 """scikit-learn transformers: silhouettes to signatures or barcodes, and barcodes to `gudhi.representations`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any, Self, TypeAlias
@@ -10,16 +10,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_topsig.backend.devices import choose_device
-from gpu_topsig.columns import Ragged, join_column
-from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.geometry.align import align
-from gpu_topsig.geometry.masks import RIGHTWARD, Cropped, Masks, crop
-from gpu_topsig.methods.gait import NO_CUBE, GaitParameters
-from gpu_topsig.topology.barcodes import Barcodes
-from gpu_topsig.topology.engines import check_engine, find_barcodes
-from gpu_topsig.topology.planes import PLANES
-from gpu_topsig.topology.stacks import working_bytes
-from gpu_topsig.topology.vectors import count_in_windows
+from gpu_topsig.columns import Columns, join
+from gpu_topsig.errors import EmptySequenceError, InputError, require_choice
+from gpu_topsig.gait import pipeline
+from gpu_topsig.gait.method import Gait
+from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters
+from gpu_topsig.methods.base import Computed, Context
+from gpu_topsig.topology.cubical.engines import check_engine
+from gpu_topsig.topology.cubical.planes import PLANES
 
 Sequences: TypeAlias = Iterable[Iterable[np.ndarray]]
 Diagrams: TypeAlias = Mapping[str, Sequence[np.ndarray]]
@@ -55,33 +53,22 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
     def _parameters(self) -> GaitParameters:
         names = GaitParameters.names()
         parameters = GaitParameters.of({name: value for name, value in self.get_params().items() if name in names})
-        parameters.require_choice("mirror", ("auto", "never"))
+        require_choice("mirror", parameters.mirror, MIRROR_RULES)
         check_engine(self.engine, parameters.planes)
         return parameters
 
-    def _map_barcodes(self, function: Callable[[Barcodes], Iterable[Any]], sequences: Sequences) -> list[Any]:
-        """What `function` gives for each sequence. It is called on batches."""
-        parameters, results = self._parameters(), list[Any]()
-        cropped = (_cropped(frames, index, parameters.invert) for index, frames in enumerate(sequences))
-        while batch := list(islice(cropped, BATCH)):
-            for barcodes in self._barcodes(batch, parameters):
-                if not barcodes.found.all():
-                    raise EmptySequenceError(f"Sequence {len(results) + barcodes.found.argmin()}: {NO_CUBE}")
-                results.extend(function(barcodes))
-        return results
-
-    def _barcodes(self, batch: Sequence[Cropped], parameters: GaitParameters) -> list[Barcodes]:
-        device, height = choose_device(self.device), parameters.height
-        boxes: Ragged = join_column([cropped.masks.boxes for cropped in batch])
-        masks = Masks(boxes, join_column([cropped.masks.bits for cropped in batch]))
-        mirrored = np.array([cropped.direction == RIGHTWARD and parameters.mirror == "auto" for cropped in batch])
-
-        def compute_span(span: slice) -> Barcodes:
-            stacks = align(masks[span], mirrored[span], height, parameters.part, device)
-            return find_barcodes(stacks, parameters.planes, self.engine).on_host()
-
-        likely_shapes = np.column_stack(np.broadcast_arrays(boxes.lengths, height, height))
-        return device.map_batches(compute_span, working_bytes(likely_shapes))
+    def _compute(self, sequences: Sequences) -> Iterator[Computed]:
+        """The pipeline's results, a batch at a time."""
+        parameters, context = self._parameters(), Context(self.engine, choose_device(self.device))
+        masks = (_masks(frames, index, parameters.invert) for index, frames in enumerate(sequences))
+        done = 0
+        while batch := list(islice(masks, BATCH)):
+            computed = pipeline.masks_to_signatures(join(batch), [parameters], context)
+            if computed.skipped:
+                row = min(computed.skipped)
+                raise EmptySequenceError(f"Sequence {done + row}: {computed.skipped[row]}")
+            done += len(batch)
+            yield computed
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -98,7 +85,7 @@ class SignatureTransformer(_FromSilhouettes):
 
     def transform(self, X: Sequences) -> np.ndarray:
         parameters = self._parameters()
-        rows = self._map_barcodes(lambda barcodes: count_in_windows(barcodes, [parameters.windows])[0], X)
+        rows = [row for computed in self._compute(X) for row in computed.derived[0]["signature"]]
         vectors = np.array(rows, float).reshape(len(rows), 2 * len(parameters.planes), 2 * parameters.windows)
         if self.normalize:
             vectors /= np.linalg.norm(vectors, axis=2, keepdims=True).clip(min=1)  # zeros stay zeros
@@ -115,7 +102,7 @@ class BarcodeTransformer(_FromSilhouettes):
 
     def transform(self, X: Sequences) -> list[Diagrams]:
         parameters = self._parameters()
-        return self._map_barcodes(lambda barcodes: barcodes.diagrams(parameters.planes, parameters.height), X)
+        return [bars for computed in self._compute(X) for bars in Gait().diagrams(computed.shared, parameters)]
 
 
 @dataclass(eq=False, repr=False)
@@ -164,8 +151,8 @@ class DiagramPicker(TransformerMixin, BaseEstimator):
         return bars[np.isfinite(bars[:, 1]) & (bars[:, 0] < bars[:, 1])]
 
 
-def _cropped(frames: Iterable[np.ndarray], index: int, invert: bool) -> Cropped:
+def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
     try:
-        return crop([np.asarray(frame) for frame in frames], invert)
+        return pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=invert)
     except InputError as error:
         raise type(error)(f"Sequence {index}: {error}") from error

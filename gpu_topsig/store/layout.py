@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method, Variable
 from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.methods.sequences import for_one_sequence
 from gpu_topsig.store.table import Table
 
 OK, SKIPPED, FAILED, PENDING = STATUSES = "ok", "skipped", "failed", "pending"
@@ -34,13 +34,15 @@ CATALOGUE = {
 class Configuration:
     """One method at one version with one set of parameters."""
 
-    method_name: str
+    method: Method
     version: int
     parameters: Parameters
 
-    @property
-    def method(self) -> Method:
-        return method_named(self.method_name)
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """The method's arrays, as they are read: with a row for each sequence."""
+        stored = self.method.shared_variables(self.parameters) | self.method.derived_variables(self.parameters)
+        return {name: for_one_sequence(v) for name, v in stored.items()} if self.method.several else stored
 
     @cached_property
     def name(self) -> str:
@@ -69,13 +71,13 @@ class Configuration:
     @classmethod
     def from_record(cls, method: Method, record: dict[str, Any]) -> Configuration:
         """The groups keep their recorded names, even once the method has gained a parameter."""
-        configuration = cls(method.name, record["method_version"], method.parameters.of(record["parameters"]))
+        configuration = cls(method, record["method_version"], method.parameters.of(record["parameters"]))
         vars(configuration).update(name=record["group"], family=record["shared"])
         return configuration
 
     def _name(self, settings: dict[str, Any]) -> str:
         digest = xxhash.xxh3_64_hexdigest(json.dumps([self.version, settings], sort_keys=True).encode())
-        return f"{self.method_name}-{digest[:12]}"
+        return f"{self.method.name}-{digest[:12]}"
 
 
 def families(configurations: Iterable[Configuration]) -> list[Sequence[Configuration]]:

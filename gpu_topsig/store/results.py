@@ -1,14 +1,13 @@
 """Reading one configuration's results, with a row for each sequence."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpu_topsig.columns import Column, Columns, take
-from gpu_topsig.errors import InputError, StoreError
-from gpu_topsig.methods.base import Variable
+from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.sequences import OWN_LABELS, Sequences, for_one_sequence
 from gpu_topsig.store.layout import OK, PENDING, Configuration
 from gpu_topsig.store.root import Store
@@ -27,6 +26,7 @@ class Results:
     def __init__(self, store: Store, configuration: Configuration) -> None:
         self.store, self.configuration = store, configuration
         self.method, self.parameters = configuration.method, configuration.parameters
+        self.variables = configuration.variables
         tables = configuration.shared_table(store.url), configuration.table(store.url)
         self._tables = {name: table for table in tables for name in table.variables}
         self.status: np.ndarray = self._of_inputs("status").astype(object)
@@ -38,21 +38,6 @@ class Results:
     @cached_property
     def ids(self) -> list[str]:
         return self._sequences.ids(self.store.ids) if self._sequences else self.store.ids
-
-    @cached_property
-    def variables(self) -> dict[str, Variable]:
-        """The arrays as `read` gives them."""
-        stored = {name: table.variables[name] for name, table in self._tables.items()}
-        return {name: for_one_sequence(v) for name, v in stored.items()} if self._sequences else stored
-
-    def rows_of(self, ids: Sequence[str]) -> np.ndarray:
-        rows = self.table.index.get_indexer(ids)
-        if (rows < 0).any():
-            missing = ids[rows.argmin()]
-            examples = [id for id in self.ids if id.startswith(f"{missing}#")] or self.ids
-            example = f" Its ids look like {examples[0]!r}." if examples else ""
-            raise InputError(f"{self.store.url} has no sequence {missing!r}.{example}")
-        return rows
 
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """Any of the method's arrays. Only rows whose status is `ok` hold results."""
@@ -80,7 +65,8 @@ class Results:
         columns["vanished"] = self.store.vanished()[self._sequences.inputs if self._sequences else rows]
         if self.method.facts:
             columns |= zip(self.method.facts, self.read(["facts"], rows)["facts"].T, strict=True)
-        taken = {"sequence", *columns, *self.variables, *(name for v in self.variables.values() for name in v.sizes)}
+        stored = {name: table.variables[name] for name, table in self._tables.items()}
+        taken = {"sequence", *columns, *stored, *(name for v in stored.values() for name in v.sizes)}
         table = self.labels.rename(columns=lambda name: f"label_{name}" if name in taken else name)
         for name, values in columns.items():
             table[name] = values
@@ -98,10 +84,10 @@ class Results:
         return dataset.assign_coords(labels | {"sequence": np.array(self.ids, object)})
 
     def _read_whole(self, name: str, rows: slice | np.ndarray) -> Column:
-        """Zarr reads a lost chunk as zeros, which no signature is. One row of each chunk shows it."""
+        """Zarr reads a lost chunk as zeros, which some arrays never hold. One row of each chunk shows it."""
         table = self._tables[name]
         column = table.read_column(name, rows)
-        if name == "signature":
+        if table.variables[name].never_blank:
             numbers = np.arange(*rows.indices(len(self.status))) if isinstance(rows, slice) else np.asarray(rows)
             ok = np.flatnonzero(self.status[numbers] == OK)
             if not all(column[row].any() for row in ok[np.unique(numbers[ok] // BLOCK, return_index=True)[1]]):
@@ -120,7 +106,7 @@ class Results:
             return group.isel(sequence=self.store.rows, missing_dims="ignore")
         group = group.isel(sequence=self._sequences.inputs, missing_dims="ignore")
         for name in table.variables:
-            variable = self.variables[name]
+            variable = for_one_sequence(table.variables[name])
             if name not in group and name not in BOOKKEEPING and not variable.ragged:
                 values = _lazily_expanded(table, name, self._sequences.counts)
                 group[name] = ("sequence", *variable.sizes), values, {"description": variable.description}

@@ -22,25 +22,16 @@ import numpy as np
 import zarr
 
 from gpu_topsig.errors import RESUME, InputError, StoreError
-from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method
-from gpu_topsig.methods.parameters import describe
+from gpu_topsig.methods.registry import method_named
+from gpu_topsig.methods.settings import describe
 from gpu_topsig.readers.labels import Labels
-from gpu_topsig.readers.places import file_system
+from gpu_topsig.readers.places import as_url
 from gpu_topsig.store import lease as leases
 from gpu_topsig.store.layout import CATALOGUE, Configuration, families
 from gpu_topsig.store.table import CATALOGUE_BLOCK, Table
 
 FORMAT, FORMAT_VERSION = "gpu_topsig", 1
-
-
-def as_url(location: str | os.PathLike[str]) -> str:
-    """An absolute path or a URL, which means the same to every worker."""
-    text = os.fspath(location)
-    if "://" in text and not text.startswith("file://"):
-        file_system(text)  # refuses a protocol that is unknown, or whose package is missing
-        return text.rstrip("/")
-    return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
 
 
 def read_attributes(url: str) -> dict[str, Any] | None:
@@ -57,7 +48,7 @@ def read_attributes(url: str) -> dict[str, Any] | None:
 class Store:
     """A store as it was when opened. Only the holder of its lease may call the methods that write."""
 
-    def __init__(self, location: str | os.PathLike[str]) -> None:
+    def __init__(self, location: str | os.PathLike[str], method: Method | None = None) -> None:
         self.url = as_url(location)
         attributes = read_attributes(self.url)
         if attributes is None:
@@ -65,7 +56,9 @@ class Store:
         if attributes["format_version"] > FORMAT_VERSION:
             raise StoreError(f"{self.url} has format {attributes['format_version']}. Upgrade gpu_topsig to read it.")
         self.attributes = attributes
-        self.method = method_named(attributes["method"])
+        if method is not None and method.name != attributes["method"]:
+            raise StoreError(f"{self.url} holds {attributes['method']}, not {method.name}. Name another store.")
+        self.method = method or method_named(attributes["method"])
         self.configurations = [Configuration.from_record(self.method, r) for r in attributes["configurations"]]
         if not all(re.fullmatch(r"[\w-]+ shared/[\w-]+", f"{c.name} {c.family}") for c in self.configurations):
             raise StoreError(f"{self.url} is damaged: it names groups that cannot be its own.")
@@ -172,9 +165,7 @@ def open_for_writing(location: str | os.PathLike[str], method: Method) -> Iterat
         if read_attributes(url) is None:
             header = {"format": FORMAT, "format_version": FORMAT_VERSION, "method": method.name}
             zarr.create_group(url, attributes=header | {"input": None, "inputs": 0, "configurations": []})
-        store = Store(url)
-        if store.method.name != method.name:
-            raise StoreError(f"{url} holds {store.method.name}, not {method.name}. Name another store.")
+        store = Store(url, method)
         try:
             yield store, lease
         except BaseException:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from gpu_topsig.columns import Columns, join, take, total_bytes
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Parameters
-from gpu_topsig.readers.files import Source, natural_key
+from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Labels
+from gpu_topsig.readers.places import as_url
 from gpu_topsig.store.layout import DIGEST, FAILED, OK, PENDING, SKIPPED, Configuration
-from gpu_topsig.store.root import Store, as_url, read_attributes
+from gpu_topsig.store.root import Store, read_attributes
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
 
@@ -76,7 +77,7 @@ def outcome_of(error: Exception) -> tuple[str, str]:
 
 @dataclass
 class FileInputs:
-    method_name: str
+    method: Method
     sources: Sequence[Source]
     grain = 1
 
@@ -84,35 +85,41 @@ class FileInputs:
         return BLOCK  # decoding is so slow that the time allowed for a batch bounds its size
 
     def select(self, positions: np.ndarray) -> FileInputs:
-        return FileInputs(self.method_name, [self.sources[position] for position in positions.tolist()])
+        return FileInputs(self.method, [self.sources[position] for position in positions.tolist()])
 
     def stamps(self) -> np.ndarray:
-        return self._hashes("stamp")
+        return self._hashes("listing_hash")
 
     def digests(self) -> np.ndarray:
-        return self._hashes("digest")
+        return self._hashes("content_hash")
 
     def _hashes(self, kind: str) -> np.ndarray:
         hashes = np.zeros(len(self.sources), np.uint64)
         for index, source in enumerate(self.sources):
             try:
-                hashes[index] = getattr(method_named(self.method_name).reader.list_files(source), kind)()
+                hashes[index] = getattr(self.method.reader.list_files(source), kind)()
             except (OSError, InputError):
                 continue  # it then counts as changed, and loading it gives the reason
         return hashes
 
     def load(self, parameters: Parameters) -> Loaded:
-        method, count, rows = method_named(self.method_name), len(self.sources), []
-        status, reason = np.full(count, OK, object), np.full(count, "", object)
-        fingerprints = np.zeros((count, 2), np.uint64)
-        for index, source in enumerate(self.sources):
-            try:
-                files = method.reader.list_files(source)
-                fingerprints[index] = files.stamp(), files.digest()
-                rows.append(method.load(files, parameters))
-            except Exception as error:  # no one input may stop a sweep
-                status[index], reason[index] = outcome_of(error)
-        return Loaded(status, reason, fingerprints, join(rows) if rows else {})
+        listers = [partial(self.method.reader.list_files, source) for source in self.sources]
+        return load_inputs(self.method, listers, parameters)
+
+
+def load_inputs(method: Method, listers: Sequence[Callable[[], Files]], parameters: Parameters) -> Loaded:
+    """Load inputs, each of which is given as a function that lists its files."""
+    count, rows = len(listers), []
+    status, reason = np.full(count, OK, object), np.full(count, "", object)
+    fingerprints = np.zeros((count, 2), np.uint64)
+    for index, list_files in enumerate(listers):
+        try:
+            files = list_files()
+            fingerprints[index] = files.listing_hash(), files.content_hash()
+            rows.append(method.load(files, parameters))
+        except Exception as error:  # no one input may stop a sweep
+            status[index], reason[index] = outcome_of(error)
+    return Loaded(status, reason, fingerprints, join(rows) if rows else {})
 
 
 @dataclass
@@ -152,7 +159,7 @@ def find_inputs(location: str | os.PathLike[str], method: Method, settings: dict
     url = as_url(location)
     if read_attributes(url) is None:
         sources = sorted(method.reader.find(url), key=lambda source: natural_key(source.id))
-        return DataSet(url, [source.id for source in sources], FileInputs(method.name, sources))
+        return DataSet(url, [source.id for source in sources], FileInputs(method, sources))
     store = Store(url)
     if store.method.name != method.ingested_by:
         raise InputError(f"{url} is a store of {store.method.name}, which is not an input for {method.name}.")

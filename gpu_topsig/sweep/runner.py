@@ -18,16 +18,17 @@ from gpu_topsig.backend.devices import DEVICES, choose_device
 from gpu_topsig.errors import RESUME, ClusterError, DeviceError, InputError, StoreError, TopsigError
 from gpu_topsig.methods.base import Method
 from gpu_topsig.readers.labels import gather_labels
+from gpu_topsig.readers.places import as_url
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, STATUSES, Configuration
 from gpu_topsig.store.lease import Lease
-from gpu_topsig.store.root import Store, as_url, open_for_writing
+from gpu_topsig.store.root import Store, open_for_writing
 from gpu_topsig.store.table import BLOCK
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.cluster import connect
-from gpu_topsig.sweep.crew import Crew
 from gpu_topsig.sweep.inputs import FileInputs, Inputs, find_inputs
 from gpu_topsig.sweep.plan import FamilyPlan, Plan, make_plan, rows_to_derive
 from gpu_topsig.sweep.schedule import Job, Schedule
+from gpu_topsig.sweep.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -102,18 +103,18 @@ def sweep(
         local = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding)
         client = options.client or stack.enter_context(local)
         stack.enter_context(_explaining_lost_cluster(client))
-        crew = Crew(client, options.device)
+        workers = Workers(client, options.device)
         startup = time.perf_counter() - connecting
         progress.connected(client.dashboard_link)
         stack.enter_context(span(f"topsig {method.name}"))
 
-        plan = make_plan(store, data, labels, configurations, partial(_check, crew, progress), options.recheck)
-        _derive(crew, store, lease, plan, progress)
+        plan = make_plan(store, data, labels, configurations, partial(_check, workers, progress), options.recheck)
+        _derive(workers, store, lease, plan, progress)
         devices = Counter[str]()
         for plans in _sharing_reads(method, plan.families):
             job = Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, options.device)
             progress.begin("computing", len(job.rows))
-            devices += Schedule(crew, job, progress.advance).run()
+            devices += Schedule(workers, job, progress.advance).run()
 
         counts, problems = _outcomes(store, plan)
         return Summary(
@@ -142,7 +143,7 @@ def _configurations(method: Method, settings: dict[str, Any], options: Options) 
     grid = method.parameters.grid(settings)
     for parameters in grid:
         method.check(parameters, options.engine)
-    return [Configuration(method.name, method.version, parameters) for parameters in grid]
+    return [Configuration(method, method.version, parameters) for parameters in grid]
 
 
 @contextmanager
@@ -166,18 +167,20 @@ def _sharing_reads(method: Method, plans: Sequence[FamilyPlan]) -> Iterable[list
     return groups.values()
 
 
-def _check(crew: Crew, progress: Progress, inputs: Inputs, positions: np.ndarray, stamps: np.ndarray) -> np.ndarray:
+def _check(
+    workers: Workers, progress: Progress, inputs: Inputs, positions: np.ndarray, stamps: np.ndarray
+) -> np.ndarray:
     found = np.zeros((len(positions), 2), np.uint64)
-    size = int(np.clip(-(-len(positions) // (2 * crew.threads())), 16, BLOCK))
+    size = int(np.clip(-(-len(positions) // (2 * workers.threads())), 16, BLOCK))
     spans = (slice(start, start + size) for start in range(0, len(positions), size))
     progress.begin("checking", len(positions))
-    for part, result in crew.map(tasks.check, ((s, (inputs.select(positions[s]), stamps[:, s])) for s in spans)):
+    for part, result in workers.map(tasks.check, ((s, (inputs.select(positions[s]), stamps[:, s])) for s in spans)):
         found[part] = result
         progress.advance(len(result))
     return found
 
 
-def _derive(crew: Crew, store: Store, lease: Lease, plan: Plan, progress: Progress) -> None:
+def _derive(workers: Workers, store: Store, lease: Lease, plan: Plan, progress: Progress) -> None:
     for family_plan in plan.families:
         lagging = {c: rows & ~family_plan.compute for c, rows in rows_to_derive(store, family_plan.family).items()}
         behind = [configuration for configuration, rows in lagging.items() if rows.any()]
@@ -185,7 +188,7 @@ def _derive(crew: Crew, store: Store, lease: Lease, plan: Plan, progress: Progre
             rows = np.flatnonzero(np.any(list(lagging.values()), axis=0))
             blocks = np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1)
             progress.begin("deriving", len(rows))
-            for count, _ in crew.map(tasks.derive, ((len(b), (store.url, lease, behind, b)) for b in blocks)):
+            for count, _ in workers.map(tasks.derive, ((len(b), (store.url, lease, behind, b)) for b in blocks)):
                 progress.advance(count)
 
 

@@ -18,9 +18,9 @@ from gpu_topsig.store.layout import FAILED
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.table import BLOCK
 from gpu_topsig.sweep import tasks
-from gpu_topsig.sweep.crew import Crew
 from gpu_topsig.sweep.inputs import Inputs, Loaded
 from gpu_topsig.sweep.plan import FamilyPlan
+from gpu_topsig.sweep.workers import Workers
 
 BATCH_SECONDS = 4.0  # from submission to result, which includes waiting behind one other batch
 FLUSH_SECONDS = 10.0  # the most finished work that a crash can lose
@@ -54,18 +54,18 @@ class _Block:
 
 
 class Schedule:
-    def __init__(self, crew: Crew, job: Job, advance: Callable[[int], None]) -> None:
-        self.crew, self.job, self.advance = crew, job, advance
+    def __init__(self, workers: Workers, job: Job, advance: Callable[[int], None]) -> None:
+        self.workers, self.job, self.advance = workers, job, advance
         rows = job.rows
         self.waiting = deque(np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1) if len(rows) else [])
         self.unsent = len(rows)
         self.blocks = {int(piece[0]) // BLOCK: _Block(len(piece)) for piece in self.waiting}
         self.suspects: deque[np.ndarray] = deque()
         self.running: dict[Future, Callable[[Future], None]] = {}
-        self.completions = as_completed(loop=crew.client.loop)
+        self.completions = as_completed(loop=workers.client.loop)
         self.batch_rows, self.batches_running = max(4, job.inputs.grain) if job.engine == "fast" else 1, 0
-        self.most_rows = min(BLOCK, job.inputs.most_rows(GPU_BATCH_BYTES if crew.has_gpu else BATCH_BYTES))
-        self.threads, self.counted = crew.threads(), time.monotonic()
+        self.most_rows = min(BLOCK, job.inputs.most_rows(GPU_BATCH_BYTES if workers.has_gpu else BATCH_BYTES))
+        self.threads, self.counted = workers.threads(), time.monotonic()
         self.devices = Counter[str]()
 
     def run(self) -> Counter[str]:
@@ -81,15 +81,15 @@ class Schedule:
 
     def _stand_down(self) -> None:
         """After an error or Ctrl-C, let the writes in hand finish, and drop the rest."""
-        if self.running and self.crew.client.status == "running":
+        if self.running and self.workers.client.status == "running":
             writes = [future for future in self.running if key_split(future.key) == tasks.write.__name__]
-            with suppress(Exception), self.crew.client.as_current():
+            with suppress(Exception), self.workers.client.as_current():
                 wait(writes, timeout=STOP_SECONDS)
-            self.crew.client.cancel(list(self.running))
+            self.workers.client.cancel(list(self.running))
 
     def _top_up(self) -> None:
         if time.monotonic() > self.counted + BATCH_SECONDS:  # workers come and go
-            self.threads, self.counted = self.crew.threads(), time.monotonic()
+            self.threads, self.counted = self.workers.threads(), time.monotonic()
         while self.waiting and self.batches_running < 2 * self.threads:
             self._start(self._next_batch())
         if self.suspects and not self.running:
@@ -110,10 +110,10 @@ class Schedule:
         job, started = self.job, time.monotonic()
         if loaded is None:
             parameters = job.plans[0].family[0].parameters
-            loaded = self.crew.submit(tasks.read, job.inputs.select(job.positions[rows]), parameters)
+            loaded = self.workers.submit(tasks.read, job.inputs.select(job.positions[rows]), parameters)
         orders = [tasks.Order(p.family, p.compute[rows], p.cues[rows]) for p in job.plans if p.compute[rows].any()]
         arguments = loaded, rows, orders, job.engine, job.device
-        future = self.crew.submit(tasks.compute, *arguments, workers=self.crew.computing, priority=1)
+        future = self.workers.submit(tasks.compute, *arguments, workers=self.workers.computing, priority=1)
         self.batches_running += 1
         self._then(future, lambda done: self._computed(done, rows, alone, time.monotonic() - started))
 
@@ -150,7 +150,7 @@ class Schedule:
             return
         batches, block.finished, block.writing = block.finished, [], True
         results = [future for _, future in batches]
-        future = self.crew.submit(tasks.write, self.job.url, self.job.lease, *results, priority=2)
+        future = self.workers.submit(tasks.write, self.job.url, self.job.lease, *results, priority=2)
         pieces = [rows for rows, _ in batches]
         self._then(future, lambda done: self._written(done, index, pieces))
 

@@ -8,7 +8,7 @@ import xxhash
 
 from gpu_topsig.backend.devices import choose_device
 from gpu_topsig.columns import Columns, join, take, total_bytes
-from gpu_topsig.methods.base import Context, Variable
+from gpu_topsig.methods.base import LABEL_VALUES, Context, Variable
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, Configuration
 from gpu_topsig.store.lease import Lease
@@ -109,7 +109,7 @@ def compute_family(loaded: Loaded, rows: np.ndarray, order: Order, context: Cont
             continue
         columns = take(loaded.columns, place_in_columns[batch])
         if method.label_used(configurations[0]):
-            columns["cue"] = order.cues[batch]
+            columns[LABEL_VALUES] = order.cues[batch]
         try:
             computed = method.compute(columns, configurations, context)
         except Exception as error:  # halve the batch until the input at fault is alone
@@ -121,6 +121,7 @@ def compute_family(loaded: Loaded, rows: np.ndarray, order: Order, context: Cont
         for row, why in computed.skipped.items():
             status[batch[row]], reason[batch[row]] = SKIPPED, why
         done += batch.tolist()
+        computed.derived = computed.derived or [{} for _ in configurations]
         results.append(computed)
 
     wanted = np.flatnonzero(order.wanted)

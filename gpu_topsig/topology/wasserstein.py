@@ -19,6 +19,7 @@ from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.columns import Ragged, offsets_of
 from gpu_topsig.errors import InputError
+from gpu_topsig.topology.bars import require_intact
 
 MAX_BARS = 50_000
 
@@ -31,8 +32,7 @@ class Diagrams:
     counts: np.ndarray  # (row, diagram)
 
     def __post_init__(self) -> None:
-        if (self.counts < 0).any() or self.counts.sum() != len(self.bars):
-            raise InputError("These diagrams are damaged: their counts do not match their bars.")
+        require_intact(self.bars, self.counts)
         if not (np.isfinite(self.bars[:, 0]) & (self.bars[:, 0] <= self.bars[:, 1])).all():
             raise InputError("Every bar needs a finite birth, and a death that is not before it.")
         if self.counts.max(initial=0) > MAX_BARS:

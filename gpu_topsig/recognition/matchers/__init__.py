@@ -1,11 +1,10 @@
-"""The table of matchers. Each method's are `MATCHERS`, a sequence of classes with the default first."""
+"""What a matcher is, the kinds that methods build on, and how a user's choice becomes one."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
 from copy import copy
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from gpu_topsig.backend.devices import choose_device
@@ -21,7 +20,7 @@ MatcherChoice: TypeAlias = str | os.PathLike[str] | Matcher | type[Matcher] | No
 
 
 def matchers_for(method: Method) -> dict[str, type[Matcher]]:
-    return {matcher.name: matcher for matcher in resolve_name(f"{__name__}.{method.name}:MATCHERS")}
+    return {matcher.name: matcher for matcher in method.matchers()}
 
 
 def choose_matcher(
@@ -36,6 +35,8 @@ def choose_matcher(
     from gpu_topsig.recognition.matchers.files import check_suits
 
     known, matcher = matchers_for(method), existing_matcher(choice, method)
+    if choice is None and not known:
+        raise InputError(f"The method {method.name} has no matchers. Give a class of your own as matcher=.")
     if matcher is None:
         kind = choice if isinstance(choice, type) else known[str(choice or next(iter(known)))]
         if options and not kind.Options.names():

@@ -9,9 +9,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods import method_named
 from gpu_topsig.methods.base import Method
-from gpu_topsig.methods.parameters import describe
+from gpu_topsig.methods.registry import method_named
+from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.matchers import matchers_for
 from gpu_topsig.recognition.matchers.base import Matcher
 

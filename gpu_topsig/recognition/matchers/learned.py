@@ -6,7 +6,7 @@ from gpu_topsig.backend.devices import to_host
 from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.matchers.base import class_means
-from gpu_topsig.recognition.matchers.signatures import SignatureMatcher
+from gpu_topsig.recognition.matchers.counts import SignatureMatcher
 
 LEAST_SHRINKAGE = 0.01  # Ledoit and Wolf's estimate is 0 for a single pair, whose covariance has no inverse
 ERROR = 1e-4  # more than float32 can be off by in a product of unit vectors
@@ -23,12 +23,12 @@ class Learned(SignatureMatcher):
         counts = np.asarray(stored[self.arrays[0]], np.float32)
         both = [counts, _halve_windows(counts)]
         roots = [np.sqrt(found / np.maximum(found.sum(axis=-1, keepdims=True), 1)) for found in both]
-        return {"signature": np.concatenate(roots, axis=-1)}
+        return {"vectors": np.concatenate(roots, axis=-1)}
 
     def fit(self, training: Columns, classes: np.ndarray) -> None:
         from sklearn.covariance import ledoit_wolf_shrinkage
 
-        features = training["signature"].reshape(len(classes), -1).astype(float)
+        features = training["vectors"].reshape(len(classes), -1).astype(float)
         residuals = (features - class_means(features, classes)[classes])[np.bincount(classes)[classes] > 1]
         axes, gains = np.zeros((0, features.shape[1])), np.zeros(0)
         if residuals.any():
@@ -40,21 +40,21 @@ class Learned(SignatureMatcher):
         self.state = {"centre": features.mean(axis=0), "axes": axes, "gains": gains}
 
     def encode(self, prepared: Columns) -> Columns:
-        xp, features = self.device.xp, prepared["signature"].reshape(len(prepared["signature"]), -1)
+        xp, features = self.device.xp, prepared["vectors"].reshape(len(prepared["vectors"]), -1)
         centre, axes, gains = map(xp.asarray, self._checked_state(features.shape[1]))
         centred = xp.asarray(features) - centre
         whitened = centred + (centred @ axes.T * (gains - 1)) @ axes
         lengths = xp.maximum(xp.linalg.norm(whitened, axis=1, keepdims=True), 1e-30)
-        return {"direction": (whitened / lengths).astype(np.float32)}
+        return {"unit_vector": (whitened / lengths).astype(np.float32)}
 
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
-        return to_host((1 - first["direction"] @ second["direction"].T).clip(0, 2))
+        return to_host((1 - first["unit_vector"] @ second["unit_vector"].T).clip(0, 2))
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
         return self.distances(first, second) - np.float32(ERROR)
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
-        one, others = to_host(probe["direction"]).astype(float), to_host(rows["direction"]).astype(float)
+        one, others = to_host(probe["unit_vector"]).astype(float), to_host(rows["unit_vector"]).astype(float)
         shares = self.by_plane((one - others) ** 2 / 2)
         shares[~(one.any() & others.any(axis=1))] = 1 / len(self.parts)  # the centre itself has no direction
         return shares

@@ -1,0 +1,80 @@
+"""Fixtures for the tests, and the setting in which the docstrings' examples run."""
+
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+import gpu_topsig as ts
+from gpu_topsig.backend.devices import why_no_gpu
+from gpu_topsig.geometry.walkers import Walker, film, write_walks
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(why_no_gpu())
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder that holds the public data sets, each unpacked under its own name."""
+    if "TOPSIG_DATA" not in os.environ:
+        pytest.skip("TOPSIG_DATA does not name a folder of real data sets")
+    return Path(os.environ["TOPSIG_DATA"])
+
+
+@pytest.fixture(scope="session")
+def walk():
+    """Booleans (frame, row, column) of someone walking to the left."""
+    rng = np.random.default_rng(1)
+    frames = film(Walker.random(rng), rng, frames=30)
+    rightward = np.nonzero(frames[-1])[1].mean() > np.nonzero(frames[0])[1].mean()
+    frames = frames[:, :, ::-1].copy() if rightward else frames
+    frames.flags.writeable = False
+    return frames
+
+
+@pytest.fixture(scope="session")
+def walks(tmp_path_factory):
+    """Three people's two walks each, as folders of images. Copy it before changing it."""
+    root = tmp_path_factory.mktemp("data") / "walks"
+    write_walks(root, people=3, takes=2, frames=26)
+    return root
+
+
+@pytest.fixture(scope="session")
+def client():
+    """A real cluster over TCP on loopback, shared so that tests do not each wait for one."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory, client):
+    """What `topsig demo` leaves behind, with fewer people: `topsig-demo/walks` and `topsig-demo/walks.zarr`."""
+    folder = tmp_path_factory.mktemp("examples") / "topsig-demo"
+    write_walks(folder / "walks", people=4, takes=4)
+    ts.run(folder / "walks", folder / "walks.zarr", client=client, device="cpu", progress=False)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _setting_for_examples(request):
+    """An example may use `ts`, `np` and `dataclass`. It runs in a folder of its own, beside the demo's results."""
+    if not isinstance(request.node, pytest.DoctestItem):
+        return
+    folder = request.getfixturevalue("tmp_path")
+    if any("topsig-demo" in example.source for example in request.node.dtest.examples):
+        shutil.copytree(request.getfixturevalue("demo_folder"), folder / "topsig-demo")
+    request.getfixturevalue("monkeypatch").chdir(folder)
+    request.getfixturevalue("doctest_namespace").update(ts=ts, np=np, dataclass=dataclass)

@@ -1,0 +1,1 @@
+"""Actions from motion capture, by the persistence of their attractors."""

@@ -1,0 +1,1 @@
+"""Clips of motion capture, in the formats that people have."""

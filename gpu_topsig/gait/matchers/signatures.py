@@ -1,0 +1,27 @@
+"""The comparisons of the papers' signatures. They are the shared matchers of counts, with mirror images added."""
+
+from gpu_topsig.columns import Columns, dense
+from gpu_topsig.recognition.matchers import counts, learned
+from gpu_topsig.topology.cubical.planes import mirror_order
+
+
+class MirroredPlanes(counts.SignatureMatcher):
+    """Mirroring a figure exchanges each plane with its twin on the other side."""
+
+    def mirror(self, prepared: Columns) -> Columns | None:
+        order = mirror_order(self.parts)
+        if order is None:
+            return None
+        return {name: dense(vectors)[:, order] for name, vectors in prepared.items()}
+
+
+class Angle(MirroredPlanes, counts.Angle):
+    """The sum of the angles between like vectors, in degrees."""
+
+
+class Cosine(MirroredPlanes, counts.Cosine):
+    """The sum of 1 - cosine, which ranks as the papers' sum of cosines does."""
+
+
+class Learned(MirroredPlanes, learned.Learned):
+    """A distance that is fitted to labelled sequences."""

@@ -1,0 +1,119 @@
+"""From frames to signatures. The sweep, the array functions and the scikit-learn transformers all come through here.
+
+Between the steps a batch is *columns*: arrays with a row for each sequence, named as a store names them.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from gpu_topsig.backend.devices import Device
+from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged, take
+from gpu_topsig.errors import InputError
+from gpu_topsig.gait.alignment import align
+from gpu_topsig.gait.masks import RIGHTWARD, Masks, crop
+from gpu_topsig.gait.parameters import PARTS, GaitParameters
+from gpu_topsig.gait.windows import count_in_windows
+from gpu_topsig.methods.base import FACTS, LABEL_VALUES, Computed, Context
+from gpu_topsig.methods.parameters import TRUTHS
+from gpu_topsig.topology.cubical.barcodes import Barcodes
+from gpu_topsig.topology.cubical.engines import find_barcodes
+from gpu_topsig.topology.cubical.stacks import Stacks, working_bytes
+
+MASK_FACTS = ("frames", "dropped", "gaps", "direction", "short")
+MIRROR_LABEL_VALUES = TRUTHS | {"right": True, "left": False}
+NO_CUBE = "The stack has no cube: no 2x2 block of the figure lasts two frames."
+
+
+def frames_to_masks(frames: Iterable[np.ndarray], *, invert: bool, gaps: int = 0) -> Columns:
+    """Crop one sequence's frames to its figure, as one row. `gaps` counts the frames that its files lack."""
+    cropped = crop(frames, invert)
+    facts = {
+        "frames": len(cropped.masks.boxes.values),
+        "dropped": cropped.dropped,
+        "gaps": gaps,
+        "direction": cropped.direction,
+        "short": cropped.short,
+    }
+    return {
+        "boxes": cropped.masks.boxes,
+        "bits": cropped.masks.bits,
+        FACTS: np.array([[facts[name] for name in MASK_FACTS]], np.int32),
+    }
+
+
+def masks_to_stacks(masks: Columns, parameters: GaitParameters, device: Device) -> Stacks:
+    """Mirror, scale and centre each sequence's figures, and stack them along time."""
+    figures = Masks(ragged(masks["boxes"]), ragged(masks["bits"]))
+    return align(figures, _mirrored(masks, parameters.mirror), parameters.height, parameters.part, device)
+
+
+def stacks_to_barcodes(stacks: Stacks, parameters: GaitParameters, context: Context) -> Barcodes:
+    """The barcodes of each stack's surface, left on the device."""
+    with context.stage("barcodes"):
+        return find_barcodes(stacks, parameters.planes, context.engine)
+
+
+def barcodes_to_signatures(barcodes: Barcodes, configurations: Sequence[GaitParameters]) -> list[Columns]:
+    """The signatures under each configuration's number of windows."""
+    choices = [parameters.windows for parameters in configurations]
+    return [{"signature": counts} for counts in count_in_windows(barcodes, choices)]
+
+
+def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
+    """All the steps after cropping, for as many sequences at a time as suit the device."""
+    parameters = configurations[0]
+
+    def compute_batch(rows: slice) -> list[Columns]:
+        with context.stage("align"):
+            stacks = masks_to_stacks(take(masks, rows), parameters, context.device)
+        barcodes = stacks_to_barcodes(stacks, parameters, context)
+        with context.stage("vectors"):
+            return [barcodes_to_columns(barcodes), *barcodes_to_signatures(barcodes, configurations)]
+
+    batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
+    shared, *derived = (join(pieces) for pieces in zip(*batches, strict=True))
+    shared[FACTS] = np.column_stack([dense(masks[FACTS]), _mirrored(masks, parameters.mirror)])
+    without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
+    return Computed(shared, derived, skipped=dict.fromkeys(without_cubes.tolist(), NO_CUBE))
+
+
+def barcodes_to_columns(barcodes: Barcodes) -> Columns:
+    """Barcodes as a store keeps them."""
+    bars_per_stack = barcodes.counts.sum(axis=(1, 2))
+    return {
+        "bars": Ragged(barcodes.on_host().bars, offsets_of(bars_per_stack)),
+        "bar_counts": barcodes.counts,
+        "top_level": barcodes.top,
+    }
+
+
+def columns_to_barcodes(stored: Columns) -> Barcodes:
+    """Stored barcodes, checked for damage."""
+    return Barcodes.checked(ragged(stored["bars"]), dense(stored["bar_counts"]), dense(stored["top_level"]))
+
+
+def _likely_bytes(masks: Columns, parameters: GaitParameters) -> np.ndarray:
+    """The working memory of each sequence, taking its figure to be as wide as it is high."""
+    frames = ragged(masks["boxes"]).lengths
+    side = np.full_like(frames, parameters.height)
+    return working_bytes(np.column_stack([frames, side, side])) // PARTS[parameters.part]
+
+
+def _mirrored(masks: Columns, mirror: str) -> np.ndarray:
+    """Whether to mirror each sequence."""
+    directions = dense(masks[FACTS])[:, MASK_FACTS.index("direction")]
+    if mirror == "auto":
+        return directions == RIGHTWARD
+    if mirror in ("always", "never"):
+        return np.full(len(directions), mirror == "always")
+    if LABEL_VALUES not in masks:
+        raise InputError(f"mirror must be one of auto, always, never, not {mirror!r}. Only a sweep has labels.")
+    return np.array([_mirrors_by_label(mirror, value) for value in masks[LABEL_VALUES]], bool)
+
+
+def _mirrors_by_label(label: str, value: str) -> bool:
+    if value.lower() not in MIRROR_LABEL_VALUES:
+        allowed = ", ".join(MIRROR_LABEL_VALUES)
+        raise InputError(f"To decide mirroring, label {label!r} must be one of {allowed}, not {value!r}.")
+    return MIRROR_LABEL_VALUES[value.lower()]

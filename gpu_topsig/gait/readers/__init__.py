@@ -1,0 +1,1 @@
+"""Sequences of silhouettes: where they are, and the frames that they hold."""

@@ -1,1 +1,0 @@
-"""Methods without topology, for comparison. They work on stores of masks."""

@@ -1,0 +1,38 @@
+"""What every container of bars shares: the mark of a bar that never dies, and the check for damage."""
+
+import numpy as np
+
+from gpu_topsig.columns import Ragged
+from gpu_topsig.errors import InputError
+
+NEVER = 65535  # among whole levels, the death of a bar that has none
+
+
+def require_intact(bars: np.ndarray | Ragged, counts: np.ndarray, greatest_levels: np.ndarray | None = None) -> None:
+    """Refuse bars that do not match their counts. Kernels trust their input, and a store may come from anywhere.
+
+    Parameters
+    ----------
+    bars : ndarray of shape (bar, 2), or Ragged
+        The births and deaths of every barcode in turn. If ragged, it has a row for each row of `counts`.
+    counts : ndarray of int
+        How many bars each barcode has.
+    greatest_levels : ndarray of int, optional
+        For bars in whole levels: the level that each barcode may not pass, in the shape of `counts`.
+    """
+    intact = bool(counts.min(initial=0) >= 0)
+    if isinstance(bars, Ragged):
+        intact &= np.array_equal(counts.sum(axis=tuple(range(1, counts.ndim))), bars.lengths)
+        bars = bars.values
+    intact &= bool(counts.sum() == len(bars))
+    if intact and greatest_levels is not None:
+        intact = greatest_levels.shape == counts.shape and _within_levels(bars, counts, greatest_levels)
+    if not intact:
+        raise InputError("These barcodes are damaged: their counts and levels do not match their bars.")
+
+
+def _within_levels(bars: np.ndarray, counts: np.ndarray, greatest_levels: np.ndarray) -> bool:
+    births, deaths = bars.T
+    last_events = np.where(deaths == NEVER, births, np.maximum(births, deaths))
+    limits = greatest_levels.ravel().repeat(counts.ravel())
+    return bool((last_events <= limits).all() and ((greatest_levels >= 0) & (greatest_levels < NEVER)).all())

@@ -1,0 +1,1 @@
+"""Barcodes of point clouds, under the Vietoris-Rips filtration."""

@@ -1,0 +1,1 @@
+"""Activities from several cameras, by the barcodes of the carved figure."""

@@ -1,0 +1,1 @@
+"""From the silhouettes of calibrated cameras to the voxels of the subject."""

@@ -1,0 +1,1 @@
+"""Recordings: cameras with their calibrations, grids of voxels, and point clouds."""

@@ -1,0 +1,87 @@
+"""The command, as a user runs it."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gpu_topsig as ts
+from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.methods.settings import describe, parse_settings
+from gpu_topsig.topology.cubical.planes import PLANES
+from tests.support.sweeping import topsig
+
+
+def test_the_demo_recognises_its_walkers(tmp_path):
+    finished = topsig("demo", cwd=tmp_path)
+    assert finished.returncode == 0, finished.stderr
+    assert "Dashboard: http://127.0.0.1:" in finished.stderr
+    assert "Recognised 8 of 8" in finished.stdout
+
+
+def test_run_info_and_verify(walks, client, tmp_path):
+    data, store = shutil.copytree(walks, tmp_path / "walks"), tmp_path / "store.zarr"
+    (data / "[bold]x\x1b").mkdir()
+    (data / "[bold]x\x1b" / "1.png").write_bytes(b"")
+    finished = topsig("run", data, store, "--set", "height=16,24", "--scheduler", client.scheduler.address)
+    assert finished.returncode == 1
+    assert "6 ok, 0 skipped, 1 failed" in finished.stdout
+    assert r"[bold]x\x1b" in finished.stdout
+    info = json.loads(topsig("info", store, "--json").stdout)
+    assert [(c["choice"], c["ok"], c["failed"]) for c in info["configurations"]] == [
+        ("height=16", 6, 1),
+        ("height=24", 6, 1),
+    ]
+    verified = topsig("verify", store, "--sample", 2, "--set", "height=24")
+    assert (verified.returncode, verified.stdout.strip()) == (0, "2 of 2 results equal GUDHI's.")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["info", "nowhere"], "no gpu_topsig store"),
+        (["run", ".", "store", "--device", "gpu"], "A GPU was asked for"),
+        (["run", ".", "store", "--set", "client=x"], "Unknown parameter"),
+    ],
+)
+def test_nothing_done_is_status_2_with_a_message(arguments, message, tmp_path):
+    finished = topsig(*arguments, "--json", cwd=tmp_path, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+    assert finished.returncode == 2
+    assert message in finished.stderr
+    assert message in json.loads(finished.stdout)["error"]
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_imports_no_heavy_library():
+    code = "import sys, gpu_topsig.cli; print({'numpy', 'numba', 'dask', 'zarr'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_script_needs_no_main_guard(walks, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(f"import gpu_topsig as ts\nprint(ts.run({str(walks)!r}, 'store', workers=1, dashboard='0').ok)")
+    assert subprocess.check_output([sys.executable, script], text=True, cwd=tmp_path, timeout=200) == "6\n"
+
+
+def test_commas_make_a_grid_and_brackets_a_list():
+    grid = GaitParameters.grid(parse_settings(["windows=16, 24", "planes=[left, top],right"]))
+    assert [(p.windows, p.planes) for p in grid] == [
+        (windows, planes) for windows in (16, 24) for planes in (("left", "top"), ("right",))
+    ]
+
+
+@pytest.mark.parametrize("text", ["windows", "=3", "windows=1,,2", "planes=[left", "planes=[a]b"])
+def test_a_malformed_setting_is_refused(text):
+    with pytest.raises(ts.TopsigError, match="is not KEY=VALUE"):
+        parse_settings([text])
+
+
+@given(st.integers(8, 4096), st.booleans(), st.lists(st.sampled_from(PLANES), min_size=1, unique=True))
+def test_a_described_configuration_can_be_typed_back(height, invert, planes):
+    parameters = GaitParameters(height=height, invert=invert, planes=tuple(planes))
+    assert GaitParameters.grid(parse_settings(describe(parameters.settings()).split())) == [parameters]

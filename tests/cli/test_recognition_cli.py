@@ -1,0 +1,90 @@
+import json
+import sys
+
+import pytest
+
+from gpu_topsig.cli import main
+from tests.support.recognition_data import labelled, numbered, signatures_of, stored
+
+LABELS = labelled(subject=numbered(6), condition=["fn", "fb"], take=["00", "01", "02", "03"])
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    path = tmp_path_factory.mktemp("cli") / "s.zarr"
+    stored(path, LABELS, *(signatures_of(LABELS["subject"], windows=windows) for windows in (4, 6)))
+    return path
+
+
+@pytest.fixture
+def topsig(store, monkeypatch, capsys, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+    def run(command, line, status=0):
+        monkeypatch.setattr(sys, "argv", ["topsig", command, str(store), *line.split()])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        printed = capsys.readouterr()
+        assert stopped.value.code == status, printed.err
+        return json.loads(printed.out) if "--json" in line else printed.out + printed.err
+
+    return run
+
+
+def test_query(topsig):
+    found = topsig("query", "002/fb/00 -k 3 --set windows=4 --where condition=fn --threshold 1 --json")
+    assert [(row["subject"], row["condition"], row["accepted"]) for row in found] == [("002", "fn", False)] * 3
+    assert "002/fb/00 is rejected" in topsig("query", "002/fb/00 --set windows=4 --threshold 1")
+    assert "Choose from:\n  windows=4\n  windows=6" in topsig("query", "002/fb/00", status=2)
+    assert "Unknown parameter 'k'" in topsig("query", "002/fb/00 --set k=2 --json", status=2)["error"]
+
+
+def test_evaluate(topsig, tmp_path):
+    found = topsig("evaluate", "--protocol casia-c --report page.html --json")
+    assert [(row["windows"], row["condition"], row["trials"]) for row in found["grid"][:2]] == [
+        (4, "fb", 96),
+        (4, "fn", 24),
+    ]
+    assert "casia-c" in (tmp_path / "page.html").read_text()
+    printed = topsig("evaluate", "--gallery take=00 --probe condition=fb --select subject=1..4 --set windows=6")
+    assert printed.split("fb")[1].split()[:3] == ["12", "12", "100.0"]
+    assert topsig("evaluate", "--group take --set windows=6 --json")["summary"][-1]["trials"] == 48
+
+
+def test_fit_then_query(topsig):
+    assert topsig("fit", "m.npz --where subject!=001 --set windows=6 --json")["sequences"] == 40
+    assert topsig("query", "001/fb/00 --matcher m.npz --templates subject --json")[0]["subject"] == "001"
+
+
+def test_export(topsig, tmp_path):
+    assert topsig("export", "out.csv --set windows=4 --where take=00 --json") == {"file": "out.csv", "rows": 12}
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 13
+
+
+@pytest.mark.parametrize(("train", "remark"), [("gallery", "each split's gallery"), ("others", "without its subject")])
+def test_train_takes_a_protocols_words(topsig, train, remark):
+    assert remark in topsig("evaluate", f"--gallery take=00,01 --matcher learned --train {train} --set windows=4")
+
+
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [("query", "typo://a/b"), ("export", "typo://a/b.csv"), ("evaluate", "--gallery take=00 --report typo://a/b.html")],
+)
+def test_an_unknown_protocol_gets_a_message(topsig, command, line):
+    printed = topsig(command, f"{line} --set windows=4", status=2)
+    assert "Protocol not known" in printed
+    assert "Traceback" not in printed
+
+
+def test_a_matcher_goes_to_a_new_folder_at_home(topsig, monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    topsig("fit", "~/fitted/m.npz --set windows=4")
+    assert "Warning: The matcher was fitted on" in topsig("query", "002/fb/00 --matcher ~/fitted/m.npz")
+    assert (tmp_path / "home/fitted/m.npz").exists()
+
+
+@pytest.mark.parametrize(("command", "line"), [("query", "002/fb/00"), ("fit", "m.npz"), ("export", "s.csv")])
+def test_a_filter_that_excludes_nothing_says_so(topsig, command, line):
+    line += " --set windows=4 --where subject!="
+    assert "no sequence has: subject '2'" in topsig(command, f"{line}2")
+    assert "a range must stand alone" in topsig(command, f"{line}001..003", status=2)

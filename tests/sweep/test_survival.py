@@ -1,0 +1,189 @@
+"""Sweeps through `dask scheduler` and `dask worker` processes, and through their deaths."""
+
+import json
+import os
+import random
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import time
+
+import fsspec
+import pytest
+from distributed import Client
+
+import gpu_topsig as ts
+from gpu_topsig.store.root import read_attributes
+from gpu_topsig.store.table import BLOCK
+from tests.support.sweeping import TOPSIG, Processes, contents, kill, start, topsig, wait_until, write_blobs
+
+KILLS = int(os.environ.get("TOPSIG_KILLS", "3"))
+GRID = "--set", "height=14", "--set", "windows=4,6"
+# Small batches, each written at once, so that a kill often lands in a write.
+HASTY_TOPSIG = [
+    sys.executable,
+    "-c",
+    "from gpu_topsig.sweep import schedule; schedule.FLUSH_SECONDS, schedule.BATCH_SECONDS = 0, 0.4\n"
+    "from gpu_topsig.cli import main; main()",
+]
+
+
+@pytest.fixture(scope="module")
+def blobs(tmp_path_factory):
+    return write_blobs(tmp_path_factory.mktemp("blobs"), BLOCK + 100)
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(blobs, client, tmp_path_factory):
+    store = tmp_path_factory.mktemp("whole") / "store.zarr"
+    assert finish(blobs, store, client=client).ok == BLOCK + 100
+    return contents(store)
+
+
+@pytest.fixture
+def processes(tmp_path):
+    yield (started := Processes(tmp_path))
+    started.stop()
+
+
+def finish(blobs, store, **cluster):
+    return ts.run(blobs, store, height=14, windows=[4, 6], progress=False, **cluster)
+
+
+def start_cluster(processes, workers, *options):
+    processes.start_scheduler()
+    for _ in range(workers):
+        processes.start_worker(*options)
+    with Client(processes.address, set_as_default=False) as client:
+        client.wait_for_workers(workers, timeout=120)
+
+
+def assert_ok_rows_are_whole(store, expected):
+    if read_attributes(str(store)) is None:
+        return
+    found = contents(store)
+    for name, rows in found.items():
+        statuses = found.get(f"{name.rpartition('/')[0]}/status", {})
+        assert all(rows[id] == expected[name][id] for id, status in statuses.items() if status == "ok"), name
+
+
+def test_a_sweep_resumes_to_the_same_store_after_any_kill(processes, blobs, uninterrupted, tmp_path):
+    rng, landed, attempt = random.Random(0), 0, 0
+    start_cluster(processes, 2, "--no-nanny")
+    finish(blobs, tmp_path / "warm.zarr", scheduler=processes.address)
+    seconds = finish(blobs, tmp_path / "timed.zarr", scheduler=processes.address).seconds
+    while landed < KILLS:
+        victim, store = ("worker", "client", "scheduler")[landed % 3], tmp_path / f"{(attempt := attempt + 1)}.zarr"
+        environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
+        arguments = "run", blobs, store, *GRID, "--scheduler", processes.file
+        sweep = start(*HASTY_TOPSIG, *arguments, env=environment, stderr=subprocess.PIPE, text=True)
+        wait_until(lambda: store.exists() or sweep.poll() is not None)  # noqa: B023
+        time.sleep(rng.uniform(0, seconds))
+        landed += (store / "writers").exists()
+        kill({"worker": processes.workers[0], "client": sweep, "scheduler": processes.scheduler}[victim])
+        complaint = sweep.communicate(timeout=120)[1]
+        if victim == "worker":
+            assert sweep.returncode == 0, complaint
+            processes.workers.pop(0)
+            processes.start_worker("--no-nanny")
+        elif victim == "scheduler":
+            assert sweep.returncode == 0 or (sweep.returncode == 2 and "Error:" in complaint), complaint
+            processes.stop()
+            start_cluster(processes, 2, "--no-nanny")
+        assert_ok_rows_are_whole(store, uninterrupted)
+        finish(blobs, store, scheduler=processes.address)
+        assert contents(store) == uninterrupted, f"after killing the {victim} in attempt {attempt}"
+
+
+def test_two_runs_at_once_lose_nothing(blobs, uninterrupted, client, tmp_path):
+    store = tmp_path / "store.zarr"
+    command = *TOPSIG, "run", blobs, store, *GRID, "--scheduler", client.scheduler.address
+    runs = [start(*command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
+    complaints = [run.communicate(timeout=120)[1] for run in runs]
+    for run, complaint in zip(runs, complaints, strict=True):
+        assert run.returncode == 0 or "is being written by process" in complaint, complaint
+    assert contents(store) == uninterrupted
+
+
+def test_a_sequence_that_kills_workers_fails_alone(processes, walks, tmp_path, monkeypatch):
+    poison = tmp_path / "poison.py"
+    poison.write_text(
+        "import os\nfrom gpu_topsig.gait.readers import silhouettes\n"
+        "def list_files(source, safe=silhouettes.list_files):\n"
+        "    return os._exit(1) if source.id == '001/nm-02/090' else safe(source)\n"
+        "silhouettes.list_files = list_files\n"
+    )
+    monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+    start_cluster(processes, 1, "--preload", poison)
+    summary = ts.run(walks, tmp_path / "store.zarr", scheduler=processes.address, height=16, progress=False)
+    assert (summary.ok, summary.failed) == (5, 1)
+    assert summary.problems[0]["sequence"] == "001/nm-02/090"
+    assert "worker died" in summary.problems[0]["reason"]
+
+
+def test_a_worker_with_another_version_is_refused_by_name(processes, walks, tmp_path):
+    start_cluster(processes, 1, "--name", "laggard", "--preload", "import gpu_topsig; gpu_topsig.__version__ = '0.0'")
+    with pytest.raises(ts.TopsigError, match=r"Worker laggard has gpu_topsig 0\.0, but"):
+        ts.run(walks, tmp_path / "store.zarr", scheduler=processes.address, progress=False)
+
+
+def test_ctrl_c_says_how_to_resume_and_info_works_meanwhile(blobs, uninterrupted, client, tmp_path):
+    store = tmp_path / "store.zarr"
+    arguments = "run", blobs, store, *GRID, "--engine", "gudhi", "--workers", "1", "--dashboard", "0"
+    restore_signal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    sweep = start(*TOPSIG, *arguments, stderr=subprocess.PIPE, text=True, **restore_signal)
+    try:
+        wait_until(lambda: (read_attributes(str(store)) or {}).get("input"))
+        assert ts.open_store(store).info()["configurations"][0]["pending"] > 0
+        os.killpg(sweep.pid, signal.SIGINT)
+        complaint = sweep.communicate(timeout=60)[1]
+    finally:
+        kill(sweep)
+    assert sweep.returncode == 130
+    assert "same command again to resume" in complaint
+    assert "Traceback" not in complaint
+    finish(blobs, store, client=client)
+    assert contents(store) == uninterrupted
+
+
+def test_a_full_disk_is_a_clear_error_that_loses_nothing(processes, blobs, uninterrupted, client, tmp_path):
+    store = tmp_path / "store.zarr"
+    processes.start_scheduler()
+    processes.start_worker("--no-nanny", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (60_000,) * 2))
+    with pytest.raises(ts.TopsigError, match=r"no room to write .* resume"):
+        finish(blobs, store, scheduler=processes.address)
+    assert_ok_rows_are_whole(store, uninterrupted)
+    finish(blobs, store, client=client)
+    assert contents(store) == uninterrupted
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    settings = {"ENDPOINT_URL": f"http://127.0.0.1:{port}", "ACCESS_KEY_ID": "test", "SECRET_ACCESS_KEY": "test"}
+    for name, value in (settings | {"EC2_METADATA_DISABLED": "true", "DEFAULT_REGION": "us-east-1"}).items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    server = start(sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", port)
+    try:
+        wait_until(lambda: socket.socket().connect_ex(("127.0.0.1", port)) == 0)
+        fsspec.get_filesystem_class("s3").clear_instance_cache()
+        fsspec.filesystem("s3").mkdir("gait")
+        yield "s3://gait"
+    finally:
+        kill(server)
+
+
+def test_a_sweep_from_s3_to_s3(bucket, processes, tmp_path, client):
+    blobs = write_blobs(tmp_path / "blobs", 6)
+    fsspec.filesystem("s3").put(str(blobs), f"{bucket}/blobs", recursive=True)
+    start_cluster(processes, 1)
+    arguments = "run", f"{bucket}/blobs", f"{bucket}/store.zarr", *GRID, "--scheduler", processes.address, "--json"
+    summary = json.loads(topsig(*arguments).stdout)
+    assert (summary["ok"], summary["problems"]) == (6, [])
+    assert finish(f"{bucket}/blobs", f"{bucket}/store.zarr", scheduler=processes.address).computed == 0
+    finish(blobs, tmp_path / "local.zarr", client=client)
+    assert contents(f"{bucket}/store.zarr") == contents(tmp_path / "local.zarr")
+    assert ts.open_store(f"{bucket}/store.zarr").dataset(windows=4)["signature"].sum() > 0
