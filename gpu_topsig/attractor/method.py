@@ -2,61 +2,28 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpu_topsig.attractor.chaos import INVARIANTS, chaotic_invariants
-from gpu_topsig.attractor.embedding import MIN_POINTS, embed, thin
+from gpu_topsig.attractor.embedding import embed, thin
 from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.readers import clips as motion
 from gpu_topsig.attractor.series import Series, scalar_series
 from gpu_topsig.columns import Columns, Ragged, join
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Computed, Context, Method, Variable
-from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.cubical.engines import check_engine
-from gpu_topsig.topology.rips.diagrams import MAX_POINTS, rips_diagrams
+from gpu_topsig.topology.rips.diagrams import rips_diagrams
 from gpu_topsig.topology.wasserstein import Diagrams
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
 
 MAX_SERIES = 3000
-
-
-@dataclass(frozen=True)
-class AttractorParameters(Parameters):
-    joints: tuple[str, ...] = ("auto",)
-    frame: str = "body"
-    scale: str = "body"
-    rate: float = 30.0
-    input_rate: float | None = None  # that of files which state none
-    max_gap: float = 0.25  # seconds
-    dimension: int = 3
-    delay: float = 0.1  # seconds
-    temporal_links: bool = True
-    max_points: int = 1000
-
-    def __post_init__(self) -> None:
-        if not self.joints:
-            raise InputError("joints must be auto, all, or a list of names.")
-        self.require_choice("frame", ("body", "world"))
-        self.require_choice("scale", ("body", "none"))
-        for name in ("rate", "input_rate") if self.input_rate is not None else ("rate",):
-            self.require_range(name, 0.001, 1_000_000)
-        self.require_range("max_gap", 0, 1_000_000)
-        self.require_range("dimension", 1, 32)
-        self.require_range("delay", 0, 1_000_000)
-        self.require_range("max_points", MIN_POINTS, MAX_POINTS)
-        if self.delay_samples < 1:
-            raise InputError(f"A delay of {self.delay:g} s is less than one sample at a rate of {self.rate:g} Hz.")
-
-    @property
-    def delay_samples(self) -> int:
-        return int(self.delay * self.rate + 0.5)
 
 
 class Attractor(Method[AttractorParameters]):

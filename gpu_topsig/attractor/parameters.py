@@ -1,0 +1,67 @@
+"""The parameters of the attractor method."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.methods.parameters import Parameters, parameter
+
+MIN_POINTS = 4  # the fewest that can make a loop
+MAX_POINTS = 4000  # the most that `topology.rips` takes, which is slow to import
+RATES = (0.001, 1_000_000)
+DURATIONS = (0, 1_000_000)
+
+# The parameters that turn a clip into series. The others turn series into diagrams.
+SERIES_PARAMETERS = ("joints", "frame", "scale", "rate", "input_rate", "max_gap")
+
+
+@dataclass(frozen=True)
+class AttractorParameters(Parameters):
+    """How a clip becomes series, and how each series becomes diagrams."""
+
+    joints: tuple[str, ...] = parameter(
+        ("auto",),
+        "The joints to use: all, or their names, in which case and a prefix such as Anna: do not count. "
+        "With auto, a known skeleton gives 17 standard joints, and any other clip gives all.",
+    )
+    frame: Literal["body", "world"] = parameter(
+        "body", "Whether positions are seen from between the hips (body), or keep the file's axes (world)."
+    )
+    scale: Literal["body", "none"] = parameter(
+        "body",
+        "Whether the unit of length is the leg or the body's size (body), or is metres where the file states "
+        "its unit and else the file's own (none).",
+    )
+    rate: float = parameter(30.0, "The samples a second that every clip is resampled to.", within=RATES)
+    input_rate: float | None = parameter(
+        None,
+        "The frames a second of files that state none. Without it, AMC is at 120 and the others are at rate.",
+        within=RATES,
+    )
+    max_gap: float = parameter(
+        0.25, "The longest gap that is filled, in seconds. A longer one is an error.", within=DURATIONS
+    )
+    dimension: int = parameter(3, "The dimension of the delay embedding.", within=(1, 32))
+    delay: float = parameter(
+        0.1, "The delay of the embedding in seconds, which is rounded to whole samples.", within=DURATIONS
+    )
+    temporal_links: bool = parameter(
+        True, "Whether the edge from each point to the next enters at 0. Without them, it is the plain Rips filtration."
+    )
+    max_points: int = parameter(
+        1000,
+        "The most points in an embedding. A longer one keeps every k-th point, for the least k that fits.",
+        within=(MIN_POINTS, MAX_POINTS),
+    )
+
+    def __post_init__(self) -> None:
+        if not self.joints:
+            raise InputError("joints must be auto, all, or a list of names.")
+        super().__post_init__()
+        if self.delay_samples < 1:
+            raise InputError(f"A delay of {self.delay:g} s is less than one sample at a rate of {self.rate:g} Hz.")
+
+    @property
+    def delay_samples(self) -> int:
+        """The delay as the nearest whole number of samples."""
+        return int(self.delay * self.rate + 0.5)
