@@ -17,7 +17,7 @@ from gpu_topsig.geometry.walkers import Walker
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.volume.carving.subject import carve_subject
 from gpu_topsig.volume.filtrations import filter_solids
-from gpu_topsig.volume.method import PAPER_PLANES
+from gpu_topsig.volume.parameters import PAPER_PLANES
 from gpu_topsig.volume.readers import recordings
 from gpu_topsig.volume.readers.cameras import read_footage
 from gpu_topsig.volume.voxels import Voxels

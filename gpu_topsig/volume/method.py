@@ -10,66 +10,24 @@ import numpy as np
 from gpu_topsig.backend.devices import CPU, Device
 from gpu_topsig.columns import Columns, Ragged, join, join_column, offsets_of
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.geometry.cameras import MAX_CAMERAS, Footage
+from gpu_topsig.geometry.cameras import Footage
 from gpu_topsig.geometry.movements import find_movements
 from gpu_topsig.methods.base import Computed, Context, Method, Variable
-from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.methods.sequences import OWN_LABELS, OWN_LABELS_VARIABLE
 from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.engines import check_engine
-from gpu_topsig.topology.cubical.planes import PLANES, directions
+from gpu_topsig.topology.cubical.planes import directions
 from gpu_topsig.topology.cubical.stacks import pack, shapes_of, working_bytes
 from gpu_topsig.volume.carving.subject import carve_subject
-from gpu_topsig.volume.carving.world import AUTO, UP_AXES, metres_per
-from gpu_topsig.volume.filtrations import Filtrations, check_planes, filter_solids
+from gpu_topsig.volume.filtrations import Filtrations, filter_solids
+from gpu_topsig.volume.parameters import AUTO, SUBVOLUMES, VolumeParameters
 from gpu_topsig.volume.readers import recordings
 from gpu_topsig.volume.readers.recordings import MOVEMENTS, Movement
 from gpu_topsig.volume.voxels import Voxels, thirds
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
-
-PAPER_PLANES = tuple(plane for plane in PLANES if plane != "top")
-SUBVOLUMES = tuple(f"time-{row}{column}" for row in "123" for column in "123")
-CUTS = (AUTO, "motion", "never")
-
-
-@dataclass(frozen=True)
-class VolumeParameters(Parameters):
-    invert: bool = False
-    voxel: float = 0.04
-    units: str = AUTO
-    up: str = AUTO
-    seen_by: int | None = None
-    cut: str = AUTO
-    rate: float = 25.0
-    spacing: float = 1.5
-    views: tuple[float, ...] = (0.0,)
-    planes: tuple[str, ...] = PAPER_PLANES
-    subvolumes: bool = False
-    windows: int = 10
-
-    def __post_init__(self) -> None:
-        self.require_range("voxel", 0.001, 1)
-        self.require_range("rate", 1, 1000)
-        self.require_range("spacing", 0.1, 60)
-        self.require_range("windows", 1, 1024)
-        self.require_choice("up", (AUTO, *UP_AXES))
-        self.require_choice("cut", CUTS)
-        check_planes(self.planes)
-        if self.units != AUTO:
-            metres_per(self.units)
-        if self.seen_by is not None:
-            self.require_range("seen_by", 2, MAX_CAMERAS)
-        if not 0 < len(self.views) == len({f"{view % 360:g}" for view in self.views if np.isfinite(view)}) <= 360:
-            raise InputError(f"views must be 1 to 360 different angles in degrees, not {list(self.views)}.")
-
-    @property
-    def filtrations(self) -> list[str]:
-        """A name for each barcode of a movement. With several views, each ends in its angle."""
-        names = self.planes + SUBVOLUMES * self.subvolumes
-        return [f"{name}@{view:g}" if len(self.views) > 1 else name for view in self.views for name in names]
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,10 @@ from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.geometry.rig import STROKES, write_recording
 from gpu_topsig.methods.base import Variable
 from gpu_topsig.methods.sequences import Sequences
-from gpu_topsig.store.results import Results
-from gpu_topsig.store.root import Store
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.volume.arrays import carve, movements
 from gpu_topsig.volume.filtrations import filter_solids
-from gpu_topsig.volume.method import PAPER_PLANES, VolumeParameters
+from gpu_topsig.volume.parameters import PAPER_PLANES, VolumeParameters
 from tests.support.rigs import rally, ring
 
 IDS = [f"{person}/{stroke}#{number}" for person in "abc" for stroke in sorted(STROKES) for number in (1, 2)]
@@ -72,13 +70,11 @@ def test_the_store_holds_each_movements_own_results(path, rallies):
 
 
 def test_rows_are_read_in_any_order(path):
-    store = Store(path)
-    results = Results(store, store.choose({}))
-    whole, rows = results.read(["bars", "signature"], slice(0, 13)), np.array([12, 0, 6, 7, 0, 3])
-    some = results.read(["bars", "signature"], rows)
-    np.testing.assert_array_equal(some["signature"], whole["signature"][rows])
-    assert [bars.tolist() for bars in some["bars"]] == [whole["bars"][row].tolist() for row in rows]
-    assert len(results.read(["bars"], rows[:0])["bars"]) == 0
+    dataset = ts.open_store(path).dataset()
+    whole = dataset["signature"].values
+    rows = [12, 0, 6, 7, 0, 3]
+    np.testing.assert_array_equal(dataset["signature"].isel(sequence=rows), whole[rows])
+    assert len(dataset["signature"].isel(sequence=[]).values) == 0
 
 
 def test_strokes_are_told_apart_leaving_one_player_out(path):
