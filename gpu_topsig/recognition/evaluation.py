@@ -38,13 +38,14 @@ class Evaluation:
     trials: pd.DataFrame
     impostors: pd.DataFrame  # trial, distance: to each wrong class, or a uniform sample when there are millions
     left_out: dict[str, list[str]]  # the ids that are in no rate, by reason
-    short: list[str]  # the ids in use that are shorter than a stride
+    short: list[str]  # the ids in use that the method finds too short
     classes: int  # in the largest gallery
     exact_ranks: int | None = None  # if set, no more ranks are known, and there is no mAP, ROC or EER
     notes: tuple[str, ...] = ()
     parameters: dict[str, Any] = field(default_factory=dict)
     sampling: float = 1  # the share of impostors that was kept
     configurations: dict[str, Evaluation] = field(default_factory=dict)
+    short_means: str = "too short"  # the method's words for the sequences in `short`
 
     def summary(self) -> pd.DataFrame:
         """A row for each group and one for all: probes, trials, rank_1 with its 95% interval (low, high), the
@@ -115,7 +116,7 @@ class Evaluation:
         """What a reader of the rates should know, in sentences."""
         remarks = [f"Left out, {reason}: {len(ids):,}." for reason, ids in self.left_out.items()]
         if self.short:
-            remarks.append(f"Shorter than a stride, and kept: {len(self.short):,}.")
+            remarks.append(f"{self.short_means.capitalize()}, and kept: {len(self.short):,}.")
         return [*self.notes, *remarks]
 
     def title(self) -> str:

@@ -94,11 +94,12 @@ class _Run:
             tuple(notes),
             collection.parameters.settings(),
             sampling,
+            short_means=collection.method.short_means,
         )
 
     def _usable(self) -> np.ndarray:
         collection, protocol = self.collection, self.protocol
-        unfit = {"with no result": ~collection.ok, "shorter than a stride": collection.short & self.drop_short}
+        unfit = {"with no result": ~collection.ok, collection.method.short_means: collection.short & self.drop_short}
         unfit["moved, and stored again under another id"] = collection.moved
         for name in filter(None, [protocol.target, protocol.across, protocol.split.get("label")]):
             unfit[f"with no {name}"] = collection.column(name) == ""
