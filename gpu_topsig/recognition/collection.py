@@ -16,7 +16,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, Method, Variable
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
 from gpu_topsig.methods.settings import describe
-from gpu_topsig.store.layout import DIGEST, OK, Configuration
+from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
@@ -83,7 +83,7 @@ class Collection:
         """Vanished sequences whose contents are stored again under another id, as after a folder is renamed."""
         if not (self.ok & self.vanished).any():
             return np.zeros(len(self), bool)
-        digests = self.read(["fingerprint"], np.arange(len(self)))["fingerprint"][:, DIGEST]
+        digests = self.read(["fingerprint"], np.arange(len(self)))["fingerprint"][:, CONTENT_HASH]
         return self.ok & self.vanished & np.isin(digests, digests[self.ok & ~self.vanished])
 
     @cached_property

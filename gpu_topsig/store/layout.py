@@ -17,7 +17,7 @@ from gpu_topsig.methods.sequences import for_one_sequence
 from gpu_topsig.store.table import Table
 
 OK, SKIPPED, FAILED, PENDING = STATUSES = "ok", "skipped", "failed", "pending"
-STAMP, DIGEST, CUE = range(3)
+LISTING_HASH, CONTENT_HASH, LABEL_HASH = range(3)
 
 STATUS = {"status": Variable(str, "ok, skipped, failed or pending. Written last.")}
 PROVENANCE = {

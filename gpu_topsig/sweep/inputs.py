@@ -17,7 +17,7 @@ from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Labels
 from gpu_topsig.readers.places import as_url
-from gpu_topsig.store.layout import DIGEST, FAILED, OK, PENDING, SKIPPED, Configuration
+from gpu_topsig.store.layout import CONTENT_HASH, FAILED, OK, PENDING, SKIPPED, Configuration
 from gpu_topsig.store.root import Store, read_attributes
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
@@ -143,13 +143,13 @@ class IngestedInputs:
         return self.digests()
 
     def digests(self) -> np.ndarray:
-        return self.configuration.shared_table(self.url).read_column("fingerprint", self.rows)[:, DIGEST]
+        return self.configuration.shared_table(self.url).read_column("fingerprint", self.rows)[:, CONTENT_HASH]
 
     def load(self, parameters: Parameters) -> Loaded:
         table = self.configuration.shared_table(self.url)
         columns = table.read(reversed(list(table.variables)), self.rows)  # the status first
         status, reason = columns.pop("status").astype(object), columns.pop("reason").astype(object)
-        fingerprints = columns.pop("fingerprint")[:, [DIGEST, DIGEST]]
+        fingerprints = columns.pop("fingerprint")[:, [CONTENT_HASH, CONTENT_HASH]]
         reason[status == PENDING] = f"It is not in {self.url} yet. Finish the ingest, and run again."
         status[status == PENDING] = FAILED
         return Loaded(status, reason, fingerprints, take(columns, status == OK))

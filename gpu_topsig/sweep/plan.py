@@ -8,7 +8,16 @@ import numpy as np
 
 from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.readers.labels import FoundLabels, Labels
-from gpu_topsig.store.layout import CUE, DIGEST, OK, PENDING, SKIPPED, STAMP, Configuration, families
+from gpu_topsig.store.layout import (
+    CONTENT_HASH,
+    LABEL_HASH,
+    LISTING_HASH,
+    OK,
+    PENDING,
+    SKIPPED,
+    Configuration,
+    families,
+)
 from gpu_topsig.store.root import Store
 from gpu_topsig.sweep.inputs import DataSet, Inputs
 from gpu_topsig.sweep.tasks import Family, cue_hashes
@@ -100,10 +109,10 @@ def _refuse_another_data_set(store: Store, data: DataSet, positions: np.ndarray,
     if len(rows) == 0:
         return
     stored = np.array([fingerprints[rows] for _, fingerprints in known])
-    found = check(data.inputs, positions[rows], stored[:, :, STAMP])
+    found = check(data.inputs, positions[rows], stored[:, :, LISTING_HASH])
     if not found[:, 0].any() and len(rows) > 1:
         raise InputError(f"The workers can read none of {len(rows)} inputs sampled from {data.url}. Can they see it?")
-    alike = (stored[:, :, STAMP] == found[:, 0]) | (stored[:, :, DIGEST] == found[:, 1])
+    alike = (stored[:, :, LISTING_HASH] == found[:, 0]) | (stored[:, :, CONTENT_HASH] == found[:, 1])
     different = rows[~alike.any(axis=0)]
     if len(different) == len(rows) >= SAME_PLACE_SAMPLE if same_place else 2 * len(different) > len(rows):
         way_out = (
@@ -129,18 +138,20 @@ def _keep_unchanged(
     rows = np.flatnonzero(np.any([finished for finished, _ in known], axis=0) & (positions >= 0))
     if len(rows) == 0:
         return
-    stamps = np.array([fingerprints[rows, STAMP] for _, fingerprints in known])
+    stamps = np.array([fingerprints[rows, LISTING_HASH] for _, fingerprints in known])
     finished_here = np.array([finished[rows] for finished, _ in known])
     stamps = np.where(finished_here, stamps, stamps[finished_here.argmax(axis=0), np.arange(len(rows))])
     stamp, digest = check(inputs, positions[rows], np.zeros_like(stamps) if recheck else stamps).T
 
     for plan, (_, fingerprints), finished in zip(plans, known, finished_here, strict=True):
         stored, table = fingerprints[rows], plan.family[0].shared_table(store.url)
-        same = np.where(digest != 0, stored[:, DIGEST] == digest, (stored[:, STAMP] == stamp) & (stamp != 0))
-        same &= finished & (stored[:, CUE] == cue_hashes(plan.cues[rows]))
+        same = np.where(
+            digest != 0, stored[:, CONTENT_HASH] == digest, (stored[:, LISTING_HASH] == stamp) & (stamp != 0)
+        )
+        same &= finished & (stored[:, LABEL_HASH] == cue_hashes(plan.cues[rows]))
         plan.compute[rows[same]] = False
         changed = rows[finished & ~same]
         for marked in (*(configuration.table(store.url) for configuration in plan.family), table):
             marked.write(changed, {"status": np.full(len(changed), PENDING, object)})
-        touched = same & (stored[:, STAMP] != stamp)
-        table.write(rows[touched], {"fingerprint": np.column_stack([stamp, stored[:, DIGEST:]])[touched]})
+        touched = same & (stored[:, LISTING_HASH] != stamp)
+        table.write(rows[touched], {"fingerprint": np.column_stack([stamp, stored[:, CONTENT_HASH:]])[touched]})

@@ -11,7 +11,7 @@ from gpu_topsig.backend.devices import cpu_count
 from gpu_topsig.columns import Column, Ragged
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
-from gpu_topsig.store.layout import DIGEST, OK, Configuration, families
+from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration, families
 from gpu_topsig.store.root import Store
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.inputs import Inputs, find_inputs
@@ -61,7 +61,9 @@ def _audit(store: Store, family: tasks.Family, row: int, inputs: Inputs, cue: st
     rows, order = np.array([row]), tasks.Order(family, np.array([True]), np.array([cue], object))
     fresh = tasks.compute_family(inputs.load(family[0].parameters), rows, order, Context("gudhi"))
     shared = family[0].shared_table(store.url)
-    input_changed = fresh.shared.pop("fingerprint")[0, DIGEST] != shared.read_column("fingerprint", rows)[0, DIGEST]
+    input_changed = (
+        fresh.shared.pop("fingerprint")[0, CONTENT_HASH] != shared.read_column("fingerprint", rows)[0, CONTENT_HASH]
+    )
     shared_faults = [name for name, new in fresh.shared.items() if _differ(new, shared.read_column(name, rows))]
     mismatches = []
     for configuration, columns in zip(family, fresh.derived, strict=True):

@@ -14,7 +14,7 @@ import xxhash
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.geometry.walkers import write_frames
-from gpu_topsig.store.layout import STAMP
+from gpu_topsig.store.layout import LISTING_HASH
 from gpu_topsig.store.root import Store
 
 TOPSIG = [sys.executable, "-m", "gpu_topsig"]
@@ -28,7 +28,7 @@ def contents(location):
     for configuration in store.configurations:
         for table in (configuration.table(store.url), configuration.shared_table(store.url)):
             for name, column in table.read(table.variables, store.rows).items():
-                column = np.delete(column, STAMP, axis=1) if name == "fingerprint" else column
+                column = np.delete(column, LISTING_HASH, axis=1) if name == "fingerprint" else column
                 numeric = isinstance(column, Ragged) or column.dtype.kind in "iuf"
                 rows = [xxhash.xxh3_64_hexdigest(row.tobytes()) for row in column] if numeric else column.tolist()
                 found[f"{table.path}/{name}"] = dict(zip(store.ids, rows, strict=True))
