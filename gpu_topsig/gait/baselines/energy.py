@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpu_topsig.columns import Columns
+from gpu_topsig.columns import Columns, dense
 from gpu_topsig.gait.baselines.frames import FULL, FrameMatcher, aligned_frames
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 from gpu_topsig.recognition.matchers.learned import Learned
@@ -20,10 +20,10 @@ class ImageMatcher(FrameMatcher, DistanceMatcher):
         return {"vectors": np.array(images, np.float32)}
 
     def mirror(self, prepared: Columns) -> Columns:
-        return {"vectors": prepared["vectors"][..., ::-1]}
+        return {"vectors": dense(prepared["vectors"])[..., ::-1]}
 
     def templates(self, gallery: Columns, classes: np.ndarray) -> Columns:
-        return {"vectors": class_means(gallery["vectors"], classes)}
+        return {"vectors": class_means(dense(gallery["vectors"]), classes)}
 
 
 class EnergyImage(ImageMatcher):
@@ -32,7 +32,8 @@ class EnergyImage(ImageMatcher):
     name = "gei"
 
     def encode(self, prepared: Columns) -> Columns:
-        return {"pixels": prepared["vectors"].reshape(len(prepared["vectors"]), -1).astype(float)}
+        images = dense(prepared["vectors"])
+        return {"pixels": images.reshape(len(images), -1).astype(float)}
 
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
         from sklearn.metrics import euclidean_distances
@@ -40,7 +41,8 @@ class EnergyImage(ImageMatcher):
         return euclidean_distances(first["pixels"], second["pixels"])
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
-        return np.linalg.norm(rows["pixels"] - probe["pixels"], axis=1, keepdims=True)
+        differences = dense(rows["pixels"]) - dense(probe["pixels"])
+        return np.linalg.norm(differences, axis=1, keepdims=True)
 
 
 class LearnedEnergyImage(ImageMatcher, Learned):

@@ -6,26 +6,26 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU
-from gpu_topsig.columns import Columns, Ragged
+from gpu_topsig.columns import Columns, Ragged, dense, ragged
 from gpu_topsig.gait.alignment import align
 from gpu_topsig.gait.masks import RIGHTWARD, Masks
-from gpu_topsig.gait.parameters import PARTS
+from gpu_topsig.gait.parameters import PARTS, Part
 from gpu_topsig.gait.pipeline import MASK_FACTS
-from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.recognition.matchers.base import Matcher
 
 OVERSAMPLING = 4
 FULL = OVERSAMPLING**2  # the value of a pixel that the figure covers
+HEIGHT_MEANING = "The height of the whole figure in pixels, which is also the frame's width."
+HEIGHT_RANGE = (8, 128)
 
 
 @dataclass(frozen=True)
 class FrameOptions(Parameters):
-    height: int = 64  # of the whole figure, and the frame's width too
-    part: str = "body"
+    """The options that every comparison method has."""
 
-    def __post_init__(self) -> None:
-        self.require_range("height", 8, 128)
-        self.require_choice("part", PARTS)
+    height: int = parameter(64, HEIGHT_MEANING, within=HEIGHT_RANGE)
+    part: Part = parameter("body", "Whether to keep the whole body, or only its lowest quarter, the legs.")
 
 
 class FrameMatcher(Matcher):
@@ -38,19 +38,29 @@ class FrameMatcher(Matcher):
         return "boxes", "bits", "facts"
 
     def prepare(self, stored: Columns) -> Columns:
-        return {"frames": Ragged.from_rows(list(aligned_frames(stored, self.options)))}
+        sequences = list(aligned_frames(stored, self.options))
+        return {"frames": Ragged.from_rows(sequences)}
 
     def mirror(self, prepared: Columns) -> Columns:
-        return {"frames": Ragged(prepared["frames"].values[..., ::-1], prepared["frames"].offsets)}
+        frames = ragged(prepared["frames"])
+        return {"frames": Ragged(frames.values[..., ::-1], frames.offsets)}
 
 
 def aligned_frames(stored: Columns, options: FrameOptions) -> Iterator[np.ndarray]:
-    """Aligned and mirrored as for a signature, then averaged down, so that a small frame keeps its outline."""
-    masks, side = Masks(stored["boxes"], stored["bits"]), OVERSAMPLING * options.height
-    mirrored = stored["facts"][:, MASK_FACTS.index("direction")] == RIGHTWARD
+    """Each sequence's frames, aligned and mirrored as for a signature.
+
+    They are aligned at a larger size and then averaged down, so that a small frame keeps its outline.
+    """
+    masks = Masks(ragged(stored["boxes"]), ragged(stored["bits"]))
+    directions = dense(stored["facts"])[:, MASK_FACTS.index("direction")]
+    mirrored = directions == RIGHTWARD
+    large_height = OVERSAMPLING * options.height
+    kept_rows = options.height // PARTS[options.part]
     for row in range(len(masks)):
-        stack = align(masks[row : row + 1], mirrored[row : row + 1], side, "body", CPU).unpack(0)
-        yield _shrink(_square(stack))[:, -(options.height // PARTS[options.part]) :]
+        one = slice(row, row + 1)
+        stack = align(masks[one], mirrored[one], large_height, "body", CPU).unpack(0)
+        frames = _shrink(_square(stack))
+        yield frames[:, -kept_rows:]
 
 
 def flatten(frames: np.ndarray) -> np.ndarray:
@@ -60,11 +70,18 @@ def flatten(frames: np.ndarray) -> np.ndarray:
 
 def _square(stack: np.ndarray) -> np.ndarray:
     """Pad or cut the sides, so that the centroids lie on the middle of a square frame."""
-    side, masses = stack.shape[1], stack.sum(axis=(0, 1))
-    centre = round(masses @ (np.arange(len(masses)) + 0.5) / max(masses.sum(), 1))
-    return np.pad(stack, [(0, 0), (0, 0), (side // 2, side // 2)])[..., centre : centre + side]
+    _, side, columns = stack.shape
+    masses = stack.sum(axis=(0, 1))
+    column_centres = np.arange(columns) + 0.5
+    centroid = round(masses @ column_centres / max(masses.sum(), 1))
+    padded = np.pad(stack, [(0, 0), (0, 0), (side // 2, side // 2)])
+    return padded[..., centroid : centroid + side]
 
 
 def _shrink(stack: np.ndarray) -> np.ndarray:
-    across = np.bitwise_count(stack.view(f"u{OVERSAMPLING}"))  # neighbouring booleans, read as one number
-    return np.einsum("frsc->frc", across.reshape(len(stack), -1, OVERSAMPLING, across.shape[2]))
+    """Count the figure's pixels in each square of `OVERSAMPLING` a side."""
+    runs = stack.view(f"u{OVERSAMPLING}")  # neighbouring booleans, read as one number
+    across = np.bitwise_count(runs)
+    frames, _, columns = across.shape
+    squares = across.reshape(frames, -1, OVERSAMPLING, columns)
+    return np.einsum("frsc->frc", squares)  # a sum that stays in bytes

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, Ragged
+from gpu_topsig.columns import Columns, Ragged, ragged
 from gpu_topsig.gait.baselines.frames import FrameMatcher, FrameOptions, flatten
+from gpu_topsig.gait.baselines.hmm import StanceModel, log_likelihoods, shared_sharpness
+from gpu_topsig.methods.parameters import parameter
 from gpu_topsig.recognition.matchers.base import Gallery
 
 MEDIAN_FRAMES = 3
@@ -14,13 +16,10 @@ SHORTEST_CYCLE = 6  # frames
 
 @dataclass(frozen=True)
 class StanceOptions(FrameOptions):
-    states: int = 6
-    rounds: int = 5  # of Viterbi and Baum-Welch, at most
+    """The options of the matcher `hmm`."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_range("states", 2, 64)
-        self.require_range("rounds", 0, 100)
+    states: int = parameter(6, "The number of stances in a cycle.", within=(2, 64))
+    rounds: int = parameter(5, "The most rounds of Viterbi and Baum-Welch.", within=(0, 100))
 
 
 class StanceHmm(FrameMatcher):
@@ -28,32 +27,31 @@ class StanceHmm(FrameMatcher):
 
     name = "hmm"
     Options = StanceOptions
+    options: StanceOptions
 
     def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:
-        from gpu_topsig.gait.baselines.hmm import StanceModel, shared_sharpness
+        frames = ragged(gallery["frames"])
+        class_numbers = np.arange(classes.max() + 1)
+        models = []
+        distances = []
+        for number in class_numbers:
+            sequences = _flattened(frames[classes == number])
+            model = _first_model(sequences, self.options.states)
+            models.append(model)
+            distances.append(model.distances(sequences.values).min(axis=1))
 
-        count, states = classes.max() + 1, self.options.states
-
-        def members(number: int) -> Ragged:
-            frames = gallery["frames"][classes == number]
-            return Ragged(flatten(frames.values), frames.offsets)
-
-        models, misfits = [], []
-        for frames in map(members, range(count)):
-            stances = np.concatenate([first_stances(sequence.sum(axis=1), states) for sequence in frames])
-            models.append(StanceModel(frames.values, stances, states))
-            misfits.append(models[-1].distances(frames.values).min(axis=1))
-        sharpness = shared_sharpness(np.concatenate(misfits))
+        sharpness = shared_sharpness(np.concatenate(distances))
         for number, model in enumerate(models):
-            model.refine(members(number), sharpness, self.options.rounds)
-        return Gallery(np.arange(count), (models, sharpness))
+            # Flattened again, since the floats of every class at once would take four times the gallery's memory.
+            sequences = _flattened(frames[classes == number])
+            model.refine(sequences, sharpness, self.options.rounds)
+        return Gallery(class_numbers, (models, sharpness))
 
     def score(self, gallery: Gallery, probes: Columns) -> np.ndarray:
-        from gpu_topsig.gait.baselines.hmm import log_likelihoods
-
         models, sharpness = gallery.model
-        found = np.array([log_likelihoods(models, flatten(frames), sharpness) for frames in probes["frames"]])
-        return -found / (sharpness * probes["frames"].lengths[:, None])
+        sequences = ragged(probes["frames"])
+        likelihoods = np.array([log_likelihoods(models, flatten(frames), sharpness) for frames in sequences])
+        return -likelihoods / (sharpness * sequences.lengths[:, None])
 
 
 def cycle_bounds(masses: np.ndarray) -> np.ndarray:
@@ -62,7 +60,8 @@ def cycle_bounds(masses: np.ndarray) -> np.ndarray:
     from scipy.signal import find_peaks
 
     filtered = median_filter(masses.astype(float), MEDIAN_FRAMES, mode="nearest")
-    return find_peaks(-filtered, distance=SHORTEST_CYCLE, prominence=filtered.std() / 2)[0]
+    troughs, _ = find_peaks(-filtered, distance=SHORTEST_CYCLE, prominence=filtered.std() / 2)
+    return troughs
 
 
 def first_stances(masses: np.ndarray, states: int) -> np.ndarray:
@@ -73,6 +72,16 @@ def first_stances(masses: np.ndarray, states: int) -> np.ndarray:
     bounds = cycle_bounds(masses)
     if len(bounds) < 2:
         bounds = np.array([0, len(masses)])
+    cycles = [np.arange(length) * states // length for length in np.diff(bounds)]
     stances = np.full(len(masses), -1)
-    stances[bounds[0] : bounds[-1]] = np.concatenate([np.arange(span) * states // span for span in np.diff(bounds)])
+    stances[bounds[0] : bounds[-1]] = np.concatenate(cycles)
     return stances
+
+
+def _first_model(sequences: Ragged, states: int) -> StanceModel:
+    stances = [first_stances(frames.sum(axis=1), states) for frames in sequences]
+    return StanceModel(sequences.values, np.concatenate(stances), states)
+
+
+def _flattened(sequences: Ragged) -> Ragged:
+    return Ragged(flatten(sequences.values), sequences.offsets)

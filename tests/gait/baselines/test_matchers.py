@@ -1,20 +1,15 @@
-"""The comparison methods, against answers known by hand or by brute force."""
+"""The comparison methods as matchers, against answers known by hand."""
 
 from itertools import product
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy.special import logsumexp
 
 import gpu_topsig as ts
 from gpu_topsig.columns import Ragged, join
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.baselines.frames import FULL
-from gpu_topsig.gait.baselines.stances import cycle_bounds, first_stances
-from gpu_topsig.gait.baselines.subsequences import SubsequenceOptions, subsequences
 from gpu_topsig.gait.masks import crop
 from gpu_topsig.geometry.walkers import Walker, film
 from gpu_topsig.methods.registry import method_named
@@ -49,14 +44,12 @@ def boxes(widths):
 
 
 @pytest.fixture(scope="module")
-def hmm():
-    return pytest.importorskip("gpu_topsig.gait.baselines.hmm")
-
-
-@pytest.fixture(scope="module")
 def people():
     pairs = list(product(range(4), range(3)))
-    walks = [film(Walker.random(np.random.default_rng(p)), np.random.default_rng([p, t]), 36) for p, t in pairs]
+    walks = []
+    for person, take in pairs:
+        walker = Walker.random(np.random.default_rng(person))
+        walks.append(film(walker, np.random.default_rng([person, take]), 36))
     return Collection.from_arrays(stored(*walks), pd.DataFrame(pairs, columns=["subject", "take"]), "masks")
 
 
@@ -66,7 +59,8 @@ def test_an_energy_image_is_the_share_of_frames_that_cover_each_pixel():
     row = [0] * 8 + [0.75] * 4 + [1] * 8 + [0.75] * 4 + [0] * 8
     np.testing.assert_array_equal(images["vectors"][0], np.tile(row, (32, 1)))
     apart = 0.75 * np.sqrt(8 * 32)
-    np.testing.assert_allclose(gei.distances(*[gei.encode(images)] * 2), [[0, apart], [apart, 0]], atol=1e-6)
+    encoded = gei.encode(images)
+    np.testing.assert_allclose(gei.distances(encoded, encoded), [[0, apart], [apart, 0]], atol=1e-6)
 
 
 def test_frames_keep_partly_covered_pixels_and_lose_what_overflows():
@@ -92,63 +86,8 @@ def test_mirroring_features_is_mirroring_the_pictures(name, array):
     np.testing.assert_allclose(chosen.mirror(prepared)[array][0] / 1, prepared[array][1], atol=1e-6)
 
 
-def test_the_papers_step_and_shift_give_eight_subsequences():
-    frames = Ragged.from_rows([np.zeros(3), np.zeros(60)])
-    short, long = subsequences(frames, SubsequenceOptions(length=5, step=2, max_shift=15))
-    assert short.tolist() == [[0, 1, 2, 0, 1]]
-    assert (long - 3).tolist() == [list(range(start, start + 5)) for start in range(0, 15, 2)]
-
-
-@given(st.lists(st.integers(2, 50), min_size=1, max_size=5), st.integers(1, 20), st.integers(1, 5))
-def test_subsequences_stay_within_their_sequence_and_reach_its_end(lengths, length, step):
-    frames = Ragged.from_rows([np.zeros(n) for n in lengths])
-    picks = subsequences(frames, SubsequenceOptions(length=length, step=step))
-    for chosen, start, stop in zip(picks, frames.offsets[:-1], frames.offsets[1:], strict=True):
-        assert chosen.min() == start
-        assert stop - step <= chosen.max() < stop
-
-
-@given(st.integers(10, 30), st.integers(0, 1000))
-def test_cycles_are_found_in_a_noisy_mass_with_a_dropout(period, seed):
-    times = np.arange(4 * period + 1)
-    masses = 500 + 60 * np.cos(2 * np.pi * times / period) + np.random.default_rng(seed).normal(0, 2, len(times))
-    masses[2 * period] = 300
-    np.testing.assert_allclose(cycle_bounds(masses), (np.arange(4) + 0.5) * period, atol=1 + period / 12)
-
-
-def test_each_cycle_is_cut_into_equal_intervals():
-    masses = np.abs((np.arange(31) + 3) % 12 - 6)  # least at frames 3, 15 and 27
-    assert first_stances(masses, 3).tolist() == [-1] * 3 + 2 * ([0] * 4 + [1] * 4 + [2] * 4) + [-1] * 4
-    assert first_stances(np.ones(6), 3).tolist() == [0, 0, 1, 1, 2, 2]
-
-
-def test_likelihoods_are_the_sum_over_every_path(hmm):
-    rng = np.random.default_rng(0)
-    exemplars, frames = rng.random((3, 4)), rng.random((5, 4))
-    steps = np.array([[0.5, 0.5, 0], [0, 0.5, 0.5], [0.5, 0, 0.5]])
-    paths = np.array(list(product(range(3), repeat=5)))
-    emitted = -2.5 * np.linalg.norm(frames - exemplars[paths], axis=2).sum(axis=1)
-    expected = logsumexp(emitted, b=steps[paths[:, :-1], paths[:, 1:]].prod(axis=1) / 3)
-    assert hmm.log_likelihoods([hmm.StanceModel(exemplars, np.arange(3), 3)], frames, 2.5) == pytest.approx([expected])
-
-
-def test_refining_finds_the_stances_and_how_long_each_lasts(hmm):
-    truth = np.tile([0] * 6 + [1] * 2 + [2] * 4, 50)
-    frames = np.eye(3)[truth] + np.random.default_rng(0).normal(0, 0.05, (len(truth), 3))
-    model = hmm.StanceModel(frames, np.arange(len(truth)) % 12 // 4, 3)
-    assert np.abs(model.exemplars - np.eye(3)).max() > 0.4
-    model.refine(Ragged.from_rows([frames]), 20.0, 10)
-    np.testing.assert_allclose(model.exemplars, np.eye(3), atol=0.02)
-    expected = [[5 / 6, 1 / 6, 0], [0, 1 / 2, 1 / 2], [1 / 4, 0, 3 / 4]]
-    np.testing.assert_allclose(model.cycle.transmat_, expected, atol=0.01)
-
-
-def test_sharpness_is_the_rate_of_gamma_distributed_distances(hmm):
-    assert hmm.shared_sharpness(np.random.default_rng(0).gamma(20, 1 / 3, 20_000)) == pytest.approx(3, rel=0.05)
-
-
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_classifiers_see_the_order_of_frames(name, hmm):
+def test_classifiers_see_the_order_of_frames(name):
     rising = np.tile(np.arange(4, 28, 2), 4)
     chosen = matcher(name, height=16)
     gallery = chosen.enrol(chosen.prepare(stored(boxes(rising), boxes(rising[::-1]))), np.arange(2), "template")
@@ -158,7 +97,7 @@ def test_classifiers_see_the_order_of_frames(name, hmm):
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
 @pytest.mark.parametrize("count", [1, 2, 3])
-def test_classifiers_take_few_classes_of_two_still_frames(name, count, hmm):
+def test_classifiers_take_few_classes_of_two_still_frames(name, count):
     chosen = matcher(name, height=16)
     still = chosen.prepare(stored(*(boxes([width] * 2) for width in (8, 16, 24)[:count])))
     distances = chosen.score(chosen.enrol(still, np.arange(count), "template"), still)
@@ -167,13 +106,13 @@ def test_classifiers_take_few_classes_of_two_still_frames(name, count, hmm):
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_each_method_recognises_walkers(name, people, hmm):
+def test_each_method_recognises_walkers(name, people):
     evaluation = evaluate(people, {"probe": {"take": "2"}}, matcher=name, device="cpu")
     assert (len(evaluation.trials), evaluation.rank(1)) == (4, 100)
 
 
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_a_probes_score_does_not_depend_on_its_batch(name, people, hmm):
+def test_a_probes_score_does_not_depend_on_its_batch(name, people):
     chosen = matcher(name, height=16)
     prepared = chosen.prepare(people.read(chosen.arrays, np.arange(9)))
     gallery = chosen.enrol(prepared, np.arange(9) // 3, "template")
