@@ -1,23 +1,37 @@
-"""Which groups a store has, and which arrays are in each."""
+"""Which groups a store has, and which arrays are in each.
+
+Each configuration has a Zarr group for its derived arrays. Configurations that differ only in their derived
+parameters have one more between them, for the shared arrays.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import xxhash
 
-from gpu_topsig.methods.base import Method, Variable
-from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.errors import InputError
+from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
+from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.methods.sequences import for_one_sequence
 from gpu_topsig.store.table import Table
 
-OK, SKIPPED, FAILED, PENDING = STATUSES = "ok", "skipped", "failed", "pending"
-LISTING_HASH, CONTENT_HASH, LABEL_HASH = range(3)
+OK = "ok"
+SKIPPED = "skipped"
+FAILED = "failed"
+PENDING = "pending"
+STATUSES = (OK, SKIPPED, FAILED, PENDING)  # from best to worst
+
+# The columns of the array "fingerprint".
+LISTING_HASH = 0  # of the names, sizes and times of the input's files
+CONTENT_HASH = 1
+LABEL_HASH = 2  # of the value of the label that results depend on, or zero
 
 STATUS = {"status": Variable(str, "ok, skipped, failed or pending. Written last.")}
 PROVENANCE = {
@@ -28,60 +42,167 @@ CATALOGUE = {
     "labels": Variable(str, "A JSON object of text."),
     "vanished": Variable(bool, "Whether the latest run did not find this input."),
 }
+RESERVED_NAMES = ("sequence", "status", "reason", "fingerprint", "vanished")
+
+_NAME = re.compile(r"[\w-]+")
+_SHARED_NAME = re.compile(r"shared/[\w-]+")
+
+
+class Record(TypedDict):
+    """A configuration, as the store's attributes hold it."""
+
+    group: str
+    shared: str
+    method_version: int
+    parameters: Settings
 
 
 @dataclass(frozen=True)
 class Configuration:
-    """One method at one version with one set of parameters."""
+    """One method at one version with one set of parameters.
 
-    method: Method
+    Its groups are named after a hash of the parameters. Those that a store already has keep their recorded
+    names, so that they are still found once the method has gained a parameter.
+    """
+
+    method: AnyMethod
     version: int
     parameters: Parameters
+    recorded_name: str | None = field(default=None, compare=False)
+    recorded_shared_name: str | None = field(default=None, compare=False)
 
-    @cached_property
-    def variables(self) -> dict[str, Variable]:
-        """The method's arrays, as they are read: with a row for each sequence."""
-        stored = self.method.shared_variables(self.parameters) | self.method.derived_variables(self.parameters)
-        return {name: for_one_sequence(v) for name, v in stored.items()} if self.method.several else stored
+    @classmethod
+    def from_record(cls, method: AnyMethod, record: Record) -> Configuration:
+        """The configuration that a store has recorded."""
+        return cls(
+            method=method,
+            version=record["method_version"],
+            parameters=method.parameters.of(record["parameters"]),
+            recorded_name=record["group"],
+            recorded_shared_name=record["shared"],
+        )
+
+    def record(self) -> Record:
+        """What a store records of it."""
+        return Record(
+            group=self.name,
+            shared=self.shared_name,
+            method_version=self.version,
+            parameters=self.parameters.settings(),
+        )
 
     @cached_property
     def name(self) -> str:
-        return self._name(self.parameters.settings())
+        """The path of the group that holds its derived arrays."""
+        if self.recorded_name is not None:
+            return self.recorded_name
+        return self._hashed_name(self.parameters.settings())
 
     @cached_property
-    def family(self) -> str:
-        """Configurations that differ only in derived parameters have one group of shared arrays."""
-        return f"shared/{self._name(self.parameters.settings(without=self.method.derived_parameters))}"
+    def shared_name(self) -> str:
+        """The path of the group that holds its shared arrays."""
+        if self.recorded_shared_name is not None:
+            return self.recorded_shared_name
+        settings = self.parameters.settings(without=self.method.derived_parameters)
+        return f"shared/{self._hashed_name(settings)}"
+
+    @property
+    def has_valid_names(self) -> bool:
+        """Whether its groups' paths have the form that we give them, and so stay inside the store."""
+        return bool(_NAME.fullmatch(self.name) and _SHARED_NAME.fullmatch(self.shared_name))
+
+    @property
+    def shared_variables(self) -> dict[str, Variable]:
+        """The method's arrays that do not depend on the derived parameters."""
+        return self.method.shared_variables(self.parameters)
+
+    @property
+    def derived_variables(self) -> dict[str, Variable]:
+        """The method's arrays that do."""
+        return self.method.derived_variables(self.parameters)
+
+    @property
+    def stored_variables(self) -> dict[str, Variable]:
+        """All of the method's arrays, as they are stored: with a row for each input."""
+        return self.shared_variables | self.derived_variables
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """All of the method's arrays, as they are read: with a row for each sequence."""
+        if not self.method.several:
+            return self.stored_variables
+        return {name: for_one_sequence(variable) for name, variable in self.stored_variables.items()}
+
+    @property
+    def label_used(self) -> str | None:
+        """The label that its results depend on, if any."""
+        return self.method.label_used(self.parameters)
 
     def table(self, url: str) -> Table:
-        return Table(url, self.name, self.method.derived_variables(self.parameters) | STATUS)
+        """Its derived arrays and its statuses, in the store at `url`."""
+        return Table(url, self.name, self.derived_variables | STATUS)
 
     def shared_table(self, url: str) -> Table:
-        return Table(url, self.family, self.method.shared_variables(self.parameters) | PROVENANCE | STATUS)
+        """Its shared arrays, with their reasons, fingerprints and statuses, in the store at `url`."""
+        return Table(url, self.shared_name, self.shared_variables | PROVENANCE | STATUS)
 
-    def record(self) -> dict[str, Any]:
-        settings = self.parameters.settings()
-        return {
-            "group": self.name,
-            "shared": self.family,
-            "method_version": self.version,
-            "parameters": settings,
-        }
-
-    @classmethod
-    def from_record(cls, method: Method, record: dict[str, Any]) -> Configuration:
-        """The groups keep their recorded names, even once the method has gained a parameter."""
-        configuration = cls(method, record["method_version"], method.parameters.of(record["parameters"]))
-        vars(configuration).update(name=record["group"], family=record["shared"])
-        return configuration
-
-    def _name(self, settings: dict[str, Any]) -> str:
-        digest = xxhash.xxh3_64_hexdigest(json.dumps([self.version, settings], sort_keys=True).encode())
-        return f"{self.method.name}-{digest[:12]}"
+    def _hashed_name(self, settings: Settings) -> str:
+        text = json.dumps([self.version, settings], sort_keys=True)
+        hashed = xxhash.xxh3_64_hexdigest(text.encode())
+        return f"{self.method.name}-{hashed[:12]}"
 
 
-def families(configurations: Iterable[Configuration]) -> list[Sequence[Configuration]]:
-    grouped: dict[str, list[Configuration]] = {}
+@dataclass(frozen=True)
+class SharedGroup:
+    """Configurations that differ only in derived parameters. They are computed together, and share arrays."""
+
+    configurations: list[Configuration]
+
+    @property
+    def first(self) -> Configuration:
+        """It stands for all of them in whatever they have in common."""
+        return self.configurations[0]
+
+    @property
+    def name(self) -> str:
+        """The path of the Zarr group that holds the shared arrays."""
+        return self.first.shared_name
+
+    @property
+    def parameter_sets(self) -> list[Parameters]:
+        """Each configuration's parameters, as `Method.compute` takes them."""
+        return [configuration.parameters for configuration in self.configurations]
+
+    def table(self, url: str) -> Table:
+        """The shared arrays in the store at `url`."""
+        return self.first.shared_table(url)
+
+
+def shared_groups(configurations: Iterable[Configuration]) -> list[SharedGroup]:
+    """The configurations, gathered by the arrays that they share."""
+    members: dict[str, list[Configuration]] = {}
     for configuration in configurations:
-        grouped.setdefault(configuration.family, []).append(configuration)
-    return list(grouped.values())
+        members.setdefault(configuration.shared_name, []).append(configuration)
+    return [SharedGroup(group) for group in members.values()]
+
+
+def require_storable(configuration: Configuration) -> None:
+    """Refuse a method whose declarations would make a store that cannot be read back."""
+    method = configuration.method
+    if not _NAME.fullmatch(method.name):
+        raise InputError(f"A method's name may have only letters, digits, hyphens and underscores: {method.name!r}.")
+
+    arrays = [*configuration.shared_variables, *configuration.derived_variables]
+    for name in [*arrays, *method.facts]:
+        if name in RESERVED_NAMES:
+            reserved = ", ".join(RESERVED_NAMES)
+            raise InputError(f"{method.name} cannot store {name!r}: the store keeps the names {reserved} for itself.")
+    for name in arrays:
+        if not _NAME.fullmatch(name):
+            raise InputError(f"An array's name may have only letters, digits, hyphens and underscores: {name!r}.")
+        if arrays.count(name) > 1:
+            raise InputError(f"{method.name} declares {name!r} as both a shared array and a derived one.")
+
+    needs_facts = method.facts or method.several
+    if needs_facts and FACTS not in configuration.shared_variables:
+        raise InputError(f"{method.name} must list {FACTS!r} among its shared variables, as facts_variable() gives it.")

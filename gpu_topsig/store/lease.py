@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import posixpath
 import random
 import socket
 import threading
@@ -16,20 +17,35 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import fsspec
 import psutil
+from fsspec import AbstractFileSystem
 
 from gpu_topsig.errors import StoreError
 
 FOLDER = "writers"
 HEARTBEAT_SECONDS = 2.0
 SILENCE_SECONDS = 30.0
+ATTEMPTS = 3
+MAX_BACKOFF_SECONDS = 0.4
+
+
+class Heartbeat(TypedDict):
+    """What a lease's file holds."""
+
+    host: str
+    machine: str
+    process: int
+    time: float
+    started: float  # when the process began, since a later one may take its number
 
 
 @dataclass(frozen=True)
 class Lease:
+    """The right to write to a store, for as long as the file at `url` exists. It can be sent to a worker."""
+
     url: str
 
     def check(self) -> None:
@@ -42,6 +58,7 @@ class Lease:
 
 @contextmanager
 def hold(store_url: str) -> Iterator[Lease]:
+    """Take the store's lease and keep it alive, or raise `StoreError` if another run has it."""
     lease = Lease(f"{store_url}/{FOLDER}/{uuid.uuid4().hex}.json")
     files, path = fsspec.url_to_fs(lease.url)
     finished = threading.Event()
@@ -50,72 +67,99 @@ def hold(store_url: str) -> Iterator[Lease]:
         while not finished.wait(HEARTBEAT_SECONDS):
             with suppress(OSError, StoreError):
                 lease.check()
-                _sign(files, path)
+                _write_heartbeat(files, path)
 
-    heart = threading.Thread(target=keep_alive, daemon=True)
+    thread = threading.Thread(target=keep_alive, daemon=True)
     try:
         _acquire(files, path, store_url)
-        heart.start()
+        thread.start()
         yield lease
     finally:
         finished.set()
-        if heart.is_alive():
-            heart.join()
-        with suppress(OSError):
-            files.rm_file(path)
-            if "file" in files.protocol:
-                files.rmdir(path.rpartition("/")[0])
+        if thread.is_alive():
+            thread.join()
+        _release(files, path)
 
 
-def _acquire(files: Any, path: str, store_url: str) -> None:
-    folder = path.rpartition("/")[0]
-    for attempts_left in (2, 1, 0):
-        _sign(files, path)
-        files.invalidate_cache()
-        rivals = [other for other in files.ls(folder, detail=False) if other.endswith(".json") and other != path]
-        holders = [holder for rival in rivals if (holder := _living_holder(files, rival))]
+def _acquire(files: AbstractFileSystem, path: str, store_url: str) -> None:
+    for attempt in range(ATTEMPTS):
+        if attempt > 0:  # two that start together both step back, and one returns first
+            time.sleep(random.uniform(0, MAX_BACKOFF_SECONDS))
+        _write_heartbeat(files, path)
+        holders = _other_holders(files, path)
         if not holders:
             return
         files.rm_file(path)
-        if attempts_left:  # two that start together both step back, and one returns first
-            time.sleep(random.uniform(0, 0.4))
-    raise StoreError(f"{store_url} is being written by {holders[0]}. Wait for that run, or stop it.")
+    holder = f"process {holders[0]['process']} on {holders[0]['host']}"
+    raise StoreError(f"{store_url} is being written by {holder}. Wait for that run, or stop it.")
 
 
-def _sign(files: Any, path: str) -> None:
-    signature = {
-        "host": socket.gethostname(),
-        "machine": _machine(),
-        "process": os.getpid(),
-        "time": time.time(),
-    }
-    if "file" in files.protocol:
-        files.makedirs(path.rpartition("/")[0], exist_ok=True)
-    files.pipe_file(path, json.dumps(signature | {"started": psutil.Process().create_time()}).encode())
-
-
-def _living_holder(files: Any, path: str) -> str | None:
-    """Who holds this lease. A dead holder's is removed."""
-    deadline, first = time.monotonic() + SILENCE_SECONDS, None
-    while True:
-        try:
-            files.invalidate_cache()
-            content = files.cat_file(path)
-        except FileNotFoundError:
-            return None
-        with suppress(ValueError):  # caught in the middle of a rewrite
-            holder = json.loads(content)
-            first, here = first or holder, holder["machine"] == _machine()
-            if holder != first or (here and _is_running(holder)):
-                return f"process {holder['process']} on {holder['host']}"
-            if here:
-                break
-        if time.monotonic() > deadline:
-            break
-        time.sleep(HEARTBEAT_SECONDS / 8)
-    with suppress(FileNotFoundError):
+def _release(files: AbstractFileSystem, path: str) -> None:
+    with suppress(OSError):
         files.rm_file(path)
-    return None
+        if _has_folders(files):
+            files.rmdir(posixpath.dirname(path))
+
+
+def _write_heartbeat(files: AbstractFileSystem, path: str) -> None:
+    heartbeat = Heartbeat(
+        host=socket.gethostname(),
+        machine=_machine(),
+        process=os.getpid(),
+        time=time.time(),
+        started=psutil.Process().create_time(),
+    )
+    if _has_folders(files):
+        files.makedirs(posixpath.dirname(path), exist_ok=True)
+    files.pipe_file(path, json.dumps(heartbeat).encode())
+
+
+def _other_holders(files: AbstractFileSystem, own_path: str) -> list[Heartbeat]:
+    """The other writers that are alive. The files of dead ones are removed."""
+    files.invalidate_cache()
+    holders = []
+    for path in files.ls(posixpath.dirname(own_path), detail=False):
+        if path == own_path or not path.endswith(".json"):
+            continue
+        with suppress(FileNotFoundError):  # it was released meanwhile
+            holder = _living_holder(files, path)
+            if holder is None:
+                files.rm_file(path)
+            else:
+                holders.append(holder)
+    return holders
+
+
+def _living_holder(files: AbstractFileSystem, path: str) -> Heartbeat | None:
+    """Who holds this lease, or None if they have died. One on another machine is watched for a new heartbeat."""
+    deadline = time.monotonic() + SILENCE_SECONDS
+    first = None
+    while True:
+        latest = _read_heartbeat(files, path)
+        if latest is not None:
+            first = first or latest
+            if latest != first:
+                return latest
+            if latest["machine"] == _machine():
+                return latest if _is_running(latest) else None
+        if time.monotonic() > deadline:
+            return None
+        time.sleep(HEARTBEAT_SECONDS / 8)
+
+
+def _read_heartbeat(files: AbstractFileSystem, path: str) -> Heartbeat | None:
+    """None if the file was caught in the middle of a rewrite."""
+    files.invalidate_cache()
+    content = files.cat_file(path)
+    try:
+        return json.loads(content)
+    except ValueError:
+        return None
+
+
+def _has_folders(files: AbstractFileSystem) -> bool:
+    """An object store has none to make or remove."""
+    return "file" in files.protocol
 
 
 def _machine() -> str:
@@ -127,9 +171,10 @@ def _machine() -> str:
         return socket.gethostname()
 
 
-def _is_running(holder: dict[str, Any]) -> bool:
+def _is_running(holder: Heartbeat) -> bool:
     try:
         process = psutil.Process(holder["process"])
-        return abs(process.create_time() - holder["started"]) < 2 and process.status() != psutil.STATUS_ZOMBIE
+        is_same_process = abs(process.create_time() - holder["started"]) < 2
+        return is_same_process and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False

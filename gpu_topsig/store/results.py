@@ -1,133 +1,179 @@
-"""Reading one configuration's results, with a row for each sequence."""
+"""Reads one configuration's results, with a row for each sequence."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_topsig.columns import Column, Columns, take
+from gpu_topsig.columns import Column, Columns, dense, ragged, take
 from gpu_topsig.errors import StoreError
-from gpu_topsig.methods.sequences import OWN_LABELS, Sequences, for_one_sequence
+from gpu_topsig.methods.base import FACTS
+from gpu_topsig.methods.sequences import OWN_LABELS, Sequences, for_one_sequence, row_numbers
 from gpu_topsig.store.layout import OK, PENDING, Configuration
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import BLOCK, Table
 
 if TYPE_CHECKING:
+    import dask.array
     import pandas as pd
     import xarray as xr
 
-BOOKKEEPING = ("sequence", "status", "reason", "fingerprint", "facts", "fact", OWN_LABELS)
+# Arrays that a dataset leaves out, or takes from `Results.table` in another form.
+BOOKKEEPING = ("sequence", "status", "reason", "fingerprint", FACTS, "fact", OWN_LABELS)
 
 
 class Results:
-    """Statuses are read first and once, so a row that they call `ok` is whole however late it is read."""
+    """One configuration of a store, as arrays, as a DataFrame or as a Dataset.
+
+    Statuses are read first and once, so a row that they call `ok` is whole however late it is read.
+    """
 
     def __init__(self, store: Store, configuration: Configuration) -> None:
-        self.store, self.configuration = store, configuration
-        self.method, self.parameters = configuration.method, configuration.parameters
+        self.store = store
+        self.configuration = configuration
+        self.method = configuration.method
+        self.parameters = configuration.parameters
         self.variables = configuration.variables
-        tables = configuration.shared_table(store.url), configuration.table(store.url)
-        self._tables = {name: table for table in tables for name in table.variables}
-        self.status: np.ndarray = self._of_inputs("status").astype(object)
-        self._sequences = None
+
+        self._shared = configuration.shared_table(store.url)
+        self._derived = configuration.table(store.url)
+        # Where each array is. Both tables have a status, and the derived one's is the later to be written.
+        self._tables = dict.fromkeys(self._shared.variables, self._shared)
+        self._tables |= dict.fromkeys(self._derived.variables, self._derived)
+
+        input_status = self._derived.read_dense("status", store.rows).astype(object)
+        self._sequences: Sequences | None = None  # where each input is one sequence
         if self.method.several:
-            self._sequences = Sequences(self._of_inputs("facts").lengths * (self.status == OK))
-            self.status = self.status[self._sequences.inputs]
+            facts = ragged(self._shared.read_column(FACTS, store.rows))
+            self._sequences = Sequences(counts=np.where(input_status == OK, facts.lengths, 0))
+        self.status = input_status[self._inputs]
 
     @cached_property
     def ids(self) -> list[str]:
+        """Each sequence's id."""
         return self._sequences.ids(self.store.ids) if self._sequences else self.store.ids
 
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """Any of the method's arrays. Only rows whose status is `ok` hold results."""
         if not self._sequences:
-            return {name: self._read_whole(name, rows) for name in names}
+            return {name: self._read_checked(name, rows) for name in names}
         inputs, places = self._sequences.select(rows)
-        return take(_read_expanded(self._tables, list(names), inputs, self._sequences.counts[inputs]), places)
+        expanded = _read_expanded(self._tables, list(names), inputs, self._sequences.counts[inputs])
+        return take(expanded, places)
 
     @cached_property
-    def labels(self) -> "pd.DataFrame":
+    def labels(self) -> pd.DataFrame:
         """Text by id, and empty where a sequence lacks a label."""
         import pandas as pd
 
         labels = self.store.labels()
         if self._sequences:
-            labels = self._sequences.labels(self.store.ids, labels, self._of_inputs(OWN_LABELS).tolist())
-        return pd.DataFrame(labels, index=pd.Index(self.ids, name="sequence", dtype=object), dtype=object).fillna("")
+            labels = self._sequences.labels(self.store.ids, labels, self._own_labels())
+        index = pd.Index(self.ids, name="sequence", dtype=object)
+        return pd.DataFrame(labels, index=index, dtype=object).fillna("")
 
     @cached_property
-    def table(self) -> "pd.DataFrame":
-        """By id: the status, its reason, the method's facts and the labels."""
-        rows = slice(0, len(self.status))
-        columns: dict[str, Any] = {"status": self.status}
-        columns["reason"] = np.where(self.status == PENDING, "", self.read(["reason"], rows)["reason"].astype(object))
-        columns["vanished"] = self.store.vanished()[self._sequences.inputs if self._sequences else rows]
+    def label_names(self) -> list[str]:
+        """The labels' columns in `table`. One whose name is taken has the prefix "label_"."""
+        taken = {"sequence", "vanished", *self.method.facts}
+        for name, table in self._tables.items():
+            taken.add(name)
+            taken.update(table.variables[name].sizes)
+        return [f"label_{name}" if name in taken else name for name in self.labels.columns]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """By id: the labels, the status with its reason, whether the input has vanished, and the method's facts."""
+        table = self.labels.rename(columns=dict(zip(self.labels.columns, self.label_names, strict=True)))
+        table["status"] = self.status
+        # A pending row may still hold the reason of an earlier result.
+        table["reason"] = np.where(self.status == PENDING, "", self._read_all("reason").astype(object))
+        table["vanished"] = self.store.vanished()[self._inputs]
         if self.method.facts:
-            columns |= zip(self.method.facts, self.read(["facts"], rows)["facts"].T, strict=True)
-        stored = {name: table.variables[name] for name, table in self._tables.items()}
-        taken = {"sequence", *columns, *stored, *(name for v in stored.values() for name in v.sizes)}
-        table = self.labels.rename(columns=lambda name: f"label_{name}" if name in taken else name)
-        for name, values in columns.items():
-            table[name] = values
+            for name, values in zip(self.method.facts, self._read_all(FACTS).T, strict=True):
+                table[name] = values
         return table
 
-    def dataset(self) -> "xr.Dataset":
-        """The arrays are lazy. Ragged ones have no place in it; `read` gives those."""
+    def dataset(self) -> xr.Dataset:
+        """The arrays, lazily, with the columns of `table` beside them. Ragged ones are left out; `read` gives those."""
         import xarray as xr
 
-        groups = [self._open(self._tables[name]) for name in ("status", "reason")]
-        along = {name: ("sequence", column.to_numpy()) for name, column in self.table.items()}
-        labels = {name: along.pop(name) for name in self.table.columns[: self.labels.shape[1]]}
-        dataset = xr.merge(groups, compat="override", join="override", combine_attrs="drop_conflicts").assign(along)
+        groups = [self._open_lazily(self._derived), self._open_lazily(self._shared)]
+        dataset = xr.merge(groups, compat="override", join="override", combine_attrs="drop_conflicts")
+        columns = {name: ("sequence", column.to_numpy()) for name, column in self.table.items()}
+        labels = {name: columns.pop(name) for name in self.label_names}
+        dataset = dataset.assign(columns)
         dataset.attrs = {"method": self.method.name, **self.parameters.settings()}
-        return dataset.assign_coords(labels | {"sequence": np.array(self.ids, object)})
+        return dataset.assign_coords({**labels, "sequence": np.array(self.ids, object)})
 
-    def _read_whole(self, name: str, rows: slice | np.ndarray) -> Column:
+    @property
+    def _inputs(self) -> slice | np.ndarray:
+        """The store's row for each sequence."""
+        return self._sequences.inputs if self._sequences else self.store.rows
+
+    def _own_labels(self) -> list[str]:
+        """For each input, the labels that the method gave its sequences, as JSON."""
+        if OWN_LABELS not in self._shared.variables:
+            return [""] * len(self.store)
+        return self._shared.read_dense(OWN_LABELS, self.store.rows).tolist()
+
+    def _read_all(self, name: str) -> np.ndarray:
+        return dense(self.read([name], slice(0, len(self.status)))[name])
+
+    def _read_checked(self, name: str, rows: slice | np.ndarray) -> Column:
         """Zarr reads a lost chunk as zeros, which some arrays never hold. One row of each chunk shows it."""
         table = self._tables[name]
         column = table.read_column(name, rows)
-        if table.variables[name].never_blank:
-            numbers = np.arange(*rows.indices(len(self.status))) if isinstance(rows, slice) else np.asarray(rows)
-            ok = np.flatnonzero(self.status[numbers] == OK)
-            if not all(column[row].any() for row in ok[np.unique(numbers[ok] // BLOCK, return_index=True)[1]]):
-                raise StoreError(f"{table.url}/{table.path}/{name} has lost a chunk. Was the store copied whole?")
+        if not table.variables[name].never_blank:
+            return column
+        numbers = row_numbers(rows, len(self.status))
+        with_results = np.flatnonzero(self.status[numbers] == OK)
+        _, first_of_each_chunk = np.unique(numbers[with_results] // BLOCK, return_index=True)
+        samples = (column[row] for row in with_results[first_of_each_chunk].tolist())
+        if not all(sample.any() for sample in samples):
+            raise StoreError(f"{table.url}/{table.path}/{name} has lost a chunk. Was the store copied whole?")
         return column
 
-    def _of_inputs(self, name: str) -> Any:
-        return self._tables[name].read_column(name, self.store.rows)
-
-    def _open(self, table: Table) -> "xr.Dataset":
+    def _open_lazily(self, table: Table) -> xr.Dataset:
+        """Those of a table's arrays that have one shape for every sequence."""
         import xarray as xr
 
-        hidden = [*BOOKKEEPING, *(name for name, variable in table.variables.items() if variable.ragged)]
+        ragged_names = [name for name, variable in table.variables.items() if variable.ragged]
+        hidden = [*BOOKKEEPING, *ragged_names]
         group = xr.open_zarr(self.store.url, group=table.path, drop_variables=hidden, consolidated=False)
+        group = group.isel(sequence=self._inputs, missing_dims="ignore")
         if not self._sequences:
-            return group.isel(sequence=self.store.rows, missing_dims="ignore")
-        group = group.isel(sequence=self._sequences.inputs, missing_dims="ignore")
-        for name in table.variables:
+            return group
+        for name in ragged_names:
             variable = for_one_sequence(table.variables[name])
-            if name not in group and name not in BOOKKEEPING and not variable.ragged:
+            if name not in BOOKKEEPING and not variable.ragged:
                 values = _lazily_expanded(table, name, self._sequences.counts)
-                group[name] = ("sequence", *variable.sizes), values, {"description": variable.description}
+                group[name] = xr.Variable(("sequence", *variable.sizes), values, {"description": variable.description})
         return group
 
 
 def _read_expanded(tables: Mapping[str, Table], names: list[str], inputs: np.ndarray, counts: np.ndarray) -> Columns:
+    """Arrays with a row for each sequence of these inputs, which have `counts` sequences."""
     variables = {name: table.variables[name] for name, table in tables.items()}
-    needed = {*names, *(variables[name].counted_by for name in names)} - {""}
-    expanded = Sequences(counts).expand({name: tables[name].read_column(name, inputs) for name in needed}, variables)
+    counters = {variables[name].counted_by for name in names if variables[name].counted_by}
+    stored = {name: tables[name].read_column(name, inputs) for name in {*names, *counters}}
+    expanded = Sequences(counts).expand(stored, variables)
     return {name: expanded[name] for name in names}
 
 
-def _lazily_expanded(table: Table, name: str, counts: np.ndarray) -> Any:
-    """A Dask array with a chunk for each chunk of inputs."""
+def _lazily_expanded(table: Table, name: str, counts: np.ndarray) -> dask.array.Array:
+    """One array with a row for each sequence, and a Dask chunk for each block of inputs."""
     import dask
     import dask.array
 
-    variable, chunks = table.variables[name], []
-    for inputs in np.split(np.arange(len(counts)), range(BLOCK, len(counts), BLOCK)):
+    variable = table.variables[name]
+    block_starts = range(BLOCK, len(counts), BLOCK)
+    chunks = []
+    for inputs in np.split(np.arange(len(counts)), block_starts):
         columns = dask.delayed(_read_expanded)({name: table}, [name], inputs, counts[inputs])
-        shape = len(Sequences(counts[inputs]).inputs), *variable.shape
-        chunks.append(dask.array.from_delayed(columns[name], shape, variable.dtype))
+        rows = len(Sequences(counts[inputs]).inputs)
+        chunks.append(dask.array.from_delayed(columns[name], (rows, *variable.shape), variable.dtype))
     return dask.array.concatenate(chunks)

@@ -5,18 +5,20 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from importlib.machinery import ModuleSpec
 from typing import Any
 
 import dask
-from distributed import Client, LocalCluster, Nanny
+from distributed import Client, LocalCluster, Nanny, Worker
 
-from gpu_topsig.backend.devices import choose_device, cpu_count
+from gpu_topsig.backend.devices import DeviceChoice, choose_device, cpu_count
 from gpu_topsig.errors import ClusterError, InputError
 
 LOOPBACK = "127.0.0.1"
+DASHBOARD_PORT = "8787"
+MAX_PORT = 65535
 GPU_THREADS = 2  # one reads or writes while the other computes
 GPU_BYTES_PER_WORKER = 8 << 30
 
@@ -24,12 +26,19 @@ GPU_BYTES_PER_WORKER = 8 << 30
 # batch, and faulting those pages in again is slow.
 _ENVIRONMENT = {"OPENCV_FOR_THREADS_NUM": 1, "MALLOC_TRIM_THRESHOLD_": 512 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
 
+# Keys of Dask's configuration.
+_ENVIRONMENT_KEY = "distributed.nanny.pre-spawn-environ"
+_PRELOAD_KEY = "distributed.worker.preload"
+
 
 @contextmanager
 def connect(
-    device: str, workers: int | None, scheduler: str | None, dashboard: str | None, decoding: bool
+    device: DeviceChoice, workers: int | None, scheduler: str | None, dashboard: str | None, decoding: bool
 ) -> Iterator[Client]:
-    """`decoding` says that files must be decoded, for which a GPU needs the help of the host's other cores."""
+    """A client of `scheduler`, or else of a local cluster that lasts as long as the context.
+
+    `decoding` says that files must be decoded, for which a GPU needs the help of the host's other cores.
+    """
     if scheduler and (workers or dashboard):
         raise InputError("workers and dashboard are for a local cluster; a scheduler has its own.")
     if workers is not None and workers < 1:
@@ -38,72 +47,100 @@ def connect(
         with _join(scheduler) as client:
             yield client
         return
-    options = {"host": LOOPBACK, "dashboard_address": _dashboard_address(dashboard), "silence_logs": logging.CRITICAL}
-    with ExitStack() as stack:
-        stack.enter_context(_local_settings())
-        if choose_device(device).kind == "gpu":
-            cluster = stack.enter_context(_cuda_cluster(workers, decoding, options))
-        else:
-            cluster = stack.enter_context(
-                LocalCluster(n_workers=workers or cpu_count(), threads_per_worker=1, **options)
-            )
-        client = stack.enter_context(Client(cluster, set_as_default=False))
+    with (
+        _local_settings(),
+        _local_cluster(device, workers, dashboard, decoding) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
         client.wait_for_workers(len(cluster.worker_spec))
         yield client
 
 
-def dask_setup(worker: Any) -> None:
+def dask_setup(worker: Worker) -> None:
     """Local workers preload this. Ctrl-C reaches them too, but it is the client that must stop them."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 def _join(scheduler: str) -> Client:
-    if os.path.isfile(scheduler):
-        where = {"scheduler_file": scheduler}
-    elif ":" in scheduler:
-        where = {"address": scheduler}
-    else:
+    is_file = os.path.isfile(scheduler)
+    if not is_file and ":" not in scheduler:
         raise ClusterError(f"{scheduler} is neither a scheduler file nor an address such as tcp://HOST:8786.")
     try:
-        return Client(**where, set_as_default=False)
+        if is_file:
+            return Client(scheduler_file=scheduler, set_as_default=False)
+        return Client(address=scheduler, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise ClusterError(f"No Dask scheduler answers at {scheduler}: {error}") from error
 
 
+def _local_cluster(
+    device: DeviceChoice, workers: int | None, dashboard: str | None, decoding: bool
+) -> AbstractContextManager[LocalCluster]:
+    options = _on_loopback(_dashboard_address(dashboard))
+    if choose_device(device).kind == "gpu":
+        return _cuda_cluster(workers, decoding, options)
+    return LocalCluster(n_workers=workers or cpu_count(), threads_per_worker=1, **options)
+
+
+def _on_loopback(dashboard_address: str) -> dict[str, Any]:
+    """The options that every local cluster and worker has."""
+    return {"host": LOOPBACK, "dashboard_address": dashboard_address, "silence_logs": logging.CRITICAL}
+
+
 def _dashboard_address(dashboard: str | None) -> str:
-    host, _, port = str(dashboard or "8787").rpartition(":")
-    if not port.isdecimal() or int(port) > 65535:
+    host, _, port = str(dashboard or DASHBOARD_PORT).rpartition(":")
+    if not port.isdecimal() or int(port) > MAX_PORT:
         raise InputError(f"dashboard must be HOST:PORT or PORT, not {dashboard!r}.")
     return f"{host or LOOPBACK}:{port}"
 
 
 @contextmanager
 def _local_settings() -> Iterator[None]:
-    """Dask puts its workers' environment into this process's too, so that is put back afterwards.
-
-    Workers need nothing from the user's script. Calling it a package's `__main__` stops them from running it
-    again, and so spares it the usual `if __name__ == "__main__"`.
-    """
-    key, main = "distributed.nanny.pre-spawn-environ", sys.modules["__main__"]
-    preloads = "distributed.worker.preload"
-    variables = dask.config.get(key) | _ENVIRONMENT
-    before, spec = {name: os.environ.get(name) for name in variables}, getattr(main, "__spec__", None)
-    main.__spec__ = ModuleSpec("__main__", None)
-    try:
-        with (
-            dask.config.set({key: variables, preloads: [*dask.config.get(preloads), __name__]}),
-            warnings.catch_warnings(),
-        ):
-            warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the run prints the port that it got
-            yield
-    finally:
-        main.__spec__ = spec
-        for name, value in before.items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+    """The settings under which local workers start."""
+    environment = dask.config.get(_ENVIRONMENT_KEY) | _ENVIRONMENT
+    preloads = [*dask.config.get(_PRELOAD_KEY), __name__]
+    with (
+        _restoring_environment(environment),
+        _script_not_run_again(),
+        dask.config.set({_ENVIRONMENT_KEY: environment, _PRELOAD_KEY: preloads}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the run prints the port that it got
+        yield
 
 
 @contextmanager
-def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) -> Iterator[Any]:
+def _restoring_environment(names: Iterable[str]) -> Iterator[None]:
+    """Dask puts its workers' environment into this process's too, so these variables are put back afterwards."""
+    before = {name: os.environ.get(name) for name in names}
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _script_not_run_again() -> Iterator[None]:
+    """Spares the user's script the usual `if __name__ == "__main__"`.
+
+    A spawned process runs its parent's script, unless that is a package's `__main__`, so it is called one.
+    Workers need nothing from it: a method that it defines is sent to them by value.
+    """
+    main = sys.modules["__main__"]
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        yield
+    finally:
+        main.__spec__ = spec
+
+
+@contextmanager
+def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) -> Iterator[LocalCluster]:
     """A worker for each GPU, and more on the host's other cores: one process cannot keep a card fed.
 
     To decode files, the others do without a GPU. Otherwise they share the cards, as far as memory allows.
@@ -115,15 +152,24 @@ def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) 
         raise ClusterError(f'A GPU sweep needs dask-cuda ({error}). Install the extra "cu12" or "cu13".') from error
 
     gpus = min(workers or get_n_gpus(), get_n_gpus())
-    cores = max(1, cpu_count() // gpus)
-    room = (get_device_total_memory() or 0) // GPU_BYTES_PER_WORKER
-    sharers = 1 if decoding else max(1, min(cores // GPU_THREADS, room))
-    threads = GPU_THREADS if decoding else max(GPU_THREADS, cores // sharers)
-    helper = {"nthreads": 1, "host": LOOPBACK, "silence_logs": options["silence_logs"]}
-    helper |= {"env": {"CUDA_VISIBLE_DEVICES": ""}, "dashboard_address": f"{LOOPBACK}:0"}
+    cores_per_gpu = max(1, cpu_count() // gpus)
+    if decoding:
+        workers_per_gpu = cores_per_gpu
+        threads = GPU_THREADS
+    else:
+        fit_in_memory = (get_device_total_memory() or 0) // GPU_BYTES_PER_WORKER
+        workers_per_gpu = max(1, min(cores_per_gpu // GPU_THREADS, fit_in_memory))
+        threads = max(GPU_THREADS, cores_per_gpu // workers_per_gpu)
+
     with LocalCUDACluster(n_workers=gpus, threads_per_worker=threads, **options) as cluster:
-        for name, spec in list(cluster.worker_spec.items()):
-            for index in range(1, cores if decoding else sharers):
-                cluster.worker_spec[f"{name}-{index}"] = {"cls": Nanny, "options": helper} if decoding else spec
+        for name, gpu_worker in list(cluster.worker_spec.items()):
+            for index in range(1, workers_per_gpu):
+                cluster.worker_spec[f"{name}-{index}"] = _worker_without_gpu() if decoding else gpu_worker
         cluster.scale(len(cluster.worker_spec))
         yield cluster
+
+
+def _worker_without_gpu() -> dict[str, object]:
+    """An entry for a cluster's `worker_spec`."""
+    options = _on_loopback(f"{LOOPBACK}:0") | {"nthreads": 1, "env": {"CUDA_VISIBLE_DEVICES": ""}}
+    return {"cls": Nanny, "options": options}

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Protocol
+from operator import methodcaller
+from typing import Protocol
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, join, take, total_bytes
+from gpu_topsig.columns import Columns, dense, join, take, total_bytes
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.methods.base import Method
-from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.methods.base import AnyMethod
+from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Labels
 from gpu_topsig.readers.places import as_url
@@ -24,15 +26,20 @@ from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
 @dataclass
 class Loaded:
-    """A batch of inputs. `columns` has a row for each whose status is `ok`."""
+    """A batch of inputs, once read. `columns` has a row only for those whose status is `ok`."""
 
     status: np.ndarray
     reason: np.ndarray
-    fingerprints: np.ndarray  # (input, 2): stamp and digest
+    hashes: np.ndarray  # for each input, its listing hash and its content hash
     columns: Columns
 
+    @classmethod
+    def one_failure(cls, reason: str) -> Loaded:
+        """A batch of one input that could not be read."""
+        return cls(np.array([FAILED], object), np.array([reason], object), unknown_hashes(1), columns={})
+
     def __sizeof__(self) -> int:
-        """From which Dask learns that it is better to compute a batch where it was read."""
+        """Dask learns from this that it is better to compute a batch where it was read."""
         return total_bytes(self.columns)
 
 
@@ -40,129 +47,159 @@ class Inputs(Protocol):
     """Some inputs in order. A selection is small, and travels to a worker."""
 
     @property
-    def grain(self) -> int:
-        """Batches that start and stop at multiples of this are the cheapest to read."""
+    def chunk_size(self) -> int:
+        """How many are stored together. Batches that start and stop at multiples of it are the cheapest to read."""
 
-    def most_rows(self, batch_bytes: int) -> int:
-        """How many fit in a batch of about this size."""
+    def max_batch_size(self, batch_bytes: int) -> int:
+        """How many fit in a batch of about this many bytes."""
 
-    def select(self, positions: np.ndarray) -> Inputs: ...
+    def select(self, positions: np.ndarray) -> Inputs:
+        """Those at these positions."""
 
-    def stamps(self) -> np.ndarray:
+    def listing_hashes(self) -> np.ndarray:
         """Quick hashes that change when an input may have. Zero for one that cannot be read."""
 
-    def digests(self) -> np.ndarray:
-        """Hashes of contents. Zero for an input that cannot be read."""
+    def content_hashes(self) -> np.ndarray:
+        """Hashes of the contents. Zero for an input that cannot be read."""
 
-    def load(self, parameters: Parameters) -> Loaded: ...
+    def load(self, parameters: Parameters) -> Loaded:
+        """Read them all, as `Method.compute` takes them."""
 
 
 @dataclass
 class DataSet:
-    """Everything found at one place."""
+    """Everything found at one place. The last three fields are what an ingested store brings with it."""
 
     url: str
     ids: list[str]
     inputs: Inputs
-    labels: list[Labels] | None = None  # those that an ingested store brings
-    settings: dict[str, Any] = field(default_factory=dict)  # the parameters that it has already fixed
-    vanished: np.ndarray | None = None  # whether an ingested store has outlived each one's files
+    labels: list[Labels] | None = None
+    settings: Settings = field(default_factory=dict)  # the parameters that it has already fixed
+    vanished: np.ndarray | None = None  # whether it has outlived each input's files
 
-
-def outcome_of(error: Exception) -> tuple[str, str]:
-    """The status and reason that an error earns one input."""
-    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
-    return SKIPPED if isinstance(error, EmptySequenceError) else FAILED, reason.encode(errors="replace").decode()
+    def positions_by_id(self) -> dict[str, int]:
+        """Where each id is among the inputs."""
+        return {input_id: position for position, input_id in enumerate(self.ids)}
 
 
 @dataclass
 class FileInputs:
-    method: Method
-    sources: Sequence[Source]
-    grain = 1
+    """Inputs that the method's reader has found."""
 
-    def most_rows(self, batch_bytes: int) -> int:
+    method: AnyMethod
+    sources: Sequence[Source]
+    chunk_size = 1
+
+    def max_batch_size(self, batch_bytes: int) -> int:
         return BLOCK  # decoding is so slow that the time allowed for a batch bounds its size
 
     def select(self, positions: np.ndarray) -> FileInputs:
         return FileInputs(self.method, [self.sources[position] for position in positions.tolist()])
 
-    def stamps(self) -> np.ndarray:
-        return self._hashes("listing_hash")
+    def listing_hashes(self) -> np.ndarray:
+        return self._hashes(methodcaller("listing_hash"))
 
-    def digests(self) -> np.ndarray:
-        return self._hashes("content_hash")
-
-    def _hashes(self, kind: str) -> np.ndarray:
-        hashes = np.zeros(len(self.sources), np.uint64)
-        for index, source in enumerate(self.sources):
-            try:
-                hashes[index] = getattr(self.method.reader.list_files(source), kind)()
-            except (OSError, InputError):
-                continue  # it then counts as changed, and loading it gives the reason
-        return hashes
+    def content_hashes(self) -> np.ndarray:
+        return self._hashes(methodcaller("content_hash"))
 
     def load(self, parameters: Parameters) -> Loaded:
         listers = [partial(self.method.reader.list_files, source) for source in self.sources]
         return load_inputs(self.method, listers, parameters)
 
-
-def load_inputs(method: Method, listers: Sequence[Callable[[], Files]], parameters: Parameters) -> Loaded:
-    """Load inputs, each of which is given as a function that lists its files."""
-    count, rows = len(listers), []
-    status, reason = np.full(count, OK, object), np.full(count, "", object)
-    fingerprints = np.zeros((count, 2), np.uint64)
-    for index, list_files in enumerate(listers):
-        try:
-            files = list_files()
-            fingerprints[index] = files.listing_hash(), files.content_hash()
-            rows.append(method.load(files, parameters))
-        except Exception as error:  # no one input may stop a sweep
-            status[index], reason[index] = outcome_of(error)
-    return Loaded(status, reason, fingerprints, join(rows) if rows else {})
+    def _hashes(self, hash_of: Callable[[Files], int]) -> np.ndarray:
+        hashes = np.zeros(len(self.sources), np.uint64)
+        for index, source in enumerate(self.sources):
+            with suppress(OSError, InputError):  # it then counts as changed, and loading it gives the reason
+                hashes[index] = hash_of(self.method.reader.list_files(source))
+        return hashes
 
 
 @dataclass
 class IngestedInputs:
-    """Rows of an ingested store. They keep the digests of the files that they came from."""
+    """Rows of an ingested store. The content hash of the files that a row came from serves as both of its hashes."""
 
     url: str
     configuration: Configuration
     rows: np.ndarray
-    grain = HEAVY_BLOCK
+    chunk_size = HEAVY_BLOCK
 
-    def most_rows(self, batch_bytes: int) -> int:
+    def max_batch_size(self, batch_bytes: int) -> int:
         table = self.configuration.shared_table(self.url)
-        chunk_bytes = total_bytes(table.read(table.variables, self.rows[:HEAVY_BLOCK]))
-        return HEAVY_BLOCK * max(1, batch_bytes // max(1, chunk_bytes))
+        first_chunk = table.read(table.variables, self.rows[: self.chunk_size])
+        chunks_that_fit = batch_bytes // max(1, total_bytes(first_chunk))
+        return self.chunk_size * max(1, chunks_that_fit)
 
     def select(self, positions: np.ndarray) -> IngestedInputs:
         return IngestedInputs(self.url, self.configuration, self.rows[positions])
 
-    def stamps(self) -> np.ndarray:
-        return self.digests()
+    def listing_hashes(self) -> np.ndarray:
+        return self.content_hashes()
 
-    def digests(self) -> np.ndarray:
-        return self.configuration.shared_table(self.url).read_column("fingerprint", self.rows)[:, CONTENT_HASH]
+    def content_hashes(self) -> np.ndarray:
+        table = self.configuration.shared_table(self.url)
+        return table.read_dense("fingerprint", self.rows)[:, CONTENT_HASH]
 
     def load(self, parameters: Parameters) -> Loaded:
         table = self.configuration.shared_table(self.url)
-        columns = table.read(reversed(list(table.variables)), self.rows)  # the status first
-        status, reason = columns.pop("status").astype(object), columns.pop("reason").astype(object)
-        fingerprints = columns.pop("fingerprint")[:, [CONTENT_HASH, CONTENT_HASH]]
-        reason[status == PENDING] = f"It is not in {self.url} yet. Finish the ingest, and run again."
-        status[status == PENDING] = FAILED
-        return Loaded(status, reason, fingerprints, take(columns, status == OK))
+        # The status comes first, so that a row it calls `ok` is whole even while an ingest is writing.
+        status = table.read_dense("status", self.rows).astype(object)
+        columns = table.read(["fingerprint", "reason", *self.configuration.shared_variables], self.rows)
+        hashes = dense(columns.pop("fingerprint"))[:, [CONTENT_HASH, CONTENT_HASH]]
+        reason = dense(columns.pop("reason")).astype(object)
+
+        pending = status == PENDING
+        status[pending] = FAILED
+        reason[pending] = f"It is not in {self.url} yet. Finish the ingest, and run again."
+        return Loaded(status, reason, hashes, take(columns, status == OK))
 
 
-def find_inputs(location: str | os.PathLike[str], method: Method, settings: dict[str, Any]) -> DataSet:
+def find_inputs(location: str | os.PathLike[str], method: AnyMethod, settings: Settings) -> DataSet:
+    """The method's inputs at a place. If that is an ingested store, `settings` choose among its configurations."""
     url = as_url(location)
-    if read_attributes(url) is None:
-        sources = sorted(method.reader.find(url), key=lambda source: natural_key(source.id))
-        return DataSet(url, [source.id for source in sources], FileInputs(method, sources))
-    store = Store(url)
+    if read_attributes(url) is not None:
+        return _ingested_data_set(Store(url), method, settings)
+    sources = sorted(method.reader.find(url), key=lambda source: natural_key(source.id))
+    return DataSet(url, ids=[source.id for source in sources], inputs=FileInputs(method, sources))
+
+
+def load_inputs(method: AnyMethod, listers: Sequence[Callable[[], Files]], parameters: Parameters) -> Loaded:
+    """Load inputs, each of which is given as a function that lists its files."""
+    status = np.full(len(listers), OK, object)
+    reason = np.full(len(listers), "", object)
+    hashes = unknown_hashes(len(listers))
+    rows = []
+    for index, list_files in enumerate(listers):
+        try:
+            files = list_files()
+            hashes[index] = files.listing_hash(), files.content_hash()
+            rows.append(method.load(files, parameters))
+        except Exception as error:  # no one input may stop a sweep
+            status[index], reason[index] = status_and_reason(error)
+    return Loaded(status, reason, hashes, columns=join(rows) if rows else {})
+
+
+def unknown_hashes(count: int) -> np.ndarray:
+    """A listing hash and a content hash of zero, for each of `count` inputs."""
+    return np.zeros((count, 2), np.uint64)
+
+
+def status_and_reason(error: Exception) -> tuple[str, str]:
+    """What to store for an input that raised this error."""
+    status = SKIPPED if isinstance(error, EmptySequenceError) else FAILED
+    reason = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
+    return status, reason.encode(errors="replace").decode()  # it may quote a file's name that is not UTF-8
+
+
+def _ingested_data_set(store: Store, method: AnyMethod, settings: Settings) -> DataSet:
     if store.method.name != method.ingested_by:
-        raise InputError(f"{url} is a store of {store.method.name}, which is not an input for {method.name}.")
-    configuration = store.choose({name: settings[name] for name in method.reading_parameters if name in settings})
-    inputs = IngestedInputs(url, configuration, np.arange(len(store)))
-    return DataSet(url, store.ids, inputs, store.labels(), configuration.parameters.settings(), store.vanished())
+        raise InputError(f"{store.url} is a store of {store.method.name}, which is not an input for {method.name}.")
+    reading_settings = {name: settings[name] for name in method.reading_parameters if name in settings}
+    configuration = store.choose(reading_settings)
+    return DataSet(
+        url=store.url,
+        ids=store.ids,
+        inputs=IngestedInputs(store.url, configuration, rows=np.arange(len(store))),
+        labels=store.labels(),
+        settings=configuration.parameters.settings(),
+        vanished=store.vanished(),
+    )

@@ -3,46 +3,56 @@
 import time
 from collections import deque
 from contextlib import AbstractContextManager
-from typing import Any
 
-from distributed import get_worker
+from distributed import Worker, get_worker
 from distributed.metrics import context_meter
 
-RATE_SECONDS = 10
+RATE_SECONDS = 10  # the rate is an average over this long
+EXTENSION = "topsig"  # where a worker keeps its counts
 
 
-class Tally:
+class Counts:
     """One worker's counts for the current sweep. They are columns on the dashboard's Workers page."""
 
-    def __init__(self, sweep: str) -> None:
-        self.sweep, self.started = sweep, time.monotonic()
-        self.done = self.failed = 0
-        self.recent: deque[tuple[float, int]] = deque(maxlen=1000)
+    def __init__(self, sweep_id: str) -> None:
+        self.sweep_id = sweep_id
+        self.started = time.monotonic()
+        self.done = 0
+        self.failed = 0
+        self.recent: deque[tuple[float, int]] = deque(maxlen=1000)  # when each batch ended, and its size
 
     def add(self, done: int, failed: int) -> None:
-        self.done, self.failed = self.done + done, self.failed + failed
+        """Count a batch that has just ended."""
+        self.done += done
+        self.failed += failed
         self.recent.append((time.monotonic(), done))
 
     def rate(self) -> float:
+        """Sequences a second, of late."""
         now = time.monotonic()
         since = max(self.started, now - RATE_SECONDS)
-        return round(sum(done for when, done in tuple(self.recent) if when > since) / max(now - since, 1), 1)
+        batches = tuple(self.recent)  # a copy, as a task's thread may add to it
+        done = sum(size for ended, size in batches if ended > since)
+        return round(done / max(now - since, 1), 1)
 
 
-def tally_of(worker: Any, sweep: str) -> Tally:
-    tally = worker.extensions.get("topsig")
-    if tally is None or tally.sweep != sweep:
-        tally = worker.extensions["topsig"] = Tally(sweep)
-        worker.metrics["sequences done"] = lambda _: tally.done
-        worker.metrics["sequences failed"] = lambda _: tally.failed
-        worker.metrics["sequences per second"] = lambda _: tally.rate()
-    return tally
+def start_counting(worker: Worker, sweep_id: str) -> None:
+    """Give a worker counts that start from zero, unless it has this sweep's already."""
+    current = worker.extensions.get(EXTENSION)
+    if current is not None and current.sweep_id == sweep_id:
+        return
+    counts = Counts(sweep_id)
+    worker.extensions[EXTENSION] = counts
+    worker.metrics["sequences done"] = lambda _: counts.done
+    worker.metrics["sequences failed"] = lambda _: counts.failed
+    worker.metrics["sequences per second"] = lambda _: counts.rate()
 
 
-def count(done: int, failed: int) -> None:
-    get_worker().extensions["topsig"].add(done, failed)
+def count_sequences(done: int, failed: int) -> None:
+    """Add to the counts of the worker that runs this task."""
+    get_worker().extensions[EXTENSION].add(done, failed)
 
 
-def stage(name: str) -> AbstractContextManager[Any]:
-    """Times a part of a task for the dashboard's fine performance metrics."""
+def stage(name: str) -> AbstractContextManager[object]:
+    """Time a part of a task for the dashboard's fine performance metrics."""
     return context_meter.meter(name)

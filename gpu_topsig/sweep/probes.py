@@ -8,66 +8,79 @@ from functools import partial
 
 import numpy as np
 
-from gpu_topsig.backend.devices import choose_device
-from gpu_topsig.columns import Columns, take
+from gpu_topsig.backend.devices import DeviceChoice, choose_device
+from gpu_topsig.columns import Columns, dense, ragged, take
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods.base import Context
+from gpu_topsig.methods.base import FACTS, Context
 from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.readers.files import FileInMemory, Files
 from gpu_topsig.readers.labels import Labels, find_labels
-from gpu_topsig.store.layout import FAILED, OK, Configuration
-from gpu_topsig.sweep.inputs import find_inputs, load_inputs
-from gpu_topsig.sweep.tasks import Order, compute_family
+from gpu_topsig.store.layout import FAILED, OK, Configuration, SharedGroup
+from gpu_topsig.sweep.batches import compute_all
+from gpu_topsig.sweep.inputs import DataSet, find_inputs, load_inputs
+from gpu_topsig.topology.engines import Engine
 
 ARRAY_ID = "array"
 
 
 def compute_probes(
-    probe: str | os.PathLike[str] | np.ndarray, configuration: Configuration, device: str = "auto"
+    probe: str | os.PathLike[str] | np.ndarray, configuration: Configuration, device: DeviceChoice = "auto"
 ) -> tuple[Sequence[str], Columns]:
     """The ids of the sequences at a place or in an array, and all of the method's arrays with a row for each."""
-    method, parameters = configuration.method, configuration.parameters
-    label = method.label_used(parameters) or ""
+    method = configuration.method
+    parameters = configuration.parameters
     if isinstance(probe, np.ndarray):
-        input_ids, labels = [ARRAY_ID], [Labels()]
+        input_ids = [ARRAY_ID]
+        labels = [Labels()]
         loaded = load_inputs(method, [partial(_as_file, probe)], parameters)
     else:
         data = find_inputs(probe, method, parameters.settings())
         input_ids = data.ids
-        labels = data.labels or (find_labels(data.ids, data.url) if label else [{}] * len(data.ids))
+        labels = _labels_of(data, configuration)
         loaded = data.inputs.load(parameters)
-    cues = np.array([found.get(label, "") for found in labels], object)
-    order = Order([configuration], np.ones(len(input_ids), bool), cues)
+
     context = Context(_quickest_engine(configuration), choose_device(device))
-    result = compute_family(loaded, np.arange(len(input_ids)), order, context)
-    rows = _usable(input_ids, result.shared["status"], result.shared["reason"])
-    ids, columns = [input_ids[row] for row in rows], take(result.shared | result.derived[0], rows)
+    result = compute_all(loaded, SharedGroup([configuration]), labels, context)
+    rows = _usable_rows(input_ids, result.status, dense(result.shared["reason"]))
+    ids = [input_ids[row] for row in rows]
+    columns = take(result.shared | result.derived[0], rows)
     if not method.several:
         return ids, columns
-    sequences = Sequences(columns["facts"].lengths)
-    variables = method.shared_variables(parameters) | method.derived_variables(parameters)
-    return sequences.ids(ids), sequences.expand(columns, variables)
+    sequences = Sequences(counts=ragged(columns[FACTS]).lengths)
+    return sequences.ids(ids), sequences.expand(columns, configuration.stored_variables)
 
 
 def _as_file(array: np.ndarray) -> Files:
-    """So that an array meets the same reader and the same checks as a file does."""
+    """The array as a file in memory, so that it meets the same reader and the same checks as any input."""
     content = io.BytesIO()
     np.save(content, array, allow_pickle=False)
     return FileInMemory(f"{ARRAY_ID}.npy", content.getvalue())
 
 
-def _usable(ids: Sequence[str], status: np.ndarray, reasons: np.ndarray) -> np.ndarray:
-    """The rows with results. As in a sweep, an empty sequence does not stop the others."""
+def _labels_of(data: DataSet, configuration: Configuration) -> list[Labels]:
+    """Each input's labels. They are worked out from the paths only if results depend on one."""
+    if data.labels:
+        return data.labels
+    if configuration.label_used:
+        return find_labels(data.ids, data.url)
+    return [Labels() for _ in data.ids]
+
+
+def _usable_rows(ids: Sequence[str], status: np.ndarray, reasons: np.ndarray) -> np.ndarray:
+    """The rows with results. As in a sweep, an empty sequence does not stop the others, but here a failure does."""
     ok = status == OK
-    for row in np.flatnonzero(status == FAILED if ok.any() else ~ok).tolist():
-        raise InputError(f"{ids[row]} cannot be a probe. {reasons[row]}")
-    if not ok.all():
-        first = int(ok.argmin())
-        warnings.warn(f"Skipped {(~ok).sum():,} of the probes, such as {ids[first]}. {reasons[first]}", stacklevel=2)
+    fatal = (status == FAILED) if ok.any() else ~ok
+    if fatal.any():
+        first = int(fatal.argmax())
+        raise InputError(f"{ids[first]} cannot be a probe. {reasons[first]}")
+    skipped = np.flatnonzero(~ok).tolist()
+    if skipped:
+        first = skipped[0]
+        warnings.warn(f"Skipped {len(skipped):,} of the probes, such as {ids[first]}. {reasons[first]}", stacklevel=2)
     return np.flatnonzero(ok)
 
 
-def _quickest_engine(configuration: Configuration) -> str:
+def _quickest_engine(configuration: Configuration) -> Engine:
     try:
         configuration.method.check(configuration.parameters, "fast")
     except InputError:

@@ -3,177 +3,239 @@
 Results stay on the workers until a `write` task stores them. A block of rows has one writer at a time.
 """
 
+import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 import numpy as np
 from dask.utils import key_split
 from distributed import Future, KilledWorker, as_completed, wait
 
-from gpu_topsig.store.layout import FAILED
+from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.store.lease import Lease
-from gpu_topsig.store.table import BLOCK
+from gpu_topsig.store.table import BLOCK, split_into_blocks
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.inputs import Inputs, Loaded
-from gpu_topsig.sweep.plan import FamilyPlan
-from gpu_topsig.sweep.workers import Workers
+from gpu_topsig.sweep.plan import GroupPlan, rows_to_compute
+from gpu_topsig.sweep.workers import TASKS_PER_THREAD, Workers
+from gpu_topsig.topology.engines import Engine
 
 BATCH_SECONDS = 4.0  # from submission to result, which includes waiting behind one other batch
 FLUSH_SECONDS = 10.0  # the most finished work that a crash can lose
-STOP_SECONDS = 2.0
-BATCH_BYTES, GPU_BATCH_BYTES = 24 << 20, 96 << 20  # of loaded input; it takes a thousand walks to fill a GPU
+STOP_SECONDS = 2.0  # how long writes may go on after an error
+BATCH_BYTES = 24 << 20  # of loaded input
+GPU_BATCH_BYTES = 96 << 20  # it takes about a thousand inputs to fill a GPU
+FIRST_BATCH_SIZE = 4
+MAX_GROWTH = 16  # how many times larger than the last a batch may be
+
+# Later steps go first, which frees the workers' memory. Reading has Dask's default priority, of zero.
+COMPUTE_PRIORITY = 1
+WRITE_PRIORITY = 2
+
+WORKER_DIED = "Its worker died each time it was tried. It may need more memory, or crash a decoder."
 
 
 @dataclass(frozen=True)
 class Job:
-    """Families that read their inputs alike, and so share the reading."""
+    """The plans of groups that read their inputs alike, and so share the reading."""
 
-    url: str
+    url: str  # of the store
     lease: Lease
     inputs: Inputs
-    positions: np.ndarray
-    plans: Sequence[FamilyPlan]
-    engine: str
-    device: str
+    positions: np.ndarray  # for each row of the store, its position among the inputs
+    plans: Sequence[GroupPlan]
+    engine: Engine
+    device: DeviceChoice
 
     @property
     def rows(self) -> np.ndarray:
-        return np.flatnonzero(np.any([plan.compute for plan in self.plans], axis=0))
+        """The rows of the store to compute."""
+        return rows_to_compute(self.plans)
 
 
 @dataclass
 class _Block:
-    unfinished: int
-    finished: list[tuple[np.ndarray, Future]] = field(default_factory=list)
-    writing: bool = False
-    flushed: float = field(default_factory=time.monotonic)
+    """The progress of the rows that share a chunk of the store."""
+
+    uncomputed: int
+    unwritten: list[tuple[np.ndarray, Future]] = field(default_factory=list)  # each batch's rows and results
+    is_being_written: bool = False
+    last_written: float = field(default_factory=time.monotonic)
+
+    def is_due(self) -> bool:
+        """Whether to start a write now."""
+        if self.is_being_written or not self.unwritten:
+            return False
+        return self.uncomputed == 0 or time.monotonic() > self.last_written + FLUSH_SECONDS
 
 
 class Schedule:
+    """Runs one job, and tells `advance` how many more rows are computed. No batch spans two blocks."""
+
     def __init__(self, workers: Workers, job: Job, advance: Callable[[int], None]) -> None:
-        self.workers, self.job, self.advance = workers, job, advance
-        rows = job.rows
-        self.waiting = deque(np.split(rows, np.flatnonzero(np.diff(rows // BLOCK)) + 1) if len(rows) else [])
-        self.unsent = len(rows)
-        self.blocks = {int(piece[0]) // BLOCK: _Block(len(piece)) for piece in self.waiting}
-        self.suspects: deque[np.ndarray] = deque()
-        self.running: dict[Future, Callable[[Future], None]] = {}
+        self.workers = workers
+        self.job = job
+        self.advance = advance
+
+        self.waiting = deque(split_into_blocks(job.rows))  # runs of rows that are still to be submitted
+        self.rows_waiting = sum(len(rows) for rows in self.waiting)
+        self.blocks = {_block_number(rows): _Block(uncomputed=len(rows)) for rows in self.waiting}
+        self.suspects: deque[np.ndarray] = deque()  # single rows that were being computed when a worker died
+
+        self.running: dict[Future, Callable[[Future], None]] = {}  # each with what to call when it ends
         self.completions = as_completed(loop=workers.client.loop)
-        self.batch_rows, self.batches_running = max(4, job.inputs.grain) if job.engine == "fast" else 1, 0
-        self.most_rows = min(BLOCK, job.inputs.most_rows(GPU_BATCH_BYTES if workers.has_gpu else BATCH_BYTES))
-        self.threads, self.counted = workers.threads(), time.monotonic()
-        self.devices = Counter[str]()
+        self.batches_running = 0
+        self.rows_by_device = Counter[str]()
+
+        self.batch_size = max(FIRST_BATCH_SIZE, job.inputs.chunk_size) if job.engine == "fast" else 1
+        batch_bytes = GPU_BATCH_BYTES if workers.has_gpu else BATCH_BYTES
+        self.max_batch_size = min(BLOCK, job.inputs.max_batch_size(batch_bytes))
+        self._count_threads()
 
     def run(self) -> Counter[str]:
-        """Returns how many results each kind of device computed."""
+        """Compute and store every row. Returns how many results each kind of device computed."""
         try:
-            self._top_up()
+            self._submit_more()
             for future in self.completions:
                 self.running.pop(future)(future)
-                self._top_up()
+                self._submit_more()
         finally:
-            self._stand_down()
-        return self.devices
+            self._cancel_remaining()
+        return self.rows_by_device
 
-    def _stand_down(self) -> None:
-        """After an error or Ctrl-C, let the writes in hand finish, and drop the rest."""
-        if self.running and self.workers.client.status == "running":
-            writes = [future for future in self.running if key_split(future.key) == tasks.write.__name__]
-            with suppress(Exception), self.workers.client.as_current():
-                wait(writes, timeout=STOP_SECONDS)
-            self.workers.client.cancel(list(self.running))
+    # Submitting batches
 
-    def _top_up(self) -> None:
-        if time.monotonic() > self.counted + BATCH_SECONDS:  # workers come and go
-            self.threads, self.counted = self.workers.threads(), time.monotonic()
-        while self.waiting and self.batches_running < 2 * self.threads:
-            self._start(self._next_batch())
+    def _count_threads(self) -> None:
+        self.max_batches_running = TASKS_PER_THREAD * self.workers.threads()
+        self.threads_counted_at = time.monotonic()
+
+    def _submit_more(self) -> None:
+        if time.monotonic() > self.threads_counted_at + BATCH_SECONDS:  # workers come and go
+            self._count_threads()
+        while self.waiting and self.batches_running < self.max_batches_running:
+            self._submit_batch(self._next_batch())
         if self.suspects and not self.running:
-            self._start(self.suspects.popleft(), alone=True)
+            self._submit_batch(self.suspects.popleft(), alone=True)
 
     def _next_batch(self) -> np.ndarray:
-        rows, grain = self.waiting.popleft(), self.job.inputs.grain
+        rows = self.waiting.popleft()
+        size = self._next_batch_size(position=int(self.job.positions[rows[0]]))
+        batch, rest = rows[:size], rows[size:]
+        if len(rest):
+            self.waiting.appendleft(rest)
+        self.rows_waiting -= len(batch)
+        return batch
+
+    def _next_batch_size(self, position: int) -> int:
+        """The size of a batch that starts at this position among the inputs."""
+        chunk_size = self.job.inputs.chunk_size
         # Batches shrink toward the end, so that the workers finish together.
-        size = min(self.batch_rows, max(-(-self.unsent // (2 * self.threads)), min(grain, self.batch_rows)))
-        if size >= grain:
-            size -= (int(self.job.positions[rows[0]]) + size) % grain
-        if size < len(rows):
-            self.waiting.appendleft(rows[size:])
-        self.unsent -= len(rows[:size])
-        return rows[:size]
+        fair_share = math.ceil(self.rows_waiting / self.max_batches_running)
+        size = min(self.batch_size, max(fair_share, chunk_size))
+        if size >= chunk_size:  # stop where a chunk of the inputs does
+            size -= (position + size) % chunk_size
+        return size
 
-    def _start(self, rows: np.ndarray, alone: bool = False, loaded: Any = None) -> None:
-        job, started = self.job, time.monotonic()
-        if loaded is None:
-            parameters = job.plans[0].family[0].parameters
-            loaded = self.workers.submit(tasks.read, job.inputs.select(job.positions[rows]), parameters)
-        orders = [tasks.Order(p.family, p.compute[rows], p.cues[rows]) for p in job.plans if p.compute[rows].any()]
-        arguments = loaded, rows, orders, job.engine, job.device
-        future = self.workers.submit(tasks.compute, *arguments, workers=self.workers.computing, priority=1)
+    def _submit_batch(self, rows: np.ndarray, alone: bool = False) -> None:
+        """`alone` says that nothing else of ours is running."""
+        inputs = self.job.inputs.select(self.job.positions[rows])
+        parameters = self.job.plans[0].group.first.parameters
+        self._submit_compute(rows, self.workers.submit(tasks.read, inputs, parameters), alone)
+
+    def _submit_compute(self, rows: np.ndarray, loaded: Future | Loaded, alone: bool = False) -> None:
+        job = self.job
+        started = time.monotonic()
+        requests = [plan.request(rows) for plan in job.plans if plan.to_compute[rows].any()]
+        arguments = (loaded, rows, requests, job.engine, job.device)
+        future = self.workers.submit(tasks.compute, *arguments, on=self.workers.computing, priority=COMPUTE_PRIORITY)
         self.batches_running += 1
-        self._then(future, lambda done: self._computed(done, rows, alone, time.monotonic() - started))
+        self._when_done(future, partial(self._on_computed, rows=rows, alone=alone, started=started))
 
-    def _computed(self, future: Future, rows: np.ndarray, alone: bool, seconds: float) -> None:
+    def _when_done(self, future: Future, callback: Callable[[Future], None]) -> None:
+        self.running[future] = callback
+        self.completions.add(future)
+
+    # When a batch has been computed
+
+    def _on_computed(self, future: Future, rows: np.ndarray, alone: bool, started: float) -> None:
         self.batches_running -= 1
         if _killed_worker(future):
             self._isolate(rows, alone)
             return
-        self.batch_rows = int(
-            np.clip(len(rows) * BATCH_SECONDS / seconds, 1, min(self.most_rows, 16 * self.batch_rows))
-        )
-        index = int(rows[0]) // BLOCK
-        self.blocks[index].unfinished -= len(rows)
-        self.blocks[index].finished.append((rows, future))
+        self._adapt_batch_size(len(rows), seconds=time.monotonic() - started)
+        block = self.blocks[_block_number(rows)]
+        block.uncomputed -= len(rows)
+        block.unwritten.append((rows, future))
         self.advance(len(rows))
-        self._flush(index)
+        self._write_if_due(block)
+
+    def _adapt_batch_size(self, rows_done: int, seconds: float) -> None:
+        ideal = rows_done * BATCH_SECONDS / seconds
+        largest = min(self.max_batch_size, MAX_GROWTH * self.batch_size)
+        self.batch_size = int(np.clip(ideal, 1, largest))
 
     def _isolate(self, rows: np.ndarray, alone: bool) -> None:
         """Try each row by itself. One is blamed only if workers die while nothing else of ours runs."""
         if len(rows) > 1:
-            self.waiting.extendleft(rows[::-1, None])
-            self.unsent += len(rows)
+            single_rows = np.split(rows, len(rows))
+            self.waiting.extendleft(reversed(single_rows))
+            self.rows_waiting += len(rows)
         elif not alone:
             self.suspects.append(rows)
         else:
-            reason = "Its worker died each time it was tried. It may need more memory, or crash a decoder."
-            verdict = np.array([FAILED], object), np.array([reason], object), np.zeros((1, 2), np.uint64)
-            self._start(rows, loaded=Loaded(*verdict, {}))
+            self._submit_compute(rows, Loaded.one_failure(WORKER_DIED))
 
-    def _flush(self, index: int) -> None:
-        block = self.blocks[index]
-        due = block.unfinished == 0 or time.monotonic() > block.flushed + FLUSH_SECONDS
-        if block.writing or not block.finished or not due:
+    # Writing
+
+    def _write_if_due(self, block: _Block) -> None:
+        if not block.is_due():
             return
-        batches, block.finished, block.writing = block.finished, [], True
-        results = [future for _, future in batches]
-        future = self.workers.submit(tasks.write, self.job.url, self.job.lease, *results, priority=2)
-        pieces = [rows for rows, _ in batches]
-        self._then(future, lambda done: self._written(done, index, pieces))
+        batches = [rows for rows, _ in block.unwritten]
+        results = [future for _, future in block.unwritten]
+        block.unwritten = []
+        block.is_being_written = True
+        future = self.workers.submit(tasks.write, self.job.url, self.job.lease, *results, priority=WRITE_PRIORITY)
+        self._when_done(future, partial(self._on_written, block=block, batches=batches))
 
-    def _written(self, future: Future, index: int, pieces: list[np.ndarray]) -> None:
-        block = self.blocks[index]
-        block.writing, block.flushed = False, time.monotonic()
+    def _on_written(self, future: Future, block: _Block, batches: list[np.ndarray]) -> None:
+        block.is_being_written = False
+        block.last_written = time.monotonic()
         if _killed_worker(future):
-            count = sum(map(len, pieces))
-            self.waiting.extendleft(pieces)
-            self.unsent, block.unfinished = self.unsent + count, block.unfinished + count
-            self.advance(-count)
+            self._compute_again(block, batches)
             return
-        for device, count in future.result():
-            self.devices[device] += count
-        self._flush(index)
+        self.rows_by_device += future.result()
+        self._write_if_due(block)
 
-    def _then(self, future: Future, handler: Callable[[Future], None]) -> None:
-        self.running[future] = handler
-        self.completions.add(future)
+    def _compute_again(self, block: _Block, batches: list[np.ndarray]) -> None:
+        lost = sum(len(rows) for rows in batches)
+        self.waiting.extendleft(batches)
+        self.rows_waiting += lost
+        block.uncomputed += lost
+        self.advance(-lost)
+
+    # Stopping
+
+    def _cancel_remaining(self) -> None:
+        """After an error or Ctrl-C, let the writes in hand finish, and drop the rest."""
+        client = self.workers.client
+        if not self.running or client.status != "running":
+            return
+        writes = [future for future in self.running if key_split(future.key) == tasks.write.__name__]
+        with suppress(Exception), client.as_current():
+            wait(writes, timeout=STOP_SECONDS)
+        client.cancel(list(self.running))
+
+
+def _block_number(rows: np.ndarray) -> int:
+    return int(rows[0]) // BLOCK
 
 
 def _killed_worker(future: Future) -> bool:
-    """Any other error is raised."""
+    """Whether Dask gave up on a task because its workers kept dying. Any other error is raised."""
     if future.status == "finished":
         return False
     if future.status == "error" and isinstance(future.exception(), KilledWorker):

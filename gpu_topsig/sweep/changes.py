@@ -1,0 +1,155 @@
+"""Compares a data set with the fingerprints that a store has kept of it.
+
+A listing hash is cheap, and a content hash needs the files to be read. So contents are hashed only where a
+listing has changed, and a result is out of date only if they have changed too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from gpu_topsig.errors import InputError, StoreError
+from gpu_topsig.store.layout import (
+    CONTENT_HASH,
+    LABEL_HASH,
+    LISTING_HASH,
+    OK,
+    PENDING,
+    SKIPPED,
+    SharedGroup,
+    shared_groups,
+)
+from gpu_topsig.store.root import Store
+from gpu_topsig.sweep.batches import label_hashes
+
+SAMPLE_SIZE = 32  # how many ids are compared to tell one data set from another
+MOST_EDITED = 7  # if no more inputs than this have all changed where they lie, they were edited and not replaced
+
+# Runs `tasks.check` on the cluster for some rows of the store, given their stored listing hashes (group, row).
+HashRows: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Known:
+    """What a store knows of the inputs that are present, and that at least one group has finished."""
+
+    rows: np.ndarray
+    finished: np.ndarray  # (group, row): whether it is ok or skipped, either of which stands while the input does
+    fingerprints: np.ndarray  # (group, row, hash)
+
+    @classmethod
+    def read(cls, store: Store, groups: Sequence[SharedGroup], present: np.ndarray) -> _Known:
+        tables = [group.table(store.url) for group in groups]
+        statuses = (table.read_dense("status", store.rows) for table in tables)
+        finished = np.array([(status == OK) | (status == SKIPPED) for status in statuses])
+        rows = np.flatnonzero(finished.any(axis=0) & present)
+        fingerprints = np.array([table.read_dense("fingerprint", store.rows)[rows] for table in tables])
+        return cls(rows, finished[:, rows], fingerprints)
+
+    def sample(self, size: int) -> _Known:
+        shuffled = np.random.default_rng(0).permutation(len(self.rows))
+        chosen = np.sort(shuffled[:size])
+        return _Known(self.rows[chosen], self.finished[:, chosen], self.fingerprints[:, chosen])
+
+    def finished_listings(self) -> np.ndarray:
+        """The listing hashes (group, row). A group that lacks a row borrows another's, so as to cause no hashing."""
+        listings = self.fingerprints[:, :, LISTING_HASH]
+        first_to_finish = self.finished.argmax(axis=0)
+        borrowed = listings[first_to_finish, np.arange(len(self.rows))]
+        return np.where(self.finished, listings, borrowed)
+
+
+def refuse_another_data_set(store: Store, url: str, present: np.ndarray, hash_rows: HashRows, *, recheck: bool) -> None:
+    """Raise if the data set at `url` has the store's ids, but other contents. A sample of the `present` rows tells."""
+    same_place = url == store.attributes["input"]
+    if (same_place and recheck) or not store.configurations:
+        return
+    sample = _Known.read(store, shared_groups(store.configurations), present).sample(SAMPLE_SIZE)
+    sampled = len(sample.rows)
+    if sampled == 0:
+        return
+    found = hash_rows(sample.rows, sample.fingerprints[:, :, LISTING_HASH])
+    if sampled > 1 and not found[:, LISTING_HASH].any():
+        raise InputError(f"The workers can read none of {sampled} inputs sampled from {url}. Can they see it?")
+
+    same_listing = sample.fingerprints[:, :, LISTING_HASH] == found[:, LISTING_HASH]
+    same_content = sample.fingerprints[:, :, CONTENT_HASH] == found[:, CONTENT_HASH]
+    known_to_some_group = (same_listing | same_content).any(axis=0)
+    different = sample.rows[~known_to_some_group]
+    if same_place:
+        is_another = len(different) == sampled and sampled > MOST_EDITED
+        advice = "If you changed them all and want the results replaced, use --recheck. Else name a new store."
+    else:
+        is_another = len(different) > sampled / 2
+        advice = "Name a new store."
+    if is_another:
+        raise StoreError(
+            f"{url} seems to be another data set than the one in {store.url}, which came from "
+            f"{store.attributes['input']}: {len(different)} of {sampled} sampled ids, such as "
+            f"{store.ids[different[0]]!r}, have other contents. {advice}"
+        )
+
+
+def invalidate_changed(
+    store: Store,
+    groups: Sequence[SharedGroup],
+    label_values: Sequence[np.ndarray],
+    present: np.ndarray,
+    hash_rows: HashRows,
+    *,
+    recheck: bool,
+) -> np.ndarray:
+    """Mark as pending each result whose input or label has changed, before anything overwrites it.
+
+    `label_values` has an array for each group. Returns booleans (group, row): whether a result is up to date.
+    """
+    up_to_date = np.zeros((len(groups), len(store)), bool)
+    known = _Known.read(store, groups, present)
+    rows = known.rows
+    if len(rows) == 0:
+        return up_to_date
+    listings = known.finished_listings()
+    if recheck:
+        listings = np.zeros_like(listings)  # which match no input, so that every one is hashed
+    found = hash_rows(rows, listings)
+
+    for index, group in enumerate(groups):
+        stored = known.fingerprints[index]
+        finished = known.finished[index]
+        same_label = stored[:, LABEL_HASH] == label_hashes(label_values[index][rows])
+        unchanged = finished & same_label & _same_input(stored, found)
+        up_to_date[index, rows[unchanged]] = True
+        _mark_pending(store, group, rows[finished & ~unchanged])
+        _update_listings(store, group, rows[unchanged], stored[unchanged], found[unchanged, LISTING_HASH])
+    return up_to_date
+
+
+def _same_input(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Contents decide where they were hashed, and listings elsewhere."""
+    was_hashed = found[:, CONTENT_HASH] != 0
+    was_listed = found[:, LISTING_HASH] != 0
+    same_content = stored[:, CONTENT_HASH] == found[:, CONTENT_HASH]
+    same_listing = stored[:, LISTING_HASH] == found[:, LISTING_HASH]
+    return np.where(was_hashed, same_content, was_listed & same_listing)
+
+
+def _mark_pending(store: Store, group: SharedGroup, rows: np.ndarray) -> None:
+    """The shared table comes last, so that a run that is interrupted here finds the change again."""
+    pending = {"status": np.full(len(rows), PENDING, object)}
+    for configuration in group.configurations:
+        configuration.table(store.url).write(rows, pending)
+    group.table(store.url).write(rows, pending)
+
+
+def _update_listings(
+    store: Store, group: SharedGroup, rows: np.ndarray, fingerprints: np.ndarray, listings: np.ndarray
+) -> None:
+    """Store the new listing hashes of inputs that were only copied or touched, so that they are not read again."""
+    stale = fingerprints[:, LISTING_HASH] != listings
+    updated = fingerprints[stale]
+    updated[:, LISTING_HASH] = listings[stale]
+    group.table(store.url).write(rows[stale], {"fingerprint": updated})
