@@ -10,8 +10,10 @@ import time
 from contextlib import suppress
 
 import numpy as np
+import pytest
 import xxhash
 
+import gpu_topsig as ts
 from gpu_topsig.columns import Ragged
 from gpu_topsig.geometry.walkers import write_frames
 from gpu_topsig.store.layout import LISTING_HASH
@@ -19,20 +21,59 @@ from gpu_topsig.store.root import Store
 
 TOPSIG = [sys.executable, "-m", "gpu_topsig"]
 DASK = [sys.executable, "-m", "dask"]
+FIRST = "001/nm-01/090"  # the first id of the fixture `walks`
+
+
+@pytest.fixture
+def data(walks, tmp_path):
+    """A copy of the walks that a test may change."""
+    return shutil.copytree(walks, tmp_path / "walks")
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "walks.zarr"
+
+
+@pytest.fixture
+def run(data, store, client):
+    """A function that sweeps `data` into `store`, unless it is told otherwise."""
+
+    def run(source=data, destination=store, **options):
+        defaults = {"client": client, "progress": False, "height": 32}
+        return ts.run(source, destination, **(defaults | options))
+
+    return run
+
+
+def in_memory(folder, windows=24, height=32, **options):
+    """A folder's signature, from the array functions."""
+    stack = ts.align(ts.read(folder), height=height, **options)
+    return ts.signatures([stack], windows=windows)[0]
+
+
+def stored(location, sequence=FIRST, **choice):
+    """A sequence's signature, from a store."""
+    return ts.open_store(location).dataset(**choice)["signature"].sel(sequence=sequence).values
 
 
 def contents(location):
-    """Everything in a store, by id, but for the stamps of modification times."""
-    store = Store(location)
-    found = {"labels": dict(zip(store.ids, store.labels(), strict=True))}
-    for configuration in store.configurations:
-        for table in (configuration.table(store.url), configuration.shared_table(store.url)):
-            for name, column in table.read(table.variables, store.rows).items():
-                column = np.delete(column, LISTING_HASH, axis=1) if name == "fingerprint" else column
-                numeric = isinstance(column, Ragged) or column.dtype.kind in "iuf"
-                rows = [xxhash.xxh3_64_hexdigest(row.tobytes()) for row in column] if numeric else column.tolist()
-                found[f"{table.path}/{name}"] = dict(zip(store.ids, rows, strict=True))
+    """Everything in a store, by id, but for the listing hashes, which depend on modification times."""
+    opened = Store(location)
+    found = {"labels": dict(zip(opened.ids, opened.labels(), strict=True))}
+    for configuration in opened.configurations:
+        for table in (configuration.table(opened.url), configuration.shared_table(opened.url)):
+            for name, column in table.read(table.variables, opened.rows).items():
+                if name == "fingerprint":
+                    column = np.delete(column, LISTING_HASH, axis=1)
+                found[f"{table.path}/{name}"] = dict(zip(opened.ids, _comparable_rows(column), strict=True))
     return found
+
+
+def _comparable_rows(column):
+    if isinstance(column, Ragged) or column.dtype.kind in "iuf":
+        return [xxhash.xxh3_64_hexdigest(row.tobytes()) for row in column]
+    return column.tolist()
 
 
 def multiply(walks, root, copies):
@@ -78,7 +119,9 @@ class Processes:
     """`dask scheduler` and `dask worker`, as a user would start them."""
 
     def __init__(self, folder):
-        self.file, self.scheduler, self.workers = folder / "scheduler.json", None, []
+        self.file = folder / "scheduler.json"
+        self.scheduler = None
+        self.workers = []
 
     def start_scheduler(self):
         self.file.unlink(missing_ok=True)

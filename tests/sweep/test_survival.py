@@ -44,7 +44,8 @@ def uninterrupted(blobs, client, tmp_path_factory):
 
 @pytest.fixture
 def processes(tmp_path):
-    yield (started := Processes(tmp_path))
+    started = Processes(tmp_path)
+    yield started
     started.stop()
 
 
@@ -70,12 +71,16 @@ def assert_ok_rows_are_whole(store, expected):
 
 
 def test_a_sweep_resumes_to_the_same_store_after_any_kill(processes, blobs, uninterrupted, tmp_path):
-    rng, landed, attempt = random.Random(0), 0, 0
+    rng = random.Random(0)
+    attempt = 0
+    landed = 0  # kills that came while the sweep held the store
     start_cluster(processes, 2, "--no-nanny")
     finish(blobs, tmp_path / "warm.zarr", scheduler=processes.address)
     seconds = finish(blobs, tmp_path / "timed.zarr", scheduler=processes.address).seconds
     while landed < KILLS:
-        victim, store = ("worker", "client", "scheduler")[landed % 3], tmp_path / f"{(attempt := attempt + 1)}.zarr"
+        attempt += 1
+        victim = ("worker", "client", "scheduler")[landed % 3]
+        store = tmp_path / f"{attempt}.zarr"
         environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
         arguments = "run", blobs, store, *GRID, "--scheduler", processes.file
         sweep = start(*HASTY_TOPSIG, *arguments, env=environment, stderr=subprocess.PIPE, text=True)

@@ -1,0 +1,45 @@
+"""One writer at a time."""
+
+import itertools
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import gpu_topsig as ts
+from gpu_topsig.store import lease
+
+
+def test_a_second_writer_is_refused_and_a_released_lease_writes_nothing(tmp_path):
+    with lease.hold(str(tmp_path)) as held:
+        held.check()
+        with pytest.raises(ts.TopsigError, match="is being written by process"), lease.hold(str(tmp_path)):
+            pass
+    with pytest.raises(ts.TopsigError, match="no longer holds"):
+        held.check()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_dead_writer_on_this_machine_is_not_waited_for(tmp_path, monkeypatch):
+    die = f"import os, gpu_topsig.store.lease as lease\nwith lease.hold({str(tmp_path)!r}): os._exit(0)"
+    subprocess.run([sys.executable, "-c", die], check=True)
+    (left,) = (tmp_path / "writers").iterdir()
+    monkeypatch.setattr(lease.time, "sleep", lambda _: pytest.fail("it waited"))
+    with lease.hold(str(tmp_path)):
+        assert not left.exists()
+
+
+def test_a_writer_elsewhere_holds_the_store_until_it_falls_silent(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(lease, "_machine", itertools.count().__next__)
+    with lease.hold(str(tmp_path)) as first:
+        signature = Path(first.url).read_bytes()
+        with pytest.raises(ts.TopsigError, match="is being written"), lease.hold(str(tmp_path)):
+            pass
+    silent = tmp_path / "writers" / "requeued.json"
+    silent.parent.mkdir()
+    silent.write_bytes(signature)
+    monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.2)
+    with lease.hold(str(tmp_path)):
+        assert not silent.exists()

@@ -1,0 +1,92 @@
+"""New inputs, new configurations, new labels, and inputs that have moved or vanished."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import gpu_topsig as ts
+from gpu_topsig.store.table import BLOCK
+from tests.support.sweeping import FIRST, in_memory, stored, write_blobs
+
+
+def test_new_windows_come_from_stored_bars_even_for_vanished_inputs(run, data, store):
+    run()
+    expected = in_memory(data / FIRST, windows=10)
+    shutil.rmtree(data / "001")
+    summary = run(windows=10)
+    assert (summary.computed, summary.vanished) == (0, 2)
+    np.testing.assert_array_equal(stored(store, windows=10), expected)
+    assert ts.open_store(store).info()["vanished"] == [FIRST, "001/nm-02/090"]
+
+
+def test_a_store_grows_across_blocks(run, tmp_path, store):
+    blobs = write_blobs(tmp_path / "blobs", 10, start=BLOCK)
+    run(blobs, height=[14, 16])
+    write_blobs(blobs, BLOCK)
+    assert run(blobs, height=14).computed == BLOCK
+    assert ts.open_store(store).table(height=16)["status"].value_counts().to_dict() == {"pending": BLOCK, "ok": 10}
+    for sequence in ("0/0", "10/23", "10/24"):
+        np.testing.assert_array_equal(stored(store, sequence, height=14), in_memory(blobs / sequence, height=14))
+    assert sum(len(files) for _, _, files in os.walk(store)) < 100
+
+
+def test_new_labels_need_no_computing_and_old_ones_stay(run, store):
+    run()
+    assert run(pattern="{who}/{walk}/{angle}").computed == 0
+    run()
+    assert ts.open_store(store).table().loc[FIRST, ["subject", "who", "walk"]].tolist() == ["001", "001", "nm-01"]
+
+
+@pytest.mark.parametrize("ingested", [False, True])
+def test_a_corrected_label_outlasts_runs_that_do_not_repeat_it(run, data, store, client, tmp_path, ingested):
+    def subjects():
+        return ts.open_store(store).table()["subject"].tolist()[:2]
+
+    def table(row):
+        (tmp_path / "fix.csv").write_text(f"sequence,subject\n{row}\n")
+        return tmp_path / "fix.csv"
+
+    source, second = data, "001"
+    if ingested:
+        source, second = tmp_path / "masks.zarr", "003"
+        ts.ingest(data, source, client=client, progress=False, labels=table("001/nm-02/090,003"))
+    run(source, labels=table(f"{FIRST},002"))
+    assert subjects() == ["002", second]
+    run(source)
+    assert subjects() == ["002", second]
+    run(source, pattern="casia-b")
+    assert subjects() == ["001", "001"]
+
+
+def test_a_moved_sequence_is_not_recognised_by_its_old_self(run, data, store):
+    run()
+    (data / "001/nm-02").rename(data / "001/nm-03")
+    shutil.rmtree(data / "003/nm-02")
+    assert run().vanished == 2
+    opened = ts.open_store(store)
+    assert "001/nm-02/090" not in opened.query("001/nm-03/090", k=9)["sequence"].tolist()
+    assert len(opened.distances()) == len(opened.fit().fitted_on) == 6
+    found = opened.evaluate(group="take")
+    assert found.left_out == {"moved, and stored again under another id": ["001/nm-02/090"]}
+    assert found.trials["distance"].min() > 1
+    assert any("Vanished from the input, and kept: 1." in remark for remark in found.remarks())
+    assert "003/nm-02/090" not in opened.evaluate(group="take", select={"vanished": "False"}).trials["sequence"].values
+
+
+def test_a_renamed_file_is_not_recognised_by_its_old_self(run, data, store):
+    np.save(data / "before.npy", ts.read(data / FIRST)[3:])
+    run()
+    (data / "before.npy").rename(data / "after.npy")
+    assert run().vanished == 1
+    assert "before" not in ts.open_store(store).query("after", k=9)["sequence"].tolist()
+
+
+def test_a_move_is_seen_through_a_mask_store(run, data, store, client, tmp_path):
+    masks = tmp_path / "masks.zarr"
+    ts.ingest(data, masks, client=client, progress=False)
+    (data / "001/nm-02").rename(data / "001/nm-03")
+    ts.ingest(data, masks, client=client, progress=False)
+    run(masks)
+    assert ts.open_store(store).query("001/nm-03/090")["distance"].min() > 1
