@@ -1,20 +1,32 @@
 """Sweeps from Python."""
 
+import inspect
 import os
 from typing import Any
 
+from distributed import Client
+
 from gpu_topsig.api.progress import show_progress
-from gpu_topsig.methods.registry import choose_method
-from gpu_topsig.sweep.runner import Client, Options, Summary, sweep
+from gpu_topsig.attractor.parameters import AttractorParameters
+from gpu_topsig.backend.devices import DeviceChoice
+from gpu_topsig.gait.parameters import GaitParameters, MaskParameters
+from gpu_topsig.methods.documentation import documents
+from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
+from gpu_topsig.sweep.runner import Options, Summary, sweep
+from gpu_topsig.topology.engines import Engine
+from gpu_topsig.volume.parameters import VolumeParameters
 
 
+@documents(GaitParameters, marker="{gait}")
+@documents(AttractorParameters, marker="{attractor}")
+@documents(VolumeParameters, marker="{volume}")
 def run(
     input: str | os.PathLike[str],
     store: str | os.PathLike[str],
     *,
-    method: str = "gait",
-    engine: str = "fast",
-    device: str = "auto",
+    method: MethodChoice = DEFAULT_METHOD,
+    engine: Engine = "fast",
+    device: DeviceChoice = "auto",
     client: Client | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -25,22 +37,104 @@ def run(
     progress: bool = True,
     **parameters: Any,
 ) -> Summary:
-    """Compute every sequence below `input` that `store` lacks, or that has failed or changed.
+    """Compute every sequence of a data set that a store lacks, or that has failed or changed.
 
-    Other keywords are the method's parameters; a list of values makes a grid. Work goes to `client`, or to
-    `scheduler` (an address or a scheduler file), or else to a local cluster of `workers` processes whose
-    dashboard is at `dashboard`. `recheck` hashes every input instead of trusting sizes and times.
-    Labels come from the path `pattern` and the CSV file `labels`.
+    Parameters
+    ----------
+    input : path or URL
+        The data set, or a store that `ingest` has filled.
+    store : path or URL
+        The store to fill. It is made if it does not exist.
+    method : str or subclass of Method, default 'gait'
+        What to compute: 'gait', 'attractor', 'volume', the name of an installed method, or a class of your own.
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the bars. Both give the same store.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute. Under 'auto', each worker uses a GPU if it has one.
+    client : distributed.Client, optional
+        The cluster to use. Without this or `scheduler`, a local one is started and then stopped.
+    workers : int, optional
+        The size of that local cluster. By default it has a worker for each core, or for each GPU.
+    scheduler : str, optional
+        The address of a running cluster, or its scheduler file.
+    dashboard : str, default '127.0.0.1:8787'
+        Where the local cluster serves its dashboard.
+    recheck : bool, default False
+        Hash every input, instead of trusting sizes and times to show what has changed.
+    pattern : str, optional
+        How paths give labels, such as '{subject}/{condition}-{take}/{view}'. Known layouts need none.
+    labels : path or URL, optional
+        A CSV file of labels. By default, a `labels.csv` at the data set's root.
+    progress : bool, default True
+        Show a progress bar on standard error.
+    **parameters
+        The method's parameters, which are listed below. A list of values makes a grid.
+
+    Returns
+    -------
+    Summary
+        How many inputs are ok, skipped and failed, and how many were computed this time.
+
+    Notes
+    -----
+    The parameters of 'gait':
+
+    {gait}
+
+    The parameters of 'attractor':
+
+    {attractor}
+
+    The parameters of 'volume':
+
+    {volume}
+
+    Examples
+    --------
+    >>> summary = ts.run("topsig-demo/walks", "grid.zarr", windows=[16, 24], workers=1, progress=False)
+    >>> summary.ok, summary.configurations
+    (16, ['windows=16', 'windows=24'])
     """
-    table = None if labels is None else os.fspath(labels)
-    options = Options(engine, device, client, workers, scheduler, dashboard, recheck, pattern, table)
+    chosen = choose_method(method)
+    chosen.parameters.require_known(parameters, other_keywords=inspect.signature(run).parameters)
+    options = Options(
+        engine=engine,
+        device=device,
+        client=client,
+        workers=workers,
+        scheduler=scheduler,
+        dashboard=dashboard,
+        recheck=recheck,
+        pattern=pattern,
+        labels=None if labels is None else os.fspath(labels),
+    )
     with show_progress(progress) as display:
-        return sweep(input, store, choose_method(method), parameters, options, display)
+        return sweep(input, store, chosen, parameters, options, display)
 
 
+@documents(MaskParameters)
 def ingest(input: str | os.PathLike[str], masks: str | os.PathLike[str], **options: Any) -> Summary:
-    """Decode silhouettes once into a store of cropped masks, which `run` then takes as its input.
+    """Decode silhouettes once, into a store of cropped masks that `run` then takes as its input.
 
-    It takes `run`'s keywords, and resumes as `run` does.
+    Parameters
+    ----------
+    input : path or URL
+        The data set.
+    masks : path or URL
+        The store to fill. It resumes as any store does.
+    **options
+        Any of `run`'s options for the cluster, the labels and the progress bar, and these parameters:
+
+        {parameters}
+
+    Returns
+    -------
+    Summary
+        As for `run`.
+
+    Examples
+    --------
+    >>> ts.ingest("topsig-demo/walks", "masks.zarr", workers=1, progress=False).ok
+    16
     """
     return run(input, masks, method="masks", **options)

@@ -8,6 +8,7 @@ import typer
 
 from gpu_topsig.cli import recognition, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, report_error, report_warning
+from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
 from gpu_topsig.errors import TopsigError
 
 app = typer.Typer(
@@ -18,15 +19,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (
-    *(sweeps.demo, sweeps.run, sweeps.ingest),
-    *(stores.info, stores.verify, stores.export),
-    *(recognition.query, recognition.evaluate, recognition.fit),
-):
-    app.command()(command)
+app.command()(sweeps.demo)
+app.command(cls=SweepCommand)(sweeps.run)
+app.command(cls=IngestCommand)(sweeps.ingest)
+app.command()(stores.info)
+app.command()(stores.verify)
+app.command()(stores.export)
+app.command()(recognition.query)
+app.command()(recognition.evaluate)
+app.command()(recognition.fit)
 
 
 def main() -> None:
+    """Run the command, and turn any error into a message and an exit status."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = report_warning

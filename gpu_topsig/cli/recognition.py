@@ -1,17 +1,30 @@
 """The commands that ask who someone is, or what they are doing."""
 
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Annotated, Any
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from gpu_topsig.cli.choices import FILTER, Where, filter_from, store_choice
-from gpu_topsig.cli.options import Choice, Device, Json, StorePath, settings_from
+from gpu_topsig.cli.options import (
+    FILTER,
+    Choice,
+    Device,
+    Json,
+    StorePath,
+    Where,
+    filter_from,
+    settings_from,
+    store_choice,
+)
 from gpu_topsig.cli.output import print_json, print_table, say
 from gpu_topsig.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
+    from distributed import Client
+
+    from gpu_topsig.recognition.evaluation import Evaluation
+    from gpu_topsig.recognition.filters import Filter
 
 MatcherName = Annotated[
     str | None, Option(metavar="NAME|FILE", help="Such as angle, cosine or learned, or a file that `fit` wrote.")
@@ -38,17 +51,33 @@ def query(
     from gpu_topsig.recognition.display import records
 
     opened, settings = store_choice(store, choice)
-    how: dict[str, Any] = {"matcher": matcher, "options": _options(options), "device": device, **settings}
-    found = opened.query(probe, k, where=filter_from(where), threshold=threshold, templates=templates, **how)
+    found = opened.query(
+        probe,
+        k,
+        where=filter_from(where),
+        threshold=threshold,
+        templates=templates,
+        matcher=matcher,
+        options=_options(options),
+        device=device,
+        **settings,
+    )
     if as_json:
-        return print_json(records(found))
+        print_json(records(found))
+    else:
+        _print_neighbours(found, shares, threshold)
+
+
+def _print_neighbours(found: "pd.DataFrame", with_shares: bool, threshold: float | None) -> None:
     if found.empty:
-        return say("The probe is the only sequence to search.")
-    _print(found if shares else found.loc[:, ~found.columns.str.startswith("share_")], "{:.4g}")
+        say("The probe is the only sequence to search.")
+        return
+    columns = [name for name in found.columns if with_shares or not name.startswith("share_")]
+    print_table(found.to_dict("records"), columns, float_format=".4g")
     if threshold is not None:
-        for name in found["probe"][(found["rank"] == 1) & ~found["accepted"]]:
+        rejected = found[(found["rank"] == 1) & ~found["accepted"]]
+        for name in rejected["probe"]:
             say(f"{name} is rejected: nothing is within {threshold:g}.")
-    return None
 
 
 def evaluate(
@@ -56,7 +85,10 @@ def evaluate(
     protocol: Annotated[str, Option(metavar="NAME|FILE", help="A named protocol, or a TOML file.")] = "filter",
     matcher: MatcherName = None,
     options: Options = None,
-    nearest: Annotated[str | None, Option(metavar="template|neighbour", help="Default: the protocol's.")] = None,
+    nearest: Annotated[
+        Literal["template", "neighbour", "neighbor"] | None,
+        Option(metavar="template|neighbour", help="Default: the protocol's."),
+    ] = None,
     target: Target = None,
     group: Annotated[str | None, Option(metavar="LABEL", help="Leave out each value of this label in turn.")] = None,
     select: Annotated[list[str] | None, Option(metavar=FILTER, help="Use only these sequences.")] = None,
@@ -65,7 +97,7 @@ def evaluate(
     train: Annotated[
         list[str] | None, Option(metavar=f"others|gallery|{FILTER}", help="What a matcher learns from.")
     ] = None,
-    short: Annotated[str, Option(metavar="keep|drop", help="Sequences shorter than a stride.")] = "keep",
+    short: Annotated[Literal["keep", "drop"], Option(help="Sequences shorter than a stride.")] = "keep",
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
     device: Device = "auto",
     scheduler: Annotated[
@@ -77,22 +109,48 @@ def evaluate(
 ) -> None:
     """Measure recognition under a protocol."""
     opened, settings = store_choice(store, choice)
-    filters = {"select": select, "gallery": gallery, "probe": probe}
-    settings["train"] = train[0] if train in (["others"], ["gallery"]) else filter_from(train)
-    settings |= {name: filter_from(texts) for name, texts in filters.items()}
-    settings |= {"nearest": nearest, "target": target, "group": group, "short": short, "report": report}
     with _cluster(scheduler, workers) as client:
         found = opened.evaluate(
-            protocol, matcher=matcher, options=_options(options), device=device, client=client, **settings
+            protocol,
+            matcher=matcher,
+            options=_options(options),
+            nearest="neighbour" if nearest == "neighbor" else nearest,
+            target=target,
+            group=group,
+            select=filter_from(select),
+            gallery=filter_from(gallery),
+            probe=filter_from(probe),
+            train=_training(train),
+            short=short,
+            device=device,
+            client=client,
+            report=report,
+            **settings,
         )
     if as_json:
-        return print_json(found.to_dict())
+        print_json(found.to_dict())
+    else:
+        _print_evaluation(found, report)
+
+
+def _training(texts: list[str] | None) -> "Filter | Literal['others', 'gallery']":
+    """`--train` takes one of two words, or a filter."""
+    if texts == ["others"]:
+        return "others"
+    if texts == ["gallery"]:
+        return "gallery"
+    return filter_from(texts)
+
+
+def _print_evaluation(found: "Evaluation", report: str | None) -> None:
     say(f"{found.title()}\n{found.description}".strip())
     for table in found.tables():
-        _print(table.reset_index(), "{:.1f}")
-    for remark in ["Rates are in per cent. Low and high bound rank 1's 95% interval.", *found.remarks()]:
+        print_table(table.reset_index().to_dict("records"), float_format=".1f")
+    say("Rates are in per cent. Low and high bound rank 1's 95% interval.")
+    for remark in found.remarks():
         say(remark)
-    return say(f"Report: {report}") if report else None
+    if report:
+        say(f"Report: {report}")
 
 
 def fit(
@@ -110,29 +168,25 @@ def fit(
     fitted = opened.fit(matcher, where=filter_from(where), target=target, options=_options(options), **settings)
     fitted.save(file)
     if as_json:
-        return print_json({"file": file, "matcher": fitted.name, "sequences": len(fitted.fitted_on)})
-    return say(f"Fitted {fitted.name} on {len(fitted.fitted_on):,} sequences, and saved it as {file}.")
+        print_json({"file": file, "matcher": fitted.name, "sequences": len(fitted.fitted_on)})
+    else:
+        say(f"Fitted {fitted.name} on {len(fitted.fitted_on):,} sequences, and saved it as {file}.")
 
 
-def _options(texts: list[str] | None) -> dict[str, Any]:
-    options = settings_from(texts)
-    for name in (name for name, values in options.items() if len(values) > 1):
-        raise InputError(f"The option {name} takes one value. Write a list as {name}=[A,B].")
-    return {name: values[0] for name, values in options.items()}
+def _options(texts: list[str] | None) -> dict[str, object]:
+    """A matcher's options. Unlike a sweep's parameters, they make no grid."""
+    options = {}
+    for name, values in settings_from(texts).items():
+        if len(values) > 1:
+            raise InputError(f"The option {name} takes one value. Write a list as {name}=[A,B].")
+        options[name] = values[0]
+    return options
 
 
-def _cluster(scheduler: str | None, workers: int | None) -> Any:
+def _cluster(scheduler: str | None, workers: int | None) -> "AbstractContextManager[Client | None]":
+    """A cluster, if either option asks for one."""
     if scheduler is None and workers is None:
         return nullcontext()
     from gpu_topsig.sweep.cluster import connect
 
     return connect("cpu", workers, scheduler, dashboard=None, decoding=False)
-
-
-def _print(table: "pd.DataFrame", style: str) -> None:
-    class Styled(float):
-        def __format__(self, _: str) -> str:
-            return "" if self != self else style.format(float(self))
-
-    rows = table.to_dict("records")
-    print_table([{name: Styled(v) if isinstance(v, float) else v for name, v in row.items()} for row in rows])

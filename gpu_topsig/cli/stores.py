@@ -1,12 +1,11 @@
 """The commands that look into a store."""
 
 from dataclasses import asdict
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
-from gpu_topsig.cli.choices import Where, filter_from, store_choice
-from gpu_topsig.cli.options import Choice, Json, StorePath
+from gpu_topsig.cli.options import Choice, Json, StorePath, Where, filter_from, store_choice
 from gpu_topsig.cli.output import DONE, LISTED, SOME_FAILED, print_json, print_some, print_table, say
 
 
@@ -15,24 +14,31 @@ def info(store: StorePath, choice: Choice = None, as_json: Json = False) -> None
     opened, settings = store_choice(store, choice)
     found = opened.info(**settings)
     if as_json:
-        return print_json(found)
+        print_json(found)
+    else:
+        _print_info(found, opened.method.short_means)
+
+
+def _print_info(found: dict[str, Any], short_means: str) -> None:
+    configurations = found["configurations"]
+    # A sequence is listed once, however many configurations it has a problem in.
+    short = dict.fromkeys(id for configuration in configurations for id in configuration["short"])
+    problems = {problem["sequence"]: problem for each in configurations for problem in each["problems"]}
+
     say(f"{found['store']}: {found['method']}, {found['inputs']:,} inputs from {found['input']}")
     print_some("Labels", [f"{name} ({count:,} values)" for name, count in found["labels"].items()])
-    configurations = found["configurations"]
     print_table(configurations, ["choice", "ok", "skipped", "failed", "pending", "group"])
     print_some("Vanished", found["vanished"])
-    print_some("Shorter than a stride", list(dict.fromkeys(id for c in configurations for id in c["short"])))
-    problems = list({problem["sequence"]: problem for c in configurations for problem in c["problems"]}.values())
-    print_table(problems[:LISTED])
-    print_some("Also not ok", [problem["sequence"] for problem in problems[LISTED:]])
-    return None
+    print_some(short_means.capitalize(), list(short))
+    print_table(list(problems.values())[:LISTED])
+    print_some("Also not ok", list(problems)[LISTED:])
 
 
 def export(
     store: StorePath,
     file: Annotated[str, Argument(metavar="FILE.csv|FILE.parquet", help="The table to write.")],
     what: Annotated[
-        str | None, Option(metavar="signatures|bars|table", help="Default: the first of these that the store has.")
+        Literal["signatures", "bars", "table"] | None, Option(help="Default: the first of these that the store has.")
     ] = None,
     where: Where = None,
     choice: Choice = None,
@@ -41,7 +47,10 @@ def export(
     """Write signatures or bars, with their labels, as a table."""
     opened, settings = store_choice(store, choice)
     rows = opened.export(file, what=what, where=filter_from(where), **settings)
-    return print_json({"file": file, "rows": rows}) if as_json else say(f"Wrote {rows:,} rows to {file}.")
+    if as_json:
+        print_json({"file": file, "rows": rows})
+    else:
+        say(f"Wrote {rows:,} rows to {file}.")
 
 
 def verify(

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
@@ -29,9 +29,9 @@ LabelFile = Annotated[str | None, Option(metavar="FILE", help="Labels from a CSV
 def run(
     input: Input,
     store: StorePath,
-    method: Annotated[str, Option(metavar="gait|attractor|volume", help="What to compute.")] = "gait",
+    method: Annotated[str, Option(metavar="NAME", help="gait, attractor, volume, or one that is installed.")] = "gait",
     settings: Settings = None,
-    engine: Annotated[str, Option(metavar="fast|gudhi", help="Both give the same results.")] = "fast",
+    engine: Annotated[Literal["fast", "gudhi"], Option(help="Both give the same results.")] = "fast",
     device: Device = "auto",
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -42,9 +42,21 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Compute the signatures that a store lacks. Run it again to resume."""
-    cluster = {"workers": workers, "scheduler": scheduler, "dashboard": dashboard}
-    options = {"engine": engine, "device": device, "recheck": recheck, "pattern": pattern, "labels": labels}
-    _sweep(input, store, method, settings, as_json, cluster | options)
+    _sweep(
+        input,
+        store,
+        method=method,
+        texts=settings,
+        as_json=as_json,
+        engine=engine,
+        device=device,
+        workers=workers,
+        scheduler=scheduler,
+        dashboard=dashboard,
+        recheck=recheck,
+        pattern=pattern,
+        labels=labels,
+    )
 
 
 def ingest(
@@ -60,9 +72,19 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Decode silhouettes once, so that later sweeps need not."""
-    cluster = {"workers": workers, "scheduler": scheduler, "dashboard": dashboard}
-    options = {"recheck": recheck, "pattern": pattern, "labels": labels}
-    _sweep(input, masks, "masks", settings, as_json, cluster | options)
+    _sweep(
+        input,
+        masks,
+        method="masks",
+        texts=settings,
+        as_json=as_json,
+        workers=workers,
+        scheduler=scheduler,
+        dashboard=dashboard,
+        recheck=recheck,
+        pattern=pattern,
+        labels=labels,
+    )
 
 
 def demo(
@@ -74,24 +96,24 @@ def demo(
     from gpu_topsig.api.demo import demo
 
     summary, matches = demo(folder, device=device)
-    correct = sum(match["subject"] == match["recognised_as"] for match in matches)
+    correct = sum(match.subject == match.recognised_as for match in matches)
+    rows = [asdict(match) for match in matches]
     if as_json:
-        print_json({"sweep": asdict(summary), "matches": matches, "recognised": correct})
+        print_json({"sweep": asdict(summary), "matches": rows, "recognised": correct})
     else:
         _print_summary(summary)
-        print_table(matches)
+        print_table(rows)
         say(f"Recognised {correct} of {len(matches)} people, each from a walk that was not enrolled.")
 
 
-def _sweep(
-    input: str, store: str, method: str, texts: list[str] | None, as_json: bool, options: dict[str, Any]
-) -> None:
+def _sweep(input: str, store: str, *, method: str, texts: list[str] | None, as_json: bool, **options: Any) -> None:
+    """Call `run` with these options and the settings in `texts`, print its summary, and exit."""
     try:
         from gpu_topsig.api.sweeps import run
         from gpu_topsig.methods.registry import method_named
 
         settings = settings_from(texts)
-        method_named(method).parameters.grid(settings)  # so that no --set can pass for an option
+        method_named(method).parameters.require_known(settings)  # so that no --set can pass for an option
         summary = run(input, store, method=method, **options, **settings)
     except KeyboardInterrupt:
         report_error(TopsigError(f"Interrupted. {RESUME}"), as_json)

@@ -1,111 +1,149 @@
-"""From files to signatures in memory, with no cluster and no store."""
+"""The gait method for data in memory, with no cluster and no store."""
 
 from collections.abc import Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, Device, choose_device, cpu_count, is_on_gpu
+from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device
 from gpu_topsig.backend.primitives import Array
-from gpu_topsig.columns import bounded_spans
-from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.columns import dense
+from gpu_topsig.errors import InputError
 from gpu_topsig.gait import pipeline
-from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.gait.pipeline import NO_CUBE
-from gpu_topsig.gait.windows import count_in_windows
+from gpu_topsig.gait.batching import map_stacks
+from gpu_topsig.gait.parameters import GaitParameters, Part
+from gpu_topsig.methods.base import Context, NamedDiagrams
+from gpu_topsig.methods.documentation import documents
 from gpu_topsig.topology.cubical.barcodes import Barcodes
-from gpu_topsig.topology.cubical.engines import check_engine, find_barcodes
 from gpu_topsig.topology.cubical.planes import PLANES
-from gpu_topsig.topology.cubical.stacks import check_shapes, pack, shapes_of, working_bytes
-
-GPU_THREADS = 4  # some prepare batches while others' run
+from gpu_topsig.topology.engines import Engine
 
 
+@documents(GaitParameters, only=["invert", "height", "part", "mirror"])
 def align(
     frames: Iterable[np.ndarray],
     *,
-    height: int = 128,
-    part: str = "body",
-    mirror: str | bool = "auto",
-    invert: bool = False,
+    height: int = GaitParameters.height,
+    part: Part = GaitParameters.part,
+    mirror: str | bool = GaitParameters.mirror,
+    invert: bool = GaitParameters.invert,
 ) -> np.ndarray:
-    """Crop, scale and centre the figure in each frame, and stack them as booleans (frame, row, column).
+    """Crop, scale and centre the figure in each frame, and stack the frames, as a sweep does.
 
-    Blank frames and those with a figure half out of the picture are dropped. `part="legs"` keeps the lowest
-    quarter. `mirror` is "auto", which mirrors a figure that travels right, "never", or True for always.
+    Blank frames are dropped, and so are those whose figure is partly out of the picture.
+
+    Parameters
+    ----------
+    frames : iterable of ndarray, each of shape (row, column)
+        One sequence of silhouettes, such as `read` gives.
+    {parameters}
+
+    Returns
+    -------
+    ndarray of bool, shape (frame, row, column)
+        The aligned stack.
+
+    Examples
+    --------
+    >>> frames = ts.read("topsig-demo/walks/001/nm-01/090")
+    >>> ts.align(frames, height=64).shape[1]
+    64
     """
     parameters = GaitParameters.of({"height": height, "part": part, "mirror": mirror, "invert": invert})
     masks = pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=parameters.invert)
-    return np.ascontiguousarray(pipeline.masks_to_stacks(masks, parameters, CPU).unpack(0))
+    stacks = pipeline.masks_to_stacks(masks, parameters, CPU)
+    return np.ascontiguousarray(stacks.unpack(0))
 
 
+@documents(GaitParameters, only=["planes"])
 def barcodes(
     stack: Array,
     *,
     planes: Sequence[str] = PLANES,
     height: float | None = None,
-    engine: str = "fast",
-    device: str = "auto",
-) -> dict[str, list[np.ndarray]]:
-    """For each plane, the H0 and H1 bars of an aligned stack, as rows of (birth, death) over Z/2.
+    engine: Engine = "fast",
+    device: DeviceChoice = "auto",
+) -> NamedDiagrams:
+    """Find the barcodes, over Z/2, of an aligned stack's surface.
 
-    Distances are in units of `height` rows, which is all of the stack's unless you say otherwise, as you
-    would for legs alone. A bar that never dies ends at infinity.
+    Parameters
+    ----------
+    stack : ndarray or cupy.ndarray, shape (frame, row, column)
+        A binary stack, such as `align` gives.
+    {parameters}
+    height : float, optional
+        The number of rows that counts as a distance of 1. By default it is all of the stack's. For a stack of
+        legs, give the whole figure's height.
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the bars. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute. 'auto' uses a GPU if there is one.
+
+    Returns
+    -------
+    dict of str to list of ndarray
+        For each plane, its H0 bars and its H1 bars, each of shape (bar, 2). A bar is a birth and a death,
+        and one that never dies ends at infinity.
+
+    Examples
+    --------
+    A box has one component, which is born at the plane and never dies, and it has no loops.
+
+    >>> components, loops = ts.barcodes(np.ones((3, 4, 4), bool))["left"]
+    >>> components.tolist(), loops.tolist()
+    ([[0.0, inf]], [])
     """
-    planes = GaitParameters.of({"planes": planes}).planes
+    parameters = GaitParameters.of({"planes": planes})
     if height is not None and not height > 0:
         raise InputError(f"height must be above 0, not {height}.")
-    found = _barcodes([stack if is_on_gpu(stack) else np.asarray(stack)], 0, planes, engine, choose_device(device))
-    return found.diagrams(planes, height or np.shape(stack)[1])[0]
+
+    def to_diagrams(found: Barcodes) -> list[NamedDiagrams]:
+        return found.diagrams(parameters.planes, unit=height or np.shape(stack)[1])
+
+    [[diagrams]] = map_stacks(to_diagrams, [stack], parameters, Context(engine, choose_device(device)), threads=1)
+    return diagrams
 
 
+@documents(GaitParameters, only=["planes", "windows"])
 def signatures(
     stacks: Iterable[Array],
     *,
-    windows: int = 24,
+    windows: int = GaitParameters.windows,
     planes: Sequence[str] = PLANES,
-    engine: str = "fast",
-    device: str = "auto",
+    engine: Engine = "fast",
+    device: DeviceChoice = "auto",
     threads: int | None = None,
 ) -> np.ndarray:
-    """Counts (sequence, plane, dimension, 2 * windows) for aligned stacks, NumPy or CuPy, of any shapes.
+    """Compute the papers' signature of each aligned stack: its bars, counted in windows of levels.
 
-    Entry 2s counts the bars alive at the start of window s, and entry 2s + 1 those born in it.
-    `threads` defaults to the cores that this process may use.
+    Parameters
+    ----------
+    stacks : iterable of ndarray or cupy.ndarray, each of shape (frame, row, column)
+        Binary stacks, such as `align` gives. Their shapes may differ.
+    {parameters}
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the bars. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute. 'auto' uses a GPU if there is one.
+    threads : int, optional
+        How many threads share the stacks. By default, one for each core that this process may use.
+
+    Returns
+    -------
+    ndarray of int32, shape (stack, plane, dimension, 2 * windows)
+        Entry 2s counts the bars that are alive at the start of window s, and entry 2s + 1 those born in it.
+
+    Examples
+    --------
+    >>> stack = ts.align(ts.read("topsig-demo/walks/001/nm-01/090"))
+    >>> ts.signatures([stack]).shape
+    (1, 8, 2, 48)
     """
-    parameters, chosen = GaitParameters.of({"windows": windows, "planes": planes}), choose_device(device)
-    check_engine(engine, parameters.planes)
-    if threads is not None and threads < 1:
-        raise InputError(f"threads must be at least 1, not {threads}.")
-    listed = [stack if hasattr(stack, "shape") else np.asarray(stack) for stack in stacks]
-    shapes = shapes_of(listed)
-    check_shapes(shapes)
-    costs = working_bytes(shapes)
-    counts = np.empty((len(listed), len(parameters.planes), 2, 2 * parameters.windows), np.int32)
+    parameters = GaitParameters.of({"windows": windows, "planes": planes})
 
-    def fill(share: slice) -> None:
-        def fill_span(span: slice) -> None:
-            rows = slice(share.start + span.start, share.start + span.stop)
-            found = _barcodes(listed[rows], rows.start, parameters.planes, engine, chosen)
-            (counts[rows],) = count_in_windows(found, [parameters.windows])
+    def to_counts(found: Barcodes) -> np.ndarray:
+        [columns] = pipeline.barcodes_to_signatures(found, [parameters])
+        return dense(columns["signature"])
 
-        with chosen.own_queue():
-            chosen.map_batches(fill_span, costs[share])
-
-    threads = threads or cpu_count()
-    if any(map(is_on_gpu, {type(stack): stack for stack in listed}.values())):
-        choose_device("gpu").finish()  # the caller's kernels may still be writing these stacks
-        threads = threads if engine == "gudhi" else min(threads, GPU_THREADS)
-    # Threads on one GPU share its memory.
-    budget = chosen.batch_bytes() // (max(1, threads // GPU_THREADS) if chosen.kind == "gpu" else 1)
-    shares = list(bounded_spans(costs, min(budget, costs.sum() // threads + costs.max(initial=0))))
-    with ThreadPoolExecutor(threads) as pool:
-        list((pool.map if min(threads, len(shares)) > 1 else map)(fill, shares))
-    return counts
-
-
-def _barcodes(stacks: Sequence[Array], first: int, planes: Sequence[str], engine: str, device: Device) -> Barcodes:
-    found = find_barcodes(pack(stacks, device), planes, engine)
-    if not found.found.all():
-        raise EmptySequenceError(f"Stack {first + found.found.argmin()}: {NO_CUBE}")
-    return found
+    batches = map_stacks(to_counts, stacks, parameters, Context(engine, choose_device(device)), threads)
+    no_rows = np.empty((0, len(parameters.planes), 2, 2 * parameters.windows), np.int32)
+    return np.concatenate([no_rows, *batches])

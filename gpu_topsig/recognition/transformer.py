@@ -1,65 +1,68 @@
-"""scikit-learn transformers: silhouettes to signatures or barcodes, and barcodes to `gudhi.representations`."""
+"""scikit-learn transformers: silhouettes to signatures or barcodes, and barcodes to `gudhi.representations`.
+
+This is the one module of `recognition` that is built on a method: it lies above `gait`, and only adapts its pipeline.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
-from typing import Any, Self, TypeAlias
+from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_topsig.backend.devices import choose_device
-from gpu_topsig.columns import Columns, join
+from gpu_topsig.backend.devices import DeviceChoice, choose_device
+from gpu_topsig.columns import Columns, dense, join
 from gpu_topsig.errors import EmptySequenceError, InputError, require_choice
 from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.method import Gait
-from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters
-from gpu_topsig.methods.base import Computed, Context
-from gpu_topsig.topology.cubical.engines import check_engine
-from gpu_topsig.topology.cubical.planes import PLANES
+from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part
+from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
+from gpu_topsig.methods.documentation import documents
+from gpu_topsig.topology.engines import Engine
 
-Sequences: TypeAlias = Iterable[Iterable[np.ndarray]]
+Silhouettes: TypeAlias = Iterable[Iterable[np.ndarray]]
 Diagrams: TypeAlias = Mapping[str, Sequence[np.ndarray]]
+InfiniteRule: TypeAlias = Literal["cap", "drop", "keep"]
 
 BATCH = 256  # sequences that are held, cropped, at one time
-INFINITE_RULES = ("cap", "drop", "keep")
+_ALIGNMENT = ["invert", "height", "part", "mirror"]
 
 
 # scikit-learn wants each parameter kept under its own name and untouched, which is what a dataclass does.
 @dataclass(eq=False, repr=False, kw_only=True)
 class _FromSilhouettes(TransformerMixin, BaseEstimator):
-    height: int = 128
-    part: str = "body"
-    mirror: str = "auto"
-    invert: bool = False
-    planes: Sequence[str] = PLANES
-    engine: str = "fast"
-    device: str = "auto"
+    height: int = GaitParameters.height
+    part: Part = GaitParameters.part
+    mirror: str | bool = GaitParameters.mirror
+    invert: bool = GaitParameters.invert
+    planes: Sequence[str] = GaitParameters.planes
+    engine: Engine = "fast"
+    device: DeviceChoice = "auto"
 
-    def fit(self, X: Sequences, y: Any = None) -> Self:
-        """Check the parameters. There is nothing to learn."""
+    def fit(self, X: Silhouettes, y: object = None) -> Self:
+        """Check the parameters, and return this transformer. It learns nothing from `X` or `y`."""
         self._parameters()
         return self
 
-    def fit_transform(self, X: Sequences, y: Any = None) -> Any:
-        return self.fit(X).transform(X)
-
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.requires_fit = False
         return tags
 
     def _parameters(self) -> GaitParameters:
-        names = GaitParameters.names()
-        parameters = GaitParameters.of({name: value for name, value in self.get_params().items() if name in names})
+        settings = {name: value for name, value in self.get_params().items() if name in GaitParameters.names()}
+        parameters = GaitParameters.of(settings)
         require_choice("mirror", parameters.mirror, MIRROR_RULES)
-        check_engine(self.engine, parameters.planes)
+        Gait().check(parameters, self.engine)
         return parameters
 
-    def _compute(self, sequences: Sequences) -> Iterator[Computed]:
+    def _compute(self, sequences: Silhouettes) -> Iterator[Computed]:
         """The pipeline's results, a batch at a time."""
-        parameters, context = self._parameters(), Context(self.engine, choose_device(self.device))
+        parameters = self._parameters()
+        context = Context(self.engine, choose_device(self.device))
         masks = (_masks(frames, index, parameters.invert) for index, frames in enumerate(sequences))
         done = 0
         while batch := list(islice(masks, BATCH)):
@@ -71,66 +74,130 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
             yield computed
 
 
+def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
+    """One sequence, cropped. An error says which of the sequences it was."""
+    try:
+        return pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=invert)
+    except InputError as error:
+        raise type(error)(f"Sequence {index}: {error}") from error
+
+
+@documents(GaitParameters, only=[*_ALIGNMENT, "planes", "windows"])
 @dataclass(eq=False, repr=False, kw_only=True)
 class SignatureTransformer(_FromSilhouettes):
-    """Sequences of silhouettes, as `read` gives them, to flat signatures (sequence, plane * 2 * 2 * windows).
+    """Turn sequences of silhouettes into the papers' signatures, with one flat row for each.
 
-    The parameters are those of `align` and `signatures`. With `normalize`, each of a signature's vectors has
-    length 1, so that long and short sequences compare, and a dot product is the papers' sum of cosines.
-    Without it they are the counts.
+    Parameters
+    ----------
+    {parameters}
+    normalize : bool, default True
+        Give each of a signature's vectors length 1, so that long and short sequences compare, and a dot
+        product is the papers' sum of cosines. Otherwise the features are the counts.
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the bars. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute.
+
+    Examples
+    --------
+    >>> walk = ts.read("topsig-demo/walks/001/nm-01/090")
+    >>> SignatureTransformer(windows=12).fit_transform([walk]).shape
+    (1, 384)
     """
 
-    windows: int = 24
+    windows: int = GaitParameters.windows
     normalize: bool = True
 
-    def transform(self, X: Sequences) -> np.ndarray:
+    def transform(self, X: Silhouettes) -> np.ndarray:
+        """The features (sequence, plane * 2 * 2 * windows) of the sequences `X`, each as `read` gives it."""
         parameters = self._parameters()
-        rows = [row for computed in self._compute(X) for row in computed.derived[0]["signature"]]
-        vectors = np.array(rows, float).reshape(len(rows), 2 * len(parameters.planes), 2 * parameters.windows)
+        vector_count = 2 * len(parameters.planes)
+        vector_length = 2 * parameters.windows
+        counts = [row for computed in self._compute(X) for row in dense(computed.derived[0]["signature"])]
+        vectors = np.array(counts, float).reshape(len(counts), vector_count, vector_length)
         if self.normalize:
             vectors /= np.linalg.norm(vectors, axis=2, keepdims=True).clip(min=1)  # zeros stay zeros
-        return vectors.reshape(len(rows), vectors.shape[1] * vectors.shape[2])
+        return vectors.reshape(len(counts), vector_count * vector_length)
 
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """A name such as `left_h0_born_3` for each feature. `input_features` is ignored."""
         parameters = self._parameters()
         entries = product(parameters.planes, (0, 1), range(parameters.windows), ("alive", "born"))
         return np.array([f"{plane}_h{order}_{kind}_{window}" for plane, order, window, kind in entries], object)
 
 
+@documents(GaitParameters, only=[*_ALIGNMENT, "planes"])
 class BarcodeTransformer(_FromSilhouettes):
-    """Sequences of silhouettes to their barcodes, each as `barcodes` gives it, with the figure's height as 1."""
+    """Turn sequences of silhouettes into their barcodes, with the figure's height as 1.
 
-    def transform(self, X: Sequences) -> list[Diagrams]:
+    Parameters
+    ----------
+    {parameters}
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the bars. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute.
+
+    Examples
+    --------
+    >>> walk = ts.read("topsig-demo/walks/001/nm-01/090")
+    >>> [diagrams] = BarcodeTransformer(planes=("left", "top")).fit_transform([walk])
+    >>> list(diagrams)
+    ['left', 'top']
+    """
+
+    def transform(self, X: Silhouettes) -> list[NamedDiagrams]:
+        """For each of the sequences `X`, its barcodes as `barcodes` gives them."""
         parameters = self._parameters()
         return [bars for computed in self._compute(X) for bars in Gait().diagrams(computed.shared, parameters)]
 
 
 @dataclass(eq=False, repr=False)
 class DiagramPicker(TransformerMixin, BaseEstimator):
-    """Any method's barcodes to one diagram each: the list of (birth, death) arrays that GUDHI's vectorisers take.
+    """Take one diagram from each sequence's barcodes, of any method, in the form that GUDHI's vectorisers take.
 
-    `name` is a plane or a series. Most vectorisers fail on a bar that never dies, and many of a walk's H1 bars
-    are such. `infinite="cap"` ends them at `ceiling_`, the greatest finite level that `fit` saw under `name`, in
-    any dimension; one born there or later is left out. "drop" leaves them all out, and "keep" does nothing.
+    Parameters
+    ----------
+    name : str
+        The plane or the series.
+    dimension : int, default 0
+        The dimension of homology.
+    infinite : {'cap', 'drop', 'keep'}, default 'cap'
+        What becomes of bars that never die, on which most vectorisers fail. 'cap' ends them at `ceiling_`,
+        and leaves out any born there or later. 'drop' leaves them all out, and 'keep' does nothing.
+
+    Attributes
+    ----------
+    ceiling_ : float
+        The greatest finite level that `fit` saw under `name`, in any dimension.
+
+    Examples
+    --------
+    >>> barcodes = {"left": [np.array([[0, np.inf], [1, 3]])]}
+    >>> DiagramPicker("left").fit_transform([barcodes])[0].tolist()
+    [[0.0, 3.0], [1.0, 3.0]]
     """
 
     name: str
     dimension: int = 0
-    infinite: str = "cap"
+    infinite: InfiniteRule = "cap"
 
-    def fit(self, X: Iterable[Diagrams], y: Any = None) -> Self:
-        if self.infinite not in INFINITE_RULES:
-            raise InputError(f"infinite must be one of {', '.join(INFINITE_RULES)}, not {self.infinite!r}.")
+    def fit(self, X: Iterable[Diagrams], y: object = None) -> Self:
+        """Find `ceiling_` from each sequence's barcodes in `X`, and return this transformer. `y` is ignored."""
+        require_choice("infinite", self.infinite, get_args(InfiniteRule))
         named = (np.asarray(bars) for diagrams in X for bars in self._dimensions(diagrams))
-        self.ceiling_ = float(max((bars[np.isfinite(bars)].max(initial=0) for bars in named), default=0))
+        greatest_levels = (bars[np.isfinite(bars)].max(initial=0) for bars in named)
+        self.ceiling_ = float(max(greatest_levels, default=0))
         return self
 
     def transform(self, X: Iterable[Diagrams]) -> list[np.ndarray]:
+        """One array (bar, 2) of births and deaths from each sequence's barcodes in `X`."""
         check_is_fitted(self)
-        return [self._apply_rule(np.array(self._dimensions(diagrams)[self.dimension], float)) for diagrams in X]
+        return [self._apply_rule(self._dimensions(diagrams)[self.dimension]) for diagrams in X]
 
-    def fit_transform(self, X: Iterable[Diagrams], y: Any = None) -> list[np.ndarray]:
-        listed = list(X)  # fitting would use up a generator
+    def fit_transform(self, X: Iterable[Diagrams], y: object = None) -> list[np.ndarray]:
+        """`fit` on `X` and then `transform` it, even if it can be gone through only once. `y` is ignored."""
+        listed = list(X)
         return self.fit(listed).transform(listed)
 
     def _dimensions(self, diagrams: Diagrams) -> Sequence[np.ndarray]:
@@ -142,17 +209,11 @@ class DiagramPicker(TransformerMixin, BaseEstimator):
             raise InputError(f"dimension must be from 0 to {len(diagrams[self.name]) - 1}, not {self.dimension}.")
         return diagrams[self.name]
 
-    def _apply_rule(self, bars: np.ndarray) -> np.ndarray:
-        bars = bars.reshape(-1, 2)
+    def _apply_rule(self, diagram: np.ndarray) -> np.ndarray:
+        bars = np.array(diagram, float).reshape(-1, 2)
         if self.infinite == "keep":
             return bars
+        births, deaths = bars.T
         if self.infinite == "cap":
-            bars[np.isinf(bars[:, 1]), 1] = self.ceiling_
-        return bars[np.isfinite(bars[:, 1]) & (bars[:, 0] < bars[:, 1])]
-
-
-def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
-    try:
-        return pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=invert)
-    except InputError as error:
-        raise type(error)(f"Sequence {index}: {error}") from error
+            deaths[np.isinf(deaths)] = self.ceiling_
+        return bars[np.isfinite(deaths) & (births < deaths)]

@@ -1,0 +1,42 @@
+"""What a store holds, in the form that `topsig info --json` prints."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.store.layout import FAILED, SKIPPED, STATUSES, Configuration
+from gpu_topsig.store.results import Results
+from gpu_topsig.store.root import Store
+
+HEADER = ("format_version", "method", "input", "inputs")
+
+
+def store_info(store: Store, configurations: Sequence[Configuration]) -> dict[str, Any]:
+    """A description of the store and of some of its configurations, made of what JSON can hold."""
+    chosen = [Results(store, configuration) for configuration in configurations]
+    return {
+        "store": store.url,
+        **{name: store.attributes[name] for name in HEADER},
+        "labels": _count_label_values(chosen[0]) if chosen else {},
+        "vanished": [store.ids[row] for row in np.flatnonzero(store.vanished())],
+        "configurations": [_configuration_info(results) for results in chosen],
+    }
+
+
+def _count_label_values(results: Results) -> dict[str, int]:
+    return {name: int(values[values != ""].nunique()) for name, values in results.labels.items()}
+
+
+def _configuration_info(results: Results) -> dict[str, Any]:
+    collection = Collection.from_results(results)
+    table = collection.table
+    problems = table.loc[table["status"].isin([SKIPPED, FAILED]), ["status", "reason"]]
+    return {
+        "choice": collection.name,
+        **results.configuration.record(),
+        **{status: int((table["status"] == status).sum()) for status in STATUSES},
+        "short": collection.ids[collection.short].tolist(),
+        "problems": problems.reset_index().to_dict("records"),
+    }

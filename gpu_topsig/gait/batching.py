@@ -1,0 +1,79 @@
+"""Takes stacks that are already in memory through the pipeline, in batches that threads share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import numpy as np
+
+from gpu_topsig.backend.devices import Device, choose_device, cpu_count, is_on_gpu
+from gpu_topsig.backend.primitives import Array
+from gpu_topsig.columns import bounded_spans
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.gait import pipeline
+from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.methods.base import Context
+from gpu_topsig.topology.cubical.barcodes import Barcodes
+from gpu_topsig.topology.cubical.engines import check_engine
+from gpu_topsig.topology.cubical.stacks import check_shapes, pack, shapes_of, working_bytes
+
+Result = TypeVar("Result")
+
+GPU_THREADS = 4  # some prepare their batches while the others' run
+
+
+def map_stacks(
+    summarise: Callable[[Barcodes], Result],
+    stacks: Iterable[Array],
+    parameters: GaitParameters,
+    context: Context,
+    threads: int | None,
+) -> list[Result]:
+    """What `summarise` makes of each batch's barcodes, in order. A stack with no cube is an error."""
+    check_engine(context.engine, parameters.planes)
+    listed = [stack if hasattr(stack, "shape") else np.asarray(stack) for stack in stacks]
+    shapes = shapes_of(listed)
+    check_shapes(shapes)
+    costs = working_bytes(shapes)
+
+    def compute_share(share: slice) -> list[Result]:
+        def compute_batch(batch: slice) -> Result:
+            first = share.start + batch.start
+            packed = pack(listed[first : share.start + batch.stop], context.device)
+            barcodes = pipeline.stacks_to_barcodes(packed, parameters, context)
+            if not barcodes.found.all():
+                raise EmptySequenceError(f"Stack {first + barcodes.found.argmin()}: {pipeline.NO_CUBE}")
+            return summarise(barcodes)
+
+        with context.device.own_queue():
+            return context.device.map_batches(compute_batch, costs[share])
+
+    threads = _ready_threads(threads, listed, context)
+    shares = _shares(costs, threads, context.device)
+    if threads == 1 or len(shares) <= 1:
+        results = [compute_share(share) for share in shares]
+    else:
+        with ThreadPoolExecutor(threads) as pool:
+            results = list(pool.map(compute_share, shares))
+    return [result for of_share in results for result in of_share]
+
+
+def _ready_threads(threads: int | None, stacks: Sequence[Array], context: Context) -> int:
+    """How many threads to use, once it is safe for them to read the stacks."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be at least 1, not {threads}.")
+    threads = threads or cpu_count()
+    one_of_each_type = {type(stack): stack for stack in stacks}.values()
+    if not any(map(is_on_gpu, one_of_each_type)):
+        return threads
+    choose_device("gpu").finish()  # the caller's kernels may still be writing these stacks
+    return threads if context.engine == "gudhi" else min(threads, GPU_THREADS)
+
+
+def _shares(costs: np.ndarray, threads: int, device: Device) -> list[slice]:
+    """Spans of stacks that each fit the device's memory, and are enough in number to keep every thread busy."""
+    budget = device.batch_bytes()
+    if device.kind == "gpu":  # its threads share one memory
+        budget //= max(1, threads // GPU_THREADS)
+    even_share = costs.sum() // threads + costs.max(initial=0)
+    return list(bounded_spans(costs, min(budget, even_share)))

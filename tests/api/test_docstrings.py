@@ -1,0 +1,59 @@
+"""Every public function and class explains each of its parameters, and has an example."""
+
+import inspect
+import re
+from importlib import import_module
+
+import pytest
+
+import gpu_topsig as ts
+
+# The modules that the manual shows, beside the package's own names.
+MODULES = [
+    "recognition.collection",
+    "recognition.scoring",
+    "recognition.transformer",
+    "recognition.matchers.base",
+    "topology.distances",
+    "topology.stability",
+    "geometry.walkers",
+    "geometry.rig",
+    "geometry.movements",
+    "plots.style",
+]
+
+
+def public_objects():
+    found = [getattr(ts, name) for name in dir(ts)]
+    found += [getattr(ts.plots, name) for name in ts.plots.__all__]
+    for module in (import_module(f"gpu_topsig.{name}") for name in MODULES):
+        found += [value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__]
+    callables = [value for value in found if inspect.isfunction(value) or inspect.isclass(value)]
+    return [value for value in dict.fromkeys(callables) if not value.__name__.startswith("_")]
+
+
+def unexplained(documented, function):
+    """The parameters of `function` that a docstring never names."""
+    names = [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
+    return [name for name in names if not re.search(rf"\b{name}\b", inspect.getdoc(documented) or "")]
+
+
+@pytest.mark.parametrize("public", public_objects(), ids=lambda public: public.__name__)
+def test_it_is_documented(public):
+    assert ">>>" in public.__doc__
+    assert not re.search(r"^ *\{\w+\}$", public.__doc__, re.MULTILINE)
+    if inspect.isfunction(public):
+        assert unexplained(public, public) == []
+        return
+    if inspect.isfunction(public.__init__):
+        assert unexplained(public, public.__init__) == []
+    for name in vars(public):
+        method = getattr(public, name, None)
+        if not name.startswith("_") and inspect.isroutine(method):
+            assert (name, unexplained(method, method)) == (name, [])
+            assert inspect.getdoc(method), name
+
+
+def test_parameters_are_listed_from_their_one_definition():
+    assert "voxel : float, default 0.04" in ts.carve.__doc__
+    assert "windows : int, default 24" in ts.run.__doc__
