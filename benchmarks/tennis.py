@@ -12,7 +12,7 @@ import typer
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.readers.clips import read_motion
 from gpu_topsig.geometry.rig import RATE, camera_ring, write_recording
-from gpu_topsig.volume.carving.world import UP_AXES
+from gpu_topsig.volume.units_and_axes import UP_AXES
 
 CAMERAS = camera_ring(5, radius=6, shape=(360, 480), focal=420)
 # In metres, the radius of the bone that ends at each joint.
@@ -35,13 +35,16 @@ RADII = {
 
 def bodies(motion: Motion, turn_round: bool) -> np.ndarray:
     """Capsules (frame, bone, 7) at the cameras' rate, in metres with z up. The net lies along x."""
-    joints = motion.positions[:: round((motion.rate or RATE) / RATE)] @ np.transpose(UP_AXES["y"]) / 100
+    stride = round((motion.rate or RATE) / RATE)
+    joints = motion.positions[::stride] @ np.transpose(UP_AXES["y"]) / 100  # from centimetres with y up
     leftward = joints[:, motion.joints.index("LeftHip")] - joints[:, motion.joints.index("RightHip")]
     if turn_round and leftward[:, 1].mean() < 0:
         joints *= (-1, -1, 1)
     radii = [RADII[name.removeprefix("Left").removeprefix("Right")] for name in motion.joints[1:]]
     widths = np.broadcast_to(np.array(radii)[:, None], (len(joints), len(radii), 1))
-    return np.concatenate([joints[:, list(motion.parents[1:])], joints[:, 1:], widths], axis=2)
+    starts = joints[:, list(motion.parents[1:])]
+    ends = joints[:, 1:]
+    return np.concatenate([starts, ends, widths], axis=2)
 
 
 def main(source: Path, recordings: Path, turn_round: bool = True) -> None:

@@ -1,31 +1,101 @@
-"""One recording in three dimensions, without a store."""
+"""One recording in three dimensions, with no cluster and no store."""
 
 import os
-from typing import Any
 
-from gpu_topsig.backend.devices import choose_device
+from gpu_topsig.backend.devices import DeviceChoice, choose_device
 from gpu_topsig.errors import InputError
+from gpu_topsig.methods.documentation import documents
 from gpu_topsig.readers.places import as_url
-from gpu_topsig.volume.method import Recording, VolumeParameters, read_recording
+from gpu_topsig.volume import pipeline
+from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings
+from gpu_topsig.volume.readers.recordings import Recording
 from gpu_topsig.volume.voxels import Voxels
 
 
-def carve(recording: str | os.PathLike[str], *, device: str = "auto", **parameters: Any) -> Voxels:
-    """The subject's voxels in each frame that has any. Keywords are the volume method's parameters."""
-    chosen = VolumeParameters.of(parameters)
-    return _read(recording, chosen).figure(chosen, choose_device(device))
+@documents(VolumeParameters)
+def carve(recording: str | os.PathLike[str], *, device: DeviceChoice = "auto", **parameters: object) -> Voxels:
+    """Carve the subject out of a recording's silhouettes, or read its ready-made voxels or points.
+
+    It takes all the parameters of the volume method, so that a sweep's can be passed as they are.
+    Only `invert`, `voxel`, `units`, `up` and `seen_by` change its result.
+
+    Parameters
+    ----------
+    recording : str or path
+        A folder with a subfolder for each camera, a file of voxels or points, or a folder of such files with
+        one for each frame. It may be an fsspec URL.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to carve. 'auto' uses a GPU if there is one.
+    {parameters}
+
+    Returns
+    -------
+    Voxels
+        The subject in each frame that has one. `points(frame)` gives a frame's voxel centres as (voxel, 3),
+        in metres with z up.
+
+    See Also
+    --------
+    movements : Also cuts the recording into movements.
+
+    Examples
+    --------
+    >>> from gpu_topsig.geometry import rig, walkers
+    >>> walker = walkers.Walker.random(np.random.default_rng(0))
+    >>> rig.write_recording("walk", rig.camera_ring(), [walker.capsules(strides) for strides in (0, 0.1, 0.2)])
+    >>> ts.carve("walk", voxel=0.05)
+    <Voxels: 3 frames (1 to 3), about ... voxels of 0.05 m in each>
+    """
+    chosen = _parameters_of(parameters)
+    return pipeline.recording_to_figure(_read(recording, chosen), chosen, choose_device(device))
 
 
-def movements(recording: str | os.PathLike[str], *, device: str = "auto", **parameters: Any) -> list[Voxels]:
-    """A recording carved and cut as a sweep does it. Each item's `stack()` is what the barcodes are of."""
-    chosen = VolumeParameters.of(parameters)
-    read = _read(recording, chosen)
-    return read.movements(read.figure(chosen, choose_device(device)), chosen)
+@documents(VolumeParameters)
+def movements(
+    recording: str | os.PathLike[str], *, device: DeviceChoice = "auto", **parameters: object
+) -> list[Voxels]:
+    """Carve a recording and cut it into movements, as a sweep does.
+
+    It takes all the parameters of the volume method, so that a sweep's can be passed as they are.
+    `views`, `planes`, `subvolumes` and `windows` do not change its result.
+
+    Parameters
+    ----------
+    recording : str or path
+        A recording, as `carve` takes it.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to carve. 'auto' uses a GPU if there is one.
+    {parameters}
+
+    Returns
+    -------
+    list of Voxels
+        The movements, in the order of a store's ids. Each one's `stack()` is the solid (frame, row, column)
+        whose barcodes a sweep finds.
+
+    Examples
+    --------
+    >>> from gpu_topsig.geometry.rig import write_rallies
+    >>> write_rallies("rallies", people=1, strokes=2)
+    >>> strokes = ts.movements("rallies/001/forehand")
+    >>> len(strokes), strokes[0].stack().ndim
+    (2, 3)
+    """
+    chosen = _parameters_of(parameters)
+    loaded = _read(recording, chosen)
+    figure = pipeline.recording_to_figure(loaded, chosen, choose_device(device))
+    return pipeline.figure_to_movements(figure, loaded, chosen)
+
+
+def _parameters_of(settings: dict[str, object]) -> VolumeParameters:
+    VolumeParameters.require_known(settings, other_keywords=["device"])
+    return VolumeParameters.of(settings)
 
 
 def _read(location: str | os.PathLike[str], parameters: VolumeParameters) -> Recording:
-    first, *others = recordings.find(url := as_url(location))
-    if others:
-        raise InputError(f"{url} holds {1 + len(others):,} recordings, such as {first.id}. Name one, or use run().")
-    return read_recording(recordings.list_files(first), parameters)
+    url = as_url(location)
+    sources = recordings.find(url)
+    if len(sources) > 1:
+        raise InputError(f"{url} holds {len(sources):,} recordings, such as {sources[0].id}. Name one, or use run().")
+    return recordings.read_recording(recordings.list_files(sources[0]), parameters)

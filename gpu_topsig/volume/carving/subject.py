@@ -1,72 +1,54 @@
-"""The subject of a recording: what is left of the hull once ghosts are set aside, checked against the masks."""
+"""Carves the subject of a recording, and names the cause if the cameras disagree."""
+
+from dataclasses import replace
 
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU, Device
-from gpu_topsig.backend.kernels import kernel
-from gpu_topsig.backend.primitives import Array, Int
-from gpu_topsig.columns import join_column
+from gpu_topsig.columns import join_ragged
 from gpu_topsig.errors import InputError
-from gpu_topsig.geometry.cameras import START, STOP, Footage
-from gpu_topsig.volume.carving.hull import carve_hulls
-from gpu_topsig.volume.carving.pieces import best_pieces
-from gpu_topsig.volume.carving.world import AUTO, upright_footage
+from gpu_topsig.volume.carving.connected_components import best_components
+from gpu_topsig.volume.carving.coverage import share_covered
+from gpu_topsig.volume.carving.visual_hull import carve_hulls
+from gpu_topsig.volume.footage import Footage
+from gpu_topsig.volume.parameters import VolumeParameters
+from gpu_topsig.volume.units_and_axes import upright_footage
 from gpu_topsig.volume.voxels import Voxels
 
-LEAST_EXPLAINED = 0.25  # of the foreground; a sound calibration explains nearly all of it
+LEAST_COVERED = 0.25  # of the foreground; with a sound calibration the subject covers nearly all of it
+CHECKED_FRAMES = 4
 
 
-def carve_subject(
-    footage: Footage,
-    voxel: float = 0.04,
-    units: str = AUTO,
-    up: str = AUTO,
-    seen_by: int | None = None,
-    device: Device = CPU,
-) -> Voxels:
-    """The subject in each frame. Raises `InputError`, naming the cause, if the cameras disagree."""
-    if seen_by and seen_by > len(footage.cameras):
-        raise InputError(f"seen_by is {seen_by}, but the recording has {len(footage.cameras)} cameras.")
-    footage, place = upright_footage(footage, units, up)
+def carve_subject(footage: Footage, parameters: VolumeParameters, device: Device = CPU) -> Voxels:
+    """The subject in each frame. Raises `InputError` if it accounts for too little of the silhouettes."""
+    if parameters.seen_by and parameters.seen_by > len(footage.cameras):
+        raise InputError(f"seen_by is {parameters.seen_by}, but the recording has {len(footage.cameras)} cameras.")
+    footage, place = upright_footage(footage, parameters.units, parameters.up)
+    subject = _carve_around(place, footage, parameters, device)
 
-    def carve(part: Footage, least: int | None = seen_by) -> Voxels:
-        pieces = [best_pieces(hull) for hull in carve_hulls(part, place, voxel, least, device)]
-        return Voxels(join_column(pieces), part.numbers, voxel)
-
-    subject, sample = carve(footage), footage.sample(4)
-    share = _explained(subject[np.searchsorted(footage.numbers, sample.numbers)], sample)
-    if share >= LEAST_EXPLAINED:
+    sample = footage.sample(CHECKED_FRAMES)
+    share = share_covered(subject[np.searchsorted(footage.numbers, sample.numbers)], sample)
+    if share >= LEAST_COVERED:
         return subject
-    others = [sample.without(camera) for camera in range(len(sample.cameras))] if len(sample.cameras) > 2 else []
-    shares = [_explained(carve(part, None), part) for part in others]
-    cause = "Check that the calibrations share one world and take it to the camera, and that the frames are in step."
-    if shares and max(shares) >= 2 * LEAST_EXPLAINED:
-        name = sample.cameras[shares.index(max(shares))].name
-        cause = f"The cameras agree without {name}: its calibration is wrong, or its masks are blank or out of step."
-    left = f"a shape that explains {share:.0%} of the silhouettes" if share else "nothing"
-    raise InputError(f"Carving leaves {left}. {cause}")
+    result = f"a shape that explains {share:.0%} of the silhouettes" if share else "nothing"
+    raise InputError(f"Carving leaves {result}. {_likely_cause(place, sample, parameters, device)}")
 
 
-def _explained(subject: Voxels, footage: Footage) -> float:
-    """Roughly, the subject's area in all the pictures over the foreground's."""
-    points, frames, area = np.multiply(subject.cells.values.T, subject.size, order="C"), subject.frames, 0.0
-    for camera in footage.cameras:
-        projected = camera.projection[:, :3] @ points + camera.projection[:, 3:]
-        area += _covered(projected, frames, *camera.shape, subject.size * np.linalg.norm(camera.picture_axes[0]))
-    return area / max(1, sum((runs.values[:, STOP] - runs.values[:, START]).sum() for runs in footage.runs))
+def _carve_around(place: np.ndarray, footage: Footage, parameters: VolumeParameters, device: Device) -> Voxels:
+    hulls = carve_hulls(footage, place, voxel=parameters.voxel, seen_by=parameters.seen_by, device=device)
+    cells = join_ragged([best_components(hull) for hull in hulls])
+    return Voxels(cells, footage.numbers, parameters.voxel)
 
 
-@kernel
-def _covered(projected: Array, frames: Array, rows: Int, columns: Int, width: float) -> float:
-    """The area of the squares, as wide as a voxel seems, that hold a point. `width` is a voxel's at depth 1."""
-    across, down, depth = projected[0], projected[1], projected[2]
-    seen = np.flatnonzero((across >= 0) & (across < columns * depth) & (down >= 0) & (down < rows * depth))
-    if len(seen) == 0:
-        return 0.0
-    side, count = max(1.0, width / depth[seen].mean()), 0
-    covered = np.zeros((frames[-1] + 1, int(rows / side) + 2, int(columns / side) + 2), np.bool_)
-    for point in seen:
-        square = frames[point], int(down[point] / (side * depth[point])), int(across[point] / (side * depth[point]))
-        count += not covered[square]
-        covered[square] = True
-    return side**2 * count
+def _likely_cause(place: np.ndarray, sample: Footage, parameters: VolumeParameters, device: Device) -> str:
+    """Carve again without each camera in turn, to see whether one alone is at fault."""
+    if len(sample.cameras) > 2:
+        parameters = replace(parameters, seen_by=None)
+        shares = []
+        for camera in range(len(sample.cameras)):
+            others = sample.without(camera)
+            shares.append(share_covered(_carve_around(place, others, parameters, device), others))
+        if max(shares) >= 2 * LEAST_COVERED:
+            name = sample.cameras[shares.index(max(shares))].name
+            return f"The cameras agree without {name}: its calibration is wrong, or its masks are blank or out of step."
+    return "Check that the calibrations share one world and take it to the camera, and that the frames are in step."

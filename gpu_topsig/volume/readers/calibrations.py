@@ -1,8 +1,9 @@
 """One camera's calibration: a 3x4 projection matrix as text, or OpenCV's YAML, XML or JSON files."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
 
 import cv2
 import numpy as np
@@ -10,113 +11,173 @@ import numpy as np
 from gpu_topsig.errors import InputError
 from gpu_topsig.geometry.cameras import COEFFICIENTS, Camera
 
-TEXT_SUFFIXES, OPENCV_SUFFIXES = (".txt", ".csv"), (".yml", ".yaml", ".xml", ".json")
-CALIBRATION_SUFFIXES = TEXT_SUFFIXES + OPENCV_SUFFIXES
+Parts: TypeAlias = dict[str, np.ndarray]  # the numbers given for each part of a calibration
+
+YAML_SUFFIXES = (".yml", ".yaml")
+OPENCV_SUFFIXES = (*YAML_SUFFIXES, ".xml", ".json")
+CALIBRATION_SUFFIXES = (".txt", ".csv", *OPENCV_SUFFIXES)
 MAX_CALIBRATION_BYTES = 16 << 20
-# Each part's possible sizes, and its keys in lower case without underscores.
-PARTS = {
-    "camera matrix": ((9,), ("cameramatrix", "k", "m", "mtx", "intrinsic", "intrinsics", "intrinsicmatrix")),
-    "distortion": ((4, 5, 8, 12, 14), ("distortioncoefficients", "distcoeffs", "distcoeff", "distortion", "dist", "d")),
-    "rotation": ((3, 9), ("r", "rvec", "rotation", "rotationmatrix", "rotationvector")),
-    "translation": ((3,), ("t", "tvec", "translation", "translationvector")),
-    "projection matrix": ((12,), ("p", "projection", "projectionmatrix")),
-    "width": ((1,), ("imagewidth",)),
-    "height": ((1,), ("imageheight",)),
+MAX_CONDITION = 1e9  # a matrix whose condition number is greater counts as singular
+
+
+@dataclass(frozen=True)
+class _Part:
+    sizes: tuple[int, ...]  # how many numbers it may have
+    keys: tuple[str, ...]  # what OpenCV's files may call it, in lower case and without underscores
+
+
+_PARTS = {
+    "camera matrix": _Part((9,), ("cameramatrix", "k", "m", "mtx", "intrinsic", "intrinsics", "intrinsicmatrix")),
+    "distortion": _Part(
+        (4, 5, 8, 12, 14), ("distortioncoefficients", "distcoeffs", "distcoeff", "distortion", "dist", "d")
+    ),
+    "rotation": _Part((3, 9), ("r", "rvec", "rotation", "rotationmatrix", "rotationvector")),
+    "translation": _Part((3,), ("t", "tvec", "translation", "translationvector")),
+    "projection matrix": _Part((12,), ("p", "projection", "projectionmatrix")),
+    "width": _Part((1,), ("imagewidth",)),
+    "height": _Part((1,), ("imageheight",)),
 }
-_PART_OF_KEY = {key: part for part, (_, keys) in PARTS.items() for key in keys}
+_PART_OF_KEY = {key: name for name, part in _PARTS.items() for key in part.keys}
+_COMMENT = re.compile(r"[#%].*")
+_WORD = re.compile(r"""[^\s,;|\[\]"'=]+""")
 _DECIMAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
+@dataclass(frozen=True)
+class _Found:
+    """What one file holds."""
+
+    parts: list[tuple[str, np.ndarray]]
+    remark: str = ""  # shown if no file holds any part
+
+
 def read_camera(name: str, contents: Mapping[str, bytes], shape: tuple[int, int]) -> Camera:
-    """From the files that may hold its parts, for pictures of this shape. Files that hold none are passed over."""
-    parts: dict[str, np.ndarray] = {}
-    remarks: list[str] = []
+    """Read a camera from the files that may hold its parts, for pictures of this shape. Other files are passed over."""
+    parts = _read_parts(name, contents)
+    _check_size(name, parts, shape)
+    _check_complete(name, parts)
+    intrinsics = _intrinsics(name, parts)
+    distortion = np.zeros(COEFFICIENTS)
+    given = parts.get("distortion", distortion)[:COEFFICIENTS]
+    distortion[: len(given)] = given
+    return Camera(name, _pose(name, parts, intrinsics), shape, intrinsics, distortion)
+
+
+def _read_parts(name: str, contents: Mapping[str, bytes]) -> Parts:
+    parts: Parts = {}
+    remarks = []
     for file, content in contents.items():
         text = content.decode("utf-8-sig", errors="replace")
-        found = list((_opencv_parts if file.lower().endswith(OPENCV_SUFFIXES) else _text_parts)(file, text, remarks))
-        for part, values in found:
-            if not np.array_equal(parts.setdefault(part, values), values):
+        found = _read_opencv(file, text) if file.lower().endswith(OPENCV_SUFFIXES) else _read_text(file, text)
+        remarks.append(found.remark)
+        for part, values in found.parts:
+            first_values = parts.setdefault(part, values)
+            if not np.array_equal(first_values, values):
                 raise InputError(f"{name} is given two different values for its {part}, the second in {file}.")
     if not parts:
-        raise InputError(
-            f"{name} has no calibration: a 3x4 projection matrix in a text file, or OpenCV's camera_matrix, rvec "
-            f"and tvec.{''.join(remarks)}"
-        )
-    size = [int(parts.get(part, [side])[0]) for part, side in zip(("height", "width"), shape, strict=True)]
-    if size != list(shape):
-        raise InputError(f"{name} is calibrated for {size[1]} x {size[0]} pixels, but has {shape[1]} x {shape[0]}.")
-    return _camera(name, parts, shape)
+        wanted = "a 3x4 projection matrix in a text file, or OpenCV's camera_matrix, rvec and tvec"
+        raise InputError(" ".join([f"{name} has no calibration: {wanted}.", *remarks]))
+    return parts
 
 
-def _camera(name: str, parts: dict[str, np.ndarray], shape: tuple[int, int]) -> Camera:
+def _check_size(name: str, parts: Parts, shape: tuple[int, int]) -> None:
+    rows, columns = shape
+    width = int(parts["width"][0]) if "width" in parts else columns
+    height = int(parts["height"][0]) if "height" in parts else rows
+    if (height, width) != (rows, columns):
+        raise InputError(f"{name} is calibrated for {width} x {height} pixels, but has {columns} x {rows}.")
+
+
+def _check_complete(name: str, parts: Parts) -> None:
     distortion = parts.get("distortion", np.zeros(0))
     if distortion[COEFFICIENTS:].any():
         raise InputError(f"{name} has a tilted sensor, which is not modelled. Undistort its masks first.")
-    placed = {"rotation", "translation"} <= parts.keys()
-    if "camera matrix" not in parts and (distortion.any() or "projection matrix" not in parts):
+    has_projection = "projection matrix" in parts
+    needs_camera_matrix = distortion.any() or not has_projection
+    if needs_camera_matrix and "camera matrix" not in parts:
         raise InputError(f"The calibration of {name} lacks camera_matrix.")
-    if not placed and "projection matrix" not in parts:
+    if not has_projection and not {"rotation", "translation"} <= parts.keys():
         raise InputError(f"The calibration of {name} does not say where it is. It needs rvec and tvec, or R and T.")
+
+
+def _intrinsics(name: str, parts: Parts) -> np.ndarray:
     intrinsics = parts.get("camera matrix", np.eye(3)).reshape(3, 3)
-    if (intrinsics[2] != (0, 0, 1)).any() or intrinsics[1, 0] or not (intrinsics.diagonal() > 0).all():
+    is_triangular = not np.tril(intrinsics, -1).any()
+    if not (is_triangular and intrinsics[2, 2] == 1 and (intrinsics.diagonal() > 0).all()):
         raise InputError(f"The camera matrix of {name} is not of the form [fx s cx; 0 fy cy; 0 0 1].")
-    if placed and "camera matrix" in parts:
-        turn = parts["rotation"].reshape(3, -1)
-        pose = np.column_stack([cv2.Rodrigues(turn)[0] if turn.size == 3 else turn, parts["translation"]])
+    return intrinsics
+
+
+def _pose(name: str, parts: Parts, intrinsics: np.ndarray) -> np.ndarray:
+    """The 3x4 matrix from the world to the camera. Its sign is free, and is chosen to make its determinant positive."""
+    if {"camera matrix", "rotation", "translation"} <= parts.keys():
+        rotation = parts["rotation"].reshape(3, -1)
+        if rotation.size == 3:
+            rotation, _ = cv2.Rodrigues(rotation)
+        pose = np.column_stack([rotation, parts["translation"]])
     else:
         pose = np.linalg.solve(intrinsics, parts["projection matrix"].reshape(3, 4))
-    if np.linalg.cond(pose[:, :3]) > 1e9:
+    if np.linalg.cond(pose[:, :3]) > MAX_CONDITION:
         raise InputError(f"The calibration of {name} is singular, and so is not that of a perspective camera.")
-    coefficients = np.concatenate([distortion, np.zeros(COEFFICIENTS)])[:COEFFICIENTS]
-    return Camera(name, pose * np.linalg.slogdet(pose[:, :3]).sign, shape, intrinsics, coefficients)
+    return pose * np.linalg.slogdet(pose[:, :3]).sign
 
 
-def _text_parts(file: str, text: str, remarks: list[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """Twelve numbers in reading order, after any words."""
-    words = re.findall(r"""[^\s,;|\[\]"'=]+""", re.sub(r"[#%].*", "", text))
-    numeric = [bool(_DECIMAL.fullmatch(word)) for word in words]
-    if sum(numeric) == sum(numeric[-12:]) == 12:
-        yield "projection matrix", _finite(file, "projection matrix", words[-12:])
-    elif sum(numeric) == 12:
-        remarks.append(f" {file} has words among or after its numbers.")
-    else:
-        remarks.append(f" {file} has {sum(numeric):,} numbers, not 12, reading it as UTF-8 with decimal points.")
+def _read_text(file: str, text: str) -> _Found:
+    """A projection matrix is twelve numbers in reading order, after any words."""
+    words = _WORD.findall(_COMMENT.sub("", text))
+    numbers = [word for word in words if _DECIMAL.fullmatch(word)]
+    if len(numbers) != 12:
+        return _Found([], f"{file} has {len(numbers):,} numbers, not 12, reading it as UTF-8 with decimal points.")
+    if words[-12:] != numbers:
+        return _Found([], f"{file} has words among or after its numbers.")
+    matrix = _checked_values(file, "projection matrix", [float(number) for number in numbers])
+    return _Found([("projection matrix", matrix)])
 
 
-def _opencv_parts(file: str, text: str, remarks: list[str]) -> Iterator[tuple[str, np.ndarray]]:
+def _read_opencv(file: str, text: str) -> _Found:
     text = text.strip().replace("\r\n", "\n") + "\n"
-    if file.lower().endswith(OPENCV_SUFFIXES[:2]) and not text.startswith("%YAML"):
+    if file.lower().endswith(YAML_SUFFIXES) and not text.startswith("%YAML"):
         text = f"%YAML:1.0\n{text}"  # OpenCV tells formats apart by how they start
     try:
         storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        nodes = {key: storage.getNode(key) for key in storage.root().keys()}  # noqa: SIM118
+        keys = storage.root().keys()
+        nodes = [storage.getNode(key) for key in keys]
     except (cv2.error, SystemError) as error:
         raise InputError(f"{file} is not a whole file in OpenCV's format.") from error
-    remarks.append(f" {file} has {', '.join(list(nodes)[:8]) or 'no keys'}.")
-    for key, node in nodes.items():
-        plain = key.lower().replace("_", "")
-        if (plain == "fisheyemodel" and node.real()) or (plain == "distortionmodel" and _is_fisheye(node.string())):
+
+    parts = []
+    for key, node in zip(keys, nodes, strict=True):
+        plain_key = key.lower().replace("_", "")
+        if _says_fisheye(plain_key, node):
             raise InputError(f"{file} uses the fisheye model, which is not read. Undistort the masks first.")
-        if part := _PART_OF_KEY.get(plain):
-            yield part, _finite(file, part, list(_numbers(node)))
+        if plain_key in _PART_OF_KEY:
+            part = _PART_OF_KEY[plain_key]
+            parts.append((part, _checked_values(file, part, list(_numbers_in(node)))))
+    return _Found(parts, f"{file} has {', '.join(keys[:8]) or 'no keys'}.")
 
 
-def _is_fisheye(model: str) -> bool:
-    return model.lower() in ("fisheye", "equidistant")
+def _says_fisheye(plain_key: str, node: cv2.FileNode) -> bool:
+    if plain_key == "fisheyemodel":
+        return bool(node.real())
+    return plain_key == "distortionmodel" and node.string().lower() in ("fisheye", "equidistant")
 
 
-def _numbers(node: Any) -> Iterator[float]:
+def _numbers_in(node: cv2.FileNode) -> Iterator[float]:
+    """The numbers of a matrix, a list or one value, in reading order. Anything else is NaN."""
     if node.isMap():
-        yield from _numbers(node.getNode("data"))
+        yield from _numbers_in(node.getNode("data"))
     elif node.isSeq():
         for index in range(node.size()):
-            yield from _numbers(node.at(index))
+            yield from _numbers_in(node.at(index))
+    elif node.isReal() or node.isInt():
+        yield node.real()
     else:
-        yield node.real() if node.isReal() or node.isInt() else np.nan
+        yield np.nan
 
 
-def _finite(file: str, part: str, numbers: list[Any]) -> np.ndarray:
-    values, sizes = np.array(numbers, float), PARTS[part][0]
+def _checked_values(file: str, part: str, numbers: Sequence[float]) -> np.ndarray:
+    values = np.array(numbers, float)
+    sizes = _PARTS[part].sizes
     if len(values) not in sizes or not np.isfinite(values).all():
         wanted = " or ".join(map(str, sizes))
         raise InputError(f"The {part} in {file} must be {wanted} finite numbers, not {values[:16].tolist()}.")

@@ -1,112 +1,67 @@
-"""Finds recordings in three dimensions, and reads the lists of movements that come with them."""
+"""Finds recordings in three dimensions, lists their files, and reads them. This module is the method's `Reader`."""
 
 import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.geometry.cameras import Footage
 from gpu_topsig.readers import places
 from gpu_topsig.readers.files import Files, Source, as_id, nothing_found, reading, require_distinct, suffix_of
 from gpu_topsig.readers.images import is_numbered
-from gpu_topsig.readers.label_tables import Labels, read_table
+from gpu_topsig.readers.places import Folder
+from gpu_topsig.volume.footage import Footage
+from gpu_topsig.volume.parameters import AUTO, VolumeParameters
 from gpu_topsig.volume.readers.cameras import is_calibration, is_camera_file, is_picture, read_footage
-from gpu_topsig.volume.readers.voxels import ARRAY_SUFFIXES, CLOUD_SUFFIXES, holds_one_frame, read_voxels
+from gpu_topsig.volume.readers.grids_and_clouds import (
+    ARRAY_SUFFIXES,
+    CLOUD_SUFFIXES,
+    holds_one_frame,
+    is_array,
+    is_cloud,
+    read_voxels,
+)
+from gpu_topsig.volume.readers.movement_lists import MOVEMENTS_FILE, ListedMovement, read_movement_list
 from gpu_topsig.volume.voxels import Voxels
 
-MOVEMENTS = "movements.csv"
-BOUNDS = (("first", "start", "from"), ("last", "end", "to"))
-# Not "1.000", which some write for a thousand.
-_WHOLE = re.compile(r"\d{1,10}(\.0{0,2}|(\.\d*)?e\+?0?\d)?", re.IGNORECASE)
 _WANTED = (
     "folders with a subfolder for each camera (a calibration, and masks or a video), "
     f"{' '.join(ARRAY_SUFFIXES)} files, and folders of {' '.join(CLOUD_SUFFIXES)} files"
 )
 
 
-class Movement(NamedTuple):
-    """Frames `first` to `last`, both included, by their own numbers."""
+@dataclass(frozen=True)
+class Recording:
+    """One input, read but not yet carved."""
 
-    first: int
-    last: int
-    labels: Labels
+    content: Footage | Voxels
+    listed: list[ListedMovement]  # empty if it has no list, or the parameters say to ignore it
 
 
 def find(root: str) -> list[Source]:
-    """A recording by cameras has their folders' names as its `detail`."""
+    """Every recording at or below a path. One by cameras has the names of their folders as its `detail`."""
+    parent, root_name = places.split(root)
     if places.is_file(root):
-        parent, name = places.split(root)
-        folders = [places.Folder(parent, "", [], [name])]
+        folders = [Folder(parent, "", [], [root_name])]
     elif places.is_folder(root):
         folders = list(places.walk(root))
     else:
         raise InputError(f"There is nothing at {root}.")
-    sources = list(_sources(folders, places.split(root)[1]))
+    sources = list(_recordings_in(folders, root_name))
     if not sources:
-        raise nothing_found(root, _WANTED, Counter(suffix_of(name) for folder in folders for name in folder.names))
-    ids = {source.id for source in sources}
-    for id in ids:
-        if (match := re.fullmatch(r"(.*)#\d+", id)) and match[1] in ids:
-            raise InputError(f"{id!r} would also be the id of a movement of {match[1]!r}. Rename one.")
+        suffixes = Counter(suffix_of(name) for folder in folders for name in folder.names)
+        raise nothing_found(root, _WANTED, suffixes)
+    _require_no_movement_ids(sources)
     return require_distinct(sources)
 
 
-def _sources(folders: list[places.Folder], root_name: str) -> Iterator[Source]:
-    """From the deepest folders up, so that a recording with a preview in it is not taken for a camera."""
-    candidates: dict[str, list[places.Folder]] = defaultdict(list)
-    for folder in reversed(folders):
-        id, children = as_id(folder.below or root_name), candidates.pop(folder.below, [])
-        if cameras := _cameras_among(children):
-            yield Source(id, folder.path, (), tuple(places.split(camera.path)[1] for camera in cameras))
-            continue
-        has_camera_files = any(map(is_picture, folder.names)) and any(map(is_calibration, folder.names))
-        volumes = [] if has_camera_files and not _clouds(folder) else list(_volumes_in(folder, id))
-        yield from volumes
-        if not volumes:
-            candidates[folder.below.rpartition("/")[0]].append(folder)
-
-
-def _cameras_among(folders: list[places.Folder]) -> list[places.Folder]:
-    """Those with pictures, and those named like them. One that lacks something is thus refused, not passed over."""
-    filmed = [folder for folder in folders if any(map(is_picture, folder.names))]
-    if len(filmed) < 2 and not any(is_calibration(name) for folder in filmed for name in folder.names):
-        return []
-    series = {re.sub(r"\d+", "", folder.below) for folder in filmed}
-    return [folder for folder in folders if re.sub(r"\d+", "", folder.below) in series]
-
-
-def _clouds(folder: places.Folder) -> tuple[str, ...]:
-    return tuple(name for name in folder.names if name.lower().endswith(CLOUD_SUFFIXES) and is_numbered(name))
-
-
-def _volumes_in(folder: places.Folder, id: str) -> Iterator[Source]:
-    arrays = sorted(name for name in folder.names if name.lower().endswith(ARRAY_SUFFIXES))
-    numbered = list(filter(is_numbered, arrays))
-    if len(numbered) > 1 and _is_frame(folder.path, numbered[0]):
-        yield Source(id, folder.path, tuple(numbered))
-        return
-    if clouds := _clouds(folder):
-        yield Source(id, folder.path, clouds)
-    yield from (Source(as_id(folder.below, os.path.splitext(name)[0]), folder.path, (name,)) for name in arrays)
-
-
-def _is_frame(folder: str, name: str) -> bool:
-    try:
-        with places.open_file(f"{folder}/{name}") as file:
-            return holds_one_frame(name, file)
-    except OSError:
-        return False
-
-
 def list_files(source: Source) -> Files:
-    """The list of movements is one of them, so editing it recomputes the recording."""
-    lone_array = len(source.names) == 1 and source.names[0].lower().endswith(ARRAY_SUFFIXES)
-    listed = f"{os.path.splitext(source.names[0])[0].lower()}.{MOVEMENTS}" if lone_array else MOVEMENTS
-    names = set(source.names)
+    """A recording's files. Its list of movements is one of them, so editing that recomputes the recording."""
+    own_names = set(source.names)
+    list_name = _name_of_list(source)
     with reading(source.path):
-        entries = places.describe_files(source.path, lambda name: name in names or name.lower() == listed)
+        entries = places.describe_files(source.path, lambda name: name in own_names or name.lower() == list_name)
         for camera in source.detail or ():
             found = places.describe_files(f"{source.path}/{camera}", is_camera_file)
             if not found:
@@ -115,28 +70,88 @@ def list_files(source: Source) -> Files:
     return Files(source.path, entries)
 
 
-def read_recording(files: Files, voxel: float, units: str, up: str, invert: bool) -> Footage | Voxels:
-    names = [entry.name for entry in files.entries if entry.name.lower().endswith(ARRAY_SUFFIXES + CLOUD_SUFFIXES)]
-    return read_voxels(files, names, voxel, units, up) if names else read_footage(files, invert)
+def read_recording(files: Files, parameters: VolumeParameters) -> Recording:
+    """Read the files that `list_files` gave, or one array."""
+    listed = read_movement_list(files) if parameters.cut == AUTO else []
+    names = [entry.name for entry in files.entries if is_array(entry.name) or is_cloud(entry.name)]
+    if names:
+        return Recording(read_voxels(files, names, parameters), listed)
+    return Recording(read_footage(files, parameters.invert), listed)
 
 
-def read_movements(files: Files) -> list[Movement] | None:
-    """None if the recording comes with no list. Columns other than the bounds are labels."""
-    names = [entry.name for entry in files.entries if entry.name.lower().endswith(MOVEMENTS) and "/" not in entry.name]
-    if not names:
-        return None
-    table = read_table(places.join(files.folder, names[0]))
-    columns = [[c for c in table.columns if re.sub(r"[ _-]?frame$", "", c) in options] for options in BOUNDS]
-    if list(map(len, columns)) != [1, 1] or not table.rows:
-        raise InputError(
-            f"{names[0]} needs a header with the columns first and last, then a row for each movement. "
-            f"It has {len(table.rows):,} rows under {', '.join(table.columns)}."
-        )
-    movements = []
-    for line, row in table.rows.items():
-        bounds = [row.pop(column, "") for (column,) in columns]
-        numbers = [int(float(bound)) for bound in bounds if _WHOLE.fullmatch(bound) and float(bound).is_integer()]
-        if len(numbers) < 2 or numbers[0] > numbers[1]:
-            raise InputError(f"Line {line} of {names[0]} needs two frame numbers in order, not {' and '.join(bounds)}.")
-        movements.append(Movement(numbers[0], numbers[1], row))
-    return movements
+def _name_of_list(source: Source) -> str:
+    """In lower case. An array may share its folder with others, so its list is named after it."""
+    if len(source.names) == 1 and is_array(source.names[0]):
+        stem, _ = os.path.splitext(source.names[0])
+        return f"{stem.lower()}.{MOVEMENTS_FILE}"
+    return MOVEMENTS_FILE
+
+
+def _require_no_movement_ids(sources: list[Source]) -> None:
+    """Refuse a recording named `rally#1` beside one named `rally`."""
+    ids = {source.id for source in sources}
+    for source in sources:
+        as_movement = re.fullmatch(r"(.*)#\d+", source.id)
+        if as_movement and as_movement[1] in ids:
+            raise InputError(f"{source.id!r} would also be the id of a movement of {as_movement[1]!r}. Rename one.")
+
+
+def _recordings_in(folders: list[Folder], root_name: str) -> Iterator[Source]:
+    """Go from the deepest folders up, so that a recording with a preview in it is not taken for a camera."""
+    possible_cameras: dict[str, list[Folder]] = defaultdict(list)  # by their parent
+    for folder in reversed(folders):
+        folder_id = as_id(folder.below or root_name)
+        cameras = _cameras_among(possible_cameras.pop(folder.below, []))
+        if cameras:
+            camera_names = tuple(places.split(camera.path)[1] for camera in cameras)
+            yield Source(folder_id, folder.path, detail=camera_names)
+            continue
+        ready_made = [] if _is_camera(folder) else _grids_and_clouds_in(folder, folder_id)
+        yield from ready_made
+        if not ready_made:
+            parent, _, _ = folder.below.rpartition("/")
+            possible_cameras[parent].append(folder)
+
+
+def _cameras_among(folders: list[Folder]) -> list[Folder]:
+    """Those with pictures, and those named like them. One that lacks something is thus refused, not passed over."""
+    with_pictures = [folder for folder in folders if _has_pictures(folder)]
+    if len(with_pictures) < 2 and not any(_has_calibration(folder) for folder in with_pictures):
+        return []
+    patterns = {_without_digits(folder) for folder in with_pictures}
+    return [folder for folder in folders if _without_digits(folder) in patterns]
+
+
+def _without_digits(folder: Folder) -> str:
+    return re.sub(r"\d+", "", folder.below)
+
+
+def _has_pictures(folder: Folder) -> bool:
+    return any(is_picture(name) for name in folder.names)
+
+
+def _has_calibration(folder: Folder) -> bool:
+    return any(is_calibration(name) for name in folder.names)
+
+
+def _is_camera(folder: Folder) -> bool:
+    """Whether a folder is clearly a camera's, so that any arrays in it are not recordings."""
+    return _has_pictures(folder) and _has_calibration(folder) and not _numbered_clouds(folder)
+
+
+def _numbered_clouds(folder: Folder) -> tuple[str, ...]:
+    return tuple(name for name in folder.names if is_cloud(name) and is_numbered(name))
+
+
+def _grids_and_clouds_in(folder: Folder, folder_id: str) -> list[Source]:
+    """The folder is one recording if its files are frames. Any other array is a recording by itself."""
+    arrays = sorted(name for name in folder.names if is_array(name))
+    numbered_arrays = tuple(name for name in arrays if is_numbered(name))
+    if len(numbered_arrays) > 1 and holds_one_frame(folder.path, numbered_arrays[0]):
+        return [Source(folder_id, folder.path, numbered_arrays)]
+    clouds = _numbered_clouds(folder)
+    sources = [Source(folder_id, folder.path, clouds)] if clouds else []
+    for name in arrays:
+        stem, _ = os.path.splitext(name)
+        sources.append(Source(as_id(folder.below, stem), folder.path, (name,)))
+    return sources

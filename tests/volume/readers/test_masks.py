@@ -6,9 +6,9 @@ import pytest
 
 from gpu_topsig.geometry.rig import write_recording
 from gpu_topsig.volume.readers import recordings
-from gpu_topsig.volume.readers.bitmaps import pbm_bits, runs_of_bits
 from gpu_topsig.volume.readers.cameras import read_footage
-from tests.support.rigs import rally, ring
+from gpu_topsig.volume.readers.masks import pbm_bits, runs_of_bits
+from tests.support.rigs import rally, ring, runs_of
 
 
 @pytest.mark.parametrize("columns", [1, 7, 8, 9, 63, 64, 65, 128, 200])
@@ -18,9 +18,7 @@ def test_runs_of_a_pbm_file_are_those_of_its_pixels(columns, invert):
     bits = np.packbits(np.random.default_rng(columns).random((5, columns + -columns % 8)) < shares, axis=1)
     content = b"P4\n# 3 4\n\n%d 5\n" % columns + bits.tobytes()  # the spare bits are not blank
     mask = (cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH) > 0) != invert
-    row, column = np.nonzero(np.diff(mask, prepend=False, append=False))
-    expected = np.column_stack([row[::2], column[::2], column[1::2]])
-    np.testing.assert_array_equal(runs_of_bits(*pbm_bits(content), invert), expected)
+    np.testing.assert_array_equal(runs_of_bits(*pbm_bits(content), invert), runs_of(mask))
 
 
 @pytest.mark.parametrize("content", [b"P4\n8 2\n\0", b"P4\n8 1\n\0\0", b"P4\n0 1\n", b"P1\n1 1\n0", b""])

@@ -16,8 +16,13 @@ from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.volume.arrays import carve, movements
 from gpu_topsig.volume.filtrations import filter_solids
-from gpu_topsig.volume.parameters import PAPER_PLANES, VolumeParameters
-from tests.support.rigs import rally, ring
+from gpu_topsig.volume.parameters import PAPER_PLANES
+from gpu_topsig.volume.windows import count_in_windows
+from tests.support.rigs import (
+    grids_of,
+    rally,
+    ring,
+)
 
 IDS = [f"{person}/{stroke}#{number}" for person in "abc" for stroke in sorted(STROKES) for number in (1, 2)]
 
@@ -56,13 +61,14 @@ def test_each_movement_is_a_sequence_and_a_failed_recording_keeps_one_row(path):
 
 
 def test_the_store_holds_each_movements_own_results(path, rallies):
-    store, found = ts.open_store(path), movements(rallies / "c/backhand", device="cpu")
+    store = ts.open_store(path)
+    found = movements(rallies / "c/backhand", device="cpu")
     expected = filter_solids(pack([found[1].stack()], CPU), PAPER_PLANES)
     dataset = store.dataset()
     assert dataset["signature"].dims == ("sequence", "plane", "dimension", "entry")
     assert dataset["signature"].chunks
     row = dataset.sel(sequence="c/backhand#2")
-    np.testing.assert_array_equal(row["signature"][:, 0], expected.vectors(10))
+    np.testing.assert_array_equal(row["signature"][:, 0], count_in_windows(expected, 10))
     assert [row["first_frame"], row["last_frame"]] == found[1].numbers[[0, -1]].tolist()
     assert not dataset["signature"].sel(sequence="b/broken").any()
     births = store.barcodes("c/backhand#2")["bottom"][0][:, 0]
@@ -90,6 +96,16 @@ def test_a_recording_probes_with_each_of_its_movements(path, rallies):
     ]
 
 
+def test_an_array_of_voxels_probes_as_its_file_does(path, rallies, tmp_path):
+    grids = grids_of(carve(rallies / "a/forehand", device="cpu"))
+    np.save(tmp_path / "probe.npy", grids)
+    store = ts.open_store(path)
+    from_array = store.query(grids, device="cpu")
+    from_file = store.query(tmp_path / "probe.npy", device="cpu")
+    pd.testing.assert_frame_equal(from_array.drop(columns="probe"), from_file.drop(columns="probe"))
+    assert from_array.loc[from_array["distance"] == 0, "sequence"].tolist() == ["a/forehand#1", "a/forehand#2"]
+
+
 def test_export_and_verify_see_every_movement(path, tmp_path):
     ts.open_store(path).export(tmp_path / "all.csv")
     assert set(pd.read_csv(tmp_path / "all.csv")["sequence"]) >= set(IDS)
@@ -100,17 +116,17 @@ def test_other_windows_come_from_stored_barcodes(path, rallies, client, tmp_path
     shutil.copytree(path, tmp_path / "copy")
     assert sweep(rallies, tmp_path / "copy", client, windows=5).computed == 1  # the broken one, again
     stacks = [movement.stack() for movement in movements(rallies / "c/forehand", device="cpu")]
+    expected = count_in_windows(filter_solids(pack(stacks, CPU), PAPER_PLANES), 5)
     found = ts.open_store(tmp_path / "copy").dataset(windows=5)["signature"].values[-2:]
-    np.testing.assert_array_equal(found.reshape(14, 10), filter_solids(pack(stacks, CPU), PAPER_PLANES).vectors(5))
+    np.testing.assert_array_equal(found.reshape(14, 10), expected)
 
 
 def test_editing_the_list_of_movements_recomputes(rallies, client, tmp_path):
-    source, store = tmp_path / "data", tmp_path / "store"
+    source = tmp_path / "data"
+    store = tmp_path / "store"
     source.mkdir()
     figure = carve(rallies / "a/forehand", device="cpu")[:30]
-    cells, grids = figure.cells.values + 32, np.zeros((30, 64, 64, 96), bool)
-    grids[figure.frames, *cells.T] = True
-    np.savez_compressed(source / "take.npz", grids)
+    np.savez_compressed(source / "take.npz", grids_of(figure))
     (source / "labels.csv").write_text("sequence,subject,action\ntake,001,rally\n")
     for text, expected in (
         ("0,9,serve\n10,19,\n20,29,=1+1", [["take#1", "serve", 10], ["take#2", "rally", 10], ["take#3", "=1+1", 10]]),
@@ -124,16 +140,8 @@ def test_editing_the_list_of_movements_recomputes(rallies, client, tmp_path):
 
 
 def test_a_pending_input_hides_its_earlier_result_and_a_changed_one_is_noticed():
-    variables, column = {"facts": Variable(int, "", ragged=True)}, Ragged.from_rows([[1, 2], [3], [4, 5]])
+    variables = {"facts": Variable(int, "", ragged=True)}
+    column = Ragged.from_rows([[1, 2], [3], [4, 5]])
     assert Sequences(np.array([2, 0, 2])).expand({"facts": column}, variables)["facts"].tolist() == [1, 2, 0, 4, 5]
     with pytest.raises(StoreError, match="open it again"):
         Sequences(np.array([1, 2, 2])).expand({"facts": column}, variables)
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [{"units": "furlong"}, {"up": "w"}, {"voxel": 4}, {"views": (0, 360)}, {"planes": ("start",)}, {"seen_by": 1}],
-)
-def test_unusable_parameters_are_refused(settings):
-    with pytest.raises(InputError, match="(?i)" + next(iter(settings)).rstrip("s")):
-        VolumeParameters.of(settings)

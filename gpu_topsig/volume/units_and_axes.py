@@ -1,0 +1,106 @@
+"""Brings a recording to the standard coordinates: metres, right-handed, with z up."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.geometry.cameras import Camera
+from gpu_topsig.volume.carving.triangulation import Location, locate_subject
+from gpu_topsig.volume.footage import Footage
+from gpu_topsig.volume.parameters import AUTO, UNITS, metres_per
+
+# The figure's length, in its own units, that makes each one certain. Between them lie feet and inches.
+PLAUSIBLE_LENGTHS = {"m": (0.2, 3), "cm": (80, 300), "mm": (600, 3000)}
+# For each up axis, the recording's axes that become x, y and z.
+UP_AXES = {
+    "z": ((1, 0, 0), (0, 1, 0), (0, 0, 1)),
+    "-z": ((1, 0, 0), (0, -1, 0), (0, 0, -1)),
+    "y": ((0, 0, 1), (1, 0, 0), (0, 1, 0)),
+    "-y": ((0, 0, 1), (-1, 0, 0), (0, -1, 0)),
+    "x": ((0, 1, 0), (0, 0, 1), (1, 0, 0)),
+    "-x": ((0, 1, 0), (0, 0, -1), (-1, 0, 0)),
+}
+LEAST_ELONGATION = 1.3  # of a figure's points along the up axis, against the next longest
+MOST_SKEW = 0.2  # of the heights of a figure's points, which thin legs make negative
+ASK_FOR_UP = f"Set up to one of {', '.join(UP_AXES)}"
+
+
+def upright_footage(footage: Footage, units: str, up: str) -> tuple[Footage, np.ndarray]:
+    """The same footage with its cameras in the standard coordinates, and about where the subject is in them."""
+    location = locate_subject(footage)
+    # Matrices come with a positive determinant, so a left-handed world puts the subject behind every camera.
+    left_handed = bool((location.depths < 0).mean() > 0.9)
+    if units == AUTO:
+        units = _units_of_figure(float(np.median(location.lengths)), advice="Check the calibrations, or set")
+    if up == AUTO:
+        up = _up_of_cameras(footage.cameras, location, left_handed)
+
+    cameras = footage.cameras
+    axes = np.array(UP_AXES[up], float)
+    if left_handed:
+        axes[1] *= -1
+        cameras = [replace(camera, pose=-camera.pose) for camera in cameras]
+    cameras = [in_coordinates(camera, axes.T / metres_per(units)) for camera in cameras]
+    return replace(footage, cameras=cameras), axes @ location.place * metres_per(units)
+
+
+def upright_matrix(clouds: Sequence[np.ndarray], units: str, up: str) -> np.ndarray:
+    """The 3x3 matrix that takes these frames' points (point, 3) to the standard coordinates."""
+    spread = np.median([cloud.std(axis=0) for cloud in clouds], axis=0)
+    if up == AUTO:
+        up = _up_of_points(clouds, spread)
+    if units == AUTO:
+        length = np.sqrt(12) * spread.max()  # that of an even rod with this standard deviation
+        units = _units_of_figure(length, advice="Set")
+    return np.array(UP_AXES[up]) * metres_per(units)
+
+
+def in_coordinates(camera: Camera, to_world: np.ndarray) -> Camera:
+    """The same camera, for coordinates that the 3x3 matrix `to_world` takes to its present ones."""
+    return replace(camera, pose=np.column_stack([camera.pose[:, :3] @ to_world, camera.pose[:, 3]]))
+
+
+def _units_of_figure(length: float, advice: str) -> str:
+    """The units in which a figure of this length is the size of a person."""
+    for units, (least, most) in PLAUSIBLE_LENGTHS.items():
+        if least <= length <= most:
+            return units
+    raise InputError(
+        f"The figure is about {length:.3g} units long, which is not a person in m, cm or mm. "
+        f"{advice} units to one of {', '.join(UNITS)} or to a length in metres."
+    )
+
+
+def _up_of_points(clouds: Sequence[np.ndarray], spread: np.ndarray) -> str:
+    """The axis along which the figure is longest. `spread` is its usual standard deviation along each."""
+    if spread.max() <= LEAST_ELONGATION * np.median(spread):
+        raise InputError(f"The figure is not clearly longest along one axis, so up is unknown. {ASK_FOR_UP}.")
+    axis = spread.argmax()
+    up = "xyz"[axis]
+    heights = [cloud[:, axis] for cloud in clouds]
+    third_moment = np.median([np.mean((height - height.mean()) ** 3) for height in heights])
+    if third_moment > MOST_SKEW * spread.max() ** 3:
+        raise InputError(f"With {up} up, the figure seems upside down. Set up=-{up}, or up={up} if it is not.")
+    return up
+
+
+def _up_of_cameras(cameras: Sequence[Camera], location: Location, left_handed: bool) -> str:
+    """The axis that the tops of the pictures point along, provided that the cameras stand level."""
+    picture_axes = np.array([camera.picture_axes for camera in cameras])
+    if left_handed:
+        picture_axes = -picture_axes
+    picture_axes /= np.linalg.norm(picture_axes, axis=2, keepdims=True)
+    rightward, downward = picture_axes.swapaxes(0, 1)
+    upward = -downward.mean(axis=0)
+    axis = abs(upward).argmax()
+
+    widths, heights = location.extents.T
+    figure_lies_sideways = np.median(widths - 1.5 * heights) > 0
+    tops_disagree = abs(upward[axis]) < 0.5
+    rows_slope = np.median(abs(rightward[:, axis])) > 0.2
+    if figure_lies_sideways or tops_disagree or rows_slope:
+        raise InputError(f"The cameras or the figure are not upright along one axis, so up is unknown. {ASK_FOR_UP}.")
+    sign = "-" if upward[axis] < 0 else ""
+    return sign + "xyz"[axis]
