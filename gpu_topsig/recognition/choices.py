@@ -6,8 +6,7 @@ from typing import Any
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.matchers import MatcherChoice, existing_matcher
-from gpu_topsig.recognition.matchers.files import fitted_with
+from gpu_topsig.recognition.matchers import MatcherChoice, existing_matcher, fitted_with
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store

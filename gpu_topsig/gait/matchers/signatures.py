@@ -5,18 +5,18 @@ from gpu_topsig.recognition.matchers import counts, learned
 from gpu_topsig.topology.cubical.planes import mirror_order
 
 
-class MirroredPlanes(counts.SignatureMatcher):
+class MirroredPlanes(counts.CountsMatcher):
     """Mirroring a figure exchanges each plane with its twin on the other side."""
 
     def mirror(self, prepared: Columns) -> Columns | None:
-        order = mirror_order(self.parts)
+        order = mirror_order(self.parameters.planes)
         if order is None:
             return None
         return {name: dense(vectors)[:, order] for name, vectors in prepared.items()}
 
 
 class Angle(MirroredPlanes, counts.Angle):
-    """The sum of the angles between like vectors, in degrees."""
+    """The sum of the angles between corresponding vectors, in degrees."""
 
 
 class Cosine(MirroredPlanes, counts.Cosine):

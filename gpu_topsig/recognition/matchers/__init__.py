@@ -1,15 +1,22 @@
-"""What a matcher is, the kinds that methods build on, and how a user's choice becomes one."""
+"""Matchers compare sequences. This module turns a user's choice into one.
+
+`base` says what a matcher is, and `files` saves and loads fitted ones. Methods build theirs on `counts`,
+`learned` and `pairwise`.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Mapping
 from copy import copy
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from gpu_topsig.backend.devices import choose_device
-from gpu_topsig.errors import InputError
-from gpu_topsig.methods.base import Method
+from gpu_topsig.backend.devices import DeviceChoice, choose_device
+from gpu_topsig.errors import InputError, suggestion
+from gpu_topsig.methods.base import AnyMethod
+from gpu_topsig.methods.parameters import Parameters, Settings
+from gpu_topsig.methods.settings import describe
+from gpu_topsig.recognition.matchers import files
 from gpu_topsig.recognition.matchers.base import Matcher
 
 if TYPE_CHECKING:
@@ -19,47 +26,78 @@ if TYPE_CHECKING:
 MatcherChoice: TypeAlias = str | os.PathLike[str] | Matcher | type[Matcher] | None
 
 
-def matchers_for(method: Method) -> dict[str, type[Matcher]]:
-    return {matcher.name: matcher for matcher in method.matchers()}
+def matchers_for(method: AnyMethod) -> dict[str, type[Matcher]]:
+    """A method's matcher classes by name, with the default first."""
+    return {kind.name: kind for kind in method.matchers()}
 
 
 def choose_matcher(
     choice: MatcherChoice,
-    method: Method,
-    parameters: Any,
-    options: Mapping[str, Any] | None = None,
-    device: str = "auto",
+    method: AnyMethod,
+    parameters: Parameters,
+    options: Mapping[str, object] | None = None,
+    device: DeviceChoice = "auto",
     client: Client | None = None,
 ) -> Matcher:
-    """A new matcher for one configuration."""
-    from gpu_topsig.recognition.matchers.files import check_suits
-
-    known, matcher = matchers_for(method), existing_matcher(choice, method)
-    if choice is None and not known:
-        raise InputError(f"The method {method.name} has no matchers. Give a class of your own as matcher=.")
+    """Make a matcher for one configuration. One that is given is copied, and so is never changed."""
+    matcher = existing_matcher(choice, method)
     if matcher is None:
-        kind = choice if isinstance(choice, type) else known[str(choice or next(iter(known)))]
-        if options and not kind.Options.names():
-            raise InputError(f"The matcher {kind.name} has no options.")
-        return kind(method, parameters, kind.Options.of(options or {}), choose_device(device), client)
+        kind = _matcher_class(choice, method)
+        return kind(method, parameters, _options_for(kind, options), choose_device(device), client)
     if options:
         raise InputError("A fitted matcher keeps the options that it was fitted with.")
-    check_suits(matcher, method, parameters)
-    matcher.device, matcher.client = choose_device(device), client
+    _require_same_parameters(matcher, parameters)
+    matcher.device = choose_device(device)
+    matcher.client = client
     return matcher
 
 
-def existing_matcher(choice: MatcherChoice, method: Method) -> Matcher | None:
-    """A copy of the matcher given, or the one that is saved at a path. None if a new one is asked for."""
-    from gpu_topsig.recognition.matchers.files import load
-
-    known = matchers_for(method)
-    if choice is None or isinstance(choice, type) or (isinstance(choice, str) and choice in known):
+def existing_matcher(choice: MatcherChoice, method: AnyMethod) -> Matcher | None:
+    """A copy of the matcher given, or the one that is saved at a path. It is None if a new one is asked for."""
+    if choice is None or isinstance(choice, type):
         return None
     if isinstance(choice, Matcher):
+        if choice.method != method:
+            raise files.wrong_method(choice.method.name, method)
         return copy(choice)
-    if not os.path.isfile(os.path.expanduser(choice)):
+    known = matchers_for(method)
+    if choice in known:
+        return None
+    if os.path.isfile(os.path.expanduser(choice)):
+        return files.load(choice, method, known)
+    name = os.fspath(choice)
+    listing = f"Those are {', '.join(known)}." if known else "It has none."
+    raise InputError(f"{name!r} is neither a file nor a matcher for {method.name}. {listing}{suggestion(name, known)}")
+
+
+def fitted_with(matcher: Matcher) -> Settings:
+    """The parameters that a fitted matcher depends on, which are all but those for reading files."""
+    return matcher.parameters.settings(without=matcher.method.reading_parameters)
+
+
+def _matcher_class(choice: MatcherChoice, method: AnyMethod) -> type[Matcher]:
+    """The class that was given, the one that was named, or else the method's default."""
+    if isinstance(choice, type):
+        return choice
+    known = matchers_for(method)
+    if not known:
+        raise InputError(f"The method {method.name} has no matchers. Give a class of your own as matcher=.")
+    if choice is None:
+        return method.matchers()[0]
+    return known[str(choice)]
+
+
+def _options_for(kind: type[Matcher], options: Mapping[str, object] | None) -> Parameters:
+    if options and not kind.Options.names():
+        raise InputError(f"The matcher {kind.name} has no options.")
+    return kind.Options.of(options or {})
+
+
+def _require_same_parameters(matcher: Matcher, parameters: Parameters) -> None:
+    """What was learned under some parameters means nothing under others."""
+    needed = {name: value for name, value in fitted_with(matcher).items() if getattr(parameters, name) != value}
+    if needed:
+        found = {name: getattr(parameters, name) for name in needed}
         raise InputError(
-            f"{os.fspath(choice)!r} is neither a file nor a matcher for {method.name}. Those are {', '.join(known)}."
+            f"This matcher was fitted with {describe(needed)}, and this configuration has {describe(found)}."
         )
-    return load(choice)

@@ -1,7 +1,14 @@
-"""What a matcher is.
+"""The classes that a matcher is built on.
 
-Stored arrays go through `prepare`, once. A matcher that learns is then given training rows to `fit`. For each
-split it `enrol`s a gallery and `score`s probes against it. Classes are whole numbers from 0, with none unused.
+A matcher is used in these steps:
+
+1. `prepare` turns stored arrays into features, once for each sequence.
+2. If the matcher learns, `fit` is given training rows.
+3. For each split of a protocol, `enrol` makes a gallery.
+4. `score` compares the split's probes with that gallery.
+
+Rows travel as *columns*: a dictionary of arrays that each have a row for every sequence. Classes are whole
+numbers from 0, with none unused.
 """
 
 from __future__ import annotations
@@ -10,47 +17,127 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeAlias, TypeVar, cast, get_args
 
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU, Device
-from gpu_topsig.columns import Columns
+from gpu_topsig.columns import Columns, offsets_of
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.recognition.matchers import files
 
 if TYPE_CHECKING:
     from distributed import Client
 
+MethodParameters = TypeVar("MethodParameters", bound=Parameters)
+MatcherOptions = TypeVar("MatcherOptions", bound=Parameters)
+
+# Whether a probe is compared with each class's mean, or with its nearest member.
+Nearest: TypeAlias = Literal["template", "neighbour"]
+NEAREST = get_args(Nearest)
+TEMPLATE: Final = "template"
+NEIGHBOUR: Final = "neighbour"
+
 # A column added to prepared rows during an evaluation. Equal numbers mean equal rows, so a matcher may
 # remember by them what it has computed in earlier splits.
 KEY = "key"
-TEMPLATE, NEIGHBOUR = NEAREST = "template", "neighbour"
 
 
 @dataclass(frozen=True)
 class Gallery:
-    """Enrolled entries: templates, single sequences, or a model's classes."""
+    """What `Matcher.enrol` returns. Its entries are templates, single sequences, or a classifier's classes.
 
-    classes: np.ndarray  # the class of each entry
-    model: Any  # whatever `score` needs
+    Parameters
+    ----------
+    classes : ndarray of int, shape (entries,)
+        The class of each entry.
+    model : object
+        Whatever the matcher's `score` needs.
+
+    Examples
+    --------
+    >>> Gallery(classes=np.array([0, 0, 1]), model={"lengths": np.array([1.0, 1.2, 3.0])}).classes.tolist()
+    [0, 0, 1]
+    """
+
+    classes: np.ndarray
+    model: Any
 
 
-class Matcher(ABC):
-    """Scores probes against a gallery. Subclass it for a classifier, and `DistanceMatcher` for a distance."""
+class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
+    """Scores probes against a gallery. Subclass it for a classifier, and `DistanceMatcher` for a distance.
+
+    A subclass sets `name`, and defines `enrol` and `score`. Give the class as `matcher=`, and it is constructed
+    for you. For a type checker, a subclass may name the types of `parameters` and `options` in brackets.
+
+    Parameters
+    ----------
+    method : Method
+        The method whose arrays it compares.
+    parameters : Parameters
+        The parameters that those arrays were computed with.
+    options : Parameters, optional
+        An instance of its `Options`. By default each option has its default value.
+    device : Device, default the CPU
+        Where it may compute.
+    client : distributed.Client, optional
+        A cluster that it may share costly work with.
+
+    Attributes
+    ----------
+    name : str
+        What `matcher=` and results call it.
+    Options : type
+        A subclass of `Parameters`, whose fields users set with `options=` or `--option`.
+    learns : bool
+        Whether `fit` must come before `enrol`.
+    exact_ranks : int or None
+        If set, only so many of the nearest classes are scored exactly.
+    state : dict of str to ndarray
+        All that `fit` learns, and all that `save` keeps.
+    fitted_on : sequence of str
+        The ids of the sequences that a store's `fit` trained it on.
+
+    Examples
+    --------
+    >>> from sklearn.naive_bayes import MultinomialNB
+    >>> class Bayes(Matcher):
+    ...     name = "bayes"
+    ...
+    ...     def prepare(self, stored):
+    ...         return {"counts": stored["signature"].reshape(len(stored["signature"]), -1)}
+    ...
+    ...     def enrol(self, gallery, classes, nearest):
+    ...         model = MultinomialNB().fit(gallery["counts"], classes)
+    ...         return Gallery(model.classes_, model)
+    ...
+    ...     def score(self, gallery, probes):
+    ...         return -gallery.model.predict_log_proba(probes["counts"])
+    >>> ts.open_store("topsig-demo/walks.zarr").evaluate(matcher=Bayes, gallery={"take": "01"}).matcher
+    'bayes'
+    """
 
     name: ClassVar[str]
-    Options: ClassVar[type[Parameters]] = Parameters  # what users may set with `--option`
-    learns: ClassVar[bool] = False  # whether `fit` must come before `enrol`
-    exact_ranks: int | None = None  # if set, only so many nearest classes are scored exactly
+    Options: ClassVar[type[Parameters]] = Parameters
+    learns: ClassVar[bool] = False
+    exact_ranks: int | None = None
 
     def __init__(
-        self, method: Method, parameters: Any, options: Any = None, device: Device = CPU, client: Client | None = None
+        self,
+        method: Method[MethodParameters],
+        parameters: MethodParameters,
+        options: MatcherOptions | None = None,
+        device: Device = CPU,
+        client: Client | None = None,
     ) -> None:
-        self.method, self.parameters, self.device, self.client = method, parameters, device, client
-        self.options: Any = options or self.Options()
-        self.state: dict[str, np.ndarray] = {}  # all that `fit` learns, and all that `save` keeps
-        self.fitted_on: Sequence[str] = ()  # ids
+        self.method = method
+        self.parameters = parameters
+        self.options = cast(MatcherOptions, options or self.Options())
+        self.device = device
+        self.client = client
+        self.state: dict[str, np.ndarray] = {}
+        self.fitted_on: Sequence[str] = ()
 
     def __repr__(self) -> str:
         fitted = f", fitted on {len(self.fitted_on):,} sequences" if self.state else ""
@@ -58,62 +145,283 @@ class Matcher(ABC):
 
     @property
     def arrays(self) -> Sequence[str]:
-        """The stored arrays that `prepare` is given."""
+        """The names of the stored arrays that `prepare` is given. By default they are `Method.compared`."""
         return self.method.compared
 
     def prepare(self, stored: Columns) -> Columns:
-        """Each row's features, from that row alone. Rows come in batches, so only the features need fit in memory."""
+        """Compute each row's features, from that row alone.
+
+        Rows come in batches, so only the features need to fit in memory.
+
+        Parameters
+        ----------
+        stored : dict of str to column
+            Some rows of the stored arrays that `arrays` names.
+
+        Returns
+        -------
+        dict of str to column
+            Any arrays, with a row for each of those. By default they are the stored ones.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> list(matcher.prepare({"signature": np.ones((3, 8, 2, 48))}))
+        ['vectors']
+        """
         return stored
 
     def mirror(self, prepared: Columns) -> Columns | None:
-        """The rows' mirror images, or None if there is no such thing."""
+        """Give the features of the rows' mirror images, which are tried where a sequence may face either way.
+
+        Parameters
+        ----------
+        prepared : dict of str to column
+            Rows from `prepare`.
+
+        Returns
+        -------
+        dict of str to column, or None
+            The same columns for the mirror images. By default it is None, and no image is tried.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher.mirror({"vectors": np.ones((3, 8, 2, 48))})["vectors"].shape
+        (3, 8, 2, 48)
+        """
         return None
 
     def fit(self, training: Columns, classes: np.ndarray) -> None:
-        """Replace `state`. The rows are never probes, and their classes need not be the gallery's."""
+        """Learn from labelled rows, and replace `state` with what was learned. It is called only if `learns` is true.
+
+        Parameters
+        ----------
+        training : dict of str to column
+            Rows from `prepare`. They are never probes.
+        classes : ndarray of int, shape (rows,)
+            Each row's class. These need not be the gallery's classes.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").fit("learned")
+        >>> matcher.fit({"vectors": np.eye(4)}, np.array([0, 0, 1, 1]))
+        >>> matcher.state["centre"].tolist()
+        [0.25, 0.25, 0.25, 0.25]
+        """
         return
 
     @abstractmethod
-    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:
-        """`nearest` is the protocol's choice of "template" or "neighbour", which a classifier ignores."""
+    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: Nearest) -> Gallery:
+        """Make a gallery from one split's enrolled rows.
+
+        Parameters
+        ----------
+        gallery : dict of str to column
+            Rows from `prepare`.
+        classes : ndarray of int, shape (rows,)
+            Each row's class.
+        nearest : {'template', 'neighbour'}
+            The protocol's choice of a class's mean or its nearest member. A classifier ignores it.
+
+        Returns
+        -------
+        Gallery
+            It has at least one entry for each class.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher.enrol({"vectors": np.eye(3)}, np.array([0, 0, 1]), "template").classes.tolist()
+        [0, 1]
+        """
 
     @abstractmethod
     def score(self, gallery: Gallery, probes: Columns) -> np.ndarray:
-        """Distances (probe, entry). Lower is nearer, and they may be negative or infinite."""
+        """Compare probes with a gallery's entries.
+
+        Parameters
+        ----------
+        gallery : Gallery
+            What `enrol` returned.
+        probes : dict of str to column
+            Rows from `prepare`.
+
+        Returns
+        -------
+        ndarray, shape (probes, entries)
+            Distances. Lower is nearer, and they may be negative or infinite.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> gallery = matcher.enrol({"vectors": np.eye(3)}, np.array([0, 0, 1]), "template")
+        >>> matcher.score(gallery, {"vectors": np.eye(3)}).argmin(axis=1).tolist()
+        [0, 0, 1]
+        """
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a fitted matcher as plain arrays, for `query(matcher=path)`."""
-        from gpu_topsig.recognition.matchers.files import save
+        """Write a fitted matcher as plain arrays, for `query(matcher=path)`.
 
-        save(self, path)
+        The file can be used with any store whose method lists this class in `Method.matchers`.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write, in NumPy's `.npz` format. Its folder is made if need be.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.fit("learned", where={"subject": {"from": "002"}}).save("matcher.npz")
+        >>> len(store.query("001/nm-01/090", k=3, matcher="matcher.npz"))
+        3
+        """
+        files.save(self, path)
 
 
-class DistanceMatcher(Matcher):
-    """A distance between sequences, which `query` and `distances` can use as well as `evaluate`."""
+class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
+    """A distance between sequences, which `query` and `distances` can use as well as `evaluate`.
 
-    parts: Sequence[str] = ()  # the names of what `shares` divides a distance among
+    A subclass needs only `name` and `distances`. It is constructed as a `Matcher` is.
+
+    Attributes
+    ----------
+    parts : sequence of str
+        The names of the terms that `shares` divides a distance into.
+
+    Examples
+    --------
+    >>> class Manhattan(DistanceMatcher):
+    ...     name = "manhattan"
+    ...
+    ...     def distances(self, first, second):
+    ...         differences = first["signature"][:, None] - second["signature"]
+    ...         return np.abs(differences).sum(axis=(2, 3, 4))
+    >>> store = ts.open_store("topsig-demo/walks.zarr")
+    >>> store.query("001/nm-01/090", k=2, matcher=Manhattan)["rank"].tolist()
+    [1, 2]
+    >>> store.evaluate(matcher=Manhattan, gallery={"take": "01"}).matcher
+    'manhattan'
+    """
+
+    parts: Sequence[str] = ()
 
     def templates(self, gallery: Columns, classes: np.ndarray) -> Columns | None:
-        """A prepared row for each class, or None if rows have no mean. The nearest neighbour then decides."""
+        """Average each class's rows into one.
+
+        Parameters
+        ----------
+        gallery : dict of str to column
+            Rows from `prepare`.
+        classes : ndarray of int, shape (rows,)
+            Each row's class.
+
+        Returns
+        -------
+        dict of str to column, or None
+            A prepared row for each class. By default it is None, and the nearest neighbour decides.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher.templates({"vectors": np.eye(2)}, np.array([0, 0]))["vectors"].tolist()
+        [[0.5, 0.5]]
+        """
         return None
 
     def encode(self, prepared: Columns) -> Columns:
-        """The rows as the methods below take them. It may use `state`, and move them to the device."""
+        """Put rows in the form that `distances`, `lower_bounds` and `shares` take.
+
+        Unlike `prepare`, it comes after `fit`. It may use `state`, and move the rows to `device`.
+
+        Parameters
+        ----------
+        prepared : dict of str to column
+            Rows from `prepare`, `mirror` or `templates`.
+
+        Returns
+        -------
+        dict of str to column
+            Any arrays, with a row for each of those. By default they are the prepared ones.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> list(matcher.encode({"vectors": np.eye(2)}))
+        ['counts', 'scales']
+        """
         return prepared
 
     @abstractmethod
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
-        """A matrix (first, second)."""
+        """Compute the distance from each of some rows to each of some others.
+
+        Parameters
+        ----------
+        first, second : dict of str to column
+            Rows from `encode`.
+
+        Returns
+        -------
+        ndarray, shape (rows of first, rows of second)
+            Lower is nearer.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> rows = matcher.encode({"vectors": np.eye(2)})
+        >>> matcher.distances(rows, rows).round().tolist()
+        [[0.0, 90.0], [90.0, 0.0]]
+        """
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray | None:
-        """A quick matrix that is nowhere above the exact distances, so that a search can pass over most rows."""
+        """Compute quick estimates that are never above the exact distances, so that a search can skip most rows.
+
+        Parameters
+        ----------
+        first, second : dict of str to column
+            Rows from `encode`.
+
+        Returns
+        -------
+        ndarray of shape (rows of first, rows of second), or None
+            By default it is None, and every distance is computed.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> rows = matcher.encode({"vectors": np.eye(2)})
+        >>> bool((matcher.lower_bounds(rows, rows) <= matcher.distances(rows, rows)).all())
+        True
+        """
         return None
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray | None:
-        """The terms (row, part) that add up to one probe's distance from each row, to full precision."""
+        """Divide one probe's distance from each row into its `parts`, to full precision.
+
+        Parameters
+        ----------
+        probe : dict of str to column
+            One row from `encode`.
+        rows : dict of str to column
+            Rows from `encode`.
+
+        Returns
+        -------
+        ndarray of shape (rows, parts), or None
+            Terms that add up to each distance. By default it is None, and a query shows no shares.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> probe = matcher.encode({"vectors": np.ones((1, 8, 2, 48))})
+        >>> matcher.shares(probe, probe).shape
+        (1, 8)
+        """
         return None
 
-    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:
+    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: Nearest) -> Gallery:
         templates = self.templates(gallery, classes) if nearest == TEMPLATE else None
         if templates is None:
             return Gallery(classes, self.encode(gallery))
@@ -124,13 +432,53 @@ class DistanceMatcher(Matcher):
 
 
 def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """The mean row of each class."""
-    counts = np.bincount(classes)
-    sums = np.add.reduceat(values[np.argsort(classes, kind="stable")], np.cumsum(counts) - counts, dtype=float)
-    return sums / counts.reshape(-1, *[1] * (values.ndim - 1))
+    """Average the rows of each class.
+
+    Parameters
+    ----------
+    values : ndarray, shape (rows, ...)
+        The rows to average.
+    classes : ndarray of int, shape (rows,)
+        Each row's class, from 0 with none unused.
+
+    Returns
+    -------
+    ndarray of float, shape (classes, ...)
+
+    Examples
+    --------
+    >>> class_means(np.array([1, 10, 3]), np.array([0, 1, 0])).tolist()
+    [2.0, 10.0]
+    """
+    order, starts = _sort_by_class(classes)
+    sums = np.add.reduceat(values[order], starts, dtype=float)
+    other_axes = tuple(range(1, values.ndim))
+    return sums / np.expand_dims(np.bincount(classes), other_axes)
 
 
 def class_minima(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """From distances (probe, entry), the least for each class."""
-    counts = np.bincount(classes)
-    return np.minimum.reduceat(distances[:, np.argsort(classes, kind="stable")], np.cumsum(counts) - counts, axis=1)
+    """Find each probe's least distance to each class.
+
+    Parameters
+    ----------
+    distances : ndarray, shape (probes, entries)
+        From each probe to each entry of a gallery.
+    classes : ndarray of int, shape (entries,)
+        Each entry's class, from 0 with none unused.
+
+    Returns
+    -------
+    ndarray, shape (probes, classes)
+
+    Examples
+    --------
+    >>> class_minima(np.array([[4, 9, 2]]), np.array([0, 1, 0])).tolist()
+    [[2, 9]]
+    """
+    order, starts = _sort_by_class(classes)
+    return np.minimum.reduceat(distances[:, order], starts, axis=1)
+
+
+def _sort_by_class(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order that brings each class's rows together, and where each class then starts."""
+    return np.argsort(classes, kind="stable"), offsets_of(np.bincount(classes))[:-1]

@@ -1,65 +1,70 @@
-"""The papers' comparisons, for any method whose signature is vectors of counts (sequence, ..., plane, ..., entry)."""
+"""The papers' comparisons, for any method that stores a fixed array of count vectors for each sequence.
 
-import math
-from collections.abc import Mapping, Sequence
+The array's last dimension runs along a vector. A distance is a sum over vectors, and is divided among the
+positions along the first dimension.
+"""
+
+from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from gpu_topsig.backend.devices import to_host
-from gpu_topsig.columns import Columns
+from gpu_topsig.columns import Columns, dense
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 from gpu_topsig.topology import angles
 from gpu_topsig.topology.distances import cosines
 
 
-class SignatureMatcher(DistanceMatcher):
-    """Its prepared rows are the one array "vectors". A distance is shared among its planes."""
+class CountsMatcher(DistanceMatcher):
+    """The base of the matchers that compare count vectors. Its prepared rows are the one array "vectors"."""
 
-    @property
-    def parts(self) -> Sequence[str]:  # type: ignore[override]
-        return self.method.coordinates(self.parameters)["plane"]
+    @cached_property
+    def parts(self) -> Sequence[str]:
+        """The names of the positions along the array's first dimension. An array of one vector is one part."""
+        array = self.arrays[0]
+        variables = self.method.shared_variables(self.parameters) | self.method.derived_variables(self.parameters)
+        sizes = variables[array].sizes
+        if len(sizes) < 2:
+            return [array]
+        dimension = next(iter(sizes))
+        positions = self.method.coordinates(self.parameters).get(dimension, range(sizes[dimension]))
+        return [str(position) for position in positions]
 
     def prepare(self, stored: Columns) -> Columns:
         return {"vectors": stored[self.arrays[0]]}
 
     def templates(self, gallery: Columns, classes: np.ndarray) -> Columns:
-        return {"vectors": class_means(gallery["vectors"], classes)}
+        return {"vectors": class_means(dense(gallery["vectors"]), classes)}
 
-    def by_plane(self, terms: np.ndarray) -> np.ndarray:
-        """Totals (row, plane) of terms that lie in the order of the signature's entries."""
-        leading = list(self._sizes.values())[: self._plane_axis - 1]
-        return terms.reshape(len(terms), math.prod(leading), len(self.parts), -1).sum(axis=(1, 3))
-
-    @cached_property
-    def _sizes(self) -> Mapping[str, int]:
-        return self.method.derived_variables(self.parameters)[self.arrays[0]].sizes
-
-    @property
-    def _plane_axis(self) -> int:
-        return 1 + list(self._sizes).index("plane")
+    def sum_by_part(self, terms: np.ndarray) -> np.ndarray:
+        """Add up terms (row, term) that lie in the array's order, to give totals (row, part)."""
+        return terms.reshape(len(terms), len(self.parts), -1).sum(axis=2)
 
 
-class Angle(SignatureMatcher):
-    """The sum of the angles between like vectors, in degrees."""
+class Angle(CountsMatcher):
+    """The sum of the angles between corresponding vectors, in degrees."""
 
     name = "angle"
     degrees: ClassVar[bool] = True
 
     def encode(self, prepared: Columns) -> Columns:
-        return angles.pack(prepared["vectors"], self.device)
+        return angles.pack(dense(prepared["vectors"]), self.device)
 
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
         return angles.summed_angles(first, second, self.device, degrees=self.degrees)
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
-        error = angles.ERROR_DEGREES if self.degrees else angles.ERROR_COSINE
-        return self.distances(first, second) - np.float32(error * first["counts"].shape[1])
+        """The distances in float32, less the most that rounding can have added."""
+        error_per_vector = angles.ERROR_DEGREES if self.degrees else angles.ERROR_COSINE
+        vector_count = dense(first["counts"]).shape[1]
+        return self.distances(first, second) - np.float32(error_per_vector * vector_count)
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
-        found = cosines(to_host(probe["counts"]), to_host(rows["counts"]))[0]
-        return self.by_plane(np.degrees(np.arccos(found)) if self.degrees else 1 - found)
+        [by_vector] = cosines(to_host(probe["counts"]), to_host(rows["counts"]))
+        terms = np.degrees(np.arccos(by_vector)) if self.degrees else 1 - by_vector
+        return self.sum_by_part(terms)
 
 
 class Cosine(Angle):

@@ -1,66 +1,94 @@
-"""Fitted matchers as `.npz` files of plain arrays, which run no code when read."""
+"""Saves fitted matchers as `.npz` files of plain arrays, which run no code when they are read.
+
+A file holds the matcher's `state`, and a header of JSON. The names in the header are only compared with those
+of the store's own method and its matchers. Nothing that a file names is imported.
+"""
+
+from __future__ import annotations
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, TypedDict
 from zipfile import BadZipFile
 
 import numpy as np
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods.base import Method
-from gpu_topsig.methods.registry import method_named
-from gpu_topsig.methods.settings import describe
-from gpu_topsig.recognition.matchers import matchers_for
-from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.methods.base import AnyMethod
+from gpu_topsig.methods.parameters import Settings
 
-HEADER, FORMAT_VERSION = "gpu_topsig_matcher", 1
+if TYPE_CHECKING:
+    from gpu_topsig.recognition.matchers.base import Matcher
+
+HEADER = "gpu_topsig_matcher"  # the name of the array that holds the header's bytes
+FORMAT_VERSION = 1
+
+
+class Header(TypedDict):
+    """What a file says about its matcher."""
+
+    format_version: int
+    matcher: str
+    method: str
+    parameters: Settings
+    options: Settings
+    fitted_on: list[str]
 
 
 def save(matcher: Matcher, path: str | os.PathLike[str]) -> None:
+    """Write a fitted matcher to a file."""
     if not matcher.state:
         raise InputError(f"The matcher {matcher.name} has not been fitted, so there is nothing to save.")
-    header = {
-        "format_version": FORMAT_VERSION,
-        "matcher": matcher.name,
-        "method": matcher.method.name,
-        "parameters": matcher.parameters.settings(),
-        "options": matcher.options.settings(),
-        "fitted_on": list(matcher.fitted_on),
-    }
-    arrays: dict[str, Any] = {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8), **matcher.state}
+    header = Header(
+        format_version=FORMAT_VERSION,
+        matcher=matcher.name,
+        method=matcher.method.name,
+        parameters=matcher.parameters.settings(),
+        options=matcher.options.settings(),
+        fitted_on=list(matcher.fitted_on),
+    )
+    arrays = {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8), **matcher.state}
     path = Path(path).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb") as file:  # given a name, NumPy would add a suffix to it
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def load(path: str | os.PathLike[str]) -> Matcher:
+def load(path: str | os.PathLike[str], method: AnyMethod, known: Mapping[str, type[Matcher]]) -> Matcher:
+    """Read a matcher for the store's `method`. It must be of one of the `known` classes."""
     try:
-        with open(os.path.expanduser(path), "rb") as file:
-            state = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
-        header = json.loads(state.pop(HEADER).tobytes())
-        if header["format_version"] > FORMAT_VERSION:
-            raise ValueError("it is from a later version")
-        method = method_named(header["method"])
-        kind = matchers_for(method)[header["matcher"]]
-        matcher = kind(method, method.parameters.of(header["parameters"]), kind.Options.of(header["options"]))
-        matcher.state, matcher.fitted_on = state, header["fitted_on"]
+        header, state = _read(path)
+        saved_for = header["method"]
+        if saved_for == method.name:
+            return _restore(header, state, method, known)
     except (BadZipFile, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{os.fspath(path)} is not a matcher that gpu_topsig can read: {error}.") from error
+    raise wrong_method(saved_for, method)
+
+
+def wrong_method(made_for: str, method: AnyMethod) -> InputError:
+    """The error for a matcher that was made for another method than the store's."""
+    return InputError(f"This matcher is for {made_for}, and the store holds {method.name}.")
+
+
+def _read(path: str | os.PathLike[str]) -> tuple[Header, dict[str, np.ndarray]]:
+    with open(os.path.expanduser(path), "rb") as file:
+        state = dict(np.lib.npyio.NpzFile(file, allow_pickle=False))
+    header = json.loads(state.pop(HEADER).tobytes())
+    if header["format_version"] > FORMAT_VERSION:
+        raise ValueError("it is from a later version")
+    return header, state
+
+
+def _restore(
+    header: Header, state: dict[str, np.ndarray], method: AnyMethod, known: Mapping[str, type[Matcher]]
+) -> Matcher:
+    if header["matcher"] not in known:
+        raise ValueError(f"the method {method.name} has no matcher {header['matcher']!r}")
+    kind = known[header["matcher"]]
+    matcher = kind(method, method.parameters.of(header["parameters"]), kind.Options.of(header["options"]))
+    matcher.state = state
+    matcher.fitted_on = header["fitted_on"]
     return matcher
-
-
-def check_suits(matcher: Matcher, method: Method, parameters: Any) -> None:
-    """What was learned under some parameters means nothing under others. Those for reading files do not count."""
-    if matcher.method.name != method.name:
-        raise InputError(f"This matcher is for {matcher.method.name}, and the store holds {method.name}.")
-    needed = {name: value for name, value in fitted_with(matcher).items() if getattr(parameters, name) != value}
-    if needed:
-        found = describe({name: getattr(parameters, name) for name in needed})
-        raise InputError(f"This matcher was fitted with {describe(needed)}, and this configuration has {found}.")
-
-
-def fitted_with(matcher: Matcher) -> dict[str, Any]:
-    return matcher.parameters.settings(without=matcher.method.reading_parameters)
