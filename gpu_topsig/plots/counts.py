@@ -11,15 +11,40 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, GREY, VERBATIM, Picture, add_legend, colour, prepare, unframe
 from gpu_topsig.topology.cubical.planes import PLANES
 
-PITCH = 1.18  # from the start of H0 to the start of H1, where a vector is 1 wide
+# A vector is 1 wide, and its row is 1 high.
+COLUMN_SPACING = 1.18  # from the start of H0 to the start of H1
+PEAK_HEIGHT = 0.82
 ALIVE_ALPHA = 0.3
 
 
 def signature(counts: ArrayLike, *, planes: Sequence[str] | None = None, ax: Axes | None = None) -> Picture:
-    """One signature (plane, dimension, entry): for each window, the bars alive and those born.
+    """Draw one signature: for each window, the bars that are alive and those that are born.
 
-    Angles ignore scale, so each vector is drawn to its own greatest count, which stands beside it.
-    `planes` names the rows; a row of a store's dataset brings its own names.
+    Angles ignore scale, so each vector is drawn to its own greatest count, which is written beside it.
+
+    Parameters
+    ----------
+    counts : array_like, shape (plane, dimension, 2 * windows)
+        A signature of the gait method or the volume method.
+    planes : sequence of str, optional
+        The rows' names. A row of a store's dataset brings its own, and otherwise they are the eight usual planes.
+    ax : Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    figure : Figure
+        The whole figure.
+    ax : Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> store = ts.open_store("topsig-demo/walks.zarr")
+    >>> counts = store.dataset()["signature"].sel(sequence="001/nm-01/090")
+    >>> figure, ax = ts.plots.signature(counts, ax=Figure().add_subplot())
+    >>> figure.savefig("signature.png")
     """
     vectors = np.asarray(counts, float)
     if vectors.ndim != 3 or vectors.shape[1] > 2 or vectors.shape[2] % 2 or vectors.size == 0:
@@ -29,27 +54,38 @@ def signature(counts: ArrayLike, *, planes: Sequence[str] | None = None, ax: Axe
     if len(planes) != len(vectors):
         raise InputError(f"This signature has {len(vectors)} planes, but there are names for {len(planes)}.")
 
-    dimensions = np.arange(vectors.shape[1])
-    figure, ax = prepare(ax, (7, 1.1 + 0.42 * len(vectors)))
+    figure, ax = prepare(ax, (7, 1.1 + 0.42 * len(planes)))
     for row, dimension in np.ndindex(vectors.shape[:2]):
-        _draw_vector(ax, vectors[row, dimension], PITCH * dimension, -row, colour(dimension))
-    ax.set(xlim=(-0.02, len(dimensions) * PITCH - 0.05), ylim=(0.9 - len(vectors), 1))
-    ax.set_xticks(PITCH * dimensions + 0.5, [f"H{dimension} by window" for dimension in dimensions])
-    ax.set_yticks(0.25 - np.arange(len(vectors)), planes, **VERBATIM)
-    handles = [Patch(color=GREY, alpha=ALIVE_ALPHA, linewidth=0), Patch(color=GREY, linewidth=0)]
-    add_legend(ax, handles, ["alive", "born"], **ABOVE)
-    unframe(ax)
+        _draw_vector(ax, vectors[row, dimension], left=COLUMN_SPACING * dimension, floor=-row, ink=colour(dimension))
+    _label_vectors(ax, planes, dimension_count=vectors.shape[1])
     return figure, ax
 
 
-def _draw_vector(ax: Axes, vector: np.ndarray, left: float, floor: float, ink: str) -> None:
+def _draw_vector(ax: Axes, vector: np.ndarray, *, left: float, floor: float, ink: str) -> None:
     peak = vector.max()
-    alive, born = (floor + 0.82 * vector / (peak or 1)).reshape(-1, 2).T
+    heights = floor + PEAK_HEIGHT * vector / (peak or 1)
+    alive = heights[0::2]
+    born = heights[1::2]
     edges = np.linspace(left, left + 1, len(alive) + 1)
     ax.stairs(alive, edges, baseline=floor, fill=True, color=ink, alpha=ALIVE_ALPHA, linewidth=0)
+
     # Births are narrow columns: steps that drop to the floor between windows.
-    sides = (edges[:-1, None] + np.array([0.28, 0.72]) / len(born)).ravel()
-    columns = np.column_stack([born, np.full_like(born, floor)]).ravel()[:-1]
-    ax.stairs(columns, sides, baseline=floor, fill=True, color=ink, linewidth=0)
-    ax.plot(edges[[0, -1]], [floor, floor], color=ink, linewidth=0.5)
-    ax.text(left + 1.02, floor, f"{peak:,.0f}" if peak >= 10 else f"{peak:.2g}", color=GREY, fontsize="x-small")
+    sides = edges[:-1, None] + np.array([0.28, 0.72]) / len(born)
+    steps = np.full(sides.size - 1, floor, float)
+    steps[0::2] = born
+    ax.stairs(steps, sides.ravel(), baseline=floor, fill=True, color=ink, linewidth=0)
+
+    ax.plot([left, left + 1], [floor, floor], color=ink, linewidth=0.5)
+    peak_text = f"{peak:,.0f}" if peak >= 10 else f"{peak:.2g}"
+    ax.text(left + 1.02, floor, peak_text, color=GREY, fontsize="x-small")
+
+
+def _label_vectors(ax: Axes, planes: Sequence[str], dimension_count: int) -> None:
+    dimensions = np.arange(dimension_count)
+    ax.set(xlim=(-0.02, dimension_count * COLUMN_SPACING - 0.05), ylim=(0.9 - len(planes), 1))
+    ax.set_xticks(COLUMN_SPACING * dimensions + 0.5, [f"H{dimension} by window" for dimension in dimensions])
+    ax.set_yticks(0.25 - np.arange(len(planes)), planes, **VERBATIM)
+    alive = Patch(color=GREY, alpha=ALIVE_ALPHA, linewidth=0)
+    born = Patch(color=GREY, linewidth=0)
+    add_legend(ax, [alive, born], ["alive", "born"], **ABOVE)
+    unframe(ax)

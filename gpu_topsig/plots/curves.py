@@ -1,66 +1,131 @@
-"""An evaluation's curves. Keywords, as in `cmc(evaluation, condition="fb")`, choose trials."""
+"""An evaluation's curves."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, COLOURS, Picture, add_grid, add_legend, colour, prepare
 from gpu_topsig.recognition import metrics
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from gpu_topsig.recognition.evaluation import Evaluation
 
+Evaluations: TypeAlias = "Evaluation | Mapping[str, Evaluation]"
+
 SIZE = (4.8, 3.6)
+LINE_WIDTH = 1.6
 DASHES = ("solid", "dashed", "dotted", "dashdot")
+MOST_MARKERS = 30  # a curve with more ranks is a plain line
+ROUND_STEPS = [1, 2, 5, 10]
 
 
-def cmc(
-    evaluations: Evaluation | Mapping[str, Evaluation], *, ranks: int = 20, ax: Axes | None = None, **where: Any
-) -> Picture:
-    """How often the truth is among the k nearest classes, for k up to `ranks`.
+def cmc(evaluations: Evaluations, *, ranks: int = 20, ax: Axes | None = None, **where: object) -> Picture:
+    """Draw the cumulative match curve: how often the truth is among the k nearest classes.
 
-    One evaluation gives a curve for each of its groups, and a dictionary of them a curve for each name.
+    Parameters
+    ----------
+    evaluations : Evaluation or dict of Evaluation
+        One evaluation gives a curve for each of its groups, or a single curve if it has more than eight.
+        A dictionary gives a curve for each entry.
+    ranks : int, default 20
+        The greatest k to show.
+    ax : Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+    **where
+        Values of columns of the evaluation's `trials`, such as `condition="fb"`, which choose the trials to draw.
+
+    Returns
+    -------
+    figure : Figure
+        The whole figure.
+    ax : Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> store = ts.open_store("topsig-demo/walks.zarr")
+    >>> results = {name: store.evaluate(probe={"take": "04"}, matcher=name) for name in ["angle", "learned"]}
+    >>> figure, ax = ts.plots.cmc(results, ax=Figure().add_subplot())
+    >>> len(ax.lines)
+    2
     """
     if ranks < 1:
         raise InputError(f"ranks must be at least 1, not {ranks}.")
-    curves = {name: found.cmc().iloc[:ranks] for name, found in _named(evaluations, where).items()}
+    curves = {name: evaluation.cmc().iloc[:ranks] for name, evaluation in _by_curve(evaluations, where).items()}
     figure, ax = prepare(ax, SIZE)
-    lines = [
-        ax.plot(rates.index, rates, marker="o", markersize=3.5 * (len(rates) <= 30), **_pen(index))[0]
-        for index, rates in enumerate(curves.values())
-    ]
+
+    lines = []
+    labels = []
+    for index, (name, rates) in enumerate(curves.items()):
+        line = _draw_curve(ax, rates.index, rates, index)
+        line.set(marker="o", markersize=3.5 if len(rates) <= MOST_MARKERS else 0)
+        lines.append(line)
+        labels.append(f"{name}: {rates.iloc[0]:.1f}%")
+
     lowest = min(rates.iloc[0] for rates in curves.values())
     ax.set(xlabel="rank", ylabel="recognised (%)", ylim=_rate_limits(lowest))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
-    ax.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=ROUND_STEPS))
+    ax.yaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
     add_grid(ax)
-    labels = [f"{name}: {rates.iloc[0]:.1f}%" for name, rates in curves.items()]
     add_legend(ax, lines, labels, loc="lower right", title="rank 1", title_fontsize="small")
     return figure, ax
 
 
-def roc(evaluations: Evaluation | Mapping[str, Evaluation], *, ax: Axes | None = None, **where: Any) -> Picture:
-    """True against false accepts as the threshold grows, with a dot at the equal error rate.
+def roc(evaluations: Evaluations, *, ax: Axes | None = None, **where: object) -> Picture:
+    """Draw true against false accepts as the threshold grows, with a dot at the equal error rate.
 
-    It takes what `cmc` takes. False accepts are on a log scale, whose left edge stands for none at all.
+    False accepts are on a log scale, whose left edge stands for none at all.
+
+    Parameters
+    ----------
+    evaluations : Evaluation or dict of Evaluation
+        One evaluation gives a curve for each of its groups, or a single curve if it has more than eight.
+        A dictionary gives a curve for each entry.
+    ax : Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+    **where
+        Values of columns of the evaluation's `trials`, such as `condition="fb"`, which choose the trials to draw.
+
+    Returns
+    -------
+    figure : Figure
+        The whole figure.
+    ax : Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(probe={"take": "04"})
+    >>> figure, ax = ts.plots.roc(evaluation, ax=Figure().add_subplot())
+    >>> figure.savefig("roc.png")
     """
-    curves = {name: found.roc() for name, found in _named(evaluations, where).items()}
+    curves = {name: evaluation.roc() for name, evaluation in _by_curve(evaluations, where).items()}
     figure, ax = prepare(ax, SIZE)
-    rarest = min(curve["false_accept"].where(curve["false_accept"] > 0, 10).min() for curve in curves.values())
-    edge = 10 ** np.ceil(np.log10(min(rarest, 10)) - 1)
-    lines, labels = [], []
+    left_edge = _left_edge(curves.values())
+
+    lines = []
+    labels = []
     for index, (name, curve) in enumerate(curves.items()):
-        shown, rate = metrics.thinned(curve), metrics.equal_error_rate(curve)
-        lines += ax.plot(shown["false_accept"].clip(lower=edge), shown["true_accept"], **_pen(index))
-        ax.plot(max(rate, edge), 100 - rate, "o", markersize=4.5, color=colour(index), clip_on=False)
-        labels.append(f"{name}: {rate:.1f}%")
-    ax.set(xscale="log", xlim=(edge, 100), ylim=_rate_limits(0), xlabel="false accepts (%)", ylabel="true accepts (%)")
+        shown = metrics.thinned(curve)
+        lines.append(_draw_curve(ax, shown["false_accept"].clip(lower=left_edge), shown["true_accept"], index))
+        error_rate = metrics.equal_error_rate(curve)
+        ax.plot(max(error_rate, left_edge), 100 - error_rate, "o", markersize=4.5, color=colour(index), clip_on=False)
+        labels.append(f"{name}: {error_rate:.1f}%")
+
+    ax.set(xscale="log", xlim=(left_edge, 100), xlabel="false accepts (%)")
+    ax.set(ylim=_rate_limits(0), ylabel="true accepts (%)")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_locator(NullLocator())
     add_grid(ax)
@@ -68,42 +133,79 @@ def roc(evaluations: Evaluation | Mapping[str, Evaluation], *, ax: Axes | None =
     return figure, ax
 
 
-def thresholds(evaluation: Evaluation, *, ax: Axes | None = None, **where: Any) -> Picture:
-    """The papers' curves: the share of the TP set, and of the TN set, that lies at or below each threshold.
+def thresholds(evaluation: Evaluation, *, ax: Axes | None = None, **where: object) -> Picture:
+    """Draw the papers' curves: the share of the TP set, and of the TN set, at or below each threshold.
 
     TP holds each probe's distance to its own class, and TN as many of the least distances to wrong classes.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `evaluate` returns.
+    ax : Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+    **where
+        Values of columns of the evaluation's `trials`, such as `condition="fb"`, which choose the trials to draw.
+
+    Returns
+    -------
+    figure : Figure
+        The whole figure.
+    ax : Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(probe={"take": "04"})
+    >>> figure, ax = ts.plots.thresholds(evaluation, ax=Figure().add_subplot())
+    >>> figure.savefig("thresholds.png")
     """
     curves = metrics.thinned(evaluation.thresholds(**where))
     figure, ax = prepare(ax, SIZE)
-    lines = [
-        ax.step(curves["threshold"], curves[name], where="post", color=ink, linewidth=1.6)[0]
-        for name, ink in (("TP", COLOURS[1]), ("TN", COLOURS[0]))
-    ]
+    (own,) = ax.step(curves["threshold"], curves["TP"], where="post", color=colour(1), linewidth=LINE_WIDTH)
+    (wrong,) = ax.step(curves["threshold"], curves["TN"], where="post", color=colour(0), linewidth=LINE_WIDTH)
     ax.set(xlabel="threshold", ylabel="at or below it (%)", ylim=_rate_limits(0))
     add_grid(ax)
-    add_legend(ax, lines, ["TP: own class", "TN: nearest wrong"], **ABOVE)
+    add_legend(ax, [own, wrong], ["TP: own class", "TN: nearest wrong"], **ABOVE)
     return figure, ax
 
 
-def _named(evaluations: Evaluation | Mapping[str, Evaluation], where: dict[str, Any]) -> dict[str, Evaluation]:
-    """What to draw a curve for. Groups too many to tell apart are drawn as one."""
+def _by_curve(evaluations: Evaluations, where: Mapping[str, object]) -> dict[str, Evaluation]:
+    """The trials of each curve, by its label. Groups too many to tell apart are drawn as one."""
     if isinstance(evaluations, Mapping):
         if not evaluations:
             raise InputError("There is no evaluation to draw.")
-        return {str(name): found.restrict(**where) for name, found in evaluations.items()}
+        return {str(name): evaluation.restrict(**where) for name, evaluation in evaluations.items()}
+
     chosen = evaluations.restrict(**where)
-    groups = chosen.trials[list(chosen.groups)].drop_duplicates()
+    columns = list(chosen.groups)
+    groups = chosen.trials[columns].drop_duplicates()
     if groups.empty or len(groups) > len(COLOURS):
         return {"all": chosen}
-    rows = groups.sort_values(list(chosen.groups)).to_dict("records")
-    return {" ".join(map(str, row.values())): chosen.restrict(**row) for row in rows}
+    curves = {}
+    for group in groups.sort_values(columns).to_dict("records"):
+        label = " ".join(str(value) for value in group.values())
+        curves[label] = chosen.restrict(**group)
+    return curves
 
 
-def _pen(index: int) -> dict[str, Any]:
-    return {"color": colour(index), "linestyle": DASHES[index // len(COLOURS) % len(DASHES)], "linewidth": 1.6}
+def _draw_curve(ax: Axes, x: ArrayLike, y: ArrayLike, index: int) -> Line2D:
+    """Draw the curve of this number. The dashes change each time that the colours run out."""
+    dashes = DASHES[index // len(COLOURS) % len(DASHES)]
+    (line,) = ax.plot(x, y, color=colour(index), linestyle=dashes, linewidth=LINE_WIDTH)
+    return line
+
+
+def _left_edge(curves: Iterable[pd.DataFrame]) -> float:
+    """The greatest power of ten, up to 1, that is below every rate of false accepts other than zero."""
+    rates = np.concatenate([curve["false_accept"] for curve in curves])
+    rarest = rates[rates > 0].min(initial=10)
+    return 10 ** np.ceil(np.log10(rarest) - 1)
 
 
 def _rate_limits(lowest: float) -> tuple[float, float]:
+    """Limits for an axis in per cent, from the multiple of ten below `lowest`."""
     floor = np.clip(10 * (lowest // 10), 0, 90)
     margin = (100 - floor) / 40
     return floor - margin, 100 + margin

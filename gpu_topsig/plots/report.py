@@ -8,8 +8,9 @@ import math
 import os
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from importlib.resources import files
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import fsspec
 import jinja2
@@ -27,15 +28,39 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.evaluation import Evaluation
 
 CURVE_SIZE = (4, 3.3)  # inches, for three across the page
-MISTAKES = 15
-IDS = 200  # listed for each reason to leave sequences out
+LISTED_MISTAKES = 15
+LISTED_IDS = 200  # for each reason to leave sequences out
 
 # Text stays text in the pictures too, so the browser's fonts draw any script. The salt makes pages repeatable.
 _SVG_SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "topsig", "font.sans-serif": ["DejaVu Sans", "Arial"]}
 
 
+@dataclass(frozen=True)
+class _Table:
+    """A table as the template takes it."""
+
+    headings: list[str]
+    rows: list[list[object]]
+    label_columns: int  # how many columns at the left hold labels rather than numbers
+
+
 def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
-    """Write an evaluation's tables and pictures to one self-contained page, at a path or an fsspec URL."""
+    """Write an evaluation's tables and pictures to one self-contained page.
+
+    The page names sequences and labels, but holds no silhouettes or signatures.
+
+    Parameters
+    ----------
+    evaluation : Evaluation
+        What `evaluate` returns.
+    path : str or path-like
+        The HTML file to write, as a path or an fsspec URL.
+
+    Examples
+    --------
+    >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(probe={"take": "04"})
+    >>> ts.plots.write_report(evaluation, "report.html")
+    """
     page = _render(evaluation).encode(errors="backslashreplace")
     try:
         with fsspec.open(os.fspath(path), "wb") as file:
@@ -47,50 +72,54 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
 def _render(evaluation: Evaluation) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
-    summary, wrong = evaluation.summary(), evaluation.trials[evaluation.trials["rank"] > 1]
+    summary = evaluation.summary()
+    wrong = evaluation.trials[evaluation.trials["rank"] > 1]
+    grid = _table(_with_interval(evaluation.grid())) if evaluation.configurations else None
     return template.render(
         evaluation=evaluation,
         overall=summary.iloc[-1].to_dict(),
         summary=_table(_with_interval(summary)),
-        grid=_table(_with_interval(evaluation.grid())) if evaluation.configurations else None,
+        grid=grid,
         pictures=_pictures(evaluation),
         wrong=len(wrong),
         mistakes=_table(_commonest(wrong)),
-        listed_ids=IDS,
+        listed_ids=LISTED_IDS,
         version=__version__,
     )
 
 
 def _with_interval(rates: pd.DataFrame) -> pd.DataFrame:
+    """The same rates, with one column of text in place of `low` and `high`."""
     spans = [f"{low:.1f} to {high:.1f}" for low, high in zip(rates["low"], rates["high"], strict=True)]
     return rates.assign(low=spans).drop(columns="high").rename(columns={"low": "95% interval"})
 
 
 def _commonest(wrong: pd.DataFrame) -> pd.DataFrame:
+    """The commonest mistakes among these trials, each with an example."""
     counts = wrong.groupby(["truth", "predicted"]).agg(example=("sequence", "first"), trials=("rank", "size"))
-    commonest = counts.sort_values("trials", ascending=False, kind="stable").head(MISTAKES)
+    commonest = counts.sort_values("trials", ascending=False, kind="stable").head(LISTED_MISTAKES)
     return commonest.set_index("example", append=True).rename_axis(["truth", "taken for", "for example"])
 
 
-def _table(table: pd.DataFrame) -> dict[str, Any]:
-    """Headings and cells as text. The first `labels` columns are the index."""
-    index = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
-    numbers = [[_cell(value) for value in row] for row in table.itertuples(index=False)]
-    return {
-        "labels": len(index),
-        "headings": [*table.index.names, *(name.replace("_", " ") for name in table.columns)],
-        "rows": [[*labels, *row] for *labels, row in zip(*index, numbers, strict=True)],
-    }
+def _table(table: pd.DataFrame) -> _Table:
+    headings = [*table.index.names, *(name.replace("_", " ") for name in table.columns)]
+    levels = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
+    all_labels = zip(*levels, strict=True)
+    all_values = table.itertuples(index=False)
+    rows = [[*labels, *map(_cell, values)] for labels, values in zip(all_labels, all_values, strict=True)]
+    return _Table(headings, rows, label_columns=len(levels))
 
 
 def _cell(value: float | str) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.1f}"
-    return value if isinstance(value, str) else f"{value:,}"
+    return f"{value:,}"
 
 
 def _pictures(evaluation: Evaluation) -> dict[str, str]:
-    """By name, those that this evaluation has the scores for."""
+    """The pictures that this evaluation has the scores for, by name."""
     pictures = {}
     if evaluation.exact_ranks != 1:
         pictures["cmc"] = _svg(curves.cmc, evaluation, CURVE_SIZE)
@@ -100,7 +129,8 @@ def _pictures(evaluation: Evaluation) -> dict[str, str]:
     if evaluation.views() is not None:
         pictures["views"] = _svg(tables.views, evaluation, (5.4, 5.2))
     side = 4.8 if evaluation.classes <= 10 else 7
-    return pictures | {"confusion": _svg(tables.confusion, evaluation, (side, side - 0.2))}
+    pictures["confusion"] = _svg(tables.confusion, evaluation, (side, side - 0.2))
+    return pictures
 
 
 def _svg(plot: Callable[..., Picture], evaluation: Evaluation, size: tuple[float, float]) -> str:

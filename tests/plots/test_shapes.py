@@ -1,0 +1,43 @@
+"""Stacks and their surfaces."""
+
+import numpy as np
+import pytest
+
+from gpu_topsig import plots
+from gpu_topsig.errors import EmptySequenceError, InputError
+from tests.support.pictures import new_axes
+
+
+def test_the_strip_holds_the_frames_that_it_names():
+    voxels = np.random.default_rng(0).random((9, 6, 5)) < 0.5
+    _, ax = plots.stack(voxels.astype(np.uint8) * 255, frames=3, ax=new_axes())
+    solid = ax.images[0].get_array()[..., 3] == 1
+    np.testing.assert_array_equal([tile[1:-1, 2:-2] for tile in np.hsplit(solid, 3)], voxels[[0, 4, 8]])
+    assert [label.get_text() for label in ax.get_xticklabels()] == ["0", "4", "8"]
+
+
+@pytest.mark.parametrize(("plane", "sign"), [("bottom", 1), ("top", -1)])
+def test_the_surface_is_darkest_at_its_plane(plane, sign):
+    _, ax = plots.surface(np.ones((4, 20, 20), bool), plane, ax=new_axes())
+    image = ax.images[0].get_array()
+    edge = image[image[:, 0, 3] == 1, 0, 1]  # the green of the first frame's left edge, from top to bottom
+    assert (sign * np.diff(edge) <= 0).all()
+    assert sign * (edge[0] - edge[-1]) > 0.3
+
+
+def test_the_surface_shows_a_gap_in_time():
+    voxels = np.ones((60, 40, 3), bool)
+    voxels[20:40] = False
+    seen = plots.surface(voxels, ax=new_axes())[1].images[0].get_array()[..., 3].any(axis=0)
+    assert np.count_nonzero(np.diff(seen)) == 2
+
+
+def test_what_is_no_stack_is_refused():
+    with pytest.raises(InputError, match="frame, row, column"):
+        plots.stack(np.ones((4, 4), bool))
+    with pytest.raises(InputError, match="binary"):
+        plots.surface(np.arange(27).reshape(3, 3, 3))
+    with pytest.raises(EmptySequenceError, match="blank"):
+        plots.stack(np.zeros((3, 3, 3), bool))
+    with pytest.raises(EmptySequenceError, match="no cube"):
+        plots.surface(np.ones((1, 3, 3), bool))
