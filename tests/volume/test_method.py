@@ -76,11 +76,13 @@ def test_the_store_holds_each_movements_own_results(path, rallies):
 
 
 def test_rows_are_read_in_any_order(path):
-    dataset = ts.open_store(path).dataset()
-    whole = dataset["signature"].values
-    rows = [12, 0, 6, 7, 0, 3]
-    np.testing.assert_array_equal(dataset["signature"].isel(sequence=rows), whole[rows])
-    assert len(dataset["signature"].isel(sequence=[]).values) == 0
+    collection = ts.open_store(path).load(device="cpu").collection
+    rows = np.array([12, 0, 6, 7, 0, 3])
+    whole = collection.read(["bars", "signature"], np.arange(13))
+    some = collection.read(["bars", "signature"], rows)
+    np.testing.assert_array_equal(some["signature"], whole["signature"][rows])
+    assert [bars.tolist() for bars in some["bars"]] == [whole["bars"][row].tolist() for row in rows]
+    assert len(collection.read(["bars"], rows[:0])["bars"]) == 0
 
 
 def test_strokes_are_told_apart_leaving_one_player_out(path):

@@ -27,8 +27,8 @@ def locate_subject(footage: Footage) -> Location:
     """Triangulate the subject in a few frames."""
     sample = footage.sample(SAMPLE_FRAMES)
     if len(sample) == 0:
-        shown = footage.has_foreground.any(axis=1)
-        blank = [camera.name for camera, shows in zip(footage.cameras, shown, strict=True) if not shows]
+        ever_shows = footage.has_foreground.any(axis=1)
+        blank = [footage.cameras[index].name for index in np.flatnonzero(~ever_shows)]
         raise EmptySequenceError(f"No frame shows a figure to two cameras. Always blank: {', '.join(blank) or 'none'}.")
 
     cameras = sample.cameras

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.volume.arrays import carve
 from gpu_topsig.volume.carving import visual_hull
 from tests.support.rigs import (
@@ -69,3 +69,9 @@ def test_the_dancer_is_a_standing_figure(real_data):
     heights = [np.ptp(dancer.points(frame)[:, 2]) + VOXEL for frame in range(60)]
     assert 1500 < dancer.cells.lengths.min() <= dancer.cells.lengths.max() < 1800
     assert 1.6 <= np.median(heights) <= 1.8
+
+
+def test_cameras_that_are_always_blank_are_listed(masks):
+    blank = [np.zeros_like(mask) for mask in masks[1:3]]
+    with pytest.raises(EmptySequenceError, match=r"Always blank: camera2, camera3\."):
+        carved(footage_of(ring()[:3], [masks[0], *blank]))
