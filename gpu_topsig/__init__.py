@@ -11,15 +11,14 @@ if TYPE_CHECKING:
     from gpu_topsig.api.signature_store import open_store as open_store
     from gpu_topsig.api.sweeps import ingest as ingest
     from gpu_topsig.api.sweeps import run as run
-    from gpu_topsig.attractor.arrays import Motion as Motion
     from gpu_topsig.attractor.arrays import attractor_diagrams as attractor_diagrams
     from gpu_topsig.attractor.arrays import clip_series as clip_series
     from gpu_topsig.attractor.arrays import embed as embed
     from gpu_topsig.attractor.arrays import estimate_delay as estimate_delay
     from gpu_topsig.attractor.arrays import estimate_dimension as estimate_dimension
-    from gpu_topsig.attractor.arrays import read_motion as read_motion
     from gpu_topsig.attractor.arrays import rips as rips
-    from gpu_topsig.attractor.arrays import wasserstein as wasserstein
+    from gpu_topsig.attractor.motion import Motion as Motion
+    from gpu_topsig.attractor.readers.clips import read_motion as read_motion
     from gpu_topsig.errors import TopsigError as TopsigError
     from gpu_topsig.gait.arrays import align as align
     from gpu_topsig.gait.arrays import barcodes as barcodes
@@ -38,14 +37,17 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.transformer import BarcodeTransformer as BarcodeTransformer
     from gpu_topsig.recognition.transformer import DiagramPicker as DiagramPicker
     from gpu_topsig.recognition.transformer import SignatureTransformer as SignatureTransformer
+    from gpu_topsig.topology.wasserstein import wasserstein as wasserstein
     from gpu_topsig.volume.arrays import carve as carve
     from gpu_topsig.volume.arrays import movements as movements
 
 # Each name is imported on first use, so that `topsig --help` and Dask's workers start quickly.
 _EXPORTS = {
     "gait.arrays": "align barcodes signatures",
-    "attractor.arrays": "Motion attractor_diagrams clip_series embed estimate_delay estimate_dimension read_motion rips"
-    " wasserstein",
+    "attractor.arrays": "attractor_diagrams clip_series embed estimate_delay estimate_dimension rips",
+    "attractor.motion": "Motion",
+    "attractor.readers.clips": "read_motion",
+    "topology.wasserstein": "wasserstein",
     "gait.reading": "read",
     "api.signature_store": "SignatureStore open_store",
     "api.sweeps": "ingest run",

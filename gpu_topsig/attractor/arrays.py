@@ -5,117 +5,225 @@ from __future__ import annotations
 import os
 from dataclasses import replace
 from numbers import Integral
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpu_topsig.attractor import embedding
-from gpu_topsig.attractor.method import AttractorParameters, by_name, clouds_of, series_of
+from gpu_topsig.attractor import embedding, pipeline
+from gpu_topsig.attractor.embedding_estimates import best_delay, best_dimension
 from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.parameters import SERIES_PARAMETERS, AttractorParameters
 from gpu_topsig.attractor.readers.clips import read_motion
-from gpu_topsig.attractor.readers.markers import from_array
-from gpu_topsig.attractor.series import Series
+from gpu_topsig.attractor.readers.npy import from_array
+from gpu_topsig.attractor.stored import by_name
 from gpu_topsig.errors import InputError
-from gpu_topsig.topology.cubical.engines import check_engine
+from gpu_topsig.methods.base import NamedDiagrams
+from gpu_topsig.methods.documentation import documents
+from gpu_topsig.topology.engines import Engine, require_engine
 from gpu_topsig.topology.rips.diagrams import rips_diagrams
-from gpu_topsig.topology.wasserstein import wasserstein
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = [
-    "Motion",
-    "attractor_diagrams",
-    "clip_series",
-    "embed",
-    "estimate_delay",
-    "estimate_dimension",
-    "read_motion",
-    "rips",
-    "wasserstein",
-]
-
 Clip: TypeAlias = str | os.PathLike[str] | Motion | ArrayLike
 
 
-def attractor_diagrams(clip: Clip, *, engine: str = "fast", **parameters: Any) -> dict[str, list[np.ndarray]]:
-    """For each series of a clip, the H0 and H1 bars that a sweep with these parameters would store.
+@documents(AttractorParameters)
+def attractor_diagrams(clip: Clip, *, engine: Engine = "fast", **parameters: object) -> NamedDiagrams:
+    """Find the diagrams of each series of a clip, as a sweep with the same parameters would store them.
 
-    A clip is a file, a `Motion`, or an array (frame, joint, 3), (frame, series) or (frame,).
+    Parameters
+    ----------
+    clip : path, Motion or array_like
+        A file that `read_motion` takes, its result, or an array (frame, joint, 3), (frame, series) or (frame,).
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the diagrams. Both give the same bars.
+    {parameters}
+
+    Returns
+    -------
+    dict of str to list of ndarray
+        For each series by name, its H0 and H1 diagrams. Each has the shape (bar, 2), of births and deaths.
+
+    Examples
+    --------
+    A cycle makes one loop, and the temporal links leave one component.
+
+    >>> cycle = np.sin(np.arange(18) * np.pi / 6)
+    >>> h0, h1 = ts.attractor_diagrams(cycle)["0"]
+    >>> h0.tolist(), len(h1)
+    ([[0.0, inf]], 1)
     """
-    check_engine(engine)
+    require_engine(engine)
     chosen = AttractorParameters.of(parameters)
-    series = _series_of(clip, chosen)
-    return by_name(series.names, rips_diagrams(clouds_of(series.values, chosen)[0], chosen.temporal_links, engine))
+    series = pipeline.motion_to_series(_as_motion(clip, chosen.input_rate), chosen)
+    attractors = pipeline.series_to_attractors(series.values, chosen)
+    return by_name(series.names, pipeline.attractors_to_diagrams(attractors, chosen, engine))
 
 
-def clip_series(clip: Clip, **parameters: Any) -> pd.DataFrame:
-    """The series that `attractor_diagrams` embeds: a column for each, by time in seconds."""
+@documents(AttractorParameters, only=SERIES_PARAMETERS)
+def clip_series(clip: Clip, **parameters: object) -> pd.DataFrame:
+    """Make the scalar series that `attractor_diagrams` embeds.
+
+    The other parameters of `attractor_diagrams` may be given too, and change nothing here.
+
+    Parameters
+    ----------
+    clip : path, Motion or array_like
+        A file that `read_motion` takes, its result, or an array (frame, joint, 3), (frame, series) or (frame,).
+    {parameters}
+
+    Returns
+    -------
+    pandas.DataFrame, shape (sample, series)
+        A column for each series, such as `left_knee.x`. The index is the time in seconds.
+
+    Examples
+    --------
+    >>> series = ts.clip_series([0, 10, 20, 30, 40], input_rate=20, rate=10)
+    >>> series["0"].to_dict()
+    {0.0: 0.0, 0.1: 20.0, 0.2: 40.0}
+    """
     import pandas as pd
 
     chosen = AttractorParameters.of(parameters)
-    series = _series_of(clip, chosen)
+    series = pipeline.motion_to_series(_as_motion(clip, chosen.input_rate), chosen)
     times = pd.Index(np.arange(series.values.shape[1]) / chosen.rate, name="time")
-    return pd.DataFrame(series.values.T, times, series.names)
+    return pd.DataFrame(series.values.T, index=times, columns=series.names)
 
 
 def embed(series: ArrayLike, dimension: int = 3, delay: int = 3) -> np.ndarray:
-    """The points (point, dimension) of one series' delay embedding. `delay` is in samples.
+    """Reconstruct the attractor of one series by the method of delays.
 
-    >>> embed([0, 1, 2, 3, 4, 5], dimension=2, delay=2).tolist()
+    Parameters
+    ----------
+    series : array_like, shape (sample,)
+        Finite numbers, evenly spaced in time. There must be enough for four points.
+    dimension : int, default 3
+        How many coordinates a point has.
+    delay : int, default 3
+        How many samples apart a point's coordinates are.
+
+    Returns
+    -------
+    ndarray, shape (point, dimension)
+        Point `n` is `(series[n], series[n + delay], ...)`.
+
+    Examples
+    --------
+    >>> ts.embed([0, 1, 2, 3, 4, 5], dimension=2, delay=2).tolist()
     [[0.0, 2.0], [1.0, 3.0], [2.0, 4.0], [3.0, 5.0]]
     """
     _require_counts(dimension=dimension, delay=delay)
-    return embedding.embed(_numbers(series, "A series", "sample"), dimension, delay).copy()
+    return embedding.embed(_as_series(series), dimension, delay).copy()
 
 
-def rips(points: ArrayLike, *, temporal_links: bool = True, engine: str = "fast") -> list[np.ndarray]:
-    """The H0 and H1 bars, over Z/2, of the Vietoris-Rips filtration of points (point, coordinate).
+def rips(points: ArrayLike, *, temporal_links: bool = True, engine: Engine = "fast") -> list[np.ndarray]:
+    """Find the H0 and H1 diagrams, over Z/2, of the Vietoris-Rips filtration of a path through space.
 
-    An edge enters at its length or, with `temporal_links` and if it joins a point to the next, at 0.
+    Parameters
+    ----------
+    points : array_like, shape (point, coordinate)
+        At most 4,000 points, in order of time. An edge enters at its Euclidean length.
+    temporal_links : bool, default True
+        Whether the edge from each point to the next enters at 0 instead.
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the diagrams. Both give the same bars.
+
+    Returns
+    -------
+    list of ndarray, each of shape (bar, 2)
+        The births and deaths in H0, and then in H1.
+
+    Examples
+    --------
+    A rectangle's loop is born with its longer sides, and dies with its diagonals.
+
+    >>> h0, h1 = ts.rips([[0, 0], [3, 0], [3, 4], [0, 4]], temporal_links=False)
+    >>> h1.tolist()
+    [[4.0, 5.0]]
     """
-    check_engine(engine)
-    return rips_diagrams(_numbers(points, "A cloud", "point", "coordinate")[None], temporal_links, engine).rows()[0]
+    require_engine(engine)
+    cloud = _as_finite_array(points, "A cloud", axes=("point", "coordinate"))
+    return rips_diagrams(cloud[None], temporal_links, engine).rows()[0]
 
 
 def estimate_delay(series: ArrayLike, *, longest: int = 200, bins: int = 16) -> int:
-    """In samples: the first minimum of the mutual information between a series and its delayed self.
+    """Estimate a delay for `embed`: the first minimum of the mutual information between a series and its delayed self.
 
-    It looks as far as `longest` samples, or a quarter of the series.
+    Parameters
+    ----------
+    series : array_like, shape (sample,)
+        At least 8 finite numbers, evenly spaced in time.
+    longest : int, default 200
+        The longest delay to try, in samples. None longer than a quarter of the series is tried.
+    bins : int, default 16
+        How many bins of equal width the values are counted in.
+
+    Returns
+    -------
+    int
+        The delay, in samples.
+
+    Examples
+    --------
+    For a noisy cycle it is about a quarter of the period, which here is 40 samples.
+
+    >>> noise = np.random.default_rng(0).normal(0, 0.2, 4000)
+    >>> ts.estimate_delay(np.sin(np.arange(4000) * np.pi / 20) + noise)
+    10
     """
     _require_counts(longest=longest, bins=bins)
-    values = _numbers(series, "A series", "sample")
-    if len(values) < 8:
-        raise InputError(f"The series has {len(values)} samples, and an estimate needs at least 8.")
-    return embedding.first_minimum(embedding.mutual_information(values, min(longest, len(values) // 4), bins))
+    return best_delay(_as_series(series), longest, bins)
 
 
 def estimate_dimension(series: ArrayLike, delay: int, *, tolerance: float = 0.01, highest: int = 10) -> int:
-    """The least dimension in which at most `tolerance` of nearest neighbours are false, or else that with fewest."""
+    """Estimate a dimension for `embed`, by false nearest neighbours: those that one more coordinate pulls apart.
+
+    Parameters
+    ----------
+    series : array_like, shape (sample,)
+        Finite numbers, evenly spaced in time.
+    delay : int
+        The embedding's delay, in samples.
+    tolerance : float, default 0.01
+        The share of nearest neighbours that may be false.
+    highest : int, default 10
+        The highest dimension to try.
+
+    Returns
+    -------
+    int
+        The least dimension that is within the tolerance or, if none is, the one with fewest false neighbours.
+
+    Examples
+    --------
+    >>> ts.estimate_dimension(np.sin(np.arange(1000) / 5), delay=8)
+    2
+    """
     _require_counts(delay=delay, highest=highest)
-    values = _numbers(series, "A series", "sample")
-    shares = []
-    for dimension in range(1, 1 + max(1, min(highest, (len(values) - embedding.MIN_POINTS) // delay))):
-        shares.append(embedding.false_neighbours(values, dimension, delay))
-        if shares[-1] <= tolerance:
-            break
-    return 1 + int(np.argmin(shares))
+    return best_dimension(_as_series(series), delay, tolerance, highest)
 
 
-def _series_of(clip: Clip, parameters: AttractorParameters) -> Series:
+def _as_motion(clip: Clip, input_rate: float | None) -> Motion:
     if isinstance(clip, str | os.PathLike):
-        return series_of(read_motion(clip, rate=parameters.input_rate), parameters)
+        return read_motion(clip, rate=input_rate)
     motion = clip if isinstance(clip, Motion) else from_array(clip)
-    return series_of(replace(motion, rate=motion.rate or parameters.input_rate), parameters)
+    return replace(motion, rate=motion.rate or input_rate)
 
 
-def _numbers(values: ArrayLike, what: str, *axes: str) -> np.ndarray:
+def _as_series(values: ArrayLike) -> np.ndarray:
+    return _as_finite_array(values, "A series", axes=("sample",))
+
+
+def _as_finite_array(values: ArrayLike, what: str, axes: tuple[str, ...]) -> np.ndarray:
     array = np.asarray(values)
     if array.dtype.kind not in "fiu" or array.ndim != len(axes) or array.size == 0:
         raise InputError(f"{what} is numbers ({', '.join(axes)}), not {array.dtype} {array.shape}.")
-    if not np.isfinite(array).all():
-        raise InputError(f"{what} must be finite, but {np.count_nonzero(~np.isfinite(array)):,} values are not.")
+    not_finite = np.count_nonzero(~np.isfinite(array))
+    if not_finite:
+        raise InputError(f"{what} must be finite, but {not_finite:,} values are not.")
     return array.astype(np.float64)
 
 

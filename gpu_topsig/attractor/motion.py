@@ -1,50 +1,45 @@
-"""A clip of motion capture, and forward kinematics for the formats that store angles."""
+"""A clip of motion capture."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 AXES = "xyz"
+NO_PARENT = -1
 
 
 @dataclass(frozen=True)
 class Motion:
-    """Positions as the file has them, with NaN where a marker was not seen.
+    """A clip of motion capture, with its positions as the file has them.
 
-    `positions` is (frame, joint, 3) or, for a table of plain series, (frame, series, 1).
-    Each of the last three fields is None where the file does not say.
+    Parameters
+    ----------
+    positions : ndarray, shape (frame, joint, 3)
+        NaN marks where a marker was not seen. For a table of plain series, the shape is (frame, series, 1).
+    joints : tuple of str
+        The names of the joints, or of the series.
+    parents : tuple of int
+        Each joint's parent, which comes before it. A root or a marker has -1.
+    rate : float, optional
+        Frames a second, if the file says.
+    metres : float, optional
+        The metres in one unit of `positions`, if the file says.
+    up : {'x', 'y', 'z'}, optional
+        The vertical axis, if the file shows it.
+
+    Examples
+    --------
+    >>> ts.Motion(np.zeros((60, 2, 3)), joints=("hip", "knee"), parents=(-1, 0), rate=30)
+    <Motion: 60 frames at 30 Hz, 2 joints>
     """
 
     positions: np.ndarray
     joints: tuple[str, ...]
-    parents: tuple[int, ...]  # each joint's parent, which comes before it; -1 for a root or a marker
-    rate: float | None = None  # frames a second
-    metres: float | None = None  # in one unit of `positions`
-    up: str | None = None  # the vertical axis
+    parents: tuple[int, ...]
+    rate: float | None = None
+    metres: float | None = None
+    up: str | None = None
 
     def __repr__(self) -> str:
         rate = f" at {self.rate:g} Hz" if self.rate else ""
         return f"<Motion: {len(self.positions):,} frames{rate}, {len(self.joints)} joints>"
-
-
-def rotation(axes: str, radians: np.ndarray) -> np.ndarray:
-    """The product, from left to right, of turns about these axes. `radians` is (..., len(axes))."""
-    product: np.ndarray = np.eye(3)
-    for index, axis in enumerate(map(AXES.index, axes)):
-        cosine, sine = np.cos(radians[..., index]), np.sin(radians[..., index])
-        first, second = (axis + 1) % 3, (axis + 2) % 3
-        turn = np.zeros((*radians.shape[:-1], 3, 3))
-        turn[..., axis, axis] = 1
-        turn[..., first, first] = turn[..., second, second] = cosine
-        turn[..., second, first], turn[..., first, second] = sine, -sine
-        product = product @ turn if index else turn
-    return product
-
-
-def walk_out(parents: Sequence[int], steps: Sequence[np.ndarray], frames: int) -> np.ndarray:
-    """Positions (frame, joint, 3), from each joint's step away from its parent."""
-    positions = np.empty((len(parents), frames, 3))
-    for joint, parent in enumerate(parents):
-        positions[joint] = steps[joint] if parent < 0 else positions[parent] + steps[joint]
-    return np.ascontiguousarray(positions.transpose(1, 0, 2))

@@ -1,57 +1,77 @@
 """Generated motion capture, as files of each format."""
 
+from dataclasses import replace
+from itertools import product
+
 import numpy as np
 
-from gpu_topsig.attractor.motion import Motion
-from gpu_topsig.attractor.readers.skeletons import parse_bvh
+import gpu_topsig as ts
+from gpu_topsig.attractor.readers.bvh import parse_bvh
 
 LEG = [("Hip", (9, 0, 0)), ("Knee", (0, -44, 0)), ("Ankle", (0, -42, 0)), ("Toe", (0, -6, 14))]
 ARM = [("Shoulder", (18, 48, 0)), ("Elbow", (0, -30, 0)), ("Wrist", (0, -26, 0))]
-LIMBS = [
-    [("Neck", (0, 52, 0)), ("Head", (0, 12, 0))],
-    *(
-        [(side + name, (x * sign, y, z)) for name, (x, y, z) in limb]
-        for limb in (ARM, LEG)
-        for side, sign in (("Left", 1), ("Right", -1))
-    ),
-]
+NECK = [("Neck", (0, 52, 0)), ("Head", (0, 12, 0))]
+
+
+def _left_and_right(limb):
+    left = [("Left" + name, offset) for name, offset in limb]
+    right = [("Right" + name, (-x, y, z)) for name, (x, y, z) in limb]
+    return [left, right]
+
+
+LIMBS = [NECK, *_left_and_right(ARM), *_left_and_right(LEG)]
 JOINTS = [name for limb in LIMBS for name, _ in limb]
 ACTIONS = {"walk": ("LeftHip", "RightHip"), "wave": ("RightShoulder", "RightElbow"), "nod": ("Neck", "LeftElbow")}
 
 
 def bvh(action="walk", seed=0, seconds=2.0, rate=30, size=1.0):
-    """The action's joints swing widely, and the others a little."""
-    rng, times = np.random.default_rng(seed), np.arange(round(seconds * rate) + 1)[:, None] / rate
-    widths = np.repeat([40 if joint in ACTIONS[action] else 3 for joint in JOINTS], 3) * rng.uniform(0.8, 1.2, 48)
-    angles = widths * np.sin(2 * np.pi * (rng.uniform(0.9, 1.1) * times + rng.random(48)))
-    root = np.hstack(
-        [size * 30 * times, size * (92 + 2 * np.sin(12 * times)), 0 * times, 0 * times, 0 * times, 20 * times]
-    )
+    """The text of a BVH file in which the action's joints swing widely, and the others a little."""
+    rng = np.random.default_rng(seed)
+    times = np.arange(round(seconds * rate) + 1)[:, None] / rate
+    channels = 3 * len(JOINTS)
+    degrees = np.repeat([40 if joint in ACTIONS[action] else 3 for joint in JOINTS], 3)
+    widths = degrees * rng.uniform(0.8, 1.2, channels)
+    angles = widths * np.sin(2 * np.pi * (rng.uniform(0.9, 1.1) * times + rng.random(channels)))
+    still = np.zeros_like(times)
+    root_position = [size * 30 * times, size * (92 + 2 * np.sin(12 * times)), still]
+    root_angles = [still, still, 20 * times]
+    frames = np.hstack([*root_position, *root_angles, angles])
+    lines = [*_hierarchy(size), "MOTION", f"Frames: {len(times)}", f"Frame Time: {1 / rate:.7f}"]
+    lines += [" ".join(map(str, frame)) for frame in frames.tolist()]
+    return "\n".join(lines) + "\n"
+
+
+def _hierarchy(size):
     lines = ["HIERARCHY", "ROOT Hips", "{", "OFFSET 0 0 0"]
     lines += ["CHANNELS 6 Xposition Yposition Zposition Zrotation Xrotation Yrotation"]
     for limb in LIMBS:
         for name, offset in limb:
             lines += [f"JOINT {name}", "{", "OFFSET " + " ".join(str(size * value) for value in offset)]
             lines += ["CHANNELS 3 Zrotation Xrotation Yrotation"]
-        lines += ["End Site", "{", f"OFFSET 0 0 {size}", *"}" * (len(limb) + 1)]
-    lines += ["}", "MOTION", f"Frames: {len(times)}", f"Frame Time: {1 / rate:.7f}"]
-    return "\n".join(lines + [" ".join(map(str, row)) for row in np.hstack([root, angles]).tolist()]) + "\n"
+        lines += ["End Site", "{", f"OFFSET 0 0 {size}", "}"]
+        lines += ["}"] * len(limb)
+    return [*lines, "}"]
 
 
 def motion(*arguments, **keywords):
     clip = parse_bvh(bvh(*arguments, **keywords))
-    return Motion(clip.positions, clip.joints, clip.parents, round(clip.rate), None, clip.up)
+    return replace(clip, rate=round(clip.rate))
 
 
 def write_actions(root, people=3, takes=2):
     root.mkdir(parents=True, exist_ok=True)
     labels = ["file,action,subject"]
-    for seed, (action, person, take) in enumerate(np.ndindex(len(ACTIONS), people, takes)):
-        name, action = f"{list(ACTIONS)[action]}-{person}-{take}.bvh", list(ACTIONS)[action]
+    for seed, (action, person, take) in enumerate(product(ACTIONS, range(people), range(takes))):
+        name = f"{action}-{person}-{take}.bvh"
         (root / name).write_text(bvh(action, seed, seconds=1.6 + 0.2 * take, size=1 + 0.1 * person))
         labels.append(f"{name},{action},{person}")
     (root / "labels.csv").write_text("\n".join(labels))
     return root
+
+
+def sweep(folder, store):
+    ts.run(folder, store, method="attractor", workers=1, progress=False)
+    return ts.open_store(store)
 
 
 def _cells(values):

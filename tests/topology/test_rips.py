@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 from scipy.integrate import odeint
 from scipy.spatial.distance import pdist, squareform
 
-from gpu_topsig.attractor.arrays import embed, estimate_delay, estimate_dimension, rips, wasserstein
+from gpu_topsig import embed, estimate_delay, estimate_dimension, rips, wasserstein
 from gpu_topsig.attractor.chaos import SCALES, chaotic_invariants
 from gpu_topsig.attractor.summaries import features, sketches
 from gpu_topsig.errors import InputError

@@ -1,0 +1,70 @@
+import numpy as np
+import pandas as pd
+import pytest
+from gudhi.wasserstein import wasserstein_distance
+
+from gpu_topsig.attractor.method import Attractor
+from gpu_topsig.attractor.parameters import AttractorParameters
+from gpu_topsig.attractor.stored import pack_names
+from gpu_topsig.columns import Ragged, join_column
+from gpu_topsig.methods.base import Context
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.scoring import evaluate
+from tests.support import clips
+
+
+def test_distances_are_sums_of_gudhis(store):
+    one = store.barcodes("walk-0-0")
+    other = store.barcodes("nod-2-1")
+    expected = sum(wasserstein_distance(one[name][1], other[name][1], order=1, internal_p=1) for name in one)
+    assert store.distances("walk-0-0", "nod-2-1").iloc[0, 0] == pytest.approx(expected)
+
+
+def test_pruning_never_changes_an_answer(store, actions, client):
+    distances = store.distances()
+    people = store.table()["subject"]
+    found = store.query(actions / "walk-0-0.bvh", k=7)
+    assert found["sequence"].tolist() == distances["walk-0-0"].nsmallest(7).index.tolist()
+    by_another = np.not_equal.outer(people.to_numpy(), people.to_numpy())
+    nearest = distances.where(by_another).min(axis=1)
+    for keywords in ({}, {"options": {"rank_1_only": True}}, {"client": client}):
+        trials = store.evaluate("hdm05", **keywords).trials.set_index("sequence")
+        np.testing.assert_allclose(trials["distance"], nearest[trials.index], rtol=1e-6)
+
+
+@pytest.mark.parametrize("matcher", ["wasserstein", "learned"])
+def test_generated_actions_are_told_apart(store, matcher):
+    assert store.evaluate("hdm05", matcher=matcher).rank() == 100
+
+
+def test_the_baseline_tells_noise_from_cycles_whatever_their_size():
+    rng = np.random.default_rng(0)
+    series = []
+    for index in range(12):
+        noise = rng.normal(size=200)
+        cycle = np.sin(np.arange(200) / rng.uniform(4, 6))
+        series.append((1 + index) * (cycle if index % 2 else noise))
+    loaded = {
+        "values": Ragged.from_rows(series),
+        "series_names": join_column([pack_names(["x"])] * 12),
+        "facts": np.tile([200, 0, 1], (12, 1)),
+    }
+    labels = pd.DataFrame({"action": ["noise", "cycle"] * 6})
+    computed = Attractor().compute(loaded, [AttractorParameters()], Context())
+    collection = Collection.from_arrays(computed.shared, labels, "attractor")
+    evaluation = evaluate(collection, "futurelight", matcher="chaos")
+    assert evaluation.rank() > 90
+    assert len(evaluation.trials) == 100 * 2 * 5
+
+
+def test_the_authors_published_diagrams(real_data):
+    from benchmarks.attractor import published_collection
+
+    assert evaluate(published_collection(real_data), "futurelight").rank() == pytest.approx(92.5, abs=1)
+
+
+def test_hdm05(real_data, tmp_path):
+    store = clips.sweep(real_data / "hdm05", tmp_path / "hdm05.zarr")
+    plain = store.evaluate("hdm05").rank()
+    assert plain >= 65
+    assert store.evaluate("hdm05", matcher="learned").rank() >= plain + 10
