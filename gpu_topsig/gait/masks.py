@@ -4,24 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.geometry.figure import crop_figure
+from gpu_topsig.geometry.figure import Figures, crop_figure
 from gpu_topsig.geometry.foreground import map_foreground
 
 # A frame's box in the picture. The centroid is measured from the box's left side, in 1/256 pixel.
 BOX_FIELDS = ("top", "left", "height", "width", "centroid")
 TOP, LEFT, HEIGHT, WIDTH, CENTROID = range(5)
-AREA, MOMENT, BORDER = range(4, 7)  # in what `crop_figure` measures
 SUBPIXELS = 256
 LEFTWARD, UNKNOWN, RIGHTWARD = -1, 0, 1
 
 STRIDE_FRAMES = 24  # about a second, at the usual rates
-STRIDE_HEIGHTS = 0.8
-FLASHES = 3
+STRIDE_HEIGHTS = 0.8  # how far a stride goes, in heights of the figure
+TRAVEL_HEIGHTS = 0.5  # a figure that moves further than this is crossing the picture
+FULL_HEIGHT = 0.85  # a figure with this share of the picture's height was cropped already
+SPECK_HEIGHT_RATIO = 8  # a speck is more than this many times shorter than the typical figure,
+SPECK_AREA_RATIO = 25  # or more than this many times smaller
+MAX_FLASHES = 3  # frames whose great area may be only a flash of light
 
 
 @dataclass(frozen=True)
@@ -40,91 +44,146 @@ class Masks:
 
 @dataclass(frozen=True)
 class Cropped:
-    """One sequence's usable frames."""
+    """One sequence's usable frames, and what was learnt of it."""
 
     masks: Masks
-    dropped: int
-    direction: int
-    short: bool
+    dropped: int  # how many frames were not usable
+    direction: int  # LEFTWARD, UNKNOWN or RIGHTWARD
+    short: bool  # whether it is less than a stride
+
+
+class _CroppedFrame(NamedTuple):
+    measures: np.ndarray
+    bits: np.ndarray
+    picture_shape: tuple[int, ...]
 
 
 def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
     """Crop each frame to its figure, and drop those that are blank or cut off by the picture's edge."""
-    found = map_foreground(lambda mask: (*crop_figure(mask.view(np.uint8)), mask.shape), frames, invert)
-    measures = np.array([measure for measure, _, _ in found], np.int64).reshape(-1, 7)
-    sizes = np.array([shape for _, _, shape in found]).reshape(-1, 2)
-    usable = _holds_figure(measures, sizes, invert)
-    _refuse_time_last(measures[usable], sizes[usable])
-    usable[usable] = ~_cut_off(measures[usable], sizes[usable])
-    if usable.sum() < 2:
-        raise EmptySequenceError(f"{usable.sum()} of {len(found)} frames show a whole figure; two are needed.")
-    measures = measures[usable]
-    area, moment = measures[:, AREA], measures[:, MOMENT]
-    # Rounding halves to even treats a frame and its mirror image alike.
-    boxes = np.column_stack([measures[:, :4], np.rint(moment * (SUBPIXELS // 2) / area)]).astype(np.int32)
-    bits = np.concatenate([found[frame][1] for frame in np.flatnonzero(usable)])
-    places = _places(measures)
-    direction = int(np.sign(places[-1] - places[0])) if abs(places[-1] - places[0]) > 0.5 else UNKNOWN
-    short = len(boxes) < STRIDE_FRAMES and np.ptp(places) < STRIDE_HEIGHTS
-    masks = Masks(Ragged.from_rows([boxes]), Ragged.from_rows([bits]))
-    return Cropped(masks, len(found) - len(boxes), direction, bool(short))
-
-
-def _holds_figure(measures: np.ndarray, sizes: np.ndarray, invert: bool) -> np.ndarray:
-    """False for blank frames, for those with nothing but specks, and for those flooded with foreground."""
-    heights, area, border = measures[:, HEIGHT], measures[:, AREA], measures[:, BORDER]
-    flooded = 3 * border > 2 * (2 * sizes.sum(axis=1) - 4)
-    # A dark rim, such as a plot's axes leave, can keep a light background from the picture's edge.
-    flooded |= (5 * area > 4 * sizes.prod(axis=1)) & (area < heights * measures[:, WIDTH])
-    patterned = (area > 0) & (area < sizes.prod(axis=1))
-    if 2 * (flooded & patterned).sum() > patterned.sum():
-        cause, fix = ("light on dark", "false") if invert else ("dark on light", "true")
-        raise InputError(f"The foreground fills the picture, so the figure seems {cause}. Set invert={fix}.")
-    present = (area > 0) & ~flooded
-    if not present.any():
-        return present
-    # Weighted by area, so that any number of frames with only a speck leaves the typical figure as it is.
-    # The few largest weigh no more than the next, or a flash of light would make specks of all the others.
-    weights = np.minimum(area[present], np.sort(area[present])[-1 - min(present.sum() // 8, FLASHES)])
-    typical_height, typical_area = np.quantile(
-        [heights[present], area[present]], 0.5, axis=1, weights=weights, method="inverted_cdf"
+    cropped = map_foreground(_crop_frame, frames, invert)
+    all_figures = Figures.of([frame.measures for frame in cropped])
+    shapes = np.array([frame.picture_shape for frame in cropped]).reshape(-1, 2)
+    usable = _usable_frames(all_figures, shapes, invert)
+    if len(usable) < 2:
+        raise EmptySequenceError(f"{len(usable)} of {len(cropped)} frames show a whole figure; two are needed.")
+    figures = all_figures[usable]
+    bits = np.concatenate([cropped[index].bits for index in usable])
+    positions = _positions(figures)
+    return Cropped(
+        Masks(Ragged.from_rows([_boxes(figures)]), Ragged.from_rows([bits])),
+        dropped=len(cropped) - len(usable),
+        direction=_direction(positions),
+        short=bool(len(usable) < STRIDE_FRAMES and np.ptp(positions) < STRIDE_HEIGHTS),
     )
-    return present & (8 * heights >= typical_height) & (25 * area >= typical_area)
 
 
-def _refuse_time_last(measures: np.ndarray, sizes: np.ndarray) -> None:
+def _crop_frame(mask: np.ndarray) -> _CroppedFrame:
+    measures, bits = crop_figure(mask.view(np.uint8))
+    return _CroppedFrame(measures, bits, mask.shape)
+
+
+def _boxes(figures: Figures) -> np.ndarray:
+    """A row of `BOX_FIELDS` for each frame."""
+    # Rounding halves to even treats a frame and its mirror image alike.
+    centroid = np.rint(figures.moment * (SUBPIXELS // 2) / figures.area)
+    return np.column_stack([figures.top, figures.left, figures.height, figures.width, centroid]).astype(np.int32)
+
+
+def _positions(figures: Figures) -> np.ndarray:
+    """Each centroid's distance from the picture's left side, in heights of the figure."""
+    centroid_columns = figures.left + figures.moment / (2 * figures.area)
+    return centroid_columns / np.median(figures.height)
+
+
+def _direction(positions: np.ndarray) -> int:
+    travel = positions[-1] - positions[0]
+    if abs(travel) <= TRAVEL_HEIGHTS:
+        return UNKNOWN
+    return RIGHTWARD if travel > 0 else LEFTWARD
+
+
+def _usable_frames(figures: Figures, shapes: np.ndarray, invert: bool) -> np.ndarray:
+    """The numbers of the frames that show a whole figure. `shapes` has each picture's (rows, columns)."""
+    flooded = _flooded(figures, shapes)
+    _refuse_wrong_polarity(figures, shapes, flooded, invert)
+    usable = np.flatnonzero((figures.area > 0) & ~flooded)
+    if len(usable) == 0:
+        return usable
+    usable = usable[~_specks(figures[usable])]
+    _refuse_time_last(figures[usable], shapes[usable])
+    return usable[~_cut_off(figures[usable], shapes[usable])]
+
+
+def _flooded(figures: Figures, shapes: np.ndarray) -> np.ndarray:
+    """Whether each frame's foreground seems to be its background."""
+    rows, columns = shapes.T
+    perimeter = 2 * (rows + columns) - 4
+    covers_edge = 3 * figures.border > 2 * perimeter
+    # A dark rim, such as a plot's axes leave, can keep a light background from the picture's edge.
+    covers_picture = 5 * figures.area > 4 * rows * columns
+    has_holes = figures.area < figures.height * figures.width
+    return covers_edge | (covers_picture & has_holes)
+
+
+def _refuse_wrong_polarity(figures: Figures, shapes: np.ndarray, flooded: np.ndarray, invert: bool) -> None:
+    """If most of the frames that show anything are flooded, `invert` is wrong."""
+    shows_something = (figures.area > 0) & (figures.area < shapes.prod(axis=1))
+    if 2 * (flooded & shows_something).sum() > shows_something.sum():
+        polarity = "light on dark" if invert else "dark on light"
+        setting = "false" if invert else "true"
+        raise InputError(f"The foreground fills the picture, so the figure seems {polarity}. Set invert={setting}.")
+
+
+def _specks(figures: Figures) -> np.ndarray:
+    """Whether each figure is far smaller than the typical one."""
+    # The median is weighted by area, so that any number of frames with only a speck leaves it as it is.
+    # The few largest weigh no more than the next, or a flash of light would make specks of all the others.
+    flashes = min(len(figures) // 8, MAX_FLASHES)
+    greatest_weight = np.sort(figures.area)[-1 - flashes]
+    weights = np.minimum(figures.area, greatest_weight)
+    typical_height, typical_area = np.quantile(
+        [figures.height, figures.area], 0.5, axis=1, weights=weights, method="inverted_cdf"
+    )
+    too_short = SPECK_HEIGHT_RATIO * figures.height < typical_height
+    too_small = SPECK_AREA_RATIO * figures.area < typical_area
+    return too_short | too_small
+
+
+def _refuse_time_last(figures: Figures, shapes: np.ndarray) -> None:
     """Cut across time, a figure is a band from one side to the other, with space above and below it."""
-    spans_width = measures[:, WIDTH] == sizes[:, 1]
-    has_margins = (measures[:, TOP] > 0) & (measures[:, TOP] + measures[:, HEIGHT] < sizes[:, 0])
-    if 2 * spans_width.sum() > len(measures) and has_margins.all():
+    rows, columns = shapes.T
+    spans_width = figures.width == columns
+    has_margins = (figures.top > 0) & (figures.bottom < rows)
+    if 2 * spans_width.sum() > len(figures) and has_margins.all():
         raise InputError(
             "The figure is a band from side to side, so time seems to be the array's last axis. "
             "It must be (frame, row, column): use np.moveaxis(array, -1, 0)."
         )
 
 
-def _cut_off(measures: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Frames whose figure is entering or leaving. Ready-cropped frames touch their edges by design."""
-    cut = np.zeros(len(measures), bool)
-    if len(measures) == 0 or (sizes != sizes[0]).any():
+def _cut_off(figures: Figures, shapes: np.ndarray) -> np.ndarray:
+    """Whether each figure is entering or leaving the picture. Ready-cropped frames touch their edges by design."""
+    cut = np.zeros(len(figures), bool)
+    if len(figures) == 0 or (shapes != shapes[0]).any():  # each frame was cropped to its own box
         return cut
-    top, left, height, width = measures[:, :4].T
-    rows, columns = sizes[0]
-    sides, ends = (left == 0, left + width == columns), (top == 0, top + height == rows)
-    travels = np.ptp(_places(measures)) > 0.5
-    if not travels and all(touches.any() for touches in (*sides, *ends)):  # one box around the whole motion
+    rows, columns = shapes[0]
+    at_sides = [figures.left == 0, figures.right == columns]
+    at_top_and_bottom = [figures.top == 0, figures.bottom == rows]
+    travels = np.ptp(_positions(figures)) > TRAVEL_HEIGHTS
+    reaches_every_edge = all(touches.any() for touches in at_sides + at_top_and_bottom)
+    if reaches_every_edge and not travels:  # all were cropped to one box around the whole motion
         return cut
-    fills_height = np.median(height) >= 0.85 * rows
-    for touches in sides:
+    fills_height = np.median(figures.height) >= FULL_HEIGHT * rows
+    for touches in at_sides:
         if travels:
             cut |= touches
-        elif not fills_height and touches.mean() < 0.5:
-            cut |= touches & (2 * width < columns)  # a centred figure reaches a side only by being wide
-    for touches in () if fills_height else ends:
-        cut |= touches & (touches.mean() < 0.5)
+        elif not fills_height and _is_seldom(touches):
+            cut |= touches & (2 * figures.width < columns)  # a centred figure reaches a side only by being wide
+    for touches in at_top_and_bottom:
+        if not fills_height and _is_seldom(touches):
+            cut |= touches
     return cut
 
 
-def _places(measures: np.ndarray) -> np.ndarray:
-    """Each centroid's distance from the picture's left side, in heights of the figure."""
-    return (measures[:, LEFT] + measures[:, MOMENT] / (2 * measures[:, AREA])) / np.median(measures[:, HEIGHT])
+def _is_seldom(happens: np.ndarray) -> bool:
+    return happens.mean() < 0.5

@@ -1,4 +1,11 @@
-"""Finds the figure in one binary frame. These kernels run on the CPU, beside the decoder."""
+"""Finds the figure in one binary frame. These kernels run on the CPU, beside the decoder.
+
+A frame is handled as *runs*: stretches of foreground along a row. Runs that touch, if only at a corner, form a *piece*.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -6,111 +13,213 @@ from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, Array, Int
 from gpu_topsig.topology.forests import root
 
-ROW, START, STOP = range(3)  # a run of foreground along a row
+ROW, START, STOP = range(3)  # the fields of a run
+MEASURE_COUNT = 7
+TOP, LEFT, HEIGHT, WIDTH, AREA, MOMENT, BORDER = range(MEASURE_COUNT)  # the measures of a figure
+WORD_BITS = 64
+WORD_SHIFT = 6  # shifting by it divides by WORD_BITS
+
+
+class Figures:
+    """The measures of several frames' figures, by name. Each is an array with a value for each frame."""
+
+    def __init__(self, measures: np.ndarray) -> None:
+        self._measures = measures
+        self.top = measures[:, TOP]
+        self.left = measures[:, LEFT]
+        self.height = measures[:, HEIGHT]
+        self.width = measures[:, WIDTH]
+        self.area = measures[:, AREA]
+        self.moment = measures[:, MOMENT]  # twice the sum of the pixel centres' distances from `left`
+        self.border = measures[:, BORDER]  # how much foreground, of the figure or not, is on the picture's edge
+
+    @classmethod
+    def of(cls, measures: Sequence[np.ndarray]) -> Figures:
+        """Gather the measures that `crop_figure` gave for any number of frames."""
+        return cls(np.array(measures, np.int64).reshape(-1, MEASURE_COUNT))
+
+    @property
+    def bottom(self) -> np.ndarray:
+        """The row after each figure's last."""
+        return self.top + self.height
+
+    @property
+    def right(self) -> np.ndarray:
+        """The column after each figure's last."""
+        return self.left + self.width
+
+    def __len__(self) -> int:
+        return len(self._measures)
+
+    def __getitem__(self, frames: np.ndarray) -> Figures:
+        return Figures(self._measures[frames])
+
+
+def draw_figure(measures: np.ndarray, bits: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """A mask of this shape, with what `crop_figure` found drawn back where it was."""
+    top, left, height, width = measures[[TOP, LEFT, HEIGHT, WIDTH]]
+    words_per_row = width // WORD_BITS + 1
+    rows = np.unpackbits(bits.view(np.uint8), bitorder="little").reshape(height, WORD_BITS * words_per_row)
+    mask = np.zeros(shape, bool)
+    mask[top : top + height, left : left + width] = rows[:, :width]
+    return mask
 
 
 @kernel
 def crop_figure(mask: Array) -> tuple[Array, Array]:
-    """The figure's (top, left, height, width, area, moment, border), and its rows as bits.
-
-    `moment` is twice the sum of its pixel centres' distances from `left`. `border` counts the foreground
-    on the picture's edge. Each row of bits has `width // 64 + 1` words.
-    """
+    """The figure's measures, which `Figures` describes, and its rows as bits, `width // 64 + 1` words to a row."""
     rows, columns = mask.shape
     runs = _find_runs(mask)
-    measures = np.zeros(7, np.int64)
+    measures = np.zeros(MEASURE_COUNT, np.int64)
     if len(runs) == 0:
         return measures, np.zeros(0, np.uint64)
-    for row, start, stop in runs:
-        measures[6] += stop - start if row in (0, rows - 1) else (start == 0) + (stop == columns)
+    measures[BORDER] = _pixels_on_border(runs, rows, columns)
     runs = runs[_belongs_to_figure(runs, rows)]
-    top, left = runs[0, ROW], runs[:, START].min()
-    height, width = runs[-1, ROW] + 1 - top, runs[:, STOP].max() - left
-    bits = np.zeros((height, width // 64 + 1), np.uint64)
+    top = runs[0, ROW]
+    left = runs[:, START].min()
+    height = runs[-1, ROW] + 1 - top
+    width = runs[:, STOP].max() - left
+    measures[TOP] = top
+    measures[LEFT] = left
+    measures[HEIGHT] = height
+    measures[WIDTH] = width
+    bits = np.zeros((height, width // WORD_BITS + 1), np.uint64)
     for row, start, stop in runs:
-        measures[4] += stop - start
-        measures[5] += (stop - start) * (start + stop - 2 * left)
-        for word in range((start - left) >> 6, ((stop - left) >> 6) + 1):
-            bits[row - top, word] |= _bits_below(stop - left - 64 * word) ^ _bits_below(start - left - 64 * word)
-    measures[0], measures[1], measures[2], measures[3] = top, left, height, width
+        measures[AREA] += stop - start
+        measures[MOMENT] += (stop - start) * (start + stop - 2 * left)
+        _set_bits(bits, row - top, start - left, stop - left)
     return measures, bits.ravel()
 
 
 @step
+def _pixels_on_border(runs: Array, rows: Int, columns: Int) -> Int:
+    count = 0
+    for run in range(len(runs)):
+        if runs[run, ROW] == 0 or runs[run, ROW] == rows - 1:
+            count += runs[run, STOP] - runs[run, START]
+        else:
+            count += runs[run, START] == 0
+            count += runs[run, STOP] == columns
+    return count
+
+
+@step
+def _set_bits(bits: Array, row: Int, start: Int, stop: Int) -> None:
+    for word in range(start >> WORD_SHIFT, (stop >> WORD_SHIFT) + 1):
+        word_start = WORD_BITS * word
+        bits[row, word] |= _bits_below(stop - word_start) ^ _bits_below(start - word_start)
+
+
+@step
 def _bits_below(position: Int) -> Int:
-    return ~np.uint64(0) if position > 63 else (ONE << np.uint64(max(position, 0))) - ONE
+    """A word with every bit set below a position, which may lie outside the word."""
+    if position >= WORD_BITS:
+        return ~np.uint64(0)
+    return (ONE << np.uint64(max(position, 0))) - ONE
 
 
 @kernel
 def _find_runs(mask: Array) -> Array:
+    """Every run, as (row, start, stop), in reading order."""
     rows, columns = mask.shape
-    in_column, changes = np.zeros(columns, np.uint8), np.zeros(rows, np.int32)
+    runs_in_row, column_is_used = _count_runs(mask)
+    first_column = int(column_is_used.argmax())
+    stop_column = int(columns - column_is_used[::-1].argmax())
+    runs = np.empty((runs_in_row.sum(), 3), np.int32)
+    edges = np.empty(columns + 2, np.int32)  # of one row: where its runs start and stop, by turns
+    found = 0
     for row in range(rows):
-        pixels, count = mask[row], np.int32(mask[row, 0])
-        for column in range(columns):
-            in_column[column] |= pixels[column]
-        for column in range(columns - 1):
-            count = np.int32(count + (pixels[column + 1] > pixels[column]))
-        changes[row] = count
-    runs = np.empty((changes.sum(), 3), np.int32)
-    first, last = int(in_column.argmax()), int(columns - in_column[::-1].argmax())
-    edges, found = np.empty(columns + 2, np.int32), 0
-    for row in range(rows):
-        if changes[row] == 0:
+        if runs_in_row[row] == 0:
             continue
-        filled, previous = 0, np.uint8(0)
-        for column, pixel in enumerate(mask[row, first:last]):  # no branch, as edges are unpredictable
-            edges[filled] = first + column
-            filled += pixel != previous
+        edge_count = 0
+        previous = np.uint8(0)
+        for column, pixel in enumerate(mask[row, first_column:stop_column]):  # no branch, as edges are unpredictable
+            edges[edge_count] = first_column + column
+            edge_count += pixel != previous
             previous = pixel
-        edges[filled] = last
-        for run in range(changes[row]):
-            runs[found, ROW], runs[found, START], runs[found, STOP] = row, edges[2 * run], edges[2 * run + 1]
+        edges[edge_count] = stop_column
+        for run in range(runs_in_row[row]):
+            runs[found, ROW] = row
+            runs[found, START] = edges[2 * run]
+            runs[found, STOP] = edges[2 * run + 1]
             found += 1
     return runs
 
 
 @kernel
+def _count_runs(mask: Array) -> tuple[Array, Array]:
+    """How many runs each row has, and whether each column has any foreground."""
+    rows, columns = mask.shape
+    column_is_used = np.zeros(columns, np.uint8)
+    runs_in_row = np.zeros(rows, np.int32)
+    for row in range(rows):
+        pixels = mask[row]
+        count = np.int32(mask[row, 0])
+        for column in range(columns):
+            column_is_used[column] |= pixels[column]
+        for column in range(columns - 1):
+            count = np.int32(count + (pixels[column + 1] > pixels[column]))
+        runs_in_row[row] = count
+    return runs_in_row, column_is_used
+
+
+@kernel
 def _belongs_to_figure(runs: Array, rows: Int) -> Array:
-    """The figure is the largest piece, with each piece that lies near a larger piece of the figure.
+    """Whether each run is in the figure: the largest piece, and each piece near a larger piece of the figure.
 
     Near means within twice the side of a square of the piece's area, and half that of the largest piece.
     So a loose head or foot stays, and a speck goes.
     """
     row_starts = np.searchsorted(runs[:, ROW], np.arange(rows + 1))
-    piece = np.arange(len(runs))
-    for run in range(len(runs)):
-        row = runs[run, ROW]
-        if row > 0:
-            above = _first_reaching(runs, row_starts[row - 1], row_starts[row], runs[run, START])
-            while above < row_starts[row] and runs[above, START] <= runs[run, STOP]:
-                first, second = root(piece, run), root(piece, above)
-                piece[max(first, second)] = min(first, second)
-                above += 1
-    area = np.zeros(len(runs), np.int64)
-    for run in range(len(runs)):
-        piece[run] = piece[piece[run]]
-        area[piece[run]] += runs[run, STOP] - runs[run, START]
+    piece, area = _find_pieces(runs, row_starts)
     largest = area.argmax()
     kept = np.arange(len(runs)) == largest
     strays = np.flatnonzero(piece != largest)
-    for run in strays[np.argsort(-area[piece[strays]], kind="mergesort")]:
+    larger_first = np.argsort(-area[piece[strays]], kind="mergesort")
+    for run in strays[larger_first]:
         own = piece[run]
         reach = 1 + int(min(2 * np.sqrt(area[own]), np.sqrt(area[largest]) / 2))
-        for row in range(max(0, runs[run, ROW] - reach), min(rows, runs[run, ROW] + reach + 1)):
+        first_row = max(0, runs[run, ROW] - reach)
+        stop_row = min(rows, runs[run, ROW] + reach + 1)
+        for row in range(first_row, stop_row):
             if kept[own]:
                 break
             other = _first_reaching(runs, row_starts[row], row_starts[row + 1], runs[run, START] - reach + 1)
             while other < row_starts[row + 1] and runs[other, START] < runs[run, STOP] + reach:
-                kept[own] |= kept[piece[other]] and (area[piece[other]] > area[own] or piece[other] == largest)
+                neighbour = piece[other]
+                kept[own] |= kept[neighbour] and (area[neighbour] > area[own] or neighbour == largest)
                 other += 1
     return kept[piece]
 
 
+@kernel
+def _find_pieces(runs: Array, row_starts: Array) -> tuple[Array, Array]:
+    """Each run's piece, which has the number of its first run, and the area of the piece that has each number."""
+    piece = np.arange(len(runs))  # a union-find forest
+    for run in range(len(runs)):
+        row = runs[run, ROW]
+        if row == 0:
+            continue
+        above = _first_reaching(runs, row_starts[row - 1], row_starts[row], runs[run, START])
+        while above < row_starts[row] and runs[above, START] <= runs[run, STOP]:
+            own_root = root(piece, run)
+            other_root = root(piece, above)
+            piece[max(own_root, other_root)] = min(own_root, other_root)
+            above += 1
+    area = np.zeros(len(runs), np.int64)
+    for run in range(len(runs)):
+        piece[run] = piece[piece[run]]  # its parent comes earlier, and so points at the root by now
+        area[piece[run]] += runs[run, STOP] - runs[run, START]
+    return piece, area
+
+
 @step
 def _first_reaching(runs: Array, low: Int, high: Int, column: Int) -> Int:
-    """The first of these runs that stops at or after a column."""
+    """The first of the runs from `low` up to `high` that stops at or after a column, or else `high`."""
     while low < high:
         middle = (low + high) // 2
-        low, high = (middle + 1, high) if runs[middle, STOP] < column else (low, middle)
+        if runs[middle, STOP] < column:
+            low = middle + 1
+        else:
+            high = middle
     return low

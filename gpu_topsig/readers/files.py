@@ -1,4 +1,7 @@
-"""Where a sequence's bytes are, and how a change in them is seen. A path may be an fsspec URL."""
+"""Where an input's bytes are, and how a change in them is seen. A path may be an fsspec URL.
+
+A `Reader` finds each input as a `Source`, which travels to a worker. There it lists the source's `Files`.
+"""
 
 import io
 import marshal
@@ -9,8 +12,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from operator import itemgetter
-from typing import IO, Any, Protocol
+from operator import attrgetter
+from typing import IO, Protocol
 
 import xxhash
 
@@ -18,105 +21,195 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.readers import places
 from gpu_topsig.readers.places import Entry
 
-KEPT_BYTES = 64 << 20
-_DIGITS = re.compile(r"(\d{1,30})")
-
-
-def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Orders `2.png` before `10.png`."""
-    return [int(part) if index % 2 else part for index, part in enumerate(_DIGITS.split(name))], name
+KEPT_BYTES = 64 << 20  # an input up to this size stays in memory between hashing and decoding
+HASHED_AT_ONCE = 4 << 20
+NUMBER = re.compile(r"(\d{1,30})")  # splitting at it gives text and numbers by turns
 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """One input, small enough to send to a worker. `id` is its path below the data set's root, with no suffix.
+    """Where one input is, in a form that is small enough to send to a worker.
 
-    `path` is a folder, and `names` are the input's files in it, unless it is the whole folder.
+    Parameters
+    ----------
+    id : str
+        Its path below the data set's root, with no suffix.
+    path : str
+        The folder that it is in, or that it is.
+    names : tuple of str, optional
+        Its files in that folder, unless it is the whole folder.
+    detail : tuple of str, optional
+        Any other names that its reader needs in order to list it, such as those of its cameras.
+
+    Examples
+    --------
+    >>> Source("anna/walk", "/data/anna", ("walk.csv",)).place
+    '/data/anna/walk.csv'
     """
 
     id: str
     path: str
     names: tuple[str, ...] = ()
-    detail: Any = None  # whatever else its reader needs in order to list it, such as the way into an archive
+    detail: tuple[str, ...] = ()
 
     @property
     def place(self) -> str:
-        return places.join(self.path, getattr(self.detail, "inner_path", ""), *self.names[:1])
-
-
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Turns the system's errors into ours."""
-    try:
-        yield
-    except OSError as error:
-        culprit = os.path.basename(error.filename) if isinstance(error.filename, str) else name
-        raise InputError(f"{culprit} cannot be read: {error.strerror or repr(error)}.") from error
+        """The path by which a message names it."""
+        return places.join(self.path, *self.names[:1])
 
 
 class Files:
-    """The files of one input, as they were listed. They are read once for both hashing and decoding."""
+    """The files of one input, which a method's `load` is given. Each is read once for both hashing and decoding.
 
-    own_name = ""  # the file that the input is named after
+    Parameters
+    ----------
+    folder : str
+        The path or URL of the folder that they are in.
+    entries : sequence of Entry
+        Each file's name, size and time of modification.
+    own_name : str, optional
+        The name of the file that the input is named after, unless the input is a whole folder.
 
-    def __init__(self, folder: str, entries: Sequence[Entry]) -> None:
-        self.folder, self.entries = folder, sorted(entries, key=itemgetter(0))
-        self.size = sum(map(itemgetter(1), entries))
-        self._kept: dict[str, bytes] | None = {} if self.size <= KEPT_BYTES else None
+    Attributes
+    ----------
+    folder, own_name : str
+        As given. With a `FileReader`, `files.read(files.own_name)` gives the whole input.
 
-    def listing_hash(self) -> int:
-        """A hash of names, sizes and modification times, which needs no reading."""
-        names, sizes, times = zip(*self.entries, strict=True) if self.entries else ((), (), ())
-        # Far quicker than text. If its format ever changed, inputs would merely be hashed once more.
-        return xxhash.xxh3_64_intdigest(marshal.dumps(("/".join(names), sizes, times), 0))
+    Examples
+    --------
+    >>> np.savetxt("steps.txt", [3, 1, 4], fmt="%d")
+    >>> reader = ts.FileReader((".txt",))
+    >>> files = reader.list_files(reader.find(".")[0])
+    >>> files.own_name
+    'steps.txt'
+    >>> files.read(files.own_name).decode().split()
+    ['3', '1', '4']
+    """
 
-    def content_hash(self) -> int:
-        """A hash of names and contents. Renaming the input itself, be it a folder or a file, leaves it as it was."""
-        digest = xxhash.xxh3_64()
-        for name, size, _ in sorted(self.entries, key=lambda entry: entry.name != self.own_name):
-            content = xxhash.xxh3_128_digest(self.read(name)) if size <= KEPT_BYTES else self._hash_stream(name)
-            digest.update(os.fsencode(suffix_of(name) if name == self.own_name else name) + content)
-        return digest.intdigest()
+    def __init__(self, folder: str, entries: Sequence[Entry], own_name: str = "") -> None:
+        self.folder = folder
+        self.own_name = own_name
+        self._entries = sorted(entries, key=attrgetter("name"))
+        self._keeps_contents = _total_size(entries) <= KEPT_BYTES
+        self._kept: dict[str, bytes] = {}
 
-    def _hash_stream(self, name: str) -> bytes:
-        digest = xxhash.xxh3_128()
-        with reading(name), self.open(name) as file:
-            while piece := file.read(1 << 22):
-                digest.update(piece)
-        return digest.digest()
+    @property
+    def entries(self) -> list[Entry]:
+        """Each file's `name`, `size` and `modified`, in order of name."""
+        return self._entries
+
+    @property
+    def size(self) -> int:
+        """How many bytes the files have in all."""
+        return _total_size(self.entries)
 
     def read(self, name: str) -> bytes:
-        if self._kept == {} and places.is_url(self.folder):
-            names = [entry.name for entry in self.entries]
-            fetched = zip(names, places.fetch(self.folder, names), strict=True)
-            self._kept = {name: content for name, content in fetched if isinstance(content, bytes)}
-        if self._kept is not None and name in self._kept:
+        """Read a whole file.
+
+        Parameters
+        ----------
+        name : str
+            The name of one of the `entries`.
+
+        Returns
+        -------
+        bytes
+            Its contents. If it cannot be read, `InputError` says why.
+
+        Examples
+        --------
+        >>> FileInMemory("steps.txt", b"3 1 4").read("steps.txt")
+        b'3 1 4'
+        """
+        if self._keeps_contents and not self._kept and places.is_url(self.folder):
+            self._kept = places.fetch(self.folder, [entry.name for entry in self.entries])
+        if name in self._kept:
             return self._kept[name]
-        path = f"{self.folder}/{name}"
         try:
-            with places.open_file(path) if places.is_url(path) else open(path, "rb", buffering=0) as file:
-                content = file.read()
-        except OSError:
-            with reading(name):  # entered late, as this runs for every frame
-                raise
-        if self._kept is not None:
+            content = places.read_file(f"{self.folder}/{name}")
+        except OSError as error:  # `reading` is too slow to enter for every frame
+            raise _unreadable(name, error) from error
+        if self._keeps_contents:
             self._kept[name] = content
         return content
 
     def open(self, name: str) -> IO[bytes]:
-        """For a file that may be too large to hold, such as a video."""
-        if self._kept is not None:
+        """Open a file that may be too large to hold, such as a video.
+
+        Parameters
+        ----------
+        name : str
+            The name of one of the `entries`.
+
+        Returns
+        -------
+        binary file
+            Open for reading. Close it, as `with` does.
+
+        Examples
+        --------
+        >>> with FileInMemory("steps.txt", b"3 1 4").open("steps.txt") as file:
+        ...     np.loadtxt(file).tolist()
+        [3.0, 1.0, 4.0]
+        """
+        if self._keeps_contents:
             return io.BytesIO(self.read(name))
         with reading(name):
             return places.open_file(f"{self.folder}/{name}")
+
+    def listing_hash(self) -> int:
+        """Hash the names, sizes and times of modification. A sweep reads nothing while this stays the same.
+
+        Returns
+        -------
+        int
+            A hash of 64 bits.
+
+        Examples
+        --------
+        >>> FileInMemory("a.txt", b"3").listing_hash() == FileInMemory("b.txt", b"3").listing_hash()
+        False
+        """
+        names, sizes, times = zip(*self.entries, strict=True) if self.entries else ((), (), ())
+        # Far quicker than text. If its format ever changed, inputs would merely be hashed once more.
+        listing = marshal.dumps(("/".join(names), sizes, times), 0)
+        return xxhash.xxh3_64_intdigest(listing)
+
+    def content_hash(self) -> int:
+        """Hash the names and contents. Renaming the input itself, be it a folder or a file, leaves this as it was.
+
+        Returns
+        -------
+        int
+            A hash of 64 bits.
+
+        Examples
+        --------
+        >>> FileInMemory("a.txt", b"3").content_hash() == FileInMemory("b.txt", b"3").content_hash()
+        True
+        """
+        hasher = xxhash.xxh3_64()
+        own_file_first = sorted(self.entries, key=lambda entry: entry.name != self.own_name)
+        for name, size, _ in own_file_first:
+            hashed_name = suffix_of(name) if name == self.own_name else name
+            file_hash = xxhash.xxh3_128_digest(self.read(name)) if size <= KEPT_BYTES else self._hash_in_pieces(name)
+            hasher.update(os.fsencode(hashed_name) + file_hash)
+        return hasher.intdigest()
+
+    def _hash_in_pieces(self, name: str) -> bytes:
+        hasher = xxhash.xxh3_128()
+        with reading(name), self.open(name) as file:
+            while piece := file.read(HASHED_AT_ONCE):
+                hasher.update(piece)
+        return hasher.digest()
 
 
 class FileInMemory(Files):
     """An input of one file that is on no disk."""
 
     def __init__(self, name: str, content: bytes) -> None:
-        super().__init__("", [Entry(name, len(content), 0)])
-        self.own_name = name
+        super().__init__("", [Entry(name, len(content), 0)], own_name=name)
+        self._keeps_contents = True
         self._kept = {name: content}
 
 
@@ -141,18 +234,54 @@ class FileReader:
 
     Examples
     --------
-    >>> [source.id for source in FileReader((".png",)).find("topsig-demo/walks/001/nm-01")][:1]
-    ['090/...']
+    In the body of a method's class:
+
+    >>> reader = ts.FileReader((".csv", ".txt"))
     """
 
     suffixes: tuple[str, ...]
 
     def find(self, root: str) -> list[Source]:
-        """Every such file at or below the path `root`."""
+        """Find every file that has one of the suffixes, in upper or lower case.
+
+        Parameters
+        ----------
+        root : str
+            The path or URL of one such file, or of a folder to search with its subfolders.
+
+        Returns
+        -------
+        list of Source
+            One for each file. If there is none, or two would share an id, `InputError` says so.
+
+        Examples
+        --------
+        >>> np.savetxt("steps.txt", [3, 1, 4])
+        >>> [source.id for source in ts.FileReader((".txt",)).find(".")]
+        ['steps']
+        """
         return find_files(root, self.suffixes)
 
     def list_files(self, source: Source) -> Files:
-        """The one file of a `source`, whose name is then the result's `own_name`."""
+        """List the one file of an input, without reading it.
+
+        Parameters
+        ----------
+        source : Source
+            One of those that `find` gave.
+
+        Returns
+        -------
+        Files
+            The file, whose name is their `own_name`.
+
+        Examples
+        --------
+        >>> np.savetxt("steps.txt", [3, 1, 4])
+        >>> reader = ts.FileReader((".txt",))
+        >>> reader.list_files(reader.find(".")[0]).own_name
+        'steps.txt'
+        """
         return list_named(source.path, source.names)
 
 
@@ -165,53 +294,87 @@ def list_folder(folder: str, wanted: Callable[[str], bool]) -> Files:
 def list_named(folder: str, names: Sequence[str]) -> Files:
     """An input's own file in a folder, then any that it needs. A name may lead through subfolders."""
     with reading(folder):
-        files = Files(folder, [places.describe_file(folder, name) for name in names])
-    files.own_name = names[0]
-    return files
+        entries = [places.describe_file(folder, name) for name in names]
+    return Files(folder, entries, own_name=names[0])
 
 
 def find_files(root: str, suffixes: tuple[str, ...]) -> list[Source]:
     """A source for each file at or below a path that ends, in either case, with one of these suffixes."""
-    if places.is_file(root):
-        parent, name = places.split(root)
-        folders: Iterable[places.Folder] = [places.Folder(parent, "", [], [name])]
-    elif places.is_folder(root):
-        folders = places.walk(root)
-    else:
-        raise InputError(f"There is nothing at {root}.")
-    sources, others = [], Counter[str]()
-    for folder in folders:
+    sources = []
+    other_suffixes = Counter[str]()
+    for folder in folders_at(root):
         for name in folder.names:
             if name.lower().endswith(suffixes):
-                sources.append(Source(as_id(folder.below, os.path.splitext(name)[0]), folder.path, (name,)))
+                stem, _ = os.path.splitext(name)
+                sources.append(Source(as_id(folder.below, stem), folder.path, (name,)))
             else:
-                others[suffix_of(name)] += 1
+                other_suffixes[suffix_of(name)] += 1
     if not sources:
-        raise nothing_found(root, f"{' '.join(suffixes)} files", others)
+        raise nothing_found(root, f"{' '.join(suffixes)} files", other_suffixes)
     return require_distinct(sources)
 
 
-def suffix_of(name: str) -> str:
-    return os.path.splitext(name)[1].lower() or name
-
-
-def as_id(*parts: str) -> str:
-    """Text that any store can hold, and that is the same whichever system spelled the accents."""
-    path = places.join(*parts)
-    if path.isascii():
-        return path
-    return unicodedata.normalize("NFC", path.encode(errors="surrogateescape").decode(errors="backslashreplace"))
+def folders_at(root: str) -> Iterable[places.Folder]:
+    """Every folder at or below a path. A file is given as its folder, with nothing else in it."""
+    if places.is_file(root):
+        parent, name = places.split(root)
+        return [places.Folder(parent, below="", folders=[], names=[name])]
+    if places.is_folder(root):
+        return places.walk(root)
+    raise InputError(f"There is nothing at {root}.")
 
 
 def require_distinct(sources: list[Source]) -> list[Source]:
-    seen: dict[str, Source] = {}
+    """The same sources, unless two have one id."""
+    by_id: dict[str, Source] = {}
     for source in sources:
-        if (first := seen.setdefault(source.id, source)) is not source:
-            both = " and ".join(sorted(as_id(each.place) for each in (first, source)))
+        first = by_id.setdefault(source.id, source)
+        if first is not source:
+            both = " and ".join(sorted([as_id(first.place), as_id(source.place)]))
             raise InputError(f"{both} would both have the id {source.id!r}. Rename or remove one.")
     return sources
 
 
 def nothing_found(root: str, wanted: str, others: Counter[str]) -> InputError:
+    """The error for a search that found no input. `others` counts the suffixes of what it did find."""
     there = ", ".join(f"{count:,} {suffix}" for suffix, count in others.most_common(5)) or "no files"
     return InputError(as_id(f"No sequence in {root}. Looked for {wanted}; found {there}."))
+
+
+@contextmanager
+def reading(name: str) -> Iterator[None]:
+    """Turn the system's errors into ours, while the file or folder called `name` is read."""
+    try:
+        yield
+    except OSError as error:
+        raise _unreadable(name, error) from error
+
+
+def _unreadable(name: str, error: OSError) -> InputError:
+    culprit = os.path.basename(error.filename) if isinstance(error.filename, str) else name
+    return InputError(f"{culprit} cannot be read: {error.strerror or repr(error)}.")
+
+
+def _total_size(entries: Iterable[Entry]) -> int:
+    return sum(map(attrgetter("size"), entries))
+
+
+def suffix_of(name: str) -> str:
+    """A file's last suffix in lower case, or its whole name if it has none."""
+    _, suffix = os.path.splitext(name)
+    return suffix.lower() or name
+
+
+def as_id(*parts: str) -> str:
+    """A path as text that any store can hold, and that is the same whichever system spelled the accents."""
+    path = places.join(*parts)
+    if path.isascii():
+        return path
+    valid_text = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", valid_text)
+
+
+def natural_key(name: str) -> tuple[list[str | int], str]:
+    """A key for sorting that puts `2.png` before `10.png`."""
+    parts = NUMBER.split(name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name

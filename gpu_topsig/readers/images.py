@@ -5,28 +5,36 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
+from typing import TypeAlias
 
 import cv2
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.readers import png
-from gpu_topsig.readers.files import Files, natural_key
+from gpu_topsig.readers.files import NUMBER, Files, natural_key
 from gpu_topsig.readers.limits import check_frames
 
 IMAGE_SUFFIXES = (".png", ".bmp", ".pbm", ".pgm", ".ppm", ".tif", ".tiff", ".jpg", ".jpeg")
-_NUMBER = re.compile(r"(\d{1,30})")
 _ENERGY_IMAGE = re.compile(r"gei\.\w+$|^gei(?![a-z])[^.]{0,4}\.")
+_JPEG_START_OF_SCAN = b"\xff\xda"
+_JPEG_END = b"\xff\xd9"
+
+# Images whose names differ only in their digits: for each, the numbers in its name, and the name.
+_Series: TypeAlias = list[tuple[list[int], str]]
 
 
 def is_image(name: str) -> bool:
-    """Not so a gait energy image, which data sets keep among the frames."""
+    """Whether a file may be a frame. A gait energy image, which data sets keep among the frames, is not one."""
     lower = name.lower()
-    return lower.endswith(IMAGE_SUFFIXES) and not ("gei" in lower and _ENERGY_IMAGE.search(lower))
+    if "gei" in lower and _ENERGY_IMAGE.search(lower):
+        return False
+    return lower.endswith(IMAGE_SUFFIXES)
 
 
 def is_numbered(name: str) -> bool:
-    return _NUMBER.search(name) is not None
+    """Whether a name has a digit in it."""
+    return NUMBER.search(name) is not None
 
 
 def order_frames(names: Sequence[str]) -> tuple[list[str], list[int]]:
@@ -34,24 +42,54 @@ def order_frames(names: Sequence[str]) -> tuple[list[str], list[int]]:
 
     Frames have names that differ only in their digits. A few other images among them are left out.
     """
-    series: dict[tuple[str, ...], list[tuple[list[int], str]]] = defaultdict(list)
-    for name in names:
-        parts = _NUMBER.split(name.rpartition(".")[0].lower())
-        if len(parts) > 1:
-            series[tuple(parts[::2])].append((list(map(int, parts[1::2])), name))
-    ranked = sorted(map(sorted, series.values()), key=lambda frames: (-len(frames), frames[0][1]))
-    numbered = sum(map(len, ranked))
-    if 2 * numbered < len(names) - 1 or not ranked or len(ranked[0]) == 1 < numbered:
+    all_series = _series_by_length(names)
+    numbered = sum(map(len, all_series))
+    mostly_unnumbered = numbered == 0 or 2 * numbered < len(names) - 1
+    no_two_alike = numbered > 1 and len(all_series) == numbered
+    if mostly_unnumbered or no_two_alike:
         return sorted(names, key=natural_key), []
-    if 4 * len(ranked[0]) < 3 * numbered and numbered - len(ranked[0]) > 1:
-        raise _mixed(ranked[0][0][1], ranked[1][0][1])
-    fields, chosen = zip(*ranked[0], strict=True)
-    for numbers in reversed(list(zip(*fields, strict=True))):
+    longest = all_series[0]
+    others = numbered - len(longest)
+    if others > 1 and 4 * others > numbered:
+        raise _mixed(_first_name(longest), _first_name(all_series[1]))
+    return _order_series(longest)
+
+
+def _series_by_length(names: Sequence[str]) -> list[_Series]:
+    """The numbered images in their series, with the longest first."""
+    by_text: dict[tuple[str, ...], _Series] = defaultdict(list)
+    for name in names:
+        stem, _, _ = name.rpartition(".")
+        parts = NUMBER.split(stem.lower())
+        if len(parts) > 1:
+            numbers = list(map(int, parts[1::2]))
+            by_text[tuple(parts[::2])].append((numbers, name))
+    all_series = [sorted(series) for series in by_text.values()]
+    return sorted(all_series, key=lambda series: (-len(series), _first_name(series)))
+
+
+def _first_name(series: _Series) -> str:
+    _, name = series[0]
+    return name
+
+
+def _order_series(series: _Series) -> tuple[list[str], list[int]]:
+    """A name may hold several numbers. The frame's number is the last that differs for every image."""
+    numbers_by_name, names = zip(*series, strict=True)
+    fields = list(zip(*numbers_by_name, strict=True))
+    for numbers in reversed(fields):
         if len(set(numbers)) == len(numbers):
-            return [name for _, name in sorted(zip(numbers, chosen, strict=True))], sorted(numbers)
-    varying = [numbers for numbers in zip(*fields, strict=True) if len(set(numbers)) > 1] or [(0,) * len(chosen)]
-    repeats = pairwise(sorted(zip(varying[-1], chosen, strict=True)))
-    raise _mixed(*next((first, second) for (one, first), (other, second) in repeats if one == other))
+            in_order = sorted(zip(numbers, names, strict=True))
+            return [name for _, name in in_order], sorted(numbers)
+    raise _mixed(*_names_with_one_number(fields, names))
+
+
+def _names_with_one_number(fields: list[tuple[int, ...]], names: Sequence[str]) -> tuple[str, str]:
+    """Two images that agree in the last field that varies, as examples for a message."""
+    varying = [numbers for numbers in fields if len(set(numbers)) > 1]
+    numbers = varying[-1] if varying else fields[-1]
+    neighbours = pairwise(sorted(zip(numbers, names, strict=True)))
+    return next((name, next_name) for (number, name), (next_number, next_name) in neighbours if number == next_number)
 
 
 def _mixed(first: str, second: str) -> InputError:
@@ -62,57 +100,73 @@ class Images:
     """A folder's frames in order, decoded one at a time whenever they are gone through."""
 
     def __init__(self, files: Files) -> None:
-        if not files.entries:
+        names = [entry.name for entry in files.entries]
+        if not names:
             raise EmptySequenceError("The folder has no frames.")
         self.files = files
-        self.names, self.numbers = order_frames([entry.name for entry in files.entries])
+        self.names, self.numbers = order_frames(names)
 
     @property
     def gaps(self) -> int:
         """How many numbers are missing between the first frame's and the last's."""
-        return self.numbers[-1] - self.numbers[0] + 1 - len(self.numbers) if self.numbers else 0
+        if not self.numbers:
+            return 0
+        return self.numbers[-1] - self.numbers[0] + 1 - len(self.numbers)
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return (decode_image(name, self.files.read(name), len(self.names)) for name in self.names)
+        for name in self.names:
+            yield decode_image(name, self.files.read(name), len(self.names))
 
 
 def decode_image(name: str, content: bytes, frames: int = 1) -> np.ndarray:
-    """Grey levels (row, column). The header comes first, to check that so many frames of its size may be read."""
+    """Grey levels (row, column). The header is read first, to check that so many `frames` of its size may be."""
     header = png.read_header(content)
-    columns, rows = header[:2] if header else _size(name, content)
-    check_frames(name, frames, rows, columns)
-    if header and (grey := png.decode_grey(content, header)) is not None:
-        return grey
-    buffer = np.frombuffer(content, np.uint8)
-    if header and header.has_alpha and (layers := cv2.imdecode(buffer, cv2.IMREAD_UNCHANGED)) is not None:
-        alpha = layers[:, :, -1]
-        if alpha.min() < 256**alpha.itemsize - 1:  # a cut-out, whatever colours lie beneath
-            return np.ascontiguousarray(alpha)
-    frame = cv2.imdecode(buffer, cv2.IMREAD_ANYDEPTH)
+    if header is None:
+        columns, rows = _size_of_other_image(name, content)
+        check_frames(name, frames, rows, columns)
+        return _decode_with_opencv(name, content)
+    check_frames(name, frames, header.rows, header.columns)
+    frame = png.decode_grey(content, header)
+    if frame is None and header.has_alpha:
+        frame = _opacity_of_cut_out(content)
+    if frame is None:
+        frame = _decode_with_opencv(name, content)
+    return frame
+
+
+def _decode_with_opencv(name: str, content: bytes) -> np.ndarray:
+    frame = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH)
     if frame is None:
         raise _broken(name, content)
     return frame
 
 
-def _size(name: str, content: bytes) -> tuple[int, int]:
+def _opacity_of_cut_out(content: bytes) -> np.ndarray | None:
+    """A PNG's alpha channel, which is its figure whatever colours lie beneath. None if it is all opaque."""
+    layers = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if layers is None:
+        return None
+    alpha = layers[:, :, -1]
+    opaque = 256**alpha.itemsize - 1
+    return np.ascontiguousarray(alpha) if alpha.min() < opaque else None
+
+
+def _size_of_other_image(name: str, content: bytes) -> tuple[int, int]:
+    """(columns, rows) of an image that is no PNG. It is refused if OpenCV would quietly give only a part of it."""
     from PIL import Image
 
     try:
         with Image.open(io.BytesIO(content), formats=("JPEG", "BMP", "PPM", "TIFF")) as image:
-            size, kind, paged = (
-                image.size,
-                image.format,
-                image.format == "TIFF" and getattr(image, "is_animated", False),
-            )
+            has_pages = image.format == "TIFF" and getattr(image, "is_animated", False)
     except Image.DecompressionBombError as error:
         raise InputError(f"{name} is far past the limit on a frame's size.") from error
     except (OSError, ValueError, SyntaxError, TypeError) as error:
         raise _broken(name, content) from error
-    if paged:
+    if has_pages:
         raise InputError(f"{name} has several pages. Save each frame as its own image, or the stack as .npy.")
-    if kind == "JPEG" and content.rfind(b"\xff\xd9") < content.rfind(b"\xff\xda"):  # the decoder would fill it in
+    if image.format == "JPEG" and content.rfind(_JPEG_END) < content.rfind(_JPEG_START_OF_SCAN):
         raise _broken(name, content)
-    return size
+    return image.size
 
 
 def _broken(name: str, content: bytes) -> InputError:

@@ -1,15 +1,15 @@
-"""The suffixes that an id leaves out."""
+"""How a file's name becomes part of an id, which labels must match."""
 
 import re
 
-from gpu_topsig.readers.packed import ARCHIVES, CONTAINERS
-from gpu_topsig.readers.video import VIDEO_SUFFIXES
+from gpu_topsig.readers.formats import FILE_SUFFIXES, PICKLES
 
-PICKLE = ".pkl"
-UNREAD_ARCHIVES = (".tar.xz", ".tar.bz2", ".tar.zst", ".7z", ".rar")
-FILE_SUFFIXES = (".npy", PICKLE, *CONTAINERS, *VIDEO_SUFFIXES, *ARCHIVES)
-_SUFFIX = re.compile(f"(?:{'|'.join(map(re.escape, (*FILE_SUFFIXES, *UNREAD_ARCHIVES)))})$", re.IGNORECASE)
+(PICKLE,) = PICKLES.suffixes  # labels know OpenGait's layout by it
+
+_ANY_SUFFIX = "|".join(map(re.escape, FILE_SUFFIXES))
+_SUFFIX_AT_END = re.compile(f"(?:{_ANY_SUFFIX})$", re.IGNORECASE)
 
 
 def stem_of(name: str) -> str:
-    return _SUFFIX.sub("", name)
+    """A name or a path without its suffix, if that is one of a file of sequences or of an archive."""
+    return _SUFFIX_AT_END.sub("", name)

@@ -1,4 +1,4 @@
-"""The way from a file, through any archives within it, to one sequence's files."""
+"""Inputs inside archives: the path from a file, through any archives within it, to one sequence's files."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, NamedTuple
 
@@ -14,99 +15,143 @@ import xxhash
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers import places
-from gpu_topsig.readers.archives import Archive, Check, Part, Tar, Zip
-from gpu_topsig.readers.arrays import Mat, Npz
-from gpu_topsig.readers.files import Files, reading
+from gpu_topsig.readers.archives import AnyArchive, Part, SizeCheck, Zip
+from gpu_topsig.readers.arrays import Npz
+from gpu_topsig.readers.files import Files, Source, reading
 from gpu_topsig.readers.limits import MAX_HELD_BYTES, MAX_NESTING, require_at_most
+from gpu_topsig.readers.matlab import Mat
 from gpu_topsig.readers.places import Entry
+from gpu_topsig.readers.tars import Tar
 
-ARCHIVES: dict[str, type[Archive]] = {".zip": Zip, ".tar.gz": Tar, ".tgz": Tar, ".tar": Tar}
-CONTAINERS: dict[str, type[Archive]] = {".npz": Npz, ".mat": Mat}
-_KINDS = ARCHIVES | CONTAINERS
+# By suffix: the archives, which hold any files, and the containers, which hold arrays.
+ARCHIVES: dict[str, type[AnyArchive]] = {".zip": Zip, ".tar.gz": Tar, ".tgz": Tar, ".tar": Tar}
+CONTAINERS: dict[str, type[AnyArchive]] = {".npz": Npz, ".mat": Mat}
+
+OPEN_ARCHIVES = 4
+
 _this_thread = threading.local()
 _opening = threading.RLock()
 
 
 class ArchivePath(NamedTuple):
-    """Each part but the last names an archive in the one before."""
+    """A file, and the parts that lead into it. Each part but the last names an archive in the one before."""
 
     path: str
     entry: Entry  # the outermost file as it was when listed, so that a later change is seen
-    changed: int
+    changed: int  # its time of change, which no program can set back; 0 at a URL
     parts: tuple[Part, ...] = ()
 
     @classmethod
     def to(cls, folder: str, name: str) -> ArchivePath:
+        """The path to an archive that lies in a folder."""
         path = places.join(folder, name)
         with reading(name):
-            changed = 0 if places.is_url(path) else os.stat(path).st_ctime_ns  # which no program can set back
+            changed = 0 if places.is_url(path) else os.stat(path).st_ctime_ns
             return cls(path, places.describe_file(folder, name), changed)
 
     def then(self, part: Part) -> ArchivePath:
+        """This path, continued to a part of the archive that it leads to."""
         return self._replace(parts=(*self.parts, part))
 
     @property
+    def parent(self) -> ArchivePath:
+        """The path to the archive that holds the last part."""
+        return self._replace(parts=self.parts[:-1])
+
+    @property
     def inner_path(self) -> str:
-        """From the outermost file to the last part's folder."""
-        steps = [step for part in self.parts[:-1] for step in (part.folder, part.names[0])]
-        return places.join(*steps, self.parts[-1].folder)
+        """The text of the path from the outermost file to the last part's folder."""
+        archives = [places.join(part.folder, part.names[0]) for part in self.parts[:-1]]
+        return places.join(*archives, self.parts[-1].folder)
 
 
-def open_archive(way: ArchivePath) -> Archive:
-    """The last few stay open, as does each thread's own, since a batch's sequences are neighbours."""
-    if getattr(_this_thread, "way", None) != way:
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PackedSource(Source):
+    """An input inside an archive. Its `path` is that of the outermost file."""
+
+    archive_path: ArchivePath
+
+    @property
+    def place(self) -> str:
+        return places.join(self.path, self.archive_path.inner_path, *self.names[:1])
+
+
+def open_archive(archive_path: ArchivePath) -> AnyArchive:
+    """The archive at a path. The last few stay open, as does each thread's own: a batch's inputs are neighbours."""
+    if getattr(_this_thread, "archive_path", None) != archive_path:
         with _opening:
-            _this_thread.archive, _this_thread.way = _open(way), way
+            _this_thread.archive = _open(archive_path)
+            _this_thread.archive_path = archive_path
     return _this_thread.archive
 
 
-@lru_cache(maxsize=4)
-def _open(way: ArchivePath) -> Archive:
-    name = way.parts[-1].names[0] if way.parts else way.entry.name
-    kind = next(kind for suffix, kind in _KINDS.items() if name.lower().endswith(suffix))
-    if not way.parts:
-        with reading(name):
-            file = places.open_file(way.path)
-    elif len(way.parts) + (kind in ARCHIVES.values()) > MAX_NESTING:
-        raise InputError(f"{name} lies within {len(way.parts)} archives; the limit is {MAX_NESTING} in all.")
+@lru_cache(maxsize=OPEN_ARCHIVES)
+def _open(archive_path: ArchivePath) -> AnyArchive:
+    if archive_path.parts:
+        name = archive_path.parts[-1].names[0]
+        file = _unpack_inner_archive(archive_path, name)
     else:
-        outer = _open(way._replace(parts=way.parts[:-1]))
-        file = io.BytesIO(outer.read(way.parts[-1], name.__eq__, check_held)[name])
-    archive = kind(name, file)
+        name = archive_path.entry.name
+        with reading(name):
+            file = places.open_file(archive_path.path)
+    classes = ARCHIVES | CONTAINERS
+    suffix = next(suffix for suffix in classes if name.lower().endswith(suffix))
+    archive = classes[suffix](name, file)
     weakref.finalize(archive, file.close)
     return archive
 
 
+def _unpack_inner_archive(archive_path: ArchivePath, name: str) -> IO[bytes]:
+    """An archive within another, held whole. A container does not count towards the limit on nesting."""
+    outer_archives = len(archive_path.parts)
+    nesting = outer_archives + 1 if name.lower().endswith(tuple(ARCHIVES)) else outer_archives
+    if nesting > MAX_NESTING:
+        raise InputError(f"{name} lies within {outer_archives} archives; the limit is {MAX_NESTING} in all.")
+    outer = _open(archive_path.parent)
+    contents = outer.read(archive_path.parts[-1], lambda other: other == name, check_held)
+    return io.BytesIO(contents[name])
+
+
 def check_held(files: list[tuple[str, int]]) -> None:
-    if files:
-        name = files[0][0] if len(files) == 1 else f"The sequence of {files[0][0]}"
-        require_at_most(name, sum(size for _, size in files), MAX_HELD_BYTES, "bytes")
+    """Raise `InputError` if files of these names and sizes are too large to hold at once."""
+    if not files:
+        return
+    first_name, _ = files[0]
+    described = first_name if len(files) == 1 else f"The sequence of {first_name}"
+    require_at_most(described, sum(size for _, size in files), MAX_HELD_BYTES, "bytes")
 
 
 class PackedFiles(Files):
-    """Their stamp is the archive's, and their digest is the one that they would have if unpacked."""
+    """The files that the last part of a path names or, if it names none, the `wanted` ones in its folder.
 
-    def __init__(self, way: ArchivePath, wanted: Callable[[str], bool], check: Check = check_held) -> None:
-        self.folder, self._way, self._check = places.join(way.path, way.inner_path), way, check
-        self._wanted = way.parts[-1].names.__contains__ if way.parts[-1].names else wanted
-        self._kept = None
+    Their listing hash follows the archive's, and their content hash is the one that they would have if unpacked.
+    """
 
-    def listing_hash(self) -> int:
-        return xxhash.xxh3_64_intdigest(repr((*self._way.entry, self._way.parts)).encode())
-
-    @property
-    def _contents(self) -> dict[str, bytes]:
-        if self._kept is None:  # in Python 3.11 a `cached_property` would make all threads take turns
-            archive = open_archive(self._way._replace(parts=self._way.parts[:-1]))
-            self._kept = archive.read(self._way.parts[-1], self._wanted, self._check)
-        return self._kept
+    def __init__(self, archive_path: ArchivePath, wanted: Callable[[str], bool], check: SizeCheck = check_held) -> None:
+        names = archive_path.parts[-1].names
+        folder = places.join(archive_path.path, archive_path.inner_path)
+        super().__init__(folder, [], own_name=names[0] if names else "")
+        self._archive_path = archive_path
+        self._wanted = (lambda name: name in names) if names else wanted
+        self._check = check
+        self._unpacked: dict[str, bytes] | None = None
 
     @property
-    def entries(self) -> list[Entry]:  # type: ignore[override]
-        return sorted(Entry(name, len(content), 0) for name, content in self._contents.items())
+    def entries(self) -> list[Entry]:
+        return sorted(Entry(name, len(content), 0) for name, content in self._contents().items())
 
     def read(self, name: str) -> bytes:
-        return self._contents[name]
+        return self._contents()[name]
 
     def open(self, name: str) -> IO[bytes]:
-        return io.BytesIO(self._contents[name])
+        return io.BytesIO(self.read(name))
+
+    def listing_hash(self) -> int:
+        listing = (*self._archive_path.entry, self._archive_path.parts)
+        return xxhash.xxh3_64_intdigest(repr(listing).encode())
+
+    def _contents(self) -> dict[str, bytes]:
+        if self._unpacked is None:  # in Python 3.11 a `cached_property` would make all threads take turns
+            archive = open_archive(self._archive_path.parent)
+            self._unpacked = archive.read(self._archive_path.parts[-1], self._wanted, self._check)
+        return self._unpacked

@@ -6,20 +6,28 @@ import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from typing import IO, Any, NamedTuple
+from contextlib import contextmanager
+from functools import partial
+from typing import IO, Any, NamedTuple, TypeAlias
 
 import fsspec
 import xxhash
 
 from gpu_topsig.errors import InputError
 
-LISTINGS_AT_ONCE = 32
+LISTINGS_AT_ONCE = 32  # of folders at a URL
+LISTINGS_HELD = 1024
+REMOTE_BLOCK_BYTES = 4 << 20
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "Thumbs.db", "desktop.ini"})
 _VERSION_KEYS = ("ETag", "etag", "LastModified", "last_modified", "mtime", "updated", "created")
 
+# What fsspec says of a file or a folder. Most of the keys depend on the protocol.
+_RemoteInfo: TypeAlias = dict[str, Any]
+
 
 class Entry(NamedTuple):
+    """A file, as a listing shows it."""
+
     name: str
     size: int
     modified: int  # any number that changes when the file does
@@ -34,25 +42,43 @@ class Folder(NamedTuple):
     names: list[str]
 
 
+# Paths
+
+
 def is_url(path: str) -> bool:
+    """Whether a path names a protocol, as `s3://bucket` does."""
     return "://" in path
 
 
+def as_url(location: str | os.PathLike[str]) -> str:
+    """An absolute path or a URL, which means the same to every worker."""
+    text = os.fspath(location)
+    if is_url(text) and not text.startswith("file://"):
+        file_system(text)  # refuses a protocol that is unknown, or whose package is missing
+        return text.rstrip("/")
+    return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
+
+
 def is_clutter(name: str) -> bool:
+    """Whether a file or a folder is hidden, or is one that an operating system leaves about."""
     return name[0] == "." or name in _CLUTTER
 
 
 def join(*parts: str) -> str:
+    """The path that is made of those parts that are not empty."""
     return "/".join(filter(None, parts))
 
 
 def split(path: str) -> tuple[str, str]:
-    """The folder and the name."""
+    """A path's folder and its last name."""
     folder, _, name = path.replace(os.sep, "/").rpartition("/")
     return folder or "/", name
 
 
-def file_system(url: str) -> tuple[Any, str]:
+# Opening
+
+
+def file_system(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """fsspec's file system for a path or a URL, and the path within it."""
     try:
         return fsspec.url_to_fs(url, use_listings_cache=False)  # a cached listing would hide a change
@@ -61,6 +87,7 @@ def file_system(url: str) -> tuple[Any, str]:
 
 
 def is_folder(path: str) -> bool:
+    """Whether there is a folder at a path."""
     if not is_url(path):
         return os.path.isdir(path)
     system, inner = file_system(path)
@@ -68,6 +95,7 @@ def is_folder(path: str) -> bool:
 
 
 def is_file(path: str) -> bool:
+    """Whether there is a file at a path."""
     if not is_url(path):
         return os.path.isfile(path)
     system, inner = file_system(path)
@@ -75,20 +103,33 @@ def is_file(path: str) -> bool:
 
 
 def open_file(path: str) -> IO[bytes]:
+    """Open a file for reading."""
     if not is_url(path):
         return open(path, "rb")
     system, inner = file_system(path)
-    return system.open(inner, "rb", block_size=4 << 20)
+    return system.open(inner, "rb", block_size=REMOTE_BLOCK_BYTES)
 
 
-def fetch(folder: str, names: Sequence[str]) -> list[bytes | Exception]:
-    """Files at a URL, all asked for at once."""
+def read_file(path: str) -> bytes:
+    """A whole file. On disk, it is quicker to read without a buffer."""
+    with open_file(path) if is_url(path) else open(path, "rb", buffering=0) as file:
+        return file.read()
+
+
+def fetch(folder: str, names: Sequence[str]) -> dict[str, bytes]:
+    """The contents of files at a URL, all asked for at once. Those that cannot be read are left out."""
     system, inner = file_system(folder)
-    whole = [None] * len(names)
-    return system.cat_ranges([f"{inner}/{name}" for name in names], whole, whole, on_error="return")
+    paths = [f"{inner}/{name}" for name in names]
+    no_bounds = [None] * len(names)
+    replies = system.cat_ranges(paths, no_bounds, no_bounds, on_error="return")
+    return {name: reply for name, reply in zip(names, replies, strict=True) if isinstance(reply, bytes)}
+
+
+# Listing one folder
 
 
 def describe_file(folder: str, name: str) -> Entry:
+    """The entry of one file in a folder."""
     if not is_url(folder):
         return _local_entry(name, os.stat(f"{folder}/{name}"))
     system, inner = file_system(folder)
@@ -96,125 +137,178 @@ def describe_file(folder: str, name: str) -> Entry:
 
 
 def describe_files(folder: str, wanted: Callable[[str], bool]) -> list[Entry]:
-    if is_url(folder):
-        infos = _remote_listing(folder).items()
-        return [_remote_entry(name, info) for name, info in infos if info["type"] != "directory" and wanted(name)]
-    with _scan(folder) as listing:  # this runs for every frame of every rerun, so it is kept lean
-        entries = []
+    """The entries of the files directly in a folder whose names are wanted."""
+    if not is_url(folder):
+        return _describe_local_files(folder, wanted)
+    listing = _remote_listing(folder)
+    return [_remote_entry(name, info) for name, info in listing.items() if not _is_directory(info) and wanted(name)]
+
+
+def list_names(path: str) -> tuple[list[str], list[str]]:
+    """The names of a folder's subfolders, and those of its files."""
+    if not is_url(path):
+        return _list_local_names(path)
+    listing = _remote_listing(path)
+    folders = [name for name, info in listing.items() if _is_directory(info)]
+    files = [name for name, info in listing.items() if not _is_directory(info)]
+    return folders, files
+
+
+def _describe_local_files(folder: str, wanted: Callable[[str], bool]) -> list[Entry]:
+    """This runs for every frame of every rerun, so it spares the calls to `is_clutter` and `Entry`."""
+    entries = []
+    with _scan(folder) as listing:
         for item in listing:
-            if wanted(name := item.name) and name[0] != "." and name not in _CLUTTER:
-                status = item.stat()
-                if stat.S_ISREG(status.st_mode):
-                    entries.append(tuple.__new__(Entry, (name, status.st_size, status.st_mtime_ns)))
-                elif not stat.S_ISDIR(status.st_mode):
-                    entries.append(_local_entry(name, status))
+            name = item.name
+            if not wanted(name) or name[0] == "." or name in _CLUTTER:
+                continue
+            status = item.stat()
+            if stat.S_ISREG(status.st_mode):
+                entries.append(tuple.__new__(Entry, (name, status.st_size, status.st_mtime_ns)))
+            elif not stat.S_ISDIR(status.st_mode):
+                raise _not_ordinary(name)
     return entries
+
+
+def _list_local_names(path: str) -> tuple[list[str], list[str]]:
+    """This too runs for every frame, and spares the call to `is_clutter`."""
+    folders = []
+    files = []
+    with os.scandir(path) as listing:
+        for item in listing:
+            name = item.name
+            if name[0] == "." or name in _CLUTTER:
+                continue
+            try:
+                is_subfolder = item.is_dir()
+            except OSError:  # a link that leads to itself
+                is_subfolder = False
+            if is_subfolder:
+                folders.append(name)
+            else:
+                files.append(name)
+    return folders, files
 
 
 @contextmanager
 def _scan(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-    """Through a descriptor where the system has them, so that no `stat` goes down the whole path again."""
-    with ExitStack() as stack:
-        handle: Any = folder
-        if os.scandir in os.supports_fd:
-            stack.callback(os.close, handle := os.open(folder, os.O_RDONLY | os.O_DIRECTORY))
-        yield stack.enter_context(os.scandir(handle))
+    """Scan through a descriptor where the system has them, so that no `stat` goes down the whole path again."""
+    if os.scandir not in os.supports_fd:
+        with os.scandir(folder) as listing:
+            yield listing
+        return
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        with os.scandir(descriptor) as listing:
+            yield listing
+    finally:
+        os.close(descriptor)
 
 
 def _local_entry(name: str, status: os.stat_result) -> Entry:
-    if not stat.S_ISREG(status.st_mode):  # reading a pipe would never end
-        raise InputError(f"{name} is not an ordinary file.")
+    if not stat.S_ISREG(status.st_mode):
+        raise _not_ordinary(name)
     return Entry(name, status.st_size, status.st_mtime_ns)
 
 
-def _remote_entry(name: str, info: dict[str, Any]) -> Entry:
+def _not_ordinary(name: str) -> InputError:
+    """The error for a pipe or a device, which could be read for ever."""
+    return InputError(f"{name} is not an ordinary file.")
+
+
+def _remote_listing(url: str) -> dict[str, _RemoteInfo]:
+    system, inner = file_system(url)
+    listing = {}
+    for info in system.ls(inner, detail=True):
+        path = info["name"].rstrip("/")
+        name = path.rpartition("/")[2]
+        is_folder_itself = path == inner.rstrip("/")  # an object store may list a marker for it
+        if not is_folder_itself and not is_clutter(name):
+            listing[name] = info
+    return listing
+
+
+def _is_directory(info: _RemoteInfo) -> bool:
+    return info["type"] == "directory"
+
+
+def _remote_entry(name: str, info: _RemoteInfo) -> Entry:
     """A server that tells no time or version has its files hashed on every run."""
     version = [str(info[key]) for key in _VERSION_KEYS if info.get(key)] or time.time_ns()
     return Entry(name, info["size"] or 0, xxhash.xxh3_64_intdigest(repr(version).encode()))
 
 
-def _remote_listing(url: str) -> dict[str, dict[str, Any]]:
-    system, inner = file_system(url)
-    found = {info["name"].rstrip("/"): info for info in system.ls(inner, detail=True)}
-    found.pop(inner.rstrip("/"), None)  # an object store's marker for the folder itself
-    return {name: info for path, info in found.items() if not is_clutter(name := path.rpartition("/")[2])}
+# Walking a tree
 
 
-def list_names(path: str) -> tuple[list[str], list[str]]:
-    """The subfolders and the files."""
-    if is_url(path):
-        found = _remote_listing(path)
-        folders = [name for name, info in found.items() if info["type"] == "directory"]
-        return folders, [name for name, info in found.items() if info["type"] != "directory"]
-    folders, names = list[str](), list[str]()
-    with os.scandir(path) as listing:
-        for item in listing:
-            if (name := item.name)[0] != "." and name not in _CLUTTER:
-                try:
-                    (folders if item.is_dir() else names).append(name)
-                except OSError:  # a link that leads to itself
-                    names.append(name)
-    return folders, names
+class _Unlisted(NamedTuple):
+    """A folder that the walk has reached."""
+
+    below: str
+    trees: tuple[str, ...]  # the real paths of the root and of each link that led here; none at a URL
 
 
 def walk(root: str) -> Iterator[Folder]:
-    """Every folder at or below a root, apart from stores of ours.
+    """Every folder at or below a root, level by level, apart from stores of ours.
 
     One that cannot be listed seems empty here, and gives its error when its files are asked for.
     """
-    level: list[tuple[str, tuple[str, ...]]] = [("", () if is_url(root) else (os.path.realpath(root),))]
+    root_trees = () if is_url(root) else (os.path.realpath(root),)
+    level = [_Unlisted("", root_trees)]
     with ThreadPoolExecutor(LISTINGS_AT_ONCE) as pool:
         while level:
-            parents, level = level, []
-            for start in range(0, len(parents), 1024):
-                some = parents[start : start + 1024]
-                folders = (pool.map if is_url(root) else map)(lambda parent: _list(root, parent[0]), some)
-                for folder, (_, trees) in zip(folders, some, strict=True):
-                    if "zarr.json" not in folder.names or not _is_store(folder.path):
-                        yield folder
-                        level += _descents(folder, trees)
+            next_level: list[_Unlisted] = []
+            for reached, folder in zip(level, _list_level(root, level, pool), strict=True):
+                if not _is_store(folder):
+                    yield folder
+                    next_level += _subfolders(folder, reached.trees)
+            level = next_level
 
 
-def _list(root: str, below: str) -> Folder:
+def _list_level(root: str, level: list[_Unlisted], pool: ThreadPoolExecutor) -> Iterator[Folder]:
+    """Each folder's listing in turn. Those at a URL are asked for many at a time."""
+    list_below = partial(_list_below, root)
+    for start in range(0, len(level), LISTINGS_HELD):
+        paths = [reached.below for reached in level[start : start + LISTINGS_HELD]]
+        yield from pool.map(list_below, paths) if is_url(root) else map(list_below, paths)
+
+
+def _list_below(root: str, below: str) -> Folder:
     path = join(root, below)
     try:
         return Folder(path, below, *list_names(path))
     except OSError as error:
         if not below:
             raise InputError(f"{root} cannot be listed: {error.strerror or error}.") from error
-        return Folder(path, below, [], [])
+        return Folder(path, below, folders=[], names=[])
 
 
-def _descents(folder: Folder, trees: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...]]]:
+def _subfolders(folder: Folder, trees: tuple[str, ...]) -> Iterator[_Unlisted]:
     """Links are followed, but not into or above the real trees that led here, so no loop repeats a sequence."""
     for name in folder.folders:
-        if not (trees and os.path.islink(f"{folder.path}/{name}")):
-            yield join(folder.below, name), trees
+        path = f"{folder.path}/{name}"
+        below = join(folder.below, name)
+        if not trees or not os.path.islink(path):
+            yield _Unlisted(below, trees)
             continue
-        target = os.path.realpath(f"{folder.path}/{name}")
-        if not any(_reaches(tree, target) or _reaches(target, tree) for tree in trees):
-            yield join(folder.below, name), (*trees, target)
+        target = os.path.realpath(path)
+        if not any(_walk_reaches(tree, target) or _walk_reaches(target, tree) for tree in trees):
+            yield _Unlisted(below, (*trees, target))
 
 
-def _reaches(folder: str, path: str) -> bool:
-    above = os.path.join(folder, "")
-    return os.path.join(path, "").startswith(above) and not any(
-        part and is_clutter(part) for part in path[len(above) :].split(os.sep)
-    )
+def _walk_reaches(start: str, path: str) -> bool:
+    """Whether a path is at or below the folder `start`, with no hidden folder between them."""
+    prefix = os.path.join(start, "")
+    if not os.path.join(path, "").startswith(prefix):
+        return False
+    steps = path[len(prefix) :].split(os.sep)
+    return not any(is_clutter(step) for step in steps if step)
 
 
-def _is_store(folder: str) -> bool:
+def _is_store(folder: Folder) -> bool:
+    if "zarr.json" not in folder.names:
+        return False
     try:
-        with open_file(f"{folder}/zarr.json") as file:
-            return json.load(file)["attributes"]["format"] == "gpu_topsig"
+        return json.loads(read_file(f"{folder.path}/zarr.json"))["attributes"]["format"] == "gpu_topsig"
     except (OSError, KeyError, TypeError, ValueError):
         return False
-
-
-def as_url(location: str | os.PathLike[str]) -> str:
-    """An absolute path or a URL, which means the same to every worker."""
-    text = os.fspath(location)
-    if "://" in text and not text.startswith("file://"):
-        file_system(text)  # refuses a protocol that is unknown, or whose package is missing
-        return text.rstrip("/")
-    return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))

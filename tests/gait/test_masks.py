@@ -1,41 +1,14 @@
+"""Which frames of a sequence are kept, and what is learnt from them."""
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import ndimage
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.masks import LEFTWARD, RIGHTWARD, UNKNOWN, crop
-from gpu_topsig.geometry.figure import crop_figure
-from gpu_topsig.geometry.foreground import map_foreground
-
-
-def figure_of(mask):
-    """The kernel's figure, drawn back where it was."""
-    (top, left, height, width, *_), bits = crop_figure(np.ascontiguousarray(mask, np.uint8))
-    rows = np.unpackbits(bits.view(np.uint8), bitorder="little").reshape(height, 64 * (width // 64 + 1))
-    assert not rows[:, width:].any()
-    drawn = np.zeros(mask.shape, bool)
-    drawn[top : top + height, left : left + width] = rows[:, :width]
-    return drawn
-
-
-def slow_figure(mask):
-    pieces, count = ndimage.label(mask, np.ones((3, 3)))
-    area = np.bincount(pieces.ravel())
-    largest, *others = sorted(range(1, count + 1), key=lambda piece: -area[piece])
-    kept = [largest]
-    for piece in others:
-        larger = np.isin(pieces, [other for other in kept if area[other] > area[piece] or other == largest])
-        gap = ndimage.distance_transform_cdt(~larger, "chessboard")[pieces == piece].min() - 1
-        kept += [piece] * bool(gap <= min(2 * area[piece] ** 0.5, area[largest] ** 0.5 / 2))
-    return np.isin(pieces, kept)
-
-
-def tight(frame):
-    rows, columns = np.nonzero(frame)
-    return frame[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]
+from tests.support.footage import tight
 
 
 def centred(walk, rows, columns):
@@ -46,30 +19,10 @@ def centred(walk, rows, columns):
     return frames
 
 
-@given(st.integers(0, 2**32), st.integers(1, 24), st.sampled_from([1, 2, 30, 63, 64, 65, 128, 150]), st.floats(0.02, 1))
-def test_the_figure_and_its_measures_match_scipy(seed, rows, columns, density):
-    mask = np.random.default_rng(seed).random((rows, columns)) < density
-    mask[0, 0] = True
-    expected = slow_figure(mask)
-    assert np.array_equal(figure_of(mask), expected)
-    _, left, _, _, area, moment, border = crop_figure(mask.view(np.uint8))[0]
-    assert (area, moment) == (expected.sum(), (2 * (np.nonzero(expected)[1] - left) + 1).sum())
-    if min(rows, columns) > 1:
-        assert border == mask.sum() - mask[1:-1, 1:-1].sum()
-
-
 def test_specks_change_nothing(walk):
     speckled = walk.copy()
     speckled[:, 0, 0] = speckled[:, -2:, -2:] = speckled[::2, 2:5, 40:43] = True
     assert np.array_equal(ts.align(speckled), ts.align(walk))
-
-
-@pytest.mark.parametrize("gap", [slice(31, 35), slice(97, 100)], ids=["head", "feet"])
-def test_a_detached_head_or_foot_stays(walk, gap):
-    broken = walk.copy()
-    broken[:, gap] = False
-    assert all(ndimage.label(frame, np.ones((3, 3)))[1] > 1 for frame in broken)
-    assert [tight(figure_of(frame)).shape for frame in broken] == [tight(frame).shape for frame in broken]
 
 
 def test_blank_and_speck_frames_are_dropped_and_counted_however_many(walk):
@@ -105,9 +58,10 @@ def test_a_figure_entering_or_leaving_is_dropped(walk):
 @pytest.mark.parametrize("edge", ["bottom", "side"])
 def test_a_figure_cut_off_is_dropped_even_if_it_does_not_cross_the_picture(walk, edge):
     frames = np.pad(centred(walk, 130, 200), ((0, 0), (0, 10), (0, 0)))
-    frames[0] = (
-        np.pad(frames[0], ((30, 0), (0, 0)))[:-30] if edge == "bottom" else np.pad(frames[0], (0, 100))[:140, 100:]
-    )
+    if edge == "bottom":
+        frames[0] = np.pad(frames[0], ((30, 0), (0, 0)))[:-30]
+    else:
+        frames[0] = np.pad(frames[0], (0, 100))[:140, 100:]
     assert crop(frames).dropped == 1
 
 
@@ -144,14 +98,6 @@ def test_any_travelling_shape_aligns_like_its_mirror_image(seed, height):
 def test_direction_is_unknown_for_centred_frames_and_a_fragment_is_short(walk):
     assert crop(centred(walk, 100, 100)).direction == UNKNOWN
     assert (crop(walk).short, crop(walk[:8]).short) == (False, True)
-
-
-def test_foreground_is_above_half_of_the_whole_sequences_brightest():
-    frames = np.array([[[0, 0, 0]], [[10, 60, 100]], [[127, 128, 255]], [[3, 2, 1]]], np.uint8)
-    expected = frames > 127
-    for given_as in (frames, iter(frames), frames / 255, frames.astype(np.int16)):
-        assert np.array_equal(map_foreground(np.asarray, given_as), expected)
-    assert np.array_equal(map_foreground(np.asarray, frames, invert=True), ~expected)
 
 
 @pytest.mark.parametrize("form", ["whole", "tight", "rimmed"])

@@ -17,7 +17,8 @@ def sweep(source, store, client):
 
 
 def test_a_messy_folder_gets_the_right_statuses(walk, tmp_path, client):
-    frames, thin = walk[::2], np.zeros((4, 300, 40), bool)
+    frames = walk[::2]
+    thin = np.zeros((4, 300, 40), bool)
     thin[:, 10:290, 20] = True
     archive = pack(".tar.gz", frame_files("002/fn00", frames))
     root = write(

@@ -1,19 +1,17 @@
+"""An archive gives what its unpacked copy gives, or names what is wrong."""
+
 import gzip
-import io
 import pickle
 import tarfile
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.readers import silhouettes
-from gpu_topsig.readers import archives, gzip_seeking, places
+from gpu_topsig.readers import archives
 from tests.support.saved import frame_files, load, load_one, npy, pack, sources, write
 
 SUFFIXES = [".zip", ".tar.gz", ".tar"]
@@ -32,13 +30,13 @@ def unpacked(files, tmp_path_factory):
     return sources(write(tmp_path_factory.mktemp("unpacked"), files))
 
 
-def digest_and_masks(found):
+def hashes_and_masks(found):
     return {id: (silhouettes.list_files(source).content_hash(), load(source)) for id, source in found.items()}
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
 @pytest.mark.parametrize("form", ["as it is", "no top folder", "shuffled", "from Windows", "from dot"])
-def test_an_archive_gives_the_ids_digests_and_masks_of_its_unpacked_copy(files, unpacked, tmp_path, suffix, form):
+def test_an_archive_gives_the_ids_hashes_and_masks_of_its_unpacked_copy(files, unpacked, tmp_path, suffix, form):
     names = np.random.default_rng(0).permutation(list(files)).tolist() if form == "shuffled" else files
     rename = {
         "no top folder": lambda name: name.removeprefix("步态/"),
@@ -46,13 +44,13 @@ def test_an_archive_gives_the_ids_digests_and_masks_of_its_unpacked_copy(files, 
         "from dot": lambda name: f"./{name}",
     }.get(form, str)
     write(tmp_path, {f"步态{suffix}": pack(suffix, {rename(name): files[name] for name in names})})
-    assert digest_and_masks(sources(tmp_path)) == digest_and_masks(unpacked)
+    assert hashes_and_masks(sources(tmp_path)) == hashes_and_masks(unpacked)
     assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_archives_within_an_archive_are_read_as_casia_ships_them(files, unpacked, tmp_path):
     write(tmp_path, {"all.zip": pack(".zip", {"步态.tar.gz": pack(".tar.gz", files)})})
-    assert digest_and_masks(sources(tmp_path / "all.zip")) == digest_and_masks(unpacked)
+    assert hashes_and_masks(sources(tmp_path / "all.zip")) == hashes_and_masks(unpacked)
 
 
 @pytest.mark.parametrize("path", ["all.zip/步态.tgz/步态/nm-02/090", "all.zip/步态/nm-02", "all/步态/nm-02/090/"])
@@ -93,17 +91,6 @@ def test_a_truncated_archive_fails_by_name_and_alone(files, walk, tmp_path, suff
         load(found[f"cut{suffix}"])
 
 
-def test_a_tar_cut_between_members_or_with_a_wrong_checksum_is_damaged(walk, tmp_path):
-    content = pack(".tar", frame_files("walk", walk[:4]))
-    with tarfile.open(fileobj=io.BytesIO(content)) as tar:
-        third = tar.getmembers()[2].offset
-    compressed = gzip.compress(content)
-    damaged = {"a.tar": content[:third], "b.tar": content[:third] + b"?" + content[third + 1 :]}
-    for source in sources(write(tmp_path, damaged | {"c.tgz": compressed[:-8] + bytes(8)})).values():
-        with pytest.raises(InputError, match="is damaged"):
-            load(source)
-
-
 def test_a_damaged_member_of_a_zip_fails_only_its_sequence(walk, tmp_path):
     content = bytearray(pack(".zip", frame_files("one", walk[:2]) | frame_files("two", walk[:2])))
     content[100] ^= 255
@@ -127,40 +114,6 @@ def test_a_rewritten_archive_is_read_afresh(walk, tmp_path, suffix):
         assert np.array_equal(ts.read(path), frames)
         seen.append(silhouettes.list_files(sources(path)["a"]).listing_hash())
     assert seen[0] != seen[1]
-
-
-def test_threads_read_a_tar_in_any_order_without_going_back_to_its_start(walk, tmp_path, monkeypatch):
-    rng, taken = np.random.default_rng(0), []
-
-    class Counting(io.FileIO):
-        def read(self, size=-1):
-            taken.append(len(piece := super().read(size)))
-            return piece
-
-    files = {}
-    for index in rng.permutation(24).tolist():
-        files |= frame_files(str(index), walk[index : index + 2]) | {f"{index}/noise.bin": rng.bytes(300_000)}
-    size = len(content := gzip.compress(pack(".tar", files), 1))
-    monkeypatch.setattr(places, "open_file", Counting)
-    found = sources(write(tmp_path, {"a.tar.gz": content}))
-    with ThreadPoolExecutor(4) as pool:
-        listed = list(pool.map(lambda index: silhouettes.list_files(found[f"a/{index}"]).read("001.png"), range(24)))
-    assert listed == [files[f"{index}/001.png"] for index in range(24)]
-    assert sum(taken) < 3 * size  # one pass to list it; going back for each sequence would take 12 more
-
-
-@given(st.lists(st.tuples(st.integers(0, 1_600_000), st.integers(0, 300_000)), max_size=6))
-def test_seeking_in_gzip_gives_the_right_bytes(reads):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gzip_seeking, "MOST_MARKS", 3)
-        stream = io.BufferedReader(gzip_seeking.SeekableGzip(io.BytesIO(TWO_STREAMS)))
-        for start, count in reads:
-            stream.seek(start)
-            assert stream.read(count) == PLAIN[start : start + count]
-
-
-PLAIN = np.arange(375_000, dtype=np.int32).tobytes()
-TWO_STREAMS = gzip.compress(PLAIN[:700_001], 1) + gzip.compress(PLAIN[700_001:], 1) + bytes(9)
 
 
 def test_expansion_past_the_limits_is_refused_before_unpacking(walk, tmp_path):

@@ -32,7 +32,8 @@ def s3_bucket():
 
 @pytest.fixture(params=["memory", "s3"])
 def url(request):
-    return f"{'memory://inputs' if request.param == 'memory' else request.getfixturevalue('s3_bucket')}/{uuid.uuid4()}"
+    bucket = "memory://inputs" if request.param == "memory" else request.getfixturevalue("s3_bucket")
+    return f"{bucket}/{uuid.uuid4()}"
 
 
 def upload(url, files):
@@ -43,7 +44,8 @@ def upload(url, files):
 
 def test_a_url_gives_what_a_folder_gives(url, walk, tmp_path):
     files = frame_files("步态 [1]/001/fn00", walk[:3]) | {"002/fn00.npy": npy(walk[:4]), "002/.DS_Store": b"x"}
-    files |= {f"00{n}{s}": pack(s, frame_files("fn01", walk[n : n + 2])) for n, s in ((3, ".zip"), (4, ".tar.gz"))}
+    files["003.zip"] = pack(".zip", frame_files("fn01", walk[3:5]))
+    files["004.tar.gz"] = pack(".tar.gz", frame_files("fn01", walk[4:6]))
     files["labels.csv"] = b"subject,age\n001,30\n"
     upload(url, files)
     results = []
@@ -58,7 +60,7 @@ def test_a_url_gives_what_a_folder_gives(url, walk, tmp_path):
         ts.read(f"{url}/005/fn00")
 
 
-def test_an_edit_at_a_url_changes_the_stamp(url, walk):
+def test_an_edit_at_a_url_changes_the_listing_hash(url, walk):
     upload(url, frame_files("walk", walk[:2]))
     (source,) = sources(url).values()
     before = [silhouettes.list_files(source).listing_hash() for _ in range(2)]

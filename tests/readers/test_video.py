@@ -97,7 +97,8 @@ def test_a_long_video_is_not_held_and_its_light_may_change(tmp_path, monkeypatch
     load_one(path)
     tracemalloc.start()
     try:
-        loaded, peak = load_one(path), tracemalloc.get_traced_memory()[1]
+        loaded = load_one(path)
+        _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
     assert {tuple(box[2:4]) for box in loaded["boxes"]} == {(60, 10)}

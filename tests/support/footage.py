@@ -11,7 +11,8 @@ def stage(masks, seed=0, shadow=True, noise=3.0):
     rows, columns = masks.shape[1:]
     scene = rng.uniform(110, 200, 3) + cv2.resize(rng.normal(0, 10, (12, 30, 3)), (columns, rows))
     scene += rng.normal(0, 5, (rows, columns, 1))
-    shirt, trousers = rng.uniform(0, 255, 3), rng.uniform(10, 90, 3)
+    shirt = rng.uniform(0, 255, 3)
+    trousers = rng.uniform(10, 90, 3)
     clothes = np.where(np.arange(rows)[:, None, None] < rows // 2, shirt, trousers)
     frames = []
     for mask in masks:
@@ -29,7 +30,9 @@ def shadow_of(mask):
 def write_video(path, frames, codec="mpeg4", pixels="yuv420p", rotation=0, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=25)
-        (stream.height, stream.width), stream.pix_fmt, stream.bit_rate = frames[0].shape[:2], pixels, 1_000_000
+        stream.height, stream.width = frames[0].shape[:2]
+        stream.pix_fmt = pixels
+        stream.bit_rate = 1_000_000
         if rotation:
             stream.set_display_rotation(rotation)
         for frame in frames:
@@ -40,3 +43,9 @@ def write_video(path, frames, codec="mpeg4", pixels="yuv420p", rotation=0, **opt
 
 def mean_iou(found, truth):
     return np.mean([(one & other).sum() / (one | other).sum() for one, other in zip(found, truth, strict=True)])
+
+
+def tight(frame):
+    """A mask, cropped to its foreground."""
+    rows, columns = np.nonzero(frame)
+    return frame[rows.min() : rows.max() + 1, columns.min() : columns.max() + 1]

@@ -30,9 +30,12 @@ def frame_files(folder, frames):
 def write(root, files):
     """A name that ends with a slash is an empty folder."""
     for name, content in files.items():
-        (root / name if name.endswith("/") else (root / name).parent).mkdir(parents=True, exist_ok=True)
-        if not name.endswith("/"):
-            (root / name).write_bytes(content)
+        path = root / name
+        if name.endswith("/"):
+            path.mkdir(parents=True, exist_ok=True)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
     return root
 
 
@@ -46,7 +49,8 @@ def pack(suffix, files):
         with tarfile.open(fileobj=content, mode="w" if suffix == ".tar" else "w:gz") as archive:
             for name, data in files.items():
                 member = tarfile.TarInfo(name)
-                member.size, member.type = len(data), tarfile.DIRTYPE if name.endswith("/") else tarfile.REGTYPE
+                member.size = len(data)
+                member.type = tarfile.DIRTYPE if name.endswith("/") else tarfile.REGTYPE
                 archive.addfile(member, io.BytesIO(data))
     return content.getvalue()
 

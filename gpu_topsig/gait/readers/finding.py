@@ -5,174 +5,266 @@ An id is a path below the root, as if every archive were unpacked where it lies 
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
 
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.readers import places
-from gpu_topsig.readers.archives import Archive
+from gpu_topsig.readers.archives import AnyArchive
 from gpu_topsig.readers.files import Source, as_id, nothing_found, require_distinct, suffix_of
-from gpu_topsig.readers.images import IMAGE_SUFFIXES, is_image, is_numbered
-from gpu_topsig.readers.names import FILE_SUFFIXES, PICKLE, UNREAD_ARCHIVES, stem_of
-from gpu_topsig.readers.packed import ARCHIVES, CONTAINERS, ArchivePath, open_archive
-from gpu_topsig.readers.video import VIDEO_SUFFIXES
+from gpu_topsig.readers.formats import (
+    FILE_SUFFIXES,
+    IMAGES,
+    READABLE_FILE_SUFFIXES,
+    format_of,
+    is_background,
+    unpack_first,
+)
+from gpu_topsig.readers.images import is_image, is_numbered
+from gpu_topsig.readers.names import stem_of
+from gpu_topsig.readers.packed import ArchivePath, PackedSource, open_archive
 
-_SUFFIXES = (*FILE_SUFFIXES, *UNREAD_ARCHIVES)
-_OUR_FILE = re.compile("|".join(re.escape(f"{suffix}/") for suffix in _SUFFIXES))
-_WANTED = f"folders of {' '.join(IMAGE_SUFFIXES)} images, and {' '.join(FILE_SUFFIXES)} files"
+_SUFFIX_THEN_SLASH = re.compile("|".join(re.escape(f"{suffix}/") for suffix in FILE_SUFFIXES))
+_WANTED = f"folders of {' '.join(IMAGES.suffixes)} images, and {' '.join(READABLE_FILE_SUFFIXES)} files"
+_EVERY_VIDEO = ""  # stands for a video's stem, for the background that serves a whole folder
 
-Locate = Callable[[str, tuple[str, ...]], Source]  # an id, and some files of one folder or all its frames
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RefusedSource(Source):
+    """A file that could not be listed. It is an input too, so that the store has a row that says why."""
+
+    error: InputError
+
+
+class _FolderOnDisk(NamedTuple):
+    """A folder on disk or at a URL."""
+
+    path: str
+
+    def source(self, id: str, names: tuple[str, ...] = ()) -> Source:
+        """The input that is these files of the folder or, with no `names`, its frames."""
+        return Source(id, self.path, names)
+
+
+class _FolderInArchive(NamedTuple):
+    archive_path: ArchivePath
+    archive: AnyArchive
+    folder: str
+
+    def source(self, id: str, names: tuple[str, ...] = ()) -> Source:
+        """The input that is these files of the folder or, with no `names`, its frames."""
+        part = self.archive.part(self.folder, names)
+        return PackedSource(id, self.archive_path.path, names, archive_path=self.archive_path.then(part))
+
+
+_Folder: TypeAlias = _FolderOnDisk | _FolderInArchive
 
 
 def find(root: str) -> list[Source]:
-    """A file that cannot be listed is a source too, with the error as its detail."""
+    """Every sequence at or below a path, which may lead into a file."""
     search = _Search()
     if places.is_folder(root):
-        for folder in places.walk(root):
-            own_name = "" if folder.below else places.split(root)[1]
-            search.folder(folder.below, own_name, folder.names, bool(folder.folders), _on_disk(folder.path))
+        search.visit_tree(root)
     elif places.is_file(root):
-        search.one_file(root, is_root=True)
+        search.visit_lone_file(root, is_root=True)
     else:
         return _find_within_file(root)
-    if not search.promising:
-        raise nothing_found(root, _WANTED, search.others)
+    if not search.found_input:
+        raise nothing_found(root, _WANTED, search.other_suffixes)
     return require_distinct(search.sources)
 
 
-def _on_disk(folder: str) -> Locate:
-    return lambda id, names: Source(id, folder, names)
-
-
-def _in_archive(way: ArchivePath, archive: Archive, folder: str, id: str, names: tuple[str, ...]) -> Source:
-    return Source(id, way.path, names, way.then(archive.part(folder, names)))
-
-
 class _Search:
+    """Gathers sources. Throughout, `below` is the path from the root to the folder in hand."""
+
     def __init__(self) -> None:
         self.sources: list[Source] = []
-        self.others = Counter[str]()
-        self.promising = False  # whether there is more than empty folders
+        self.found_input = False  # whether any source is more than an empty folder or a file with no sequence
+        self.other_suffixes = Counter[str]()  # for the message, if there is no input
+
+    def visit_tree(self, root: str) -> None:
+        """Search a folder and all that is below it."""
+        _, root_name = places.split(root)
+        for listed in places.walk(root):
+            folder = _FolderOnDisk(listed.path)
+            self._visit_folder(folder, listed.names, listed.below, root_name, has_subfolders=bool(listed.folders))
+
+    def visit_lone_file(self, path: str, *, is_root: bool) -> None:
+        """Search one file, and none of those beside it."""
+        parent, name = places.split(path)
+        if not name.lower().endswith(FILE_SUFFIXES):
+            self.other_suffixes[suffix_of(name)] += 1
+            return
+        folder = _FolderOnDisk(parent)
+        file_format = format_of(name)
+        if is_root and file_format.holds == "files":
+            self._visit_archive(folder.source(as_id(stem_of(name)), (name,)), below="", is_root=True)
+            return
+        backgrounds = {}
+        if file_format.has_background:
+            _, neighbours = places.list_names(parent)
+            backgrounds = _backgrounds(_files_of_sequences(neighbours))
+        self._visit_file(folder, name, below="", backgrounds=backgrounds)
+
+    def _visit_folder(
+        self, folder: _Folder, names: Sequence[str], below: str, root_name: str, *, has_subfolders: bool
+    ) -> None:
+        id = as_id(below or root_name)
+        files = _files_of_sequences(names)
+        no_other_input = not has_subfolders and not files
+        if _has_frames(names, no_other_input):
+            self._add(folder.source(id))
+        elif no_other_input and not names:
+            self.sources.append(folder.source(id))  # an empty folder, which the sweep will skip
+        elif files and not has_subfolders and all(format_of(name).named_by_folder for name in files):
+            self._add(folder.source(id, tuple(sorted(files))))
+            return
+        elif not self.found_input:
+            self.other_suffixes.update(map(suffix_of, names))
+        backgrounds = _backgrounds(files)
+        for name in files:
+            self._visit_file(folder, name, below, backgrounds)
+
+    def _visit_file(self, folder: _Folder, name: str, below: str, backgrounds: dict[str, str]) -> None:
+        id = as_id(below, stem_of(name))
+        file_format = format_of(name)
+        if file_format.holds == "nothing readable":
+            self._refuse(folder.source(id, (name,)), below, unpack_first(name))
+        elif file_format.holds in ("arrays", "files"):
+            self._visit_archive(folder.source(id, (name,)), below)
+        elif not file_format.has_background:
+            self._add(folder.source(id, (name,)))
+        elif name not in backgrounds.values():
+            background = backgrounds.get(stem_of(name.lower())) or backgrounds.get(_EVERY_VIDEO)
+            names = (name, background) if background else (name,)
+            self._add(folder.source(id, names))
+
+    def _visit_archive(self, file: Source, below: str, *, is_root: bool = False) -> None:
+        (name,) = file.names
+        try:
+            archive_path = file.archive_path if isinstance(file, PackedSource) else ArchivePath.to(file.path, name)
+            archive = open_archive(archive_path)
+            listing = archive.folders
+        except InputError as error:
+            self._refuse(file, below, error)
+            return
+        sources_before = len(self.sources)
+        parents = {parent for path in listing for parent in _parents(path)}
+        for path, names in listing.items():
+            folder = _FolderInArchive(archive_path, archive, path)
+            unpacked = as_id(path) if is_root else _path_if_unpacked(file.id, as_id(path))
+            self._visit_folder(folder, list(names), unpacked, file.id, has_subfolders=path in parents)
+        holds_one_array = format_of(name).holds == "arrays" and len(self.sources) == sources_before + 1
+        if holds_one_array:
+            self.sources[-1] = replace(self.sources[-1], id=file.id)
 
     def _add(self, source: Source) -> None:
         self.sources.append(source)
-        self.promising = True
+        self.found_input = True
 
-    def folder(self, below: str, own_name: str, names: Sequence[str], has_folders: bool, locate: Locate) -> None:
-        id = as_id(below or own_name)
-        listing = "/".join([*names, ""]).lower()  # one search spares a folder of frames a test of each name
-        files = [name for name in names if name.lower().endswith(_SUFFIXES)] if _OUR_FILE.search(listing) else []
-        alone = not (has_folders or files)
-        if _has_frames(names, alone):
-            self._add(locate(id, ()))
-        elif not names and alone:
-            self.sources.append(locate(id, ()))
-        elif files and not has_folders and all(name.lower().endswith(PICKLE) for name in files):
-            self._add(locate(id, tuple(sorted(files))))  # as in OpenGait, where the folder names the sequence
-            return
-        elif not self.promising:
-            self.others.update(map(suffix_of, names))
-        self._files(below, files, _backgrounds(files), locate)
-
-    def one_file(self, path: str, is_root: bool) -> None:
-        folder, name = places.split(path)
-        if not name.lower().endswith(_SUFFIXES):
-            self.others[suffix_of(name)] += 1
-        elif is_root and name.lower().endswith(tuple(ARCHIVES)):
-            self._archive("", Source(as_id(stem_of(name)), folder, (name,)), is_root)
-        else:
-            beside = places.list_names(folder)[1] if name.lower().endswith(VIDEO_SUFFIXES) else []
-            self._files("", [name], _backgrounds(beside), _on_disk(folder))
-
-    def _files(self, below: str, names: list[str], backgrounds: dict[str, str], locate: Locate) -> None:
-        for name in names:
-            id, lower = as_id(below, stem_of(name)), name.lower()
-            if lower.endswith(UNREAD_ARCHIVES):
-                self._refuse(below, locate(id, (name,)), EmptySequenceError(f"{name} is not read. Unpack it first."))
-            elif lower.endswith((*ARCHIVES, *CONTAINERS)):
-                self._archive(below, locate(id, (name,)))
-            elif not lower.endswith(VIDEO_SUFFIXES):
-                self._add(locate(id, (name,)))
-            elif name not in backgrounds.values():
-                background = backgrounds.get(stem_of(lower)) or backgrounds.get("")
-                self._add(locate(id, (name, background) if background else (name,)))
-
-    def _archive(self, below: str, file: Source, is_root: bool = False) -> None:
-        name, first = file.names[0], len(self.sources)
-        try:
-            way = file.detail or ArchivePath.to(file.path, name)
-            archive = open_archive(way)
-            folders = archive.folders
-        except InputError as error:
-            self._refuse(below, file, error)
-            return
-        parents = {parent for folder in folders for parent in _parents(folder)}
-        for folder, names in folders.items():
-            inner = as_id(folder) if is_root else _unpacked(file.id, as_id(folder))
-            locate = partial(_in_archive, way, archive, folder)
-            self.folder(inner, file.id, list(names), folder in parents, locate)
-        if name.lower().endswith(tuple(CONTAINERS)) and len(self.sources) == first + 1:
-            self.sources[first] = replace(self.sources[first], id=file.id)
-
-    def _refuse(self, below: str, file: Source, error: InputError) -> None:
-        """Its id keeps the suffix, so that it cannot clash with an unpacked copy."""
-        self.sources.append(Source(as_id(below, file.names[0]), file.place, (), type(error)(as_id(str(error)))))
-        self.others[f"{suffix_of(file.names[0])} with no readable sequence"] += 1
-        self.promising |= not isinstance(error, EmptySequenceError)
+    def _refuse(self, file: Source, below: str, error: InputError) -> None:
+        """Add a file that cannot be listed. Its id keeps the suffix, so that it cannot clash with an unpacked copy."""
+        (name,) = file.names
+        storable_error = type(error)(as_id(str(error)))
+        self.sources.append(RefusedSource(as_id(below, name), file.place, error=storable_error))
+        self.other_suffixes[f"{suffix_of(name)} with no readable sequence"] += 1
+        if not isinstance(error, EmptySequenceError):
+            self.found_input = True
 
 
-def _has_frames(names: Sequence[str], alone: bool) -> bool:
-    """A lone picture is a frame only if it has a number, and pictures beside other input need two."""
-    unnumbered = numbered = 0
+def _files_of_sequences(names: Sequence[str]) -> list[str]:
+    """The names of the files that hold more than a frame. One search spares a folder of frames a test of each."""
+    listing = "/".join([*names, ""]).lower()
+    if not _SUFFIX_THEN_SLASH.search(listing):
+        return []
+    return [name for name in names if name.lower().endswith(FILE_SUFFIXES)]
+
+
+def _has_frames(names: Sequence[str], no_other_input: bool) -> bool:
+    """A lone picture is a frame only if it has a number, and pictures beside other input need two with numbers."""
+    numbered = 0
+    unnumbered = 0
     for name in filter(is_image, names):
-        numbered, unnumbered = (numbered + 1, unnumbered) if is_numbered(name) else (numbered, unnumbered + 1)
-        if numbered > 1 or (alone and (numbered or unnumbered > 1)):
+        if is_numbered(name):
+            numbered += 1
+        else:
+            unnumbered += 1
+        if numbered > 1:
+            return True
+        if no_other_input and (numbered > 0 or unnumbered > 1):
             return True
     return False
 
 
-def _backgrounds(names: Sequence[str]) -> dict[str, str]:
-    """Videos of the empty scene: `background.avi` under "", and `walk.background.avi` under "walk"."""
-    stems = {name: stem_of(name).lower() for name in sorted(names) if name.lower().endswith(VIDEO_SUFFIXES)}
-    return {stem.rpartition(".")[0]: name for name, stem in stems.items() if stem.rpartition(".")[2] == "background"}
+def _backgrounds(files: Sequence[str]) -> dict[str, str]:
+    """The videos of the empty scene, by the stem of the video that each serves: "walk" for `walk.background.avi`."""
+    backgrounds = {}
+    for name in sorted(files):
+        if format_of(name).has_background and is_background(name):
+            served, _, _ = stem_of(name).lower().rpartition(".")
+            backgrounds[served] = name
+    return backgrounds
 
 
-def _parents(folder: str) -> Iterator[str]:
-    while folder:
-        folder = folder.rpartition("/")[0]
-        yield folder
+def _parents(path: str) -> Iterator[str]:
+    """Each folder above a path in an archive, up to the archive's own, which is ""."""
+    while path:
+        path, _, _ = path.rpartition("/")
+        yield path
 
 
-def _unpacked(archive_id: str, inner: str) -> str:
+def _path_if_unpacked(archive_id: str, inner: str) -> str:
     """An archive stands for a folder of its name, which it may itself hold."""
-    top, _, rest = inner.partition("/")
-    return places.join(archive_id, rest if top == archive_id.rpartition("/")[2] else inner)
+    _, _, archive_stem = archive_id.rpartition("/")
+    top_folder, _, rest = inner.partition("/")
+    return places.join(archive_id, rest if top_folder == archive_stem else inner)
 
 
 def _find_within_file(root: str) -> list[Source]:
-    """For a path such as `masks.mat/daria_walk`, or an id put after its root, such as `masks/daria_walk`."""
-    folder, inner = places.split(root)
-    while not places.is_folder(folder) and not folder.endswith((":", "/")):
-        folder, name = places.split(folder)
-        inner = f"{name}/{inner}"
-    first, *rest = inner.split("/")
-    names = places.list_names(folder)[1] if places.is_folder(folder) else []
-    search = _Search()
-    for name in names:
-        if as_id(first) in (as_id(name), as_id(stem_of(name))):
-            search.one_file(places.join(folder, name), is_root=False)
-    id, path = as_id(stem_of(first), *map(stem_of, rest)), as_id(stem_of(root))
-    found = [s for s in search.sources if _within(id, s.id) or _within(path, as_id(stem_of(s.place)))]
+    """The sequences at a path such as `masks.mat/daria_walk`, or at an id after its root: `masks/daria_walk`."""
+    folder, file_name, inner_steps = _split_at_last_folder(root)
+    candidates = _sources_in_files_called(folder, file_name)
+    id = as_id(stem_of(file_name), *map(stem_of, inner_steps))
+    path = as_id(stem_of(root))
+    found = [
+        source
+        for source in candidates
+        if _is_at_or_below(source.id, id) or _is_at_or_below(as_id(stem_of(source.place)), path)
+    ]
     if found:
         return require_distinct(found)
-    if not search.sources:
+    if not candidates:
         raise InputError(as_id(f"There is nothing at {root}."))
-    if isinstance(problem := search.sources[0].detail, InputError):
-        raise problem
-    example = search.sources[0].id.partition("/")[2] or search.sources[0].id
-    raise InputError(as_id(f"{first} has no {'/'.join(rest)}. It holds {len(search.sources):,}, such as {example}."))
+    first = candidates[0]
+    if isinstance(first, RefusedSource):
+        raise first.error
+    example = first.id.partition("/")[2] or first.id
+    missing = "/".join(inner_steps)
+    raise InputError(as_id(f"{file_name} has no {missing}. It holds {len(candidates):,}, such as {example}."))
 
 
-def _within(folder: str, path: str) -> bool:
+def _split_at_last_folder(path: str) -> tuple[str, str, list[str]]:
+    """The last folder on a path that exists, the name that follows it, and the steps after that."""
+    folder, name = places.split(path)
+    later_steps: list[str] = []
+    while not places.is_folder(folder) and not folder.endswith((":", "/")):
+        later_steps.insert(0, name)
+        folder, name = places.split(folder)
+    return folder, name, later_steps
+
+
+def _sources_in_files_called(folder: str, called: str) -> list[Source]:
+    """The sequences in those files of a folder that have this name, with or without their suffix."""
+    if not places.is_folder(folder):
+        return []
+    search = _Search()
+    _, names = places.list_names(folder)
+    for name in names:
+        if as_id(called) in (as_id(name), as_id(stem_of(name))):
+            search.visit_lone_file(places.join(folder, name), is_root=False)
+    return search.sources
+
+
+def _is_at_or_below(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder}/")

@@ -1,0 +1,140 @@
+"""The formats that silhouettes come in. Finding inputs, naming them and opening them all go by `FORMATS`.
+
+To add a format, write a function that reads it, and add a row.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.readers.arrays import read_npy
+from gpu_topsig.readers.files import Files
+from gpu_topsig.readers.images import IMAGE_SUFFIXES, Images
+from gpu_topsig.readers.packed import ARCHIVES, CONTAINERS
+from gpu_topsig.readers.pickles import read_pickle
+from gpu_topsig.readers.video import VIDEO_SUFFIXES, TravellingFigure, Video
+
+BACKGROUND = "background"  # the last word in the name of a video of the empty scene
+MAX_GAPS = np.iinfo(np.int32).max  # as many as a store can count
+MAX_LISTED_NAMES = 8
+
+# What one file holds. Arrays and files are each found and read in their turn, as if they were unpacked.
+Holds: TypeAlias = Literal["frame", "sequence", "arrays", "files", "nothing readable"]
+
+
+class Frames(NamedTuple):
+    """One sequence, as it was read."""
+
+    pictures: Iterable[np.ndarray]  # they may be gone through more than once
+    gaps: int = 0  # how many frames the files lack
+    invertible: bool = True  # whether the parameter `invert` applies
+
+
+def unpack_first(name: str) -> EmptySequenceError:
+    """The error for an archive that cannot be read where it lies."""
+    return EmptySequenceError(f"{name} is not read. Unpack it first.")
+
+
+def _refuse(files: Files, choice: str) -> Frames:
+    raise unpack_first(files.own_name)
+
+
+@dataclass(frozen=True)
+class Format:
+    """One row of the table."""
+
+    suffixes: tuple[str, ...]  # in lower case
+    holds: Holds
+    read: Callable[[Files, str], Frames] = _refuse  # is given an input's files, and the parameter `pickle`
+    invertible: bool = True  # whether the parameter `invert` applies
+    held_whole: bool = True  # whether a file is read into memory at once, and so has a limit on its size
+    named_by_folder: bool = False  # whether a folder of nothing but such files is one sequence
+    has_background: bool = False  # whether a file of the empty scene may lie beside it
+
+
+def _read_images(files: Files, choice: str) -> Frames:
+    images = Images(files)
+    return Frames(images, gaps=min(images.gaps, MAX_GAPS))
+
+
+def _read_array(files: Files, choice: str) -> Frames:
+    name = files.entries[0].name
+    with files.open(name) as file:
+        return Frames(read_npy(name, file))
+
+
+def _read_chosen_pickle(files: Files, choice: str) -> Frames:
+    name = _choose_pickle([entry.name for entry in files.entries], choice)
+    return Frames(read_pickle(name, files.read(name)))
+
+
+def _read_video(files: Files, choice: str) -> Frames:
+    names = [entry.name for entry in files.entries]
+    background_last = sorted(names, key=is_background)
+    videos = [Video(files, name) for name in background_last]
+    return Frames(TravellingFigure(*videos))
+
+
+IMAGES = Format(IMAGE_SUFFIXES, "frame", _read_images)
+PICKLES = Format((".pkl",), "sequence", _read_chosen_pickle, named_by_folder=True)  # as OpenGait lays them out
+
+FORMATS = (
+    IMAGES,
+    Format((".npy",), "sequence", _read_array),
+    PICKLES,
+    Format(tuple(CONTAINERS), "arrays"),
+    # What moves in a video is the figure, be it light or dark.
+    Format(VIDEO_SUFFIXES, "sequence", _read_video, invertible=False, held_whole=False, has_background=True),
+    Format(tuple(ARCHIVES), "files"),
+    Format((".tar.xz", ".tar.bz2", ".tar.zst", ".7z", ".rar"), "nothing readable"),
+)
+
+
+def suffixes_holding(*contents: Holds) -> tuple[str, ...]:
+    """The suffixes of the formats whose files hold one of these things."""
+    suffixes: list[str] = []
+    for row in FORMATS:
+        if row.holds in contents:
+            suffixes += row.suffixes
+    return tuple(suffixes)
+
+
+READABLE_FILE_SUFFIXES = suffixes_holding("sequence", "arrays", "files")
+FILE_SUFFIXES = READABLE_FILE_SUFFIXES + suffixes_holding("nothing readable")  # all but the frames'
+
+
+def format_of(name: str) -> Format:
+    """The row for a file's name, in upper or lower case."""
+    lower = name.lower()
+    for row in FORMATS:
+        if lower.endswith(row.suffixes):
+            return row
+    raise InputError(f"{name} is in no format that silhouettes are read from.")
+
+
+def is_background(name: str) -> bool:
+    """Whether a file is named as one of the empty scene: `background.avi`, or `walk.background.avi`."""
+    *_, last_word, _ = name.lower().split(".")
+    return last_word == BACKGROUND
+
+
+def _choose_pickle(names: list[str], choice: str) -> str:
+    """The one pickle that `choice` names or, failing that, is part of the name of."""
+    if len(names) == 1 and not choice:
+        return names[0]
+    named = [name for name in names if choice in (name, name.rpartition(".")[0])]
+    fitting = named or [name for name in names if choice in name]
+    if len(fitting) == 1:
+        return fitting[0]
+    listed = ", ".join(names[:MAX_LISTED_NAMES])
+    if len(names) > MAX_LISTED_NAMES:
+        listed += ", ..."
+    if choice:
+        raise InputError(f"pickle={choice} fits {len(fitting)} of the folder's pickles, not one: {listed}.")
+    raise InputError(
+        f"The folder has {len(names):,} pickles: {listed}. Set pickle=NAME, with part of the name of the one "
+        "that holds silhouettes, or give each sequence its own folder."
+    )
