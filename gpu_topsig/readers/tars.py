@@ -85,8 +85,10 @@ class Tar(Archive[Span]):
         tar = tarfile.TarFile(fileobj=stream, encoding="utf-8")
         while start < stop:
             member = tar.next()
-            if member is None:
+            if member is None and stop == math.inf:
                 return
+            if member is None:  # it was cut since it was listed
+                raise EOFError(ENDS_TOO_SOON)
             tar.members.clear()  # type: ignore[attr-defined]  # or tarfile would keep millions of them
             require_at_most(f"{member.name} in {self.name}", member.size, MAX_HELD_BYTES, "bytes")
             yield member, (start, tar.offset)
