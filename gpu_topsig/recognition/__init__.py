@@ -1,1 +1,16 @@
-"""Search, matchers, protocols and metrics."""
+"""Search and evaluation, for any method.
+
+Both start from a `collection` of labelled sequences, which `filters` narrow, and from one of the `matchers`.
+
+A query finds its `probes`, and an `index` gives their nearest neighbours by `search`.
+
+An evaluation follows one of the `protocols`, and `scoring` runs these steps in order:
+
+1. Choose the sequences that take part: `selection`.
+2. Divide them into galleries and probes: `splits`.
+3. Choose what a matcher may learn from: `training`.
+4. Score each probe against its gallery: `trials`.
+5. Turn the scores into rates and curves: `evaluation` and `metrics`.
+
+`choices` and `grids` do that for several configurations of a store.
+"""

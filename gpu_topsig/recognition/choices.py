@@ -1,56 +1,80 @@
 """Which of a store's configurations a protocol or a fitted matcher calls for."""
 
 import shlex
-from typing import Any
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers import MatcherChoice, existing_matcher, fitted_with
 from gpu_topsig.recognition.protocols import Protocol
+from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 
 
-def narrowed_by_matcher(store: Store, choice: dict[str, Any], matcher: MatcherChoice) -> dict[str, Any]:
-    """A fitted matcher knows its parameters, so they need not be named again."""
+def narrowed_by_matcher(store: Store, choice: Settings, matcher: MatcherChoice) -> Settings:
+    """Add a fitted matcher's parameters to the user's choice, so that they need not be named again."""
     fitted = existing_matcher(matcher, store.method)
-    if fitted is None or fitted.method.name != store.method.name:
+    if fitted is None:
         return choice
     narrowed = fitted_with(fitted) | choice
     return narrowed if store.matching(narrowed) else choice
 
 
 def collections_for(
-    store: Store, protocol: Protocol, choice: dict[str, Any], matcher: MatcherChoice
+    store: Store, protocol: Protocol, choice: Settings, matcher: MatcherChoice
 ) -> tuple[list[Collection], list[str]]:
     """The configurations to evaluate, and notes on any departure from the protocol. The user's choice wins."""
-    choice, parameters = narrowed_by_matcher(store, choice, matcher), store.method.parameters
-    # A paper's parameters mean nothing to another method that is compared under its protocol.
-    needed = parameters.coerce(protocol.parameters) if protocol.method in (None, store.method.name) else {}
+    choice = narrowed_by_matcher(store, choice, matcher)
+    needed = _needed_settings(store, protocol)
     if not store.matching(choice):
-        store.choose(choice)  # raises, listing what there is
-    configurations = store.matching(needed | choice)
+        store.choose(choice)  # raises an error that lists what there is
+    configurations = sorted(store.matching(needed | choice), key=_parameter_order)
     if not configurations:
         raise InputError(_how_to_compute(store, protocol, needed, choice))
-    configurations.sort(key=lambda c: [(value is not None, value) for value in c.parameters.settings().values()])
-    changed = {
-        name: value
-        for name, value in needed.items()
-        if any(getattr(c.parameters, name) != value for c in configurations)
-    }
-    notes = [f"The protocol itself has {describe(changed)}."] if changed else []
-    return [Collection.from_results(Results(store, configuration)) for configuration in configurations], notes
+    collections = [Collection.from_results(Results(store, configuration)) for configuration in configurations]
+    return collections, _departures(needed, configurations)
 
 
-def _how_to_compute(store: Store, protocol: Protocol, needed: dict[str, Any], choice: dict[str, Any]) -> str:
-    nearest, defaults = store.matching(choice)[0].parameters.settings(), store.method.parameters().settings()
+def _needed_settings(store: Store, protocol: Protocol) -> Settings:
+    """A paper's parameters mean nothing to another method that is compared under its protocol."""
+    if protocol.method not in (None, store.method.name):
+        return {}
+    return store.method.parameters.coerce(protocol.parameters)
+
+
+def _parameter_order(configuration: Configuration) -> list[tuple[bool, object]]:
+    """Sorts by each parameter in turn, with None first."""
+    return [(value is not None, value) for value in configuration.parameters.settings().values()]
+
+
+def _departures(needed: Settings, configurations: list[Configuration]) -> list[str]:
+    """A note, if any configuration differs from what the protocol needs."""
+    overridden = {}
+    for name, value in needed.items():
+        if any(getattr(configuration.parameters, name) != value for configuration in configurations):
+            overridden[name] = value
+    return [f"The protocol itself has {describe(overridden)}."] if overridden else []
+
+
+def _how_to_compute(store: Store, protocol: Protocol, needed: Settings, choice: Settings) -> str:
+    """The message for a store that lacks the protocol's configuration."""
+    stored = store.matching(choice)[0].parameters.settings()
     wanted = {name: value for name, value in needed.items() if name not in choice}
-    settings = {name: value for name, value in (nearest | wanted).items() if value != defaults[name]}
-    command = ["topsig", "run", store.attributes["input"] or "INPUT", store.url, "--method", store.method.name]
-    command += [word for name, value in settings.items() for word in ("--set", describe({name: value}))]
-    others = describe({name: nearest[name] for name, value in wanted.items() if nearest[name] != value})
+    instead = {name: stored[name] for name, value in wanted.items() if stored[name] != value}
     return (
-        f"{protocol.name} needs {describe(wanted)}, which this store lacks. Compute it with\n  {shlex.join(command)}\n"
-        f"or depart from the protocol by choosing {others}."
+        f"{protocol.name} needs {describe(wanted)}, which this store lacks. Compute it with\n"
+        f"  {_run_command(store, stored | wanted)}\n"
+        f"or depart from the protocol by choosing {describe(instead)}."
     )
+
+
+def _run_command(store: Store, settings: Settings) -> str:
+    """The shell command that adds a configuration to the store."""
+    defaults = store.method.parameters().settings()
+    words = ["topsig", "run", store.attributes["input"] or "INPUT", store.url, "--method", store.method.name]
+    for name, value in settings.items():
+        if value != defaults[name]:
+            words += ["--set", describe({name: value})]
+    return shlex.join(words)

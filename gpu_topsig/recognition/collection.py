@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
 from gpu_topsig.columns import Columns, dense, row_count
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods.base import FACTS, Method, Variable
+from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
+from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
@@ -21,141 +22,340 @@ from gpu_topsig.store.results import Results
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
 BLOCK_VALUES = 1 << 24  # about how many numbers are read at a time
+LEAST_ROW_VALUES = 64  # smaller rows count as this size, which limits the rows in a block
+SEQUENCE_NUMBER = re.compile(r"#\d+$")  # follows an input's id, where an input yields several sequences
 
 
 @dataclass(repr=False)
 class Collection:
+    """Labelled sequences, which `scoring.evaluate` compares. Make one with `from_arrays`.
+
+    It finds rows by id or label, and says which sequences are fit to compare.
+
+    Parameters
+    ----------
+    configuration : Configuration
+        The method and the parameters that the arrays were computed with.
+    name : str
+        What results call that configuration.
+    table : DataFrame
+        A row for each sequence, by id: the labels, then the status and any facts.
+    labels : list of str
+        Which of the table's columns are labels.
+    read : callable
+        `read(names, rows)` gives those rows of the arrays with those names.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> labels = pd.DataFrame({"subject": ["ann", "ann", "bob"]}, index=["a", "b", "c"])
+    >>> collection = Collection.from_arrays({"signature": np.ones((3, 8, 2, 48), int)}, labels)
+    >>> len(collection), collection.labels
+    (3, ['subject'])
+    """
+
     configuration: Configuration
-    name: str  # of the configuration
-    table: pd.DataFrame  # by id: the labels, then the status and any facts
+    name: str
+    table: pd.DataFrame
     labels: list[str]
     read: Callable[[Iterable[str], np.ndarray], Columns]
 
     @classmethod
     def from_results(cls, results: Results) -> Collection:
-        labels = list(results.table.columns[: results.labels.shape[1]])
-        name = results.store.describe(results.configuration)
-        return cls(results.configuration, name, results.table, labels, results.read)
+        """Make a collection of one configuration of a store.
+
+        Parameters
+        ----------
+        results : Results
+            The reader of that configuration.
+
+        Returns
+        -------
+        Collection
+            Its arrays stay in the store until they are read.
+
+        Examples
+        --------
+        >>> from gpu_topsig.store.root import Store
+        >>> store = Store("topsig-demo/walks.zarr")
+        >>> Collection.from_results(Results(store, store.choose({}))).ids[0]
+        '001/nm-01/090'
+        """
+        return cls(
+            configuration=results.configuration,
+            name=results.store.describe(results.configuration),
+            table=results.table,
+            labels=results.label_names,
+            read=results.read,
+        )
 
     @classmethod
     def from_arrays(
-        cls, columns: Columns, labels: pd.DataFrame, method: MethodChoice = DEFAULT_METHOD, **parameters: Any
+        cls, columns: Columns, labels: pd.DataFrame, method: MethodChoice = DEFAULT_METHOD, **parameters: object
     ) -> Collection:
-        """A method's arrays from elsewhere. `labels` has a row for each, and its index gives the ids."""
-        if {len(column) for column in columns.values()} != {len(labels)} or not labels.index.is_unique:
+        """Make a collection of a method's arrays that were computed elsewhere.
+
+        Parameters
+        ----------
+        columns : dict of str to ndarray
+            The arrays that matchers will compare, by the method's names for them, with a row for each sequence.
+        labels : DataFrame
+            A row for each sequence, and a column for each label. Its index gives the ids. All become text.
+        method : str or subclass of Method, optional
+            The method whose arrays they are. The default is the same as for `run`.
+        **parameters
+            The method's parameters that they were computed with, where those are not the defaults.
+
+        Returns
+        -------
+        Collection
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> labels = pd.DataFrame({"subject": ["ann", "ann", "bob"]})
+        >>> Collection.from_arrays({"signature": np.ones((3, 8, 2, 8), int)}, labels, windows=4).name
+        'windows=4'
+        """
+        lengths = {len(column) for column in columns.values()}
+        if lengths != {len(labels)} or not labels.index.is_unique:
             raise InputError(f"Each array needs a row for each of the {len(labels):,} labelled ids, which must differ.")
         chosen = choose_method(method)
-        configuration = Configuration(chosen, chosen.version, chosen.parameters.of(parameters))
-        table = labels.astype(object).fillna("").map(str).rename(index=str).rename_axis("sequence")
-
-        def read(names: Iterable[str], rows: np.ndarray) -> Columns:
-            for name in set(names) - columns.keys():
-                raise InputError(f"This needs the array {name!r}, and was given only {', '.join(columns)}.")
-            return {name: columns[name][rows] for name in names}
-
-        return cls(configuration, describe(parameters) or "defaults", table.assign(status=OK), list(labels), read)
+        texts = labels.astype(object).fillna("").map(str)
+        return cls(
+            configuration=Configuration(chosen, chosen.version, chosen.parameters.of(parameters)),
+            name=describe(parameters) or "defaults",
+            table=texts.rename(index=str).rename_axis("sequence").assign(status=OK),
+            labels=list(labels),
+            read=partial(_read_from_memory, columns),
+        )
 
     def __len__(self) -> int:
         return len(self.table)
 
     @property
-    def method(self) -> Method:
+    def method(self) -> AnyMethod:
+        """The method whose arrays it holds."""
         return self.configuration.method
 
     @property
-    def parameters(self) -> Any:
+    def parameters(self) -> Parameters:
+        """The parameters that the arrays were computed with."""
         return self.configuration.parameters
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        """The descriptions of the method's arrays, as `read` gives them."""
+        return self.configuration.variables
 
     @cached_property
     def ids(self) -> np.ndarray:
+        """Each sequence's id."""
         return self.table.index.to_numpy(object)
 
     @cached_property
     def ok(self) -> np.ndarray:
+        """Whether each sequence has a result."""
         return (self.table["status"] == OK).to_numpy()
 
     @cached_property
     def vanished(self) -> np.ndarray:
-        return self.column("vanished") if self._has_own("vanished") else np.zeros(len(self), bool)
+        """Whether the latest run did not find each sequence's input."""
+        if not self._has_recorded("vanished"):
+            return np.zeros(len(self), bool)
+        return self.column("vanished")
 
     @cached_property
     def moved(self) -> np.ndarray:
-        """Vanished sequences whose contents are stored again under another id, as after a folder is renamed."""
-        if not (self.ok & self.vanished).any():
-            return np.zeros(len(self), bool)
-        digests = self.read(["fingerprint"], np.arange(len(self)))["fingerprint"][:, CONTENT_HASH]
-        return self.ok & self.vanished & np.isin(digests, digests[self.ok & ~self.vanished])
+        """Whether each sequence has vanished and is stored again under another id, as after a folder is renamed."""
+        gone = self.ok & self.vanished
+        if not gone.any():
+            return gone
+        present = self.ok & ~self.vanished
+        fingerprints = dense(self.read(["fingerprint"], np.arange(len(self)))["fingerprint"])
+        contents = fingerprints[:, CONTENT_HASH]
+        return gone & np.isin(contents, contents[present])
 
     @cached_property
     def current(self) -> np.ndarray:
-        """The sequences to compare: those with results, each once. A copy would be its own nearest neighbour."""
+        """Whether each sequence has a result and has not moved. A copy would be its own nearest neighbour."""
         return self.ok & ~self.moved
 
     @cached_property
     def short(self) -> np.ndarray:
         """Whether the method finds each sequence too short to trust."""
-        return np.full(len(self), self.method.is_short(self._facts) if self._facts else False)
+        short = self.method.is_short(self._facts) if self._facts else False
+        return np.full(len(self), short)
 
     @cached_property
     def undirected(self) -> np.ndarray:
         """Whether each sequence may face either way, so that its mirror image should be tried too."""
-        return self._undirected(self._facts, len(self))
+        return self._may_face_either_way(self._facts, len(self))
 
     def undirected_among(self, computed: Columns) -> np.ndarray:
-        """The same, for new sequences."""
-        facts = dict(zip(self.method.facts, dense(computed[FACTS]).T, strict=True)) if self.method.facts else {}
-        return self._undirected(facts, row_count(computed))
+        """Say which of some new sequences may face either way.
+
+        Parameters
+        ----------
+        computed : dict of str to column
+            The method's arrays for sequences that were computed with this collection's parameters.
+
+        Returns
+        -------
+        ndarray of bool, shape (sequences,)
+
+        Examples
+        --------
+        >>> collection = ts.open_store("topsig-demo/walks.zarr").load().collection
+        >>> collection.undirected_among(collection.read(["facts"], np.arange(2))).tolist()
+        [False, False]
+        """
+        facts = {}
+        if self.method.facts:
+            facts = dict(zip(self.method.facts, dense(computed[FACTS]).T, strict=True))
+        return self._may_face_either_way(facts, row_count(computed))
 
     def column(self, name: str) -> np.ndarray:
-        """A label, a fact, the id ("sequence"), or the id of the input that the sequence came from ("input")."""
+        """Give a label or a fact of every sequence.
+
+        Parameters
+        ----------
+        name : str
+            A column of `table`, "sequence" for the id, or "input" for the id of the input that it came from.
+
+        Returns
+        -------
+        ndarray, shape (sequences,)
+            A label is empty text where a sequence lacks it.
+
+        Examples
+        --------
+        >>> collection = ts.open_store("topsig-demo/walks.zarr").load().collection
+        >>> collection.column("take")[:2].tolist()
+        ['01', '02']
+        """
         if name in self.table:
             return self.table[name].to_numpy()
-        if name in ("input", "sequence"):
-            return self.ids if name == "sequence" else self._inputs
+        if name == "sequence":
+            return self.ids
+        if name == "input":
+            return self._input_ids
         known = f"Their labels are {', '.join(self.labels)}" if self.labels else "They have no labels"
         raise InputError(f"No sequence has the label {name!r}. {known}; run again with --pattern or --labels for more.")
 
     def rows_of(self, ids: Sequence[str]) -> np.ndarray:
-        """The rows of sequences that must all have results."""
+        """Find sequences by id.
+
+        Parameters
+        ----------
+        ids : sequence of str
+            Each must be the id of a sequence that has a result.
+
+        Returns
+        -------
+        ndarray of int, shape (ids,)
+            Their row numbers.
+
+        Examples
+        --------
+        >>> collection = ts.open_store("topsig-demo/walks.zarr").load().collection
+        >>> collection.rows_of(["001/nm-02/090"]).tolist()
+        [1]
+        """
         rows = self.table.index.get_indexer(ids)
         if (rows < 0).any():
-            missing = ids[rows.argmin()]
-            examples = [id for id in self.ids if id.startswith(f"{missing}#")] or self.ids.tolist()
-            example = f" Ids look like {examples[0]!r}." if examples else ""
-            raise InputError(f"There is no sequence {missing!r}.{example}")
-        for row in rows[~self.ok[rows]]:
-            raise InputError(f"{self.ids[row]} is {self.table['status'].iloc[row]}. {self.table['reason'].iloc[row]}")
+            raise InputError(self._no_such_sequence(ids[rows.argmin()]))
+        without_result = rows[~self.ok[rows]]
+        if len(without_result):
+            first = self.table.iloc[without_result[0]]
+            raise InputError(f"{first.name} is {first['status']}. {first['reason']}")
         return rows
 
-    @property
-    def variables(self) -> dict[str, Variable]:
-        """The method's arrays, as `read` gives them."""
-        return self.configuration.variables
-
     def block_rows(self, names: Iterable[str]) -> int:
-        """How many rows of these arrays to read at a time: some whole chunks."""
+        """Say how many rows of some arrays to read at a time.
+
+        Parameters
+        ----------
+        names : iterable of str
+            The arrays that are read together.
+
+        Returns
+        -------
+        int
+            The rows in a whole number of the store's chunks.
+
+        Examples
+        --------
+        >>> collection = ts.open_store("topsig-demo/walks.zarr").load().collection
+        >>> collection.block_rows(["signature"]) > collection.block_rows(["bars"])
+        True
+        """
         variables = [self.variables[name] for name in names]
         if any(variable.ragged for variable in variables):
             return HEAVY_BLOCK if any(variable.heavy for variable in variables) else BLOCK
-        return BLOCK * max(1, BLOCK_VALUES // BLOCK // max(64, sum(int(np.prod(v.shape)) for v in variables)))
+        row_values = sum(math.prod(variable.shape) for variable in variables)
+        chunk_values = BLOCK * max(row_values, LEAST_ROW_VALUES)
+        return BLOCK * max(1, BLOCK_VALUES // chunk_values)
 
     def blocks(self, names: Sequence[str], rows: np.ndarray, scale: int = 1) -> Iterator[tuple[np.ndarray, Columns]]:
-        """Some rows and their arrays, a bounded block at a time, or `scale` times that."""
+        """Read some rows of some arrays, a block at a time.
+
+        Parameters
+        ----------
+        names : sequence of str
+            The arrays to read.
+        rows : ndarray of int
+            The rows to read.
+        scale : int, default 1
+            A block has up to this many times `block_rows`.
+
+        Yields
+        ------
+        rows : ndarray of int
+            The block's rows.
+        columns : dict of str to column
+            Those rows of each array.
+
+        Examples
+        --------
+        >>> collection = ts.open_store("topsig-demo/walks.zarr").load().collection
+        >>> [columns["signature"].shape for rows, columns in collection.blocks(["signature"], np.arange(3))]
+        [(3, 8, 2, 48)]
+        """
         size = scale * self.block_rows(names)
         for start in range(0, len(rows), size):
-            yield rows[start : start + size], self.read(names, rows[start : start + size])
+            block = rows[start : start + size]
+            yield block, self.read(names, block)
 
     @cached_property
-    def _inputs(self) -> np.ndarray:
-        return np.array([re.sub(r"#\d+$", "", id) for id in self.ids], object) if self.method.several else self.ids
+    def _input_ids(self) -> np.ndarray:
+        if not self.method.several:
+            return self.ids
+        return np.array([SEQUENCE_NUMBER.sub("", id) for id in self.ids], object)
 
     @cached_property
     def _facts(self) -> dict[str, np.ndarray]:
         """The method's facts by name. Arrays from elsewhere have none."""
-        return {name: self.column(name) for name in self.method.facts if self._has_own(name)}
+        return {name: self.column(name) for name in self.method.facts if self._has_recorded(name)}
 
-    def _has_own(self, name: str) -> bool:
+    def _has_recorded(self, name: str) -> bool:
+        """Whether the table has this column from a sweep, and not as a user's label of the same name."""
         return name in self.table and name not in self.labels
 
-    def _undirected(self, facts: dict[str, np.ndarray], count: int) -> np.ndarray:
-        return np.full(count, self.method.may_face_either_way(facts, self.parameters) if facts else False)
+    def _may_face_either_way(self, facts: dict[str, np.ndarray], count: int) -> np.ndarray:
+        either_way = self.method.may_face_either_way(facts, self.parameters) if facts else False
+        return np.full(count, either_way)
+
+    def _no_such_sequence(self, missing: str) -> str:
+        """The message for an unknown id. If it is an input's, one of that input's sequences is the example."""
+        examples = [id for id in self.ids if id.startswith(f"{missing}#")] or self.ids.tolist()
+        hint = f" Ids look like {examples[0]!r}." if examples else ""
+        return f"There is no sequence {missing!r}.{hint}"
+
+
+def _read_from_memory(columns: Columns, names: Iterable[str], rows: np.ndarray) -> Columns:
+    names = list(names)
+    missing = [name for name in names if name not in columns]
+    if missing:
+        raise InputError(f"This needs the array {missing[0]!r}, and was given only {', '.join(columns)}.")
+    return {name: columns[name][rows] for name in names}

@@ -1,31 +1,41 @@
 """Results for notebooks and for JSON. Ids and labels are users' text, and are escaped."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from html import escape
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
+# An object of JSON, whose values' types depend on its keys.
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_ROWS = 60
+
 
 def html_block(title: str, tables: Iterable[pd.DataFrame], remarks: Iterable[str] = ()) -> str:
+    """A title, tables and remarks as HTML, in which Jupyter does not take dollar signs for mathematics."""
     pieces = [f"<p><strong>{escape(title)}</strong></p>"]
-    pieces += [table.to_html(float_format="{:.1f}".format, na_rep="", border=0, max_rows=60) for table in tables]
+    pieces += [table.to_html(float_format="{:.1f}".format, na_rep="", border=0, max_rows=MAX_ROWS) for table in tables]
     pieces += [f"<p>{escape(remark)}</p>" for remark in remarks]
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
 
 
-def store_html(info: dict[str, Any]) -> str:
-    """From what `SignatureStore.info` returns."""
-    counts = pd.DataFrame(info["configurations"], columns=["choice", "ok", "skipped", "failed", "pending"])
-    labels = ", ".join(f"{name} ({count:,} values)" for name, count in info["labels"].items()) or "none"
+def store_html(info: Mapping[str, Any]) -> str:
+    """What `SignatureStore.info` returns, as HTML."""
     title = f"{info['store']}: {info['method']}, {info['inputs']:,} inputs from {info['input']}"
-    return html_block(title, [counts.set_index("choice").rename_axis("configuration")], [f"Labels: {labels}."])
+    counts = pd.DataFrame(info["configurations"], columns=["choice", "ok", "skipped", "failed", "pending"])
+    counts = counts.set_index("choice").rename_axis("configuration")
+    labels = ", ".join(f"{name} ({count:,} values)" for name, count in info["labels"].items())
+    return html_block(title, [counts], [f"Labels: {labels or 'none'}."])
 
 
-def records(table: pd.DataFrame) -> list[dict[str, Any]]:
-    """Rows as JSON can hold them, with None for a number that is not finite."""
-    return [
-        {name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in row.items()}
-        for row in table.to_dict("records")
-    ]
+def records(table: pd.DataFrame) -> list[JsonObject]:
+    """A table's rows as JSON can hold them, with None for a number that is not finite."""
+    return [{name: _finite_or_none(value) for name, value in row.items()} for row in table.to_dict("records")]
+
+
+def _finite_or_none(value: object) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value

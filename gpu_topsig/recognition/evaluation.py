@@ -2,145 +2,410 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.methods.base import Method
+from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition import metrics
-from gpu_topsig.recognition.display import html_block, records
+from gpu_topsig.recognition.display import JsonObject, html_block, records
 
-RANKS = (1, 2, 5)
-ALL = "all"
-GALLERY_VIEW, PROBE_VIEW = VIEWS = ["gallery_view", "probe_view"]
+HIGHER_RANKS = (2, 5)  # those that a summary shows besides rank 1
+ALL = "all"  # the name of the summary's row for every trial
+GALLERY_VIEW = "gallery_view"
+PROBE_VIEW = "probe_view"
+VIEWS = [GALLERY_VIEW, PROBE_VIEW]
+VALUES_SHOWN = 12
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True, repr=False, kw_only=True)
 class Evaluation:
-    """One matcher's results under one protocol. Rates are in per cent.
+    """One matcher's results under one protocol, as `evaluate` returns them. Rates are in per cent.
 
     A trial is one probe against one split's gallery. Keywords, as in `cmc(condition="fb")`, choose trials by any
     column of `trials`. On a grid these are the results of the configuration that was picked, for the subjects
     that had no part in picking it, and `configurations` holds the full results of each.
+
+    Attributes
+    ----------
+    protocol, description : str
+        The protocol's name, and what it does.
+    target : str
+        The label that was recognised.
+    matcher, configuration : str
+        The names of the matcher and of the configuration.
+    parameters : dict
+        The configuration's parameters.
+    trials : DataFrame
+        A row for each trial. Its columns are split, sequence, person, truth, predicted, rank, distance (to the
+        truth), average_precision, those in `groups` and, across views, gallery_view and probe_view.
+    groups : tuple of str
+        The columns of `trials` that `summary` divides by.
+    impostors : DataFrame
+        The columns trial and distance, with a row for each wrong class of each trial.
+    sampling : float
+        The share of impostors that was kept. It is below 1 only when there are millions.
+    left_out : dict of str to list of str
+        The ids that are in no rate, by reason.
+    short : list of str
+        The ids in use that the method finds too short to trust.
+    short_means : str
+        The method's words for those, such as "too short".
+    classes : int
+        How many classes the largest gallery has.
+    exact_ranks : int or None
+        If set, no more ranks are known, and there is no mAP, ROC or EER.
+    notes : tuple of str
+        Sentences on how it was run.
+    configurations : dict of str to Evaluation
+        On a grid, the results of every configuration, by name.
+
+    Examples
+    --------
+    >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": ["01", "02"]})
+    >>> evaluation.trials[["sequence", "truth", "predicted", "rank"]].head(1)
+            sequence truth predicted  rank
+    0  001/nm-03/090   001       001     1
     """
 
     protocol: str
     description: str
-    target: str  # the label that was recognised
+    target: str
     matcher: str
     configuration: str
-    groups: tuple[str, ...]  # the columns of `trials` that `summary` divides by
-    # split, sequence, person, truth, predicted, rank, distance (to the truth), average_precision, the groups
-    # and, across views, gallery_view and probe_view
+    groups: tuple[str, ...]
     trials: pd.DataFrame
-    impostors: pd.DataFrame  # trial, distance: to each wrong class, or a uniform sample when there are millions
-    left_out: dict[str, list[str]]  # the ids that are in no rate, by reason
-    short: list[str]  # the ids in use that the method finds too short
-    classes: int  # in the largest gallery
-    exact_ranks: int | None = None  # if set, no more ranks are known, and there is no mAP, ROC or EER
+    impostors: pd.DataFrame
+    left_out: dict[str, list[str]]
+    short: list[str]
+    classes: int
+    short_means: str = Method.short_means
+    exact_ranks: int | None = None
     notes: tuple[str, ...] = ()
-    parameters: dict[str, Any] = field(default_factory=dict)
-    sampling: float = 1  # the share of impostors that was kept
+    parameters: Settings = field(default_factory=dict)
+    sampling: float = 1
     configurations: dict[str, Evaluation] = field(default_factory=dict)
-    short_means: str = "too short"  # the method's words for the sequences in `short`
 
     def summary(self) -> pd.DataFrame:
-        """A row for each group and one for all: probes, trials, rank_1 with its 95% interval (low, high), the
-        higher ranks, mAP and EER."""
+        """Tabulate the main rates.
+
+        Returns
+        -------
+        DataFrame
+            A row for each group, and one for all. The columns are probes, trials, rank_1 with its 95% interval
+            (low, high), the higher ranks, mAP and EER.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> list(evaluation.summary())
+        ['probes', 'trials', 'rank_1', 'low', 'high', 'rank_2', 'mAP', 'EER']
+        """
         return self._summary.copy()
 
     def grid(self) -> pd.DataFrame:
-        """The summary of every configuration, on all subjects, with an index level for each parameter that varies."""
+        """Tabulate the main rates of every configuration, on all subjects.
+
+        Returns
+        -------
+        DataFrame
+            Each configuration's `summary`, with an index level for each parameter that varies.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> list(evaluation.grid().index.names)
+        ['configuration', 'condition']
+        """
         evaluations = list(self.configurations.values()) or [self]
-        varied = [
-            name for name, value in self.parameters.items() if any(e.parameters[name] != value for e in evaluations)
-        ]
+        varied = [name for name in self.parameters if self._varies(name, evaluations)]
         if not varied:
-            return pd.concat({found.configuration: found.summary() for found in evaluations}, names=["configuration"])
-        keys = [tuple(_as_level(found.parameters[name]) for name in varied) for found in evaluations]
-        return pd.concat([found.summary() for found in evaluations], keys=keys, names=varied)
+            summaries = {evaluation.configuration: evaluation.summary() for evaluation in evaluations}
+            return pd.concat(summaries, names=["configuration"])
+        keys = [_index_key(evaluation.parameters, varied) for evaluation in evaluations]
+        return pd.concat([evaluation.summary() for evaluation in evaluations], keys=keys, names=varied)
 
-    def rank(self, k: int = 1, **where: Any) -> float:
-        """How often the truth was among the k nearest classes. A tie counts against it."""
-        if k < 1 or k > (self.exact_ranks or k):
+    def rank(self, k: int = 1, **where: object) -> float:
+        """Say how often the truth was among the `k` nearest classes. A tie counts against it.
+
+        Parameters
+        ----------
+        k : int, default 1
+            How many classes count.
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        float
+            The rate, in per cent.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> evaluation.rank(4, person="001")
+        100.0
+        """
+        if k < 1 or not self._knows_rank(k):
             raise InputError(f"Rank {k} is not known. Ranks run from 1 to {self.exact_ranks or self.classes}.")
-        trials = self._where(where)
-        return 100 * float(np.average(trials["rank"] <= k, weights=_weights(trials)))
+        trials = self._trials_where(where)
+        return _mean_percent(trials["rank"].to_numpy() <= k, _weights(trials))
 
-    def cmc(self, **where: Any) -> pd.Series:
-        """The rate at each rank, from 1."""
-        trials = self._where(where)
-        hits = np.bincount(trials["rank"], _weights(trials), self.classes + 1)[1:].cumsum()
+    def cmc(self, **where: object) -> pd.Series:
+        """Compute the cumulative match characteristic: the rate at each rank.
+
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        Series, shape (classes,)
+            The rates, by rank from 1. It stops at `exact_ranks`, if that is set.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> evaluation.cmc().index.tolist()
+        [1, 2, 3, 4]
+        """
+        trials = self._trials_where(where)
+        by_rank = np.bincount(trials["rank"], weights=_weights(trials), minlength=self.classes + 1)
+        hits = by_rank[1:].cumsum()
         rates = (100 * hits / hits[-1])[: self.exact_ranks]
-        return pd.Series(rates, pd.RangeIndex(1, len(rates) + 1, name="rank"), name="rate")
+        return pd.Series(rates, index=pd.RangeIndex(1, len(rates) + 1, name="rank"), name="rate")
 
-    def confusion(self, *, counts: bool = False, **where: Any) -> pd.DataFrame:
-        """For each true class (row), the share or the count of its trials that each class (column) won."""
-        trials = self._where(where)
+    def confusion(self, *, counts: bool = False, **where: object) -> pd.DataFrame:
+        """Tabulate which class each true class was taken for.
+
+        Parameters
+        ----------
+        counts : bool, default False
+            Whether to count trials, in place of giving each row's shares in per cent.
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        DataFrame
+            A row for each true class, and a column for each class that is true or was predicted.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> evaluation.confusion(counts=True).sum(axis=1).tolist()
+        [3, 3, 3, 3]
+        """
+        trials = self._trials_where(where)
         names = sorted({*trials["truth"], *trials["predicted"]})
         table = trials.groupby(["truth", "predicted"]).size().unstack(fill_value=0)
         table = table.reindex(columns=names, fill_value=0)
-        return table if counts else 100 * table.div(table.sum(axis=1), axis=0)
+        if counts:
+            return table
+        return 100 * table.div(table.sum(axis=1), axis=0)
 
-    def roc(self, **where: Any) -> pd.DataFrame:
-        """The columns threshold, false_accept and true_accept, accepting distances up to the threshold."""
-        return metrics.roc(*self._scores(self._where(where)))
+    def roc(self, **where: object) -> pd.DataFrame:
+        """Compute the ROC curve, from each probe's distance to its own class and to every other.
 
-    def eer(self, **where: Any) -> float:
-        """The rate at which false accepts equal false rejects."""
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        DataFrame
+            A row for each corner of the curve, with the rates when distances up to its threshold are accepted.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> list(evaluation.roc())
+        ['threshold', 'false_accept', 'true_accept']
+        """
+        genuine, impostors = self._distances(self._trials_where(where))
+        return metrics.roc(genuine, impostors)
+
+    def eer(self, **where: object) -> float:
+        """Compute the equal error rate, at which false accepts equal false rejects.
+
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        float
+            The rate, in per cent.
+
+        Examples
+        --------
+        >>> ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"}).eer() < 50
+        True
+        """
         return metrics.equal_error_rate(self.roc(**where))
 
-    def thresholds(self, **where: Any) -> pd.DataFrame:
-        """The papers' curves: the columns threshold, TP and TN, each set's share at or below the threshold.
+    def thresholds(self, **where: object) -> pd.DataFrame:
+        """Compute the papers' curves of true positives (TP) and true negatives (TN).
 
-        TP holds the distances to the true class, and TN as many of the least distances to wrong classes.
+        TP is made of the distances to the true class, and TN of as many of the least distances to wrong classes.
+
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        DataFrame
+            A row for each threshold, with each set's share at or below it.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> list(evaluation.thresholds())
+        ['threshold', 'TP', 'TN']
         """
-        return metrics.threshold_curves(*self._scores(self._where(where)), self.sampling)
+        genuine, impostors = self._distances(self._trials_where(where))
+        return metrics.threshold_curves(genuine, impostors, self.sampling)
 
-    def views(self, **where: Any) -> pd.DataFrame | None:
-        """Rank 1 by gallery view (row) and probe view (column), NaN where empty. None unless views are crossed."""
+    def views(self, **where: object) -> pd.DataFrame | None:
+        """Tabulate rank 1 by the gallery's view and the probe's.
+
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        DataFrame or None
+            A row for each gallery view and a column for each probe view, with NaN where there is no trial.
+            It is None unless the protocol has `across`.
+
+        Examples
+        --------
+        >>> protocol = {"across": "take", "gallery": {"take": ["01", "02"]}}
+        >>> ts.open_store("topsig-demo/walks.zarr").evaluate(protocol).views().shape
+        (2, 2)
+        """
         if GALLERY_VIEW not in self.trials:
             return None
-        trials = self._where(where)
-        return 100 * (trials["rank"] == 1).groupby([trials[name] for name in VIEWS]).mean().unstack()
+        trials = self._trials_where(where)
+        hits = trials["rank"] == 1
+        return 100 * hits.groupby([trials[GALLERY_VIEW], trials[PROBE_VIEW]]).mean().unstack()
 
-    def restrict(self, **where: Any) -> Evaluation:
-        """The same results for some trials only."""
-        trials = self._where(where)
-        return replace(self, trials=trials, impostors=self.impostors[self.impostors["trial"].isin(trials.index)])
+    def restrict(self, **where: object) -> Evaluation:
+        """Keep only some trials.
 
-    def remarks(self) -> list[str]:
-        """What a reader of the rates should know, in sentences."""
-        remarks = [f"Left out, {reason}: {len(ids):,}." for reason, ids in self.left_out.items()]
-        if self.short:
-            remarks.append(f"{self.short_means.capitalize()}, and kept: {len(self.short):,}.")
-        return [*self.notes, *remarks]
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. The trials that have them are kept.
+
+        Returns
+        -------
+        Evaluation
+            A copy with those trials and their impostors.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> len(evaluation.restrict(person=["001", "002"]).trials)
+        6
+        """
+        trials = self._trials_where(where)
+        return replace(self, trials=trials, impostors=self.impostors[self._belong_to(trials)])
 
     def title(self) -> str:
+        """Say in one line what was evaluated.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"}).title()
+        'filter: subject by angle (defaults)'
+        """
         return f"{self.protocol}: {self.target} by {self.matcher} ({self.configuration})"
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `topsig evaluate --json` prints."""
-        names = ("protocol", "description", "target", "matcher", "configuration", "classes", "left_out", "short")
-        found = {name: getattr(self, name) for name in names} | {
-            "notes": list(self.notes),
-            "parameters": self.parameters,
-        }
-        found["summary"] = records(self.summary().reset_index())
-        found["cmc"] = self.cmc().tolist()
-        found["confusion"] = records(self.trials.groupby(["truth", "predicted"]).size().reset_index(name="trials"))
-        if self.exact_ranks is None:
-            curves = {"roc": self.roc(), "thresholds": self.thresholds()}
-            found |= {name: records(metrics.thinned(curve)) for name, curve in curves.items()}
-        if GALLERY_VIEW in self.trials:
-            cells = self.trials.assign(rank_1=100.0 * (self.trials["rank"] == 1)).groupby([*self.groups, *VIEWS])
-            found["views"] = records(cells["rank_1"].mean().reset_index())
+    def tables(self) -> list[pd.DataFrame]:
+        """Give the tables that are shown when it is printed.
+
+        Returns
+        -------
+        list of DataFrame
+            The `summary`, and then the `grid` if there are several configurations.
+
+        Examples
+        --------
+        >>> len(ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"}).tables())
+        1
+        """
         if self.configurations:
-            found["grid"] = records(self.grid().reset_index())
-        return found
+            return [self.summary(), self.grid()]
+        return [self.summary()]
+
+    def remarks(self) -> list[str]:
+        """Say what a reader of the rates should know.
+
+        Returns
+        -------
+        list of str
+            The `notes`, and then how many sequences were left out or are short.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.evaluate(gallery={"take": "01", "subject": ["001", "002"]}).remarks()[0]
+        'Left out, probes whose class has no gallery entry: 8.'
+        """
+        remarks = list(self.notes)
+        remarks += [f"Left out, {reason}: {len(ids):,}." for reason, ids in self.left_out.items()]
+        if self.short:
+            remarks.append(f"{self.short_means.capitalize()}, and kept: {len(self.short):,}.")
+        return remarks
+
+    def to_dict(self) -> JsonObject:
+        """Give what `topsig evaluate --json` prints.
+
+        Returns
+        -------
+        dict
+            Plain values that `json.dumps` takes. Tables are lists of rows, and long curves are thinned.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> evaluation.to_dict()["summary"][0]["trials"]
+        12
+        """
+        attributes = ("protocol", "description", "target", "matcher", "configuration", "classes", "left_out", "short")
+        confusions = self.trials.groupby(["truth", "predicted"]).size()
+        result = {name: getattr(self, name) for name in attributes}
+        result["notes"] = list(self.notes)
+        result["parameters"] = self.parameters
+        result["summary"] = records(self.summary().reset_index())
+        result["cmc"] = self.cmc().tolist()
+        result["confusion"] = records(confusions.reset_index(name="trials"))
+        if self.exact_ranks is None:
+            result["roc"] = records(metrics.thinned(self.roc()))
+            result["thresholds"] = records(metrics.thinned(self.thresholds()))
+        if GALLERY_VIEW in self.trials:
+            scored = self.trials.assign(rank_1=100.0 * (self.trials["rank"] == 1))
+            result["views"] = records(scored.groupby([*self.groups, *VIEWS])["rank_1"].mean().reset_index())
+        if self.configurations:
+            result["grid"] = records(self.grid().reset_index())
+        return result
 
     def __repr__(self) -> str:
         tables = [table.to_string(float_format="{:.1f}".format) for table in self.tables()]
@@ -149,56 +414,79 @@ class Evaluation:
     def _repr_html_(self) -> str:
         return html_block(self.title(), self.tables(), self.remarks())
 
-    def tables(self) -> list[pd.DataFrame]:
-        """The summary, and the grid if there is one."""
-        return [self.summary(), *([self.grid()] if self.configurations else [])]
-
     @cached_property
     def _summary(self) -> pd.DataFrame:
         names = list(self.groups) or ["group"]
-        parts: dict[Any, pd.DataFrame] = dict(iter(self.trials.groupby(names))) if self.groups else {}
-        if len(parts) != 1:
-            parts[(ALL,) * len(names)] = self.trials
-        index = pd.MultiIndex.from_tuples(list(parts), names=names)
-        rows = [self._rates(trials) for trials in parts.values()]
-        return pd.DataFrame(rows, index if len(names) > 1 else index.get_level_values(0))
+        by_group = dict(iter(self.trials.groupby(names))) if self.groups else {}
+        if len(by_group) != 1:  # a single group's row is the row for all
+            by_group[(ALL,) * len(names)] = self.trials
+        index = pd.MultiIndex.from_tuples(list(by_group), names=names)
+        if len(names) == 1:
+            index = index.get_level_values(0)
+        return pd.DataFrame([self._summary_row(trials) for trials in by_group.values()], index=index)
 
-    def _rates(self, trials: pd.DataFrame) -> dict[str, Any]:
-        weights, ranks, probes = _weights(trials), trials["rank"].to_numpy(), trials["sequence"].nunique()
-        low, high = metrics.interval(ranks == 1, weights, pd.factorize(trials["person"])[0], probes)
-        known = [k for k in RANKS if k == 1 or (k < self.classes and k <= (self.exact_ranks or k))]
-        first, *higher = ({f"rank_{k}": 100 * np.average(ranks <= k, weights=weights)} for k in known)
-        rates = {"probes": probes, "trials": len(trials), **first, "low": low, "high": high}
-        rates |= {name: rate for found in higher for name, rate in found.items()}
+    def _summary_row(self, trials: pd.DataFrame) -> dict[str, float]:
+        weights = _weights(trials)
+        ranks = trials["rank"].to_numpy()
+        probes = trials["sequence"].nunique()
+        people, _ = pd.factorize(trials["person"])
+        row = {"probes": probes, "trials": len(trials), "rank_1": _mean_percent(ranks == 1, weights)}
+        row["low"], row["high"] = metrics.interval(ranks == 1, weights, people, probes)
+        for k in HIGHER_RANKS:
+            if k < self.classes and self._knows_rank(k):
+                row[f"rank_{k}"] = _mean_percent(ranks <= k, weights)
         if self.exact_ranks is None:
-            rates["mAP"] = 100 * np.average(trials["average_precision"], weights=weights)
-            rates["EER"] = metrics.equal_error_rate(metrics.roc(*self._scores(trials)))
-        return rates
+            row["mAP"] = _mean_percent(trials["average_precision"].to_numpy(), weights)
+            row["EER"] = metrics.equal_error_rate(metrics.roc(*self._distances(trials)))
+        return row
 
-    def _where(self, where: dict[str, Any]) -> pd.DataFrame:
+    def _knows_rank(self, k: int) -> bool:
+        return not self.exact_ranks or k <= self.exact_ranks
+
+    def _varies(self, parameter: str, evaluations: list[Evaluation]) -> bool:
+        return any(other.parameters[parameter] != self.parameters[parameter] for other in evaluations)
+
+    def _trials_where(self, where: Mapping[str, object]) -> pd.DataFrame:
         trials = self.trials
-        for name, values in where.items():
+        for name, wanted in where.items():
             if name not in trials:
                 raise InputError(f"Trials have no {name!r}. They have {', '.join(trials.columns)}.")
-            trials = trials[trials[name].isin(values if isinstance(values, list | tuple | set) else [values])]
+            values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
+            trials = trials[trials[name].isin(values)]
             if trials.empty:
-                known = ", ".join(map(repr, self.trials[name].unique()[:12].tolist()))
-                raise InputError(f"No trial has {name}={values!r}. Some values are {known}.")
+                examples = self.trials[name].unique()[:VALUES_SHOWN].tolist()
+                raise InputError(f"No trial has {name}={wanted!r}. Some values are {', '.join(map(repr, examples))}.")
         return trials
 
-    def _scores(self, trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+    def _belong_to(self, trials: pd.DataFrame) -> pd.Series:
+        """Whether each impostor is of one of these trials."""
+        return self.impostors["trial"].isin(trials.index)
+
+    def _distances(self, trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """These trials' distances to the true class, and those to wrong classes."""
         if self.exact_ranks is not None:
             raise InputError(f"{self.matcher} scored only the nearest class exactly, which is too little for a curve.")
-        impostors = self.impostors["distance"][self.impostors["trial"].isin(trials.index)]
+        impostors = self.impostors["distance"][self._belong_to(trials)]
         return trials["distance"].to_numpy(), impostors.to_numpy()
 
 
-def _as_level(value: Any) -> Any:
-    return f"[{','.join(map(str, value))}]" if isinstance(value, tuple) else "none" if value is None else value
+def _index_key(parameters: Settings, names: list[str]) -> tuple[object, ...]:
+    return tuple(_index_value(parameters[name]) for name in names)
+
+
+def _index_value(value: object) -> object:
+    """Tuples and None become text, since pandas would take them for further levels and for a missing value."""
+    if isinstance(value, tuple):
+        return f"[{','.join(map(str, value))}]"
+    return "none" if value is None else value
+
+
+def _mean_percent(values: np.ndarray, weights: np.ndarray) -> float:
+    return 100 * float(np.average(values, weights=weights))
 
 
 def _weights(trials: pd.DataFrame) -> np.ndarray:
-    """Across views a rate is the mean over the cells that exist, whatever their sizes."""
+    """Each trial's weight. Across views, every pair of views weighs the same, however many trials it has."""
     if GALLERY_VIEW not in trials:
         return np.ones(len(trials))
     return 1 / trials.groupby(VIEWS)["rank"].transform("size").to_numpy()

@@ -5,106 +5,155 @@ import re
 import uuid
 from collections.abc import Iterator
 from itertools import chain, product
-from typing import Any
+from typing import Final, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from fsspec import AbstractFileSystem
 
-from gpu_topsig.errors import InputError
+from gpu_topsig.columns import Columns, dense
+from gpu_topsig.errors import InputError, require_choice
+from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.readers.places import file_system
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 
-SIGNATURES, BARS, TABLE = CONTENTS = "signatures", "bars", "table"
-# What a spreadsheet would run as a formula. A plain signed number, such as a view of -30, is safe.
+# What a row holds: a sequence with the arrays that are compared, one bar, or a sequence with no arrays.
+ExportChoice: TypeAlias = Literal["signatures", "bars", "table"]
+SIGNATURES: Final = "signatures"
+BARS: Final = "bars"
+TABLE: Final = "table"
+
+ArrowColumns: TypeAlias = dict[str, pa.Array]
+
+# The start of what a spreadsheet would run as a formula. A plain signed number, such as a view of -30, is safe.
 FORMULA = re.compile(r"^(?![-+]\d+(?:\.\d+)?\Z)(?=\s*[-+=@]|[\t\r])")
 
 
 def export(
-    collection: Collection, path: str | os.PathLike[str], what: str | None = None, where: filters.Filter = None
+    collection: Collection,
+    path: str | os.PathLike[str],
+    what: ExportChoice | None = None,
+    where: filters.Filter = None,
 ) -> int:
-    """Returns the number of rows. The file appears only when it is whole."""
-    from pyarrow.csv import CSVWriter
-    from pyarrow.parquet import ParquetWriter
-
+    """Write the sequences that pass a filter, and return the number of rows. The file appears only when it is whole."""
     files, target = file_system(os.fspath(path))
     suffix = os.path.splitext(target)[1].lower()
     if suffix not in (".csv", ".parquet"):
         raise InputError(f"{os.fspath(path)} must end in .csv or .parquet.")
     if files.isdir(target):
         raise InputError(f"{os.fspath(path)} is a folder. Name a file.")
-    tables = _tables(collection, what, where, for_spreadsheets=suffix == ".csv")
-    first, partial = next(tables), f"{target}.{uuid.uuid4().hex[:8]}.partial"
-    writer_for, count = CSVWriter if suffix == ".csv" else ParquetWriter, 0
+    what = _choose_contents(collection, what)
+    among = collection.ok if what == BARS else np.ones(len(collection), bool)
+    rows = np.flatnonzero(filters.choose(collection, where, among, "the export"))
+    as_csv = suffix == ".csv"
+    return _write(_tables(collection, what, rows, as_csv), files, target, as_csv)
+
+
+def _choose_contents(collection: Collection, what: ExportChoice | None) -> ExportChoice:
+    """Check the user's choice. The default is the first that the method has."""
+    compared = collection.method.compared
+    has_signatures = bool(compared) and not any(collection.variables[name].ragged for name in compared)
+    if not what:
+        if has_signatures:
+            return SIGNATURES
+        return BARS if compared else TABLE
+    require_choice("what", what, get_args(ExportChoice))
+    if what == SIGNATURES and not has_signatures:
+        raise InputError(f"A store of {collection.method.name} has no signatures. Export its {BARS} or its {TABLE}.")
+    return what
+
+
+def _write(tables: Iterator[pa.Table], files: AbstractFileSystem, target: str, as_csv: bool) -> int:
+    """Write the tables under another name, and then rename the file. It returns the number of rows."""
+    from pyarrow.csv import CSVWriter
+    from pyarrow.parquet import ParquetWriter
+
+    writer_class = CSVWriter if as_csv else ParquetWriter
+    first = next(tables)
+    unfinished = f"{target}.{uuid.uuid4().hex[:8]}.partial"
+    count = 0
     try:
         files.makedirs(os.path.dirname(target), exist_ok=True)
-        with files.open(partial, "wb") as file, writer_for(file, first.schema) as writer:
+        with files.open(unfinished, "wb") as file, writer_class(file, first.schema) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
                 count += len(table)
-        files.mv(partial, target)
+        files.mv(unfinished, target)
     finally:
-        if files.exists(partial):
-            files.rm_file(partial)
+        if files.exists(unfinished):
+            files.rm_file(unfinished)
     return count
 
 
-def _tables(collection: Collection, what: str | None, where: filters.Filter, for_spreadsheets: bool) -> Iterator[Any]:
-    compared = collection.method.compared
-    fixed = bool(compared) and not any(collection.variables[name].ragged for name in compared)
-    what = what or (SIGNATURES if fixed else BARS if compared else TABLE)
-    if what not in CONTENTS:
-        raise InputError(f"what must be one of {', '.join(CONTENTS)}, not {what!r}.")
-    if what == SIGNATURES and not fixed:
-        raise InputError(f"A store of {collection.method.name} has no signatures. Export its {BARS} or its {TABLE}.")
-    among = collection.ok if what == BARS else np.ones(len(collection), bool)
-    rows = np.flatnonzero(filters.choose(collection, where, among, "the export"))
-    described = collection.table[collection.labels] if what == BARS else collection.table
-    names = {SIGNATURES: compared, BARS: tuple(collection.method.shared_variables(collection.parameters)), TABLE: ()}
-    for some, stored in collection.blocks(names[what], rows):
-        columns = {
-            name: _arrow(values, for_spreadsheets) for name, values in described.iloc[some].reset_index().items()
-        }
+def _tables(collection: Collection, what: ExportChoice, rows: np.ndarray, as_csv: bool) -> Iterator[pa.Table]:
+    """A table for each block of rows. Its columns describe the sequences, and then give their results."""
+    descriptions = collection.table[collection.labels] if what == BARS else collection.table
+    for block, stored in collection.blocks(_arrays_needed(collection, what), rows):
+        described = _arrow_columns(descriptions.iloc[block].reset_index(), as_csv)
         if what == BARS:
-            owners, numbers = _bars(collection.method.diagrams(stored, collection.parameters), for_spreadsheets)
-            columns = {name: values.take(owners) for name, values in columns.items()}
+            diagrams = collection.method.diagrams(stored, collection.parameters)
+            sequence_of_bar, results = _bar_columns(diagrams, as_csv)
+            described = {name: values.take(sequence_of_bar) for name, values in described.items()}
         else:
-            numbers = dict(_entries(collection, stored, ~collection.ok[some]))
-        columns = {f"label_{name}" if name in numbers else name: values for name, values in columns.items()} | numbers
-        yield pa.table(list(columns.values()), _arrow(pd.Series(list(columns)), for_spreadsheets).to_pylist())
+            results = _entry_columns(collection, stored, missing=~collection.ok[block])
+        columns = {f"label_{name}" if name in results else name: values for name, values in described.items()}
+        columns |= results
+        headings = _to_arrow(pd.Series(list(columns)), as_csv).to_pylist()
+        yield pa.table(list(columns.values()), headings)
 
 
-def _entries(collection: Collection, stored: dict[str, np.ndarray], missing: np.ndarray) -> Iterator[tuple[str, Any]]:
-    """A column such as `signature_left_0_17` for each entry. It is empty where a sequence has no result."""
+def _arrays_needed(collection: Collection, what: ExportChoice) -> list[str]:
+    if what == SIGNATURES:
+        return list(collection.method.compared)
+    if what == BARS:
+        return list(collection.method.shared_variables(collection.parameters))
+    return []
+
+
+def _entry_columns(collection: Collection, stored: Columns, missing: np.ndarray) -> ArrowColumns:
+    """A column for each entry of each array, named by its coordinates. It is empty where a result is `missing`."""
     coordinates = collection.method.coordinates(collection.parameters)
+    mask = missing if missing.any() else None
+    columns = {}
     for name, values in stored.items():
-        axes = [coordinates.get(axis, range(size)) for axis, size in collection.variables[name].sizes.items()]
-        for place, column in zip(product(*axes), values.reshape(len(values), -1).T.copy(), strict=True):
-            yield "_".join([name, *map(str, place)]), pa.array(column, mask=missing if missing.any() else None)
+        sizes = collection.variables[name].sizes
+        axes = [coordinates.get(dimension, range(size)) for dimension, size in sizes.items()]
+        by_entry = dense(values).reshape(len(values), -1).T.copy()
+        for position, entries in zip(product(*axes), by_entry, strict=True):
+            heading = "_".join([name, *map(str, position)])
+            columns[heading] = pa.array(entries, mask=mask)
+    return columns
 
 
-def _bars(diagrams: list[dict[str, list[np.ndarray]]], for_spreadsheets: bool) -> tuple[np.ndarray, dict[str, Any]]:
-    """Each bar's row in the block, and its columns."""
-    listed = [
-        (row, name, dimension, bars)
-        for row, named in enumerate(diagrams)
-        for name, both in named.items()
-        for dimension, bars in enumerate(both)
-    ]
-    rows, names, dimensions, bars = zip(*listed, strict=True)
-    owners, ends = np.arange(len(bars)).repeat(list(map(len, bars))), np.concatenate(bars).astype(float)
-    return np.array(rows)[owners], {
-        "diagram": _arrow(pd.Series(names), for_spreadsheets).take(owners),
-        "dimension": pa.array(np.array(dimensions, np.int8)[owners]),
-        "birth": pa.array(ends[:, 0]),
-        "death": pa.array(ends[:, 1]),
+def _bar_columns(diagrams: list[NamedDiagrams], as_csv: bool) -> tuple[np.ndarray, ArrowColumns]:
+    """For every bar of some sequences: which of the sequences it belongs to, and its own columns."""
+    barcodes = []
+    for sequence, named in enumerate(diagrams):
+        for name, by_dimension in named.items():
+            barcodes += [(sequence, name, dimension, bars) for dimension, bars in enumerate(by_dimension)]
+    sequences, names, dimensions, bars = zip(*barcodes, strict=True)
+    barcode_of_bar = np.arange(len(bars)).repeat([len(barcode) for barcode in bars])
+    births, deaths = np.concatenate(bars).astype(float).T
+    columns = {
+        "diagram": _to_arrow(pd.Series(names), as_csv).take(barcode_of_bar),
+        "dimension": pa.array(np.array(dimensions, np.int8)[barcode_of_bar]),
+        "birth": pa.array(births),
+        "death": pa.array(deaths),
     }
+    return np.array(sequences)[barcode_of_bar], columns
 
 
-def _arrow(values: pd.Series, for_spreadsheets: bool) -> Any:
-    """In a spreadsheet, an apostrophe keeps text from being run."""
+def _arrow_columns(table: pd.DataFrame, as_csv: bool) -> ArrowColumns:
+    return {name: _to_arrow(values, as_csv) for name, values in table.items()}
+
+
+def _to_arrow(values: pd.Series, as_csv: bool) -> pa.Array:
+    """In CSV, an apostrophe keeps a spreadsheet from running text as a formula."""
     if pd.api.types.is_numeric_dtype(values):
         return pa.array(values.to_numpy())
     texts = values.tolist()
-    return pa.array([FORMULA.sub("'", text) for text in texts] if for_spreadsheets else texts, pa.string())
+    if as_csv:
+        texts = [FORMULA.sub("'", text) for text in texts]
+    return pa.array(texts, pa.string())

@@ -13,133 +13,183 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.readers.files import natural_key
 from gpu_topsig.recognition.collection import Collection
 
-Filter: TypeAlias = Mapping[str, Any] | Sequence[Mapping[str, Any]] | None
+Filter: TypeAlias = Mapping[str, object] | Sequence[Mapping[str, object]] | None
+# A condition that has been written out as operators. Each takes an operand of its own type.
+Operators: TypeAlias = dict[str, Any]
 
 OPERATORS = ("in", "except", "from", "to", "first", "after_first")  # the last two count values in natural order
-SHOWN = 12
+SHOWN = 12  # the most values that a message lists
+
+CONDITION_TEXT = re.compile(r"\s*(?P<label>[^=!]+?)\s*(?P<sign>!?=)\s*(?P<values>.*?)\s*", re.DOTALL)
+RANGE_TEXT = re.compile(r"(?P<from>[^,]*?)\s*\.\.\s*(?P<to>[^,]*)")
+NUMBER_TEXT = re.compile(r"-?\d+(\.\d+)?")
 
 
 def matching(collection: Collection, chosen: Filter) -> np.ndarray:
-    """Whether each sequence passes."""
-    if isinstance(chosen, list | tuple) and chosen and all(isinstance(one, Mapping) for one in chosen):
-        return np.logical_or.reduce([matching(collection, one) for one in chosen])
-    if not isinstance(chosen, Mapping | None):
-        raise InputError(f"A filter maps labels to values, as {{'condition': 'nm'}} does. {chosen!r} is not one.")
-    passed = np.ones(len(collection), bool)
-    for name, condition in (chosen or {}).items():
-        codes, values = pd.factorize(collection.column(name))
-        passed &= _passing(list(map(str, values)), condition)[codes]
-    return passed
+    """Whether each sequence passes the filter."""
+    return np.logical_or.reduce([_passing_all(collection, conditions) for conditions in _alternatives(chosen)])
 
 
 def require(collection: Collection, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
-    """Those of `among` that pass, which must be some."""
+    """Whether each sequence is `among` those given and passes. If none does, the error says `what` they were for."""
     passed = among & matching(collection, chosen)
     if passed.any():
         return passed
-    names = dict.fromkeys(name for one in _alternatives(chosen) for name in one)
+    names = dict.fromkeys(name for name, _ in _conditions(chosen))
     if not among.any() or not names:
         raise InputError(f"No sequence that has a result is left for {what}.")
-    seen = "; ".join(f"{name} is {_some(collection.column(name)[among])}" for name in names)
+    seen = "; ".join(f"{name} is {_some_values(collection.column(name)[among])}" for name in names)
     raise InputError(f"No sequence passes the filter for {what}, {chosen}. Among those with results, {seen}.")
 
 
 def choose(collection: Collection, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
-    """As `require`, with a warning of any slip, for results that have no notes."""
+    """The same as `require`, with a warning if the filter names a value that no sequence has."""
     passed = require(collection, chosen, among, what)
-    for note in slips(collection, chosen):
+    for note in notes_on_absent_values(collection, [chosen]):
         warnings.warn(note, stacklevel=2)
     return passed
 
 
-def slips(collection: Collection, *chosen: Filter) -> Iterator[str]:
-    """A note, if these filters name values that no sequence has."""
-    if absent := list(dict.fromkeys(value for one in chosen for value in _unmatched(collection, one))):
-        more = " and others" if len(absent) > SHOWN else ""
-        yield f"Filters name what no sequence has: {', '.join(absent[:SHOWN])}{more}."
+def notes_on_absent_values(collection: Collection, chosen: Iterable[Filter]) -> list[str]:
+    """One note if these filters name values that no sequence has, which may be mistyped, and otherwise none."""
+    absent: list[str] = []
+    for one in chosen:
+        absent += _absent_values(collection, one)
+    distinct = list(dict.fromkeys(absent))
+    if not distinct:
+        return []
+    more = " and others" if len(distinct) > SHOWN else ""
+    return [f"Filters name what no sequence has: {', '.join(distinct[:SHOWN])}{more}."]
 
 
-def _unmatched(collection: Collection, chosen: Filter) -> Iterator[str]:
-    for one in _alternatives(chosen):
-        for name, condition in one.items():
-            values, operators = list(map(str, pd.unique(collection.column(name)))), _operators(condition)
-            named = [item for key in ("in", "except") for item in _listed(operators.get(key, []))]
-            texts = set(values)
-            yield from (f"{name} {item!r}" for item in named if item not in texts and not _among(values, item).any())
-
-
-def parse_filter(texts: Sequence[str] | None) -> dict[str, Any] | None:
-    """From `LABEL=A,B`, `LABEL!=A,B` and `LABEL=FIRST..LAST`."""
-    found: dict[str, dict[str, Any]] = {}
+def parse_filter(texts: Sequence[str] | None) -> dict[str, Operators] | None:
+    """Read a filter from the shell's `LABEL=A,B`, `LABEL!=A,B` and `LABEL=FIRST..LAST`."""
+    conditions: dict[str, Operators] = {}
     for text in texts or []:
-        if not (parts := re.fullmatch(r"\s*([^=!]+?)\s*(!?=)\s*(.*?)\s*", text, re.DOTALL)):
+        parts = CONDITION_TEXT.fullmatch(text)
+        if not parts:
             raise InputError(f"{text!r} is not LABEL=A,B or LABEL!=A,B or LABEL=FIRST..LAST.")
-        name, sign, values = parts.groups()
-        condition = found.setdefault(name, {})
-        if sign == "=" and (ends := re.fullmatch(r"([^,]*?)\s*\.\.\s*([^,]*)", values)):
-            condition |= {key: end for key, end in zip(("from", "to"), ends.groups(), strict=True) if end}
-        elif ".." in values:
+        operators = conditions.setdefault(parts["label"], {})
+        negated = parts["sign"] == "!="
+        ends = RANGE_TEXT.fullmatch(parts["values"])
+        if ends and not negated:
+            operators |= {operator: end for operator, end in ends.groupdict().items() if end}
+        elif ".." in parts["values"]:
             raise InputError(f"In {text!r}, a range must stand alone after =. List the values instead.")
         else:
-            condition.setdefault("in" if sign == "=" else "except", []).extend(map(str.strip, values.split(",")))
-    return found or None
+            listed = operators.setdefault("except" if negated else "in", [])
+            listed += [value.strip() for value in parts["values"].split(",")]
+    return conditions or None
 
 
-def _alternatives(chosen: Filter) -> Sequence[Mapping[str, Any]]:
-    return chosen if isinstance(chosen, Sequence) else [chosen or {}]
+def _alternatives(chosen: Filter) -> Sequence[Mapping[str, object]]:
+    """A filter as a list of mappings, any of which a sequence may pass."""
+    if chosen is None:
+        return [{}]
+    if isinstance(chosen, Mapping):
+        return [chosen]
+    if isinstance(chosen, list | tuple) and chosen and all(isinstance(one, Mapping) for one in chosen):
+        return chosen
+    raise InputError(f"A filter maps labels to values, as {{'condition': 'nm'}} does. {chosen!r} is not one.")
 
 
-def _operators(condition: Any) -> Mapping[str, Any]:
-    return condition if isinstance(condition, Mapping) else {"in": condition}
+def _conditions(chosen: Filter) -> Iterator[tuple[str, object]]:
+    """Each label that a filter names, with its condition."""
+    for conditions in _alternatives(chosen):
+        yield from conditions.items()
 
 
-def _listed(wanted: Any) -> list[Any]:
-    listed = list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
-    if isinstance(wanted, Iterator) or not all(isinstance(item, str | Real | np.generic) for item in listed):
-        raise InputError(f"A filter's values are text or numbers, or a list of them, not {wanted!r}.")
-    return listed
+def _operators(condition: object) -> Operators:
+    operators = dict(condition) if isinstance(condition, Mapping) else {"in": condition}
+    unknown = [name for name in operators if name not in OPERATORS]
+    if unknown:
+        hint = suggestion(unknown[0], OPERATORS)
+        raise InputError(f"A filter cannot use {unknown[0]!r}.{hint} It can use {', '.join(OPERATORS)}.")
+    return operators
 
 
-def _passing(values: list[str], condition: Any) -> np.ndarray:
-    operators = _operators(condition)
-    for name in operators.keys() - OPERATORS:
-        raise InputError(f"A filter cannot use {name!r}. It can use {', '.join(OPERATORS)}.")
+def _passing_all(collection: Collection, conditions: Mapping[str, object]) -> np.ndarray:
+    """Whether each sequence meets every condition. Each distinct value of a label is tested once."""
+    passed = np.ones(len(collection), bool)
+    for name, condition in conditions.items():
+        codes, values = pd.factorize(collection.column(name))
+        texts = [str(value) for value in values]
+        passed &= _passing_values(texts, _operators(condition))[codes]
+    return passed
+
+
+def _passing_values(values: list[str], operators: Operators) -> np.ndarray:
     passed = np.ones(len(values), bool)
     if "in" in operators:
-        passed &= _among(values, operators["in"])
+        passed &= _equal_to_any(values, operators["in"])
     if "except" in operators:
-        passed &= ~_among(values, operators["except"])
+        passed &= ~_equal_to_any(values, operators["except"])
     if operators.keys() <= {"in", "except"}:
         return passed
-    keys = [_order(value) for value in values]
-    low, high = (_order(str(operators[end])) if end in operators else None for end in ("from", "to"))
-    passed &= np.array([value != "" for value in values], bool)
-    passed &= np.array([(low or key) <= key <= (high or key) for key in keys], bool)
-    ordered = sorted(np.flatnonzero(passed), key=keys.__getitem__)
-    skipped, count = operators.get("after_first", 0), operators.get("first", len(values))
+    return _passing_in_order(values, passed, operators)
+
+
+def _passing_in_order(values: list[str], passed: np.ndarray, operators: Operators) -> np.ndarray:
+    """Apply the operators that depend on order to the values that have `passed` the others. Empty ones fail."""
+    keys = {index: _sort_key(values[index]) for index in np.flatnonzero(passed).tolist() if values[index]}
+    ordered = sorted(keys, key=lambda index: keys[index])
+    if "from" in operators:
+        lowest = _sort_key(str(operators["from"]))
+        ordered = [index for index in ordered if keys[index] >= lowest]
+    if "to" in operators:
+        highest = _sort_key(str(operators["to"]))
+        ordered = [index for index in ordered if keys[index] <= highest]
+    skipped = operators.get("after_first", 0)
+    count = operators.get("first", len(values))
     if not all(isinstance(number, int) and number >= 0 for number in (skipped, count)):
-        raise InputError(f"first and after_first count values, so {dict(operators)} cannot be used.")
+        raise InputError(f"first and after_first count values, so {operators} cannot be used.")
     return np.isin(np.arange(len(values)), ordered[skipped : skipped + count])
 
 
-def _among(values: list[str], wanted: Any) -> np.ndarray:
+def _equal_to_any(values: list[str], wanted: object) -> np.ndarray:
     """Text must be equal. A number equals any way of writing it, so 90 finds "090"."""
-    listed = _listed(wanted)
-    found = pd.Index(values, dtype=object).isin([str(item) for item in listed])
-    if numbers := [float(item) for item in listed if not isinstance(item, str)]:
-        found |= pd.to_numeric(pd.Index(values, dtype=object), errors="coerce").isin(numbers)
-    return found
+    items = _as_list(wanted)
+    texts = pd.Index(values, dtype=object)
+    equal = texts.isin([str(item) for item in items])
+    numbers = [float(item) for item in items if not isinstance(item, str)]
+    if numbers:
+        equal |= pd.to_numeric(texts, errors="coerce").isin(numbers)
+    return equal
 
 
-def _order(value: str) -> tuple[Any, ...]:
-    """Numbers by size, however they are padded, and then other text in natural order."""
-    return (0, float(value)) if re.fullmatch(r"-?\d+(\.\d+)?", value) else (1, natural_key(value))
+def _as_list(wanted: object) -> list[str | float]:
+    """One value or several, as a list. An iterator is refused, since a filter is read more than once."""
+    items: list[Any] = [wanted]
+    if isinstance(wanted, Iterable) and not isinstance(wanted, str):
+        items = list(wanted)
+    if isinstance(wanted, Iterator) or not all(isinstance(item, str | Real | np.generic) for item in items):
+        raise InputError(f"A filter's values are text or numbers, or a list of them, not {wanted!r}.")
+    return items
 
 
-def _some(values: np.ndarray) -> str:
-    distinct = sorted(set(map(str, values)), key=_order)
-    return ", ".join(map(repr, distinct[:SHOWN])) + (" and so on" if len(distinct) > SHOWN else "")
+def _absent_values(collection: Collection, chosen: Filter) -> Iterator[str]:
+    """Each value that a filter lists and no sequence has, after its label."""
+    for name, condition in _conditions(chosen):
+        values = [str(value) for value in pd.unique(collection.column(name))]
+        texts = set(values)
+        operators = _operators(condition)
+        for item in _as_list(operators.get("in", [])) + _as_list(operators.get("except", [])):
+            if item not in texts and not _equal_to_any(values, item).any():
+                yield f"{name} {item!r}"
+
+
+def _sort_key(value: str) -> tuple[int, object]:
+    """Numbers go by size, however they are padded, and then other text in natural order."""
+    if NUMBER_TEXT.fullmatch(value):
+        return 0, float(value)
+    return 1, natural_key(value)
+
+
+def _some_values(values: np.ndarray) -> str:
+    distinct = sorted(set(map(str, values)), key=_sort_key)
+    more = " and so on" if len(distinct) > SHOWN else ""
+    return ", ".join(map(repr, distinct[:SHOWN])) + more

@@ -11,13 +11,16 @@ from gpu_topsig.recognition.trials import Features
 
 
 def fit(collection: Collection, matcher: Matcher, target: str, where: filters.Filter = None) -> Matcher:
+    """Fit a matcher to tell the values of the label `target` apart, on the sequences that pass a filter."""
     if not matcher.learns:
         raise InputError(f"The matcher {matcher.name} has nothing to learn beforehand. `evaluate` uses it as it is.")
     labels = collection.column(target)
-    rows = np.flatnonzero(filters.choose(collection, where, collection.current & (labels != ""), "training"))
-    classes = pd.factorize(labels[rows], sort=True)[0]
+    labelled = collection.current & (labels != "")
+    rows = np.flatnonzero(filters.choose(collection, where, labelled, "training"))
+    classes, _ = pd.factorize(labels[rows], sort=True)
     if np.bincount(classes).max() < 2:
         raise InputError(f"No {target} has two sequences, so nothing shows how one {target}'s sequences differ.")
-    matcher.fit(Features(collection, matcher, rows).of(rows), classes)
+    features = Features(collection, matcher, rows)
+    matcher.fit(features.of(rows), classes)
     matcher.fitted_on = collection.ids[rows].tolist()
     return matcher

@@ -1,10 +1,10 @@
-"""Sequences that show no travel may face either way, so both images are tried."""
+"""Some sequences may face either way, and are called undirected here. Their mirror images are tried too."""
 
 from collections.abc import Callable
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, take
+from gpu_topsig.columns import Columns, offsets_of, take
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
 
 
@@ -12,30 +12,42 @@ def nearer_image(
     measure: Callable[[Columns], np.ndarray],
     probes: Columns,
     images: Columns | None,
+    *,
     undirected_probes: np.ndarray,
     undirected_entries: np.ndarray,
 ) -> np.ndarray:
-    """`measure(probes)`, or that of their mirror images where it is less and either direction is unknown."""
-    found = measure(probes)
+    """Measure distances (probe, entry). Where either is undirected, the probe's mirror image counts if it is nearer."""
+    distances = measure(probes)
     tried = np.flatnonzero(undirected_probes | undirected_entries.any())
-    if images is not None and len(tried):
-        allowed = undirected_probes[tried, None] | undirected_entries
-        found[tried] = np.minimum(found[tried], np.where(allowed, measure(take(images, tried)), np.inf))
-    return found
+    if images is None or len(tried) == 0:
+        return distances
+    may_mirror = undirected_probes[tried, None] | undirected_entries
+    image_distances = np.where(may_mirror, measure(take(images, tried)), np.inf)
+    distances[tried] = np.minimum(distances[tried], image_distances)
+    return distances
 
 
 def facing_away(
-    matcher: DistanceMatcher, rows: Columns, images: Columns, classes: np.ndarray, undirected: np.ndarray
+    matcher: DistanceMatcher, prepared: Columns, images: Columns, classes: np.ndarray, undirected: np.ndarray
 ) -> np.ndarray:
-    """Which rows to mirror before averaging, so that a template does not blur two directions.
+    """Whether to mirror each row before averaging, so that a template does not blur two ways of facing.
 
-    Each class follows its first member of known direction, or else its first.
+    Each class follows its first member that is not undirected, or else its first.
     """
     away = np.zeros(len(classes), bool)
     order = np.lexsort([undirected, classes])
-    for leader, *others in np.split(order, np.cumsum(np.bincount(classes))[:-1]):
-        if unsure := [row for row in others if undirected[row]]:
-            reference = matcher.encode(take(rows, [leader]))
-            direct, turned = (matcher.distances(reference, matcher.encode(take(c, unsure))) for c in (rows, images))
-            away[unsure] = turned[0] < direct[0]
+    class_starts = offsets_of(np.bincount(classes))[1:-1]
+    for leader, *followers in np.split(order, class_starts):
+        unsure = [row for row in followers if undirected[row]]
+        if not unsure:
+            continue
+        reference = matcher.encode(take(prepared, [leader]))
+        [as_they_are] = matcher.distances(reference, matcher.encode(take(prepared, unsure)))
+        [mirrored] = matcher.distances(reference, matcher.encode(take(images, unsure)))
+        away[unsure] = mirrored < as_they_are
     return away
+
+
+def any_in_class(undirected: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Whether each class has an undirected member, which makes its template undirected too."""
+    return np.bincount(classes, weights=undirected) > 0

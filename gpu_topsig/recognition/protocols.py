@@ -1,4 +1,4 @@
-"""Protocols: which sequences are enrolled, and which are probes. The named ones are in `gpu_topsig/protocols`."""
+"""Protocols say which sequences are enrolled, and which are probes. The named ones are in `gpu_topsig/protocols`."""
 
 from __future__ import annotations
 
@@ -8,48 +8,64 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from types import UnionType
+from typing import Final, Literal, TypeAlias
 
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import InputError, suggestion
+from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition.filters import Filter
-from gpu_topsig.recognition.matchers.base import NEAREST, TEMPLATE
+from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, Nearest
 from gpu_topsig.recognition.splits import LEAVE_ONE_OUT, Splitter, splitter_from
 
 NAMED = Path(__file__).parents[1] / "protocols"
-OTHERS, GALLERY = "others", "gallery"
+LONGEST_QUOTE = 200  # characters of a faulty line
+
+# What a matcher learns from: classes other than the probe's, each split's gallery, or what passes a filter.
+TrainChoice: TypeAlias = Literal["others", "gallery"] | Filter
+OTHERS: Final = "others"
+GALLERY: Final = "gallery"
+
+# A protocol comes from a user's file, so its types are checked. Filters are checked when they are used.
+KEY_TYPES: dict[str, type | UnionType] = {
+    "name": str,
+    "description": str,
+    "target": str,
+    "person": str,
+    "nearest": str,
+    "across": str | None,
+    "method": str | None,
+    "report_by": list | None,
+    "folds": int,
+    "parameters": Mapping,
+    "split": Mapping,
+}
 
 
 @dataclass(frozen=True)
 class Protocol:
+    """The rules of an evaluation. Its fields are the keys of a protocol's TOML file."""
+
     name: str = "custom"
     description: str = ""
     target: str = "subject"  # the label to recognise
     person: str = "subject"  # the label that tells people apart, for intervals and for picking from a grid
     report_by: list[str] | None = None  # by default "condition", if there is such a label
-    nearest: str = TEMPLATE
+    nearest: Nearest = TEMPLATE
     across: str | None = None  # a label, such as "view", whose values are enrolled in turn and probed from the rest
-    train: Filter | str = None  # what a matcher learns from: OTHERS, GALLERY or a filter
-    folds: int = 5  # for OTHERS
+    train: TrainChoice = None
+    folds: int = 5  # how many groups the classes are dealt into, when a matcher learns from OTHERS
     method: str | None = None  # whose `parameters` these are; by default the store's
-    parameters: Mapping[str, Any] = field(default_factory=dict)
-    select: Filter = None
-    gallery: Filter = None
-    probe: Filter = None
-    split: Mapping[str, Any] = field(default_factory=dict)
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    select: Filter = None  # the sequences that take part
+    gallery: Filter = None  # those that may be enrolled
+    probe: Filter = None  # those that may be probes
+    split: Settings = field(default_factory=dict)  # as `splitter_from` takes it
 
     def __post_init__(self) -> None:
-        kinds: dict[str, Any] = dict.fromkeys(["name", "description", "target", "person", "nearest"], str)
-        kinds |= {
-            "across": str | None,
-            "method": str | None,
-            "report_by": list | None,
-            "folds": int,
-            "parameters": Mapping,
-            "split": Mapping,
-        }
-        for name, kind in kinds.items():
-            if not isinstance(getattr(self, name), kind):
-                raise InputError(f"A protocol's {name} cannot be {getattr(self, name)!r}.")
+        for name, kind in KEY_TYPES.items():
+            value = getattr(self, name)
+            if not isinstance(value, kind):
+                raise InputError(f"A protocol's {name} cannot be {value!r}.")
         if not all(isinstance(name, str) for name in self.report_by or []):
             raise InputError(f"report_by must list labels, not {self.report_by}.")
         if self.nearest not in NEAREST:
@@ -58,10 +74,10 @@ class Protocol:
             raise InputError(f"train must be {OTHERS!r}, {GALLERY!r} or a filter, not {self.train!r}.")
         if self.folds < 2:
             raise InputError(f"folds must be 2 or more, not {self.folds}.")
-        splitter_from(self.split)
+        splitter_from(self.split)  # so that a faulty split is refused at once
 
     def grouped(self, label: str | None) -> Protocol:
-        """The same, leaving out each value of a label in turn."""
+        """The same protocol, leaving out each value of a label in turn."""
         if label is None:
             return self
         if self.split.get("kind", LEAVE_ONE_OUT) != LEAVE_ONE_OUT:
@@ -70,48 +86,85 @@ class Protocol:
 
     @property
     def splitter(self) -> Splitter:
+        """What divides the sequences into galleries and probes."""
         return splitter_from(self.split)
 
     @property
-    def training(self) -> Filter | str:
-        """A matcher that tells people apart learns from other people. One for actions learns from the gallery."""
-        return self.train or (OTHERS if self.target == self.person else GALLERY)
+    def training(self) -> TrainChoice:
+        """What a matcher learns from. By default it is other people if people are recognised, and else the gallery."""
+        if self.train:
+            return self.train
+        return OTHERS if self.target == self.person else GALLERY
 
 
-ProtocolChoice: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Protocol
+# A protocol's name, a TOML file, a mapping of the same keys, or a protocol.
+ProtocolChoice: TypeAlias = str | os.PathLike[str] | Mapping[str, object] | Protocol
 
 
 def named_protocols() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(NAMED.glob("*.toml"), key=lambda path: path.stem)}
+    """The files of the protocols that come with the package, by name."""
+    paths = sorted(NAMED.glob("*.toml"), key=lambda path: path.stem)
+    return {path.stem: path for path in paths}
 
 
-def load_protocol(choice: ProtocolChoice, **changes: Any) -> Protocol:
-    """From a name, a TOML file, or a mapping of the same keys. Changes that are None are not made."""
-    if isinstance(choice, Protocol):
-        choice = vars(choice)
-    settings = dict(choice) if isinstance(choice, Mapping) else _read(choice)
-    settings |= {name: value for name, value in changes.items() if value is not None}
+def load_protocol(choice: ProtocolChoice, **changes: object) -> Protocol:
+    """The protocol that a user chose, with these `changes` to its keys. Those that are None are not made."""
     keys = [key.name for key in fields(Protocol)]
-    for name in settings.keys() - keys:
-        raise InputError(f"A protocol has no key {name!r}. Its keys are {', '.join(keys)}.")
-    if isinstance(by := settings.get("report_by"), str | tuple):
-        settings["report_by"] = [by] if isinstance(by, str) else list(by)
+    settings: Settings
+    if isinstance(choice, Protocol):
+        settings = {key: getattr(choice, key) for key in keys}
+    elif isinstance(choice, Mapping):
+        settings = dict(choice)
+    else:
+        settings = _read_toml(_find_file(choice))
+    settings |= {name: value for name, value in changes.items() if value is not None}
+    unknown = [name for name in settings if name not in keys]
+    if unknown:
+        hint = suggestion(unknown[0], keys)
+        raise InputError(f"A protocol has no key {unknown[0]!r}.{hint} Its keys are {', '.join(keys)}.")
+    return Protocol(**_in_usual_form(settings))
+
+
+def _in_usual_form(settings: Settings) -> Settings:
+    """Allow one label or a tuple where a list is meant, and the American spelling."""
+    settings = dict(settings)
+    report_by = settings.get("report_by")
+    if isinstance(report_by, str):
+        settings["report_by"] = [report_by]
+    elif isinstance(report_by, tuple):
+        settings["report_by"] = list(report_by)
     if settings.get("nearest") == "neighbor":
-        settings["nearest"] = "neighbour"
-    return Protocol(**settings)
+        settings["nearest"] = NEIGHBOUR
+    return settings
 
 
-def _read(choice: str | os.PathLike[str]) -> dict[str, Any]:
+def _find_file(choice: str | os.PathLike[str]) -> Path:
     known = named_protocols()
-    path = known[choice] if isinstance(choice, str) and choice in known else Path(choice).expanduser()
+    if isinstance(choice, str) and choice in known:
+        return known[choice]
+    path = Path(choice).expanduser()
     if not path.is_file():
-        raise InputError(f"{os.fspath(choice)!r} is neither a file nor a protocol. Those are {', '.join(known)}.")
+        name = os.fspath(choice)
+        hint = suggestion(name, known)
+        raise InputError(f"{name!r} is neither a file nor a protocol.{hint} The protocols are {', '.join(known)}.")
+    return path
+
+
+def _read_toml(path: Path) -> Settings:
     try:
         text = path.read_text("utf-8-sig")
         return {"name": path.stem} | tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text, which TOML must be: {error}.") from error
     except tomllib.TOMLDecodeError as error:
-        lines = [text.split("\n")[int(number) - 1][:200] for number in re.findall(r"\(at line (\d+),", str(error))]
-        shown = "".join(f" The line is {line!a}." for line in lines)
-        raise InputError(f'{path} is not TOML: {error}.{shown} Lines look like view = "090".') from error
+        quote = _quote_faulty_line(text, error)
+        raise InputError(f'{path} is not TOML: {error}.{quote} Lines look like view = "090".') from error
+
+
+def _quote_faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """A sentence that quotes the line that the error names, in ASCII so that invisible characters show."""
+    place = re.search(r"\(at line (\d+),", str(error))
+    if not place:
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    return f" The line is {line[:LONGEST_QUOTE]!a}."

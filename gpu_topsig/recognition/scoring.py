@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.errors import InputError
+from gpu_topsig.backend.devices import DeviceChoice
+from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.evaluation import GALLERY_VIEW, PROBE_VIEW, Evaluation
+from gpu_topsig.recognition.evaluation import PROBE_VIEW, Evaluation
 from gpu_topsig.recognition.matchers import MatcherChoice, choose_matcher
 from gpu_topsig.recognition.matchers.base import Matcher
-from gpu_topsig.recognition.protocols import GALLERY, OTHERS, Protocol, ProtocolChoice, load_protocol
-from gpu_topsig.recognition.splits import Candidates, Split
-from gpu_topsig.recognition.trials import Features, Trials
+from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
+from gpu_topsig.recognition.selection import Selection
+from gpu_topsig.recognition.splits import EXPERIMENT
+from gpu_topsig.recognition.training import Training
+from gpu_topsig.recognition.trials import Trials
 
 if TYPE_CHECKING:
     from distributed import Client
 
-SHORT = ("keep", "drop")
-MAX_IMPOSTORS = 5_000_000
-UNENROLLED = "probes whose class has no gallery entry"
+# What to do with the sequences that the method finds too short to trust.
+ShortChoice: TypeAlias = Literal["keep", "drop"]
+
+MAX_IMPOSTORS = 5_000_000  # past so many comparisons, only a sample of the distances to wrong classes is kept
 
 
 def evaluate(
@@ -33,202 +36,162 @@ def evaluate(
     protocol: ProtocolChoice,
     *,
     matcher: MatcherChoice = None,
-    options: Mapping[str, Any] | None = None,
+    options: Mapping[str, object] | None = None,
     select: filters.Filter = None,
-    short: str = "keep",
-    device: str = "auto",
+    short: ShortChoice = "keep",
+    device: DeviceChoice = "auto",
     client: Client | None = None,
     among: np.ndarray | bool = True,
 ) -> Evaluation:
-    """`select` narrows the protocol's own selection. Only the sequences that are `among` those given exist at all."""
-    if short not in SHORT:
-        raise InputError(f"short must be {' or '.join(SHORT)}, not {short!r}.")
+    """Measure how well a matcher recognises a collection's sequences under a protocol.
+
+    Parameters
+    ----------
+    collection : Collection
+        The labelled sequences, as from `Collection.from_arrays`.
+    protocol : str, path or dict
+        A protocol's name, a TOML file, or a dictionary of the same keys.
+    matcher : str, path, Matcher or subclass of Matcher, optional
+        A matcher's name, a fitted matcher or its file, or a class of your own. By default it is the method's first.
+    options : dict, optional
+        The matcher's options.
+    select : dict or list of dict, optional
+        A filter that narrows the protocol's own `select`.
+    short : {'keep', 'drop'}, default 'keep'
+        What to do with the sequences that the method finds too short. They are counted either way.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute. 'auto' uses a GPU if there is one.
+    client : distributed.Client, optional
+        A Dask cluster to share costly distances with.
+    among : ndarray of bool, shape (sequences,), optional
+        Where it is false, the sequence is not enrolled, probed, learned from or counted as left out.
+
+    Returns
+    -------
+    Evaluation
+        The trials, with their rates and curves.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> ann, bob = np.random.default_rng(0).integers(0, 50, (2, 8, 2, 48))
+    >>> labels = pd.DataFrame({"subject": ["ann", "ann", "bob", "bob"], "take": [1, 2, 1, 2]})
+    >>> collection = Collection.from_arrays({"signature": np.stack([ann, ann + 1, bob, bob + 1])}, labels)
+    >>> evaluate(collection, {"gallery": {"take": 1}}, matcher="cosine").rank(1)
+    100.0
+    """
+    require_choice("short", short, get_args(ShortChoice))
     chosen = choose_matcher(matcher, collection.method, collection.parameters, options, device, client)
-    return _Run(collection, load_protocol(protocol), chosen, select, short == "drop", among).evaluation()
-
-
-@dataclass
-class _Run:
-    collection: Collection
-    protocol: Protocol
-    matcher: Matcher
-    select: filters.Filter
-    drop_short: bool
-    among: np.ndarray | bool
-
-    def __post_init__(self) -> None:
-        collection, protocol = self.collection, self.protocol
-        self.truths, self.names = pd.factorize(collection.column(protocol.target), sort=True)
-        self.left_out: dict[str, np.ndarray] = {}
-        self.fits = self.matcher.learns and not self.matcher.state
-        self.usable = self._usable()
-        narrowed = filters.require(collection, self.select, self.usable, "this evaluation")
-        self.selected = filters.require(collection, protocol.select, narrowed, "this protocol")
-        gallery = filters.require(collection, protocol.gallery, self.selected, "the gallery")
-        probes = filters.require(collection, protocol.probe, self.selected, "probes")
-        self.candidates = Candidates(collection, protocol.target, gallery, probes)
-
-    def evaluation(self) -> Evaluation:
-        collection, protocol = self.collection, self.protocol
-        used, comparisons, classes = self._survey()
-        rows = np.flatnonzero(used | self._training)
-        sampling = min(1, MAX_IMPOSTORS / comparisons)
-        trials = Trials(collection, self.matcher, Features(collection, self.matcher, rows), self.truths, sampling)
-        tags = self._run(trials)
-        table, impostors = trials.tables()
-        named = self._named(table, tags)
-        notes = [*self._notes(used), *([f"Curves use {sampling:.2%} of the impostors."] if sampling < 1 else [])]
-        return Evaluation(
-            protocol.name,
-            protocol.description,
-            protocol.target,
-            self.matcher.name,
-            collection.name,
-            tuple(name for name in ("experiment", *self._groups) if name in named),
-            named,
-            impostors,
-            {reason: collection.ids[rows].tolist() for reason, rows in self.left_out.items() if rows.any()},
-            collection.ids[used & collection.short].tolist(),
-            classes,
-            self.matcher.exact_ranks,
-            tuple(notes),
-            collection.parameters.settings(),
-            sampling,
-            short_means=collection.method.short_means,
-        )
-
-    def _usable(self) -> np.ndarray:
-        collection, protocol = self.collection, self.protocol
-        unfit = {"with no result": ~collection.ok, collection.method.short_means: collection.short & self.drop_short}
-        unfit["moved, and stored again under another id"] = collection.moved
-        for name in filter(None, [protocol.target, protocol.across, protocol.split.get("label")]):
-            unfit[f"with no {name}"] = collection.column(name) == ""
-        usable = np.full(len(collection), self.among)
-        selected = filters.matching(collection, protocol.select) & filters.matching(collection, self.select)
-        for reason, rows in unfit.items():
-            self.left_out[reason] = usable & selected & rows
-            usable = usable & ~rows
-        return usable
-
-    def _all_splits(self) -> Iterator[Split]:
-        splits = self.protocol.splitter.splits(self.candidates)
-        if self.protocol.across is None:
-            yield from splits
-            return
-        views, names = pd.factorize(self.collection.column(self.protocol.across), sort=True)
-        if len(np.unique(views[self.candidates.gallery | self.candidates.probes])) == 1:
-            raise InputError(
-                f"{self.protocol.name} has nothing to cross: every probe has the gallery's {self.protocol.across}."
-            )
-        for split in splits:
-            for view in np.unique(views[split.gallery]):
-                tags = split.tags | {GALLERY_VIEW: names[view]}
-                yield Split(
-                    split.gallery[views[split.gallery] == view], split.probes[views[split.probes] != view], tags
-                )
-
-    def _splits(self) -> Iterator[Split]:
-        """Those that have trials, less the probes that cannot be scored fairly. They are the same each time."""
-        seen = self.collection.table.index.isin(self.matcher.fitted_on)
-        unenrolled = self.left_out.setdefault(UNENROLLED, np.zeros(len(seen), bool))
-        fitted_on = self.left_out.setdefault("probes that the matcher was fitted on", np.zeros(len(seen), bool))
-        for split in self._all_splits():
-            enrolled = np.isin(self.truths[split.probes], self.truths[split.gallery])
-            unenrolled[split.probes[~enrolled]] = fitted_on[split.probes[seen[split.probes]]] = True
-            if len(probes := split.probes[enrolled & ~seen[split.probes]]):
-                yield replace(split, probes=probes)
-
-    def _survey(self) -> tuple[np.ndarray, int, int]:
-        """Which sequences are used, how many comparisons with a class there are, and the most classes."""
-        used, comparisons, most = np.zeros(len(self.collection), bool), 0, 0
-        for split in self._splits():
-            used[split.gallery] = used[split.probes] = True
-            classes = len(np.unique(self.truths[split.gallery]))
-            comparisons, most = comparisons + classes * len(split.probes), max(most, classes)
-        if not comparisons:
-            reasons = "".join(f" Left out, {why}: {rows.sum():,}." for why, rows in self.left_out.items() if rows.any())
-            raise InputError(f"{self.protocol.name} leaves no probe to score in this store.{reasons}")
-        return used, comparisons, most
-
-    @cached_property
-    def _training(self) -> np.ndarray:
-        """The sequences that the matcher may learn from, besides those enrolled."""
-        training = self.protocol.training
-        if not self.fits or training == GALLERY:
-            return np.zeros(len(self.collection), bool)
-        if isinstance(training, str):
-            return self.selected
-        chosen = filters.require(self.collection, training, self.usable, "training").copy()
-        for split in self._splits():
-            chosen[split.probes] = False
-        if not chosen.any():
-            raise InputError("Every sequence that the filter for training passes is a probe.")
-        return chosen
-
-    def _run(self, trials: Trials) -> dict[int, dict[str, str]]:
-        """Returns each split's tags."""
-        training, tags = self.protocol.training if self.fits else None, {}
-        folds = np.zeros(len(self.truths), int)
-        if training == OTHERS:
-            folds = np.unique(self.truths[self.selected]).searchsorted(self.truths) % self.protocol.folds
-        for fold in np.unique(folds[self.candidates.probes]):
-            if training not in (None, GALLERY):
-                rows = np.flatnonzero(self._training & ((folds != fold) | (training != OTHERS)))
-                if not len(rows):
-                    raise InputError(f"{self.matcher.name} learns from another {self.protocol.target}; there is none.")
-                trials.fit(rows)
-            for number, split in enumerate(self._splits()):
-                tags[number] = split.tags
-                if len(probes := split.probes[folds[split.probes] == fold]):
-                    if training == GALLERY:
-                        trials.fit(split.gallery)
-                    trials.run(number, replace(split, probes=probes), self.protocol.nearest)
-        return tags
-
-    @cached_property
-    def _groups(self) -> dict[str, np.ndarray]:
-        names = self.protocol.report_by
-        if names is None:
-            names = ["condition"] if "condition" in self.collection.labels else []
-        return {name: self.collection.column(name) for name in names}
-
-    def _named(self, table: pd.DataFrame, tags: dict[int, dict[str, str]]) -> pd.DataFrame:
-        """The trials, with labels in place of numbers."""
-        collection, protocol, rows = self.collection, self.protocol, table.pop("row").to_numpy()
-        columns = {
-            "split": table["split"],
-            "sequence": collection.ids[rows],
-            "person": people_of(collection, protocol)[rows],
-            "truth": self.names[self.truths[rows]],
-            "predicted": self.names[table.pop("predicted").to_numpy()],
-        }
-        columns |= {name: column for name, column in table.items() if name != "split"}
-        columns |= {name: np.array([found[name] for found in tags.values()])[table["split"]] for name in tags[0]}
-        if protocol.across:
-            columns[PROBE_VIEW] = collection.column(protocol.across)[rows]
-        for name in self._groups.keys() & columns.keys() - {"sequence"}:
-            raise InputError(f"Results have their own {name!r}, and cannot be reported by a label of that name.")
-        return pd.DataFrame(columns | {name: values[rows] for name, values in self._groups.items()})
-
-    def _notes(self, used: np.ndarray) -> Iterator[str]:
-        chosen = self.select, self.protocol.select, self.protocol.gallery, self.protocol.probe
-        yield from filters.slips(self.collection, *chosen)
-        if vanished := (used & self.collection.vanished).sum():
-            yield f"Vanished from the input, and kept: {vanished:,}. Select vanished=False to leave them out."
-        if not self.fits:
-            return
-        training, target = self.protocol.training, self.protocol.target
-        if training == OTHERS:
-            yield f"Each probe was scored by a matcher fitted without its {target}, in {self.protocol.folds} folds."
-        elif training == GALLERY:
-            yield "The matcher was fitted on each split's gallery."
-        else:
-            yield f"The matcher was fitted on {self._training.sum():,} sequences, none of them a probe."
+    selection = Selection(
+        collection,
+        load_protocol(protocol),
+        select=select,
+        drop_short=short == "drop",
+        among=among,
+        fitted_on=chosen.fitted_on,
+    )
+    training = Training(selection, chosen)
+    comparisons = int(np.dot(selection.class_counts, selection.probe_counts))
+    sampling = min(1, MAX_IMPOSTORS / comparisons)
+    trials = _run_trials(selection, training, chosen, sampling)
+    notes = _notes(selection, training, select, sampling)
+    return _evaluation(selection, chosen, trials, notes=notes, sampling=sampling)
 
 
 def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
-    """Who each sequence shows. Where nothing says, each input counts as another person."""
+    """Who each sequence shows. Where no label says, each input counts as another person."""
     inputs = collection.column("input")
-    if protocol.person == Protocol.person and protocol.person not in collection.labels:
+    is_default_label = protocol.person == Protocol.person
+    if is_default_label and protocol.person not in collection.labels:
         return inputs
-    return np.where(collection.column(protocol.person) == "", inputs, collection.column(protocol.person))
+    people = collection.column(protocol.person)
+    return np.where(people == "", inputs, people)
+
+
+def _run_trials(selection: Selection, training: Training, matcher: Matcher, sampling: float) -> Trials:
+    """Score every probe of every split, fitting the matcher where `training` says."""
+    rows = np.flatnonzero(selection.used | training.pool)
+    trials = Trials(selection.collection, matcher, rows=rows, truths=selection.truths, sampling=sampling)
+    for fold in training.folds():
+        if fold.training is not None:
+            trials.fit(fold.training)
+        for number, split in enumerate(selection.splits()):
+            probes = split.probes[fold.probes[split.probes]]
+            if len(probes) == 0:
+                continue
+            if training.on_each_gallery:
+                trials.fit(split.gallery)
+            trials.run(number, replace(split, probes=probes), selection.protocol.nearest)
+    return trials
+
+
+def _notes(selection: Selection, training: Training, select: filters.Filter, sampling: float) -> list[str]:
+    protocol = selection.protocol
+    filters_used = [select, protocol.select, protocol.gallery, protocol.probe]
+    notes = filters.notes_on_absent_values(selection.collection, filters_used)
+    vanished = (selection.used & selection.collection.vanished).sum()
+    if vanished:
+        notes.append(f"Vanished from the input, and kept: {vanished:,}. Select vanished=False to leave them out.")
+    notes += training.notes()
+    if sampling < 1:
+        notes.append(f"Curves use {sampling:.2%} of the impostors.")
+    return notes
+
+
+def _evaluation(
+    selection: Selection, matcher: Matcher, trials: Trials, *, notes: list[str], sampling: float
+) -> Evaluation:
+    collection = selection.collection
+    protocol = selection.protocol
+    report_by = _labels_to_report_by(collection, protocol)
+    table = _labelled_trials(selection, trials.table(), report_by)
+    return Evaluation(
+        protocol=protocol.name,
+        description=protocol.description,
+        target=protocol.target,
+        matcher=matcher.name,
+        configuration=collection.name,
+        parameters=collection.parameters.settings(),
+        groups=tuple(name for name in (EXPERIMENT, *report_by) if name in table),
+        trials=table,
+        impostors=trials.impostors(),
+        sampling=sampling,
+        left_out=selection.ids_left_out(),
+        short=collection.ids[selection.used & collection.short].tolist(),
+        short_means=collection.method.short_means,
+        classes=max(selection.class_counts),
+        exact_ranks=matcher.exact_ranks,
+        notes=tuple(notes),
+    )
+
+
+def _labels_to_report_by(collection: Collection, protocol: Protocol) -> list[str]:
+    if protocol.report_by is not None:
+        return list(dict.fromkeys(protocol.report_by))
+    return ["condition"] if "condition" in collection.labels else []
+
+
+def _labelled_trials(selection: Selection, trials: pd.DataFrame, report_by: list[str]) -> pd.DataFrame:
+    """The table of `Trials`, with ids and labels in place of numbers."""
+    collection = selection.collection
+    rows = trials["row"].to_numpy()
+    columns = {
+        "split": trials["split"],
+        "sequence": collection.ids[rows],
+        "person": people_of(collection, selection.protocol)[rows],
+        "truth": selection.class_names[selection.truths[rows]],
+        "predicted": selection.class_names[trials["predicted"].to_numpy()],
+        "rank": trials["rank"],
+        "distance": trials["distance"],
+        "average_precision": trials["average_precision"],
+    }
+    for name in selection.tags[0]:
+        by_split = np.array([tags[name] for tags in selection.tags])
+        columns[name] = by_split[trials["split"]]
+    if selection.protocol.across:
+        columns[PROBE_VIEW] = collection.column(selection.protocol.across)[rows]
+    clashes = [name for name in report_by if name in columns and name != "sequence"]
+    if clashes:
+        raise InputError(f"Results have their own {clashes[0]!r}, and cannot be reported by a label of that name.")
+    labels = {name: collection.column(name)[rows] for name in report_by}
+    return pd.DataFrame(columns | labels)

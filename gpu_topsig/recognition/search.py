@@ -1,141 +1,133 @@
-"""Exact search, a block of the gallery at a time. Bounds pass over most rows, and the rest are scored in full."""
+"""Exact search, a block of the gallery at a time. Lower bounds rule out most rows, and the rest are scored in full."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 import psutil
 
-from gpu_topsig.columns import Columns, bounded_spans, offsets_of, take
+from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.blocks import Block, sequence_blocks
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
-from gpu_topsig.recognition.mirrors import facing_away, nearer_image
+from gpu_topsig.recognition.mirrors import nearer_image
 
-BLOCK_CELLS = 1 << 24  # bounds held at a time
-
-
-@dataclass(frozen=True)
-class Block:
-    """Encoded entries. Each has a number: its row in the collection, or its class."""
-
-    numbers: np.ndarray
-    columns: Columns
-    undirected: np.ndarray
-    images: Columns | None = None  # their mirror images, for probes
-
-    @classmethod
-    def of_probes(
-        cls, matcher: DistanceMatcher, stored: Columns, numbers: np.ndarray, undirected: np.ndarray, mirror: bool
-    ) -> Block:
-        prepared = matcher.prepare(stored)
-        images = matcher.mirror(prepared) if mirror else None
-        return cls(numbers, matcher.encode(prepared), undirected, images and matcher.encode(images))
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-    def __getitem__(self, rows: slice | np.ndarray) -> Block:
-        images = self.images and take(self.images, rows)
-        return Block(self.numbers[rows], take(self.columns, rows), self.undirected[rows], images)
+BLOCK_CELLS = 1 << 24  # how many bounds or distances are computed at a time
+ROUNDING = 1e-6  # the share by which rounding may put a bound above its distance
 
 
 @dataclass(frozen=True)
 class Neighbours:
-    """One probe's nearest entries so far, in order. Equal distances go by number."""
+    """Gallery entries that have been scored against one probe."""
 
-    numbers: np.ndarray
+    numbers: np.ndarray  # as in `Block`
     shares: np.ndarray  # (entry, part)
-    mirrored: np.ndarray
+    mirrored: np.ndarray  # whether the probe's mirror image was the nearer
+
+    @classmethod
+    def none(cls, part_count: int) -> Neighbours:
+        """No entries, for a distance with so many parts."""
+        return cls(np.zeros(0, int), np.zeros((0, part_count)), np.zeros(0, bool))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Neighbours]) -> Neighbours:
+        """The entries of each part in turn."""
+        return cls(
+            numbers=np.concatenate([part.numbers for part in parts]),
+            shares=np.concatenate([part.shares for part in parts]),
+            mirrored=np.concatenate([part.mirrored for part in parts]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.numbers)
 
     @property
     def distances(self) -> np.ndarray:
+        """Each entry's distance from the probe."""
         return self.shares.sum(axis=1)
 
-    def merged(self, other: Neighbours, k: int) -> Neighbours:
-        both = Neighbours(*map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True)))
-        order = np.lexsort([both.numbers, both.distances])[:k]
-        return Neighbours(*(values[order] for values in vars(both).values()))
-
-
-def sequence_blocks(
-    collection: Collection, matcher: DistanceMatcher, rows: np.ndarray, scale: int = 1
-) -> Iterator[Block]:
-    for some, stored in collection.blocks(matcher.arrays, rows, scale):
-        yield Block(some, matcher.encode(matcher.prepare(stored)), collection.undirected[some])
-
-
-def template_blocks(
-    collection: Collection, matcher: DistanceMatcher, rows: np.ndarray, classes: np.ndarray
-) -> Iterator[Block]:
-    """`classes` numbers the rows' classes from 0. Whole classes are read at a time."""
-    counts, rows = np.bincount(classes), rows[np.argsort(classes, kind="stable")]
-    starts = offsets_of(counts)
-    for span in bounded_spans(counts, collection.block_rows(matcher.arrays)):
-        members, owners = (
-            rows[starts[span.start] : starts[span.stop]],
-            np.arange(len(counts[span])).repeat(counts[span]),
-        )
-        prepared, undirected = matcher.prepare(collection.read(matcher.arrays, members)), collection.undirected[members]
-        if undirected.any() and (images := matcher.mirror(prepared)):
-            away = facing_away(matcher, prepared, images, owners, undirected)
-            for name, column in images.items():
-                prepared[name][away] = column[away]
-        templates = matcher.templates(prepared, owners)
-        if templates is None:
-            raise InputError(f"The matcher {matcher.name} cannot average sequences into templates.")
-        yield Block(np.arange(span.start, span.stop), matcher.encode(templates), np.bincount(owners, undirected) > 0)
+    def nearest(self, k: int) -> Neighbours:
+        """The `k` nearest entries, in order. Equal distances go by number."""
+        order = np.lexsort([self.numbers, self.distances])[:k]
+        return Neighbours(self.numbers[order], self.shares[order], self.mirrored[order])
 
 
 def nearest(
     matcher: DistanceMatcher, probes: Block, blocks: Iterable[Block], k: int, allowed: np.ndarray | None = None
 ) -> list[Neighbours]:
-    """The k nearest entries to each probe, apart from any with its own number and those that are not `allowed`."""
-    nothing = Neighbours(np.zeros(0, int), np.zeros((0, max(1, len(matcher.parts)))), np.zeros(0, bool))
-    found = [nothing] * len(probes)
+    """The `k` nearest entries to each probe, apart from any with its own number and those that are not `allowed`."""
+    part_count = max(1, len(matcher.parts))
+    found = [Neighbours.none(part_count)] * len(probes)
     for block in blocks:
-        wanted = np.ones(len(block), bool) if allowed is None else allowed[block.numbers]
-        step = max(1, BLOCK_CELLS // len(block))
-        for start in range(0, len(probes) if wanted.any() else 0, step):
-            some = probes[start : start + step]
-            bounds = _between(partial(_bounds, matcher), some, block)
-            for index, row in enumerate(bounds, start):
-                open_rows = wanted & (block.numbers != probes.numbers[index])
-                found[index] = _improve(matcher, probes[index : index + 1], block, row, open_rows, found[index], k)
+        searched = np.ones(len(block), bool) if allowed is None else allowed[block.numbers]
+        if not searched.any():
+            continue
+        for start, bounds in _in_batches(partial(_bounds, matcher), probes, block):
+            for index, probe_bounds in enumerate(bounds, start):
+                probe = probes[index : index + 1]
+                candidates = np.flatnonzero(searched & (block.numbers != probe.numbers[0]))
+                found[index] = _search_block(
+                    matcher, probe, block, candidates, bounds=probe_bounds, best=found[index], k=k
+                )
     return found
 
 
 def distance_matrix(
     matcher: DistanceMatcher, collection: Collection, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
-    """Distances between some rows and some others, in float32."""
-    needed, free = 4 * len(first) * len(second), psutil.virtual_memory().available
-    if needed > free:
-        raise InputError(
-            f"{len(first):,} x {len(second):,} distances take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are "
-            "free. Choose fewer sequences, or ask `query` for the nearest."
-        )
-    matrix, top = np.empty((len(first), len(second)), np.float32), 0
-    mirror = collection.undirected[first].any() or collection.undirected[second].any()
+    """The distances between some rows of a collection and some others, in float32."""
+    matrix = _empty_matrix(len(first), len(second))
+    undirected = collection.undirected
+    mirror = bool(undirected[first].any() or undirected[second].any())
+    top = 0
     for rows, stored in collection.blocks(matcher.arrays, first):
-        probes, left = Block.of_probes(matcher, stored, rows, collection.undirected[rows], mirror), 0
-        for block in [probes] if np.array_equal(rows, second) else sequence_blocks(collection, matcher, second):
-            step = max(1, BLOCK_CELLS // len(block))
-            for start in range(0, len(probes), step):
-                found = _between(matcher.distances, probes[start : start + step], block)
-                matrix[top + start : top + start + len(found), left : left + len(block)] = found
-            left += len(block)
+        probes = Block.of_probes(matcher, stored, numbers=rows, undirected=undirected[rows], mirror=mirror)
+        already_read = np.array_equal(rows, second)
+        blocks = [probes] if already_read else sequence_blocks(collection, matcher, second)
+        _fill_rows(matrix[top : top + len(rows)], matcher, probes, blocks)
         top += len(rows)
     return matrix
 
 
-def _between(measure: Callable[[Columns, Columns], np.ndarray], probes: Block, block: Block) -> np.ndarray:
-    return nearer_image(
-        lambda some: measure(some, block.columns), probes.columns, probes.images, probes.undirected, block.undirected
-    )
+def _empty_matrix(height: int, width: int) -> np.ndarray:
+    needed = height * width * np.dtype(np.float32).itemsize
+    free = psutil.virtual_memory().available
+    if needed > free:
+        raise InputError(
+            f"{height:,} x {width:,} distances take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are "
+            "free. Choose fewer sequences, or ask `query` for the nearest."
+        )
+    return np.empty((height, width), np.float32)
+
+
+def _fill_rows(matrix: np.ndarray, matcher: DistanceMatcher, probes: Block, blocks: Iterable[Block]) -> None:
+    """Write the distances from the probes to each block in turn, from left to right."""
+    left = 0
+    for block in blocks:
+        for top, distances in _in_batches(matcher.distances, probes, block):
+            matrix[top : top + len(distances), left : left + len(block)] = distances
+        left += len(block)
+
+
+def _in_batches(
+    measure: Callable[[Columns, Columns], np.ndarray], probes: Block, block: Block
+) -> Iterator[tuple[int, np.ndarray]]:
+    """Measure from a batch of probes at a time to a block. It gives each batch's start, and its matrix."""
+    size = max(1, BLOCK_CELLS // len(block))
+    for start in range(0, len(probes), size):
+        batch = probes[start : start + size]
+        matrix = nearer_image(
+            lambda columns: measure(columns, block.columns),
+            batch.columns,
+            batch.images,
+            undirected_probes=batch.undirected,
+            undirected_entries=block.undirected,
+        )
+        yield start, matrix
 
 
 def _bounds(matcher: DistanceMatcher, first: Columns, second: Columns) -> np.ndarray:
@@ -143,36 +135,48 @@ def _bounds(matcher: DistanceMatcher, first: Columns, second: Columns) -> np.nda
     return matcher.distances(first, second) if bounds is None else bounds
 
 
-def _improve(
+def _search_block(
     matcher: DistanceMatcher,
     probe: Block,
     block: Block,
+    candidates: np.ndarray,
+    *,
     bounds: np.ndarray,
-    wanted: np.ndarray,
     best: Neighbours,
     k: int,
 ) -> Neighbours:
-    """Score rows from the lowest bound up, in growing batches, until no bound is below the k-th distance."""
-    rows, batch = np.flatnonzero(wanted), k
+    """Improve on one probe's `best` neighbours so far, from the `candidates` among a block's rows.
+
+    Rows are scored from the lowest bound up, in growing batches, until no bound is below the k-th distance.
+    """
+    batch_size = k
     while True:
-        if len(best.numbers) == k:
-            rows = rows[bounds[rows] <= best.distances[-1] * (1 + np.sign(best.distances[-1]) * 1e-6)]
-        if len(rows) == 0:
+        if len(best) == k:
+            kth_distance = best.distances[-1]
+            limit = kth_distance * (1 + np.sign(kth_distance) * ROUNDING)
+            candidates = candidates[bounds[candidates] <= limit]
+        if len(candidates) == 0:
             return best
-        if len(rows) > batch:
-            rows = rows[np.argpartition(bounds[rows], batch)]
-        best = best.merged(_scored(matcher, probe, block[rows[:batch]]), k)
-        rows, batch = rows[batch:], 2 * batch
+        if len(candidates) > batch_size:
+            candidates = candidates[np.argpartition(bounds[candidates], batch_size)]
+        scored = _score(matcher, probe, block[candidates[:batch_size]])
+        best = Neighbours.concatenate([best, scored]).nearest(k)
+        candidates = candidates[batch_size:]
+        batch_size *= 2
 
 
-def _scored(matcher: DistanceMatcher, probe: Block, entries: Block) -> Neighbours:
-    def shares_of(image: Columns) -> np.ndarray:
-        shares = matcher.shares(image, entries.columns)
-        return matcher.distances(image, entries.columns).T if shares is None else shares
+def _score(matcher: DistanceMatcher, probe: Block, entries: Block) -> Neighbours:
+    """Score entries exactly against one probe, or against its mirror image where that is allowed and nearer."""
+    shares = _shares(matcher, probe.columns, entries.columns)
+    may_mirror = probe.undirected | entries.undirected
+    if probe.images is None or not may_mirror.any():
+        return Neighbours(entries.numbers, shares, mirrored=np.zeros(len(entries), bool))
+    image_shares = _shares(matcher, probe.images, entries.columns)
+    mirrored = may_mirror & (image_shares.sum(axis=1) < shares.sum(axis=1))
+    return Neighbours(entries.numbers, np.where(mirrored[:, None], image_shares, shares), mirrored)
 
-    shares, mirrored = shares_of(probe.columns), probe.undirected | entries.undirected
-    if probe.images is None or not mirrored.any():
-        return Neighbours(entries.numbers, shares, np.zeros(len(entries), bool))
-    turned = shares_of(probe.images)
-    mirrored &= turned.sum(axis=1) < shares.sum(axis=1)
-    return Neighbours(entries.numbers, np.where(mirrored[:, None], turned, shares), mirrored)
+
+def _shares(matcher: DistanceMatcher, probe: Columns, entries: Columns) -> np.ndarray:
+    """The terms (entry, part). If the matcher has no shares, the whole distance is the one term."""
+    shares = matcher.shares(probe, entries)
+    return matcher.distances(probe, entries).T if shares is None else shares

@@ -1,6 +1,5 @@
 """Scores one split after another, and keeps what the metrics need."""
 
-from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -9,95 +8,125 @@ import pandas as pd
 from gpu_topsig.columns import Columns, join, take
 from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.matchers.base import KEY, TEMPLATE, DistanceMatcher, Gallery, Matcher, class_minima
-from gpu_topsig.recognition.mirrors import facing_away, nearer_image
+from gpu_topsig.recognition.matchers.base import KEY, TEMPLATE, DistanceMatcher, Gallery, Matcher, Nearest, class_minima
+from gpu_topsig.recognition.mirrors import any_in_class, facing_away, nearer_image
 from gpu_topsig.recognition.splits import Split
 
-BLOCK_CELLS = 1 << 23  # distances held at a time
+BLOCK_CELLS = 1 << 23  # how many distances are held at a time
 
 
 class Features:
-    """The prepared rows that an evaluation uses, read once."""
+    """Some rows of a collection, in ascending order, read and prepared once. Any mirror images follow them."""
 
     def __init__(self, collection: Collection, matcher: Matcher, rows: np.ndarray) -> None:
+        prepared = join([matcher.prepare(stored) for _, stored in collection.blocks(matcher.arrays, rows)])
+        images = matcher.mirror(prepared) if collection.undirected[rows].any() else None
+        self.has_images = images is not None
         self._rows = rows
-        self._columns = join([matcher.prepare(block) for _, block in collection.blocks(matcher.arrays, rows)])
-        images = matcher.mirror(self._columns) if collection.undirected[rows].any() else None
-        self.mirrored = images is not None
-        if images is not None:
-            self._columns = join([self._columns, images])
+        self._columns = prepared if images is None else join([prepared, images])
 
     def of(self, rows: np.ndarray, mirrored: np.ndarray | bool = False) -> Columns:
-        keys = self._rows.searchsorted(rows) + len(self._rows) * mirrored
+        """The features of these rows of the collection, or of their images where `mirrored` is true."""
+        positions = self._rows.searchsorted(rows)
+        keys = np.where(mirrored, positions + len(self._rows), positions)
         return take(self._columns, keys) | {KEY: keys}
 
 
 class Trials:
-    """`truths` numbers each sequence's class. Impostors' distances are kept with the probability `sampling`."""
+    """Runs splits with one matcher, and gathers their trials.
+
+    Only the collection's `rows` may be used. `truths` gives each sequence's class as a number. Each distance to
+    a wrong class is kept with the probability `sampling`.
+    """
 
     def __init__(
-        self, collection: Collection, matcher: Matcher, features: Features, truths: np.ndarray, sampling: float
+        self, collection: Collection, matcher: Matcher, *, rows: np.ndarray, truths: np.ndarray, sampling: float
     ) -> None:
-        self.matcher, self.features, self.truths, self.sampling = matcher, features, truths, sampling
-        self._undirected = collection.undirected & features.mirrored
-        self._columns: dict[str, list[np.ndarray]] = defaultdict(list)
-        self._impostors: list[tuple[np.ndarray, np.ndarray]] = []
-        self._count, self._rng = 0, np.random.default_rng(0)
+        self._matcher = matcher
+        self._features = Features(collection, matcher, rows)
+        self._truths = truths
+        self._undirected = collection.undirected & self._features.has_images
+        self._sampling = sampling
+        self._rng = np.random.default_rng(0)
+        self._trials: list[Columns] = []
+        self._impostors: list[Columns] = []
+        self._trial_count = 0
 
     def fit(self, rows: np.ndarray) -> None:
-        self.matcher.fit(self.features.of(rows), np.unique(self.truths[rows], return_inverse=True)[1])
+        """Fit the matcher on these rows."""
+        _, classes = np.unique(self._truths[rows], return_inverse=True)
+        self._matcher.fit(self._features.of(rows), classes)
 
-    def run(self, number: int, split: Split, nearest: str) -> None:
-        """Every probe's class must be enrolled."""
-        enrolled, classes = np.unique(self.truths[split.gallery], return_inverse=True)
-        gallery, undirected = self._enrol(split.gallery, classes, nearest)
-        step = max(1, BLOCK_CELLS // len(gallery.classes))
-        for probes in np.split(split.probes, range(step, len(split.probes), step)):
-            images = self.features.of(probes, True) if self.features.mirrored else None
-            measure = partial(self.matcher.score, gallery)
-            distances = nearer_image(measure, self.features.of(probes), images, self._undirected[probes], undirected)
-            distances = np.where(np.isnan(distances), np.inf, distances)
-            self._record(number, probes, distances, gallery.classes, enrolled)
+    def run(self, number: int, split: Split, nearest: Nearest) -> None:
+        """Score the split that has this `number`. Every probe's class must be in its gallery."""
+        enrolled, classes = np.unique(self._truths[split.gallery], return_inverse=True)
+        gallery, undirected_entries = self._enrol(split.gallery, classes, nearest)
+        batch_size = max(1, BLOCK_CELLS // len(gallery.classes))
+        for start in range(0, len(split.probes), batch_size):
+            probes = split.probes[start : start + batch_size]
+            distances = self._score(gallery, probes, undirected_entries)
+            self._record(number, probes, distances, entry_classes=gallery.classes, enrolled=enrolled)
 
-    def tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The trials, and the impostors."""
-        trials = pd.DataFrame({name: np.concatenate(parts) for name, parts in self._columns.items()})
-        impostors = dict(
-            zip(("trial", "distance"), map(np.concatenate, zip(*self._impostors, strict=True)), strict=True)
-        )
-        return trials, pd.DataFrame(impostors)
+    def table(self) -> pd.DataFrame:
+        """A row for each trial: its split, the probe's row, the predicted class, and how near the truth was."""
+        return pd.DataFrame(join(self._trials))
 
-    def _enrol(self, rows: np.ndarray, classes: np.ndarray, nearest: str) -> tuple[Gallery, np.ndarray]:
+    def impostors(self) -> pd.DataFrame:
+        """The distances to wrong classes, each with the number of its trial."""
+        return pd.DataFrame(join(self._impostors))
+
+    def _enrol(self, rows: np.ndarray, classes: np.ndarray, nearest: Nearest) -> tuple[Gallery, np.ndarray]:
         """The gallery, and whether each of its entries may face either way."""
-        columns, undirected = self.features.of(rows), self._undirected[rows]
-        if undirected.any() and nearest == TEMPLATE and isinstance(self.matcher, DistanceMatcher):
-            away = facing_away(self.matcher, columns, self.features.of(rows, True), classes, undirected)
-            columns = self.features.of(rows, away)
-        gallery = self.matcher.enrol(columns, classes, nearest)
-        if np.array_equal(gallery.classes, classes):
+        columns = self._features.of(rows)
+        undirected = self._undirected[rows]
+        if undirected.any() and nearest == TEMPLATE and isinstance(self._matcher, DistanceMatcher):
+            images = self._features.of(rows, mirrored=True)
+            away = facing_away(self._matcher, columns, images, classes, undirected)
+            columns = self._features.of(rows, mirrored=away)
+        gallery = self._matcher.enrol(columns, classes, nearest)
+        if np.array_equal(gallery.classes, classes):  # each entry is one sequence
             return gallery, undirected
-        return gallery, (np.bincount(classes, undirected) > 0)[gallery.classes]
+        return gallery, any_in_class(undirected, classes)[gallery.classes]
+
+    def _score(self, gallery: Gallery, probes: np.ndarray, undirected_entries: np.ndarray) -> np.ndarray:
+        """The distances (probe, entry). One that is not a number counts as infinite."""
+        images = self._features.of(probes, mirrored=True) if self._features.has_images else None
+        distances = nearer_image(
+            partial(self._matcher.score, gallery),
+            self._features.of(probes),
+            images,
+            undirected_probes=self._undirected[probes],
+            undirected_entries=undirected_entries,
+        )
+        return np.where(np.isnan(distances), np.inf, distances)
 
     def _record(
-        self, number: int, probes: np.ndarray, distances: np.ndarray, classes: np.ndarray, enrolled: np.ndarray
+        self, number: int, probes: np.ndarray, distances: np.ndarray, *, entry_classes: np.ndarray, enrolled: np.ndarray
     ) -> None:
-        truths, by_class = enrolled.searchsorted(self.truths[probes]), class_minima(distances, classes)
+        """Keep these probes' trials. A gallery numbers its classes by their places in `enrolled`."""
+        truths = enrolled.searchsorted(self._truths[probes])
+        by_class = class_minima(distances, entry_classes)
         ranks, winners = metrics.ranks_and_winners(by_class, truths)
-        single = len(classes) == len(enrolled)
-        found = {
-            "split": np.full(len(probes), number),
-            "row": probes,
-            "predicted": enrolled[winners],
-            "rank": ranks,
-            "distance": by_class[np.arange(len(probes)), truths].astype(float),
-            "average_precision": 1 / ranks
-            if single
-            else metrics.average_precisions(distances, classes == truths[:, None]),
-        }
-        for name, values in found.items():
-            self._columns[name].append(values)
-        kept = np.arange(len(enrolled)) != truths[:, None]
-        if self.sampling < 1:
-            kept &= self._rng.random(kept.shape, np.float32) < self.sampling
-        self._impostors.append((self._count + np.nonzero(kept)[0], by_class[kept].astype(float)))
-        self._count += len(probes)
+        if len(entry_classes) == len(enrolled):  # with one entry a class, it is the reciprocal rank
+            precisions = 1 / ranks
+        else:
+            precisions = metrics.average_precisions(distances, relevant=entry_classes == truths[:, None])
+        self._trials.append(
+            {
+                "split": np.full(len(probes), number),
+                "row": probes,
+                "predicted": enrolled[winners],
+                "rank": ranks,
+                "distance": by_class[np.arange(len(probes)), truths].astype(float),
+                "average_precision": precisions,
+            }
+        )
+        self._record_impostors(by_class, truths)
+        self._trial_count += len(probes)
+
+    def _record_impostors(self, by_class: np.ndarray, truths: np.ndarray) -> None:
+        kept = np.arange(by_class.shape[1]) != truths[:, None]
+        if self._sampling < 1:
+            kept &= self._rng.random(kept.shape, np.float32) < self._sampling
+        probes, _ = np.nonzero(kept)
+        self._impostors.append({"trial": self._trial_count + probes, "distance": by_class[kept].astype(float)})

@@ -14,7 +14,8 @@ from gpu_topsig.gait.masks import UNKNOWN
 from gpu_topsig.gait.matchers.signatures import Angle
 from gpu_topsig.recognition import filters, metrics, scoring
 from gpu_topsig.recognition.protocols import load_protocol, named_protocols
-from gpu_topsig.recognition.scoring import UNENROLLED, evaluate
+from gpu_topsig.recognition.scoring import evaluate
+from gpu_topsig.recognition.selection import UNENROLLED
 from gpu_topsig.topology.cubical.planes import PLANES, mirror_order
 from tests.support.recognition_data import collection, labelled, numbered, plain_angles, signatures_of, stored
 

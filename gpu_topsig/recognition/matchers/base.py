@@ -17,6 +17,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeAlias, TypeVar, cast, get_args
 
 import numpy as np
@@ -69,7 +70,8 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
     """Scores probes against a gallery. Subclass it for a classifier, and `DistanceMatcher` for a distance.
 
     A subclass sets `name`, and defines `enrol` and `score`. Give the class as `matcher=`, and it is constructed
-    for you. For a type checker, a subclass may name the types of `parameters` and `options` in brackets.
+    for you. A subclass may replace a property, such as `arrays`, with a plain attribute. For a type checker, it
+    may name the types of `parameters` and `options` in brackets.
 
     Parameters
     ----------
@@ -92,8 +94,6 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         A subclass of `Parameters`, whose fields users set with `options=` or `--option`.
     learns : bool
         Whether `fit` must come before `enrol`.
-    exact_ranks : int or None
-        If set, only so many of the nearest classes are scored exactly.
     state : dict of str to ndarray
         All that `fit` learns, and all that `save` keeps.
     fitted_on : sequence of str
@@ -121,7 +121,6 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
     name: ClassVar[str]
     Options: ClassVar[type[Parameters]] = Parameters
     learns: ClassVar[bool] = False
-    exact_ranks: int | None = None
 
     def __init__(
         self,
@@ -147,6 +146,11 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
     def arrays(self) -> Sequence[str]:
         """The names of the stored arrays that `prepare` is given. By default they are `Method.compared`."""
         return self.method.compared
+
+    @cached_property
+    def exact_ranks(self) -> int | None:
+        """How many of the nearest classes `score` is exact for. By default it is None, which means all."""
+        return None
 
     def prepare(self, stored: Columns) -> Columns:
         """Compute each row's features, from that row alone.
@@ -285,11 +289,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
     A subclass needs only `name` and `distances`. It is constructed as a `Matcher` is.
 
-    Attributes
-    ----------
-    parts : sequence of str
-        The names of the terms that `shares` divides a distance into.
-
     Examples
     --------
     >>> class Manhattan(DistanceMatcher):
@@ -305,7 +304,10 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
     'manhattan'
     """
 
-    parts: Sequence[str] = ()
+    @cached_property
+    def parts(self) -> Sequence[str]:
+        """The names of the terms that `shares` divides a distance into. By default there are none."""
+        return ()
 
     def templates(self, gallery: Columns, classes: np.ndarray) -> Columns | None:
         """Average each class's rows into one.

@@ -109,7 +109,7 @@ def _whitening(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.zeros((0, feature_count)), np.zeros(0)
     shrinkage = max(ledoit_wolf_shrinkage(residuals, assume_centered=True), LEAST_SHRINKAGE)
     if row_count > feature_count:
-        residuals = np.linalg.qr(residuals, mode="r")  # a smaller matrix with the same axes
+        residuals = np.asarray(np.linalg.qr(residuals, mode="r"))  # a smaller matrix with the same axes
     _, singular_values, axes = np.linalg.svd(residuals, full_matrices=False)
     variances = singular_values**2
     relative_variances = variances / variances.sum() * feature_count

@@ -1,0 +1,152 @@
+"""Which sequences take part in an evaluation, in which splits, and why the others do not."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.evaluation import GALLERY_VIEW
+from gpu_topsig.recognition.protocols import Protocol
+from gpu_topsig.recognition.splits import Candidates, Split
+
+# Reasons for leaving a sequence out.
+NO_RESULT = "with no result"
+MOVED = "moved, and stored again under another id"
+UNENROLLED = "probes whose class has no gallery entry"
+FITTED_ON = "probes that the matcher was fitted on"
+
+
+class Selection:
+    """A protocol applied to a collection. The keywords are `scoring.evaluate`'s, and the matcher's `fitted_on`.
+
+    Attributes
+    ----------
+    truths, class_names : ndarray
+        Each sequence's class as a number, and the target label's value for each number.
+    usable : ndarray of bool
+        Whether each sequence has a result and the labels that the protocol needs.
+    selected : ndarray of bool
+        Whether it also passes the user's `select` and the protocol's.
+    used : ndarray of bool
+        Whether it is enrolled or probed in some split.
+    left_out : dict of str to ndarray of bool
+        For each reason, whether it keeps each sequence out of the rates.
+    class_counts, probe_counts, tags : list
+        For each split: how many classes its gallery has, how many probes it has, and its `Split.tags`.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        protocol: Protocol,
+        *,
+        select: filters.Filter,
+        drop_short: bool,
+        among: np.ndarray | bool,
+        fitted_on: Sequence[str],
+    ) -> None:
+        self.collection = collection
+        self.protocol = protocol
+        self.truths, self.class_names = pd.factorize(collection.column(protocol.target), sort=True)
+        self._fitted_on = collection.table.index.isin(fitted_on)
+
+        self.left_out: dict[str, np.ndarray] = {}
+        self.usable = np.full(len(collection), among)
+        self._leave_out_unusable(select, drop_short)
+
+        narrowed = filters.require(collection, select, self.usable, "this evaluation")
+        self.selected = filters.require(collection, protocol.select, narrowed, "this protocol")
+        self.candidates = Candidates(
+            collection,
+            protocol.target,
+            gallery=filters.require(collection, protocol.gallery, self.selected, "the gallery"),
+            probes=filters.require(collection, protocol.probe, self.selected, "probes"),
+        )
+
+        self.used = np.zeros(len(collection), bool)
+        self.class_counts: list[int] = []
+        self.probe_counts: list[int] = []
+        self.tags: list[dict[str, str]] = []
+        self._survey_splits()
+
+    def splits(self) -> Iterator[Split]:
+        """The splits that have trials, with only the probes that can be scored fairly.
+
+        They are made again each time, since there may be too many to keep.
+        """
+        for split in self._protocols_splits():
+            probes = self._fair_probes(split, self._is_enrolled(split))
+            if len(probes):
+                yield replace(split, probes=probes)
+
+    def ids_left_out(self) -> dict[str, list[str]]:
+        """The ids that are in no rate, for each reason that has any."""
+        return {reason: self.collection.ids[rows].tolist() for reason, rows in self.left_out.items() if rows.any()}
+
+    def _leave_out_unusable(self, select: filters.Filter, drop_short: bool) -> None:
+        """Each sequence is counted under the first reason that applies, and only if the filters ask for it."""
+        faults = self._faults(drop_short)
+        asked_for = filters.matching(self.collection, self.protocol.select) & filters.matching(self.collection, select)
+        for reason, faulty in faults.items():
+            self.left_out[reason] = self.usable & asked_for & faulty
+            self.usable = self.usable & ~faulty
+
+    def _faults(self, drop_short: bool) -> dict[str, np.ndarray]:
+        """For each reason why a sequence cannot be used, whether it applies to each."""
+        faults = {NO_RESULT: ~self.collection.ok}
+        if drop_short:
+            faults[self.collection.method.short_means] = self.collection.short
+        faults[MOVED] = self.collection.moved
+        for label in (self.protocol.target, self.protocol.across, self.protocol.split.get("label")):
+            if label:
+                faults[f"with no {label}"] = self.collection.column(label) == ""
+        return faults
+
+    def _survey_splits(self) -> None:
+        """Go through the splits once, to record their sizes and which sequences they use or leave out."""
+        self.left_out[UNENROLLED] = np.zeros(len(self.collection), bool)
+        self.left_out[FITTED_ON] = np.zeros(len(self.collection), bool)
+        for split in self._protocols_splits():
+            is_enrolled = self._is_enrolled(split)
+            self.left_out[UNENROLLED][split.probes] |= ~is_enrolled
+            self.left_out[FITTED_ON][split.probes] |= self._fitted_on[split.probes]
+            probes = self._fair_probes(split, is_enrolled)
+            if len(probes):
+                self.used[split.gallery] = True
+                self.used[probes] = True
+                self.class_counts.append(len(np.unique(self.truths[split.gallery])))
+                self.probe_counts.append(len(probes))
+                self.tags.append(split.tags)
+        if not self.probe_counts:
+            reasons = "".join(f" Left out, {why}: {len(ids):,}." for why, ids in self.ids_left_out().items())
+            raise InputError(f"{self.protocol.name} leaves no probe to score in this store.{reasons}")
+
+    def _is_enrolled(self, split: Split) -> np.ndarray:
+        """Whether each probe's class is in the gallery."""
+        return np.isin(self.truths[split.probes], self.truths[split.gallery])
+
+    def _fair_probes(self, split: Split, is_enrolled: np.ndarray) -> np.ndarray:
+        return split.probes[is_enrolled & ~self._fitted_on[split.probes]]
+
+    def _protocols_splits(self) -> Iterator[Split]:
+        splits = self.protocol.splitter.splits(self.candidates)
+        if self.protocol.across is None:
+            return splits
+        return self._across_views(splits, self.protocol.across)
+
+    def _across_views(self, splits: Iterator[Split], label: str) -> Iterator[Split]:
+        """Divide each split further: each value of the label is enrolled in turn, and probed from the others."""
+        views, view_names = pd.factorize(self.collection.column(label), sort=True)
+        if len(np.unique(views[self.candidates.gallery | self.candidates.probes])) == 1:
+            raise InputError(f"{self.protocol.name} has nothing to cross: every probe has the gallery's {label}.")
+        for split in splits:
+            for view in np.unique(views[split.gallery]):
+                yield Split(
+                    gallery=split.gallery[views[split.gallery] == view],
+                    probes=split.probes[views[split.probes] != view],
+                    tags=split.tags | {GALLERY_VIEW: view_names[view]},
+                )

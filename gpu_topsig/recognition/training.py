@@ -1,0 +1,83 @@
+"""What a matcher learns from in an evaluation. It never learns from a probe that it then scores."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.protocols import GALLERY, OTHERS
+from gpu_topsig.recognition.selection import Selection
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Probes that are scored after one fitting."""
+
+    probes: np.ndarray  # whether each sequence is scored in this fold, where a split has it as a probe
+    training: np.ndarray | None = None  # the rows to fit on first, if any
+
+
+class Training:
+    """The plan for fitting a matcher. One that does not learn, or has been fitted already, needs none."""
+
+    def __init__(self, selection: Selection, matcher: Matcher) -> None:
+        self._selection = selection
+        self._protocol = selection.protocol
+        self._matcher_name = matcher.name
+        needs_fitting = matcher.learns and not matcher.state
+        self._source = self._protocol.training if needs_fitting else None
+        self.pool = self._find_pool()  # whether each sequence may be learned from, apart from as part of a gallery
+
+    @property
+    def on_each_gallery(self) -> bool:
+        """Whether the matcher is fitted again for each split."""
+        return self._source == GALLERY
+
+    def folds(self) -> Iterator[Fold]:
+        """The folds to score in turn. There are several only when the matcher learns from other classes."""
+        every_probe = self._selection.candidates.probes
+        if self._source == OTHERS:
+            yield from self._folds_by_class()
+        elif self._source in (None, GALLERY):
+            yield Fold(every_probe)
+        else:
+            yield Fold(every_probe, training=np.flatnonzero(self.pool))
+
+    def notes(self) -> list[str]:
+        """A sentence on how the matcher was fitted, if it was."""
+        if self._source is None:
+            return []
+        if self._source == GALLERY:
+            return ["The matcher was fitted on each split's gallery."]
+        if self._source == OTHERS:
+            target = self._protocol.target
+            return [f"Each probe was scored by a matcher fitted without its {target}, in {self._protocol.folds} folds."]
+        return [f"The matcher was fitted on {self.pool.sum():,} sequences, none of them a probe."]
+
+    def _find_pool(self) -> np.ndarray:
+        selection = self._selection
+        if self._source == OTHERS:
+            return selection.selected
+        if self._source is None or self._source == GALLERY:
+            return np.zeros(len(selection.collection), bool)
+        pool = filters.require(selection.collection, self._source, selection.usable, "training")
+        for split in selection.splits():
+            pool[split.probes] = False
+        if not pool.any():
+            raise InputError("Every sequence that the filter for training passes is a probe.")
+        return pool
+
+    def _folds_by_class(self) -> Iterator[Fold]:
+        """The classes are dealt into folds. Each fold's probes are scored after fitting on the other folds."""
+        truths = self._selection.truths
+        selected_classes = np.unique(truths[self._selection.selected])
+        fold_numbers = selected_classes.searchsorted(truths) % self._protocol.folds
+        for number in np.unique(fold_numbers[self._selection.candidates.probes]):
+            in_fold = fold_numbers == number
+            others = np.flatnonzero(self.pool & ~in_fold)
+            if len(others) == 0:
+                raise InputError(f"{self._matcher_name} learns from another {self._protocol.target}; there is none.")
+            yield Fold(in_fold, training=others)
