@@ -8,7 +8,16 @@ from dataclasses import dataclass
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers import places
-from gpu_topsig.readers.files import Files, Source, as_id, nothing_found, reading, require_distinct, suffix_of
+from gpu_topsig.readers.files import (
+    Files,
+    Source,
+    as_id,
+    folders_at,
+    nothing_found,
+    reading,
+    require_distinct,
+    suffix_of,
+)
 from gpu_topsig.readers.images import is_numbered
 from gpu_topsig.readers.places import Folder
 from gpu_topsig.volume.footage import Footage
@@ -41,13 +50,8 @@ class Recording:
 
 def find(root: str) -> list[Source]:
     """Every recording at or below a path. One by cameras has the names of their folders as its `detail`."""
-    parent, root_name = places.split(root)
-    if places.is_file(root):
-        folders = [Folder(parent, "", [], [root_name])]
-    elif places.is_folder(root):
-        folders = list(places.walk(root))
-    else:
-        raise InputError(f"There is nothing at {root}.")
+    _, root_name = places.split(root)
+    folders = list(folders_at(root))
     sources = list(_recordings_in(folders, root_name))
     if not sources:
         suffixes = Counter(suffix_of(name) for folder in folders for name in folder.names)
