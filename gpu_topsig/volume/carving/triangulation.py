@@ -28,7 +28,7 @@ def locate_subject(footage: Footage) -> Location:
     sample = footage.sample(SAMPLE_FRAMES)
     if len(sample) == 0:
         ever_shows = footage.has_foreground.any(axis=1)
-        blank = [footage.cameras[index].name for index in np.flatnonzero(~ever_shows)]
+        blank = [footage.cameras[index].name for index in np.flatnonzero(~ever_shows).tolist()]
         raise EmptySequenceError(f"No frame shows a figure to two cameras. Always blank: {', '.join(blank) or 'none'}.")
 
     cameras = sample.cameras
