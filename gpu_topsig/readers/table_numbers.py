@@ -8,14 +8,15 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.readers.tables import Row, filled_rows
 
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null"}
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|inf)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?((\d+[.,]?\d*|[.,]\d+)(e[-+\N{MINUS SIGN}]?\d+)?|inf)", re.IGNORECASE)
+_IN_BRACKETS = re.compile(r"\([\d.,]+\)")  # how some spreadsheets show a negative number
 _UNIT = re.compile(r"-|[(\[].*[)\]]|[mcd]?m|m?s|sec|deg|rad|°", re.IGNORECASE)
 _TYPICAL_ROWS = 20  # how many rows at the end show what a row of numbers is like
 
 
 def to_number(cell: str) -> float:
-    """The number in a cell, whose decimal mark may be a comma."""
-    return float(cell.replace(",", "."))
+    """The number in a cell, whose decimal mark may be a comma, and whose minus may be a typesetter's."""
+    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
 
 
 def to_numbers(rows: list[Row], width: int) -> np.ndarray:
@@ -80,9 +81,11 @@ def _header_among(rows: list[Row]) -> Row | None:
 
 
 def _holds_text(body: list[Row], column: int) -> bool:
-    """Whether a column has words, and nothing that starts like a number."""
+    """Whether a column has words, and nothing that may be meant as a number."""
     cells = [row.cells[column] for row in body if column < len(row.cells)]
-    return not any(map(_NUMBER.match, cells)) and any(map(_is_text, cells))
+    if any(_NUMBER.match(cell) or _IN_BRACKETS.fullmatch(cell) for cell in cells):
+        return False
+    return any(_is_text(cell) for cell in cells)
 
 
 def _only_columns(row: Row, columns: list[int]) -> Row:

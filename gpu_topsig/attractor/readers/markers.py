@@ -25,6 +25,9 @@ def marker_motion(positions: np.ndarray, names: Sequence[str], *, rate: float | 
 
 def with_skipped_frames(rows: np.ndarray, clock: np.ndarray, clock_name: str) -> np.ndarray:
     """The rows, with rows of NaN wherever their times or frame numbers skip."""
+    missing = np.flatnonzero(~np.isfinite(clock))
+    if len(clock) > 1 and len(missing):
+        raise InputError(f"Its {clock_name} must all be given, but row {missing[0] + 1:,} of its numbers has none.")
     steps = np.diff(clock)
     if not (steps > 0).all():
         wrong = np.argmin(steps > 0)

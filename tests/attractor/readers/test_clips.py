@@ -39,6 +39,8 @@ def test_every_format_gives_the_same_series(tmp_path):
         ("a.csv", "a,b\n1,2\n3,oops\n", "Line 3 has 'oops'"),
         ("a.csv", "a,b\n1,oops\n3,4\n5,6\n", "Line 2 has 'oops'"),
         ("a.csv", "a,b\n#DIV/0!,2\n3,4\n", "Line 2 has '#DIV/0!'"),
+        ("a.csv", "a,b\n1,(2.5)\n3,(4.5)\n", r"Line 2 has '\(2\.5\)'"),
+        ("a.csv", "time,b\n0,2\n,3\n", "row 2 of its numbers has none"),
         ("a.csv", "time,b\n0,2\n0,3\n", "must rise"),
         ("a.csv", "frame,b\n1,2\n2,2\n3,2\n99999999999,3\n", "jump"),
         ("a.csv", "a\n1,5\n2,5\n", "names 1 columns"),

@@ -56,3 +56,8 @@ def test_units_and_columns_of_text_are_passed_over(tmp_path):
 def test_an_empty_row_or_some_units_may_follow_the_header(tmp_path, under_header):
     clip = read(tmp_path, "a.csv", f"frame,time,knee\n{under_header}\n1,0,1.5\n2,0.5,2.5\n")
     assert (clip.joints, clip.rate) == (("knee",), 2)
+
+
+def test_a_typeset_minus_is_a_minus(tmp_path):
+    clip = read(tmp_path, "a.csv", "a_x,a_y,a_z\n1,-2.5,3\n4,-5e-1,6\n".replace("-", "\N{MINUS SIGN}"))
+    assert clip.positions.tolist() == [[[1, -2.5, 3]], [[4, -0.5, 6]]]
