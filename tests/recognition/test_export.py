@@ -52,9 +52,11 @@ def test_bars_are_those_that_users_see(walks, client, tmp_path):
 
 
 def test_a_failed_export_leaves_the_old_file(tmp_path, monkeypatch):
-    store, target = stored(tmp_path / "s.zarr", LABELS, COUNTS), tmp_path / "out" / "table.csv"
+    store = stored(tmp_path / "s.zarr", LABELS, COUNTS)
+    target = tmp_path / "out" / "table.csv"
     store.export(target, what="table", where={"=name": "001"})
-    before, blocks = target.read_bytes(), collection.Collection.blocks
+    before = target.read_bytes()
+    blocks = collection.Collection.blocks
 
     def then_damaged(*arguments):
         yield next(blocks(*arguments))

@@ -25,9 +25,11 @@ def numbered(count, width=3):
 
 def signatures_of(classes, noise=1.0, windows=4, seed=0):
     """Counts scattered about a mean for each class."""
-    rng, codes = np.random.default_rng(seed), pd.factorize(np.asarray(classes, object))[0]
+    rng = np.random.default_rng(seed)
+    codes, _ = pd.factorize(np.asarray(classes, object))
     means = rng.uniform(20, 30, (codes.max() + 1, 8, 2, 2 * windows))
-    return (means[codes] + rng.normal(0, noise, (len(codes), *means.shape[1:]))).clip(0).round().astype(np.int32)
+    counts = means[codes] + rng.normal(0, noise, (len(codes), *means.shape[1:]))
+    return counts.clip(0).round().astype(np.int32)
 
 
 def collection(labels, signatures=None, **scatter):
@@ -37,7 +39,9 @@ def collection(labels, signatures=None, **scatter):
 
 def stored(path, labels, *signatures, status=OK, **facts):
     """A store with a configuration for each array of signatures, which differ in their windows."""
-    method, rows, facts = method_named("gait"), np.arange(len(labels)), {"direction": LEFTWARD} | facts
+    method = method_named("gait")
+    rows = np.arange(len(labels))
+    facts = {"direction": LEFTWARD} | facts
     configurations = [
         Configuration(method, method.version, method.parameters(windows=found.shape[-1] // 2)) for found in signatures
     ]

@@ -1,0 +1,39 @@
+import pickle
+
+import numpy as np
+import pytest
+
+from gpu_topsig.errors import InputError
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def test_a_saved_matcher_answers_queries_and_knows_its_configuration(with_bags, tmp_path, device):
+    fitted = with_bags.fit(where={"subject": {"from": 3}}, windows=4)
+    fitted.save(tmp_path / "matcher")
+    found = with_bags.query("001/bag/01", k=3, matcher=tmp_path / "matcher", device=device)
+    assert found["subject"].tolist() == ["001"] * 3
+    expected = with_bags.distances("001/bag/01", found["sequence"], matcher=fitted, device="cpu")
+    np.testing.assert_allclose(found["distance"], expected.iloc[0], atol=1e-5)
+    with pytest.raises(InputError, match="fitted with windows=4, and this configuration has windows=2"):
+        with_bags.query("001/bag/01", matcher=fitted, windows=2)
+    with pytest.warns(UserWarning, match="was fitted on '003/bag/01'"):
+        with_bags.query("003/bag/01", matcher=fitted)
+
+
+def test_what_a_matcher_was_fitted_on_is_never_a_probe(with_bags):
+    fitted = with_bags.fit(where={"subject": {"from": 3}}, windows=4)
+    found = with_bags.evaluate(matcher=fitted, gallery={"condition": "nm"})
+    assert set(found.trials["truth"]) == {"001", "002"}
+    assert len(found.left_out["probes that the matcher was fitted on"]) == 20
+
+
+def test_files_that_are_not_matchers_are_refused(with_bags, tmp_path):
+    fitted = with_bags.fit(windows=4)
+    (tmp_path / "pickle").write_bytes(pickle.dumps({"axes": 1}))
+    (tmp_path / "empty").touch()
+    np.savez(tmp_path / "objects.npz", gpu_topsig_matcher=np.array([{}], object))
+    fitted.state["axes"] = fitted.state["axes"][:, 1:]
+    fitted.save(tmp_path / "damaged")
+    for path in tmp_path.iterdir():
+        with pytest.raises(InputError, match=r"is not a matcher|is damaged"):
+            with_bags.distances(matcher=path, windows=4)

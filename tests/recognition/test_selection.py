@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.scoring import evaluate
+from gpu_topsig.recognition.selection import UNENROLLED
+from tests.support.evaluating import FIRST_TWO, WALKS, casia_b
+from tests.support.recognition_data import collection, numbered, signatures_of, stored
+
+
+@pytest.mark.parametrize("count", [3, 14])
+def test_cross_view_rates_are_means_over_the_cells_that_exist(count):
+    labels = casia_b(["074", "075", "076", "077"], numbered(count))
+    labels = labels[(labels["view"] != "001") | ((labels["condition"] == "nm") & (labels["take"] < "05"))]
+    labels = labels[(labels["view"] != "002") | (labels["condition"] != "cl") | (labels["subject"] == "075")]
+    found = evaluate(collection(labels, noise=15), "casia-b-cross-view")
+    cells = found.views(condition="cl")
+    assert cells.shape == (count, count - 1)
+    assert cells.isna().sum().sum() == count - 1
+    assert found.rank(1, condition="cl") == pytest.approx(np.nanmean(cells))
+    assert found.rank(1, condition="cl") != pytest.approx(
+        100 * (found.trials.query("condition == 'cl'")["rank"] == 1).mean()
+    )
+    assert set(found.trials["truth"]) == {"075", "076", "077"}
+
+
+def test_one_view_cannot_be_crossed():
+    with pytest.raises(InputError, match="every probe has the gallery's view"):
+        evaluate(collection(casia_b(["075", "076"], ["090"])), "casia-b-cross-view")
+
+
+def test_what_is_in_no_rate_is_counted_apart(tmp_path):
+    labels = WALKS.drop(["008/01", "008/02"])
+    labels.loc["002/04", "subject"] = ""
+    facts = {"status": np.where(labels.index == "001/04", "failed", "ok"), "short": labels.index == "003/03"}
+    store = stored(tmp_path / "s.zarr", labels, signatures_of(labels["subject"]), **facts)
+    found = store.evaluate(**FIRST_TWO)
+    assert found.left_out == {
+        "with no result": ["001/04"],
+        "with no subject": ["002/04"],
+        UNENROLLED: ["008/03", "008/04"],
+    }
+    assert (found.short, len(found.trials), found.rank(1)) == (["003/03"], 12, 100)
+    dropped = store.evaluate(short="drop", **FIRST_TWO)
+    assert (dropped.short, len(dropped.trials), dropped.left_out["shorter than a stride"]) == ([], 11, ["003/03"])

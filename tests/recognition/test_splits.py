@@ -1,0 +1,21 @@
+from gpu_topsig.recognition.protocols import load_protocol
+from tests.support.evaluating import ACTIONS, spied
+from tests.support.recognition_data import labelled
+
+
+def test_weizmann_draws_a_and_b_of_each_action_whatever_the_stores_order():
+    protocol = load_protocol("weizmann", split=dict(load_protocol("weizmann").split, repeats=2))
+    log = spied(ACTIONS, protocol)
+    backwards = spied(ACTIONS[::-1], protocol)
+    sizes = [(set(gallery["action"].value_counts()), len(probes)) for _, gallery, probes in log[::2]]
+    assert sizes == [({a}, 7 * (8 - a)) for a in range(1, 8)]
+    assert [set(entry[2].index) for entry in log] == [set(entry[2].index) for entry in backwards]
+    assert set(log[0][1].index) != set(log[1][1].index)
+
+
+def test_random_splits_keep_a_recordings_movements_together():
+    labels = labelled(action=["fore", "back"], input=list("abcd"), stroke=list("123"))
+    protocol = {"target": "action", "split": {"kind": "random", "probes": 1, "repeats": 9}}
+    for _, gallery, probes in spied(labels, protocol):
+        assert len(probes) == 6
+        assert not set(gallery["input"]) & set(probes["input"])
