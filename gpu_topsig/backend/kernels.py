@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import xxhash
@@ -13,39 +13,55 @@ from numba.extending import is_jitted
 from gpu_topsig.backend import primitives
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Scope: TypeAlias = dict[str, Any]  # a module's global names
 
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
 _STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False}
 
 
 def step(function: Function) -> Function:
-    """A piece of a kernel, inlined where it is called. It allocates nothing."""
+    """Mark a piece of a kernel. It is inlined where it is called, and may allocate nothing."""
     return cast(Function, numba.njit(**_STEP_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
-    """An entry point. Call it to run on the CPU, or give it to `Device.launch` to run on either device.
+    """Mark an entry point. Call it to run on the CPU, or give it to `Device.launch` to run on either device.
 
     Only kernels that are launched on a GPU must keep to the subset of Python that `cupyx.jit` compiles.
     """
     compiled = numba.njit(**_OPTIONS)(function)
+    # Numba takes the folder from a global setting, which is put back for other users of Numba.
     settings: Any = numba.config
-    chosen, settings.CACHE_DIR = settings.CACHE_DIR, str(_cache_folder(function))
+    usual_folder = settings.CACHE_DIR
+    settings.CACHE_DIR = str(_cache_folder(function))
     try:
         compiled.enable_caching()
     except RuntimeError:
         warnings.warn("No folder can hold compiled kernels; set NUMBA_CACHE_DIR.", stacklevel=1)
     finally:
-        settings.CACHE_DIR = chosen
+        settings.CACHE_DIR = usual_folder
     return cast(Function, compiled)
 
 
-def _cache_folder(function: Any) -> Path:
+def _cache_folder(function: Callable[..., Any]) -> Path:
     """A folder named after all that a kernel is built from, since Numba notices edits to its own file alone."""
-    scope = function.__globals__.values()
-    steps = {value.py_func.__code__.co_filename for value in scope if is_jitted(value)}
-    digest = xxhash.xxh3_64(repr([value for value in scope if isinstance(value, int)]).encode())
-    for path in sorted({function.__code__.co_filename, primitives.__file__, *steps}):
+    digest = xxhash.xxh3_64(Path(primitives.__file__).read_bytes())
+    for path, scope in sorted(_source_modules(function).items()):
+        constants = [value for value in scope.values() if isinstance(value, int)]
         digest.update(Path(path).read_bytes())
+        digest.update(repr(constants).encode())
     root = os.environ.get("NUMBA_CACHE_DIR") or os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     return Path(os.path.expanduser(root), "gpu_topsig", digest.hexdigest())
+
+
+def _source_modules(function: Callable[..., Any]) -> dict[str, Scope]:
+    """The kernel's module, those whose steps it imports, those whose steps they import, and so on, by path."""
+    modules: dict[str, Scope] = {}
+    waiting = [function]
+    while waiting:
+        source = waiting.pop()
+        path = source.__code__.co_filename
+        if path not in modules:
+            modules[path] = source.__globals__
+            waiting += [value.py_func for value in source.__globals__.values() if is_jitted(value)]
+    return modules

@@ -1,26 +1,19 @@
-"""Scales, centres and stacks cropped figures, in integer arithmetic so that every device agrees."""
+"""Scales, centres and stacks cropped figures, in integer arithmetic so that every device agrees.
+
+Pixels are never interpolated one by one. A row of a figure is known by its *edges*, where it starts or stops, and
+bilinear scaling that is cut at a half only moves those. So the edges are drawn, and the rows are then filled in.
+"""
 
 from typing import TypeAlias
 
 import numpy as np
 from numpy import int32, int64, uint32, uint64
 
+from gpu_topsig.backend.bits import TOP_BIT, lowest_position, without_lowest
 from gpu_topsig.backend.devices import Device
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import (
-    ONE,
-    ZERO,
-    Array,
-    Int,
-    Pointer,
-    Word,
-    block,
-    blocks,
-    lane,
-    lanes,
-    popcount,
-    tail,
-)
+from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, Word, block, blocks, lane, lanes, tail
+from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.masks import CENTROID, HEIGHT, SUBPIXELS, WIDTH, Masks
@@ -29,41 +22,120 @@ from gpu_topsig.topology.cubical.stacks import Stacks
 
 FRACTION_BITS = 24  # of a column in the stack
 NUDGE_BITS = 12  # of a pixel in the source
+HALF_COLUMN = 1 << (FRACTION_BITS - 1)
 
-# A frame's first word, its rows, its words to a row, and the origin and step that place its edges.
-Placing: TypeAlias = tuple[Int, Int, Int, Int, Int]
+# The job table of `draw`, with a job for each sequence. FULL_HEIGHT is that of the figure, of which ROWS are kept.
+FIRST_FRAME, STACK_START, FRAMES, ROWS, COLUMNS, FULL_HEIGHT, JOB_FIELDS = range(7)
+
+# The table of placings, with a row for each frame. The edge at source position p lands at ORIGIN + p * SCALE, where p
+# has NUDGE_BITS after the point, SCALE has FRACTION_BITS, and ORIGIN has both. A mirrored frame's SCALE is negative.
+BITS_START, SOURCE_ROWS, ROW_WORDS, ORIGIN, SCALE, PLACING_FIELDS = range(6)
+
+Placing: TypeAlias = tuple[Int, Int, Int, Int, Int]  # one row of that table
 
 
 def align(masks: Masks, mirrored: np.ndarray, height: int, part: Part, device: Device) -> Stacks:
     """Scale each frame to `height` rows by bilinear interpolation, with the centroids on one column."""
-    boxes, firsts, frames = masks.boxes.values.astype(int64), masks.boxes.offsets[:-1], masks.boxes.lengths
-    heights, widths = boxes[:, HEIGHT], boxes[:, WIDTH]
-    row_words = widths // 64 + 1
-    bit_starts = offsets_of(heights * row_words)
-    if (boxes[:, HEIGHT:CENTROID] < 1).any() or (bit_starts[masks.boxes.offsets] != masks.bits.offsets).any():
-        raise InputError("These masks are damaged: their boxes do not match their bits.")
-    flipped = np.repeat(mirrored, frames)
-    centroids = np.where(flipped, SUBPIXELS * widths - boxes[:, CENTROID], boxes[:, CENTROID])
-    # In fixed point, the edge before pixel p lands at `origin + p * step`.
-    steps = (height << FRACTION_BITS) // heights
-    lefts = (1 << (FRACTION_BITS - 1)) - centroids * steps // SUBPIXELS
-    lefts -= np.repeat(np.minimum.reduceat(lefts, firsts) >> FRACTION_BITS << FRACTION_BITS, frames)
-    rights = lefts + widths * steps
-    placing = [
-        bit_starts[:-1],
-        heights,
-        row_words,
-        np.where(flipped, rights, lefts) << NUDGE_BITS,
-        np.where(flipped, -steps, steps),
-    ]
-
-    columns = np.maximum.reduceat(rights, firsts) >> FRACTION_BITS
+    placings, columns = _place_frames(masks, mirrored, height)
+    frames = masks.boxes.lengths
     rows = np.full_like(columns, height // PARTS[part])
     stacks = Stacks.blank(np.column_stack([frames, rows, columns]), device)
-    table = np.column_stack([firsts, stacks.offsets[:-1], stacks.shapes, np.full_like(rows, height)])
-    arrays = table, np.column_stack(placing), masks.bits.values
-    device.launch(draw, len(masks), 128, *map(device.upload, arrays), stacks.words)
+    table = job_table(
+        {
+            FIRST_FRAME: masks.boxes.offsets[:-1],
+            STACK_START: stacks.offsets[:-1],
+            FRAMES: frames,
+            ROWS: rows,
+            COLUMNS: columns,
+            FULL_HEIGHT: height,
+        }
+    )
+    inputs = [device.upload(array) for array in (table, placings, masks.bits.values)]
+    device.launch(draw, len(masks), 128, *inputs, stacks.words)
     return stacks
+
+
+def _place_frames(masks: Masks, mirrored: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
+    """The table of placings, and how many columns each sequence's stack needs."""
+    boxes = masks.boxes.values.astype(int64)
+    heights = boxes[:, HEIGHT]
+    widths = boxes[:, WIDTH]
+    row_words = widths // 64 + 1
+    bit_offsets = offsets_of(heights * row_words)
+    has_empty_box = (heights < 1).any() or (widths < 1).any()
+    if has_empty_box or (bit_offsets[masks.boxes.offsets] != masks.bits.offsets).any():
+        raise InputError("These masks are damaged: their boxes do not match their bits.")
+
+    first_frames = masks.boxes.offsets[:-1]
+    frames = masks.boxes.lengths
+    flipped = np.repeat(mirrored, frames)
+    centroids = np.where(flipped, SUBPIXELS * widths - boxes[:, CENTROID], boxes[:, CENTROID])
+    scales = (height << FRACTION_BITS) // heights
+    # Put every centroid at zero. The half makes the kernel's rounding down a rounding to the nearest column.
+    lefts = HALF_COLUMN - centroids * scales // SUBPIXELS
+    # Then move each sequence by whole columns, so that it starts in column 0.
+    leftmost_columns = np.minimum.reduceat(lefts, first_frames) >> FRACTION_BITS
+    lefts -= np.repeat(leftmost_columns << FRACTION_BITS, frames)
+    rights = lefts + widths * scales
+    placings = job_table(
+        {
+            BITS_START: bit_offsets[:-1],
+            SOURCE_ROWS: heights,
+            ROW_WORDS: row_words,
+            ORIGIN: np.where(flipped, rights, lefts) << NUDGE_BITS,
+            SCALE: np.where(flipped, -scales, scales),
+        }
+    )
+    columns = np.maximum.reduceat(rights, first_frames) >> FRACTION_BITS
+    return placings, columns
+
+
+@kernel
+def draw(jobs: Int, table: Array, placings: Array, bits: Array, words: Array) -> None:
+    """Draw the edges of the masks' `bits` into the stacks' `words`, and then fill the rows, 64 frames at a time."""
+    for job in range(block(), jobs, blocks()):
+        entry = tail(table, JOB_FIELDS * job)
+        frames = int32(entry[FRAMES])
+        rows = int32(entry[ROWS])
+        columns = int32(entry[COLUMNS])
+        height = int32(entry[FULL_HEIGHT])
+        for frame in range(frames):
+            placing = _read_placing(placings, entry[FIRST_FRAME] + frame)
+            frame_bit = ONE << uint64(frame & 63)
+            layer = tail(words, entry[STACK_START] + int64(frame >> 6) * rows * columns)
+            for row in range(lane(), rows, lanes()):
+                figure_row = row + height - rows  # the lowest rows are the ones kept
+                _draw_row(tail(layer, row * columns), columns, bits, placing, figure_row, height, frame_bit)
+        for word in range((frames + 63) >> 6):
+            for row in range(lane(), rows, lanes()):
+                _fill_row(tail(words, entry[STACK_START] + (int64(word) * rows + row) * columns), columns)
+
+
+@step
+def _read_placing(placings: Array, frame: Int) -> Placing:
+    fields = tail(placings, PLACING_FIELDS * frame)
+    return fields[BITS_START], int32(fields[SOURCE_ROWS]), int32(fields[ROW_WORDS]), fields[ORIGIN], fields[SCALE]
+
+
+@step
+def _draw_row(
+    line: Pointer, columns: Int, bits: Array, placing: Placing, row: Int, height: Int, frame_bit: Word
+) -> None:
+    """Draw the edges of one row of the scaled figure, from the two source rows that it lies between."""
+    bits_start, source_rows, row_words, _origin, _scale = placing
+    # Positions down the source are in units of 1 / (2 * height) of a row. Unsigned division is the faster.
+    centre = (2 * row + 1) * source_rows
+    near_row = int32(uint32(centre) // uint32(2 * height))
+    below_near = centre - (2 * near_row + 1) * height
+    toward_far = 2 * int32(below_near > 0) - 1
+    far_row = min(max(near_row + toward_far, 0), source_rows - 1)
+    # If the far row has the weight w, the blend passes a half at w / (2 - 2w) pixels from the near row's edge.
+    far_weight = max(below_near, -below_near)
+    nudge = int32(uint32(far_weight << NUDGE_BITS) // uint32(4 * height - 2 * far_weight))
+    source = tail(bits, bits_start)
+    near = tail(source, near_row * row_words)
+    far = tail(source, far_row * row_words)
+    _mark_edges(line, columns, near, far, nudge, placing, frame_bit)
 
 
 @step
@@ -75,53 +147,36 @@ def _mark_edges(
     Blending in the farther row, and cutting at a half, only nudges each edge: outward where that row is set on both
     sides of it, and inward where it is set on neither.
     """
-    _start, _rows, row_words, origin, stride = placing
-    carried, far_carried = uint64(0), uint64(0)
+    _bits_start, _source_rows, row_words, origin, scale = placing
+    near_carry = uint64(0)  # the last pixel of the word before
+    far_carry = uint64(0)
     for word in range(row_words):
-        edges, far_before = near[word] ^ ((near[word] << ONE) | carried), (far[word] << ONE) | far_carried
-        nudged = ~(far[word] ^ far_before)
-        onward, backward = nudged & (far[word] ^ near[word]), nudged & ~(far[word] ^ near[word])
-        carried, far_carried = near[word] >> uint64(63), far[word] >> uint64(63)
+        edges = near[word] ^ ((near[word] << ONE) | near_carry)
+        far_edges = far[word] ^ ((far[word] << ONE) | far_carry)
+        rows_differ = far[word] ^ near[word]
+        nudged_onward = ~far_edges & rows_differ
+        nudged_back = ~far_edges & ~rows_differ
+        near_carry = near[word] >> TOP_BIT
+        far_carry = far[word] >> TOP_BIT
         while edges != ZERO:
-            bit = popcount(~edges & (edges - ONE))
-            edges &= edges - ONE
-            way = int32((onward >> uint64(bit)) & ONE) - int32((backward >> uint64(bit)) & ONE)
-            position = ((64 * word + bit) << NUDGE_BITS) + way * nudge
-            column = (origin + position * stride) >> (FRACTION_BITS + NUDGE_BITS)
-            if uint64(column) < uint64(columns):
+            bit = lowest_position(edges)
+            edges = without_lowest(edges)
+            nudge_sign = _bit_at(nudged_onward, bit) - _bit_at(nudged_back, bit)
+            position = ((64 * word + bit) << NUDGE_BITS) + nudge_sign * nudge
+            column = (origin + position * scale) >> (FRACTION_BITS + NUDGE_BITS)
+            if uint64(column) < uint64(columns):  # unsigned, so that a negative column fails too
                 line[column] ^= frame_bit
 
 
 @step
-def _draw_row(line: Pointer, columns: Int, bits: Array, placing: Placing, row: Int, height: Int, bit: Word) -> None:
-    """Positions down the source are in units of 1 / (2 * height) of a row."""
-    start, source_rows, row_words, _origin, _stride = placing
-    centre = (2 * row + 1) * source_rows
-    near = int32(uint32(centre) // uint32(2 * height))
-    beyond = centre - (2 * near + 1) * height
-    far = min(max(near + 2 * int32(beyond > 0) - 1, 0), source_rows - 1)
-    away = max(beyond, -beyond)
-    nudge = int32(uint32(away << NUDGE_BITS) // uint32(4 * height - 2 * away))
-    rows = tail(bits, start)
-    _mark_edges(line, columns, tail(rows, near * row_words), tail(rows, far * row_words), nudge, placing, bit)
+def _bit_at(word: Word, position: Int) -> Int:
+    return int32((word >> uint64(position)) & ONE)
 
 
-@kernel
-def draw(jobs: Int, table: Array, placings: Array, bits: Array, words: Array) -> None:
-    """Only edges are drawn. One running XOR along each row then fills 64 frames at a time."""
-    for job in range(block(), jobs, blocks()):
-        entry = tail(table, 6 * job)
-        frames, rows, columns, height = int32(entry[2]), int32(entry[3]), int32(entry[4]), int32(entry[5])
-        for frame in range(frames):
-            fields = tail(placings, 5 * (entry[0] + frame))
-            placing = fields[0], int32(fields[1]), int32(fields[2]), fields[3], fields[4]
-            bit = ONE << uint64(frame & 63)
-            layer = tail(words, entry[1] + int64(frame >> 6) * rows * columns)
-            for row in range(lane(), rows, lanes()):
-                _draw_row(tail(layer, row * columns), columns, bits, placing, row + height - rows, height, bit)
-        for word in range((frames + 63) >> 6):
-            for row in range(lane(), rows, lanes()):
-                line, inside = tail(words, entry[1] + (int64(word) * rows + row) * columns), uint64(0)
-                for column in range(columns):
-                    inside ^= line[column]
-                    line[column] = inside
+@step
+def _fill_row(line: Pointer, columns: Int) -> None:
+    """Turn edges into pixels with a running XOR: a pixel is inside if an odd number of edges lead up to it."""
+    inside = uint64(0)
+    for column in range(columns):
+        inside ^= line[column]
+        line[column] = inside

@@ -7,21 +7,20 @@ from numpy import int32, int64
 
 from gpu_topsig.backend.devices import to_host
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import (
-    Array,
-    Int,
-    Pointer,
-    atomic_add,
-    barrier,
-    block,
-    blocks,
-    lane,
-    lanes,
-    tail,
-)
+from gpu_topsig.backend.primitives import Array, Int, Pointer, atomic_add, barrier, block, blocks, lane, lanes, tail
+from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
+
+# The job table of `count_bars`, with a job for each barcode.
+FIRST_BAR, BAR_COUNT, TOP_LEVEL, TOTALS_START, JOB_FIELDS = range(5)
+
+# The plan that all jobs share: how many choices there are, and then each choice's number of windows.
+CHOICE_COUNT, FIRST_CHOICE = range(2)
+
+BIRTH, DEATH, BAR_FIELDS = range(3)
+ALIVE, BORN, WINDOW_ENTRIES = range(3)
 
 
 def count_in_windows(barcodes: Barcodes, choices: Sequence[int]) -> list[np.ndarray]:
@@ -31,50 +30,82 @@ def count_in_windows(barcodes: Barcodes, choices: Sequence[int]) -> list[np.ndar
     before window s that die in or after it, and entry 2s + 1 those born in it.
     """
     device = barcodes.device
-    tops = barcodes.top.repeat(2)
-    totals, total_starts = device.scratch(2 * (tops + 2), int32)
-    table = np.column_stack([offsets_of(barcodes.counts.ravel())[:-1], barcodes.counts.ravel(), tops, total_starts])
+    bar_counts = barcodes.counts.ravel()
+    top_levels = barcodes.top.repeat(2)  # for H0 and H1
+    totals, totals_starts = device.scratch(2 * (top_levels + 2), int32)  # of births, and of deaths
+    table = job_table(
+        {
+            FIRST_BAR: offsets_of(bar_counts)[:-1],
+            BAR_COUNT: bar_counts,
+            TOP_LEVEL: top_levels,
+            TOTALS_START: totals_starts,
+        }
+    )
     plan = np.array([len(choices), *choices], int32)
-    counts = device.xp.empty(2 * sum(choices) * len(table), int32)
+    choice_offsets = offsets_of(choices) * WINDOW_ENTRIES * len(table)
+    counts = device.xp.empty(int(choice_offsets[-1]), int32)
     device.launch(count_bars, len(table), 32, device.upload(table), barcodes.bars, device.upload(plan), totals, counts)
-    pieces = np.split(to_host(counts), offsets_of(choices)[1:-1] * 2 * len(table))
-    return [piece.reshape(*barcodes.counts.shape, 2 * n) for piece, n in zip(pieces, choices, strict=True)]
-
-
-@step
-def _total_below(bars: Pointer, count: Int, top: Int, births: Pointer, deaths: Pointer) -> None:
-    """For each level up to `top + 1`, how many births and deaths lie below it."""
-    for level in range(lane(), top + 2, lanes()):
-        births[level], deaths[level] = 0, 0
-    barrier()
-    for bar in range(lane(), count, lanes()):
-        atomic_add(births, bars[2 * bar] + 1, 1)
-        if bars[2 * bar + 1] != NEVER:
-            atomic_add(deaths, bars[2 * bar + 1] + 1, 1)
-    barrier()
-    if lane() == 0:
-        born, dead = int32(0), int32(0)
-        for level in range(top + 2):
-            born += births[level]
-            dead += deaths[level]
-            births[level], deaths[level] = born, dead
-    barrier()
+    pieces = np.split(to_host(counts), choice_offsets[1:-1])
+    return [
+        piece.reshape(*barcodes.counts.shape, WINDOW_ENTRIES * windows)
+        for piece, windows in zip(pieces, choices, strict=True)
+    ]
 
 
 @kernel
 def count_bars(jobs: Int, table: Array, bars: Array, plan: Array, scratch: Array, counts: Array) -> None:
+    """Write to `counts` every barcode's vector for the first choice, then every one for the second, and so on."""
     for job in range(block(), jobs, blocks()):
-        entry = tail(table, 4 * job)
-        top, births = int32(entry[2]), tail(scratch, entry[3])
-        deaths = tail(births, top + 2)
-        _total_below(tail(bars, 2 * entry[0]), int32(entry[1]), top, births, deaths)
+        entry = tail(table, JOB_FIELDS * job)
+        top = int32(entry[TOP_LEVEL])
+        births_below = tail(scratch, entry[TOTALS_START])
+        deaths_below = tail(births_below, top + 2)
+        own_bars = tail(bars, BAR_FIELDS * entry[FIRST_BAR])
+        _total_below(own_bars, int32(entry[BAR_COUNT]), top, births_below, deaths_below)
         vectors = tail(counts, 0)
-        for choice in range(plan[0]):
-            windows = plan[1 + choice]
-            vector = tail(vectors, 2 * int64(job) * windows)
-            for window in range(lane(), windows, lanes()):
-                start = (window * top + windows - 1) // windows
-                stop = ((window + 1) * top + windows - 1) // windows + int32(window == windows - 1)
-                vector[2 * window] = births[start] - deaths[start]
-                vector[2 * window + 1] = births[stop] - births[start]
-            vectors = tail(vectors, 2 * int64(jobs) * windows)
+        for choice in range(plan[CHOICE_COUNT]):
+            windows = plan[FIRST_CHOICE + choice]
+            vector = tail(vectors, WINDOW_ENTRIES * int64(job) * windows)
+            _fill_vector(vector, windows, top, births_below, deaths_below)
+            vectors = tail(vectors, WINDOW_ENTRIES * int64(jobs) * windows)
+
+
+@step
+def _total_below(bars: Pointer, count: Int, top: Int, births_below: Pointer, deaths_below: Pointer) -> None:
+    """For each level up to `top + 1`, count the births and the deaths that lie below it."""
+    for level in range(lane(), top + 2, lanes()):
+        births_below[level] = 0
+        deaths_below[level] = 0
+    barrier()
+    for index in range(lane(), count, lanes()):
+        bar = tail(bars, BAR_FIELDS * index)
+        atomic_add(births_below, bar[BIRTH] + 1, 1)
+        if bar[DEATH] != NEVER:
+            atomic_add(deaths_below, bar[DEATH] + 1, 1)
+    barrier()
+    if lane() == 0:
+        born = int32(0)
+        dead = int32(0)
+        for level in range(top + 2):
+            born += births_below[level]
+            dead += deaths_below[level]
+            births_below[level] = born
+            deaths_below[level] = dead
+    barrier()
+
+
+@step
+def _fill_vector(vector: Pointer, windows: Int, top: Int, births_below: Pointer, deaths_below: Pointer) -> None:
+    """Write how many bars are alive at the start of each window, and how many are born in it."""
+    for window in range(lane(), windows, lanes()):
+        is_last = int32(window == windows - 1)  # that one holds the top level too
+        start = _first_level(window, windows, top)
+        stop = _first_level(window + 1, windows, top) + is_last
+        vector[WINDOW_ENTRIES * window + ALIVE] = births_below[start] - deaths_below[start]
+        vector[WINDOW_ENTRIES * window + BORN] = births_below[stop] - births_below[start]
+
+
+@step
+def _first_level(window: Int, windows: Int, top: Int) -> Int:
+    """The lowest level in a window: `window * top / windows`, rounded up."""
+    return (window * top + windows - 1) // windows

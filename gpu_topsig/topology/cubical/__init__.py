@@ -1,1 +1,12 @@
-"""Barcodes of binary stacks, filtered by distance from a plane. `docs/method.md` has the mathematics."""
+"""Barcodes of binary stacks, filtered by distance from a plane. `docs/method.md` has the mathematics.
+
+`engines.find_barcodes` takes `stacks` and `planes`, and gives `barcodes`, by one of two engines:
+
+- gudhi builds the papers' complex (`surface`) and reduces its boundary matrix (`reduction`).
+- fast needs no matrix. `fast` runs its steps:
+
+  1. `cubes` finds the unit cubes.
+  2. `basins` sweeps over them to build small `graphs`. `runs` and `pinches` do the work at each vertex.
+  3. `merge_trees` pairs births with deaths in those graphs.
+  4. `bar_keys` sorts the bars.
+"""

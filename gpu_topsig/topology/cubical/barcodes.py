@@ -25,9 +25,11 @@ class Barcodes:
 
     @classmethod
     def checked(cls, bars: Ragged, counts: np.ndarray, top: np.ndarray) -> Barcodes:
-        """From a store's arrays, in which `bars` has a row for each stack."""
-        counts, top = counts.astype(np.int64), top.astype(np.int64)
-        require_intact(bars, counts, top[:, :, None].repeat(counts.shape[2], axis=2))
+        """Take a store's arrays, in which `bars` has a row for each stack, unless they are damaged."""
+        counts = counts.astype(np.int64)
+        top = top.astype(np.int64)
+        top_by_dimension = top[:, :, None].repeat(counts.shape[2], axis=2)
+        require_intact(bars, counts, top_by_dimension)
         return cls(bars.values, counts, top)
 
     @property
@@ -36,14 +38,21 @@ class Barcodes:
         return self.counts[:, 0, 0] > 0
 
     def on_host(self) -> Barcodes:
+        """The same barcodes, with their bars in host memory."""
         return Barcodes(to_host(self.bars), self.counts, self.top)
 
     def diagrams(self, planes: Sequence[str], unit: float = 1) -> list[dict[str, list[np.ndarray]]]:
         """Each stack's bars by plane and dimension, as true distances divided by `unit`."""
         levels = to_host(self.bars)
-        pieces = iter(Ragged(np.where(levels == NEVER, np.inf, levels), offsets_of(self.counts.ravel())))
-        scales = dict(zip(planes, unit * np.linalg.norm(directions(planes), axis=1), strict=True))
-        return [
-            {plane: [next(pieces) / scale, next(pieces) / scale] for plane, scale in scales.items()}
-            for _ in self.counts
-        ]
+        bars = np.where(levels == NEVER, np.inf, levels)
+        barcodes = iter(Ragged(bars, offsets_of(self.counts.ravel())))
+        levels_per_unit = unit * np.linalg.norm(directions(planes), axis=1)
+        diagrams = []
+        for _stack in self.counts:
+            by_plane = {}
+            for plane, scale in zip(planes, levels_per_unit, strict=True):
+                components = next(barcodes)
+                loops = next(barcodes)
+                by_plane[plane] = [components / scale, loops / scale]
+            diagrams.append(by_plane)
+        return diagrams

@@ -1,274 +1,179 @@
-"""Fast engine, step 2: shrink each grid of cubes to a small graph of basins and saddles.
+"""Fast engine, step 2: shrink each grid of cubes to four small graphs of basins, saddles and pinches.
 
-A run of cubes of one colour along time has a single level. One sweep for each quadrant of directions
-visits the grid's vertices in order of `u + v`, where `u` and `v` count steps from the quadrant's corner.
-Four columns of cubes meet at a vertex:
-
-        diagonal | along        A run of `own` that touches a run of `across` or `along` joins its basin.
-        ---------+------> u     One that touches none starts a basin; one that touches two is a saddle.
-          across | own          Runs that meet only at an edge or a corner of their cubes make a pinch.
-                 v              Basin 0 is the outside, which holds each column's first and last run.
-
+No plane depends on time, so a whole run of cubes has a single level. A sweep starts from the corner of one quadrant
+(see `graphs`), and visits the grid's vertices in order of `u + v`, handing each basin's label on from run to run.
 The vertices of one diagonal do not depend on each other, so lanes share them.
 """
 
-from dataclasses import dataclass
-from typing import TypeAlias
-
 import numpy as np
-from numpy import int32, int64
+from numpy import int32
 
 from gpu_topsig.backend.devices import to_host
-from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import (
-    ONE,
-    ZERO,
-    Array,
-    Int,
-    Pointer,
-    Word,
-    atomic_add,
-    barrier,
-    block,
-    blocks,
-    lane,
-    lanes,
-    popcount,
-    tail,
-)
+from gpu_topsig.backend.kernels import kernel
+from gpu_topsig.backend.primitives import Array, Int, atomic_add, barrier, block, blocks, lane, lanes, tail
+from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
-from gpu_topsig.topology.cubical.cubes import Cubes
+from gpu_topsig.topology.cubical.cubes import COLUMN, FALLING, RISING, ROW, Cubes
+from gpu_topsig.topology.cubical.graphs import (
+    BASINS,
+    OBLIQUE,
+    OUTSIDE,
+    PINCHES,
+    PLANE_COUNT,
+    QUADRANTS,
+    SADDLES,
+    UPRIGHT,
+    Graphs,
+    graph_sizes,
+    place_at,
+    plane_of,
+    start_graph,
+)
+from gpu_topsig.topology.cubical.pinches import add_pinches
+from gpu_topsig.topology.cubical.runs import label_runs
 
-# Quadrant q serves planes q and 4 + (q ^ 2). Its steps in columns and rows, and whether u runs down rows:
-COLUMN_STEPS, ROW_STEPS, U_IS_ROW = np.array([[1, -1, -1, 1], [-1, 1, -1, 1], [0, 0, 1, 1]])
-SHEARS = (COLUMN_STEPS != ROW_STEPS).astype(int)
+# For each quadrant: which way its sweep moves through columns and rows, and which copy of the grid it reads.
+COLUMN_STEPS = np.array([1, -1, -1, 1])
+ROW_STEPS = np.array([-1, 1, -1, 1])
+U_COUNTS_ROWS = np.array([False, False, True, True])
+GRID_COPIES = np.array([FALLING, FALLING, RISING, RISING])
 
-# A graph is a header, a place for each basin, then (basin, basin, place) for each edge: saddles from
-# the front and pinches from the back. A place is u | v << 15, and for a basin also its colour << 30.
-BASINS, SADDLES, PINCHES, BASIN_ROOM, EDGE_ROOM, HEADER = range(6)
+KEPT_DIAGONALS = 3  # a vertex needs the labels of its own diagonal and of the two before it
 
-Grid: TypeAlias = tuple[Int, Int, Int, Int]  # strides along u and v, the number of words, and their stride
-Ring: TypeAlias = tuple[Int, Int, Int, Int]  # labels: where across's, along's and diagonal's start; their spacing
-
-
-@dataclass(frozen=True)
-class Graphs:
-    """Four graphs for each stack, and a tally (stack, plane, level) that starts as minus the Euler change."""
-
-    records: Array
-    starts: np.ndarray
-    basins: np.ndarray
-    extents: np.ndarray  # (graph, 2): the greatest u and v
-    tally: Array
+# The job table of `sweep`, with a job for each graph.
+(
+    CORNER,
+    U_STRIDE,
+    V_STRIDE,
+    LAST_U,
+    LAST_V,
+    PILLAR_CELLS,
+    CELL_STRIDE,
+    LABELS_START,
+    GRAPH_START,
+    ROOM_FOR_BASINS,
+    ROOM_FOR_EDGES,
+    LEVELS,
+    JOB_FIELDS,
+) = range(13)
 
 
 def find_basins(cubes: Cubes) -> Graphs:
     """Guess how much room the graphs need, and sweep again with the true figures if that was too little."""
-    device, xp = cubes.device, cubes.device.xp
-    geometry = _geometry(cubes)
-    extents, words = geometry[:, 3:5], geometry[:, 5]
-    labels, label_starts = device.scratch(3 * (extents[:, 0] + 2) * (64 * words + 1), int32)
-    levels = int(extents.sum(axis=1).max()) + 1
-    room = np.outer(extents.prod(axis=1) * words + 256, [1, 2]) // 4
+    device = cubes.device
+    routes = _routes(cubes)
+    last_u = routes[LAST_U]
+    last_v = routes[LAST_V]
+    most_runs = 64 * routes[PILLAR_CELLS] + 1
+    labels, label_starts = device.scratch(KEPT_DIAGONALS * (last_u + 2) * most_runs, int32)
+    levels = int((last_u + last_v).max()) + 1
+    padded_cell_count = last_u * last_v * routes[PILLAR_CELLS] + 256
+    basin_room = padded_cell_count // 4
+    edge_room = padded_cell_count // 2
     while True:
-        starts = offsets_of(HEADER + room @ [1, 3])
-        records, tally = xp.empty(int(starts[-1]), int32), xp.zeros((len(cubes.found), 8, levels), int32)
-        table = np.column_stack([geometry, label_starts, starts[:-1], room, np.full_like(words, levels)])
+        offsets = offsets_of(graph_sizes(basin_room, edge_room))
+        starts = offsets[:-1]
+        memory = {
+            LABELS_START: label_starts,
+            GRAPH_START: starts,
+            ROOM_FOR_BASINS: basin_room,
+            ROOM_FOR_EDGES: edge_room,
+            LEVELS: levels,
+        }
+        table = job_table({**routes, **memory})
+        records = device.xp.empty(int(offsets[-1]), int32)
+        tally = device.xp.zeros((len(cubes.found), PLANE_COUNT, levels), int32)
         device.launch(sweep, len(table), 64, device.upload(table), cubes.cells, labels, records, tally)
-        counts = to_host(records[device.upload(starts[:-1, None] + [BASINS, SADDLES, PINCHES])])
-        needed = counts @ np.array([[1, 0], [0, 1], [0, 1]])
-        if (needed <= room).all():
-            return Graphs(records, starts[:-1], needed[:, 0], extents, tally)
-        room = needed
+
+        counters = device.upload(starts[:, None] + [BASINS, SADDLES, PINCHES])
+        basins, saddles, pinches = to_host(records[counters]).astype(np.int64).T
+        edges = saddles + pinches
+        if (basins <= basin_room).all() and (edges <= edge_room).all():
+            return Graphs(records, starts=starts, basins=basins, last_u=last_u, last_v=last_v, tally=tally)
+        basin_room = basins
+        edge_room = edges
 
 
-def _geometry(cubes: Cubes) -> np.ndarray:
-    """For each sweep: its first column, its strides along u and v, the greatest u and v, its words and their stride."""
+def _routes(cubes: Cubes) -> dict[int, np.ndarray]:
+    """The fields of the job table that lead each sweep over the bounding box of its cubes."""
+    layout = cubes.layout
+    # These arrays broadcast to (stack, quadrant). A stack with no cube gets an empty box.
     found = cubes.found[:, None]
-    lowest, highest = np.where(found, cubes.lowest[:, :2], 1), np.where(found, cubes.highest[:, :2], 0)
-    column_strides, row_strides = cubes.column_strides[:, None], cubes.row_strides[:, SHEARS]
-    column = np.where(COLUMN_STEPS > 0, lowest[:, :1], highest[:, :1])
-    row = np.where(ROW_STEPS > 0, lowest[:, 1:], highest[:, 1:])
-    first = cubes.origins[:, SHEARS] + column * column_strides + row * row_strides
-    strides = np.stack([column_strides * COLUMN_STEPS, row_strides * ROW_STEPS])
-    extents = (highest - lowest + 1).T[:, :, None]
-    steps, limits = (np.where(U_IS_ROW, pair[::-1], pair) for pair in (strides, extents))
-    fields = first, *steps, *limits, cubes.words[:, None] * found, cubes.word_strides[:, None]
-    return np.stack(np.broadcast_arrays(*fields), axis=2).reshape(-1, len(fields))
+    lowest = np.where(found, cubes.lowest, 1)
+    highest = np.where(found, cubes.highest, 0)
+    left, right = lowest[:, COLUMN, None], highest[:, COLUMN, None]
+    top, bottom = lowest[:, ROW, None], highest[:, ROW, None]
+    width = right - left + 1
+    height = bottom - top + 1
 
-
-@step
-def edge_at(graph: Pointer, kind: Int, index: Int) -> Pointer:
-    slot = int64(index if kind == SADDLES else graph[EDGE_ROOM] - 1 - index)
-    return tail(graph, HEADER + graph[BASIN_ROOM] + 3 * slot)
-
-
-@step
-def _add_edge(graph: Pointer, kind: Int, first: Int, second: Int, place: Int) -> None:
-    if first != second:
-        index = atomic_add(graph, kind, 1)
-        if index < graph[EDGE_ROOM]:
-            edge = edge_at(graph, kind, index)
-            edge[0], edge[1], edge[2] = first, second, place
-
-
-@step
-def _add_basins(graph: Pointer, labels: Pointer, spacing: Int, start: Int, stop: Int, place: Int) -> None:
-    run = start
-    while run < stop:  # rarely more than one, and a `for` would be unrolled
-        basin = atomic_add(graph, BASINS, 1)
-        labels[run * spacing] = basin
-        if basin < graph[BASIN_ROOM]:
-            graph[HEADER + basin] = place | ((run & 1) << 30)
-        run += 1
-
-
-@step
-def _bridged(both: Word, ends: Word, square: Word) -> Word:
-    """The ends of those stretches of `both` that hold a bit of `square`: a carry runs from it to the end."""
-    inner = both & ~ends
-    return ((inner + (square & inner)) | square) & both & ends
-
-
-@step
-def _euler_change(a: Word, b: Word, c: Word, d: Word, ea: Word, eb: Word, ec: Word, ed: Word) -> Int:
-    """Vertices - edges + squares, over the surface cells whose highest corner is at this vertex."""
-    uniform = ~((c ^ a) | (c ^ b) | (c ^ d))
-    gained = popcount((ea | eb | ec | ed) & uniform) + popcount(ec)
-    return gained - popcount((ec | ea) & ~(c ^ a)) - popcount((ec | eb) & ~(c ^ b))
-
-
-@step
-def _pinched_pairs(a: Word, b: Word, c: Word, d: Word, ea: Word, eb: Word, ec: Word, ed: Word) -> Int:
-    """A bit for each of (d, a), (d, b), (d, c) and (a, b) whose cubes meet at an edge or a corner alone.
-
-    An edge that a nearer vertex has seen too is left out.
-    """
-    across = (d ^ a) & ed & ea & ((d ^ b) | (a ^ c) | ~(eb & ec))
-    along = (d ^ b) & ed & eb & ((d ^ a) | (b ^ c) | ~(ea & ec))
-    chequered = (d ^ a) & (d ^ b) & ~(d ^ c)
-    falling = chequered | ((d ^ c) & ed & ec & ~(ea | eb | (a ^ b)))
-    rising = chequered | ((a ^ b) & ea & eb & ~(ec | ed | (c ^ d)))
-    return int32(across != ZERO) | int32(along != ZERO) << 1 | int32(falling != ZERO) << 2 | int32(rising != ZERO) << 3
-
-
-@step
-def _label_runs(graph: Pointer, own: Pointer, grid: Grid, labels: Pointer, ring: Ring, place: Int) -> Int:
-    """Give each run of `own` a basin. Returns 16 times the Euler change here, plus the pinched pairs."""
-    u_stride, v_stride, words, word_stride = grid
-    across, along, _, spacing = ring
-    run, label, runs_before, euler, pinched = int32(0), int32(0), int32(0), int32(0), int32(0)
-    for word in range(words):
-        cell = tail(own, word * word_stride)
-        ed, ea, eb, ec = cell[1], cell[1 - u_stride], cell[1 - v_stride], cell[1 - u_stride - v_stride]
-        if (ed | ea | eb | ec) == ZERO:
-            continue
-        d, a, b, c = cell[0], cell[-u_stride], cell[-v_stride], cell[-u_stride - v_stride]
-        euler += _euler_change(a, b, c, d, ea, eb, ec, ed)
-        pinched |= _pinched_pairs(a, b, c, d, ea, eb, ec, ed)
-        # A contact is known by where it ends. Of two that `diagonal` has already joined, keep the later.
-        same_a, same_b = ~(d ^ a), ~(d ^ b)
-        bridged = _bridged(same_a & same_b, ed | ea | eb, ~(d ^ c))
-        contacts_a = same_a & (ed | ea)
-        contacts_b = same_b & (ed | eb) & ~(bridged & ~contacts_a)
-        contacts_a &= ~bridged
-        while (contacts_a | contacts_b) != ZERO:
-            contacts = contacts_a | contacts_b
-            earlier = ~contacts & (contacts - ONE)
-            from_a = contacts_a & (earlier + ONE)
-            contacts_a ^= from_a
-            contacts_b ^= (earlier + ONE) ^ from_a
-            ends, start = ea if from_a != ZERO else eb, across if from_a != ZERO else along
-            basin = labels[start + popcount(ends & earlier) * spacing]
-            touched = runs_before + popcount(ed & earlier)
-            if touched != run + 1:
-                if touched == run:
-                    _add_edge(graph, SADDLES, label, basin, place)
-                    continue
-                _add_basins(graph, labels, spacing, run + 1, touched, place)
-            run, label = touched, basin
-            labels[run * spacing] = label
-        runs_before += popcount(ed)
-        across += popcount(ea) * spacing
-        along += popcount(eb) * spacing
-    if run == runs_before:
-        _add_edge(graph, SADDLES, label, 0, place)
-    else:
-        _add_basins(graph, labels, spacing, run + 1, runs_before, place)
-    labels[runs_before * spacing] = 0
-    return 16 * euler + pinched
-
-
-@step
-def _add_pinches(
-    graph: Pointer, columns: tuple[Pointer, ...], grid: Grid, first_labels: Pointer, second_labels: Pointer,
-    spacing: Int, place: Int,
-) -> None:  # fmt: skip
-    """Join runs of the first two columns that share an edge or a corner. The other two lie between them."""
-    first, second, side, other_side = columns
-    for word in range(grid[2]):
-        at = word * grid[3]
-        p, q, ends_p, ends_q = first[at], second[at], first[at + 1], second[at + 1]
-        crossing = (p ^ q) & ends_p & ends_q
-        chequered = ~(p ^ q) & (p ^ side[at]) & (p ^ other_side[at])
-        events = crossing | (chequered & (ends_p | ends_q | side[at + 1] | other_side[at + 1]))
-        while events != ZERO:
-            earlier = ~events & (events - ONE)
-            events &= events - ONE
-            run_p, run_q = popcount(ends_p & earlier), popcount(ends_q & earlier)
-            crosses = int32((crossing & (earlier + ONE)) != ZERO)
-            for turn in range(1 + crosses):
-                basin = first_labels[(run_p + turn) * spacing]
-                _add_edge(graph, PINCHES, basin, second_labels[(run_q + crosses - turn) * spacing], place)
-        first_labels = tail(first_labels, popcount(ends_p) * spacing)
-        second_labels = tail(second_labels, popcount(ends_q) * spacing)
-
-
-@step
-def _pinch_block(graph: Pointer, own: Pointer, grid: Grid, labels: Pointer, ring: Ring, place: Int, pairs: Int) -> None:
-    """One loop serves all pairs, so that lanes with different ones still run together."""
-    a, b, c = -grid[0], -grid[1], -grid[0] - grid[1]
-    while pairs != 0:
-        pair = pairs & -pairs
-        pairs ^= pair
-        first, second = tail(own, a if pair == 8 else 0), tail(own, a if pair == 1 else c if pair == 4 else b)
-        side, other_side = tail(own, a if pair == 4 else 0), tail(own, b if pair == 4 else c if pair == 8 else 0)
-        first_labels = tail(labels, ring[0] if pair == 8 else 0)
-        second_labels = tail(labels, ring[0] if pair == 1 else ring[2] if pair == 4 else ring[1])
-        _add_pinches(graph, (first, second, side, other_side), grid, first_labels, second_labels, ring[3], place)
+    column_strides = layout.column_strides[:, None]
+    row_strides = layout.row_strides[:, GRID_COPIES]
+    first_column = np.where(COLUMN_STEPS > 0, left, right)
+    first_row = np.where(ROW_STEPS > 0, top, bottom)
+    corner = layout.origins[:, GRID_COPIES] + first_column * column_strides + first_row * row_strides
+    to_next_column = column_strides * COLUMN_STEPS
+    to_next_row = row_strides * ROW_STEPS
+    return {
+        CORNER: corner.ravel(),
+        U_STRIDE: np.where(U_COUNTS_ROWS, to_next_row, to_next_column).ravel(),
+        V_STRIDE: np.where(U_COUNTS_ROWS, to_next_column, to_next_row).ravel(),
+        LAST_U: np.where(U_COUNTS_ROWS, height, width).ravel(),
+        LAST_V: np.where(U_COUNTS_ROWS, width, height).ravel(),
+        PILLAR_CELLS: np.where(cubes.found, cubes.pillar_cells, 0).repeat(QUADRANTS),
+        CELL_STRIDE: layout.cell_strides.repeat(QUADRANTS),
+    }
 
 
 @kernel
 def sweep(jobs: Int, table: Array, cells: Array, scratch: Array, records: Array, tally: Array) -> None:
+    """Write each graph to `records`, and subtract the changes in the Euler characteristic from `tally`."""
     for job in range(block(), jobs, blocks()):
-        entry = tail(table, 12 * job)
-        corner, last_u, last_v = tail(cells, entry[0]), int32(entry[3]), int32(entry[4])
-        grid = int32(entry[1]), int32(entry[2]), int32(entry[5]), int32(entry[6])
-        rings, graph, levels = tail(scratch, entry[7]), tail(records, entry[8]), entry[11]
-        upright = tail(tally, (2 * (job & ~3) + (job & 3)) * levels)
-        oblique = tail(tally, (2 * (job & ~3) + 4 + ((job & 3) ^ 2)) * levels)
-        # Labels are kept for the last three diagonals alone. One lane is best served by a column's runs
-        # lying together, and many lanes by their columns lying together.
-        runs, width = 64 * grid[2] + 1, last_u + 2
-        pitch, spacing = runs if lanes() == 1 else 1, 1 if lanes() == 1 else width
-        now, before, earliest = int32(0), runs * width, 2 * runs * width
-        for u in range(lane(), width, lanes()):
-            rings[now + u * pitch], rings[before + u * pitch], rings[earliest + u * pitch] = 0, 0, 0
+        entry = tail(table, JOB_FIELDS * job)
+        corner = tail(cells, entry[CORNER])
+        last_u = int32(entry[LAST_U])
+        last_v = int32(entry[LAST_V])
+        u_stride = int32(entry[U_STRIDE])
+        v_stride = int32(entry[V_STRIDE])
+        pillar_cells = int32(entry[PILLAR_CELLS])
+        grid = u_stride, v_stride, pillar_cells, int32(entry[CELL_STRIDE])
+        kept_labels = tail(scratch, entry[LABELS_START])
+        graph = tail(records, entry[GRAPH_START])
+        upright_tally = tail(tally, plane_of(job, UPRIGHT) * entry[LEVELS])
+        oblique_tally = tail(tally, plane_of(job, OBLIQUE) * entry[LEVELS])
+
+        # Labels are kept for the last three diagonals alone, which take turns. One lane is best served by a
+        # pillar's labels lying together, and many lanes by their pillars lying together.
+        most_runs = 64 * pillar_cells + 1
+        width = last_u + 2  # the pillars of a diagonal, from the margin at u = -1
+        pitch = most_runs if lanes() == 1 else 1  # from pillar to pillar
+        spacing = 1 if lanes() == 1 else width  # from run to run
+        current = int32(0)
+        previous = most_runs * width
+        oldest = 2 * most_runs * width
+        for pillar in range(lane(), width, lanes()):  # label every first run
+            kept_labels[current + pillar * pitch] = OUTSIDE
+            kept_labels[previous + pillar * pitch] = OUTSIDE
+            kept_labels[oldest + pillar * pitch] = OUTSIDE
         if lane() == 0:
-            graph[BASINS], graph[SADDLES], graph[PINCHES], graph[HEADER] = 1, 0, 0, 0
-            graph[BASIN_ROOM], graph[EDGE_ROOM] = entry[9], entry[10]
+            start_graph(graph, entry[ROOM_FOR_BASINS], entry[ROOM_FOR_EDGES])
+
         for level in range(last_u + last_v + 1):
             barrier()
-            ring = before - now - pitch, before - now, earliest - now - pitch, spacing
-            first_u = level - last_v if level > last_v else int32(0)
-            length = (level if level < last_u else last_u) + 1 - first_u
-            for u in range(first_u + lane(), first_u + length, lanes()):
-                own, place = tail(corner, u * grid[0] + (level - u) * grid[1]), u | ((level - u) << 15)
-                labels = tail(rings, now + (u + 1) * pitch)
-                outcome = _label_runs(graph, own, grid, labels, ring, place)
-                if outcome & 15:
-                    _pinch_block(graph, own, grid, labels, ring, place, outcome & 15)
-                if outcome >> 4:
-                    atomic_add(upright, u, -(outcome >> 4))
-                    atomic_add(oblique, level, -(outcome >> 4))
-            now, before, earliest = earliest, now, before
+            across_labels = previous - current - pitch
+            along_labels = previous - current
+            diagonal_labels = oldest - current - pitch
+            offsets = across_labels, along_labels, diagonal_labels, spacing
+            start_u = level - last_v if level > last_v else int32(0)
+            stop_u = (level if level < last_u else last_u) + 1
+            for u in range(start_u + lane(), stop_u, lanes()):
+                v = level - u
+                own = tail(corner, u * u_stride + v * v_stride)
+                place = place_at(u, v)
+                labels = tail(kept_labels, current + (u + 1) * pitch)
+                euler_change, pinched = label_runs(graph, own, grid, labels, offsets, place)
+                if pinched:
+                    add_pinches(graph, own, grid, labels, offsets, place, pinched)
+                if euler_change:
+                    atomic_add(upright_tally, u, -euler_change)
+                    atomic_add(oblique_tally, level, -euler_change)
+            current, previous, oldest = oldest, current, previous

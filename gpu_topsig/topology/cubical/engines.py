@@ -1,4 +1,4 @@
-"""The table of engines. Both give the same bars."""
+"""The way in to both engines, which give the same bars."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from gpu_topsig.topology.engines import Engine, require_engine
 
 
 def check_engine(engine: Engine, planes: Sequence[str] = PLANES) -> None:
+    """Raise `InputError` unless the engine exists and can filter by these planes."""
     require_engine(engine)
     directions(planes)
     if engine == "fast":
@@ -19,7 +20,7 @@ def check_engine(engine: Engine, planes: Sequence[str] = PLANES) -> None:
 def find_barcodes(
     stacks: Stacks, planes: Sequence[str] = PLANES, engine: Engine = "fast", solid: bool = False
 ) -> Barcodes:
-    """H0 and H1 of each stack's surface or, if `solid`, H0 alone of its voxels taken as closed cubes."""
+    """Find H0 and H1 of each stack's surface or, if `solid`, H0 alone of its voxels taken as closed cubes."""
     check_engine(engine, planes)
     if engine == "fast":
         return fast_barcodes(stacks, planes, solid)

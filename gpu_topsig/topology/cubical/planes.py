@@ -20,19 +20,22 @@ DIRECTIONS = {
     "start": (0, 0, 1),
     "end": (0, 0, -1),
 }
-PLANES = tuple(DIRECTIONS)[:8]
+PLANES = tuple(DIRECTIONS)[:8]  # the papers' planes, which do not depend on time
 
 
 def direction(plane: str) -> tuple[int, ...]:
     """The direction of a named plane, or of one written `rightward:upward:later` in whole numbers."""
     if plane in DIRECTIONS:
         return DIRECTIONS[plane]
-    if re.fullmatch(r"-?\d:-?\d:-?\d", plane) and any(steps := tuple(map(int, plane.split(":")))):
-        return steps
+    if re.fullmatch(r"-?\d:-?\d:-?\d", plane):
+        steps = tuple(int(step) for step in plane.split(":"))
+        if any(steps):
+            return steps
     raise InputError(f"Unknown plane {plane!r}. Use {', '.join(DIRECTIONS)}, or a direction such as 2:1:0.")
 
 
 def directions(planes: Sequence[str]) -> np.ndarray:
+    """The directions (plane, 3). Raises `InputError` unless there are one or more planes, all different."""
     if not planes or len(set(planes)) < len(planes):
         raise InputError(f"planes must be one or more different planes, not {list(planes)}.")
     return np.array([direction(plane) for plane in planes])
@@ -42,4 +45,6 @@ def mirror_order(planes: Sequence[str]) -> list[int] | None:
     """The order of planes that turns a signature into its mirror image's, or None if one has no twin."""
     found = [direction(plane) for plane in planes]
     twins = [(-rightward, upward, later) for rightward, upward, later in found]
-    return [found.index(twin) for twin in twins] if set(twins) == set(found) else None
+    if set(twins) != set(found):
+        return None
+    return [found.index(twin) for twin in twins]

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 import gudhi
 import numpy as np
 
-from gpu_topsig.backend.devices import to_host
+from gpu_topsig.backend.devices import Device, to_host
+from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import InputError
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
@@ -15,34 +16,38 @@ from gpu_topsig.topology.cubical.surface import levels, skeleton, surface, unit_
 
 
 def gudhi_barcodes(stacks: Stacks, planes: Sequence[str], solid: bool) -> Barcodes:
-    counts, top = (
-        np.zeros((len(stacks), len(planes), 2), np.int64),
-        np.zeros((len(stacks), len(planes)), np.int64),
-    )
+    """Find the barcodes of one stack at a time. A stack with no cube has no bars."""
+    counts = np.zeros((len(stacks), len(planes), 2), np.int64)
+    top = np.zeros((len(stacks), len(planes)), np.int64)
     bars = [np.empty((0, 2), np.uint16)]
     for index in range(len(stacks)):
-        for plane, (greatest, diagrams) in enumerate(_reduce(stacks, index, planes, solid)):
-            top[index, plane] = greatest
+        reduced = _reduce(stacks.unpack(index), planes, solid, stacks.device)
+        for plane, (greatest_level, diagrams) in enumerate(reduced):
+            top[index, plane] = greatest_level
             counts[index, plane, : len(diagrams)] = [len(diagram) for diagram in diagrams]
             bars += diagrams
     return Barcodes(np.concatenate(bars), counts, top)
 
 
-def _reduce(stacks: Stacks, index: int, planes: Sequence[str], solid: bool) -> Iterator[tuple[int, list]]:
-    stack = stacks.unpack(index)
-    if not (stack if solid else unit_cubes(stack)).any():
+def _reduce(stack: Array, planes: Sequence[str], solid: bool, device: Device) -> Iterator[tuple[int, list[np.ndarray]]]:
+    """Yield each plane's greatest level, and its bars by dimension."""
+    has_cubes = stack.any() if solid else unit_cubes(stack).any()
+    if not has_cubes:
         return
-    vertices, cells = (skeleton if solid else surface)(stack, stacks.device.xp)
+    build_complex = skeleton if solid else surface
+    dimensions = [0] if solid else [0, 1]
+    vertices, simplices = build_complex(stack, device.xp)
     tree = gudhi.SimplexTree()
-    tree.insert_batch(to_host(cells).T, np.zeros(len(cells)))
+    tree.insert_batch(to_host(simplices).T, np.zeros(len(simplices)))
     for plane, direction in zip(planes, directions(planes), strict=True):
         values = to_host(levels(vertices, direction)).astype(float)
-        if values.max() >= NEVER:
-            raise InputError(f"Plane {plane!r} has {values.max():,.0f} levels; the limit is {NEVER - 1:,}.")
+        greatest_level = int(values.max())
+        if greatest_level >= NEVER:
+            raise InputError(f"Plane {plane!r} has {greatest_level:,} levels; the limit is {NEVER - 1:,}.")
         _filter_by_vertices(tree, values)
         tree.compute_persistence(homology_coeff_field=2)
-        found = [tree.persistence_intervals_in_dimension(dimension) for dimension in range(2 - solid)]
-        yield int(values.max()), [_in_order(intervals) for intervals in found]
+        diagrams = [_as_sorted_bars(tree.persistence_intervals_in_dimension(dimension)) for dimension in dimensions]
+        yield greatest_level, diagrams
 
 
 def _filter_by_vertices(tree: gudhi.SimplexTree, values: np.ndarray) -> None:
@@ -53,6 +58,8 @@ def _filter_by_vertices(tree: gudhi.SimplexTree, values: np.ndarray) -> None:
     tree.make_filtration_non_decreasing()
 
 
-def _in_order(intervals: np.ndarray) -> np.ndarray:
+def _as_sorted_bars(intervals: np.ndarray) -> np.ndarray:
+    """GUDHI's intervals in whole levels, in order of birth and then death."""
     bars = np.minimum(intervals.reshape(-1, 2), NEVER).astype(np.uint16)
-    return bars[np.lexsort(bars.T[::-1])]
+    births, deaths = bars.T
+    return bars[np.lexsort((deaths, births))]

@@ -1,0 +1,137 @@
+"""The small graphs that `basins` builds and `merge_trees` reads, and how they lie in memory.
+
+A stack has a graph for each *quadrant*: a corner of its bounding box, from which `u` and `v` count steps along the
+two sides. One graph serves two planes. A place's level is `u` for the upright plane, and `u + v` for the oblique one:
+
+    quadrant   corner         u counts   upright plane   oblique plane
+    0          bottom left    columns    0 left          6 bottom-left
+    1          top right      columns    1 right         7 top-right
+    2          bottom right   rows       2 bottom        4 bottom-right
+    3          top left       rows       3 top           5 top-left
+
+The nodes are *basins*: regions of one colour, each of which grows from a local minimum of the level. An edge says
+where two basins meet. It is a *saddle* if they share a face there, and a *pinch* if only an edge or a corner.
+
+A graph is one stretch of 32-bit integers:
+
+    header | a place for each basin ... | saddles, from the front ...  ... pinches, from the back
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy import int32, int64
+
+from gpu_topsig.backend.kernels import step
+from gpu_topsig.backend.primitives import Array, Int, Pointer, atomic_add, tail
+
+QUADRANTS = 4
+PLANE_COUNT = 8
+UPRIGHT, OBLIQUE, SLANTS = range(3)  # a plane's slant is the weight of v in its levels
+
+# The header: how many of each thing the graph has, and how many it has room for. HEADER is its length.
+BASINS, SADDLES, PINCHES, BASIN_ROOM, EDGE_ROOM, HEADER = range(6)
+
+# An edge.
+FIRST_BASIN, SECOND_BASIN, PLACE, EDGE_FIELDS = range(4)
+
+# A place has u in its lowest 15 bits, and v in the next 15. A basin's place has its colour above them.
+V_SHIFT = 15
+COLOUR_SHIFT = 30
+COORDINATE_MASK = (1 << V_SHIFT) - 1
+
+OUTSIDE = 0  # the basin of the space around the stack
+
+
+@dataclass(frozen=True)
+class Graphs:
+    """The graphs of a batch, in order of stack and then quadrant."""
+
+    records: Array  # every graph, end to end
+    starts: np.ndarray  # (graph,): where it starts in `records`
+    basins: np.ndarray  # (graph,): how many it has
+    last_u: np.ndarray  # (graph,): the greatest u
+    last_v: np.ndarray  # (graph,): the greatest v
+    tally: Array  # (stack, plane, level): minus the change in the surface's Euler characteristic
+
+
+def graph_sizes(basin_room: np.ndarray, edge_room: np.ndarray) -> np.ndarray:
+    """How many integers each graph takes."""
+    return HEADER + basin_room + EDGE_FIELDS * edge_room
+
+
+@step
+def plane_of(graph_number: Int, slant: Int) -> Int:
+    """The number of a graph's upright or oblique plane, counting through (stack, plane). See the table above."""
+    stack = graph_number >> 2
+    quadrant = graph_number & (QUADRANTS - 1)
+    oblique_plane = QUADRANTS + (quadrant ^ 2)
+    return PLANE_COUNT * stack + (oblique_plane if slant else quadrant)
+
+
+@step
+def opposite_of(plane: Int) -> Int:
+    """The plane on the far side of the stack. Planes are numbered in opposite pairs."""
+    return plane ^ 1
+
+
+@step
+def place_at(u: Int, v: Int) -> Int:
+    return u | (v << V_SHIFT)
+
+
+@step
+def level_of(place: Int, slant: Int) -> Int:
+    u = place & COORDINATE_MASK
+    v = (place >> V_SHIFT) & COORDINATE_MASK
+    return int32(u + slant * v)
+
+
+@step
+def colour_of(place: Int) -> Int:
+    return place >> COLOUR_SHIFT
+
+
+@step
+def basin_places(graph: Pointer) -> Pointer:
+    """Where each basin starts."""
+    return tail(graph, HEADER)
+
+
+@step
+def edge_at(graph: Pointer, kind: Int, index: Int) -> Pointer:
+    """The fields of one of the graph's SADDLES or PINCHES."""
+    slot = int64(index if kind == SADDLES else graph[EDGE_ROOM] - 1 - index)
+    return tail(graph, HEADER + graph[BASIN_ROOM] + EDGE_FIELDS * slot)
+
+
+@step
+def start_graph(graph: Pointer, basin_room: Int, edge_room: Int) -> None:
+    """Write a graph that has the outside and nothing else."""
+    graph[BASINS] = 1
+    graph[SADDLES] = 0
+    graph[PINCHES] = 0
+    graph[BASIN_ROOM] = basin_room
+    graph[EDGE_ROOM] = edge_room
+    graph[HEADER + OUTSIDE] = 0
+
+
+@step
+def add_basin(graph: Pointer, place: Int, colour: Int) -> Int:
+    """Add a basin and return its number. One for which there is no room is only counted."""
+    basin = atomic_add(graph, BASINS, 1)
+    if basin < graph[BASIN_ROOM]:
+        graph[HEADER + basin] = place | (colour << COLOUR_SHIFT)
+    return basin
+
+
+@step
+def add_edge(graph: Pointer, kind: Int, first: Int, second: Int, place: Int) -> None:
+    """Add to the SADDLES or PINCHES, unless the basins are the same. An edge with no room is only counted."""
+    if first != second:
+        index = atomic_add(graph, kind, 1)
+        if index < graph[EDGE_ROOM]:
+            edge = edge_at(graph, kind, index)
+            edge[FIRST_BASIN] = first
+            edge[SECOND_BASIN] = second
+            edge[PLACE] = place
