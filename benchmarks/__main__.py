@@ -24,8 +24,8 @@ def main(
     suites: Annotated[list[str] | None, typer.Argument(help="Default: all that this machine can run.")] = None,
     data: Annotated[Path | None, typer.Option(envvar="TOPSIG_DATA", help="Real data sets. Default: synthetic.")] = None,
     work: Annotated[Path | None, typer.Option(help="Keep generated inputs here, for the next run.")] = None,
-    small: int = 2_000,
-    large: int = 20_000,
+    small: Annotated[int, typer.Option(help="Sequences in the smaller sweeps. Other sizes follow from it.")] = 2_000,
+    large: Annotated[int, typer.Option(help="Sequences in the larger sweeps.")] = 20_000,
     baseline: Annotated[Path | None, typer.Option(help="A Python file whose signature(stack) is the baseline.")] = None,
 ) -> None:
     """Time each interface beside its baseline."""
@@ -40,12 +40,17 @@ def main(
         "gpu-engine": gpu_engine,
         "gpu-sweeps": gpu_sweeps,
     }
-    if unknown := set(suites or ()) - known.keys():
+    if not suites:
+        suites = [name for name in known if not (name.startswith("gpu") and why_no_gpu())]
+    unknown = [name for name in suites if name not in known]
+    if unknown:
         raise typer.BadParameter(f"{', '.join(unknown)}: the suites are {', '.join(known)}.")
-    print(f"{cpu_count()} cores, {'no GPU' if why_no_gpu() else choose_device('gpu').name}, {data or 'synthetic data'}")
+
+    gpu = "no GPU" if why_no_gpu() else choose_device("gpu").name
+    print(f"{cpu_count()} cores, {gpu}, {data or 'synthetic data'}")
     with TemporaryDirectory() as temporary:
         workload = Workload(data, work or Path(temporary), small, large)
-        for name in suites or [name for name in known if not (name.startswith("gpu") and why_no_gpu())]:
+        for name in suites:
             print(f"\n{name}")
             for finding in known[name](workload):
                 print(finding, flush=True)

@@ -1,93 +1,121 @@
-"""`ts.signatures` on one core: against GUDHI, stage by stage, and as inputs grow."""
+"""`ts.signatures` on one core: against GUDHI, kernel by kernel, and as inputs grow."""
 
 import subprocess
 import sys
+import time
 import tracemalloc
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple, TypeAlias
 from unittest import mock
 
 import numpy as np
 
 import gpu_topsig as ts
-from benchmarks.measure import Finding, best_seconds
+from benchmarks.measure import Finding, best_seconds, timed
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import Device
+
+Baseline: TypeAlias = Callable[[np.ndarray], np.ndarray]  # from a stack to its signature
+
+FIRST_CALL = "import gpu_topsig as ts, numpy; ts.signatures([numpy.ones((2, 2, 2))], device='cpu')"
+LARGER_HEIGHT = 405  # ten times the pixels of the usual 128 rows
 
 one_core = partial(ts.signatures, device="cpu", threads=1)
 
 
-def engine(work: Workload, baseline: Callable[[np.ndarray], np.ndarray]) -> Iterator[Finding]:
-    stacks = work.stacks
-    sample = [stacks[index] for index in np.random.default_rng(0).permutation(len(stacks))[:8]]
-    expected: list[np.ndarray] = []
-    plain = 1e3 * best_seconds(lambda: expected.extend(map(baseline, sample)), 1) / len(sample)
-    for name, repeats in (("fast", 20), ("gudhi", 1)):
-        found: list[np.ndarray] = []
-        seconds = best_seconds(lambda n=name, f=found: f.append(one_core(sample, engine=n)), repeats)
-        np.testing.assert_array_equal(found[0], expected)
-        yield Finding(f"signatures, {name}, 8 walks", 1e3 * seconds / len(sample), "ms/walk", "GUDHI alone", plain)
-    singly = best_seconds(lambda: [one_core([stack]) for stack in sample], 20)
-    yield Finding(
-        "signatures, fast, the same walks one a call",
-        1e3 * singly / len(sample),
-        "ms/walk",
-        "GUDHI alone",
-        plain,
-    )
-    whole = 1e3 * best_seconds(lambda: one_core(stacks)) / len(stacks)
-    yield Finding(f"signatures, fast, all {len(stacks)} walks", whole, "ms/walk")
-    for name, seconds in kernel_seconds(Device, lambda: one_core(stacks)).items():
-        yield Finding(f"  kernel {name}", 1e3 * seconds / len(stacks), "ms/walk")
-    yield from _growth(stacks)
-    first_call = "import gpu_topsig as ts, numpy; ts.signatures([numpy.ones((2, 2, 2))], device='cpu')"
-    for what, arguments in (
-        ("new process to first signature", ["-c", first_call]),
-        ("topsig --help", ["-m", "gpu_topsig", "--help"]),
-    ):
-        yield Finding(
-            what,
-            best_seconds(partial(subprocess.run, [sys.executable, *arguments], capture_output=True, check=True)),
-            "s",
-        )
+class Cost(NamedTuple):
+    """The time and the peak memory of one signature."""
+
+    milliseconds: float
+    megabytes: float
+
+
+def engine(work: Workload, baseline: Baseline) -> Iterator[Finding]:
+    """Time signatures of stacks that are in memory, and the start of a new process."""
+    yield from _against_baseline(work.stacks, baseline)
+    yield from _by_kernel(work.stacks)
+    yield from _growth(work.stacks[:10])
+    yield Finding("new process to first signature", best_seconds(partial(run_python, "-c", FIRST_CALL)), "s")
+    yield Finding("topsig --help", best_seconds(partial(run_python, "-m", "gpu_topsig", "--help")), "s")
+
+
+def run_python(*arguments: str) -> None:
+    """Run a new Python process to its end."""
+    subprocess.run([sys.executable, *arguments], capture_output=True, check=True)
 
 
 def kernel_seconds(
-    kind: type[Device], run: Callable[[], object], wait: Callable[[], None] = lambda: None
-) -> Counter[str]:
-    totals, launch = Counter[str](), kind.launch
+    device_type: type[Device], run: Callable[[], object], wait: Callable[[], None] = lambda: None
+) -> dict[str, float]:
+    """The time that `run` spends in each kernel. `wait` returns once the device is idle."""
+    totals: dict[str, float] = defaultdict(float)
+    launch = device_type.launch
 
-    def timed(device: Device, kernel: Callable[..., None], *arguments: object) -> None:
+    def timed_launch(device: Device, kernel: Callable[..., None], *arguments: object) -> None:
         wait()
-        totals[kernel.__name__] += best_seconds(lambda: (launch(device, kernel, *arguments), wait()), 1)
+        start = time.perf_counter()
+        launch(device, kernel, *arguments)
+        wait()
+        totals[kernel.__name__] += time.perf_counter() - start
 
-    with mock.patch.object(kind, "launch", timed):
+    with mock.patch.object(device_type, "launch", timed_launch):
         run()
     return totals
 
 
+def _against_baseline(stacks: list[np.ndarray], baseline: Baseline) -> Iterator[Finding]:
+    chosen = np.random.default_rng(0).permutation(len(stacks))[:8]
+    sample = [stacks[index] for index in chosen]
+    expected, baseline_seconds = timed(lambda: [baseline(stack) for stack in sample])
+
+    def finding(what: str, seconds: float) -> Finding:
+        return Finding(
+            what, 1e3 * seconds / len(sample), "ms/walk", "GUDHI alone", 1e3 * baseline_seconds / len(sample)
+        )
+
+    for name, repeats in (("fast", 20), ("gudhi", 1)):
+        signatures, seconds = timed(partial(one_core, sample, engine=name), repeats)
+        np.testing.assert_array_equal(signatures, expected)
+        yield finding(f"signatures, {name}, 8 walks", seconds)
+    seconds = best_seconds(lambda: [one_core([stack]) for stack in sample], 20)
+    yield finding("signatures, fast, the same walks one a call", seconds)
+
+
+def _by_kernel(stacks: list[np.ndarray]) -> Iterator[Finding]:
+    run = partial(one_core, stacks)
+    yield Finding(f"signatures, fast, all {len(stacks)} walks", 1e3 * best_seconds(run) / len(stacks), "ms/walk")
+    for name, seconds in kernel_seconds(Device, run).items():
+        yield Finding(f"  kernel {name}", 1e3 * seconds / len(stacks), "ms/walk")
+
+
 def _growth(stacks: list[np.ndarray]) -> Iterator[Finding]:
-    """Ten different walks, one by one and then end to end; and one at two resolutions."""
-    width = max(stack.shape[2] for stack in stacks[:10])
-    walks = [
-        np.pad(s, ((0, 0), (0, 0), ((width - s.shape[2]) // 2, (width - s.shape[2] + 1) // 2))) for s in stacks[:10]
-    ]
-    larger = [ts.align(walk, height=405, mirror="never") for walk in walks]
-    usual = np.mean([_cost(walk) for walk in walks], axis=0)
-    grown = {
-        "10 times as long": _cost(np.concatenate(walks)),
-        "10 times the pixels": np.mean([_cost(w) for w in larger], axis=0),
-    }
+    """Ten different walks: one by one, then end to end, and then one by one at a higher resolution."""
+    width = max(stack.shape[2] for stack in stacks)
+    walks = [_widened(stack, width) for stack in stacks]
+    larger = [ts.align(walk, height=LARGER_HEIGHT, mirror="never") for walk in walks]
+    usual = _mean_cost(walks)
+    grown = {"10 times as long": _cost(np.concatenate(walks)), "10 times the pixels": _mean_cost(larger)}
     for what, cost in grown.items():
-        yield Finding(f"one sequence {what}, time", cost[0], "ms", "one walk", usual[0])
-        yield Finding(f"one sequence {what}, memory", cost[1], "MB", "one walk", usual[1])
+        yield Finding(f"one sequence {what}, time", cost.milliseconds, "ms", "one walk", usual.milliseconds)
+        yield Finding(f"one sequence {what}, memory", cost.megabytes, "MB", "one walk", usual.megabytes)
 
 
-def _cost(stack: np.ndarray) -> tuple[float, float]:
+def _widened(stack: np.ndarray, width: int) -> np.ndarray:
+    extra = width - stack.shape[2]
+    left = extra // 2
+    return np.pad(stack, ((0, 0), (0, 0), (left, extra - left)))
+
+
+def _mean_cost(stacks: list[np.ndarray]) -> Cost:
+    return Cost(*np.mean([_cost(stack) for stack in stacks], axis=0))
+
+
+def _cost(stack: np.ndarray) -> Cost:
     seconds = best_seconds(lambda: one_core([stack]), 5)
     tracemalloc.start()
     one_core([stack])
-    peak = tracemalloc.get_traced_memory()[1]
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return 1e3 * seconds, peak / 1e6
+    return Cost(1e3 * seconds, peak / 1e6)

@@ -5,9 +5,13 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 import psutil
+
+Result = TypeVar("Result")
+
+SAMPLES_A_SECOND = 20
 
 
 @dataclass
@@ -21,7 +25,8 @@ class Finding:
     baseline_value: float | None = None
 
     def __str__(self) -> str:
-        line = f"{self.what:<58}{self.value:>12,.{3 if self.value < 1000 else 0}f} {self.unit:<8}"
+        decimals = 3 if self.value < 1000 else 0
+        line = f"{self.what:<58}{self.value:>12,.{decimals}f} {self.unit:<8}"
         if self.baseline_value is None:
             return line
         ratio = self.value / self.baseline_value
@@ -29,7 +34,14 @@ class Finding:
         return f"{line}{shown:>10} x {self.baseline} ({self.baseline_value:,.3f})"
 
 
-def best_seconds(function: Callable[[], Any], repeats: int = 3) -> float:
+def timed(function: Callable[[], Result], repeats: int = 1) -> tuple[Result, float]:
+    """What `function` returns, and the seconds of its fastest run."""
+    results = []
+    seconds = best_seconds(lambda: results.append(function()), repeats)
+    return results[0], seconds
+
+
+def best_seconds(function: Callable[[], object], repeats: int = 3) -> float:
     """The fastest of a few runs, which is the one that other programs disturbed least."""
     times = []
     for _ in range(repeats):
@@ -41,11 +53,12 @@ def best_seconds(function: Callable[[], Any], repeats: int = 3) -> float:
 
 @contextmanager
 def memory_trace(pids: list[int]) -> Iterator[list[float]]:
-    """The resident megabytes of the largest of these processes, twenty times a second while the block runs."""
-    trace, finished = [], threading.Event()
+    """The resident megabytes of the largest of these processes, sampled while the block runs."""
+    trace: list[float] = []
+    finished = threading.Event()
 
     def watch() -> None:
-        while not trace or not finished.wait(0.05):
+        while not trace or not finished.wait(1 / SAMPLES_A_SECOND):
             trace.append(max(psutil.Process(pid).memory_info().rss for pid in pids) / 1e6)
 
     watcher = threading.Thread(target=watch)

@@ -8,17 +8,28 @@ from gpu_topsig.topology.cubical.surface import levels, surface
 
 
 def signature(stack: np.ndarray, windows: int = 24) -> np.ndarray:
+    """The counts (plane, dimension, 2 * windows) of one aligned stack."""
     vertices, triangles = surface(stack, np)
-    sides = triangles[:, [[0, 1], [1, 2], [0, 2]]].reshape(-1, 2).astype(np.int64)
-    edges = sides[np.unique(sides @ [len(vertices), 1], return_index=True)[1]]
+    edges = _edges(triangles, len(vertices))
     counts = np.zeros((len(PLANES), 2, 2 * windows), int)
     for plane, direction in enumerate(directions(PLANES)):
-        values, tree = levels(vertices, direction), gudhi.SimplexTree()
+        values = levels(vertices, direction)
+        tree = gudhi.SimplexTree()
         tree.insert_batch(np.arange(len(values))[None], values)
         for simplices in (edges, triangles):
             tree.insert_batch(simplices.T, values[simplices].max(axis=1))
         for dimension, bar in tree.persistence(homology_coeff_field=2):
-            born, died = (int(min(level * windows / values.max(), windows - 1)) for level in bar)
-            counts[plane, dimension, 2 * born + 1] += 1
-            counts[plane, dimension, 2 * born + 2 : 2 * died + 1 : 2] += 1
+            first, last = (int(min(level * windows / values.max(), windows - 1)) for level in bar)
+            alive = counts[plane, dimension, 0::2]
+            born = counts[plane, dimension, 1::2]
+            born[first] += 1
+            alive[first + 1 : last + 1] += 1
     return counts
+
+
+def _edges(triangles: np.ndarray, vertex_count: int) -> np.ndarray:
+    """The triangles' sides, each once."""
+    sides = triangles[:, [[0, 1], [1, 2], [0, 2]]].reshape(-1, 2).astype(np.int64)
+    keys = sides @ [vertex_count, 1]
+    _, firsts = np.unique(keys, return_index=True)
+    return sides[firsts]

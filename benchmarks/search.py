@@ -1,14 +1,15 @@
 """Search and distance matrices, against the float32 products that they cannot do without."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import gpu_topsig as ts
-from benchmarks.measure import Finding, best_seconds
+from benchmarks.measure import Finding, best_seconds, timed
 from benchmarks.workload import Workload
-from gpu_topsig.backend.devices import why_no_gpu
+from gpu_topsig.backend.devices import DeviceChoice, why_no_gpu
 from gpu_topsig.gait.masks import LEFTWARD
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
@@ -19,7 +20,7 @@ BLOCK = 16_384
 
 
 def search(work: Workload) -> Iterator[Finding]:
-    """A store of 500 times `small` signatures, a million by default, and a matrix of a hundredth of them."""
+    """Search a store of 500 times `small` signatures, a million by default, and take the matrix of a hundredth of them."""
     counts = _varied(ts.signatures(work.stacks), 500 * work.small)
     yield from _top_ten(_stored(work.fresh_store(), counts), counts)
     few = counts[: len(counts) // 100]
@@ -27,64 +28,88 @@ def search(work: Workload) -> Iterator[Finding]:
 
 
 def _top_ten(store: ts.SignatureStore, counts: np.ndarray) -> Iterator[Finding]:
-    flat, blocks = counts.reshape(len(counts), -1), np.split(counts, range(BLOCK, len(counts), BLOCK))
-    exact = np.concatenate([angle_distances(counts[:1], block)[0] for block in blocks])
-    expected = np.argsort(exact, kind="stable")[1:11]
-    product = 1e3 * best_seconds(lambda: flat @ flat[0], 5)
+    exact = np.concatenate([angle_distances(counts[:1], block)[0] for block in _blocks(counts)])
+    flat = counts.reshape(len(counts), -1)
+    product_seconds = best_seconds(lambda: flat @ flat[0], 5)
     for device in _devices():
-        indexes: list = []
-        loading = best_seconds(lambda d=device, found=indexes: found.append(store.load(device=d)), 1)
-        found = indexes[0].query(_id(0), k=10)
-        assert found["sequence"].tolist() == list(map(_id, expected))
-        np.testing.assert_allclose(found["distance"], exact[expected], rtol=1e-12)
-        seconds = best_seconds(lambda found=indexes: found[0].query(_id(0), k=10), 5)
-        yield Finding(
-            f"top 10 of {len(counts):,} loaded, {device}", 1e3 * seconds, "ms", "NumPy matrix-vector", product
-        )
-        yield Finding("  loading them", loading, "s")
-        indexes.clear()
-    yield Finding(
-        "top 10, streamed from the store", best_seconds(lambda: store.query(_id(0), 10, device="cpu"), 1), "s"
-    )
+        yield from _top_ten_loaded(store, device, exact, product_seconds)
+    streamed = best_seconds(lambda: store.query(_id(0), k=10, device="cpu"), 1)
+    yield Finding("top 10, streamed from the store", streamed, "s")
+
+
+def _top_ten_loaded(
+    store: ts.SignatureStore, device: DeviceChoice, exact: np.ndarray, product_seconds: float
+) -> Iterator[Finding]:
+    """Query a loaded store with its first row, whose `exact` distances to all the rows check the answer."""
+    index, loading = timed(partial(store.load, device=device))
+    query = partial(index.query, _id(0), k=10)
+    nearest = query()
+    expected = np.argsort(exact, kind="stable")[1:11]
+    assert nearest["sequence"].tolist() == [_id(row) for row in expected]
+    np.testing.assert_allclose(nearest["distance"], exact[expected], rtol=1e-12)
+    what = f"top 10 of {len(exact):,} loaded, {device}"
+    yield Finding(what, 1e3 * best_seconds(query, 5), "ms", "NumPy matrix-vector", 1e3 * product_seconds)
+    yield Finding("  loading them", loading, "s")
 
 
 def _matrix(store: ts.SignatureStore, counts: np.ndarray) -> Iterator[Finding]:
-    size, ids = len(counts), [_id(row) for row in range(len(counts))]
-    vectors = np.ascontiguousarray(counts.reshape(size, 16, -1).swapaxes(0, 1))
-    others, out = vectors.copy(), np.empty((size, size), np.float32)  # NumPy would halve an array's product with itself
-    products = best_seconds(lambda: [np.matmul(a, b.T, out=out) for a, b in zip(vectors, others, strict=True)], 2)
+    size = len(counts)
+    ids = [_id(row) for row in range(size)]
+    products = _product_seconds(counts)
     for device in _devices():
         sample = store.distances(ids[:50], ids, device=device).to_numpy()
         np.testing.assert_allclose(sample, angle_distances(counts[:50], counts), atol=2e-3)
-        seconds = best_seconds(lambda d=device: store.distances(device=d), 2)
+        seconds = best_seconds(partial(store.distances, device=device), 2)
         yield Finding(f"{size:,} x {size:,} distances, {device}", seconds, "s", "16 NumPy products", products)
+
+
+def _product_seconds(counts: np.ndarray) -> float:
+    """The time of a matrix product of all rows with all rows, for each of a signature's 16 vectors."""
+    size = len(counts)
+    vectors = np.ascontiguousarray(counts.reshape(size, 16, -1).swapaxes(0, 1))
+    copies = vectors.copy()  # NumPy would halve the work of an array's product with itself
+    out = np.empty((size, size), np.float32)
+
+    def multiply() -> None:
+        for first, second in zip(vectors, copies, strict=True):
+            np.matmul(first, second.T, out=out)
+
+    return best_seconds(multiply, 2)
 
 
 def _varied(signatures: np.ndarray, count: int) -> np.ndarray:
     """The walks' signatures with up to 2 added to each count, as float32."""
-    rng, varied = np.random.default_rng(0), np.empty((count, *signatures.shape[1:]), np.float32)
-    for block in np.split(varied, range(BLOCK, count, BLOCK)):
-        block[:] = signatures[rng.integers(len(signatures), size=len(block))] + rng.integers(
-            3, size=block.shape, dtype="u1"
-        )
+    rng = np.random.default_rng(0)
+    varied = np.empty((count, *signatures.shape[1:]), np.float32)
+    for block in _blocks(varied):
+        chosen = rng.integers(len(signatures), size=len(block))
+        noise = rng.integers(3, size=block.shape, dtype=np.uint8)
+        block[:] = signatures[chosen] + noise
     return varied
 
 
 def _stored(path: Path, counts: np.ndarray) -> ts.SignatureStore:
+    """A new store that holds these signatures, as if a sweep had computed them."""
     method = method_named("gait")
     configuration = Configuration(method, method.version, method.parameters())
+    walking_left = [LEFTWARD if fact == "direction" else 0 for fact in method.facts]
     with open_for_writing(path, method) as (store, _):
         store.add_inputs([_id(row) for row in range(len(counts))])
         store.add_configurations([configuration])
-        for rows in np.split(np.arange(len(counts)), range(BLOCK, len(counts), BLOCK)):
-            facts = np.tile([LEFTWARD if fact == "direction" else 0 for fact in method.facts], (len(rows), 1))
-            status = {"status": np.full(len(rows), OK, object)}
-            configuration.shared_table(store.url).write(rows, {"facts": facts} | status)
-            configuration.table(store.url).write(rows, {"signature": counts[rows].astype(np.int32)} | status)
+        for rows in _blocks(np.arange(len(counts))):
+            facts = np.tile(walking_left, (len(rows), 1))
+            status = np.full(len(rows), OK, object)
+            configuration.shared_table(store.url).write(rows, {"facts": facts, "status": status})
+            configuration.table(store.url).write(rows, {"signature": counts[rows].astype(np.int32), "status": status})
     return ts.open_store(path)
 
 
-def _devices() -> list[str]:
+def _blocks(array: np.ndarray) -> list[np.ndarray]:
+    """Views of the array's rows, `BLOCK` at a time."""
+    return [array[start : start + BLOCK] for start in range(0, len(array), BLOCK)]
+
+
+def _devices() -> list[DeviceChoice]:
     return ["cpu"] if why_no_gpu() else ["cpu", "gpu"]
 
 

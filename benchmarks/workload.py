@@ -7,14 +7,14 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import cv2
 import numpy as np
 
 import gpu_topsig as ts
-from gpu_topsig.backend.devices import CPU, cpu_count
-from gpu_topsig.columns import Ragged, join
+from gpu_topsig.backend.devices import CPU, Device, cpu_count
+from gpu_topsig.columns import Columns, Ragged, join, ragged
 from gpu_topsig.gait.alignment import align
 from gpu_topsig.gait.masks import CENTROID, HEIGHT, WIDTH, Masks
 from gpu_topsig.gait.readers import silhouettes
@@ -24,11 +24,14 @@ from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store, open_for_writing
 from gpu_topsig.store.table import BLOCK
+from gpu_topsig.topology.cubical.stacks import Stacks
+
+Item = TypeVar("Item")
 
 
 @dataclass
 class Workload:
-    """What it makes stays in `folder`, and is used again by later runs."""
+    """Makes each input when it is first asked for. It stays in `folder`, and later runs use it again."""
 
     data: Path | None  # a folder of real data sets, or None for synthetic walks
     folder: Path
@@ -37,6 +40,7 @@ class Workload:
 
     @cached_property
     def walks(self) -> Path:
+        """The given walks, as folders of images."""
         if self.data:
             return self.data / "casia-c"
         if not (self.folder / "synthetic").exists():
@@ -55,21 +59,24 @@ class Workload:
 
     @cached_property
     def masks(self) -> Path:
+        """A store of the masks of `images`."""
         return self._ingested(self.images)
 
     @cached_property
     def many_masks(self) -> Path:
         """`large` masks: those of `masks`, each time trimmed and shifted by fractions of a pixel."""
-        path, method = self.folder / f"masks-{self.large}-varied.zarr", method_named("masks")
-        if (path.parent / f"{path.name}.complete").exists():
+        path = self.folder / f"masks-{self.large}-varied.zarr"
+        marker = self.folder / f"{path.name}.complete"
+        if marker.exists():
             return path
+        method = method_named("masks")
         configuration = Configuration(method, method.version, method.parameters())
         with open_for_writing(path, method) as (store, _):
             store.add_inputs([f"{index:07}" for index in range(len(store), self.large)])
             store.add_configurations([configuration])
             blocks = np.split(np.arange(self.large), range(BLOCK, self.large, BLOCK))
             _in_parallel(partial(_write_varied_masks, self.masks, store.url, configuration), blocks)
-        (path.parent / f"{path.name}.complete").touch()
+        marker.touch()
         return path
 
     @cached_property
@@ -78,44 +85,67 @@ class Workload:
         return aligned(read_masks(self._ingested(self.walks)))
 
     def tiny_sequences(self, count: int) -> Path:
+        """So many folders, each of three small frames."""
         root = self.folder / f"tiny-{count}"
         if not (root / ".complete").exists():
             _in_parallel(partial(_write_tiny, root), np.array_split(np.arange(count), 100))
             (root / ".complete").touch()
         return root
 
+    @property
+    def store(self) -> Path:
+        """Where the benchmarks' sweeps write."""
+        return self.folder / "signatures.zarr"
+
     def fresh_store(self) -> Path:
-        shutil.rmtree(path := self.folder / "signatures.zarr", ignore_errors=True)
-        return path
+        """Delete `store`, and return its path."""
+        shutil.rmtree(self.store, ignore_errors=True)
+        return self.store
 
     def _ingested(self, source: Path) -> Path:
-        if not (marker := self.folder / f"{source.name}.complete").exists():
-            ts.ingest(source, marker.with_suffix(".zarr"), progress=False)
+        path = self.folder / f"{source.name}.zarr"
+        marker = path.with_suffix(".complete")
+        if not marker.exists():
+            ts.ingest(source, path, progress=False)
             marker.touch()
-        return marker.with_suffix(".zarr")
+        return path
 
 
 def read_masks(path: Path, limit: int | None = None) -> Masks:
+    """The usable rows of a store of masks, up to `limit` of them."""
     store = Store(path)
     results = Results(store, store.choose({}))
-    return Masks(**results.read(["boxes", "bits"], np.flatnonzero(results.status == OK)[:limit]))
+    rows = np.flatnonzero(results.status == OK)[:limit]
+    columns = results.read(["boxes", "bits"], rows)
+    return Masks(ragged(columns["boxes"]), ragged(columns["bits"]))
+
+
+def packed_stacks(masks: Masks, device: Device) -> Stacks:
+    """Align the masks at the default height, without mirroring."""
+    mirrored = np.zeros(len(masks), bool)
+    return align(masks, mirrored, 128, "body", device)
 
 
 def aligned(masks: Masks) -> list[np.ndarray]:
-    stacks = align(masks, np.zeros(len(masks), bool), 128, "body", CPU)
+    """The masks' stacks, as arrays of booleans."""
+    stacks = packed_stacks(masks, CPU)
     return [np.ascontiguousarray(stacks.unpack(index)) for index in range(len(stacks))]
 
 
-def _in_parallel(function: Callable[[Any], None], items: Iterable[Any]) -> None:
+def _in_parallel(function: Callable[[Item], None], items: Iterable[Item]) -> None:
     with ProcessPoolExecutor(cpu_count(), multiprocessing.get_context("spawn")) as pool:
         list(pool.map(function, items))
 
 
 def _write_variant(root: Path, sources: list[str], index: int) -> None:
-    rng, frames = np.random.default_rng(index), ts.read(sources[index % len(sources)])
+    """Write one of the walks, stretched and sheared about the picture's centre."""
+    rng = np.random.default_rng(index)
+    frames = ts.read(sources[index % len(sources)])
     rows, columns = frames[0].shape
-    warp = np.diag(rng.uniform(0.92, 1.08, 2)) + np.array([[0, rng.uniform(-0.05, 0.05)], [0, 0]])
-    matrix = np.column_stack([warp, (np.eye(2) - warp) @ [columns / 2, rows / 2]])
+    warp = np.diag(rng.uniform(0.92, 1.08, 2))
+    warp[0, 1] = rng.uniform(-0.05, 0.05)
+    shift = (np.eye(2) - warp) @ [columns / 2, rows / 2]
+    matrix = np.column_stack([warp, shift])
     warped = [cv2.warpAffine(frame * np.uint8(255), matrix, (columns, rows)) > 127 for frame in frames]
     write_frames(root / f"{index // 10:04}" / f"{index % 10}", np.array(warped))
 
@@ -128,7 +158,8 @@ def _write_tiny(root: Path, indices: np.ndarray) -> None:
 
 
 def _write_varied_masks(source: Path, url: str, configuration: Configuration, rows: np.ndarray) -> None:
-    originals, rng = read_masks(source), np.random.default_rng(rows[0])
+    originals = read_masks(source)
+    rng = np.random.default_rng(rows[0])
     columns = join([_varied(originals, row % len(originals), rng) for row in rows])
     columns["fingerprint"] = rng.integers(1, 1 << 63, (len(rows), 3), np.uint64)
     status = {"status": np.full(len(rows), OK, object)}
@@ -136,12 +167,13 @@ def _write_varied_masks(source: Path, url: str, configuration: Configuration, ro
     configuration.table(url).write(rows, status)
 
 
-def _varied(masks: Masks, index: int, rng: np.random.Generator) -> dict:
-    boxes = masks.boxes.values[masks.boxes.offsets[index] : masks.boxes.offsets[index + 1]]
+def _varied(masks: Masks, index: int, rng: np.random.Generator) -> Columns:
+    """One sequence, less up to three of its first frames, with each frame's centroid moved a little."""
+    boxes = masks.boxes[index]
     trimmed = int(rng.integers(min(4, len(boxes) - 1)))
-    skipped_words = int((boxes[:trimmed, HEIGHT] * (boxes[:trimmed, WIDTH] // 64 + 1)).sum())
+    frame_words = boxes[:, HEIGHT] * (boxes[:, WIDTH] // 64 + 1)
+    bits = masks.bits[index][frame_words[:trimmed].sum() :]
     boxes = boxes[trimmed:].copy()
     boxes[:, CENTROID] += rng.integers(-128, 128) + rng.integers(-16, 16, len(boxes))
-    bits = masks.bits.values[masks.bits.offsets[index] + skipped_words : masks.bits.offsets[index + 1]]
     facts = np.array([[len(boxes), 0, 0, 0, 0]], np.int32)
     return {"boxes": Ragged.from_rows([boxes]), "bits": Ragged.from_rows([bits]), "facts": facts}
