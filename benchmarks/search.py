@@ -20,7 +20,7 @@ BLOCK = 16_384
 
 
 def search(work: Workload) -> Iterator[Finding]:
-    """Search a store of 500 times `small` signatures, a million by default, and take the matrix of a hundredth of them."""
+    """Search a store of 500 times `small` signatures, a million by default, and compare a hundredth pairwise."""
     counts = _varied(ts.signatures(work.stacks), 500 * work.small)
     yield from _top_ten(_stored(work.fresh_store(), counts), counts)
     few = counts[: len(counts) // 100]

@@ -33,7 +33,8 @@ def parse_options() -> argparse.Namespace:
         parser.error("end with topsig's own arguments, such as: run walks walks.zarr")
     if min(options.jobs, options.cores) < 1:
         parser.error("--jobs and --cores must be at least 1")
-    options.cert, options.key = (str(options.tls.absolute() / name) for name in ("tls.crt", "tls.key"))
+    options.cert = str(options.tls.absolute() / "tls.crt")
+    options.key = str(options.tls.absolute() / "tls.key")
     for path in (options.cert, options.key):
         if not os.path.isfile(path):
             parser.error(f"{path} is missing; README.md says how to make it")
@@ -41,9 +42,10 @@ def parse_options() -> argparse.Namespace:
 
 
 def start_cluster(options: argparse.Namespace) -> SLURMCluster:
-    pairs = {f"tls_{role}_{part}": getattr(options, part) for role in ROLES for part in ("cert", "key")}
+    certificates = {f"tls_{role}_cert": options.cert for role in ROLES}
+    keys = {f"tls_{role}_key": options.key for role in ROLES}
     return SLURMCluster(
-        security=Security(require_encryption=True, tls_ca_file=options.cert, **pairs),
+        security=Security(require_encryption=True, tls_ca_file=options.cert, **certificates, **keys),
         interface=options.interface,
         scheduler_options={"dashboard_address": "127.0.0.1:8787"},
         worker_extra_args=["--dashboard-address", "127.0.0.1:0"],

@@ -26,9 +26,8 @@ DEPLOY = Path(__file__).parents[1] / "deploy"
 GUIDE = (DEPLOY / "README.md").read_text()
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
-JOB, GPU_GROUP = (
-    yaml.safe_load((DEPLOY / "kubernetes" / name).read_text()) for name in ("daskjob.yaml", "gpu-workers.yaml")
-)
+JOB = yaml.safe_load((DEPLOY / "kubernetes/daskjob.yaml").read_text())
+GPU_GROUP = yaml.safe_load((DEPLOY / "kubernetes/gpu-workers.yaml").read_text())
 IMAGE_ENV = dict(pair.split("=") for line in re.findall(r"^ENV (.*)", DOCKERFILE, re.M) for pair in line.split())
 WORKER_ENV = {name: str(value) for name, value in _ENVIRONMENT.items()}
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
@@ -53,8 +52,11 @@ class Host:
     """Stands in for a platform: it rewrites hosts, ports and mounts, and ends what it started."""
 
     def __init__(self, root, walks):
-        self.root, self.port, self.processes = root, free_port(), []
-        self.tls, self.store = root / "topsig-tls", root / "walks.zarr"
+        self.root = root
+        self.port = free_port()
+        self.processes = []
+        self.tls = root / "topsig-tls"
+        self.store = root / "walks.zarr"
         (config,) = re.findall(r"^COPY deploy/tls.yaml (\S+)", DOCKERFILE, re.M)
         self.rewrites = {
             r"^(/data/walks|/stores/walks|walks)\.zarr$": self.store,
@@ -90,7 +92,8 @@ class Host:
 
     def listening_addresses(self):
         """Of all that was started here, whose sessions also hold the jobs that `sbatch` left behind."""
-        sessions, found = {process.pid for process in self.processes}, set()
+        sessions = {process.pid for process in self.processes}
+        found = set()
         for pid in psutil.pids():
             with suppress(psutil.Error, ProcessLookupError):
                 links = psutil.Process(pid).net_connections() if os.getsid(pid) in sessions else []
@@ -113,13 +116,15 @@ def host(tmp_path, walks):
 
 def finish_sweep(host, client, walks, device="cpu"):
     """Wait for the client, check its store, and return every address that was listened on meanwhile."""
-    addresses, deadline = set(), time.monotonic() + PATIENCE
+    addresses = set()
+    deadline = time.monotonic() + PATIENCE
     while all(process.poll() is None for process in host.processes) and time.monotonic() < deadline:
         addresses |= host.listening_addresses()
         time.sleep(0.2)
     assert client.poll() == 0
     summary = json.loads(client.stdout.read())
-    assert (summary["ok"], summary["devices"] == ["CPU"]) == (6, device == "cpu")
+    assert summary["ok"] == 6
+    assert (summary["devices"] == ["CPU"]) == (device == "cpu")
     stored = ts.open_store(host.store).dataset().signature
     expected = ts.signatures([ts.align(ts.read(walks / name)) for name in stored.sequence.values], device="cpu")
     np.testing.assert_array_equal(stored, expected)
@@ -192,8 +197,10 @@ def closed(schema):
     """Kubernetes rejects fields that a schema does not name, where JSON Schema lets them pass."""
     if not isinstance(schema, dict):
         return schema
-    strict = schema.get("type") == "object" and "properties" in schema
-    return {key: closed(value) for key, value in schema.items()} | ({"additionalProperties": False} if strict else {})
+    result = {key: closed(value) for key, value in schema.items()}
+    if schema.get("type") == "object" and "properties" in schema:
+        result["additionalProperties"] = False
+    return result
 
 
 @pytest.mark.parametrize("manifest", [JOB, GPU_GROUP], ids=lambda manifest: manifest["kind"])
@@ -210,7 +217,8 @@ def test_manifests_fit_the_operators_schemas(manifest):
 
 
 def test_kubernetes_names_agree():
-    name, cluster = JOB["metadata"]["name"], JOB["spec"]["cluster"]["spec"]
+    name = JOB["metadata"]["name"]
+    cluster = JOB["spec"]["cluster"]["spec"]
     assert GPU_GROUP["spec"]["cluster"] == cluster["scheduler"]["service"]["selector"]["dask.org/cluster-name"] == name
     for pod in (JOB["spec"]["job"], cluster["worker"], GPU_GROUP["spec"]["worker"]):
         (container,) = pod["spec"]["containers"]

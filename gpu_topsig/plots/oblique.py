@@ -12,7 +12,7 @@ RISE = 0.3  # rows that time climbs for each column
 LIGHT = np.array([-0.45, -0.7, 0.55])  # towards it, as (later, downward, rightward)
 
 
-def paint(cubes: np.ndarray, direction: np.ndarray) -> np.ndarray:
+def paint(cubes: np.ndarray, direction: tuple[int, ...]) -> np.ndarray:
     """An RGBA image of the cubes, coloured by their level along `direction`, on a transparent ground."""
     nearest = _nearest_cubes(cubes)
     covered = nearest >= 0

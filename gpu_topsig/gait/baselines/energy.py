@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpu_topsig.columns import Columns, dense
-from gpu_topsig.gait.baselines.frames import FULL, FrameMatcher, aligned_frames
+from gpu_topsig.gait.baselines.frames import FULL, FrameMatcher, FrameOptions, aligned_frames
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 from gpu_topsig.recognition.matchers.learned import Learned
 
 
-class ImageMatcher(FrameMatcher, DistanceMatcher):
+class ImageMatcher(FrameMatcher[FrameOptions], DistanceMatcher):
     """Its prepared rows are "vectors": an image (row, column) from 0 to 1."""
 
     parts: Sequence[str] = ("image",)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from gpu_topsig.backend.devices import CPU
 from gpu_topsig.columns import Columns, Ragged, dense, ragged
 from gpu_topsig.gait.alignment import align
 from gpu_topsig.gait.masks import RIGHTWARD, Masks
-from gpu_topsig.gait.parameters import PARTS, Part
+from gpu_topsig.gait.parameters import PARTS, MaskParameters, Part
 from gpu_topsig.gait.pipeline import MASK_FACTS
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.recognition.matchers.base import Matcher
@@ -28,7 +29,10 @@ class FrameOptions(Parameters):
     part: Part = parameter("body", "Whether to keep the whole body, or only its lowest quarter, the legs.")
 
 
-class FrameMatcher(Matcher):
+AnyFrameOptions = TypeVar("AnyFrameOptions", bound=FrameOptions)
+
+
+class FrameMatcher(Matcher[MaskParameters, AnyFrameOptions]):
     """Its prepared rows are "frames": for each sequence, bytes (frame, row, column) from 0 to `FULL`."""
 
     Options = FrameOptions

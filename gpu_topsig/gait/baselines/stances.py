@@ -8,7 +8,7 @@ from gpu_topsig.columns import Columns, Ragged, ragged
 from gpu_topsig.gait.baselines.frames import FrameMatcher, FrameOptions, flatten
 from gpu_topsig.gait.baselines.hmm import StanceModel, log_likelihoods, shared_sharpness
 from gpu_topsig.methods.parameters import parameter
-from gpu_topsig.recognition.matchers.base import Gallery
+from gpu_topsig.recognition.matchers.base import Gallery, Nearest
 
 MEDIAN_FRAMES = 3
 SHORTEST_CYCLE = 6  # frames
@@ -22,14 +22,13 @@ class StanceOptions(FrameOptions):
     rounds: int = parameter(5, "The most rounds of Viterbi and Baum-Welch.", within=(0, 100))
 
 
-class StanceHmm(FrameMatcher):
+class StanceHmm(FrameMatcher[StanceOptions]):
     """The distance is minus the probe's log-likelihood for each frame, in the units of the distance between frames."""
 
     name = "hmm"
     Options = StanceOptions
-    options: StanceOptions
 
-    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:
+    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: Nearest) -> Gallery:
         frames = ragged(gallery["frames"])
         class_numbers = np.arange(classes.max() + 1)
         models = []

@@ -12,7 +12,7 @@ from gpu_topsig.columns import Columns, Ragged, bounded_spans, ragged
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.baselines.frames import HEIGHT_MEANING, HEIGHT_RANGE, FrameMatcher, FrameOptions, flatten
 from gpu_topsig.methods.parameters import parameter
-from gpu_topsig.recognition.matchers.base import Gallery
+from gpu_topsig.recognition.matchers.base import Gallery, Nearest
 
 if TYPE_CHECKING:
     from sklearn.decomposition import PCA
@@ -35,14 +35,13 @@ class SubsequenceOptions(FrameOptions):
     penalty: float = parameter(10.0, "The SVM's C.", within=(1e-6, 1e6))
 
 
-class SubsequenceSvm(FrameMatcher):
+class SubsequenceSvm(FrameMatcher[SubsequenceOptions]):
     """A class's distance is the number of rivals that beat it, averaged over the probe's subsequences."""
 
     name = "pca-svm"
     Options = SubsequenceOptions
-    options: SubsequenceOptions
 
-    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:
+    def enrol(self, gallery: Columns, classes: np.ndarray, nearest: Nearest) -> Gallery:
         from sklearn.svm import SVC
 
         class_count = classes.max() + 1
