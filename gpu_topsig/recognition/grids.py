@@ -16,7 +16,8 @@ from gpu_topsig.recognition.evaluation import Evaluation
 from gpu_topsig.recognition.filters import Filter
 from gpu_topsig.recognition.matchers import MatcherChoice
 from gpu_topsig.recognition.protocols import Protocol
-from gpu_topsig.recognition.scoring import ShortChoice, evaluate, people_of
+from gpu_topsig.recognition.scoring import ShortChoice, evaluate
+from gpu_topsig.recognition.selection import people_of
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -17,7 +17,7 @@ from gpu_topsig.recognition.evaluation import PROBE_VIEW, Evaluation
 from gpu_topsig.recognition.matchers import MatcherChoice, choose_matcher
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
-from gpu_topsig.recognition.selection import Selection
+from gpu_topsig.recognition.selection import Selection, people_of
 from gpu_topsig.recognition.splits import EXPERIMENT
 from gpu_topsig.recognition.training import Training
 from gpu_topsig.recognition.trials import Trials
@@ -96,16 +96,6 @@ def evaluate(
     trials = _run_trials(selection, training, chosen, sampling)
     notes = _notes(selection, training, select, sampling)
     return _evaluation(selection, chosen, trials, notes=notes, sampling=sampling)
-
-
-def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
-    """Who each sequence shows. Where no label says, each input counts as another person."""
-    inputs = collection.column("input")
-    is_default_label = protocol.person == Protocol.person
-    if is_default_label and protocol.person not in collection.labels:
-        return inputs
-    people = collection.column(protocol.person)
-    return np.where(people == "", inputs, people)
 
 
 def _run_trials(selection: Selection, training: Training, matcher: Matcher, sampling: float) -> Trials:

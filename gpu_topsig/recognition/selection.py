@@ -150,3 +150,13 @@ class Selection:
                     probes=split.probes[views[split.probes] != view],
                     tags=split.tags | {GALLERY_VIEW: view_names[view]},
                 )
+
+
+def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
+    """Who each sequence shows. Where no label says, each input counts as another person."""
+    inputs = collection.column("input")
+    is_default_label = protocol.person == Protocol.person
+    if is_default_label and protocol.person not in collection.labels:
+        return inputs
+    people = collection.column(protocol.person)
+    return np.where(people == "", inputs, people)

@@ -287,7 +287,12 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
 class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
     """A distance between sequences, which `query` and `distances` can use as well as `evaluate`.
 
-    A subclass needs only `name` and `distances`. It is constructed as a `Matcher` is.
+    A subclass needs only `name` and `distances`.
+
+    Parameters
+    ----------
+    method, parameters, options, device, client
+        As for `Matcher`. Give the class as `matcher=`, and it is constructed for you.
 
     Examples
     --------
