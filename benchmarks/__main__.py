@@ -2,6 +2,7 @@
 
 import os
 import runpy
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,6 +14,7 @@ from benchmarks import plain_gudhi
 from benchmarks.attractor import attractor
 from benchmarks.engine import engine
 from benchmarks.gpu import gpu_engine, gpu_sweeps
+from benchmarks.measure import Finding
 from benchmarks.search import search
 from benchmarks.sweeps import scale, sweeps
 from benchmarks.volume import volume
@@ -30,7 +32,7 @@ def main(
 ) -> None:
     """Time each interface beside its baseline."""
     signature = runpy.run_path(os.fspath(baseline))["signature"] if baseline else plain_gudhi.signature
-    known = {
+    known: dict[str, Callable[[Workload], Iterator[Finding]]] = {
         "scale": scale,  # first, as it measures this process's memory
         "engine": partial(engine, baseline=signature),
         "sweeps": sweeps,

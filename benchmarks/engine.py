@@ -53,10 +53,10 @@ def kernel_seconds(
     totals: dict[str, float] = defaultdict(float)
     launch = device_type.launch
 
-    def timed_launch(device: Device, kernel: Callable[..., None], *arguments: object) -> None:
+    def timed_launch(device: Device, kernel: Callable[..., None], jobs: int, lanes: int, *arrays: object) -> None:
         wait()
         start = time.perf_counter()
-        launch(device, kernel, *arguments)
+        launch(device, kernel, jobs, lanes, *arrays)
         wait()
         totals[kernel.__name__] += time.perf_counter() - start
 

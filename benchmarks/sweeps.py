@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 from distributed import Client
@@ -35,11 +36,14 @@ def sweep_seconds(
     *,
     repeats: int = 3,
     device: DeviceChoice = "cpu",
-    **parameters: object,
+    **parameters: Any,
 ) -> float:
     """The fastest of a few sweeps, each into a new store, on a cluster that is already running."""
-    sweep = partial(ts.run, client=client, device=device, progress=False, **parameters)
-    return min(sweep(source, work.fresh_store()).seconds for _ in range(repeats))
+    times = []
+    for _ in range(repeats):
+        summary = ts.run(source, work.fresh_store(), client=client, device=device, progress=False, **parameters)
+        times.append(summary.seconds)
+    return min(times)
 
 
 def sweeps(work: Workload) -> Iterator[Finding]:
@@ -128,7 +132,7 @@ def _through_command(work: Workload, source: Path, what: str) -> Finding:
 
 
 def _traced_sweep(
-    work: Workload, source: Path, client: Client, pids: list[int], **parameters: object
+    work: Workload, source: Path, client: Client, pids: list[int], **parameters: Any
 ) -> tuple[float, list[float]]:
     """The seconds of one sweep, and the memory of these processes while it ran."""
     with memory_trace(pids) as trace:
