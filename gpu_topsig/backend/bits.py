@@ -24,3 +24,11 @@ def lowest_position(word: Word) -> Int:
 def without_lowest(word: Word) -> Word:
     """The word with its lowest set bit cleared."""
     return word & (word - ONE)
+
+
+@step
+def highest_position(word: Word) -> Int:
+    """The position of the highest bit that is set. For CPU kernels alone."""
+    for shift in (1, 2, 4, 8, 16, 32):  # set every bit below it
+        word |= word >> uint64(shift)
+    return popcount(word) - 1

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from functools import cache
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from cupyx import jit
@@ -13,6 +13,8 @@ from cupyx.jit._internal_types import BuiltinFunc, Data
 from numba.extending import is_jitted
 
 from gpu_topsig.backend import primitives
+
+CudaType: TypeAlias = Any  # one of the transpiler's types, which are private to it
 
 # The transpiler reads our source, and remarks on any decorator but its own.
 warnings.filterwarnings("ignore", "Decorator (step|kernel) may not supported in JIT", RuntimeWarning)
@@ -23,22 +25,41 @@ cuda_types.Tuple.__hash__ = lambda self: hash(str(self))
 
 
 class _Expression(BuiltinFunc):
-    """A primitive that is one CUDA expression. `{type}` in it is the first argument's element type."""
+    """A primitive that is one CUDA expression.
 
-    def __init__(self, template: str, result: Callable[[Any], Any]) -> None:
-        self.template, self.result = template, result
+    In `template`, `{0}`, `{1}` and so on are the arguments, and `{type}` is the first one's element type.
+    `result_type` gives the type of the result from that element type.
+    """
 
-    def call(self, env: Any, *args: Any) -> Any:
+    def __init__(self, template: str, result_type: Callable[[CudaType], CudaType]) -> None:
+        self.template = template
+        self.result_type = result_type
+
+    def call(self, env: Any, *args: Any) -> Data:
+        """Write the expression for these arguments. The transpiler calls this."""
         values = [Data.init(arg, env) for arg in args]
         element = getattr(values[0].ctype, "child_type", None) if values else None
-        return Data(self.template.format(*(value.code for value in values), type=element), self.result(element))
+        code = self.template.format(*(value.code for value in values), type=element)
+        return Data(code, self.result_type(element))
 
 
-_pointer = cache(cuda_types.Ptr)
+_pointer_to = cache(cuda_types.Ptr)  # the transpiler takes two pointer types as equal only if they are one object
 
 
-def _integer(_: Any) -> Any:
+def _integer(_element: CudaType) -> CudaType:
     return cuda_types.int32
+
+
+def _boolean(_element: CudaType) -> CudaType:
+    return cuda_types.bool_
+
+
+def _same_as(element: CudaType) -> CudaType:
+    return element
+
+
+def _pointer_to_bytes(_element: CudaType) -> CudaType:
+    return _pointer_to(cuda_types.Scalar(np.dtype(np.uint8)))
 
 
 _PRIMITIVES = {
@@ -48,13 +69,11 @@ _PRIMITIVES = {
     primitives.blocks: _Expression("((int)gridDim.x)", _integer),
     primitives.barrier: jit.syncthreads,
     primitives.atomic_add: jit.atomic_add,
-    primitives.replace_if_unchanged: _Expression("(atomicCAS({0} + {1}, {2}, {3}) == {2})", lambda _: cuda_types.bool_),
-    primitives.latest: _Expression("(((volatile {type}*){0})[{1}])", lambda element: element),
+    primitives.replace_if_unchanged: _Expression("(atomicCAS({0} + {1}, {2}, {3}) == {2})", _boolean),
+    primitives.latest: _Expression("(((volatile {type}*){0})[{1}])", _same_as),
     primitives.popcount: _Expression("__popcll({0})", _integer),
-    primitives.tail: _Expression("(({type}*)&{0}[0] + {1})", _pointer),
-    primitives.bytes_at: _Expression(
-        "((unsigned char*){0})", lambda _: _pointer(cuda_types.Scalar(np.dtype(np.uint8)))
-    ),
+    primitives.tail: _Expression("(({type}*)&{0}[0] + {1})", _pointer_to),
+    primitives.bytes_at: _Expression("((unsigned char*){0})", _pointer_to_bytes),
 }
 
 
@@ -63,9 +82,12 @@ def bind(compiled: Any, *, is_step: bool = False) -> Any:
     """The GPU build of a kernel: the same code, in a scope where its steps and primitives are the GPU's."""
     function = compiled.py_func
     scope = dict(function.__globals__)
-    for name in scope.keys() & function.__code__.co_names:
-        if is_jitted(scope[name]):
-            scope[name] = bind(scope[name], is_step=True)
-        elif callable(scope[name]):
-            scope[name] = _PRIMITIVES.get(scope[name], scope[name])
-    return jit.rawkernel(device=is_step)(FunctionType(function.__code__, scope))
+    names_used = scope.keys() & function.__code__.co_names
+    for name in names_used:
+        value = scope[name]
+        if is_jitted(value):
+            scope[name] = bind(value, is_step=True)
+        elif callable(value) and value in _PRIMITIVES:
+            scope[name] = _PRIMITIVES[value]
+    rebound = FunctionType(function.__code__, scope)
+    return jit.rawkernel(device=is_step)(rebound)

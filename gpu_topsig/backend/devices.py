@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
@@ -12,9 +13,16 @@ import numpy as np
 import psutil
 
 from gpu_topsig.columns import bounded_spans, offsets_of
-from gpu_topsig.errors import DeviceError, InputError
+from gpu_topsig.errors import DeviceError, require_choice
+
+DeviceChoice: TypeAlias = Literal["auto", "cpu", "gpu"]
+DEVICES = get_args(DeviceChoice)
 
 Result = TypeVar("Result")
+
+CPU_BATCH_BYTES = 16 << 20
+MAX_GPU_BATCH_BYTES = 4 << 30
+PINNED_COPY_BYTES = 1 << 16  # larger copies to the host go through pinned memory
 
 
 class Device:
@@ -26,6 +34,7 @@ class Device:
 
     @property
     def name(self) -> str:
+        """What to call it in a report."""
         return "CPU"
 
     def launch(self, kernel: Callable[..., None], jobs: int, lanes: int, *arrays: Any) -> None:
@@ -33,9 +42,11 @@ class Device:
         kernel(jobs, *(array.reshape(-1) for array in arrays))
 
     def upload(self, array: Any) -> Any:
+        """The array, contiguous and in this device's memory. It is copied only if need be."""
         return np.ascontiguousarray(to_host(array))
 
     def addresses(self, arrays: Sequence[Any]) -> np.ndarray:
+        """Where each array's data starts, for a kernel to read with `bytes_at`."""
         return np.array([array.ctypes.data for array in arrays], np.int64)
 
     def scratch(self, sizes: np.ndarray, dtype: type) -> tuple[Any, np.ndarray]:
@@ -44,28 +55,29 @@ class Device:
 
     def batch_bytes(self) -> int:
         """How much working memory a batch should take: here, about what stays in the cache."""
-        return 16 << 20
+        return CPU_BATCH_BYTES
 
     def finish(self) -> None:
         """Wait for the work that this thread has queued."""
 
     def own_queue(self) -> AbstractContextManager[Any]:
-        """Keeps this thread's work apart from other threads', so that their copies and kernels overlap."""
+        """Keep this thread's work apart from other threads', so that their copies and kernels overlap."""
         return nullcontext()
 
     def map_batches(self, compute: Callable[[slice], Result], costs: np.ndarray) -> list[Result]:
         """Call `compute` on spans of items whose `costs`, in bytes, fit. Running out of memory halves a span."""
-        spans = list(bounded_spans(costs, self.batch_bytes()))[::-1]
+        spans = deque(bounded_spans(costs, self.batch_bytes()))
         results = []
         while spans:
-            span = spans.pop()
+            span = spans.popleft()
             try:
                 results.append(compute(span))
             except MemoryError:
                 middle = (span.start + span.stop) // 2
                 if middle == span.start:
                     raise
-                spans += [slice(middle, span.stop), slice(span.start, middle)]
+                spans.appendleft(slice(middle, span.stop))
+                spans.appendleft(slice(span.start, middle))
         return results
 
 
@@ -85,15 +97,20 @@ class Gpu(Device):
 
     @property
     def name(self) -> str:
-        return self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.get_device_id())["name"].decode()
+        properties = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.get_device_id())
+        return properties["name"].decode()
 
     def launch(self, kernel: Callable[..., None], jobs: int, lanes: int, *arrays: Any) -> None:
         from gpu_topsig.backend.cuda import bind
 
-        if jobs:
-            with nullcontext() if kernel in self._compiled else self._compiling:
-                bind(kernel)((jobs,), (lanes,), (jobs, *(array.reshape(-1) for array in arrays)))
-                self._compiled.add(kernel)
+        if not jobs:
+            return
+        flat_arrays = [array.reshape(-1) for array in arrays]
+        # The first launch compiles the kernel, which one thread at a time may do.
+        guard = nullcontext() if kernel in self._compiled else self._compiling
+        with guard:
+            bind(kernel)((jobs,), (lanes,), (jobs, *flat_arrays))
+            self._compiled.add(kernel)
 
     def upload(self, array: Any) -> Any:
         return self.xp.asarray(array, order="C")
@@ -107,15 +124,16 @@ class Gpu(Device):
 
     def batch_bytes(self) -> int:
         """Enough for thousands of walks, which fill a card, while leaving room for other threads."""
-        free = self.xp.cuda.runtime.memGetInfo()[0] + self.xp.get_default_memory_pool().free_bytes()
-        return min(free // 16, 4 << 30)
+        free, _total = self.xp.cuda.runtime.memGetInfo()
+        available = free + self.xp.get_default_memory_pool().free_bytes()
+        return min(available // 16, MAX_GPU_BATCH_BYTES)
 
     def finish(self) -> None:
         self.xp.cuda.get_current_stream().synchronize()
 
     @contextmanager
     def own_queue(self) -> Iterator[None]:
-        """CuPy pools memory by stream, so streams are used again."""
+        """Give this thread a stream of its own. CuPy pools memory by stream, so streams are used again."""
         try:
             stream = self._idle_streams.get_nowait()
         except Empty:
@@ -128,37 +146,32 @@ class Gpu(Device):
             self._share_memory()
 
     def _share_memory(self) -> None:
-        """CuPy's pool only grows, and other workers and programs need the card too."""
-        pool, (free, total) = self.xp.get_default_memory_pool(), self.xp.cuda.runtime.memGetInfo()
+        """Hand back idle memory. CuPy's pool only grows, and other workers and programs need the card too."""
+        pool = self.xp.get_default_memory_pool()
+        free, total = self.xp.cuda.runtime.memGetInfo()
         if pool.free_bytes() > min(total // 3, free):
             pool.free_all_blocks()
 
 
 CPU = Device()
-DeviceChoice: TypeAlias = Literal["auto", "cpu", "gpu"]
-DEVICES = get_args(DeviceChoice)
 
 
-def to_host(array: Any) -> np.ndarray:
-    if not is_on_gpu(array):
-        return np.asarray(array)
-    from cupyx import empty_pinned  # pooled, so the copy meets no page faults
-
-    return array.get(out=empty_pinned(array.shape, array.dtype)) if array.nbytes > 1 << 16 else array.get()
-
-
-def is_on_gpu(array: Any) -> bool:
-    return hasattr(type(array), "__cuda_array_interface__")
-
-
-def cpu_count() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else psutil.cpu_count() or 1
+def choose_device(choice: DeviceChoice = "auto") -> Device:
+    """The device that was asked for. With "auto" it is a GPU if one is usable, and otherwise the CPU."""
+    require_choice("device", choice, DEVICES)
+    if choice == "cpu":
+        return CPU
+    obstacle = why_no_gpu()
+    if not obstacle:
+        return _gpu()
+    if choice == "gpu":
+        raise DeviceError(f"A GPU was asked for, but {obstacle}. Use device 'cpu' or 'auto' to go without.")
+    return CPU
 
 
 @cache
 def why_no_gpu() -> str:
-    """Empty if a CUDA device is usable."""
+    """The reason why no CUDA device is usable, or an empty string if one is."""
     try:
         import cupy
     except ImportError as error:
@@ -174,9 +187,24 @@ def _gpu() -> Gpu:
     return Gpu()
 
 
-def choose_device(choice: str = "auto") -> Device:
-    if choice not in DEVICES:
-        raise InputError(f"device must be one of {', '.join(DEVICES)}, not {choice!r}.")
-    if choice == "gpu" and why_no_gpu():
-        raise DeviceError(f"A GPU was asked for, but {why_no_gpu()}. Use device 'cpu' or 'auto' to go without.")
-    return CPU if choice == "cpu" or why_no_gpu() else _gpu()
+def to_host(array: Any) -> np.ndarray:
+    """An array from either device as a NumPy array."""
+    if not is_on_gpu(array):
+        return np.asarray(array)
+    if array.nbytes <= PINNED_COPY_BYTES:
+        return array.get()
+    from cupyx import empty_pinned  # pooled, so the copy meets no page faults
+
+    return array.get(out=empty_pinned(array.shape, array.dtype))
+
+
+def is_on_gpu(array: object) -> bool:
+    """Whether an array is in a GPU's memory. Asking does not import CuPy."""
+    return hasattr(type(array), "__cuda_array_interface__")
+
+
+def cpu_count() -> int:
+    """How many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return psutil.cpu_count() or 1

@@ -17,7 +17,8 @@ Word: TypeAlias = Any  # 64 bits, unsigned
 Int: TypeAlias = Any  # 32 bits on the GPU unless widened, so cast whatever may grow past that
 
 # Numba turns a sum of signed and unsigned words into a float, so constants for words are unsigned too.
-ZERO, ONE = np.uint64(0), np.uint64(1)
+ZERO = np.uint64(0)
+ONE = np.uint64(1)
 
 _intrinsic: Callable[[Any], Callable[..., Any]] = intrinsic  # callers pass no typing context
 _inlined = register_jitable(forceinline=True, _nrt=False)
@@ -25,21 +26,25 @@ _inlined = register_jitable(forceinline=True, _nrt=False)
 
 @_inlined
 def lane() -> Int:
+    """This thread's number among those that share its job."""
     return 0
 
 
 @_inlined
 def lanes() -> Int:
+    """How many threads share a job."""
     return 1
 
 
 @_inlined
 def block() -> Int:
+    """The number of this group of lanes, which is also that of its first job."""
     return 0
 
 
 @_inlined
 def blocks() -> Int:
+    """How many groups of lanes share the jobs."""
     return 1
 
 
@@ -69,9 +74,17 @@ def latest(values: Pointer, index: Int) -> Word:
     return values[index]
 
 
+# An intrinsic is given its arguments' types, and returns its signature and a function that builds its LLVM code.
+
+
 @_intrinsic
 def popcount(_: Any, word: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
+    """How many bits of a word are set."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctpop(args[0])
+
+    return types.int64(types.uint64), build
 
 
 @_intrinsic
@@ -101,5 +114,9 @@ def bytes_at(_: Any, address: Any) -> Any:
 @_intrinsic
 def fma(_: Any, first: Any, second: Any, addend: Any) -> Any:
     """`first * second + addend`, rounded once. For CPU kernels alone."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fma(*args)
+
     real = types.float64
-    return real(real, real, real), lambda context, builder, signature, args: builder.fma(*args)
+    return real(real, real, real), build

@@ -1,1 +1,7 @@
-"""Complexes, the two engines, barcodes and their vectors. `docs/method.md` has the mathematics."""
+"""Persistent homology, and the distances between its results. `docs/method.md` has the mathematics.
+
+- `cubical` finds the barcodes of binary stacks, and `rips` those of point clouds. Each has two `engines`.
+- `wasserstein` and `bottleneck` compare diagrams.
+- `distances` compares signatures exactly, and `angles` does so quickly enough for a search.
+- `stability` has the papers' bounds on how far noise moves a signature.
+"""

@@ -5,6 +5,7 @@ import numpy as np
 from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import InputError
 
+BIRTH, DEATH = range(2)  # the fields of a bar
 NEVER = 65535  # among whole levels, the death of a bar that has none
 
 
@@ -32,7 +33,9 @@ def require_intact(bars: np.ndarray | Ragged, counts: np.ndarray, greatest_level
 
 
 def _within_levels(bars: np.ndarray, counts: np.ndarray, greatest_levels: np.ndarray) -> bool:
+    """Whether every greatest level is possible, and no birth or finite death passes it."""
     births, deaths = bars.T
     last_events = np.where(deaths == NEVER, births, np.maximum(births, deaths))
     limits = greatest_levels.ravel().repeat(counts.ravel())
-    return bool((last_events <= limits).all() and ((greatest_levels >= 0) & (greatest_levels < NEVER)).all())
+    possible = (greatest_levels >= 0) & (greatest_levels < NEVER)
+    return bool((last_events <= limits).all() and possible.all())

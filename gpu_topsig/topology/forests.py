@@ -6,7 +6,7 @@ from gpu_topsig.backend.primitives import Array, Int
 
 @step
 def root(parents: Array, node: Int) -> Int:
-    """The top of a node's tree. The way there is halved."""
+    """Find the root of a node's tree, and halve the path to it."""
     while parents[node] != node:
         parents[node] = parents[parents[node]]
         node = parents[node]

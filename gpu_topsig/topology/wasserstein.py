@@ -15,11 +15,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import Array
 from gpu_topsig.columns import Ragged, offsets_of
 from gpu_topsig.errors import InputError
-from gpu_topsig.topology.bars import require_intact
+from gpu_topsig.topology.bars import BIRTH, DEATH, require_intact
+from gpu_topsig.topology.matching import sum_distances
 
 MAX_BARS = 50_000
 
@@ -33,14 +32,15 @@ class Diagrams:
 
     def __post_init__(self) -> None:
         require_intact(self.bars, self.counts)
-        if not (np.isfinite(self.bars[:, 0]) & (self.bars[:, 0] <= self.bars[:, 1])).all():
+        births, deaths = self.bars.T
+        if not (np.isfinite(births) & (births <= deaths)).all():
             raise InputError("Every bar needs a finite birth, and a death that is not before it.")
         if self.counts.max(initial=0) > MAX_BARS:
             raise InputError(f"A diagram has {self.counts.max():,} bars; at most {MAX_BARS:,} can be compared.")
 
     @classmethod
     def of(cls, rows: Sequence[Sequence[ArrayLike]]) -> Diagrams:
-        """From each row's diagrams, as (birth, death) pairs in any order."""
+        """Take each row's diagrams, as (birth, death) pairs in any order."""
         tidied = Ragged.from_rows([tidy(diagram) for row in rows for diagram in row])
         return cls(tidied.values, tidied.lengths.reshape(len(rows), -1))
 
@@ -48,10 +48,11 @@ class Diagrams:
         return len(self.counts)
 
     def flat(self) -> tuple[np.ndarray, np.ndarray]:
-        """As kernels take them: the bars, and where each diagram starts."""
-        return np.require(self.bars, np.float64, ["C", "W"]), offsets_of(self.counts.ravel())
+        """The bars and the offsets at which the diagrams start, as kernels take them."""
+        return np.require(self.bars, np.float64, ["C_CONTIGUOUS", "WRITEABLE"]), offsets_of(self.counts.ravel())
 
     def rows(self) -> list[list[np.ndarray]]:
+        """Each row's diagrams, as arrays (bar, 2)."""
         diagrams = iter(Ragged(*self.flat()))
         return [[next(diagrams) for _ in counts] for counts in self.counts]
 
@@ -62,158 +63,61 @@ def tidy(diagram: ArrayLike) -> np.ndarray:
     if bars.size and bars.shape[1:] != (2,):
         raise InputError(f"A diagram has a (birth, death) row for each bar, not the shape {bars.shape}.")
     bars = bars.reshape(-1, 2)
-    bars = bars[bars[:, 0] != bars[:, 1]]
-    return bars[np.lexsort(bars.T)]
+    bars = bars[bars[:, BIRTH] != bars[:, DEATH]]
+    return bars[np.lexsort(bars.T)]  # the last key, death, comes first
 
 
 def wasserstein(first: ArrayLike, second: ArrayLike) -> float:
-    """The exact 1-Wasserstein distance, with the L1 ground metric, between two arrays of (birth, death) rows.
+    """Find the exact 1-Wasserstein distance between two persistence diagrams, with the L1 ground metric.
 
-    Bars that never die are matched in order of birth; if their numbers differ, the distance is infinite.
+    It is the least total cost of moving each bar onto one of the other diagram, or onto the diagonal. Moving a bar
+    costs the change in its birth plus the change in its death, so sending it to the diagonal costs its length.
+    Bars that never die are matched with each other in order of birth.
+
+    Parameters
+    ----------
+    first : array-like of shape (bar, 2)
+        A (birth, death) row for each bar, in any order. A death may be infinite. There may be up to 50,000 bars.
+    second : array-like of shape (bar, 2)
+        The other diagram, likewise.
+
+    Returns
+    -------
+    float
+        The distance. It is infinite if the diagrams have different numbers of bars that never die.
+
+    Raises
+    ------
+    InputError
+        If a diagram has the wrong shape, too many bars, or a bar that dies before it is born.
+
+    Examples
+    --------
+    >>> ts.wasserstein([[1, 4]], [[2, 6]])  # the birth moves by 1, and the death by 2
+    3.0
+    >>> ts.wasserstein([[1, 4], [7, 7.5]], [[1, 4]])  # the short bar goes to the diagonal
+    0.5
     """
-    return float(wasserstein_sums(Diagrams.of([[first]]), Diagrams.of([[second]]))[0, 0])
+    sums = wasserstein_sums(Diagrams.of([[first]]), Diagrams.of([[second]]))
+    return float(sums[0, 0])
 
 
 def wasserstein_sums(first: Diagrams, second: Diagrams) -> np.ndarray:
     """For each row of one set and each of another, the sum of the distances between corresponding diagrams."""
     shape = len(first), len(second)
-    return paired_sums(first, second, np.indices(shape).reshape(2, -1).T).reshape(shape)
+    every_pair = np.indices(shape).reshape(2, -1).T
+    return paired_sums(first, second, every_pair).reshape(shape)
 
 
 def paired_sums(first: Diagrams, second: Diagrams, pairs: np.ndarray) -> np.ndarray:
-    """The same, for only these pairs (pair, 2) of a row of one set and a row of the other."""
-    sums, width = np.empty(len(pairs)), first.counts.shape[1]
+    """The sums of `wasserstein_sums` for only these pairs (pair, 2) of a row of one set and a row of the other."""
     if len(pairs) == 0:
-        return sums
-    if width != second.counts.shape[1]:
-        raise InputError(f"Rows of {width} and {second.counts.shape[1]} diagrams cannot be compared.")
+        return np.empty(0)
+    diagrams_per_row = first.counts.shape[1]
+    if diagrams_per_row != second.counts.shape[1]:
+        raise InputError(f"Rows of {diagrams_per_row} and {second.counts.shape[1]} diagrams cannot be compared.")
     if (pairs < 0).any() or (pairs >= (len(first), len(second))).any():
         raise IndexError("A pair names a row that is not there.")
-    most = max(first.counts.max(initial=0), second.counts.max(initial=0))
-    work = np.empty((3, most)), np.empty((4, most), np.int64)
-    _sum_pairs(first.flat(), second.flat(), width, np.ascontiguousarray(pairs, np.int64), work, sums)
-    return sums
-
-
-@kernel
-def _sum_pairs(first: Array, second: Array, width: int, pairs: Array, work: Array, sums: Array) -> None:
-    (bars, starts), (other_bars, other_starts) = first, second
-    for pair in range(len(pairs)):
-        sums[pair] = 0.0
-        for place in range(width):
-            one, other = pairs[pair, 0] * width + place, pairs[pair, 1] * width + place
-            own, others = bars[starts[one] : starts[one + 1]], other_bars[other_starts[other] : other_starts[other + 1]]
-            sums[pair] += _distance(own, others, work)
-
-
-@step
-def _distance(first: Array, second: Array, work: Array) -> float:
-    finite, other_finite = _count_finite(first), _count_finite(second)
-    if len(first) - finite != len(second) - other_finite:
-        return np.inf
-    total = 0.0
-    for index in range(len(first) - finite):
-        total += abs(first[finite + index, 0] - second[other_finite + index, 0])
-    few, many = first[:finite], second[:other_finite]
-    if _comes_after(few, many):
-        few, many = many, few
-    owners = work[1][0]
-    if _born_together(few, many):
-        for column in range(len(many)):  # nested bars pair off from the longest down
-            owners[column] = column - (len(many) - len(few))
-    else:
-        _match(few, many, work)
-    return total + _cost(few, many, owners)
-
-
-@step
-def _count_finite(bars: Array) -> int:
-    count = len(bars)
-    while count and bars[count - 1, 1] == np.inf:
-        count -= 1
-    return count
-
-
-@step
-def _comes_after(first: Array, second: Array) -> bool:
-    """An order on diagrams, shortest first, so that the distance is symmetric to the bit."""
-    if len(first) != len(second):
-        return len(first) > len(second)
-    for index in range(len(first)):
-        for end in range(2):
-            if first[index, end] != second[index, end]:
-                return first[index, end] > second[index, end]
-    return False
-
-
-@step
-def _born_together(few: Array, many: Array) -> bool:
-    if len(few) == 0:
-        return True
-    for bars in (few, many):
-        for index in range(len(bars)):
-            if bars[index, 0] != few[0, 0]:
-                return False
-    return True
-
-
-@step
-def _cost(few: Array, many: Array, owners: Array) -> float:
-    """`owners` gives each of `many` its partner in `few`, or a negative number for the diagonal."""
-    total = 0.0
-    for column in range(len(many)):
-        birth, death, row = many[column, 0], many[column, 1], owners[column]
-        if row < 0:
-            total += death - birth
-        else:
-            moved = abs(few[row, 0] - birth) + abs(few[row, 1] - death)
-            total += min(moved, (death - birth) + (few[row, 1] - few[row, 0]))
-    return total
-
-
-@step
-def _match(few: Array, many: Array, work: Array) -> None:
-    """The Hungarian method by shortest augmenting paths. Costs are negated overlaps, and are never stored."""
-    row_prices, column_prices, reach = work[0][0], work[0][1], work[0][2]
-    owners, partners, came_from, waiting = work[1][0], work[1][1], work[1][2], work[1][3]
-    for column in range(len(many)):
-        column_prices[column], owners[column] = 0.0, -1
-    for start in range(len(few) - 1, -1, -1):
-        row_prices[start], partners[start] = 0.0, -1
-        left = _find_path(few, many, start, work)
-        column = waiting[left]
-        length = reach[column]
-        row_prices[start] += length
-        for place in range(left + 1, len(many)):
-            passed = waiting[place]
-            row_prices[owners[passed]] += length - reach[passed]
-            column_prices[passed] -= length - reach[passed]
-        while column >= 0:
-            row = came_from[column]
-            owners[column] = row
-            partners[row], column = column, partners[row]
-
-
-@step
-def _find_path(few: Array, many: Array, row: int, work: Array) -> int:
-    """Dijkstra's search from a row to a free column. That column ends at `waiting[left]`, before those passed."""
-    row_prices, column_prices, reach = work[0][0], work[0][1], work[0][2]
-    owners, came_from, waiting = work[1][0], work[1][2], work[1][3]
-    left, length = len(many), 0.0
-    for column in range(left):
-        reach[column], waiting[column], came_from[column] = np.inf, column, row
-    while row >= 0:
-        birth, death, base = few[row, 0], few[row, 1], length - row_prices[row]
-        length, nearest = np.inf, 0
-        for place in range(left):
-            column = waiting[place]
-            overlap = max(0.0, min(death, many[column, 1]) - max(birth, many[column, 0]))
-            through = base - overlap - column_prices[column]
-            if through < reach[column]:
-                reach[column], came_from[column] = through, row
-            if reach[column] < length or (reach[column] == length and owners[column] < 0):
-                length, nearest = reach[column], place
-        left -= 1
-        waiting[nearest], waiting[left] = waiting[left], waiting[nearest]
-        row = owners[waiting[left]]
-    return left
+    most_bars = int(max(first.counts.max(initial=0), second.counts.max(initial=0)))
+    pairs = np.ascontiguousarray(pairs, np.int64)
+    return sum_distances(first.flat(), second.flat(), diagrams_per_row, pairs, most_bars)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.topology.engines import Engine
 from gpu_topsig.topology.rips.cycles import OUT_OF_ROOM, cycle_bars
 from gpu_topsig.topology.wasserstein import Diagrams
 
@@ -10,8 +11,8 @@ MAX_POINTS = 4000
 MAX_COORDINATE = 1e100  # so that squares are finite
 
 
-def rips_diagrams(clouds: np.ndarray, links: bool = True, engine: str = "fast") -> Diagrams:
-    """H0 and H1 over Z/2 for each of the clouds (cloud, point, coordinate). An edge enters at its length.
+def rips_diagrams(clouds: np.ndarray, links: bool = True, engine: Engine = "fast") -> Diagrams:
+    """Find H0 and H1 over Z/2 for each of the clouds (cloud, point, coordinate). An edge enters at its length.
 
     With `links`, the edge from each point to the next enters at 0 instead.
     """
@@ -22,7 +23,13 @@ def rips_diagrams(clouds: np.ndarray, links: bool = True, engine: str = "fast") 
         raise InputError(f"A cloud's coordinates must be numbers within {MAX_COORDINATE:g} of zero.")
     if engine == "gudhi":
         return Diagrams.of([_gudhi_diagrams(edge_levels(cloud, links)) for cloud in clouds])
-    coordinates, room = np.array(clouds.transpose(0, 2, 1), np.float64, order="C"), points**2
+    return _fast_diagrams(clouds, links)
+
+
+def _fast_diagrams(clouds: np.ndarray, links: bool) -> Diagrams:
+    """Guess how much room the reduced cycles need, and start again with more if that was too little."""
+    coordinates = np.array(clouds.transpose(0, 2, 1), np.float64, order="C")
+    room = clouds.shape[1] ** 2
     while True:
         bars, counts = cycle_bars(coordinates, bool(links), np.empty(room, np.int32))
         if (counts != OUT_OF_ROOM).all():
@@ -32,10 +39,13 @@ def rips_diagrams(clouds: np.ndarray, links: bool = True, engine: str = "fast") 
 
 def edge_levels(cloud: np.ndarray, links: bool) -> np.ndarray:
     """The level of each edge, as a symmetric matrix."""
-    levels = np.sqrt(sum(np.subtract.outer(values, values) ** 2 for values in cloud.T.astype(np.float64)))
+    # Adding one coordinate at a time rounds just as the fast engine does.
+    squares = sum(np.subtract.outer(values, values) ** 2 for values in cloud.T.astype(np.float64))
+    levels = np.sqrt(squares)
     if links:
         earlier = np.arange(len(cloud) - 1)
-        levels[earlier, earlier + 1] = levels[earlier + 1, earlier] = 0
+        levels[earlier, earlier + 1] = 0
+        levels[earlier + 1, earlier] = 0
     return levels
 
 

@@ -1,23 +1,34 @@
 """The edges of a Rips filtration, in order.
 
-A key is the bits of an edge's squared length: numbers that are not negative sort as their bits do.
+An edge's *key* is the bits of its squared length, read as an integer: numbers that are not negative sort as their
+bits do. Before sorting, the edges lie in a triangle, in which row `u` has those from `u` to each point before it.
 """
 
 import numpy as np
 
 from gpu_topsig.backend.kernels import step
-from gpu_topsig.backend.primitives import Array, Int, tail
+from gpu_topsig.backend.primitives import Array, Int, Pointer, tail
 
-SHORT_BUCKET = 16
+SMALLEST_GAP = 4  # of Shell's passes within a bucket
 KEY_RANGE = 32 << 52  # buckets cover the 32 octaves below the greatest key
+
+# A sorted edge has its two ends in one number, the later point above the earlier.
+END_BITS = 16
+END_MASK = (1 << END_BITS) - 1
+
+
+@step
+def ends_of(ends: Array, edge: int) -> tuple[Int, Int]:
+    """The two points of a sorted edge."""
+    return np.int64(ends[edge] >> END_BITS), np.int64(ends[edge] & END_MASK)
 
 
 @step
 def measure(cloud: Array, links: bool, squares: Array) -> None:
-    """Fill in the squared lengths from each point to those before it."""
+    """Fill in the triangle of squared lengths, for a cloud (coordinate, point)."""
     points = cloud.shape[1]
     for u in range(1, points):
-        row = tail(squares, u * (u - 1) // 2)
+        row = _triangle_row(squares, u)
         for v in range(u):
             row[v] = 0.0
         for coordinate in range(cloud.shape[0]):
@@ -31,11 +42,13 @@ def measure(cloud: Array, links: bool, squares: Array) -> None:
 
 @step
 def cone_key(keys: Array, farthest: Array) -> int:
-    """The level at which one point reaches all the others. From there on the complex is a cone, and has no loop."""
+    """The key at which one point first reaches all the others. From there on the complex is a cone, with no loop."""
     for u in range(len(farthest)):
-        row, longest = tail(keys, u * (u - 1) // 2), 0
+        row = _triangle_row(keys, u)
+        longest = 0
         for v in range(u):
-            farthest[v], longest = max(farthest[v], row[v]), max(longest, row[v])
+            farthest[v] = max(farthest[v], row[v])
+            longest = max(longest, row[v])
         farthest[u] = longest
     least = farthest[0]
     for key in farthest:
@@ -44,43 +57,76 @@ def cone_key(keys: Array, farthest: Array) -> int:
 
 
 @step
-def sort_edges(keys: Array, top: int, points: int, buckets: Array, lengths: Array, ends: Array) -> int:
-    """Sort the edges whose keys are at most `top`: into buckets by their leading bits, and then by insertion."""
+def sort_edges(keys: Array, top: int, points: int, buckets: Array, sorted_keys: Array, ends: Array) -> int:
+    """Sort the edges whose keys are at most `top` into `sorted_keys` and `ends`, and return how many there are.
+
+    They go into buckets by their leading bits, which leaves little for an insertion sort to do.
+    """
     shift = 0
     while KEY_RANGE >> shift > len(keys):
         shift += 1
-    bottom, count = top - KEY_RANGE, (KEY_RANGE >> shift) + 1
-    for bucket in range(count + 1):
+    bottom = top - KEY_RANGE
+    bucket_count = (KEY_RANGE >> shift) + 1
+
+    # Find where each bucket starts.
+    for bucket in range(bucket_count + 1):
         buckets[bucket] = 0
     for key in keys:
         if key <= top:
-            buckets[(max(0, key - bottom) >> shift) + 1] += 1
-    for bucket in range(count):
+            buckets[_bucket_of(key, bottom, shift) + 1] += 1
+    for bucket in range(bucket_count):
         buckets[bucket + 1] += buckets[bucket]
+
+    # Deal out the edges. This leaves `buckets` saying where each one stops.
     for u in range(1, points):
-        row = tail(keys, u * (u - 1) // 2)
+        row = _triangle_row(keys, u)
         for v in range(u):
-            if row[v] <= top:
-                bucket = max(0, row[v] - bottom) >> shift
-                place = buckets[bucket]
-                lengths[place], ends[place], buckets[bucket] = row[v], u << 16 | v, place + 1
+            key = row[v]
+            if key <= top:
+                bucket = _bucket_of(key, bottom, shift)
+                position = buckets[bucket]
+                sorted_keys[position] = key
+                ends[position] = (u << END_BITS) | v
+                buckets[bucket] = position + 1
+    return _sort_buckets(buckets, bucket_count, sorted_keys, ends)
+
+
+@step
+def _triangle_row(triangle: Array, u: int) -> Pointer:
+    return tail(triangle, u * (u - 1) // 2)
+
+
+@step
+def _bucket_of(key: int, bottom: int, shift: int) -> int:
+    return max(0, key - bottom) >> shift
+
+
+@step
+def _sort_buckets(stops: Array, bucket_count: int, keys: Array, ends: Array) -> int:
+    """Put the edges of every bucket in order, and return how many there are in all."""
     start: Int = 0
-    for bucket in range(count):
-        gap = (buckets[bucket] - start) // 4
-        while gap >= SHORT_BUCKET // 4:  # Shell's passes keep a crowded bucket from taking quadratic time
-            _insert(lengths, ends, start, buckets[bucket], gap)
+    for bucket in range(bucket_count):
+        gap = (stops[bucket] - start) // 4
+        while gap >= SMALLEST_GAP:  # Shell's passes keep a crowded bucket from taking quadratic time
+            _insertion_sort(keys, ends, start, stops[bucket], gap)
             gap = gap * 4 // 9
-        start = np.int64(buckets[bucket])
-    _insert(lengths, ends, 0, start, 1)
+        start = np.int64(stops[bucket])
+    _insertion_sort(keys, ends, 0, start, 1)
     return start
 
 
 @step
-def _insert(keys: Array, payload: Array, start: int, stop: int, gap: int) -> None:
-    lengths, ends = tail(keys, 0), tail(payload, 0)
+def _insertion_sort(key_array: Array, end_array: Array, start: int, stop: int, gap: int) -> None:
+    """Sort the edges from `start` up to `stop` that lie `gap` apart."""
+    keys = tail(key_array, 0)  # a pointer is not checked for negative indices
+    ends = tail(end_array, 0)
     for index in range(start + gap, stop):
-        length, pair, place = lengths[index], ends[index], index
-        while place >= start + gap and lengths[place - gap] > length:
-            lengths[place], ends[place] = lengths[place - gap], ends[place - gap]
-            place -= gap
-        lengths[place], ends[place] = length, pair
+        key = keys[index]
+        its_ends = ends[index]
+        position = index
+        while position >= start + gap and keys[position - gap] > key:
+            keys[position] = keys[position - gap]
+            ends[position] = ends[position - gap]
+            position -= gap
+        keys[position] = key
+        ends[position] = its_ends
