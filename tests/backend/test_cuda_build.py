@@ -14,7 +14,8 @@ cupy = pytest.importorskip("cupy", reason="the cuda-compile dependency group is 
 @pytest.fixture
 def launches(monkeypatch, walk):
     """Each kernel that computing a signature launches, with the types of its arrays."""
-    seen, launch = {}, Device.launch
+    seen = {}
+    launch = Device.launch
 
     def record(device, kernel, jobs, lanes, *arrays):
         seen[kernel] = [array.dtype for array in arrays]
@@ -58,8 +59,7 @@ def compile_for_hopper(built):
 
 
 def test_every_kernel_compiles_to_machine_code(launches):
-    assert {"draw", "pack_frames", "voxelise", "sweep", "pair", "list_loops", "count_bars"} <= {
-        kernel.__name__ for kernel in launches
-    }
+    names = {kernel.__name__ for kernel in launches}
+    assert names >= {"draw", "pack_frames", "voxelise", "sweep", "pair", "list_loops", "count_bars"}
     for kernel, dtypes in launches.items():
         assert kernel.__name__.encode() in compile_for_hopper(cuda_source(kernel, dtypes))

@@ -10,7 +10,8 @@ def from_cubes(cubes):
     large = np.asarray(cubes, bool).repeat(3, 0).repeat(3, 1).repeat(3, 2)
     stack = np.zeros(np.add(large.shape, 1), bool)
     for corner in np.ndindex(2, 2, 2):
-        stack[tuple(slice(start, start + size) for start, size in zip(corner, large.shape, strict=True))] |= large
+        shifted = tuple(slice(start, start + size) for start, size in zip(corner, large.shape, strict=True))
+        stack[shifted] |= large
     return stack
 
 
@@ -27,10 +28,12 @@ def random_volume(rng, frames):
     if kind == 0:
         stack = rng.random(shape) < rng.uniform(0.85, 0.99)
     elif kind == 1:
-        stack = from_cubes(rng.random((frames // 3 + 1, *rng.integers(2, 5, 2))) < rng.uniform(0.3, 0.8))[:frames]
+        block_shape = (frames // 3 + 1, *rng.integers(2, 5, 2))
+        blocks = rng.random(block_shape) < rng.uniform(0.3, 0.8)
+        stack = from_cubes(blocks)[:frames]
     else:
         stack = (rng.random(shape) < 0.25).repeat(2, 0).repeat(2, 1).repeat(2, 2)[:frames]
-    stack[:2, :2, :2] = True
+    stack[:2, :2, :2] = True  # so that there is always a cube
     return stack
 
 

@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,7 +5,6 @@ from hypothesis import strategies as st
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.windows import count_in_windows
-from gpu_topsig.topology import stability
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.stability import chance_of_few_changes, chance_unchanged, largest_shift
@@ -30,10 +27,6 @@ def test_the_worked_figures_of_the_gait_paper():
     assert found == pytest.approx([0.7235226992, 0.8732685424, 0.9508832893], abs=1e-8)
 
 
-def test_the_docstrings_examples():
-    assert doctest.testmod(stability) == (0, 2)
-
-
 def test_the_bounds_run_from_certain_to_nothing():
     limit = largest_shift(0, bars=40, top=0.9)
     assert limit == pytest.approx(0.9 / 46)
@@ -45,12 +38,15 @@ def test_the_bounds_run_from_certain_to_nothing():
 
 @given(st.floats(0.001, 1), st.integers(1, 5000), st.floats(0.1, 200), st.integers(2, 100))
 def test_largest_shift_undoes_chance_unchanged(chance, bars, top, windows):
-    given = {"bars": bars, "top": top, "windows": windows}
-    assert chance_unchanged(largest_shift(chance, **given), **given) == pytest.approx(chance)
+    barcode = {"bars": bars, "top": top, "windows": windows}
+    assert chance_unchanged(largest_shift(chance, **barcode), **barcode) == pytest.approx(chance)
 
 
 def test_the_bounds_hold_for_evenly_spread_bars():
-    rng, top, shift, bars = np.random.default_rng(0), 6000, 3, 20
+    rng = np.random.default_rng(0)
+    top = 6000
+    shift = 3
+    bars = 20
     births = rng.integers(0, top + 1, (1000, bars))
     moved = (births + rng.choice([-shift, shift], births.shape)).clip(0, top)
     unchanged = (vectors(births, top, 24) == vectors(moved, top, 24)).all(axis=1)

@@ -57,7 +57,8 @@ def test_ties_equal_gudhi_and_obey_the_triangle_inequality(first, second, third)
 
 def test_sums_add_corresponding_diagrams():
     rng = np.random.default_rng(1)
-    first, second = ([[random_diagram(rng, 6) for _ in range(3)] for _ in range(rows)] for rows in (2, 4))
+    rows = [[random_diagram(rng, 6) for _ in range(3)] for _ in range(6)]
+    first, second = rows[:2], rows[2:]
     expected = [[sum(map(exact, one, other)) for other in second] for one in first]
     np.testing.assert_allclose(wasserstein_sums(Diagrams.of(first), Diagrams.of(second)), expected)
 

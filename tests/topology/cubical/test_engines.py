@@ -98,8 +98,14 @@ def test_engines_agree_on_solids():
 
 
 def test_a_graph_larger_than_the_first_guess_is_swept_again(monkeypatch):
-    names, launch = [], Device.launch
-    monkeypatch.setattr(Device, "launch", lambda d, k, *rest: (names.append(k.__name__), launch(d, k, *rest)))
+    names = []
+    launch = Device.launch
+
+    def record(device, kernel, *arguments):
+        names.append(kernel.__name__)
+        launch(device, kernel, *arguments)
+
+    monkeypatch.setattr(Device, "launch", record)
     assert_engines_agree([np.random.default_rng(0).random((64, 20, 20)) < 0.88])
     assert names.count("sweep") == 2
 
@@ -126,7 +132,8 @@ def test_a_mirror_image_permutes_the_planes():
 
 
 def test_shifting_levels_by_e_moves_the_barcodes_by_at_most_e():
-    rng, shift = np.random.default_rng(6), 0.4
+    rng = np.random.default_rng(6)
+    shift = 0.4
     stack = rng.random((9, 9, 9)) < 0.93
     vertices, triangles = surface(stack, np)
     shifted = levels(vertices, (1, 0, 0)) + rng.uniform(-shift, shift, len(vertices))
