@@ -47,8 +47,9 @@ def cone_key(keys: Array, farthest: Array) -> int:
         row = _triangle_row(keys, u)
         longest = 0
         for v in range(u):
-            farthest[v] = max(farthest[v], row[v])
-            longest = max(longest, row[v])
+            key = row[v]
+            longest = max(longest, key)
+            farthest[v] = max(farthest[v], key)
         farthest[u] = longest
     least = farthest[0]
     for key in farthest:
@@ -125,8 +126,8 @@ def _insertion_sort(key_array: Array, end_array: Array, start: int, stop: int, g
         its_ends = ends[index]
         position = index
         while position >= start + gap and keys[position - gap] > key:
-            keys[position] = keys[position - gap]
-            ends[position] = ends[position - gap]
-            position -= gap
+            earlier = position - gap
+            keys[position], ends[position] = keys[earlier], ends[earlier]
+            position = earlier
         keys[position] = key
         ends[position] = its_ends
