@@ -57,7 +57,7 @@ class Ragged:
 
     @classmethod
     def from_rows(cls, rows: Sequence[np.ndarray]) -> Ragged:
-        """Join one or more arrays that differ only along their first axis."""
+        """Join `rows`: one or more arrays that differ only along their first axis."""
         return cls(np.concatenate(rows), offsets_of([len(row) for row in rows]))
 
     @property

@@ -20,7 +20,7 @@ import pytest
 import yaml
 
 import gpu_topsig as ts
-from gpu_topsig.sweep.cluster import _ENVIRONMENT
+from gpu_topsig.sweep.cluster import WORKER_ENVIRONMENT
 
 DEPLOY = Path(__file__).parents[1] / "deploy"
 GUIDE = (DEPLOY / "README.md").read_text()
@@ -29,7 +29,7 @@ COMPOSE = yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"]
 JOB = yaml.safe_load((DEPLOY / "kubernetes/daskjob.yaml").read_text())
 GPU_GROUP = yaml.safe_load((DEPLOY / "kubernetes/gpu-workers.yaml").read_text())
 IMAGE_ENV = dict(pair.split("=") for line in re.findall(r"^ENV (.*)", DOCKERFILE, re.M) for pair in line.split())
-WORKER_ENV = {name: str(value) for name, value in _ENVIRONMENT.items()}
+WORKER_ENV = {name: str(value) for name, value in WORKER_ENVIRONMENT.items()}
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 LOCAL_OPTIONS = {"--host": "127.0.0.1", "--interface": "lo", "--nworkers": "1", "--jobs": "1", "--cores": "1"}
 PATIENCE = 240  # seconds

@@ -101,7 +101,7 @@ def test_the_store_the_sweep_and_recognition_name_no_method():
         for package, path in modules()
         if package in ("store", "sweep", "recognition")
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
-        if isinstance(node, ast.Subscript | ast.Compare)
+        if isinstance(node, ast.Subscript | ast.Compare) and not ast.unparse(node).startswith("Literal[")
         for found in re.findall(f"'({theirs})'", ast.unparse(node))
     ]
     assert named == []

@@ -8,7 +8,7 @@ from __future__ import annotations
 import inspect
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.methods.base import AnyMethod, NamedDiagrams
@@ -25,11 +25,13 @@ if TYPE_CHECKING:
 
     from gpu_topsig.recognition.collection import Collection
     from gpu_topsig.recognition.evaluation import Evaluation
+    from gpu_topsig.recognition.export import ExportChoice
     from gpu_topsig.recognition.filters import Filter
     from gpu_topsig.recognition.index import Index, Probe
     from gpu_topsig.recognition.matchers import MatcherChoice
-    from gpu_topsig.recognition.matchers.base import Matcher
-    from gpu_topsig.recognition.protocols import ProtocolChoice
+    from gpu_topsig.recognition.matchers.base import Matcher, Nearest
+    from gpu_topsig.recognition.protocols import ProtocolChoice, TrainChoice
+    from gpu_topsig.recognition.scoring import ShortChoice
     from gpu_topsig.sweep.verify import Verification
 
 
@@ -340,14 +342,14 @@ class SignatureStore:
         *,
         matcher: MatcherChoice = None,
         options: Mapping[str, object] | None = None,
-        nearest: Literal["template", "neighbour"] | None = None,
+        nearest: Nearest | None = None,
         target: str | None = None,
         group: str | None = None,
         select: Filter = None,
         gallery: Filter = None,
         probe: Filter = None,
-        train: Filter | Literal["others", "gallery"] = None,
-        short: Literal["keep", "drop"] = "keep",
+        train: TrainChoice = None,
+        short: ShortChoice = "keep",
         device: DeviceChoice = "auto",
         client: Client | None = None,
         report: str | os.PathLike[str] | None = None,
@@ -424,7 +426,7 @@ class SignatureStore:
         self,
         path: str | os.PathLike[str],
         *,
-        what: Literal["signatures", "bars", "table"] | None = None,
+        what: ExportChoice | None = None,
         where: Filter = None,
         **choice: Any,
     ) -> int:

@@ -1,10 +1,10 @@
 """Sweeps from Python."""
 
+from __future__ import annotations
+
 import inspect
 import os
-from typing import Any
-
-from distributed import Client
+from typing import TYPE_CHECKING, Any
 
 from gpu_topsig.api.progress import show_progress
 from gpu_topsig.attractor.parameters import AttractorParameters
@@ -15,6 +15,9 @@ from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_met
 from gpu_topsig.sweep.runner import Options, Summary, sweep
 from gpu_topsig.topology.engines import Engine
 from gpu_topsig.volume.parameters import VolumeParameters
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @documents(GaitParameters, marker="{gait}")

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from gpu_topsig.recognition.evaluation import Evaluation
-    from gpu_topsig.recognition.filters import Filter
+    from gpu_topsig.recognition.protocols import TrainChoice
 
 MatcherName = Annotated[
     str | None, Option(metavar="NAME|FILE", help="Such as angle, cosine or learned, or a file that `fit` wrote.")
@@ -133,7 +133,7 @@ def evaluate(
         _print_evaluation(found, report)
 
 
-def _training(texts: list[str] | None) -> "Filter | Literal['others', 'gallery']":
+def _training(texts: list[str] | None) -> "TrainChoice":
     """`--train` takes one of two words, or a filter."""
     if texts == ["others"]:
         return "others"

@@ -109,7 +109,7 @@ def _mirrored(masks: Columns, mirror: str) -> np.ndarray:
         return np.full(len(directions), mirror == "always")
     if LABEL_VALUES not in masks:
         raise InputError(f"mirror must be one of auto, always, never, not {mirror!r}. Only a sweep has labels.")
-    return np.array([_mirrors_by_label(mirror, value) for value in masks[LABEL_VALUES]], bool)
+    return np.array([_mirrors_by_label(mirror, value) for value in dense(masks[LABEL_VALUES])], bool)
 
 
 def _mirrors_by_label(label: str, value: str) -> bool:

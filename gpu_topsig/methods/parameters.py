@@ -115,12 +115,6 @@ class Parameters:
         """The values by name, apart from those named in `without`."""
         return {name: value for name, value in asdict(self).items() if name not in without}
 
-    def require_range(self, name: str, lowest: float, highest: float) -> None:
-        _require_range(name, getattr(self, name), lowest, highest)
-
-    def require_choice(self, name: str, choices: Iterable[str]) -> None:
-        require_choice(name, getattr(self, name), choices)
-
 
 def _require_range(name: str, value: float, lowest: float, highest: float) -> None:
     if not lowest <= value <= highest:

@@ -121,7 +121,7 @@ class Collection:
         if lengths != {len(labels)} or not labels.index.is_unique:
             raise InputError(f"Each array needs a row for each of the {len(labels):,} labelled ids, which must differ.")
         chosen = choose_method(method)
-        texts = labels.astype(object).fillna("").map(str)
+        texts = labels.astype(object).map(lambda value: "" if pd.isna(value) else str(value))
         return cls(
             configuration=Configuration(chosen, chosen.version, chosen.parameters.of(parameters)),
             name=describe(parameters) or "defaults",

@@ -24,7 +24,11 @@ GPU_BYTES_PER_WORKER = 8 << 30
 
 # Dask restricts BLAS in its workers, but not OpenCV. It also has glibc hand memory back after every
 # batch, and faulting those pages in again is slow.
-_ENVIRONMENT = {"OPENCV_FOR_THREADS_NUM": 1, "MALLOC_TRIM_THRESHOLD_": 512 << 20, "MALLOC_MMAP_THRESHOLD_": 32 << 20}
+WORKER_ENVIRONMENT = {
+    "OPENCV_FOR_THREADS_NUM": 1,
+    "MALLOC_TRIM_THRESHOLD_": 512 << 20,
+    "MALLOC_MMAP_THRESHOLD_": 32 << 20,
+}
 
 # Keys of Dask's configuration.
 _ENVIRONMENT_KEY = "distributed.nanny.pre-spawn-environ"
@@ -97,7 +101,7 @@ def _dashboard_address(dashboard: str | None) -> str:
 @contextmanager
 def _local_settings() -> Iterator[None]:
     """The settings under which local workers start."""
-    environment = dask.config.get(_ENVIRONMENT_KEY) | _ENVIRONMENT
+    environment = dask.config.get(_ENVIRONMENT_KEY) | WORKER_ENVIRONMENT
     preloads = [*dask.config.get(_PRELOAD_KEY), __name__]
     with (
         _restoring_environment(environment),

@@ -175,7 +175,16 @@ def load_inputs(method: AnyMethod, listers: Sequence[Callable[[], Files]], param
             rows.append(method.load(files, parameters))
         except Exception as error:  # no one input may stop a sweep
             status[index], reason[index] = status_and_reason(error)
-    return Loaded(status, reason, hashes, columns=join(rows) if rows else {})
+    return Loaded(status, reason, hashes, columns=_join_rows(method, rows))
+
+
+def _join_rows(method: AnyMethod, rows: Sequence[Columns]) -> Columns:
+    try:
+        return join(rows) if rows else {}
+    except ValueError as error:
+        raise InputError(
+            f"The method {method.name} loads rows of different shapes. Give such a column as Ragged.from_rows([values])."
+        ) from error
 
 
 def unknown_hashes(count: int) -> np.ndarray:

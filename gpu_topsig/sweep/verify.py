@@ -18,6 +18,7 @@ from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import Table
 from gpu_topsig.sweep.batches import compute_all
 from gpu_topsig.sweep.inputs import Inputs, find_inputs
+from gpu_topsig.topology.engines import require_engine
 
 
 @dataclass
@@ -56,6 +57,7 @@ def verify(
     """Recompute `sample` inputs for each shared group. `source` is where they are, if the data set has moved."""
     if sample < 1:
         raise InputError(f"sample must be at least 1, not {sample}.")
+    require_engine("gudhi")
     stored_labels = store.labels()
     verification = Verification(checked=0, mismatches=[])
     for group in shared_groups(configurations):

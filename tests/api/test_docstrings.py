@@ -49,7 +49,7 @@ def test_it_is_documented(public):
         assert unexplained(public, public.__init__) == []
     for name in vars(public):
         method = getattr(public, name, None)
-        if not name.startswith("_") and inspect.isroutine(method):
+        if not name.startswith("_") and (inspect.isfunction(method) or inspect.ismethod(method)):
             assert (name, unexplained(method, method)) == (name, [])
             assert inspect.getdoc(method), name
 

@@ -49,6 +49,3 @@ class LearnedEnergyImage(ImageMatcher, Learned):
     """Energy images under the metric that `learned` gives signatures, so that the two features compare fairly."""
 
     name = "gei-learned"
-
-    def by_plane(self, terms: np.ndarray) -> np.ndarray:
-        return terms.sum(axis=1, keepdims=True)
