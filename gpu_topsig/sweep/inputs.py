@@ -183,7 +183,7 @@ def _join_rows(method: AnyMethod, rows: Sequence[Columns]) -> Columns:
         return join(rows) if rows else {}
     except ValueError as error:
         raise InputError(
-            f"The method {method.name} loads rows of different shapes. Give such a column as Ragged.from_rows([values])."
+            f"The method {method.name} loads rows of different shapes. Give such a column as a Ragged."
         ) from error
 
 
