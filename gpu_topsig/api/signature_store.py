@@ -162,7 +162,7 @@ class SignatureStore:
         [0.0, ...]
         """
         collection = self._collection(choice)
-        names = collection.method.shared_variables(collection.parameters)
+        names = collection.configuration.shared_variables
         shared = collection.read(names, collection.rows_of([sequence]))
         return collection.method.diagrams(shared, collection.parameters)[0]
 
@@ -528,11 +528,11 @@ class SignatureStore:
         client: Client | None = None,
     ) -> tuple[Collection, Matcher]:
         from gpu_topsig.recognition.choices import narrowed_by_matcher
-        from gpu_topsig.recognition.matchers import choose_matcher
+        from gpu_topsig.recognition.matchers import matcher_for
 
         self._require_known(choice)
         collection = self._collection(narrowed_by_matcher(self._store, choice, matcher))
-        return collection, choose_matcher(matcher, collection.method, collection.parameters, options, device, client)
+        return collection, matcher_for(collection, matcher, options, device, client)
 
     def _matching(self, choice: Settings) -> list[Configuration]:
         """Every configuration that has these settings. A choice that fits none is an error."""

@@ -143,6 +143,9 @@ class Method(ABC, Generic[P]):
         The parameters that only `derive` needs, so that changing them reads no input again.
     facts : tuple of str
         Whole numbers that describe each sequence, which become columns of the store's table.
+    added_in : mapping of str to int
+        For arrays and facts that its first version lacked, the version that added each. Older configurations
+        are read without them.
     compared : tuple of str
         The arrays that its matchers are given, unless they ask for others.
     several : bool
@@ -169,6 +172,7 @@ class Method(ABC, Generic[P]):
     reader: Reader
     derived_parameters: ClassVar[tuple[str, ...]] = ()
     facts: ClassVar[tuple[str, ...]] = ()
+    added_in: ClassVar[Mapping[str, int]] = {}
     compared: ClassVar[tuple[str, ...]] = ()
     several: ClassVar[bool] = False
     uses_gpu: ClassVar[bool] = False

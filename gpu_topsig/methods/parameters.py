@@ -25,7 +25,9 @@ Value = TypeVar("Value")
 field_types: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
-def parameter(default: Value, meaning: str, *, within: tuple[float, float] | None = None) -> Value:
+def parameter(
+    default: Value, meaning: str, *, within: tuple[float, float] | None = None, formerly: Value | None = None
+) -> Value:
     """Declare a field of a `Parameters` class.
 
     Parameters
@@ -36,6 +38,9 @@ def parameter(default: Value, meaning: str, *, within: tuple[float, float] | Non
         A sentence or two, which docstrings and `topsig run --help` show.
     within : (float, float), optional
         The least and the greatest value that is allowed.
+    formerly : optional
+        What earlier versions of the method did by default, if that differs. Stores and saved matchers that
+        record no value for this field have this one.
 
     Returns
     -------
@@ -47,7 +52,7 @@ def parameter(default: Value, meaning: str, *, within: tuple[float, float] | Non
     >>> parameter(8, "How many bins to count in.", within=(1, 100)).default
     8
     """
-    return cast(Value, field(default=default, metadata={"meaning": meaning, "within": within}))
+    return cast(Value, field(default=default, metadata={"meaning": meaning, "within": within, "formerly": formerly}))
 
 
 @dataclass(frozen=True)
@@ -102,6 +107,17 @@ class Parameters:
         return cls(**cls.coerce(settings))
 
     @classmethod
+    def former_defaults(cls) -> Settings:
+        """The defaults of earlier versions, where they were other than today's."""
+        formerly = {declared.name: declared.metadata.get("formerly") for declared in fields(cls)}
+        return {name: value for name, value in formerly.items() if value is not None}
+
+    @classmethod
+    def recorded(cls, settings: Mapping[str, object]) -> Self:
+        """The parameters that a file stands for, whose `settings` may be from before a field was added."""
+        return cls.of(cls.former_defaults() | dict(settings))
+
+    @classmethod
     def grid(cls, settings: Mapping[str, object]) -> list[Self]:
         """Every combination of `settings`. A list, a range or an array gives several values; a tuple is one."""
         axes = [list(value) if isinstance(value, list | range | np.ndarray) else [value] for value in settings.values()]
@@ -110,6 +126,11 @@ class Parameters:
             raise InputError(f"These settings make {size:,} configurations; 1 to {MAX_CONFIGURATIONS:,} can run.")
         combinations = (dict(zip(settings, values, strict=True)) for values in product(*axes))
         return list(dict.fromkeys(cls.of(combination) for combination in combinations))
+
+    def with_current_defaults(self) -> Self:
+        """What the command that once gave these parameters gives today: former defaults become the current ones."""
+        outdated = [name for name, value in self.former_defaults().items() if getattr(self, name) == value]
+        return type(self)(**self.settings(without=outdated))
 
     def settings(self, without: Iterable[str] = ()) -> Settings:
         """The values by name, apart from those named in `without`."""

@@ -1,12 +1,13 @@
 """Which of a store's configurations a protocol or a fitted matcher calls for."""
 
 import shlex
+from operator import attrgetter
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.matchers import MatcherChoice, existing_matcher, fitted_with
+from gpu_topsig.recognition.matchers import MatcherChoice, existing_matcher, fitted_with, matcher_for
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.results import Results
@@ -27,9 +28,9 @@ def collections_for(
 ) -> tuple[list[Collection], list[str]]:
     """The configurations to evaluate, and notes on any departure from the protocol. The user's choice wins."""
     choice = narrowed_by_matcher(store, choice, matcher)
-    needed = _needed_settings(store, protocol)
     if not store.matching(choice):
         store.choose(choice)  # raises an error that lists what there is
+    needed = _needed_settings(store, protocol, choice, matcher)
     configurations = sorted(store.matching(needed | choice), key=_parameter_order)
     if not configurations:
         raise InputError(_how_to_compute(store, protocol, needed, choice))
@@ -37,10 +38,15 @@ def collections_for(
     return collections, _departures(needed, configurations)
 
 
-def _needed_settings(store: Store, protocol: Protocol) -> Settings:
-    """A paper's parameters mean nothing to another method that is compared under its protocol."""
+def _needed_settings(store: Store, protocol: Protocol, choice: Settings, matcher: MatcherChoice) -> Settings:
+    """A paper's parameters mean nothing to another method or matcher that is compared under its protocol."""
     if protocol.method not in (None, store.method.name):
         return {}
+    if protocol.parameters_for is not None:
+        newest = max(store.matching(choice), key=attrgetter("version"))
+        collection = Collection.from_results(Results(store, newest))
+        if matcher_for(collection, matcher, device="cpu").name not in protocol.parameters_for:
+            return {}
     return store.method.parameters.coerce(protocol.parameters)
 
 

@@ -44,6 +44,8 @@ class Collection:
         Which of the table's columns are labels.
     read : callable
         `read(names, rows)` gives those rows of the arrays with those names.
+    arrays : list of str
+        The names of the method's arrays that it has.
 
     Examples
     --------
@@ -59,6 +61,7 @@ class Collection:
     table: pd.DataFrame
     labels: list[str]
     read: Callable[[Iterable[str], np.ndarray], Columns]
+    arrays: list[str]
 
     @classmethod
     def from_results(cls, results: Results) -> Collection:
@@ -87,6 +90,7 @@ class Collection:
             table=results.table,
             labels=results.label_names,
             read=results.read,
+            arrays=list(results.configuration.variables),
         )
 
     @classmethod
@@ -128,6 +132,7 @@ class Collection:
             table=texts.rename(index=str).rename_axis("sequence").assign(status=OK),
             labels=list(labels),
             read=partial(_read_from_memory, columns),
+            arrays=list(columns),
         )
 
     def __len__(self) -> int:
@@ -211,8 +216,8 @@ class Collection:
         [False, False]
         """
         facts = {}
-        if self.method.facts:
-            facts = dict(zip(self.method.facts, dense(computed[FACTS]).T, strict=True))
+        if self.configuration.facts:
+            facts = dict(zip(self.configuration.facts, dense(computed[FACTS]).T, strict=True))
         return self._may_face_either_way(facts, row_count(computed))
 
     def column(self, name: str) -> np.ndarray:
@@ -336,7 +341,7 @@ class Collection:
     @cached_property
     def _facts(self) -> dict[str, np.ndarray]:
         """The method's facts by name. Arrays from elsewhere have none."""
-        return {name: self.column(name) for name in self.method.facts if self._has_recorded(name)}
+        return {name: self.column(name) for name in self.configuration.facts if self._has_recorded(name)}
 
     def _has_recorded(self, name: str) -> bool:
         """Whether the table has this column from a sweep, and not as a user's label of the same name."""

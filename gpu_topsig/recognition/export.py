@@ -108,7 +108,7 @@ def _arrays_needed(collection: Collection, what: ExportChoice) -> list[str]:
     if what == SIGNATURES:
         return list(collection.method.compared)
     if what == BARS:
-        return list(collection.method.shared_variables(collection.parameters))
+        return list(collection.configuration.shared_variables)
     return []
 
 

@@ -35,6 +35,7 @@ KEY_TYPES: dict[str, type | UnionType] = {
     "across": str | None,
     "method": str | None,
     "report_by": list | None,
+    "parameters_for": list | None,
     "folds": int,
     "parameters": Mapping,
     "split": Mapping,
@@ -56,6 +57,7 @@ class Protocol:
     folds: int = 5  # how many groups the classes are dealt into, when a matcher learns from OTHERS
     method: str | None = None  # whose `parameters` these are; by default the store's
     parameters: Mapping[str, object] = field(default_factory=dict)
+    parameters_for: list[str] | None = None  # the matchers that need those parameters; by default all
     select: Filter = None  # the sequences that take part
     gallery: Filter = None  # those that may be enrolled
     probe: Filter = None  # those that may be probes

@@ -14,7 +14,7 @@ from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.evaluation import PROBE_VIEW, Evaluation
-from gpu_topsig.recognition.matchers import MatcherChoice, choose_matcher
+from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
 from gpu_topsig.recognition.selection import Selection, people_of
@@ -81,7 +81,7 @@ def evaluate(
     100.0
     """
     require_choice("short", short, get_args(ShortChoice))
-    chosen = choose_matcher(matcher, collection.method, collection.parameters, options, device, client)
+    chosen = matcher_for(collection, matcher, options, device, client)
     selection = Selection(
         collection,
         load_protocol(protocol),

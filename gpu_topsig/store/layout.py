@@ -8,19 +8,22 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
 import numpy as np
 import xxhash
 
+from gpu_topsig.columns import Columns, Ragged
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.methods.sequences import for_one_sequence
 from gpu_topsig.store.table import Table
+
+Value = TypeVar("Value")
 
 OK = "ok"
 SKIPPED = "skipped"
@@ -77,7 +80,7 @@ class Configuration:
         return cls(
             method=method,
             version=record["method_version"],
-            parameters=method.parameters.of(record["parameters"]),
+            parameters=method.parameters.recorded(record["parameters"]),
             recorded_name=record["group"],
             recorded_shared_name=record["shared"],
         )
@@ -112,14 +115,22 @@ class Configuration:
         return bool(_NAME.fullmatch(self.name) and _SHARED_NAME.fullmatch(self.shared_name))
 
     @property
+    def facts(self) -> tuple[str, ...]:
+        """The names of the facts that its version of the method stores."""
+        return tuple(self._of_this_version(dict.fromkeys(self.method.facts)))
+
+    @property
     def shared_variables(self) -> dict[str, Variable]:
         """The method's arrays that do not depend on the derived parameters."""
-        return self.method.shared_variables(self.parameters)
+        variables = self._of_this_version(self.method.shared_variables(self.parameters))
+        if len(self.facts) < len(self.method.facts):
+            variables[FACTS] = replace(variables[FACTS], sizes={"fact": len(self.facts)})
+        return variables
 
     @property
     def derived_variables(self) -> dict[str, Variable]:
         """The method's arrays that do."""
-        return self.method.derived_variables(self.parameters)
+        return self._of_this_version(self.method.derived_variables(self.parameters))
 
     @property
     def stored_variables(self) -> dict[str, Variable]:
@@ -145,6 +156,26 @@ class Configuration:
     def shared_table(self, url: str) -> Table:
         """Its shared arrays, with their reasons, fingerprints and statuses, in the store at `url`."""
         return Table(url, self.shared_name, self.shared_variables | PROVENANCE | STATUS)
+
+    def as_stored(self, computed: Columns) -> Columns:
+        """Newly computed arrays, less the arrays and facts that its version of the method did not have."""
+        kept = self._of_this_version(computed)
+        if FACTS in kept and len(self.facts) < len(self.method.facts):
+            positions = [self.method.facts.index(name) for name in self.facts]
+            facts = kept[FACTS]
+            if isinstance(facts, Ragged):
+                kept[FACTS] = Ragged(facts.values[:, positions], facts.offsets)
+            else:
+                kept[FACTS] = facts[:, positions]
+        return kept
+
+    def is_superseded_by(self, other: Configuration) -> bool:
+        """Whether running the command that made it again, under a later version of the method, made the other."""
+        same_command = other.parameters in (self.parameters, self.parameters.with_current_defaults())
+        return other.version > self.version and same_command
+
+    def _of_this_version(self, named: Mapping[str, Value]) -> dict[str, Value]:
+        return {name: value for name, value in named.items() if self.method.added_in.get(name, 0) <= self.version}
 
     def _hashed_name(self, settings: Settings) -> str:
         text = json.dumps([self.version, settings], sort_keys=True)

@@ -78,7 +78,7 @@ class Results:
     @cached_property
     def label_names(self) -> list[str]:
         """The labels' columns in `table`. One whose name is taken has the prefix "label_"."""
-        taken = {"sequence", "vanished", *self.method.facts}
+        taken = {"sequence", "vanished", *self.configuration.facts}
         for name, table in self._tables.items():
             taken.add(name)
             taken.update(table.variables[name].sizes)
@@ -92,8 +92,8 @@ class Results:
         # A pending row may still hold the reason of an earlier result.
         table["reason"] = np.where(self.status == PENDING, "", self._read_all("reason").astype(object))
         table["vanished"] = self.store.vanished()[self._inputs]
-        if self.method.facts:
-            for name, values in zip(self.method.facts, self._read_all(FACTS).T, strict=True):
+        if self.configuration.facts:
+            for name, values in zip(self.configuration.facts, self._read_all(FACTS).T, strict=True):
                 table[name] = values
         return table
 

@@ -15,7 +15,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
-from operator import attrgetter
 from typing import Any
 
 import fsspec
@@ -113,15 +112,21 @@ class Store:
         raise InputError(f"{problem} {asked or 'when none is named'}. Choose from:{choices}")
 
     def matching(self, settings: Mapping[str, object]) -> list[Configuration]:
-        """The configurations that have these settings, each in its latest version. A list allows any of its values."""
-        oldest_first = sorted(self.configurations, key=attrgetter("version"))
-        latest = {configuration.parameters: configuration for configuration in oldest_first}
-        matches = list(latest.values())
+        """The configurations that have these settings, less any that another of them supersedes.
+
+        A list allows any of its values.
+        """
+        matches = list(self.configurations)
         for name, setting in settings.items():
             values = setting if isinstance(setting, list) else [setting]
             allowed = [self.method.parameters.coerce({name: value})[name] for value in values]
             matches = [match for match in matches if getattr(match.parameters, name) in allowed]
-        return matches
+        newest = max((match.version for match in matches), default=0)
+        return [
+            match
+            for match in matches
+            if match.version == newest or not any(match.is_superseded_by(other) for other in matches)
+        ]
 
     def describe(self, configuration: Configuration) -> str:
         """The settings that tell it from this store's other configurations, and from the defaults."""
@@ -187,7 +192,7 @@ class Store:
         return new
 
     def _create(self, table: Table, configuration: Configuration, attributes: Mapping[str, object]) -> None:
-        coordinates = {"fact": self.method.facts, **self.method.coordinates(configuration.parameters)}
+        coordinates = {"fact": configuration.facts, **self.method.coordinates(configuration.parameters)}
         table.create(attributes, coordinates)
         table.grow(self.ids, start=0)
 

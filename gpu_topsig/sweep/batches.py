@@ -152,7 +152,9 @@ def _call_compute(columns: Columns, values: np.ndarray, group: SharedGroup, cont
     computed = method.compute(columns, group.parameter_sets, context)
     if not isinstance(computed, Computed):
         raise InputError(f"{method.name} returned a {type(computed).__name__} from compute, not a Computed.")
-    shared = _as_declared(computed.shared, group.first.shared_variables, len(values), method.name)
+    shared = _as_declared(
+        group.first.as_stored(computed.shared), group.first.shared_variables, len(values), method.name
+    )
     return Computed(shared, _derived_as_declared(computed.derived, group, len(values)), computed.skipped)
 
 
@@ -164,7 +166,7 @@ def _derived_as_declared(derived: Sequence[Columns], group: SharedGroup, rows: i
     if len(derived) != len(configurations):
         raise InputError(f"{name} returned derived arrays for {len(derived)} of {len(configurations)} configurations.")
     return [
-        _as_declared(columns, configuration.derived_variables, rows, name)
+        _as_declared(configuration.as_stored(columns), configuration.derived_variables, rows, name)
         for columns, configuration in zip(derived, configurations, strict=True)
     ]
 

@@ -22,13 +22,45 @@ from gpu_topsig.recognition.matchers.base import Matcher
 if TYPE_CHECKING:
     from distributed import Client
 
+    from gpu_topsig.recognition.collection import Collection
+
 # A name, a saved matcher's path, a matcher, a class of one's own, or None for the method's default.
 MatcherChoice: TypeAlias = str | os.PathLike[str] | Matcher | type[Matcher] | None
 
 
 def matchers_for(method: AnyMethod) -> dict[str, type[Matcher]]:
-    """A method's matcher classes by name, with the default first."""
-    return {kind.name: kind for kind in method.matchers()}
+    """A method's matcher classes by name, with the default first. Of several with one name, the first counts."""
+    named: dict[str, type[Matcher]] = {}
+    for kind in method.matchers():
+        named.setdefault(kind.name, kind)
+    return named
+
+
+def matcher_for(
+    collection: Collection,
+    choice: MatcherChoice,
+    options: Mapping[str, object] | None = None,
+    device: DeviceChoice = "auto",
+    client: Client | None = None,
+) -> Matcher:
+    """Make a matcher for a collection. A name, or the default, stands for the first that has the arrays it needs."""
+    method = collection.method
+    named = [kind for kind in method.matchers() if choice in (None, kind.name)]
+    usable = [kind for kind in named if not _missing_arrays(kind(method, collection.parameters), collection)]
+    matcher = choose_matcher(usable[0] if usable else choice, method, collection.parameters, options, device, client)
+    missing = _missing_arrays(matcher, collection)
+    if missing:
+        is_outdated = missing[0] not in collection.variables and missing[0] in method.added_in
+        remedy = " An earlier version filled this store. Run its sweep again to add that." if is_outdated else ""
+        raise InputError(
+            f"The matcher {matcher.name} needs the array {missing[0]!r}, and there is only "
+            f"{', '.join(collection.arrays)}.{remedy}"
+        )
+    return matcher
+
+
+def _missing_arrays(matcher: Matcher, collection: Collection) -> list[str]:
+    return [name for name in matcher.arrays if name not in collection.arrays]
 
 
 def choose_matcher(
@@ -64,7 +96,7 @@ def existing_matcher(choice: MatcherChoice, method: AnyMethod) -> Matcher | None
     if choice in known:
         return None
     if os.path.isfile(os.path.expanduser(choice)):
-        return files.load(choice, method, known)
+        return files.load(choice, method)
     name = os.fspath(choice)
     listing = f"Those are {', '.join(known)}." if known else "It has none."
     raise InputError(f"{name!r} is neither a file nor a matcher for {method.name}. {listing}{suggestion(name, known)}")

@@ -94,6 +94,8 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         A subclass of `Parameters`, whose fields users set with `options=` or `--option`.
     learns : bool
         Whether `fit` must come before `enrol`.
+    version : int
+        Raise it when `state` changes its meaning. A saved matcher is read by the class of its own name and version.
     state : dict of str to ndarray
         All that `fit` learns, and all that `save` keeps.
     fitted_on : sequence of str
@@ -121,6 +123,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
     name: ClassVar[str]
     Options: ClassVar[type[Parameters]] = Parameters
     learns: ClassVar[bool] = False
+    version: ClassVar[int] = 1
 
     def __init__(
         self,

@@ -8,9 +8,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, NotRequired, TypedDict
 from zipfile import BadZipFile
 
 import numpy as np
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
 
 HEADER = "gpu_topsig_matcher"  # the name of the array that holds the header's bytes
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Header(TypedDict):
@@ -31,6 +30,7 @@ class Header(TypedDict):
 
     format_version: int
     matcher: str
+    matcher_version: NotRequired[int]  # format 1 has none, which means 1
     method: str
     parameters: Settings
     options: Settings
@@ -44,6 +44,7 @@ def save(matcher: Matcher, path: str | os.PathLike[str]) -> None:
     header = Header(
         format_version=FORMAT_VERSION,
         matcher=matcher.name,
+        matcher_version=matcher.version,
         method=matcher.method.name,
         parameters=matcher.parameters.settings(),
         options=matcher.options.settings(),
@@ -56,13 +57,13 @@ def save(matcher: Matcher, path: str | os.PathLike[str]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def load(path: str | os.PathLike[str], method: AnyMethod, known: Mapping[str, type[Matcher]]) -> Matcher:
-    """Read a matcher for the store's `method`. It must be of one of the `known` classes."""
+def load(path: str | os.PathLike[str], method: AnyMethod) -> Matcher:
+    """Read a matcher, which must be of one of the classes that the store's `method` lists."""
     try:
         header, state = _read(path)
         saved_for = header["method"]
         if saved_for == method.name:
-            return _restore(header, state, method, known)
+            return _restore(header, state, method)
     except (BadZipFile, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{os.fspath(path)} is not a matcher that gpu_topsig can read: {error}.") from error
     raise wrong_method(saved_for, method)
@@ -82,13 +83,14 @@ def _read(path: str | os.PathLike[str]) -> tuple[Header, dict[str, np.ndarray]]:
     return header, state
 
 
-def _restore(
-    header: Header, state: dict[str, np.ndarray], method: AnyMethod, known: Mapping[str, type[Matcher]]
-) -> Matcher:
-    if header["matcher"] not in known:
-        raise ValueError(f"the method {method.name} has no matcher {header['matcher']!r}")
-    kind = known[header["matcher"]]
-    matcher = kind(method, method.parameters.of(header["parameters"]), kind.Options.of(header["options"]))
+def _restore(header: Header, state: dict[str, np.ndarray], method: AnyMethod) -> Matcher:
+    known = {(kind.name, kind.version): kind for kind in method.matchers()}
+    name = header["matcher"]
+    version = header.get("matcher_version", 1)
+    if (name, version) not in known:
+        raise ValueError(f"the method {method.name} has no matcher {name!r} of version {version}")
+    kind = known[name, version]
+    matcher = kind(method, method.parameters.recorded(header["parameters"]), kind.Options.recorded(header["options"]))
     matcher.state = state
     matcher.fitted_on = header["fitted_on"]
     return matcher
