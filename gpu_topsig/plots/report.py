@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import PurePath
 from typing import TYPE_CHECKING
 
 import fsspec
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
     from gpu_topsig.recognition.evaluation import Evaluation
 
+HTML_SUFFIXES = (".html", ".htm", "")  # a name with no suffix promises no other format
 CURVE_SIZE = (4, 3.3)  # inches, for three across the page
 LISTED_MISTAKES = 15
 LISTED_IDS = 200  # for each reason to leave sequences out
@@ -54,19 +56,41 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     evaluation : Evaluation
         What `evaluate` returns.
     path : str or path-like
-        The HTML file to write, as a path or an fsspec URL.
+        The HTML file to write, as a path or an fsspec URL. A name such as `report.pdf` is refused.
 
     Examples
     --------
     >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(probe={"take": "04"})
     >>> ts.plots.write_report(evaluation, "report.html")
     """
+    require_html_name(path)
     page = _render(evaluation).encode(errors="backslashreplace")
     try:
         with fsspec.open(os.fspath(path), "wb") as file:
             file.write(page)
     except (ImportError, OSError, ValueError) as error:
         raise InputError(f"The report cannot be written to {path}: {error}") from error
+
+
+def require_html_name(path: str | os.PathLike[str]) -> None:
+    """Refuse a name that stands for another format. Call it before an evaluation, which may take long.
+
+    Parameters
+    ----------
+    path : str or path-like
+        Where a report is to be written.
+
+    Examples
+    --------
+    >>> require_html_name("report.pdf")
+    Traceback (most recent call last):
+    gpu_topsig.errors.InputError: A report is an HTML page, so end its name in .html, not .pdf. A browser can ...
+    """
+    suffix = PurePath(path).suffix
+    if suffix.lower() not in HTML_SUFFIXES:
+        raise InputError(
+            f"A report is an HTML page, so end its name in .html, not {suffix}. A browser can print it as a PDF."
+        )
 
 
 def _render(evaluation: Evaluation) -> str:

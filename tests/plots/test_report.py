@@ -78,6 +78,12 @@ def test_a_place_that_cannot_be_written_is_named(evaluation, tmp_path):
         plots.write_report(replace(evaluation, exact_ranks=1), tmp_path)
 
 
+def test_a_name_that_promises_another_format_is_refused(evaluation, tmp_path):
+    with pytest.raises(InputError, match=r"end its name in \.html, not \.pdf"):
+        plots.write_report(evaluation, tmp_path / "a.pdf")
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_short_sequences_are_described_in_the_methods_words(evaluation, tmp_path):
     page = Page(replace(evaluation, exact_ranks=1, short=["a/b"], short_means="under one swing"), tmp_path)
     assert "Under one swing, and kept (1)" in page.texts
