@@ -6,10 +6,10 @@ A query finds its `probes`, and an `index` gives their nearest neighbours by `se
 
 An evaluation follows one of the `protocols`, and `scoring` runs these steps in order:
 
-1. Choose the sequences that take part: `selection`.
+1. Choose the sequences that take part: `selection`, which knows identical ones by `twins`.
 2. Divide them into galleries and probes: `splits`.
 3. Choose what a matcher may learn from: `training`.
-4. Score each probe against its gallery: `trials`.
+4. Score each probe against its gallery, or the gallery's `templates`: `trials`.
 5. Turn the scores into rates and curves: `evaluation` and `metrics`.
 
 `choices` and `grids` do that for several configurations of a store.

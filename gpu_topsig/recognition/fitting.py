@@ -8,6 +8,7 @@ from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.trials import Features
+from gpu_topsig.recognition.twins import Contents
 
 
 def fit(collection: Collection, matcher: Matcher, target: str, where: filters.Filter = None) -> Matcher:
@@ -23,4 +24,6 @@ def fit(collection: Collection, matcher: Matcher, target: str, where: filters.Fi
     features = Features(collection, matcher, rows)
     matcher.fit(features.of(rows), classes)
     matcher.fitted_on = collection.ids[rows].tolist()
+    hashes = Contents(collection, matcher.arrays).hashes(rows)
+    matcher.fitted_hashes = dict(zip(matcher.fitted_on, hashes.tolist(), strict=True))
     return matcher

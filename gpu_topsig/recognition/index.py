@@ -15,6 +15,7 @@ from gpu_topsig.recognition.blocks import Block, sequence_blocks, template_block
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.probes import NOT_STORED, Probe, find_probes
+from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
 
 LOADED_SCALE = 8  # loaded blocks are larger than streamed ones, so that each keeps many cores or a GPU busy
 
@@ -95,6 +96,7 @@ class Index:
             Adds the column "accepted", which is false beyond this distance.
         templates : str, optional
             A label, such as "subject". Its values are ranked by their sequences' means, in place of sequences.
+            Each view has a mean of its own, and the nearest counts.
 
         Returns
         -------
@@ -138,15 +140,22 @@ class Index:
     def _nearest_templates(
         self, probes: Block, k: int, allowed: np.ndarray, label: str, without: np.ndarray
     ) -> tuple[list[search.Neighbours], pd.DataFrame]:
-        """Each probe's nearest values of a label, and a row for each of them with its number of sequences."""
+        """Each probe's nearest values of a label, and a row for each of them that describes its nearest template."""
         values = self.collection.column(label)
         rows = np.setdiff1d(np.flatnonzero(allowed & (values != "")), without)
         if len(rows) == 0:
             raise InputError(f"No sequence but the probes has a {label} to make templates from.")
-        classes, names = pd.factorize(values[rows], sort=True)
-        blocks = template_blocks(self.collection, self.matcher, rows, classes)
-        neighbours = search.nearest(self.matcher, probes, blocks, k)
-        entries = pd.DataFrame({"sequences": np.bincount(classes)}, index=pd.Index(names, name=label))
+        apart = [name for name in labels_kept_apart(self.collection) if name != label]
+        numbers = template_numbers(self.collection, [label, *apart])[rows]
+        _, first_members, templates = np.unique(numbers, return_index=True, return_inverse=True)
+        entries = self.collection.table.iloc[rows[first_members]][apart].assign(sequences=np.bincount(templates))
+        entries.index = pd.Index(values[rows[first_members]], name=label)
+
+        classes, _ = pd.factorize(entries.index)
+        enough = k * int(np.bincount(classes).max())  # so many templates hold at least k classes
+        blocks = template_blocks(self.collection, self.matcher, rows, templates)
+        nearest = search.nearest(self.matcher, probes, blocks, enough)
+        neighbours = [_first_of_each_class(found, classes, k) for found in nearest]
         return neighbours, entries.iloc[np.concatenate([found.numbers for found in neighbours])]
 
     def _table(
@@ -199,6 +208,12 @@ def require_distance(matcher: Matcher) -> DistanceMatcher:
             f"{matcher.name} must be fitted first. Use `fit`, and give its result or its file as the matcher."
         )
     return matcher
+
+
+def _first_of_each_class(found: search.Neighbours, classes: np.ndarray, k: int) -> search.Neighbours:
+    """The nearest template of each of the `k` nearest classes. `classes` has the class of every template."""
+    _, firsts = np.unique(classes[found.numbers], return_index=True)
+    return found[np.sort(firsts)[:k]]
 
 
 def _check_query(k: int, threshold: float | None) -> None:

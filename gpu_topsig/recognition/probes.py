@@ -17,6 +17,7 @@ from gpu_topsig.columns import Columns, join
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.twins import Contents, hashes_of, sequence_numbers, was_fitted_on
 
 IdOrPath: TypeAlias = str | os.PathLike[str]
 Probe: TypeAlias = IdOrPath | np.ndarray | Sequence[IdOrPath] | pd.Index
@@ -89,9 +90,8 @@ def _stored_rows(collection: Collection, probe: IdOrPath) -> np.ndarray:
 
 def _read(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Probes:
     ids = collection.ids[rows].tolist()
-    trained_on = set(ids).intersection(matcher.fitted_on)
-    if trained_on:
-        warnings.warn(f"The matcher was fitted on {min(trained_on)!r}, so its matches look too good.", stacklevel=2)
+    if matcher.fitted_on:
+        _warn_if_fitted_on(matcher, ids, Contents(collection, matcher.arrays).hashes(rows))
     return Probes(
         ids=ids,
         rows=rows,
@@ -107,12 +107,21 @@ def _compute(collection: Collection, matcher: Matcher, source: IdOrPath | np.nda
     ids, columns = compute_probes(source, collection.configuration, device)
     if not isinstance(source, np.ndarray):
         ids = [_full_name(source, id) for id in ids]
+    if matcher.fitted_on:
+        _warn_if_fitted_on(matcher, ids, hashes_of(columns, matcher.arrays, sequence_numbers(collection, ids)))
     return Probes(
         ids=ids,
         rows=np.full(len(ids), NOT_STORED),
         stored={name: columns[name] for name in matcher.arrays},
         undirected=collection.undirected_among(columns),
     )
+
+
+def _warn_if_fitted_on(matcher: Matcher, ids: Sequence[str], hashes: np.ndarray) -> None:
+    fitted_on = was_fitted_on(matcher, ids, hashes)
+    if fitted_on.any():
+        first = ids[int(fitted_on.argmax())]
+        warnings.warn(f"The matcher was fitted on {first!r}, so its matches look too good.", stacklevel=2)
 
 
 def _full_name(path: IdOrPath, id: str) -> str:

@@ -35,11 +35,13 @@ KEY_TYPES: dict[str, type | UnionType] = {
     "across": str | None,
     "method": str | None,
     "report_by": list | None,
+    "never_average": list | None,
     "parameters_for": list | None,
     "folds": int,
     "parameters": Mapping,
     "split": Mapping,
 }
+LISTS_OF_LABELS = ("report_by", "never_average")
 
 
 @dataclass(frozen=True)
@@ -62,14 +64,16 @@ class Protocol:
     gallery: Filter = None  # those that may be enrolled
     probe: Filter = None  # those that may be probes
     split: Settings = field(default_factory=dict)  # as `splitter_from` takes it
+    never_average: list[str] | None = None  # labels whose values each get a template; by default "view"
 
     def __post_init__(self) -> None:
         for name, kind in KEY_TYPES.items():
             value = getattr(self, name)
             if not isinstance(value, kind):
                 raise InputError(f"A protocol's {name} cannot be {value!r}.")
-        if not all(isinstance(name, str) for name in self.report_by or []):
-            raise InputError(f"report_by must list labels, not {self.report_by}.")
+        for key in LISTS_OF_LABELS:
+            if not all(isinstance(name, str) for name in getattr(self, key) or []):
+                raise InputError(f"{key} must list labels, not {getattr(self, key)}.")
         if self.nearest not in NEAREST:
             raise InputError(f"nearest must be {' or '.join(NEAREST)}, not {self.nearest!r}.")
         if isinstance(self.train, str) and self.train not in (OTHERS, GALLERY):
@@ -130,11 +134,12 @@ def load_protocol(choice: ProtocolChoice, **changes: object) -> Protocol:
 def _in_usual_form(settings: Settings) -> Settings:
     """Allow one label or a tuple where a list is meant, and the American spelling."""
     settings = dict(settings)
-    report_by = settings.get("report_by")
-    if isinstance(report_by, str):
-        settings["report_by"] = [report_by]
-    elif isinstance(report_by, tuple):
-        settings["report_by"] = list(report_by)
+    for key in LISTS_OF_LABELS:
+        labels = settings.get(key)
+        if isinstance(labels, str):
+            settings[key] = [labels]
+        elif isinstance(labels, tuple):
+            settings[key] = list(labels)
     if settings.get("nearest") == "neighbor":
         settings["nearest"] = NEIGHBOUR
     return settings

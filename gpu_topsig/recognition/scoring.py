@@ -19,6 +19,7 @@ from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
 from gpu_topsig.recognition.selection import Selection, people_of
 from gpu_topsig.recognition.splits import EXPERIMENT
+from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.training import Training
 from gpu_topsig.recognition.trials import Trials
 
@@ -82,13 +83,9 @@ def evaluate(
     """
     require_choice("short", short, get_args(ShortChoice))
     chosen = matcher_for(collection, matcher, options, device, client)
+    drop_short = short == "drop"
     selection = Selection(
-        collection,
-        load_protocol(protocol),
-        select=select,
-        drop_short=short == "drop",
-        among=among,
-        fitted_on=chosen.fitted_on,
+        collection, load_protocol(protocol), chosen, select=select, drop_short=drop_short, among=among
     )
     training = Training(selection, chosen)
     comparisons = int(np.dot(selection.class_counts, selection.probe_counts))
@@ -101,7 +98,10 @@ def evaluate(
 def _run_trials(selection: Selection, training: Training, matcher: Matcher, sampling: float) -> Trials:
     """Score every probe of every split, fitting the matcher where `training` says."""
     rows = np.flatnonzero(selection.used | training.pool)
-    trials = Trials(selection.collection, matcher, rows=rows, truths=selection.truths, sampling=sampling)
+    collection = selection.collection
+    protocol = selection.protocol
+    templates = template_numbers(collection, [protocol.target, *labels_kept_apart(collection, protocol.never_average)])
+    trials = Trials(collection, matcher, rows=rows, truths=selection.truths, templates=templates, sampling=sampling)
     for fold in training.folds():
         if fold.training is not None:
             trials.fit(fold.training)
@@ -111,7 +111,7 @@ def _run_trials(selection: Selection, training: Training, matcher: Matcher, samp
                 continue
             if training.on_each_gallery:
                 trials.fit(split.gallery)
-            trials.run(number, replace(split, probes=probes), selection.protocol.nearest)
+            trials.run(number, replace(split, probes=probes), protocol.nearest)
     return trials
 
 
@@ -122,10 +122,20 @@ def _notes(selection: Selection, training: Training, select: filters.Filter, sam
     vanished = (selection.used & selection.collection.vanished).sum()
     if vanished:
         notes.append(f"Vanished from the input, and kept: {vanished:,}. Select vanished=False to leave them out.")
+    notes += _notes_on_twins(selection)
     notes += training.notes()
     if sampling < 1:
         notes.append(f"Curves use {sampling:.2%} of the impostors.")
     return notes
+
+
+def _notes_on_twins(selection: Selection) -> list[str]:
+    twins = np.flatnonzero(selection.twins)
+    if len(twins) == 0:
+        return []
+    example = twins[selection.contents.are_twins(twins, of=twins[:1])]
+    first, second = selection.collection.ids[example[:2]]
+    return [f"{len(twins):,} sequences are each identical to another, as {first!r} is to {second!r}."]
 
 
 def _evaluation(

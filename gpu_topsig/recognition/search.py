@@ -45,6 +45,9 @@ class Neighbours:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def __getitem__(self, entries: np.ndarray) -> Neighbours:
+        return Neighbours(self.numbers[entries], self.shares[entries], self.mirrored[entries])
+
     @property
     def distances(self) -> np.ndarray:
         """Each entry's distance from the probe."""
@@ -52,8 +55,7 @@ class Neighbours:
 
     def nearest(self, k: int) -> Neighbours:
         """The `k` nearest entries, in order. Equal distances go by number."""
-        order = np.lexsort([self.numbers, self.distances])[:k]
-        return Neighbours(self.numbers[order], self.shares[order], self.mirrored[order])
+        return self[np.lexsort([self.numbers, self.distances])[:k]]
 
 
 def nearest(

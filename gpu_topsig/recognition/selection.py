@@ -1,6 +1,6 @@
 """Which sequences take part in an evaluation, in which splits, and why the others do not."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,18 +10,21 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.evaluation import GALLERY_VIEW
+from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.recognition.splits import Candidates, Split
+from gpu_topsig.recognition.twins import Contents, was_fitted_on
 
 # Reasons for leaving a sequence out.
 NO_RESULT = "with no result"
 MOVED = "moved, and stored again under another id"
 UNENROLLED = "probes whose class has no gallery entry"
 FITTED_ON = "probes that the matcher was fitted on"
+ENROLLED_TWIN = "probes in the splits that enrol an identical input"
 
 
 class Selection:
-    """A protocol applied to a collection. The keywords are `scoring.evaluate`'s, and the matcher's `fitted_on`.
+    """A protocol applied to a collection. The keywords are `scoring.evaluate`'s.
 
     Attributes
     ----------
@@ -31,6 +34,10 @@ class Selection:
         Whether each sequence has a result and the labels that the protocol needs.
     selected : ndarray of bool
         Whether it also passes the user's `select` and the protocol's.
+    contents : Contents
+        What tells twins.
+    twins : ndarray of bool
+        Whether it may be enrolled or probed, and so may an identical sequence.
     used : ndarray of bool
         Whether it is enrolled or probed in some split.
     left_out : dict of str to ndarray of bool
@@ -43,16 +50,15 @@ class Selection:
         self,
         collection: Collection,
         protocol: Protocol,
+        matcher: Matcher,
         *,
         select: filters.Filter,
         drop_short: bool,
         among: np.ndarray | bool,
-        fitted_on: Sequence[str],
     ) -> None:
         self.collection = collection
         self.protocol = protocol
         self.truths, self.class_names = pd.factorize(collection.column(protocol.target), sort=True)
-        self._fitted_on = collection.table.index.isin(fitted_on)
 
         self.left_out: dict[str, np.ndarray] = {}
         self.usable = np.full(len(collection), among)
@@ -67,6 +73,11 @@ class Selection:
             probes=filters.require(collection, protocol.probe, self.selected, "probes"),
         )
 
+        self.contents = Contents(collection, matcher.arrays)
+        self.twins = np.zeros(len(collection), bool)
+        self._fitted_on = np.zeros(len(collection), bool)
+        self._survey_contents(matcher)
+
         self.used = np.zeros(len(collection), bool)
         self.class_counts: list[int] = []
         self.probe_counts: list[int] = []
@@ -79,7 +90,7 @@ class Selection:
         They are made again each time, since there may be too many to keep.
         """
         for split in self._protocols_splits():
-            probes = self._fair_probes(split, self._is_enrolled(split))
+            probes = _fair_probes(split, self._unfair(split))
             if len(probes):
                 yield replace(split, probes=probes)
 
@@ -106,15 +117,20 @@ class Selection:
                 faults[f"with no {label}"] = self.collection.column(label) == ""
         return faults
 
+    def _survey_contents(self, matcher: Matcher) -> None:
+        rows = np.flatnonzero(self.candidates.gallery | self.candidates.probes)
+        self.twins[self.contents.with_twins(rows)] = True
+        self._fitted_on[rows] = was_fitted_on(matcher, self.collection.ids[rows], self.contents.hashes(rows))
+
     def _survey_splits(self) -> None:
         """Go through the splits once, to record their sizes and which sequences they use or leave out."""
-        self.left_out[UNENROLLED] = np.zeros(len(self.collection), bool)
-        self.left_out[FITTED_ON] = np.zeros(len(self.collection), bool)
+        for reason in (UNENROLLED, FITTED_ON, ENROLLED_TWIN):
+            self.left_out[reason] = np.zeros(len(self.collection), bool)
         for split in self._protocols_splits():
-            is_enrolled = self._is_enrolled(split)
-            self.left_out[UNENROLLED][split.probes] |= ~is_enrolled
-            self.left_out[FITTED_ON][split.probes] |= self._fitted_on[split.probes]
-            probes = self._fair_probes(split, is_enrolled)
+            unfair = self._unfair(split)
+            for reason, applies in unfair.items():
+                self.left_out[reason][split.probes] |= applies
+            probes = _fair_probes(split, unfair)
             if len(probes):
                 self.used[split.gallery] = True
                 self.used[probes] = True
@@ -125,12 +141,19 @@ class Selection:
             reasons = "".join(f" Left out, {why}: {len(ids):,}." for why, ids in self.ids_left_out().items())
             raise InputError(f"{self.protocol.name} leaves no probe to score in this store.{reasons}")
 
-    def _is_enrolled(self, split: Split) -> np.ndarray:
-        """Whether each probe's class is in the gallery."""
-        return np.isin(self.truths[split.probes], self.truths[split.gallery])
+    def _unfair(self, split: Split) -> dict[str, np.ndarray]:
+        """For each reason why a probe cannot be scored in this split, whether it applies to each."""
+        return {
+            UNENROLLED: ~np.isin(self.truths[split.probes], self.truths[split.gallery]),
+            FITTED_ON: self._fitted_on[split.probes],
+            ENROLLED_TWIN: self._has_enrolled_twin(split),
+        }
 
-    def _fair_probes(self, split: Split, is_enrolled: np.ndarray) -> np.ndarray:
-        return split.probes[is_enrolled & ~self._fitted_on[split.probes]]
+    def _has_enrolled_twin(self, split: Split) -> np.ndarray:
+        enrolled = split.gallery[self.twins[split.gallery]]
+        if len(enrolled) == 0:
+            return np.zeros(len(split.probes), bool)
+        return self.contents.are_twins(split.probes, of=enrolled)
 
     def _protocols_splits(self) -> Iterator[Split]:
         splits = self.protocol.splitter.splits(self.candidates)
@@ -150,6 +173,10 @@ class Selection:
                     probes=split.probes[views[split.probes] != view],
                     tags=split.tags | {GALLERY_VIEW: view_names[view]},
                 )
+
+
+def _fair_probes(split: Split, unfair: dict[str, np.ndarray]) -> np.ndarray:
+    return split.probes[~np.any(list(unfair.values()), axis=0)]
 
 
 def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:

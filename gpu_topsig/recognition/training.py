@@ -1,4 +1,4 @@
-"""What a matcher learns from in an evaluation. It never learns from a probe that it then scores."""
+"""What a matcher learns from in an evaluation. It never learns from a probe that it then scores, or from its twin."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -64,11 +64,19 @@ class Training:
         if self._source is None or self._source == GALLERY:
             return np.zeros(len(selection.collection), bool)
         pool = filters.require(selection.collection, self._source, selection.usable, "training")
+        probes = np.zeros_like(pool)
         for split in selection.splits():
-            pool[split.probes] = False
+            probes[split.probes] = True
+        pool = self._without(pool, probes)
         if not pool.any():
-            raise InputError("Every sequence that the filter for training passes is a probe.")
+            raise InputError("Every sequence that the filter for training passes is a probe, or identical to one.")
         return pool
+
+    def _without(self, pool: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """The pool, less these probes and their twins."""
+        kept = pool.copy()
+        kept[pool] = ~self._selection.contents.are_twins(np.flatnonzero(pool), of=np.flatnonzero(probes))
+        return kept
 
     def _folds_by_class(self) -> Iterator[Fold]:
         """The classes are dealt into folds. Each fold's probes are scored after fitting on the other folds."""
@@ -77,7 +85,8 @@ class Training:
         fold_numbers = selected_classes.searchsorted(truths) % self._protocol.folds
         for number in np.unique(fold_numbers[self._selection.candidates.probes]):
             in_fold = fold_numbers == number
-            others = np.flatnonzero(self.pool & ~in_fold)
+            probes = in_fold & self._selection.candidates.probes
+            others = np.flatnonzero(self._without(self.pool & ~in_fold, probes))
             if len(others) == 0:
                 raise InputError(f"{self._matcher_name} learns from another {self._protocol.target}; there is none.")
             yield Fold(in_fold, training=others)

@@ -1,5 +1,6 @@
 """Scores one split after another, and keeps what the metrics need."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -11,6 +12,7 @@ from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import KEY, TEMPLATE, DistanceMatcher, Gallery, Matcher, Nearest, class_minima
 from gpu_topsig.recognition.mirrors import any_in_class, facing_away, nearer_image
 from gpu_topsig.recognition.splits import Split
+from gpu_topsig.recognition.templates import makes_templates
 
 BLOCK_CELLS = 1 << 23  # how many distances are held at a time
 
@@ -32,19 +34,37 @@ class Features:
         return take(self._columns, keys) | {KEY: keys}
 
 
+@dataclass(frozen=True)
+class _Entries:
+    """A matcher's gallery, and what is known of each of its entries."""
+
+    gallery: Gallery
+    classes: np.ndarray
+    undirected: np.ndarray  # whether it may face either way
+
+
 class Trials:
     """Runs splits with one matcher, and gathers their trials.
 
-    Only the collection's `rows` may be used. `truths` gives each sequence's class as a number. Each distance to
-    a wrong class is kept with the probability `sampling`.
+    Only the collection's `rows` may be used. `truths` gives each sequence's class as a number, and
+    `templates` the template that it would be averaged into. Each distance to a wrong class is kept with the
+    probability `sampling`.
     """
 
     def __init__(
-        self, collection: Collection, matcher: Matcher, *, rows: np.ndarray, truths: np.ndarray, sampling: float
+        self,
+        collection: Collection,
+        matcher: Matcher,
+        *,
+        rows: np.ndarray,
+        truths: np.ndarray,
+        templates: np.ndarray,
+        sampling: float,
     ) -> None:
         self._matcher = matcher
         self._features = Features(collection, matcher, rows)
         self._truths = truths
+        self._templates = templates
         self._undirected = collection.undirected & self._features.has_images
         self._sampling = sampling
         self._rng = np.random.default_rng(0)
@@ -60,12 +80,12 @@ class Trials:
     def run(self, number: int, split: Split, nearest: Nearest) -> None:
         """Score the split that has this `number`. Every probe's class must be in its gallery."""
         enrolled, classes = np.unique(self._truths[split.gallery], return_inverse=True)
-        gallery, undirected_entries = self._enrol(split.gallery, classes, nearest)
-        batch_size = max(1, BLOCK_CELLS // len(gallery.classes))
+        entries = self._enrol(split.gallery, classes, nearest)
+        batch_size = max(1, BLOCK_CELLS // len(entries.classes))
         for start in range(0, len(split.probes), batch_size):
             probes = split.probes[start : start + batch_size]
-            distances = self._score(gallery, probes, undirected_entries)
-            self._record(number, probes, distances, entry_classes=gallery.classes, enrolled=enrolled)
+            distances = self._score(entries, probes)
+            self._record(number, probes, distances, entry_classes=entries.classes, enrolled=enrolled)
 
     def table(self) -> pd.DataFrame:
         """A row for each trial: its split, the probe's row, the predicted class, and how near the truth was."""
@@ -75,28 +95,36 @@ class Trials:
         """The distances to wrong classes, each with the number of its trial."""
         return pd.DataFrame(join(self._impostors))
 
-    def _enrol(self, rows: np.ndarray, classes: np.ndarray, nearest: Nearest) -> tuple[Gallery, np.ndarray]:
-        """The gallery, and whether each of its entries may face either way."""
+    def _enrol(self, rows: np.ndarray, classes: np.ndarray, nearest: Nearest) -> _Entries:
+        """Enrol these rows. A class may have several templates, which the matcher takes for classes of their own."""
+        averages = nearest == TEMPLATE and makes_templates(self._matcher)
+        keys = self._templates[rows] if averages else classes
+        _, first_members, groups = np.unique(keys, return_index=True, return_inverse=True)
+        columns = self._facing_one_way(rows, groups) if nearest == TEMPLATE else self._features.of(rows)
+        gallery = self._matcher.enrol(columns, groups, nearest)
+        undirected = self._undirected[rows]
+        if not np.array_equal(gallery.classes, groups):  # otherwise each entry is one sequence
+            undirected = any_in_class(undirected, groups)[gallery.classes]
+        return _Entries(gallery, classes=classes[first_members][gallery.classes], undirected=undirected)
+
+    def _facing_one_way(self, rows: np.ndarray, groups: np.ndarray) -> Columns:
+        """These rows' features, mirrored where they face away from the rest of their group."""
         columns = self._features.of(rows)
         undirected = self._undirected[rows]
-        if undirected.any() and nearest == TEMPLATE and isinstance(self._matcher, DistanceMatcher):
-            images = self._features.of(rows, mirrored=True)
-            away = facing_away(self._matcher, columns, images, classes, undirected)
-            columns = self._features.of(rows, mirrored=away)
-        gallery = self._matcher.enrol(columns, classes, nearest)
-        if np.array_equal(gallery.classes, classes):  # each entry is one sequence
-            return gallery, undirected
-        return gallery, any_in_class(undirected, classes)[gallery.classes]
+        if not undirected.any() or not isinstance(self._matcher, DistanceMatcher):
+            return columns
+        images = self._features.of(rows, mirrored=True)
+        return self._features.of(rows, mirrored=facing_away(self._matcher, columns, images, groups, undirected))
 
-    def _score(self, gallery: Gallery, probes: np.ndarray, undirected_entries: np.ndarray) -> np.ndarray:
+    def _score(self, entries: _Entries, probes: np.ndarray) -> np.ndarray:
         """The distances (probe, entry). One that is not a number counts as infinite."""
         images = self._features.of(probes, mirrored=True) if self._features.has_images else None
         distances = nearer_image(
-            partial(self._matcher.score, gallery),
+            partial(self._matcher.score, entries.gallery),
             self._features.of(probes),
             images,
             undirected_probes=self._undirected[probes],
-            undirected_entries=undirected_entries,
+            undirected_entries=entries.undirected,
         )
         return np.where(np.isnan(distances), np.inf, distances)
 

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeAlias, TypeVar, cast, get_args
@@ -100,6 +100,8 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         All that `fit` learns, and all that `save` keeps.
     fitted_on : sequence of str
         The ids of the sequences that a store's `fit` trained it on.
+    fitted_hashes : mapping of str to list of int
+        Those sequences' hashes, by which it knows them under any id.
 
     Examples
     --------
@@ -140,6 +142,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         self.client = client
         self.state: dict[str, np.ndarray] = {}
         self.fitted_on: Sequence[str] = ()
+        self.fitted_hashes: Mapping[str, list[int]] = {}
 
     def __repr__(self) -> str:
         fitted = f", fitted on {len(self.fitted_on):,} sequences" if self.state else ""
@@ -227,7 +230,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         gallery : dict of str to column
             Rows from `prepare`.
         classes : ndarray of int, shape (rows,)
-            Each row's class.
+            Each row's class. For `templates`, each view of a class counts as a class here.
         nearest : {'template', 'neighbour'}
             The protocol's choice of a class's mean or its nearest member. A classifier ignores it.
 

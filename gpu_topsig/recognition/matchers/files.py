@@ -35,6 +35,7 @@ class Header(TypedDict):
     parameters: Settings
     options: Settings
     fitted_on: list[str]
+    fitted_hashes: NotRequired[dict[str, list[int]]]  # format 1 knows its training data by id alone
 
 
 def save(matcher: Matcher, path: str | os.PathLike[str]) -> None:
@@ -49,6 +50,7 @@ def save(matcher: Matcher, path: str | os.PathLike[str]) -> None:
         parameters=matcher.parameters.settings(),
         options=matcher.options.settings(),
         fitted_on=list(matcher.fitted_on),
+        fitted_hashes=dict(matcher.fitted_hashes),
     )
     arrays = {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8), **matcher.state}
     path = Path(path).expanduser()
@@ -93,4 +95,5 @@ def _restore(header: Header, state: dict[str, np.ndarray], method: AnyMethod) ->
     matcher = kind(method, method.parameters.recorded(header["parameters"]), kind.Options.recorded(header["options"]))
     matcher.state = state
     matcher.fitted_on = header["fitted_on"]
+    matcher.fitted_hashes = header.get("fitted_hashes", {})
     return matcher
