@@ -1,7 +1,7 @@
 """The CPU and the GPU behind one small interface."""
 
-import os
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,7 +10,6 @@ from queue import Empty, LifoQueue
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
-import psutil
 
 from gpu_topsig.columns import bounded_spans, offsets_of
 from gpu_topsig.errors import DeviceError, require_choice
@@ -166,12 +165,45 @@ def choose_device(choice: DeviceChoice = "auto") -> Device:
         return _gpu()
     if choice == "gpu":
         raise DeviceError(f"A GPU was asked for, but {obstacle}. Use device 'cpu' or 'auto' to go without.")
+    if why_card_is_unusable():
+        warn_of_unused_gpu(obstacle)
     return CPU
 
 
 @cache
+def warn_of_unused_gpu(reason: str) -> None:
+    """Tell the user, once, why a GPU that is there goes unused."""
+    warnings.warn(f"A GPU goes unused, since {reason}. The CPU computes instead.", stacklevel=1)
+
+
 def why_no_gpu() -> str:
     """The reason why no CUDA device is usable, or an empty string if one is."""
+    return _why_no_card() or why_card_is_unusable()
+
+
+@cache
+def why_card_is_unusable() -> str:
+    """The reason why kernels cannot be compiled for the card. It is empty if they can, or if there is no card."""
+    if _why_no_card():
+        return ""
+    import cupy
+    from cupy_backends.cuda.libs import nvrtc
+
+    try:
+        capability = int(cupy.cuda.Device().compute_capability)
+        oldest = min(nvrtc.getSupportedArchs())
+    except (ImportError, OSError, RuntimeError) as error:
+        return f'CUDA\'s compiler cannot be used ({error}); install the extra "cu12" or "cu13"'
+    if capability < oldest:
+        return (
+            f"the card has compute capability {capability / 10}, and this CUDA toolkit needs {oldest / 10}; "
+            'the extra "cu12" serves cards from 5.0'
+        )
+    return ""
+
+
+@cache
+def _why_no_card() -> str:
     try:
         import cupy
     except ImportError as error:
@@ -180,6 +212,13 @@ def why_no_gpu() -> str:
         return "" if cupy.cuda.runtime.getDeviceCount() else "CUDA sees no device"
     except RuntimeError as error:
         return f"CUDA sees no device ({error})"
+
+
+def gpu_memories() -> list[int]:
+    """The bytes that each visible card has, in the order of `CUDA_VISIBLE_DEVICES`."""
+    from cupy.cuda import runtime
+
+    return [runtime.getDeviceProperties(card)["totalGlobalMem"] for card in range(runtime.getDeviceCount())]
 
 
 @cache
@@ -204,7 +243,7 @@ def is_on_gpu(array: object) -> bool:
 
 
 def cpu_count() -> int:
-    """How many cores this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return psutil.cpu_count() or 1
+    """How many cores this process may use, given its affinity and any container's quota."""
+    import dask.system
+
+    return dask.system.cpu_count()

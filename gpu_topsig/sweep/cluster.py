@@ -7,13 +7,14 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from typing import Any
 
 import dask
 from distributed import Client, LocalCluster, Nanny, Worker
 
-from gpu_topsig.backend.devices import DeviceChoice, choose_device, cpu_count
+from gpu_topsig.backend.devices import DeviceChoice, choose_device, cpu_count, gpu_memories, warn_of_unused_gpu
 from gpu_topsig.errors import ClusterError, InputError
 
 LOOPBACK = "127.0.0.1"
@@ -29,6 +30,8 @@ WORKER_ENVIRONMENT = {
     "MALLOC_TRIM_THRESHOLD_": 512 << 20,
     "MALLOC_MMAP_THRESHOLD_": 32 << 20,
 }
+
+WITHOUT_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 
 # Keys of Dask's configuration.
 _ENVIRONMENT_KEY = "distributed.nanny.pre-spawn-environ"
@@ -81,9 +84,24 @@ def _local_cluster(
     device: DeviceChoice, workers: int | None, dashboard: str | None, decoding: bool
 ) -> AbstractContextManager[LocalCluster]:
     options = _on_loopback(_dashboard_address(dashboard))
-    if choose_device(device).kind == "gpu":
+    if choose_device(device).kind == "gpu" and _has_dask_cuda(required=device == "gpu"):
         return _cuda_cluster(workers, decoding, options)
+    if device == "auto":  # or every worker would choose again, and all would take the first card
+        options["env"] = WITHOUT_GPU
     return LocalCluster(n_workers=workers or cpu_count(), threads_per_worker=1, **options)
+
+
+def _has_dask_cuda(required: bool) -> bool:
+    """Whether local workers can be given GPUs. If not, it is an error where that is `required`, and else a warning."""
+    try:
+        import_module("dask_cuda")
+    except ImportError as error:
+        reason = f'a local GPU sweep needs dask-cuda ({error}), which the extras "cu12" and "cu13" install on Linux'
+        if required:
+            raise ClusterError(f"A GPU was asked for, but {reason}.") from error
+        warn_of_unused_gpu(reason)
+        return False
+    return True
 
 
 def _on_loopback(dashboard_address: str) -> dict[str, Any]:
@@ -149,11 +167,8 @@ def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) 
 
     To decode files, the others do without a GPU. Otherwise they share the cards, as far as memory allows.
     """
-    try:
-        from dask_cuda import LocalCUDACluster
-        from dask_cuda.utils import get_device_total_memory, get_n_gpus
-    except ImportError as error:
-        raise ClusterError(f'A GPU sweep needs dask-cuda ({error}). Install the extra "cu12" or "cu13".') from error
+    from dask_cuda import LocalCUDACluster
+    from dask_cuda.utils import get_n_gpus
 
     gpus = min(workers or get_n_gpus(), get_n_gpus())
     cores_per_gpu = max(1, cpu_count() // gpus)
@@ -161,7 +176,7 @@ def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) 
         workers_per_gpu = cores_per_gpu
         threads = GPU_THREADS
     else:
-        fit_in_memory = (get_device_total_memory() or 0) // GPU_BYTES_PER_WORKER
+        fit_in_memory = min(gpu_memories()[:gpus]) // GPU_BYTES_PER_WORKER
         workers_per_gpu = max(1, min(cores_per_gpu // GPU_THREADS, fit_in_memory))
         threads = max(GPU_THREADS, cores_per_gpu // workers_per_gpu)
 
@@ -175,5 +190,5 @@ def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) 
 
 def _worker_without_gpu() -> dict[str, object]:
     """An entry for a cluster's `worker_spec`."""
-    options = _on_loopback(f"{LOOPBACK}:0") | {"nthreads": 1, "env": {"CUDA_VISIBLE_DEVICES": ""}}
+    options = _on_loopback(f"{LOOPBACK}:0") | {"nthreads": 1, "env": WITHOUT_GPU}
     return {"cls": Nanny, "options": options}

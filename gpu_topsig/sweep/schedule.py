@@ -151,7 +151,8 @@ class Schedule:
         started = time.monotonic()
         requests = [plan.request(rows) for plan in job.plans if plan.to_compute[rows].any()]
         arguments = (loaded, rows, requests, job.engine, job.device)
-        future = self.workers.submit(tasks.compute, *arguments, on=self.workers.computing, priority=COMPUTE_PRIORITY)
+        needs = self.workers.computing_needs
+        future = self.workers.submit(tasks.compute, *arguments, needs=needs, priority=COMPUTE_PRIORITY)
         self.batches_running += 1
         self._when_done(future, partial(self._on_computed, rows=rows, alone=alone, started=started))
 

@@ -6,14 +6,16 @@ from importlib import import_module
 from itertools import count, islice
 from typing import TypeVar
 
-from distributed import Client, Future, Worker, as_completed, get_worker
+from distributed import Client, Future, Worker, WorkerPlugin, as_completed, get_worker
+from distributed.core import Status
 
 from gpu_topsig import __version__
-from gpu_topsig.backend.devices import DeviceChoice, why_no_gpu
+from gpu_topsig.backend.devices import DeviceChoice, warn_of_unused_gpu, why_card_is_unusable, why_no_gpu
 from gpu_topsig.errors import ClusterError, DeviceError
 from gpu_topsig.sweep.monitor import start_counting
 
 TASKS_PER_THREAD = 2  # one runs while the next waits
+GPU_RESOURCE = "topsig-gpu"  # a Dask resource, of which a worker with a usable GPU has one for each thread
 
 Tag = TypeVar("Tag")
 Result = TypeVar("Result")
@@ -29,25 +31,28 @@ class Workers:
         self._check_versions()
         client.run(_prepare_worker, self.sweep_id)
 
-        self.computing: list[str] | None = None  # the workers that may compute, if not all of them
+        self.computing_needs: dict[str, float] | None = None  # the resources without which no worker may compute
         self.has_gpu = False
         if device == "gpu":
-            self.computing = self._with_gpus()
+            self._require_a_gpu()
+            client.register_plugin(_gpu_marker(), name=GPU_RESOURCE)
+            self.computing_needs = {GPU_RESOURCE: 1}
             self.has_gpu = True
         elif device == "auto":
             self.has_gpu = not all(client.run(why_no_gpu).values())
+            self._warn_of_unused_gpus()
 
     def threads(self) -> int:
         """How many threads the cluster has now, or one if it has none."""
         return max(1, sum(self.client.nthreads().values()))
 
     def submit(
-        self, task: Callable[..., object], *args: object, on: list[str] | None = None, priority: int = 0
+        self, task: Callable[..., object], *args: object, needs: dict[str, float] | None = None, priority: int = 0
     ) -> Future:
-        """Start `task(*args)` on any worker, or `on` one of those named. The dashboard shows the function's name."""
+        """Start `task(*args)` on a worker that has the resources it `needs`. The dashboard shows its name."""
         key = (f"{task.__name__}-{self.sweep_id}", next(self._task_numbers))
         return self.client.submit(
-            _run_task, __version__, self.sweep_id, task, *args, key=key, workers=on, priority=priority
+            _run_task, __version__, self.sweep_id, task, *args, key=key, resources=needs, priority=priority
         )
 
     def map(
@@ -85,14 +90,16 @@ class Workers:
         if complaints:
             raise ClusterError(" ".join(complaints))
 
-    def _with_gpus(self) -> list[str] | None:
-        """The workers that have a GPU, by name, which a restart keeps. None if all do."""
+    def _require_a_gpu(self) -> None:
         self.client.wait_for_workers(1)
-        reasons = dict(self.client.run(_name_and_why_no_gpu).values())
-        with_gpus = [name for name, reason in reasons.items() if not reason]
-        if not with_gpus:
-            raise DeviceError(f"A GPU was asked for, but no worker has one: {next(iter(reasons.values()))}.")
-        return None if len(with_gpus) == len(reasons) else with_gpus
+        reasons = list(self.client.run(why_no_gpu).values())
+        if all(reasons):
+            raise DeviceError(f"A GPU was asked for, but no worker has one: {reasons[0]}.")
+
+    def _warn_of_unused_gpus(self) -> None:
+        """A worker's own warning goes to its log, which the user may never see."""
+        for reason in filter(None, self.client.run(why_card_is_unusable).values()):
+            warn_of_unused_gpu(reason)
 
 
 def _version_mismatch(worker_name: object, theirs: str | None, ours: str) -> str:
@@ -100,8 +107,30 @@ def _version_mismatch(worker_name: object, theirs: str | None, ours: str) -> str
     return f"Worker {worker_name} has {has}, but this client has {ours}. Install the same version there."
 
 
-def _name_and_why_no_gpu(dask_worker: Worker) -> tuple[object, str]:
-    return dask_worker.name, why_no_gpu()
+def _gpu_marker() -> WorkerPlugin:
+    """A plugin that gives GPU_RESOURCE to each worker with a usable GPU, whenever it joins and whatever its name.
+
+    It stays on the cluster, where other sweeps may rely on it. Its class is local, and so travels as code, which
+    keeps it harmless to a later worker that lacks this package.
+    """
+
+    class GpuMarker(WorkerPlugin):
+        idempotent = True
+
+        async def setup(self, worker: Worker) -> None:
+            try:
+                from gpu_topsig.backend import devices
+            except ImportError:
+                return
+            if devices.why_no_gpu():
+                return
+            await worker.set_resources(**{GPU_RESOURCE: worker.state.nthreads})
+            # The scheduler looks again at tasks that had no worker only when one starts running.
+            if worker.status == Status.running:
+                worker.status = Status.paused
+                worker.status = Status.running
+
+    return GpuMarker()
 
 
 def _prepare_worker(sweep_id: str, dask_worker: Worker) -> None:

@@ -1,6 +1,12 @@
-import numpy as np
+from types import SimpleNamespace
 
-from gpu_topsig.backend.devices import CPU
+import dask.system
+import numpy as np
+import pytest
+
+from gpu_topsig.backend import devices
+from gpu_topsig.backend.devices import CPU, choose_device, cpu_count, why_no_gpu
+from gpu_topsig.errors import DeviceError
 
 
 def test_running_out_of_memory_splits_the_batch():
@@ -10,3 +16,35 @@ def test_running_out_of_memory_splits_the_batch():
         return list(range(span.start, span.stop))
 
     assert np.concatenate(CPU.map_batches(compute, np.ones(11))).tolist() == list(range(11))
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """A card whose compute capability a test sets. The compiler is the real one."""
+    cupy = pytest.importorskip("cupy", reason="the cuda-compile dependency group is not installed")
+    card = SimpleNamespace()
+    monkeypatch.setattr(cupy.cuda, "Device", lambda: card)
+    monkeypatch.setattr(devices, "_why_no_card", lambda: "")
+    for name in ("why_card_is_unusable", "warn_of_unused_gpu"):  # without their memories
+        monkeypatch.setattr(devices, name, getattr(devices, name).__wrapped__)
+    return card
+
+
+def test_a_card_that_is_too_old_for_the_toolkit_is_passed_over_with_a_warning(card):
+    card.compute_capability = "35"
+    with pytest.warns(UserWarning, match=r"goes unused, since the card has compute capability 3\.5"):
+        assert choose_device("auto") is CPU
+    with pytest.raises(DeviceError, match=r"compute capability 3\.5"):
+        choose_device("gpu")
+
+
+@pytest.mark.parametrize("capability", ["75", "90", "120"])
+def test_a_newer_card_is_usable(card, capability):
+    card.compute_capability = capability
+    assert why_no_gpu() == ""
+
+
+def test_a_containers_quota_limits_the_cores(monkeypatch):
+    monkeypatch.setattr(dask.system, "LINUX", True)
+    monkeypatch.setattr(dask.system, "_try_extract_cgroup_cpu_quota", lambda: (50_000, 100_000))
+    assert cpu_count() == 1
