@@ -123,7 +123,7 @@ def read_masks(path: Path, limit: int | None = None) -> Masks:
 def packed_stacks(masks: Masks, device: Device) -> Stacks:
     """Align the masks at the default height, without mirroring."""
     mirrored = np.zeros(len(masks), bool)
-    return align(masks, mirrored, 128, "body", device)
+    return align(masks, mirrored, device, height=128, part="body", scale="frame").stacks
 
 
 def aligned(masks: Masks) -> list[np.ndarray]:

@@ -17,6 +17,8 @@ from .columns import Ragged as Ragged
 from .errors import TopsigError as TopsigError
 from .gait.arrays import align as align
 from .gait.arrays import barcodes as barcodes
+from .gait.arrays import events as events
+from .gait.arrays import located_signatures as located_signatures
 from .gait.arrays import signatures as signatures
 from .gait.reading import read as read
 from .methods.base import Computed as Computed
@@ -32,6 +34,7 @@ from .recognition.evaluation import Evaluation as Evaluation
 from .recognition.index import Index as Index
 from .recognition.transformer import BarcodeTransformer as BarcodeTransformer
 from .recognition.transformer import DiagramPicker as DiagramPicker
+from .recognition.transformer import LocatedTransformer as LocatedTransformer
 from .recognition.transformer import SignatureTransformer as SignatureTransformer
 from .topology.wasserstein import wasserstein as wasserstein
 from .volume.arrays import carve as carve

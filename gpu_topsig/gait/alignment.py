@@ -4,7 +4,7 @@ Pixels are never interpolated one by one. A row of a figure is known by its *edg
 bilinear scaling that is cut at a half only moves those. So the edges are drawn, and the rows are then filled in.
 """
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy import int32, int64, uint32, uint64
@@ -16,29 +16,41 @@ from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, Word, 
 from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
 from gpu_topsig.errors import InputError
+from gpu_topsig.gait.body_grid import BodyGrid
 from gpu_topsig.gait.masks import CENTROID, HEIGHT, SUBPIXELS, WIDTH, Masks
-from gpu_topsig.gait.parameters import PARTS, Part
+from gpu_topsig.gait.parameters import PARTS, Part, Scale
+from gpu_topsig.gait.scaling import BodyRows, body_lines
 from gpu_topsig.topology.cubical.stacks import Stacks
 
 FRACTION_BITS = 24  # of a column in the stack
 NUDGE_BITS = 12  # of a pixel in the source
+SUBROWS = 16  # the parts of a source row in which a frame is placed
 HALF_COLUMN = 1 << (FRACTION_BITS - 1)
 
-# The job table of `draw`, with a job for each sequence. FULL_HEIGHT is that of the figure, of which ROWS are kept.
+# The job table of `draw`, with a job for each sequence. Of FULL_HEIGHT rows, the lowest ROWS are kept.
 FIRST_FRAME, STACK_START, FRAMES, ROWS, COLUMNS, FULL_HEIGHT, JOB_FIELDS = range(7)
 
 # The table of placings, with a row for each frame. The edge at source position p lands at ORIGIN + p * SCALE, where p
 # has NUDGE_BITS after the point, SCALE has FRACTION_BITS, and ORIGIN has both. A mirrored frame's SCALE is negative.
-BITS_START, SOURCE_ROWS, ROW_WORDS, ORIGIN, SCALE, PLACING_FIELDS = range(6)
+# The stack's full height covers SPAN subrows of the source, from FIRST_SUBROW.
+BITS_START, SOURCE_ROWS, ROW_WORDS, ORIGIN, SCALE, FIRST_SUBROW, SPAN, PLACING_FIELDS = range(8)
 
-Placing: TypeAlias = tuple[Int, Int, Int, Int, Int]  # one row of that table
+Placing: TypeAlias = tuple[Int, Int, Int, Int, Int, Int, Int]  # one row of that table
 
 
-def align(masks: Masks, mirrored: np.ndarray, height: int, part: Part, device: Device) -> Stacks:
-    """Scale each frame to `height` rows by bilinear interpolation, with the centroids on one column."""
-    placings, columns = _place_frames(masks, mirrored, height)
+class Aligned(NamedTuple):
+    """A batch's stacks, and where the body lies in each."""
+
+    stacks: Stacks
+    grid: BodyGrid
+
+
+def align(masks: Masks, mirrored: np.ndarray, device: Device, *, height: int, part: Part, scale: Scale) -> Aligned:
+    """Scale the frames into `height` rows by bilinear interpolation, with the centroids on one column."""
+    placings, columns, centres = _place_frames(masks, mirrored, height, scale)
     frames = masks.boxes.lengths
-    rows = np.full_like(columns, height // PARTS[part])
+    kept_rows = height // PARTS[part]
+    rows = np.full_like(columns, kept_rows)
     stacks = Stacks.blank(np.column_stack([frames, rows, columns]), device)
     table = job_table(
         {
@@ -52,11 +64,12 @@ def align(masks: Masks, mirrored: np.ndarray, height: int, part: Part, device: D
     )
     inputs = [device.upload(array) for array in (table, placings, masks.bits.values)]
     device.launch(draw, len(masks), 128, *inputs, stacks.words)
-    return stacks
+    body = BodyRows.within(height, scale)
+    return Aligned(stacks, BodyGrid(top=body.top - (height - kept_rows), height=body.height, centres=centres))
 
 
-def _place_frames(masks: Masks, mirrored: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray]:
-    """The table of placings, and how many columns each sequence's stack needs."""
+def _place_frames(masks: Masks, mirrored: np.ndarray, height: int, scale: Scale) -> tuple[np.ndarray, ...]:
+    """The table of placings; and for each sequence, how many columns its stack needs and where its centroids lie."""
     boxes = masks.boxes.values.astype(int64)
     heights = boxes[:, HEIGHT]
     widths = boxes[:, WIDTH]
@@ -70,7 +83,8 @@ def _place_frames(masks: Masks, mirrored: np.ndarray, height: int) -> tuple[np.n
     frames = masks.boxes.lengths
     flipped = np.repeat(mirrored, frames)
     centroids = np.where(flipped, SUBPIXELS * widths - boxes[:, CENTROID], boxes[:, CENTROID])
-    scales = (height << FRACTION_BITS) // heights
+    first_subrows, spans = _source_rows(masks, bit_offsets, height, scale)
+    scales = (SUBROWS * height << FRACTION_BITS) // spans
     # Put every centroid at zero. The half makes the kernel's rounding down a rounding to the nearest column.
     lefts = HALF_COLUMN - centroids * scales // SUBPIXELS
     # Then move each sequence by whole columns, so that it starts in column 0.
@@ -84,10 +98,21 @@ def _place_frames(masks: Masks, mirrored: np.ndarray, height: int) -> tuple[np.n
             ROW_WORDS: row_words,
             ORIGIN: np.where(flipped, rights, lefts) << NUDGE_BITS,
             SCALE: np.where(flipped, -scales, scales),
+            FIRST_SUBROW: first_subrows,
+            SPAN: spans,
         }
     )
     columns = np.maximum.reduceat(rights, first_frames) >> FRACTION_BITS
-    return placings, columns
+    return placings, columns, -leftmost_columns
+
+
+def _source_rows(masks: Masks, bit_offsets: np.ndarray, height: int, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
+    """For each frame: the subrow of its box at which the stack starts, and how many subrows the stack covers."""
+    body = BodyRows.within(height, scale)
+    lines = body_lines(masks, bit_offsets, scale)
+    subrows_per_row = SUBROWS * lines.height / body.height
+    first_subrows = SUBROWS * lines.top - body.top * subrows_per_row
+    return np.rint(first_subrows).astype(int64), np.rint(height * subrows_per_row).astype(int64)
 
 
 @kernel
@@ -114,7 +139,9 @@ def draw(jobs: Int, table: Array, placings: Array, bits: Array, words: Array) ->
 @step
 def _read_placing(placings: Array, frame: Int) -> Placing:
     fields = tail(placings, PLACING_FIELDS * frame)
-    return fields[BITS_START], int32(fields[SOURCE_ROWS]), int32(fields[ROW_WORDS]), fields[ORIGIN], fields[SCALE]
+    source_rows = int32(fields[SOURCE_ROWS])
+    row_words = int32(fields[ROW_WORDS])
+    return fields[BITS_START], source_rows, row_words, fields[ORIGIN], fields[SCALE], fields[FIRST_SUBROW], fields[SPAN]
 
 
 @step
@@ -122,16 +149,19 @@ def _draw_row(
     line: Pointer, columns: Int, bits: Array, placing: Placing, row: Int, height: Int, frame_bit: Word
 ) -> None:
     """Draw the edges of one row of the scaled figure, from the two source rows that it lies between."""
-    bits_start, source_rows, row_words, _origin, _scale = placing
-    # Positions down the source are in units of 1 / (2 * height) of a row. Unsigned division is the faster.
-    centre = (2 * row + 1) * source_rows
-    near_row = int32(uint32(centre) // uint32(2 * height))
-    below_near = centre - (2 * near_row + 1) * height
+    bits_start, source_rows, row_words, _origin, _scale, first_subrow, span = placing
+    # Positions down the source are in units that make the centre of every row a whole number.
+    half_row = SUBROWS * height
+    centre = 2 * height * first_subrow + (2 * row + 1) * span
+    if centre < 0 or centre >= int64(2 * half_row) * source_rows:
+        return
+    near_row = int32(uint32(centre) // uint32(2 * half_row))  # unsigned division is the faster
+    below_near = int32(centre - (2 * near_row + 1) * half_row)
     toward_far = 2 * int32(below_near > 0) - 1
     far_row = min(max(near_row + toward_far, 0), source_rows - 1)
     # If the far row has the weight w, the blend passes a half at w / (2 - 2w) pixels from the near row's edge.
     far_weight = max(below_near, -below_near)
-    nudge = int32(uint32(far_weight << NUDGE_BITS) // uint32(4 * height - 2 * far_weight))
+    nudge = int32(uint32(far_weight << NUDGE_BITS) // uint32(4 * half_row - 2 * far_weight))
     source = tail(bits, bits_start)
     near = tail(source, near_row * row_words)
     far = tail(source, far_row * row_words)
@@ -147,7 +177,7 @@ def _mark_edges(
     Blending in the farther row, and cutting at a half, only nudges each edge: outward where that row is set on both
     sides of it, and inward where it is set on neither.
     """
-    _bits_start, _source_rows, row_words, origin, scale = placing
+    _bits_start, _source_rows, row_words, origin, scale, _first_subrow, _span = placing
     near_carry = uint64(0)  # the last pixel of the word before
     far_carry = uint64(0)
     for word in range(row_words):

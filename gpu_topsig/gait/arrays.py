@@ -4,25 +4,28 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device
+from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device, to_host
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait import pipeline
-from gpu_topsig.gait.batching import map_stacks
-from gpu_topsig.gait.parameters import GaitParameters, Part
+from gpu_topsig.gait.batching import map_sequences, map_stacks
+from gpu_topsig.gait.located import LOCATED_SIZES
+from gpu_topsig.gait.parameters import GaitParameters, Part, Scale
 from gpu_topsig.methods.base import Context, NamedDiagrams
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.topology.cubical.barcodes import Barcodes
+from gpu_topsig.topology.cubical.events import CORNER_PLANES, STACK
 from gpu_topsig.topology.cubical.planes import PLANES
 from gpu_topsig.topology.engines import Engine
 
 
-@documents(GaitParameters, only=["invert", "height", "part", "mirror"])
+@documents(GaitParameters, only=["invert", "height", "scale", "part", "mirror"])
 def align(
     frames: Iterable[np.ndarray],
     *,
     height: int = GaitParameters.height,
+    scale: Scale = GaitParameters.scale,
     part: Part = GaitParameters.part,
     mirror: str | bool = GaitParameters.mirror,
     invert: bool = GaitParameters.invert,
@@ -48,9 +51,9 @@ def align(
     >>> ts.align(frames, height=64).shape[1]
     64
     """
-    parameters = GaitParameters.of({"height": height, "part": part, "mirror": mirror, "invert": invert})
+    parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
     masks = pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=parameters.invert)
-    stacks = pipeline.masks_to_stacks(masks, parameters, CPU)
+    stacks = pipeline.masks_to_stacks(masks, parameters, CPU).stacks
     return np.ascontiguousarray(stacks.unpack(0))
 
 
@@ -147,3 +150,80 @@ def signatures(
     batches = map_stacks(to_counts, stacks, parameters, Context(engine, choose_device(device)), threads)
     no_rows = np.empty((0, len(parameters.planes), 2, 2 * parameters.windows), np.int32)
     return np.concatenate([no_rows, *batches])
+
+
+def events(stack: Array, *, engine: Engine = "fast", device: DeviceChoice = "auto") -> np.ndarray:
+    """List the pixels at which the bars of an aligned stack's four corner planes begin and end.
+
+    Parameters
+    ----------
+    stack : ndarray or cupy.ndarray, shape (frame, row, column)
+        A binary stack, such as `align` gives.
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the events. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute. 'auto' uses a GPU if there is one.
+
+    Returns
+    -------
+    ndarray of int32, shape (event, 4)
+        Sorted rows of corner, kind, row and column. The corners 0 to 3 are bottom-right, top-left, bottom-left and
+        top-right. The kinds 0 to 2 are a component's birth, its death, and the birth of a loop that never dies.
+
+    Examples
+    --------
+    From each corner, a box is one component, which is born at that corner's pixel.
+
+    >>> ts.events(np.ones((2, 4, 6), bool)).tolist()
+    [[0, 0, 3, 5], [1, 0, 0, 0], [2, 0, 3, 0], [3, 0, 0, 5]]
+    """
+
+    def to_rows(found: Barcodes) -> np.ndarray:
+        rows = np.delete(to_host(found.events), STACK, axis=1)
+        return rows[np.lexsort(rows.T[::-1])]
+
+    context = Context(engine, choose_device(device))
+    [rows] = map_stacks(to_rows, [stack], GaitParameters(planes=CORNER_PLANES), context, threads=1, locate=True)
+    return rows
+
+
+@documents(GaitParameters, only=["invert", "height", "scale", "part", "mirror"])
+def located_signatures(
+    sequences: Iterable[Iterable[np.ndarray]],
+    *,
+    height: int = GaitParameters.height,
+    scale: Scale = GaitParameters.scale,
+    part: Part = GaitParameters.part,
+    mirror: str | bool = GaitParameters.mirror,
+    invert: bool = GaitParameters.invert,
+    engine: Engine = "fast",
+    device: DeviceChoice = "auto",
+) -> np.ndarray:
+    """Compute the located signature of each sequence, as a sweep does: its `events`, counted on a grid on the body.
+
+    It takes frames, and not aligned stacks, because it is alignment that finds where the body is.
+
+    Parameters
+    ----------
+    sequences : iterable
+        Sequences of silhouettes, each as `read` gives it.
+    {parameters}
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the events. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute. 'auto' uses a GPU if there is one.
+
+    Returns
+    -------
+    ndarray of int32, shape (sequence, 40, 32, 4, 3)
+        The counts by the cell's row and column, the corner, and the kind of event.
+
+    Examples
+    --------
+    >>> ts.located_signatures([ts.read("topsig-demo/walks/001/nm-01/090")]).shape
+    (1, 40, 32, 4, 3)
+    """
+    parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
+    batches = map_sequences(sequences, parameters, Context(engine, choose_device(device)))
+    no_rows = np.empty((0, *LOCATED_SIZES.values()), np.int32)
+    return np.concatenate([no_rows, *(dense(computed.shared["located"]) for computed in batches)])

@@ -1,18 +1,19 @@
-"""Takes stacks that are already in memory through the pipeline, in batches that threads share."""
+"""Takes sequences or stacks that are already in memory through the pipeline, in batches."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 
 from gpu_topsig.backend.devices import Device, choose_device, cpu_count, is_on_gpu
 from gpu_topsig.backend.primitives import Array
-from gpu_topsig.columns import bounded_spans
+from gpu_topsig.columns import Columns, bounded_spans, join
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.methods.base import Context
+from gpu_topsig.methods.base import Computed, Context
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.engines import check_engine
 from gpu_topsig.topology.cubical.stacks import check_shapes, pack, shapes_of, working_bytes
@@ -20,6 +21,31 @@ from gpu_topsig.topology.cubical.stacks import check_shapes, pack, shapes_of, wo
 Result = TypeVar("Result")
 
 GPU_THREADS = 4  # some prepare their batches while the others' run
+SEQUENCES_PER_BATCH = 256  # that are held, cropped, at one time
+
+
+def map_sequences(
+    sequences: Iterable[Iterable[np.ndarray]], parameters: GaitParameters, context: Context
+) -> Iterator[Computed]:
+    """What a sweep would store for sequences of frames, a batch at a time. One that it would skip is an error."""
+    check_engine(context.engine, parameters.planes)
+    masks = (_masks(frames, index, parameters.invert) for index, frames in enumerate(sequences))
+    done = 0
+    while batch := list(islice(masks, SEQUENCES_PER_BATCH)):
+        computed = pipeline.masks_to_signatures(join(batch), [parameters], context)
+        if computed.skipped:
+            row = min(computed.skipped)
+            raise EmptySequenceError(f"Sequence {done + row}: {computed.skipped[row]}")
+        done += len(batch)
+        yield computed
+
+
+def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
+    """One sequence, cropped. An error says which of the sequences it was."""
+    try:
+        return pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=invert)
+    except InputError as error:
+        raise type(error)(f"Sequence {index}: {error}") from error
 
 
 def map_stacks(
@@ -28,6 +54,8 @@ def map_stacks(
     parameters: GaitParameters,
     context: Context,
     threads: int | None,
+    *,
+    locate: bool = False,
 ) -> list[Result]:
     """What `summarise` makes of each batch's barcodes, in order. A stack with no cube is an error."""
     check_engine(context.engine, parameters.planes)
@@ -40,7 +68,7 @@ def map_stacks(
         def compute_batch(batch: slice) -> Result:
             first = share.start + batch.start
             packed = pack(listed[first : share.start + batch.stop], context.device)
-            barcodes = pipeline.stacks_to_barcodes(packed, parameters, context)
+            barcodes = pipeline.stacks_to_barcodes(packed, parameters, context, locate=locate)
             if not barcodes.found.all():
                 raise EmptySequenceError(f"Stack {first + barcodes.found.argmin()}: {pipeline.NO_CUBE}")
             return summarise(barcodes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,10 +11,12 @@ import numpy as np
 from gpu_topsig.columns import Columns
 from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.ingest import Ingest, SilhouetteMethod
+from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.methods.base import FACTS, Computed, Context, NamedDiagrams, Variable
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.engines import check_engine
+from gpu_topsig.topology.cubical.events import CORNER_PLANES, EVENT_KINDS
 from gpu_topsig.topology.engines import Engine
 
 if TYPE_CHECKING:
@@ -24,10 +27,11 @@ class Gait(SilhouetteMethod[GaitParameters]):
     """The signature of a periodic motion: barcodes of the surface of its stacked silhouettes."""
 
     name = "gait"
-    version = 1  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
+    version = 2  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
     parameters = GaitParameters
     derived_parameters = ("windows",)
     facts = (*pipeline.MASK_FACTS, "mirrored")
+    added_in = MappingProxyType({"located": 2})
     compared = ("signature",)
     uses_gpu = True
     ingested_by = Ingest.name
@@ -38,6 +42,9 @@ class Gait(SilhouetteMethod[GaitParameters]):
             "bars": Variable(np.uint16, f"Birth and death levels; {NEVER} is never.", {"end": 2}, ragged=True),
             "bar_counts": Variable(np.int32, "How many bars each barcode has.", {"plane": planes, "dimension": 2}),
             "top_level": Variable(np.int32, "The greatest level.", {"plane": planes}),
+            "located": Variable(
+                np.int32, "Events in each cell of the body's grid.", LOCATED_SIZES, heavy=True, never_blank=True
+            ),
             FACTS: self.facts_variable(),
         }
 
@@ -47,7 +54,7 @@ class Gait(SilhouetteMethod[GaitParameters]):
         return {"signature": Variable(np.int32, description, sizes, never_blank=True)}
 
     def coordinates(self, parameters: GaitParameters) -> dict[str, Sequence[str | int]]:
-        return {"plane": parameters.planes, "dimension": (0, 1)}
+        return {"plane": parameters.planes, "dimension": (0, 1), "corner": CORNER_PLANES, "event": EVENT_KINDS}
 
     def check(self, parameters: GaitParameters, engine: Engine) -> None:
         check_engine(engine, parameters.planes)

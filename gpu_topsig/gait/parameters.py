@@ -8,10 +8,15 @@ from gpu_topsig.methods.parameters import Parameters, Settings, parameter
 from gpu_topsig.topology.cubical.planes import PLANES, directions
 
 Part: TypeAlias = Literal["body", "legs"]
+Scale: TypeAlias = Literal["sequence", "frame"]
 
 PARTS: dict[Part, int] = {"body": 1, "legs": 4}  # each keeps the lowest 1/n of the rows
 MIRROR_RULES = ("auto", "always", "never")  # any other value of `mirror` is the name of a label
 _MIRROR_TRUTHS = {"true": "always", "false": "never"}
+SCALE_MEANING = (
+    "sequence gives all frames one scale, which follows only slow changes of distance. The body then takes three "
+    "quarters of the rows, and there is room for raised arms. frame scales each frame's figure to all the rows."
+)
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,8 @@ class MaskParameters(Parameters):
 class GaitParameters(MaskParameters):
     """How masks become a signature."""
 
-    height: int = parameter(128, "The number of rows that the figure is scaled to.", within=(8, 4096))
+    height: int = parameter(128, "The number of rows that the frames are scaled to.", within=(8, 4096))
+    scale: Scale = parameter("sequence", SCALE_MEANING, formerly="frame")
     part: Part = parameter("body", "Whether to keep the whole body, or only its lowest quarter, the legs.")
     mirror: str = parameter(
         "auto",

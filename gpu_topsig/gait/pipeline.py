@@ -10,7 +10,8 @@ import numpy as np
 from gpu_topsig.backend.devices import Device
 from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged, take
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.alignment import align
+from gpu_topsig.gait.alignment import Aligned, align
+from gpu_topsig.gait.located import count_in_cells
 from gpu_topsig.gait.masks import RIGHTWARD, Masks, crop
 from gpu_topsig.gait.parameters import PARTS, GaitParameters
 from gpu_topsig.gait.windows import count_in_windows
@@ -42,20 +43,23 @@ def frames_to_masks(frames: Iterable[np.ndarray], *, invert: bool, gaps: int = 0
     }
 
 
-def masks_to_stacks(masks: Columns, parameters: GaitParameters, device: Device) -> Stacks:
+def masks_to_stacks(masks: Columns, parameters: GaitParameters, device: Device) -> Aligned:
     """Mirror, scale and centre each sequence's figures, and stack them along time."""
     figures = Masks(ragged(masks["boxes"]), ragged(masks["bits"]))
-    return align(figures, _mirrored(masks, parameters.mirror), parameters.height, parameters.part, device)
+    mirrored = _mirrored(masks, parameters.mirror)
+    return align(figures, mirrored, device, height=parameters.height, part=parameters.part, scale=parameters.scale)
 
 
-def stacks_to_barcodes(stacks: Stacks, parameters: GaitParameters, context: Context) -> Barcodes:
-    """The barcodes of each stack's surface, left on the device."""
+def stacks_to_barcodes(
+    stacks: Stacks, parameters: GaitParameters, context: Context, *, locate: bool = False
+) -> Barcodes:
+    """The barcodes of each stack's surface and, with `locate`, their events, left on the device."""
     with context.stage("barcodes"):
-        return find_barcodes(stacks, parameters.planes, context.engine)
+        return find_barcodes(stacks, parameters.planes, context.engine, locate=locate)
 
 
 def barcodes_to_signatures(barcodes: Barcodes, configurations: Sequence[GaitParameters]) -> list[Columns]:
-    """The signatures under each configuration's number of windows."""
+    """The papers' signatures, under each configuration's number of windows."""
     choices = [parameters.windows for parameters in configurations]
     return [{"signature": counts} for counts in count_in_windows(barcodes, choices)]
 
@@ -66,10 +70,11 @@ def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters]
 
     def compute_batch(rows: slice) -> list[Columns]:
         with context.stage("align"):
-            stacks = masks_to_stacks(take(masks, rows), parameters, context.device)
-        barcodes = stacks_to_barcodes(stacks, parameters, context)
+            stacks, grid = masks_to_stacks(take(masks, rows), parameters, context.device)
+        barcodes = stacks_to_barcodes(stacks, parameters, context, locate=True)
         with context.stage("vectors"):
-            return [barcodes_to_columns(barcodes), *barcodes_to_signatures(barcodes, configurations)]
+            shared = barcodes_to_columns(barcodes) | {"located": count_in_cells(barcodes, grid, stacks.shapes)}
+            return [shared, *barcodes_to_signatures(barcodes, configurations)]
 
     batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
     shared, *derived = (join(pieces) for pieces in zip(*batches, strict=True))

@@ -334,7 +334,7 @@ class Evaluation:
         Examples
         --------
         >>> ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"}).title()
-        'filter: subject by angle (defaults)'
+        'filter: subject by located (defaults)'
         """
         return f"{self.protocol}: {self.target} by {self.matcher} ({self.configuration})"
 

@@ -37,7 +37,7 @@ class Index:
     Examples
     --------
     >>> ts.open_store("topsig-demo/walks.zarr").load(where={"take": "01"}, device="cpu")
-    <Index of 4 sequences (defaults), by angle on CPU>
+    <Index of 4 sequences (defaults), by located on CPU>
     """
 
     def __init__(self, collection: Collection, matcher: Matcher, where: filters.Filter = None) -> None:

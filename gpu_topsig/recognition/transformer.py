@@ -1,11 +1,11 @@
-"""scikit-learn transformers: silhouettes to signatures or barcodes, and barcodes to `gudhi.representations`.
+"""scikit-learn transformers: silhouettes to either signature or to barcodes, and barcodes to `gudhi.representations`.
 
 This is the one module of `recognition` that is built on a method: it lies above `gait`, and only adapts its pipeline.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import product
 from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
@@ -14,11 +14,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from gpu_topsig.backend.devices import DeviceChoice, choose_device
-from gpu_topsig.columns import Columns, dense, join
-from gpu_topsig.errors import EmptySequenceError, InputError, require_choice
-from gpu_topsig.gait import pipeline
+from gpu_topsig.columns import dense
+from gpu_topsig.errors import InputError, require_choice
+from gpu_topsig.gait.batching import map_sequences
+from gpu_topsig.gait.located import LOCATED_SIZES
+from gpu_topsig.gait.matchers.located import Located
 from gpu_topsig.gait.method import Gait
-from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part
+from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part, Scale
 from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.topology.engines import Engine
@@ -27,18 +29,17 @@ Silhouettes: TypeAlias = Iterable[Iterable[np.ndarray]]
 Diagrams: TypeAlias = Mapping[str, Sequence[np.ndarray]]
 InfiniteRule: TypeAlias = Literal["cap", "drop", "keep"]
 
-BATCH = 256  # sequences that are held, cropped, at one time
-_ALIGNMENT = ["invert", "height", "part", "mirror"]
+_ALIGNMENT = ["invert", "height", "scale", "part", "mirror"]
 
 
 # scikit-learn wants each parameter kept under its own name and untouched, which is what a dataclass does.
 @dataclass(eq=False, repr=False, kw_only=True)
 class _FromSilhouettes(TransformerMixin, BaseEstimator):
     height: int = GaitParameters.height
+    scale: Scale = GaitParameters.scale
     part: Part = GaitParameters.part
     mirror: str | bool = GaitParameters.mirror
     invert: bool = GaitParameters.invert
-    planes: Sequence[str] = GaitParameters.planes
     engine: Engine = "fast"
     device: DeviceChoice = "auto"
 
@@ -61,25 +62,52 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
 
     def _compute(self, sequences: Silhouettes) -> Iterator[Computed]:
         """The pipeline's results, a batch at a time."""
-        parameters = self._parameters()
-        context = Context(self.engine, choose_device(self.device))
-        masks = (_masks(frames, index, parameters.invert) for index, frames in enumerate(sequences))
-        done = 0
-        while batch := list(islice(masks, BATCH)):
-            computed = pipeline.masks_to_signatures(join(batch), [parameters], context)
-            if computed.skipped:
-                row = min(computed.skipped)
-                raise EmptySequenceError(f"Sequence {done + row}: {computed.skipped[row]}")
-            done += len(batch)
-            yield computed
+        return map_sequences(sequences, self._parameters(), Context(self.engine, choose_device(self.device)))
 
 
-def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
-    """One sequence, cropped. An error says which of the sequences it was."""
-    try:
-        return pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=invert)
-    except InputError as error:
-        raise type(error)(f"Sequence {index}: {error}") from error
+@documents(GaitParameters, only=_ALIGNMENT)
+@dataclass(eq=False, repr=False, kw_only=True)
+class LocatedTransformer(_FromSilhouettes):
+    """Turn sequences of silhouettes into located signatures, with one flat row for each.
+
+    Parameters
+    ----------
+    {parameters}
+    normalize : bool, default True
+        Give the features that the matcher `located` compares: blurred square roots of the counts, in which each
+        band of the body has length 1. Otherwise the features are the counts.
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the events. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute.
+
+    Examples
+    --------
+    >>> walk = ts.read("topsig-demo/walks/001/nm-01/090")
+    >>> LocatedTransformer().fit_transform([walk]).shape
+    (1, 7690)
+    """
+
+    normalize: bool = True
+
+    def transform(self, X: Silhouettes) -> np.ndarray:
+        """The features (sequence, feature), in float32, of the sequences `X`, each as `read` gives it."""
+        batches = [self._features(dense(computed.shared["located"])) for computed in self._compute(X)]
+        return np.concatenate([self._blank_features()[:0], *batches])
+
+    def get_feature_names_out(self, input_features: object = None) -> np.ndarray:
+        """The features' names, which only number them. `input_features` is ignored."""
+        return np.array([f"located_{number}" for number in range(self._blank_features().size)], object)
+
+    def _features(self, counts: np.ndarray) -> np.ndarray:
+        if not self.normalize:
+            return counts.reshape(len(counts), -1).astype(np.float32)
+        matcher = Located(Gait(), self._parameters())
+        encoded = matcher.encode(matcher.prepare({"located": counts}))
+        return dense(encoded["strips"]).reshape(len(counts), -1)
+
+    def _blank_features(self) -> np.ndarray:
+        return self._features(np.zeros((1, *LOCATED_SIZES.values()), np.int32))
 
 
 @documents(GaitParameters, only=[*_ALIGNMENT, "planes", "windows"])
@@ -105,6 +133,7 @@ class SignatureTransformer(_FromSilhouettes):
     (1, 384)
     """
 
+    planes: Sequence[str] = GaitParameters.planes
     windows: int = GaitParameters.windows
     normalize: bool = True
 
@@ -127,6 +156,7 @@ class SignatureTransformer(_FromSilhouettes):
 
 
 @documents(GaitParameters, only=[*_ALIGNMENT, "planes"])
+@dataclass(eq=False, repr=False, kw_only=True)
 class BarcodeTransformer(_FromSilhouettes):
     """Turn sequences of silhouettes into their barcodes, with the figure's height as 1.
 
@@ -145,6 +175,8 @@ class BarcodeTransformer(_FromSilhouettes):
     >>> list(diagrams)
     ['left', 'top']
     """
+
+    planes: Sequence[str] = GaitParameters.planes
 
     def transform(self, X: Silhouettes) -> list[NamedDiagrams]:
         """For each of the sequences `X`, its barcodes as `barcodes` gives them."""

@@ -23,6 +23,7 @@ def launches(monkeypatch, walk):
 
     monkeypatch.setattr(Device, "launch", record)
     ts.signatures([ts.align(walk)], device="cpu")
+    ts.located_signatures([walk], device="cpu")
     return seen
 
 
@@ -60,6 +61,15 @@ def compile_for_hopper(built):
 
 def test_every_kernel_compiles_to_machine_code(launches):
     names = {kernel.__name__ for kernel in launches}
-    assert names >= {"draw", "pack_frames", "voxelise", "sweep", "pair", "list_loops", "count_bars"}
+    assert names >= {
+        "draw",
+        "pack_frames",
+        "voxelise",
+        "sweep",
+        "pair",
+        "list_lasting_loops",
+        "count_bars",
+        "count_events",
+    }
     for kernel, dtypes in launches.items():
         assert kernel.__name__.encode() in compile_for_hopper(cuda_source(kernel, dtypes))

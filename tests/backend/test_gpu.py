@@ -33,8 +33,20 @@ def test_barcodes(gpu, walk, engine, count, solid):
 @pytest.mark.parametrize(("height", "part"), [(128, "body"), (50, "legs"), (300, "body")])
 def test_alignment(gpu, walk, height, part, mirrored):
     masks = crop(np.concatenate([walk] * 3).repeat(3, axis=2)).masks
-    on_cpu, on_gpu = (align(masks, np.array([mirrored]), height, part, device) for device in (CPU, gpu))
+    on_cpu, on_gpu = (
+        align(masks, np.array([mirrored]), device, height=height, part=part, scale="sequence").stacks
+        for device in (CPU, gpu)
+    )
     np.testing.assert_array_equal(on_gpu.words.get(), on_cpu.words)
+
+
+@pytest.mark.parametrize("engine", ["fast", "gudhi"])
+def test_events_and_located_signatures(gpu, walk, engine):
+    for stack in random_volumes(2, 16):
+        np.testing.assert_array_equal(ts.events(stack, engine=engine, device="gpu"), ts.events(stack, device="cpu"))
+    walks = [walk, walk[:20], walk[5:, :, ::-1]]
+    on_gpu = ts.located_signatures(walks, height=48, engine=engine, device="gpu")
+    np.testing.assert_array_equal(on_gpu, ts.located_signatures(walks, height=48, device="cpu"))
 
 
 def test_signatures_from_host_and_device_arrays(gpu):

@@ -19,7 +19,7 @@ def sampled(frame, height, offsets):
 @pytest.mark.parametrize("height", [24, 90, 128, 301])
 def test_scaling_is_bilinear_about_the_centroid(walk, height):
     frames = np.tile(walk, (3, 1, 1)).repeat(2, axis=2)  # more than a word of frames, and of pixels
-    stack = ts.align(frames, height=height, mirror="never")
+    stack = ts.align(frames, height=height, mirror="never", scale="frame")
     centre = round(np.nonzero(stack)[2].mean() + 0.5)
     grey = np.array([sampled(frame, height, np.arange(stack.shape[2]) + 0.5 - centre) for frame in frames])
     clear = abs(grey - 0.5) > 0.01

@@ -70,7 +70,7 @@ def test_ready_cropped_frames_stay(walk):
     tallest = max(len(tight(frame)) for frame in walk)
     for frames in ([tight(frame) for frame in walk], centred(walk, tallest, widest), centred(walk, 128, 128)):
         assert crop(frames).dropped == 0
-        assert np.array_equal(ts.align(frames), ts.align(walk, mirror="never"))
+        assert np.array_equal(ts.align(frames, scale="frame"), ts.align(walk, mirror="never", scale="frame"))
 
 
 def test_a_jump_cropped_to_one_box_stays(walk):

@@ -16,7 +16,7 @@ GAIT = method_named("gait")
 @pytest.fixture(scope="module")
 def swept(walks, client, tmp_path_factory):
     path = tmp_path_factory.mktemp("matchers") / "walks.zarr"
-    ts.run(walks, path, client=client, progress=False, height=24, windows=[6, 12])
+    ts.run(walks, path, client=client, progress=False, height=24, windows=[6, 12], mirror="never")
     return ts.open_store(path)
 
 

@@ -62,7 +62,7 @@ def test_distances_take_ids_or_filters(store):
         ({"where": {"view": "090"}}, "Their labels are subject, take"),
         ({"where": {"take": "1"}}, "take is '01', '02', '03', '04'"),
         ({"where": "take=01"}, "A filter maps"),
-        ({"matcher": "angel"}, "Those are angle, cosine, learned"),
+        ({"matcher": "angel"}, "Those are located, learned, angle"),
         ({"matcher": "angel"}, "Did you mean 'angle'"),
         ({"matcher": "learned"}, "must be fitted first"),
         ({"options": {"order": 2}}, "no options"),

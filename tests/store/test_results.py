@@ -12,4 +12,4 @@ def test_a_store_that_was_copied_in_part_is_not_searched(run, store):
     run()
     shutil.rmtree(next(store.glob("gait-*/signature/c")))
     with pytest.raises(ts.TopsigError, match="lost a chunk"):
-        ts.open_store(store).query(FIRST)
+        ts.open_store(store).query(FIRST, matcher="angle")

@@ -38,14 +38,15 @@ def collection(labels, signatures=None, **scatter):
 
 
 def stored(path, labels, *signatures, status=OK, **facts):
-    """A store with a configuration for each array of signatures, which differ in their windows."""
+    """A store with a configuration for each array of signatures, which differ in their windows.
+
+    It is of version 1 of the method, which stored no other signature.
+    """
     method = method_named("gait")
     rows = np.arange(len(labels))
     facts = {"direction": LEFTWARD} | facts
-    configurations = [
-        Configuration(method, method.version, method.parameters(windows=found.shape[-1] // 2)) for found in signatures
-    ]
-    table = np.column_stack([np.broadcast_to(facts.get(name, 0), len(rows)) for name in method.facts])
+    configurations = [Configuration(method, 1, method.parameters(windows=found.shape[-1] // 2)) for found in signatures]
+    table = np.column_stack([np.broadcast_to(facts.get(name, 0), len(rows)) for name in configurations[0].facts])
     statuses = {"status": np.full(len(rows), status, object)}
     with open_for_writing(path, method) as (store, _):
         store.add_inputs(labels.index.tolist())

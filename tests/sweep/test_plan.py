@@ -29,7 +29,7 @@ def test_a_store_grows_across_blocks(run, tmp_path, store):
     assert ts.open_store(store).table(height=16)["status"].value_counts().to_dict() == {"pending": BLOCK, "ok": 10}
     for sequence in ("0/0", "10/23", "10/24"):
         np.testing.assert_array_equal(stored(store, sequence, height=14), in_memory(blobs / sequence, height=14))
-    assert sum(len(files) for _, _, files in os.walk(store)) < 100
+    assert sum(len(files) for _, _, files in os.walk(store)) < 150
 
 
 def test_new_labels_need_no_computing_and_old_ones_stay(run, store):

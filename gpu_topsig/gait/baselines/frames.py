@@ -7,17 +7,17 @@ from typing import TypeVar
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU
-from gpu_topsig.columns import Columns, Ragged, dense, ragged
-from gpu_topsig.gait.alignment import align
-from gpu_topsig.gait.masks import RIGHTWARD, Masks
-from gpu_topsig.gait.parameters import PARTS, MaskParameters, Part
-from gpu_topsig.gait.pipeline import MASK_FACTS
+from gpu_topsig.columns import Columns, Ragged, ragged, row_count, take
+from gpu_topsig.gait.body_grid import BodyGrid
+from gpu_topsig.gait.parameters import PARTS, SCALE_MEANING, GaitParameters, MaskParameters, Part, Scale
+from gpu_topsig.gait.pipeline import masks_to_stacks
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.recognition.matchers.base import Matcher
 
+MASK_ARRAYS = ("boxes", "bits", "facts")
 OVERSAMPLING = 4
 FULL = OVERSAMPLING**2  # the value of a pixel that the figure covers
-HEIGHT_MEANING = "The height of the whole figure in pixels, which is also the frame's width."
+HEIGHT_MEANING = "The number of rows that the frames are scaled to, which is also their width."
 HEIGHT_RANGE = (8, 128)
 
 
@@ -26,6 +26,7 @@ class FrameOptions(Parameters):
     """The options that every comparison method has."""
 
     height: int = parameter(64, HEIGHT_MEANING, within=HEIGHT_RANGE)
+    scale: Scale = parameter("sequence", SCALE_MEANING, formerly="frame")
     part: Part = parameter("body", "Whether to keep the whole body, or only its lowest quarter, the legs.")
 
 
@@ -39,7 +40,7 @@ class FrameMatcher(Matcher[MaskParameters, AnyFrameOptions]):
 
     @property
     def arrays(self) -> Sequence[str]:
-        return "boxes", "bits", "facts"
+        return MASK_ARRAYS
 
     def prepare(self, stored: Columns) -> Columns:
         sequences = list(aligned_frames(stored, self.options))
@@ -55,16 +56,18 @@ def aligned_frames(stored: Columns, options: FrameOptions) -> Iterator[np.ndarra
 
     They are aligned at a larger size and then averaged down, so that a small frame keeps its outline.
     """
-    masks = Masks(ragged(stored["boxes"]), ragged(stored["bits"]))
-    directions = dense(stored["facts"])[:, MASK_FACTS.index("direction")]
-    mirrored = directions == RIGHTWARD
-    large_height = OVERSAMPLING * options.height
     kept_rows = options.height // PARTS[options.part]
-    for row in range(len(masks)):
-        one = slice(row, row + 1)
-        stack = align(masks[one], mirrored[one], large_height, "body", CPU).unpack(0)
+    for stack, _ in aligned_stacks(stored, height=OVERSAMPLING * options.height, part="body", scale=options.scale):
         frames = _shrink(_square(stack))
         yield frames[:, -kept_rows:]
+
+
+def aligned_stacks(stored: Columns, *, height: int, part: Part, scale: Scale) -> Iterator[tuple[np.ndarray, BodyGrid]]:
+    """Each sequence's stack (frame, row, column) from the gait pipeline, and where the body lies in it."""
+    parameters = GaitParameters(height=height, part=part, scale=scale)
+    for row in range(row_count(stored)):
+        stacks, grid = masks_to_stacks(take(stored, slice(row, row + 1)), parameters, CPU)
+        yield stacks.unpack(0), grid
 
 
 def flatten(frames: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
-"""The matchers for gait stores, with the default first."""
+"""The matchers for gait stores. The default, or a name, stands for the first whose arrays a store has."""
 
 from gpu_topsig.gait.matchers.barcodes import Bottleneck, Wasserstein
-from gpu_topsig.gait.matchers.signatures import Angle, Cosine, Learned
+from gpu_topsig.gait.matchers.located import LearnedLocated, Located
+from gpu_topsig.gait.matchers.signatures import Angle, Cosine, Learned, LearnedSignature
 
-MATCHERS = (Angle, Cosine, Learned, Bottleneck, Wasserstein)
+MATCHERS = (Located, LearnedLocated, Angle, Cosine, Learned, LearnedSignature, Bottleneck, Wasserstein)

@@ -24,4 +24,10 @@ class Cosine(MirroredPlanes, counts.Cosine):
 
 
 class Learned(MirroredPlanes, learned.Learned):
-    """A distance that is fitted to labelled sequences."""
+    """A distance that is fitted to labelled sequences. It is `learned` where there is no located signature."""
+
+
+class LearnedSignature(Learned):
+    """The same, under a name that reaches it where a store has located signatures too."""
+
+    name = "signature-learned"

@@ -175,7 +175,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> list(matcher.prepare({"signature": np.ones((3, 8, 2, 48))}))
         ['vectors']
         """
@@ -196,7 +196,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> matcher.mirror({"vectors": np.ones((3, 8, 2, 48))})["vectors"].shape
         (3, 8, 2, 48)
         """
@@ -214,7 +214,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").fit("learned")
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").fit("signature-learned")
         >>> matcher.fit({"vectors": np.eye(4)}, np.array([0, 0, 1, 1]))
         >>> matcher.state["centre"].tolist()
         [0.25, 0.25, 0.25, 0.25]
@@ -241,7 +241,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> matcher.enrol({"vectors": np.eye(3)}, np.array([0, 0, 1]), "template").classes.tolist()
         [0, 1]
         """
@@ -264,7 +264,7 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> gallery = matcher.enrol({"vectors": np.eye(3)}, np.array([0, 0, 1]), "template")
         >>> matcher.score(gallery, {"vectors": np.eye(3)}).argmin(axis=1).tolist()
         [0, 0, 1]
@@ -337,7 +337,7 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> matcher.templates({"vectors": np.eye(2)}, np.array([0, 0]))["vectors"].tolist()
         [[0.5, 0.5]]
         """
@@ -360,7 +360,7 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> list(matcher.encode({"vectors": np.eye(2)}))
         ['counts', 'scales']
         """
@@ -382,7 +382,7 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> rows = matcher.encode({"vectors": np.eye(2)})
         >>> matcher.distances(rows, rows).round().tolist()
         [[0.0, 90.0], [90.0, 0.0]]
@@ -403,7 +403,7 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> rows = matcher.encode({"vectors": np.eye(2)})
         >>> bool((matcher.lower_bounds(rows, rows) <= matcher.distances(rows, rows)).all())
         True
@@ -427,7 +427,7 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
         Examples
         --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load().matcher
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
         >>> probe = matcher.encode({"vectors": np.ones((1, 8, 2, 48))})
         >>> matcher.shares(probe, probe).shape
         (1, 8)

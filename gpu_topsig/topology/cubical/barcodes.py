@@ -22,6 +22,7 @@ class Barcodes:
     counts: np.ndarray  # (stack, plane, dimension)
     top: np.ndarray  # (stack, plane): the greatest level
     device: Device = CPU
+    events: Array = None  # int32 (event, field), in no order, if they were asked for; see `events`
 
     @classmethod
     def checked(cls, bars: Ragged, counts: np.ndarray, top: np.ndarray) -> Barcodes:
@@ -38,7 +39,7 @@ class Barcodes:
         return self.counts[:, 0, 0] > 0
 
     def on_host(self) -> Barcodes:
-        """The same barcodes, with their bars in host memory."""
+        """The bars alone, in host memory."""
         return Barcodes(to_host(self.bars), self.counts, self.top)
 
     def diagrams(self, planes: Sequence[str], unit: float = 1) -> list[dict[str, list[np.ndarray]]]:

@@ -16,26 +16,25 @@ from gpu_topsig.columns import offsets_of
 from gpu_topsig.topology.cubical.cubes import COLUMN, FALLING, RISING, ROW, Cubes
 from gpu_topsig.topology.cubical.graphs import (
     BASINS,
+    COLUMN_STEPS,
     OBLIQUE,
     OUTSIDE,
     PINCHES,
-    PLANE_COUNT,
     QUADRANTS,
+    ROW_STEPS,
     SADDLES,
+    U_COUNTS_ROWS,
     UPRIGHT,
     Graphs,
     graph_sizes,
     place_at,
-    plane_of,
     start_graph,
 )
 from gpu_topsig.topology.cubical.pinches import add_pinches
 from gpu_topsig.topology.cubical.runs import label_runs
+from gpu_topsig.topology.cubical.tallies import Tallies
 
-# For each quadrant: which way its sweep moves through columns and rows, and which copy of the grid it reads.
-COLUMN_STEPS = np.array([1, -1, -1, 1])
-ROW_STEPS = np.array([-1, 1, -1, 1])
-U_COUNTS_ROWS = np.array([False, False, True, True])
+# For each quadrant: which copy of the grid its sweep reads.
 GRID_COPIES = np.array([FALLING, FALLING, RISING, RISING])
 
 KEPT_DIAGONALS = 3  # a vertex needs the labels of its own diagonal and of the two before it
@@ -53,80 +52,103 @@ KEPT_DIAGONALS = 3  # a vertex needs the labels of its own diagonal and of the t
     GRAPH_START,
     ROOM_FOR_BASINS,
     ROOM_FOR_EDGES,
-    LEVELS,
+    UPRIGHT_TALLY_START,
+    OBLIQUE_TALLY_START,
+    U_SLOTS,  # how far a step in u moves in the oblique tally
+    V_SLOTS,
     JOB_FIELDS,
-) = range(13)
+) = range(16)
 
 
 def find_basins(cubes: Cubes) -> Graphs:
     """Guess how much room the graphs need, and sweep again with the true figures if that was too little."""
     device = cubes.device
-    routes = _routes(cubes)
+    box = _Box(cubes)
+    routes = _routes(cubes, box)
     last_u = routes[LAST_U]
     last_v = routes[LAST_V]
     most_runs = 64 * routes[PILLAR_CELLS] + 1
     labels, label_starts = device.scratch(KEPT_DIAGONALS * (last_u + 2) * most_runs, int32)
-    levels = int((last_u + last_v).max()) + 1
     padded_cell_count = last_u * last_v * routes[PILLAR_CELLS] + 256
     basin_room = padded_cell_count // 4
     edge_room = padded_cell_count // 2
     while True:
         offsets = offsets_of(graph_sizes(basin_room, edge_room))
         starts = offsets[:-1]
+        tallies = Tallies.blank(last_u, box.width.repeat(QUADRANTS), box.height.repeat(QUADRANTS), device)
         memory = {
             LABELS_START: label_starts,
             GRAPH_START: starts,
             ROOM_FOR_BASINS: basin_room,
             ROOM_FOR_EDGES: edge_room,
-            LEVELS: levels,
+            UPRIGHT_TALLY_START: tallies.starts[:, UPRIGHT],
+            OBLIQUE_TALLY_START: tallies.starts[:, OBLIQUE],
         }
         table = job_table({**routes, **memory})
         records = device.xp.empty(int(offsets[-1]), int32)
-        tally = device.xp.zeros((len(cubes.found), PLANE_COUNT, levels), int32)
-        device.launch(sweep, len(table), 64, device.upload(table), cubes.cells, labels, records, tally)
+        device.launch(sweep, len(table), 64, device.upload(table), cubes.cells, labels, records, tallies.slots)
 
         counters = device.upload(starts[:, None] + [BASINS, SADDLES, PINCHES])
         basins, saddles, pinches = to_host(records[counters]).astype(np.int64).T
         edges = saddles + pinches
         if (basins <= basin_room).all() and (edges <= edge_room).all():
-            return Graphs(records, starts=starts, basins=basins, last_u=last_u, last_v=last_v, tally=tally)
+            return Graphs(
+                records,
+                starts=starts,
+                basins=basins,
+                last_u=last_u,
+                last_v=last_v,
+                corner_rows=box.corner_rows.ravel(),
+                corner_columns=box.corner_columns.ravel(),
+                tallies=tallies,
+            )
         basin_room = basins
         edge_room = edges
 
 
-def _routes(cubes: Cubes) -> dict[int, np.ndarray]:
-    """The fields of the job table that lead each sweep over the bounding box of its cubes."""
-    layout = cubes.layout
-    # These arrays broadcast to (stack, quadrant). A stack with no cube gets an empty box.
-    found = cubes.found[:, None]
-    lowest = np.where(found, cubes.lowest, 1)
-    highest = np.where(found, cubes.highest, 0)
-    left, right = lowest[:, COLUMN, None], highest[:, COLUMN, None]
-    top, bottom = lowest[:, ROW, None], highest[:, ROW, None]
-    width = right - left + 1
-    height = bottom - top + 1
+class _Box:
+    """The bounding box of each stack's cubes. Its arrays broadcast to (stack, quadrant). With no cube it is empty."""
 
+    def __init__(self, cubes: Cubes) -> None:
+        found = cubes.found[:, None]
+        lowest = np.where(found, cubes.lowest, 1)
+        highest = np.where(found, cubes.highest, 0)
+        left, right = lowest[:, COLUMN, None], highest[:, COLUMN, None]
+        top, bottom = lowest[:, ROW, None], highest[:, ROW, None]
+        self.width = right - left + 1
+        self.height = bottom - top + 1
+        # The cube from which each quadrant starts.
+        self.first_columns = np.where(COLUMN_STEPS > 0, left, right)
+        self.first_rows = np.where(ROW_STEPS > 0, top, bottom)
+        # The pixel at that cube's outer corner. Cube n lies between pixels n - 1 and n.
+        self.corner_columns = self.first_columns - (COLUMN_STEPS > 0)
+        self.corner_rows = self.first_rows - (ROW_STEPS > 0)
+
+
+def _routes(cubes: Cubes, box: _Box) -> dict[int, np.ndarray]:
+    """The fields of the job table that lead each sweep over its box."""
+    layout = cubes.layout
     column_strides = layout.column_strides[:, None]
     row_strides = layout.row_strides[:, GRID_COPIES]
-    first_column = np.where(COLUMN_STEPS > 0, left, right)
-    first_row = np.where(ROW_STEPS > 0, top, bottom)
-    corner = layout.origins[:, GRID_COPIES] + first_column * column_strides + first_row * row_strides
+    corner = layout.origins[:, GRID_COPIES] + box.first_columns * column_strides + box.first_rows * row_strides
     to_next_column = column_strides * COLUMN_STEPS
     to_next_row = row_strides * ROW_STEPS
     return {
         CORNER: corner.ravel(),
         U_STRIDE: np.where(U_COUNTS_ROWS, to_next_row, to_next_column).ravel(),
         V_STRIDE: np.where(U_COUNTS_ROWS, to_next_column, to_next_row).ravel(),
-        LAST_U: np.where(U_COUNTS_ROWS, height, width).ravel(),
-        LAST_V: np.where(U_COUNTS_ROWS, width, height).ravel(),
+        LAST_U: np.where(U_COUNTS_ROWS, box.height, box.width).ravel(),
+        LAST_V: np.where(U_COUNTS_ROWS, box.width, box.height).ravel(),
+        U_SLOTS: np.where(U_COUNTS_ROWS, box.width + 1, 1).ravel(),
+        V_SLOTS: np.where(U_COUNTS_ROWS, 1, box.width + 1).ravel(),
         PILLAR_CELLS: np.where(cubes.found, cubes.pillar_cells, 0).repeat(QUADRANTS),
         CELL_STRIDE: layout.cell_strides.repeat(QUADRANTS),
     }
 
 
 @kernel
-def sweep(jobs: Int, table: Array, cells: Array, scratch: Array, records: Array, tally: Array) -> None:
-    """Write each graph to `records`, and subtract the changes in the Euler characteristic from `tally`."""
+def sweep(jobs: Int, table: Array, cells: Array, scratch: Array, records: Array, tallies: Array) -> None:
+    """Write each graph to `records`, and subtract the changes in the Euler characteristic from `tallies`."""
     for job in range(block(), jobs, blocks()):
         entry = tail(table, JOB_FIELDS * job)
         corner = tail(cells, entry[CORNER])
@@ -138,8 +160,8 @@ def sweep(jobs: Int, table: Array, cells: Array, scratch: Array, records: Array,
         grid = u_stride, v_stride, pillar_cells, int32(entry[CELL_STRIDE])
         kept_labels = tail(scratch, entry[LABELS_START])
         graph = tail(records, entry[GRAPH_START])
-        upright_tally = tail(tally, plane_of(job, UPRIGHT) * entry[LEVELS])
-        oblique_tally = tail(tally, plane_of(job, OBLIQUE) * entry[LEVELS])
+        upright_tally = tail(tallies, entry[UPRIGHT_TALLY_START])
+        oblique_tally = tail(tallies, entry[OBLIQUE_TALLY_START])
 
         # Labels are kept for the last three diagonals alone, which take turns. One lane is best served by a
         # pillar's labels lying together, and many lanes by their pillars lying together.
@@ -175,5 +197,5 @@ def sweep(jobs: Int, table: Array, cells: Array, scratch: Array, records: Array,
                     add_pinches(graph, own, grid, labels, offsets, place, pinched)
                 if euler_change:
                     atomic_add(upright_tally, u, -euler_change)
-                    atomic_add(oblique_tally, level, -euler_change)
+                    oblique_tally[u * entry[U_SLOTS] + v * entry[V_SLOTS]] = -euler_change
             current, previous, oldest = oldest, current, previous

@@ -18,12 +18,20 @@ def check_engine(engine: Engine, planes: Sequence[str] = PLANES) -> None:
 
 
 def find_barcodes(
-    stacks: Stacks, planes: Sequence[str] = PLANES, engine: Engine = "fast", solid: bool = False
+    stacks: Stacks,
+    planes: Sequence[str] = PLANES,
+    engine: Engine = "fast",
+    solid: bool = False,
+    *,
+    locate: bool = False,
 ) -> Barcodes:
-    """Find H0 and H1 of each stack's surface or, if `solid`, H0 alone of its voxels taken as closed cubes."""
+    """Find H0 and H1 of each stack's surface or, if `solid`, H0 alone of its voxels taken as closed cubes.
+
+    With `locate`, the events of a surface's corner planes are listed too, whichever `planes` are chosen.
+    """
     check_engine(engine, planes)
     if engine == "fast":
-        return fast_barcodes(stacks, planes, solid)
+        return fast_barcodes(stacks, planes, solid=solid, locate=locate)
     from gpu_topsig.topology.cubical.reduction import gudhi_barcodes  # GUDHI is slow to import
 
-    return gudhi_barcodes(stacks, planes, solid)
+    return gudhi_barcodes(stacks, planes, solid=solid, locate=locate)

@@ -9,21 +9,21 @@ from gpu_topsig.topology.cubical.bar_keys import sort_bars
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.basins import find_basins
 from gpu_topsig.topology.cubical.cubes import Cubes, find_cubes
-from gpu_topsig.topology.cubical.merge_trees import pair_basins
+from gpu_topsig.topology.cubical.pairing import pair_basins
 from gpu_topsig.topology.cubical.planes import PLANES, direction
 from gpu_topsig.topology.cubical.stacks import Stacks
 
 _PLANE_OF_DIRECTION = {direction(plane): index for index, plane in enumerate(PLANES)}
 
 
-def fast_barcodes(stacks: Stacks, planes: Sequence[str], solid: bool) -> Barcodes:
+def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool, locate: bool) -> Barcodes:
     """Find the bars of all eight planes, and keep those of the chosen ones."""
     chosen = plane_indices(planes)
     device = stacks.device
     cubes = find_cubes(stacks, solid)
-    keys = pair_basins(find_basins(cubes), solid, device)
+    keys, events = pair_basins(find_basins(cubes), device, solid=solid, locate=locate)
     bars, counts = sort_bars(keys, len(stacks), chosen, device)
-    return Barcodes(bars, counts, top=_greatest_levels(cubes)[:, chosen], device=device)
+    return Barcodes(bars, counts, top=_greatest_levels(cubes)[:, chosen], device=device, events=events)
 
 
 def plane_indices(planes: Sequence[str]) -> list[int]:

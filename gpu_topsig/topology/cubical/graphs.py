@@ -1,4 +1,4 @@
-"""The small graphs that `basins` builds and `merge_trees` reads, and how they lie in memory.
+"""The small graphs that `basins` builds and `pairing` reads, and how they lie in memory.
 
 A stack has a graph for each *quadrant*: a corner of its bounding box, from which `u` and `v` count steps along the
 two sides. One graph serves two planes. A place's level is `u` for the upright plane, and `u + v` for the oblique one:
@@ -20,14 +20,20 @@ A graph is one stretch of 32-bit integers:
 from dataclasses import dataclass
 
 import numpy as np
-from numpy import int32, int64
+from numpy import int64
 
 from gpu_topsig.backend.kernels import step
 from gpu_topsig.backend.primitives import Array, Int, Pointer, atomic_add, tail
+from gpu_topsig.topology.cubical.tallies import Tallies
 
 QUADRANTS = 4
 PLANE_COUNT = 8
 UPRIGHT, OBLIQUE, SLANTS = range(3)  # a plane's slant is the weight of v in its levels
+
+# For each quadrant: which way its steps go through columns and rows.
+COLUMN_STEPS = np.array([1, -1, -1, 1])
+ROW_STEPS = np.array([-1, 1, -1, 1])
+U_COUNTS_ROWS = np.array([False, False, True, True])
 
 # The header: how many of each thing the graph has, and how many it has room for. HEADER is its length.
 BASINS, SADDLES, PINCHES, BASIN_ROOM, EDGE_ROOM, HEADER = range(6)
@@ -52,7 +58,9 @@ class Graphs:
     basins: np.ndarray  # (graph,): how many it has
     last_u: np.ndarray  # (graph,): the greatest u
     last_v: np.ndarray  # (graph,): the greatest v
-    tally: Array  # (stack, plane, level): minus the change in the surface's Euler characteristic
+    corner_rows: np.ndarray  # (graph,): the stack's pixel at which u and v are zero
+    corner_columns: np.ndarray
+    tallies: Tallies  # so far, minus the changes in the surface's Euler characteristic
 
 
 def graph_sizes(basin_room: np.ndarray, edge_room: np.ndarray) -> np.ndarray:
@@ -81,10 +89,13 @@ def place_at(u: Int, v: Int) -> Int:
 
 
 @step
-def level_of(place: Int, slant: Int) -> Int:
-    u = place & COORDINATE_MASK
-    v = (place >> V_SHIFT) & COORDINATE_MASK
-    return int32(u + slant * v)
+def u_of(place: Int) -> Int:
+    return place & COORDINATE_MASK
+
+
+@step
+def v_of(place: Int) -> Int:
+    return (place >> V_SHIFT) & COORDINATE_MASK
 
 
 @step

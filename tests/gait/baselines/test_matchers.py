@@ -54,7 +54,7 @@ def people():
 
 
 def test_an_energy_image_is_the_share_of_frames_that_cover_each_pixel():
-    gei = matcher("gei", height=32)
+    gei = matcher("gei", height=32, scale="frame")
     images = gei.prepare(stored(boxes([8, 16, 16, 16]), boxes([8, 8])))
     row = [0] * 8 + [0.75] * 4 + [1] * 8 + [0.75] * 4 + [0] * 8
     np.testing.assert_array_equal(images["vectors"][0], np.tile(row, (32, 1)))
@@ -64,7 +64,7 @@ def test_an_energy_image_is_the_share_of_frames_that_cover_each_pixel():
 
 
 def test_frames_keep_partly_covered_pixels_and_lose_what_overflows():
-    frames = matcher("hmm", height=8).prepare(stored(boxes([12, 48])))["frames"][0]
+    frames = matcher("hmm", height=8, scale="frame").prepare(stored(boxes([12, 48])))["frames"][0]
     assert (frames[:, 3] / FULL).tolist() == [[0, 0, 0.5, 1, 1, 0.5, 0, 0], [1] * 8]
 
 

@@ -12,7 +12,7 @@ GAIT = method_named("gait")
 @pytest.mark.parametrize("rows", [40, 400])
 def test_learned_is_the_cosine_under_the_shrunk_covariance(rows):
     classes = np.arange(rows) % 10
-    matcher = choose_matcher("learned", GAIT, GAIT.parameters(windows=2), device="cpu")
+    matcher = choose_matcher("signature-learned", GAIT, GAIT.parameters(windows=2), device="cpu")
     counts = signatures_of(classes, windows=2) + np.random.default_rng(0).integers(0, 9, (rows, 1, 1, 4))
     prepared = matcher.prepare({"signature": counts})
     matcher.fit(prepared, classes)

@@ -1,0 +1,136 @@
+"""Compares maps of the body band by band, so that the bands that agree outvote one that a bag has changed.
+
+A *map* is an array (cell row, column, channel) over the body's grid, with no negative value. It is cut into horizontal
+*strips* of equal height. Each band of the body is one strip, apart from the top one, which has the room above it too.
+"""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+
+from gpu_topsig.backend.devices import to_host
+from gpu_topsig.columns import Columns, dense
+from gpu_topsig.gait.body_grid import BODY_CELLS, CELLS_ABOVE, GRID_ROWS
+from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
+
+BANDS = 8
+STRIP_ROWS = BODY_CELLS // BANDS
+STRIPS = GRID_ROWS // STRIP_ROWS
+# For each band, from the top: the strip at which it starts, and then where the last band stops.
+BAND_EDGES = (0, *range(CELLS_ABOVE // STRIP_ROWS + 1, STRIPS + 1))
+
+# An extra entry in each strip, as a share of the map's length. With it, two bands that are nearly empty agree.
+FLOOR = 0.1
+ERROR = 2e-4  # more than float32 can be off by in the cosine of two bands
+ROUNDING = 1e-5  # a cosine this near to 1 is taken for 1, so that a map is exactly 0 from itself
+
+
+class BandMatcher(DistanceMatcher):
+    """The sum over bands of log(1 + sharpness * (1 - cosine)).
+
+    Its prepared rows are "maps" of length 1. Its encoded rows are "strips" (strip, entry), scaled so that each band
+    has length 1.
+    """
+
+    parts: Sequence[str] = tuple(f"band_{number}" for number in range(1, BANDS + 1))
+    sharpness: ClassVar[float] = 1000
+
+    @abstractmethod
+    def maps(self, stored: Columns) -> np.ndarray:
+        """Each row's map (row, cell row, column, channel), in float32."""
+
+    @abstractmethod
+    def mirrored_channels(self) -> Sequence[int]:
+        """The order of channels that a mirror image has."""
+
+    def prepare(self, stored: Columns) -> Columns:
+        maps = self.maps(stored)
+        lengths = np.sqrt(np.einsum("nrck,nrck->n", maps, maps))
+        maps /= np.where(lengths > 0, lengths, 1)[:, None, None, None]
+        return {"maps": maps}
+
+    def mirror(self, prepared: Columns) -> Columns:
+        return {"maps": dense(prepared["maps"])[:, :, ::-1].take(self.mirrored_channels(), axis=3)}
+
+    def templates(self, gallery: Columns, classes: np.ndarray) -> Columns:
+        return {"maps": class_means(dense(gallery["maps"]), classes).astype(np.float32)}
+
+    def encode(self, prepared: Columns) -> Columns:
+        return {"strips": self.device.upload(self.strips(dense(prepared["maps"])))}
+
+    def strips(self, maps: np.ndarray) -> np.ndarray:
+        """The encoded rows (row, strip, entry)."""
+        entries = maps.reshape(len(maps), STRIPS, -1)
+        strips = np.empty((len(maps), STRIPS, entries.shape[2] + 1), np.float32)
+        strips[:, :, :-1] = entries
+        strips[:, :, -1] = FLOOR
+        return scale_bands(strips, BAND_EDGES)
+
+    @property
+    def band_edges(self) -> Sequence[int]:
+        """Where each band starts among the encoded strips, and where the last one stops."""
+        return BAND_EDGES
+
+    def distances(self, first: Columns, second: Columns) -> np.ndarray:
+        gaps = self._gaps(first, second)
+        gaps[gaps < ROUNDING] = 0
+        return self._total(gaps)
+
+    def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
+        gaps = self._gaps(first, second) - np.float32(ERROR)
+        return self._total(gaps.clip(0, None))
+
+    def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
+        """Between vectors of length 1, 1 - cosine is half the squared distance, which loses nothing to rounding."""
+        differences = to_host(rows["strips"]).astype(float) - to_host(probe["strips"])
+        by_strip = np.einsum("nse,nse->ns", differences, differences) / 2
+        gaps = np.add.reduceat(by_strip, self.band_edges[:-1], axis=1)
+        return np.log1p(self.sharpness * gaps)
+
+    def _gaps(self, first: Columns, second: Columns) -> np.ndarray:
+        """1 - cosine (band, first, second), on the device."""
+        products = dense(first["strips"]).transpose(1, 0, 2) @ dense(second["strips"]).transpose(1, 2, 0)
+        edges = self.band_edges
+        gaps = self.device.xp.ones((len(edges) - 1, *products.shape[1:]), np.float32)
+        for band, gap in enumerate(gaps):
+            for strip in range(edges[band], edges[band + 1]):
+                gap -= products[strip]
+        return gaps
+
+    def _total(self, gaps: np.ndarray) -> np.ndarray:
+        gaps *= np.float32(self.sharpness)
+        gaps += 1
+        return to_host(self.device.xp.log(gaps, out=gaps).sum(axis=0))
+
+
+def scale_bands(strips: np.ndarray, edges: Sequence[int]) -> np.ndarray:
+    """Scale strips (row, strip, entry), in place, so that each band between these edges has length 1."""
+    squares = np.einsum("nse,nse->ns", strips, strips)
+    lengths = np.sqrt(np.add.reduceat(squares, edges[:-1], axis=1))
+    strips /= lengths.repeat(np.diff(edges), axis=1)[:, :, None]
+    return strips
+
+
+def blurred_roots(energy: np.ndarray, *, down: float, across: float, pool: int = 1) -> np.ndarray:
+    """Blur maps (row, cell row, column, channel), and take square roots, which even out the noise of counts.
+
+    `down` and `across` are the Gaussian's deviations in cells. Each `pool` columns are then added into one.
+    """
+    count, rows, columns, channels = energy.shape
+    pooling = _blur_matrix(columns, across).reshape(-1, pool, columns).sum(axis=1)
+    by_row = energy.reshape(count, rows, columns * channels).astype(np.float32, copy=False)
+    # As one wide product, this is far quicker than a small one for each row of cells.
+    blurred = by_row.reshape(count * rows, -1) @ np.kron(pooling.T, np.eye(channels, dtype=np.float32))
+    blurred = _blur_matrix(rows, down) @ blurred.reshape(count, rows, -1)
+    return np.sqrt(blurred, out=blurred).reshape(count, rows, -1, channels)
+
+
+@cache
+def _blur_matrix(size: int, deviation: float) -> np.ndarray:
+    """The weights (to, from) of a Gaussian blur, with zeros beyond the ends."""
+    from scipy.ndimage import gaussian_filter1d
+
+    return gaussian_filter1d(np.eye(size), deviation, axis=0, mode="constant").astype(np.float32)

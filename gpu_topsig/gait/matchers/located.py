@@ -1,0 +1,56 @@
+"""The comparisons of located signatures."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gpu_topsig.columns import Columns, dense
+from gpu_topsig.errors import InputError
+from gpu_topsig.gait.body_grid import GRID_COLUMNS, GRID_ROWS
+from gpu_topsig.gait.located import CORNERS, KINDS, LOCATED_SIZES
+from gpu_topsig.gait.matchers.band_learning import LearnedBandMatcher
+from gpu_topsig.gait.matchers.bands import BandMatcher, blurred_roots
+from gpu_topsig.topology.cubical.events import CORNER_PLANES
+from gpu_topsig.topology.cubical.planes import mirror_order
+
+
+class Located(BandMatcher):
+    """Blurred square roots of the counts, compared band by band."""
+
+    name = "located"
+    arrays: Sequence[str] = ("located",)
+
+    def maps(self, stored: Columns) -> np.ndarray:
+        return fixed_maps(_counts(stored))
+
+    def mirrored_channels(self) -> Sequence[int]:
+        channels = np.arange(CORNERS * KINDS).reshape(CORNERS, KINDS)
+        return channels[mirror_order(CORNER_PLANES)].ravel().tolist()
+
+
+class LearnedLocated(LearnedBandMatcher, Located):
+    """The same, in a space that is fitted to labelled sequences."""
+
+    name = "learned"
+
+    def maps(self, stored: Columns) -> np.ndarray:
+        return maps_to_learn_from(_counts(stored))
+
+
+def fixed_maps(energy: np.ndarray) -> np.ndarray:
+    """Heights on the body are steady, but a bag pulls the centroid sideways. So the blur is mostly across."""
+    return blurred_roots(energy, down=0.4, across=1.25, pool=2)
+
+
+def maps_to_learn_from(energy: np.ndarray) -> np.ndarray:
+    """These are sharper across, since a learner finds out for itself which shifts to forgive."""
+    return blurred_roots(energy, down=0.5, across=0.9)
+
+
+def _counts(stored: Columns) -> np.ndarray:
+    """The counts (row, cell row, cell column, channel). They may have come from elsewhere, so they are checked."""
+    counts = dense(stored["located"])
+    shape = tuple(LOCATED_SIZES.values())
+    if counts.shape[1:] != shape or not counts.min(initial=0) >= 0:
+        raise InputError(f"A located signature is counts of shape {shape}. These have the shape {counts.shape[1:]}.")
+    return counts.reshape(len(counts), GRID_ROWS, GRID_COLUMNS, CORNERS * KINDS)

@@ -1,0 +1,129 @@
+"""The matchers that compare band by band, against their definitions written out plainly."""
+
+from copy import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import eigh
+from scipy.ndimage import gaussian_filter
+
+import gpu_topsig as ts
+from gpu_topsig.gait.matchers import band_learning
+from gpu_topsig.gait.matchers.located import LearnedLocated, Located
+from gpu_topsig.gait.method import Gait
+from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.index import Index
+from gpu_topsig.recognition.scoring import evaluate
+
+BANDS = [slice(0, 12), *(slice(row, row + 4) for row in range(12, 40, 4))]
+
+
+def people(count, takes=4, nuisance=0.0, seed=0):
+    """Counts on a narrow body, about a mean for each person. Even takes all have the same change, as from a coat."""
+    rng = np.random.default_rng(seed)
+    shape = (32, 4, 4, 3)
+    means = rng.uniform(8, 12, (count, 1, *shape)).repeat(takes, axis=1)
+    means[:, 1::2] += nuisance * rng.random((count, takes // 2, 1, 1, 1, 1)) * rng.exponential(10, shape)
+    counts = np.zeros((count * takes, 40, 32, 4, 3), np.int32)
+    counts[:, 8:, 14:18] = rng.poisson(20 * means).reshape(-1, *shape)
+    labels = pd.DataFrame({"subject": np.arange(count).repeat(takes), "take": np.tile(range(takes), count)})
+    return counts, labels
+
+
+def plain_distance(first, second):
+    def bands(counts):
+        blurred = gaussian_filter(counts.astype(float), (0.4, 1.25, 0, 0), mode="constant")
+        roots = np.sqrt(blurred[:, ::2] + blurred[:, 1::2])
+        roots /= np.linalg.norm(roots)
+        vectors = [np.append(roots[band], [0.1] * (len(roots[band]) // 4)) for band in BANDS]
+        return [vector / np.linalg.norm(vector) for vector in vectors]
+
+    return [np.log1p(1000 * (1 - one @ other)) for one, other in zip(bands(first), bands(second), strict=True)]
+
+
+def test_shares_and_distances_equal_the_definition(demo_folder):
+    store = ts.open_store(demo_folder / "walks.zarr")
+    counts = store.dataset()["located"].load()
+    found = store.query("001/nm-01/090", k=15).set_index("sequence")
+    matrix = store.distances()
+    for id, row in found.iterrows():
+        expected = plain_distance(counts.sel(sequence="001/nm-01/090").values, counts.sel(sequence=id).values)
+        np.testing.assert_allclose(row.filter(like="share_band").astype(float), expected, atol=1e-4)
+        assert matrix.loc["001/nm-01/090", id] == pytest.approx(sum(expected), abs=0.01)
+    assert not np.diag(matrix).any()
+
+
+@pytest.mark.parametrize("count", [6, 30])
+@pytest.mark.parametrize("kind", [Located, LearnedLocated])
+def test_search_is_exact_and_shares_add_up(kind, count):
+    counts, labels = people(count)
+    matcher = kind(Gait(), GaitParameters())
+    prepared = matcher.prepare({"located": counts})
+    matcher.fit(prepared, labels["subject"].to_numpy())
+    encoded = matcher.encode(prepared)
+    exact = matcher.shares({"strips": encoded["strips"][:1]}, encoded).sum(axis=1)
+    np.testing.assert_allclose(matcher.distances(encoded, encoded)[0], exact, atol=0.02)
+    assert (matcher.lower_bounds(encoded, encoded)[0] <= exact).all()
+    found = Index(Collection.from_arrays({"located": counts}, labels), matcher).query("0", k=7)
+    assert found["sequence"].tolist() == [str(row) for row in np.argsort(exact)[1:8]]
+
+
+def test_mirroring_a_map_is_mirroring_the_walk(walk):
+    matcher = Located(Gait(), GaitParameters())
+    maps = matcher.prepare({"located": ts.located_signatures([walk, walk[:, :, ::-1]], mirror="never")})
+    np.testing.assert_allclose(matcher.mirror(maps)["maps"][0], maps["maps"][1], atol=1e-6)
+
+
+def test_one_changed_band_is_outvoted():
+    counts, labels = people(10, takes=2)
+    counts[1::2, 20:24, 18:24] = 400  # a large bag
+    assert evaluate(Collection.from_arrays({"located": counts}, labels), {"gallery": {"take": 0}}).rank(1) == 100
+
+
+@pytest.mark.parametrize("count", [10, 40])
+def test_learning_discounts_what_other_people_show_to_be_noise(count):
+    counts, labels = people(count, nuisance=12)
+    collection = Collection.from_arrays({"located": counts}, labels)
+    protocol = {"gallery": {"take": 1}, "probe": {"take": [0, 2]}}
+    assert evaluate(collection, protocol).rank(1) < 50
+    assert evaluate(collection, protocol, matcher="learned").rank(1) > 90
+
+
+@pytest.mark.parametrize("rows", [15, 200])
+def test_directions_are_the_generalised_eigenvectors_by_either_route(rows):
+    rng = np.random.default_rng(0)
+    residuals = rng.normal(size=(rows, 30)).astype(np.float32)
+    means = rng.normal(size=(6, 30))
+    means -= means.mean(axis=0)
+    scatter = (residuals.T @ residuals).astype(float)
+    within = scatter + np.eye(30) * scatter.trace() / 30 * 0.3 / 0.7
+    separations, vectors = eigh(means.T @ means, within)
+    expected = vectors[:, -5:] * separations[-5:] ** 0.25
+    found = band_learning._discriminants(means, residuals)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [4, 30])
+def test_a_saved_matcher_gives_the_same_and_a_damaged_one_is_refused(count, demo_folder, tmp_path):
+    counts, labels = people(count)
+    matcher = LearnedLocated(Gait(), GaitParameters())
+    matcher.fit(matcher.prepare({"located": counts}), labels["subject"].to_numpy())
+    matcher.save(tmp_path / "whole.npz")
+    store = ts.open_store(demo_folder / "walks.zarr")
+    pd.testing.assert_frame_equal(store.distances(matcher=tmp_path / "whole.npz"), store.distances(matcher=matcher))
+    for damage in (np.zeros(3), np.full_like(matcher.state["centre_2"], np.nan), np.array("text")):
+        damaged = copy(matcher)
+        damaged.state = matcher.state | {"centre_2": damage}
+        with pytest.raises(ts.TopsigError, match="is damaged"):
+            store.distances(matcher=damaged)
+
+
+def test_a_fitted_matcher_remembers_nothing_from_one_evaluation_in_the_next():
+    counts, labels = people(6)
+    matcher = LearnedLocated(Gait(), GaitParameters())
+    matcher.fit(matcher.prepare({"located": counts}), labels["subject"].to_numpy())
+    for seed in (1, 2):
+        collection = Collection.from_arrays({"located": people(6, seed=seed)[0][::seed]}, labels[::seed])
+        assert evaluate(collection, {"gallery": {"take": 0}}, matcher=matcher).rank(1) == 100

@@ -1,0 +1,65 @@
+"""One scale for a sequence, on boxes whose right sizes are known."""
+
+import numpy as np
+import pytest
+
+import gpu_topsig as ts
+
+HEAD, GROUND = 24, 120  # the body's rows, of the default 128
+
+
+def standing(heights, widths=None, grounds=200):
+    """Frames of an upright box, which is a third as wide as it is high unless `widths` says otherwise."""
+    heights = np.asarray(heights)
+    widths = heights // 3 if widths is None else widths
+    frames = np.zeros((len(heights), 260, 200), bool)
+    for frame, height, width, ground in zip(frames, *np.broadcast_arrays(heights, widths, grounds), strict=True):
+        frame[ground - height : ground, 100 - width // 2 : 100 + width // 2] = True
+    return frames
+
+
+def extents(stack):
+    """Each frame's first row, and the row after its last."""
+    present = stack.any(axis=2)
+    return present.argmax(axis=1), present.shape[1] - present[:, ::-1].argmax(axis=1)
+
+
+@pytest.mark.parametrize("height", [48, 96, 150])
+def test_a_steady_figure_takes_three_quarters_of_the_rows(height):
+    stack = ts.align(standing([height] * 5))
+    assert stack.shape[1] == 128
+    np.testing.assert_array_equal(extents(stack), [[HEAD] * 5, [GROUND] * 5])
+
+
+def test_raised_arms_go_above_the_head_and_do_not_shrink_the_body():
+    frames = standing([96] * 60)
+    frames[25:35, 84:104, 98:102] = True
+    tops, bottoms = extents(ts.align(frames))
+    assert tops.tolist() == [HEAD] * 25 + [HEAD - 20] * 10 + [HEAD] * 25
+    assert set(bottoms) == {GROUND}
+
+
+def test_someone_who_comes_nearer_keeps_one_size():
+    heights = np.rint(12_000 / np.linspace(200, 80, 100)).astype(int)  # from 60 to 150 rows, in perspective
+    tops, bottoms = extents(ts.align(standing(heights, grounds=120 + heights // 2)))
+    assert abs(tops - HEAD).max() <= 3
+    assert abs(bottoms - GROUND).max() <= 2
+
+
+def test_someone_who_crouches_slowly_is_not_enlarged():
+    heights = np.concatenate([np.full(60, 96), np.linspace(96, 48, 40).astype(int)])
+    tops, bottoms = extents(ts.align(standing(heights, widths=96 * 32 // heights)))
+    np.testing.assert_allclose(bottoms - tops, heights, atol=2)
+
+
+def test_one_bad_frame_moves_no_other():
+    frames = standing([96] * 40)
+    clean = ts.align(frames)
+    frames[17, 104:124] = False  # its head is lost
+    np.testing.assert_array_equal(np.delete(ts.align(frames), 17, axis=0), np.delete(clean, 17, axis=0))
+
+
+def test_a_jump_leaves_the_ground():
+    grounds = np.array([200] * 20 + [190] * 4 + [200] * 20)
+    _, bottoms = extents(ts.align(standing([96] * 44, grounds=grounds)))
+    np.testing.assert_allclose(bottoms, grounds - 200 + GROUND, atol=1)
