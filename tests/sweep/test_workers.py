@@ -9,8 +9,9 @@ from distributed import Client
 from gpu_topsig.backend.devices import why_no_gpu
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.sweep.runner import Options, Progress, sweep
+from gpu_topsig.sweep.workers import Workers
 from tests.support import pretend_gpu
-from tests.support.sweeping import Processes, wait_until, write_blobs
+from tests.support.sweeping import Processes, kill, wait_until, write_blobs
 
 pytestmark = pytest.mark.skipif(not why_no_gpu(), reason="every worker here would have a real GPU")
 
@@ -70,3 +71,14 @@ def test_auto_says_why_a_workers_card_goes_unused(cluster, tmp_path):
     with pytest.warns(UserWarning, match="A GPU goes unused, since it is an antique"):
         summary = sweep_blobs(tmp_path, client, "auto", Progress())
     assert (summary.ok, summary.devices) == (60, ["CPU"])
+
+
+def test_a_task_that_had_no_gpu_worker_runs_when_one_joins(cluster):
+    processes, client = cluster
+    processes.start_worker(*WITH_GPU, "--no-nanny")
+    workers = Workers(client, "gpu")
+    kill(processes.workers[0])
+    wait_until(lambda: not client.nthreads())
+    waiting = workers.submit(os.getpid, needs=workers.computing_needs)
+    processes.start_worker(*WITH_GPU, "--no-nanny")
+    assert waiting.result(timeout=120) == processes.workers[1].pid
