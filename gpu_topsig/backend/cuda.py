@@ -2,17 +2,16 @@
 
 import warnings
 from collections.abc import Callable
-from functools import cache
-from types import FunctionType
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 from cupyx import jit
 from cupyx.jit import _cuda_types as cuda_types
 from cupyx.jit._internal_types import BuiltinFunc, Data
-from numba.extending import is_jitted
 
 from gpu_topsig.backend import primitives
+from gpu_topsig.backend.kernels import rebind
 
 CudaType: TypeAlias = Any  # one of the transpiler's types, which are private to it
 
@@ -80,14 +79,5 @@ _PRIMITIVES = {
 @cache
 def bind(compiled: Any, *, is_step: bool = False) -> Any:
     """The GPU build of a kernel: the same code, in a scope where its steps and primitives are the GPU's."""
-    function = compiled.py_func
-    scope = dict(function.__globals__)
-    names_used = scope.keys() & function.__code__.co_names
-    for name in names_used:
-        value = scope[name]
-        if is_jitted(value):
-            scope[name] = bind(value, is_step=True)
-        elif callable(value) and value in _PRIMITIVES:
-            scope[name] = _PRIMITIVES[value]
-    rebound = FunctionType(function.__code__, scope)
+    rebound = rebind(compiled, _PRIMITIVES, bind_step=partial(bind, is_step=True))
     return jit.rawkernel(device=is_step)(rebound)

@@ -2,8 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -41,6 +42,20 @@ def kernel(function: Function) -> Function:
     finally:
         settings.CACHE_DIR = usual_folder
     return cast(Function, compiled)
+
+
+def rebind(compiled: Any, replacements: Mapping[Any, Any], bind_step: Callable[[Any], Any]) -> FunctionType:
+    """A kernel's or step's code for another compiler: with these primitives, and each step through `bind_step`."""
+    function = compiled.py_func
+    scope = dict(function.__globals__)
+    names_used = scope.keys() & function.__code__.co_names
+    for name in names_used:
+        value = scope[name]
+        if is_jitted(value):
+            scope[name] = bind_step(value)
+        elif callable(value) and value in replacements:
+            scope[name] = replacements[value]
+    return FunctionType(function.__code__, scope)
 
 
 def _cache_folder(function: Callable[..., Any]) -> Path:
