@@ -10,7 +10,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.readers import places
 from gpu_topsig.readers.files import as_id, reading
 from gpu_topsig.readers.packed import ARCHIVES, ArchivePath, PackedFiles, open_archive
-from gpu_topsig.readers.tables import TITLE_LINES, Row, delimiter_of_header, filled_rows, split_rows
+from gpu_topsig.readers.tables import TITLE_LINES, HeaderTest, Row, delimiter_of_header, filled_rows, split_rows
 
 # One sequence's labels, by name.
 Labels: TypeAlias = dict[str, str]
@@ -79,19 +79,22 @@ def _table_in_archive(path: str, wrappers: list[str]) -> Table | None:
         holds_every_sequence = not folder or f"/{as_id(folder)}/" in f"/{'/'.join(wrappers)}/"
         if holds_every_sequence:
             files = PackedFiles(archive_path.then(archive.part(folder, (name,))), bool)
-            return _parse(f"{files.folder}/{name}", files.read(name))
+            return _parse(f"{files.folder}/{name}", files.read(name), _names_a_key)
     return None
 
 
-def read_table(path: str) -> Table:
-    """Read a CSV file in UTF-8. Its header is the first line that names one of `KEY_COLUMNS`, or else its first."""
+def read_table(path: str, is_header: HeaderTest | None = None) -> Table:
+    """Read a CSV file in UTF-8. Its header is the first line that passes the test, or else its first.
+
+    By default, a header names one of `KEY_COLUMNS`.
+    """
     with reading(path), places.open_file(os.path.expanduser(path)) as file:
-        return _parse(path, file.read())
+        return _parse(path, file.read(), is_header or _names_a_key)
 
 
-def _parse(name: str, content: bytes) -> Table:
-    rows = _rows_of(name, content)
-    start = next((index for index, row in enumerate(rows[:TITLE_LINES]) if _names_a_key(row.cells)), 0)
+def _parse(name: str, content: bytes, is_header: HeaderTest) -> Table:
+    rows = _rows_of(name, content, is_header)
+    start = next((index for index, row in enumerate(rows[:TITLE_LINES]) if is_header(row.cells)), 0)
     header, *body = rows[start:]
     columns = [" ".join(cell.lower().split()) for cell in header.cells]
     repeated = [column for column in columns if column and columns.count(column) > 1]
@@ -101,10 +104,10 @@ def _parse(name: str, content: bytes) -> Table:
     return Table(name, spellings, {row.line: _labels_in(name, row, columns) for row in body})
 
 
-def _rows_of(name: str, content: bytes) -> list[Row]:
+def _rows_of(name: str, content: bytes, is_header: HeaderTest) -> list[Row]:
     try:
         text = unicodedata.normalize("NFC", content.decode("utf-8-sig"))
-        delimiter = delimiter_of_header(text, _names_a_key)
+        delimiter = delimiter_of_header(text, is_header)
         rows = filled_rows(split_rows(text, delimiter, strict_quotes=True)) if delimiter else []
     except (UnicodeDecodeError, csv.Error) as error:
         raise InputError(f'{name} is not a CSV file in UTF-8 ({error}). Save it as "CSV UTF-8".') from error

@@ -32,7 +32,7 @@ def read_movement_list(files: Files) -> list[ListedMovement]:
     if not names:
         return []
     name = names[0]
-    table = read_table(places.join(files.folder, name))
+    table = read_table(places.join(files.folder, name), _names_both_bounds)
     first_column, last_column = _bound_columns(name, table)
     movements = []
     for line, row in table.rows.items():
@@ -48,9 +48,18 @@ def read_movement_list(files: Files) -> list[ListedMovement]:
     return movements
 
 
+def _without_frame(header: str) -> str:
+    return re.sub(r"[ _-]?frame$", "", header.lower())
+
+
+def _names_both_bounds(cells: list[str]) -> bool:
+    headers = set(map(_without_frame, cells))
+    return not headers.isdisjoint(FIRST_HEADERS) and not headers.isdisjoint(LAST_HEADERS)
+
+
 def _bound_columns(name: str, table: Table) -> tuple[str, str]:
     """The columns that hold each movement's first and last frame."""
-    headers = {column: re.sub(r"[ _-]?frame$", "", column) for column in table.columns}
+    headers = {column: _without_frame(column) for column in table.columns}
     firsts = [column for column, header in headers.items() if header in FIRST_HEADERS]
     lasts = [column for column, header in headers.items() if header in LAST_HEADERS]
     if len(firsts) != 1 or len(lasts) != 1 or not table.rows:

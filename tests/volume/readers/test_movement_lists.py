@@ -12,6 +12,12 @@ def test_a_list_of_movements_uses_the_frames_own_numbers(folder):
     assert len(movements(folder, cut="motion")) == 1
 
 
+@pytest.mark.parametrize("top", ["sep=;\n", "Strokes, second session\n\n", "Strokes;;\n;;\n"])
+def test_a_list_may_have_a_title_or_name_its_delimiter(folder, top):
+    (folder / "movements.csv").write_text(f"{top}First frame;Last frame;action\n1;4;a\n")
+    assert [movement.numbers.tolist() for movement in movements(folder)] == [[1, 2, 3, 4]]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
