@@ -10,15 +10,20 @@ from gpu_topsig.readers.files import as_id
 from gpu_topsig.readers.label_tables import Labels
 from gpu_topsig.readers.names import PICKLE, stem_of
 
+# GREW's training and test subjects reuse the same five-digit numbers, so a training subject is `train/00001`.
+_GREW_SUBJECT = r"(?:gallery/|train/(?!\d{5}/)|(?=train/))(?P<subject>(?:(?<!gallery/)train/(?=\d{5}/))?\d+)"
+
 # Each is matched against the end of a sequence's path. The first that fits gives the labels.
 PATTERNS = {
     "casia-b": r"(?P<subject>\d{3})[/-](?P<condition>nm|bg|cl)-(?P<take>\d\d)[/-](?P<view>\d{3})",
     "casia-c": r"(?P<subject>\d{3})/(?P<condition>fn|fb|fq|fs)(?P<take>\d\d)",
     "casia-a": r"(?P<subject>[a-z]+)/(?P<view>00|45|90)_(?P<take>\d)",
     "oumvlp": r"Silhouette_(?P<view>\d{3})-(?P<take>\d\d)/(?P<subject>\d{5})",
-    "grew": r"(?P<split>train|gallery|probe)/(?:(?<=test/probe/)|(?<!probe/)(?P<subject>\d+)/)(?P<take>[^/]+)",
+    "grew": rf"(?=(?P<split>train|gallery|probe)/)(?:(?<=test/)probe/|{_GREW_SUBJECT}/)(?P<take>[^/]+)",
     "gait3d": r"(?P<subject>\d{4})/camid(?P<view>\d+)_videoid(?P<video>\d+)/seq(?P<take>\d+)",
     "weizmann": r"(?P<subject>[a-z]+)_(?P<action>bend|jack|p?jump|run|side|skip|walk|wave[12])(?P<take>\d?)",
+    "msr-action3d": r"a(?P<action>\d\d)_s(?P<subject>\d\d)_e(?P<take>\d\d)(?:_skeleton(?:3D)?)?",
+    "ntu": r"S(?P<setup>\d{3})C(?P<view>\d{3})P(?P<subject>\d{3})R(?P<take>\d{3})A(?P<action>\d{3})",
     "opengait": r"(?P<subject>[^/]+)/(?P<condition>[^/]+?)(?:-(?P<take>\d+))?/(?P<view>[^/]+)",
 }
 _OPENGAIT = "opengait"  # it fits any three folders, so it is tried last, and only where there are pickles

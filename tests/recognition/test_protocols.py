@@ -28,6 +28,22 @@ def test_ou_isir_enrols_other_clothes_after_the_first_26_people():
     assert probes.groupby("subject")["clothes"].sum()[["78", "81"]].tolist() == ["9A", "CX"]
 
 
+def test_msr_action3d_enrols_the_odd_subjects():
+    labels = labelled(subject=[f"{number:02}" for number in range(1, 11)], action=["01", "02"])
+    [(_, gallery, probes)] = spied(labels, load_protocol("msr-action3d"))
+    assert sorted({int(subject) for subject in gallery["subject"]}) == [1, 3, 5, 7, 9]
+    assert sorted({int(subject) for subject in probes["subject"]}) == [2, 4, 6, 8, 10]
+
+
+def test_casia_a_leaves_out_each_take_and_reports_by_view():
+    labels = labelled(subject=["fyc", "hy"], view=["00", "45", "90"], take=list("1234"))
+    log = spied(labels, load_protocol("casia-a", train="gallery"))
+    assert [(set(probes["take"]), gallery["take"].nunique()) for _, gallery, probes in log] == [
+        ({take}, 3) for take in "1234"
+    ]
+    assert evaluate(collection(labels), "casia-a").trials["view"].value_counts().tolist() == [8, 8, 8]
+
+
 def test_every_named_protocol_loads():
     assert all(load_protocol(name).description for name in named_protocols())
 
