@@ -1,8 +1,10 @@
 """The attractor method on one core, against a plain script of GUDHI's Ripser and SciPy's assignment solver.
 
 `python -m benchmarks.attractor DATA` prints the accuracies in docs/attractor.md that no store gives.
+`python -m benchmarks.attractor UTKINECT CLIPS` cuts the recordings of UTKinect into a file for each action.
 """
 
+import re
 import sys
 from collections.abc import Iterator
 from functools import cache, partial
@@ -22,7 +24,8 @@ from gpu_topsig.attractor import pipeline
 from gpu_topsig.attractor.arrays import attractor_diagrams, clip_series
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.readers.clips import decode, find, list_files
+from gpu_topsig.attractor.readers.clips import decode, read_motion
+from gpu_topsig.attractor.readers.finding import find, list_files
 from gpu_topsig.attractor.stored import diagrams_to_columns, pack_names
 from gpu_topsig.columns import join
 from gpu_topsig.readers.files import Source
@@ -53,7 +56,7 @@ def attractor(work: Workload) -> Iterator[Finding]:
         yield Finding("from AMC file to diagrams", 1e3 * seconds / len(paths), "ms/clip")
         yield _reading("AMC", find(str(work.data / "hdm05")))
         yield _reading("BVH", find(str(work.data / "tennis"))[::8])
-    yield from _evaluation([rips_diagrams(clip).rows() for clip in clouds], labels)
+    yield from _evaluation([rips_diagrams(clip, links=True).rows() for clip in clouds], labels)
 
 
 def _clouds(series: np.ndarray) -> np.ndarray:
@@ -64,10 +67,10 @@ def _reading(kind: str, sources: list[Source]) -> Finding:
     """The time from a file to its joints' positions, beside that for the diagrams of the same clips."""
 
     def read() -> list[Motion]:
-        return [decode(list_files(source)) for source in sources]
+        return [decode(list_files(source), AttractorParameters()) for source in sources]
 
     clouds = [_clouds(pipeline.motion_to_series(motion, AttractorParameters()).values) for motion in read()]
-    topology = best_seconds(lambda: [rips_diagrams(clip) for clip in clouds], 2)
+    topology = best_seconds(lambda: [rips_diagrams(clip, links=False) for clip in clouds], 2)
     to_ms_each = 1e3 / len(sources)
     reading = best_seconds(read)
     return Finding(f"reading {kind} files", reading * to_ms_each, "ms/clip", "their diagrams", topology * to_ms_each)
@@ -89,7 +92,7 @@ def _diagrams(unit: str, clouds: list[np.ndarray], case: str, links: bool) -> It
 def _evaluation(clips: list[ClipDiagrams], labels: pd.DataFrame) -> Iterator[Finding]:
     expected: list[str] = []
     plain = best_seconds(lambda: expected.extend(plain_predictions(clips, labels)), 1)
-    collection = as_collection(clips, labels)
+    collection = as_collection(clips, labels, links=True)
     for case, options in (("every rank", {}), ("rank 1 only", {"rank_1_only": True})):
         run = partial(evaluate, collection, "hdm05", options=options, device="cpu")
         predicted = run().trials.set_index("sequence")["predicted"]
@@ -134,13 +137,13 @@ def plain_predictions(clips: list[ClipDiagrams], labels: pd.DataFrame) -> Iterat
         yield actions[gallery[np.argmin(distances)]]
 
 
-def as_collection(clips: list[ClipDiagrams], labels: pd.DataFrame) -> Collection:
+def as_collection(clips: list[ClipDiagrams], labels: pd.DataFrame, links: bool = False) -> Collection:
     """A collection of these clips, whose series are named by number."""
     rows = []
     for clip in clips:
         names = [str(number) for number in range(len(clip))]
         rows.append(diagrams_to_columns(Diagrams.of(clip)) | {"series_names": pack_names(names)})
-    return Collection.from_arrays(join(rows), labels, method="attractor")
+    return Collection.from_arrays(join(rows), labels, method="attractor", temporal_links=links)
 
 
 def published_collection(data: Path) -> Collection:
@@ -151,7 +154,7 @@ def published_collection(data: Path) -> Collection:
         pairs = zip(all_h0.flat, all_h1.flat, strict=True)
         clips.append([[_positive_bars(h0), _positive_bars(h1)] for h0, h1 in pairs])
     numbers = loadmat(folder / "Label_mocap.mat")["Label"].ravel()
-    return as_collection(clips, pd.DataFrame({"action": FUTURELIGHT_ACTIONS[numbers - 1]}))
+    return as_collection(clips, pd.DataFrame({"action": FUTURELIGHT_ACTIONS[numbers - 1]}), links=True)
 
 
 def _positive_bars(diagram: np.ndarray) -> np.ndarray:
@@ -195,6 +198,23 @@ def accuracy(data: Path) -> Iterator[tuple[str, float]]:
     yield "HDM05 without links, H1 alone", evaluate(as_collection(only_h1, labels), "hdm05").rank()
 
 
+def cut_utkinect(recordings: Path, clips: Path) -> None:
+    """Save each action that `actionLabel.txt` lists as `action/subject_take.npy`, at 30 frames a second."""
+    _, *pieces = re.split(r"(s\d\d_e\d\d)", (recordings / "actionLabel.txt").read_text())
+    for take, listing in zip(pieces[::2], pieces[1::2], strict=True):
+        path = recordings / f"joints_{take}.txt"
+        positions = read_motion(path).positions
+        numbers = np.loadtxt(path, usecols=0)
+        frame_numbers = np.linspace(numbers[0], numbers[-1], len(positions))
+        for action, first, last in re.findall(r"(\w+): *(\d+) +(\d+)", listing):
+            (clips / action).mkdir(parents=True, exist_ok=True)
+            np.save(clips / action / take, positions[(frame_numbers >= int(first)) & (frame_numbers <= int(last))])
+
+
 if __name__ == "__main__":
-    for what, rate in accuracy(Path(sys.argv[1])):
-        print(f"{what:<36}{rate:.1f}%")
+    folders = [Path(argument) for argument in sys.argv[1:]]
+    if len(folders) == 2:
+        cut_utkinect(*folders)
+    else:
+        for what, rate in accuracy(*folders):
+            print(f"{what:<36}{rate:.1f}%")

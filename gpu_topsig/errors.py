@@ -27,6 +27,13 @@ class EmptySequenceError(InputError):
     """A readable sequence that has nothing to compute from. A sweep marks it `skipped`."""
 
 
+class UnlikeSequencesError(InputError):
+    """Sequences that cannot be compared. Its arguments are the message, and the stored array in which they differ."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 class DeviceError(TopsigError, RuntimeError):
     """The requested device is not there."""
 

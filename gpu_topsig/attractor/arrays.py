@@ -14,8 +14,9 @@ from gpu_topsig.attractor import embedding, pipeline
 from gpu_topsig.attractor.embedding_estimates import best_delay, best_dimension
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.parameters import SERIES_PARAMETERS, AttractorParameters
-from gpu_topsig.attractor.readers.clips import read_motion
-from gpu_topsig.attractor.readers.npy import from_array
+from gpu_topsig.attractor.readers.bare_arrays import from_array
+from gpu_topsig.attractor.readers.clips import read_clip
+from gpu_topsig.attractor.skeletons import with_skeleton
 from gpu_topsig.attractor.stored import by_name
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import NamedDiagrams
@@ -48,16 +49,16 @@ def attractor_diagrams(clip: Clip, *, engine: Engine = "fast", **parameters: obj
 
     Examples
     --------
-    A cycle makes one loop, and the temporal links leave one component.
+    A cycle makes one loop, and temporal links leave one component.
 
     >>> cycle = np.sin(np.arange(18) * np.pi / 6)
-    >>> h0, h1 = ts.attractor_diagrams(cycle)["0"]
+    >>> h0, h1 = ts.attractor_diagrams(cycle, temporal_links=True)["0"]
     >>> h0.tolist(), len(h1)
     ([[0.0, inf]], 1)
     """
     require_engine(engine)
     chosen = AttractorParameters.of(parameters)
-    series = pipeline.motion_to_series(_as_motion(clip, chosen.input_rate), chosen)
+    series = pipeline.motion_to_series(_as_motion(clip, chosen), chosen)
     attractors = pipeline.series_to_attractors(series.values, chosen)
     return by_name(series.names, pipeline.attractors_to_diagrams(attractors, chosen, engine))
 
@@ -88,7 +89,7 @@ def clip_series(clip: Clip, **parameters: object) -> pd.DataFrame:
     import pandas as pd
 
     chosen = AttractorParameters.of(parameters)
-    series = pipeline.motion_to_series(_as_motion(clip, chosen.input_rate), chosen)
+    series = pipeline.motion_to_series(_as_motion(clip, chosen), chosen)
     times = pd.Index(np.arange(series.values.shape[1]) / chosen.rate, name="time")
     return pd.DataFrame(series.values.T, index=times, columns=series.names)
 
@@ -119,15 +120,15 @@ def embed(series: ArrayLike, dimension: int = 3, delay: int = 3) -> np.ndarray:
     return embedding.embed(_as_series(series), dimension, delay).copy()
 
 
-def rips(points: ArrayLike, *, temporal_links: bool = True, engine: Engine = "fast") -> list[np.ndarray]:
-    """Find the H0 and H1 diagrams, over Z/2, of the Vietoris-Rips filtration of a path through space.
+def rips(points: ArrayLike, *, temporal_links: bool = False, engine: Engine = "fast") -> list[np.ndarray]:
+    """Find the H0 and H1 diagrams, over Z/2, of the Vietoris-Rips filtration of some points.
 
     Parameters
     ----------
     points : array_like, shape (point, coordinate)
-        At most 4,000 points, in order of time. An edge enters at its Euclidean length.
-    temporal_links : bool, default True
-        Whether the edge from each point to the next enters at 0 instead.
+        At most 4,000 points, which for links are in order of time. An edge enters at its Euclidean length.
+    temporal_links : bool, default False
+        Whether the edge from each point to the next enters at 0 instead, as in the paper.
     engine : {'fast', 'gudhi'}, default 'fast'
         What finds the diagrams. Both give the same bars.
 
@@ -140,7 +141,7 @@ def rips(points: ArrayLike, *, temporal_links: bool = True, engine: Engine = "fa
     --------
     A rectangle's loop is born with its longer sides, and dies with its diagonals.
 
-    >>> h0, h1 = ts.rips([[0, 0], [3, 0], [3, 4], [0, 4]], temporal_links=False)
+    >>> h0, h1 = ts.rips([[0, 0], [3, 0], [3, 4], [0, 4]])
     >>> h1.tolist()
     [[4.0, 5.0]]
     """
@@ -206,11 +207,11 @@ def estimate_dimension(series: ArrayLike, delay: int, *, tolerance: float = 0.01
     return best_dimension(_as_series(series), delay, tolerance, highest)
 
 
-def _as_motion(clip: Clip, input_rate: float | None) -> Motion:
+def _as_motion(clip: Clip, parameters: AttractorParameters) -> Motion:
     if isinstance(clip, str | os.PathLike):
-        return read_motion(clip, rate=input_rate)
-    motion = clip if isinstance(clip, Motion) else from_array(clip)
-    return replace(motion, rate=motion.rate or input_rate)
+        return read_clip(clip, parameters)
+    motion = clip if isinstance(clip, Motion) else from_array(clip, parameters)
+    return replace(with_skeleton(motion, parameters.skeleton), rate=motion.rate or parameters.input_rate)
 
 
 def _as_series(values: ArrayLike) -> np.ndarray:

@@ -1,6 +1,6 @@
 """The body's own axes and size, which take a person's place, heading and height out of their positions.
 
-Positions are arrays (frame, joint, 3).
+Positions are arrays (frame, joint, coordinate).
 """
 
 import numpy as np
@@ -50,11 +50,11 @@ def _principal_axes(centred: np.ndarray) -> np.ndarray:
 
 
 def leg_length(legs: np.ndarray) -> float:
-    """The typical length of a leg, from the hip, knee and ankle of one and then of the other."""
-    by_leg = legs.reshape(-1, 2, 3, 3)  # (frame, leg, joint, coordinate)
+    """The typical length of a leg, from the hip, knee and ankle of each leg in turn."""
+    by_leg = legs.reshape(len(legs), -1, 3, legs.shape[2])  # (frame, leg, joint, coordinate)
     bone_lengths = np.linalg.norm(np.diff(by_leg, axis=2), axis=3)
-    both_legs = bone_lengths.sum(axis=(1, 2))
-    return float(np.median(both_legs)) / 2
+    all_legs = bone_lengths.sum(axis=(1, 2))
+    return float(np.median(all_legs)) / by_leg.shape[1]
 
 
 def typical_radius(points: np.ndarray) -> float:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import asdict
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +12,7 @@ import numpy as np
 from gpu_topsig.attractor import pipeline, stored
 from gpu_topsig.attractor.chaos import INVARIANTS
 from gpu_topsig.attractor.parameters import SERIES_PARAMETERS, AttractorParameters
-from gpu_topsig.attractor.readers import clips
+from gpu_topsig.attractor.readers import clips, finding
 from gpu_topsig.columns import Columns, Ragged, join
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.readers.files import Files
@@ -19,18 +21,19 @@ from gpu_topsig.topology.engines import Engine, require_engine
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
 
-LOADED_FACTS = ("frames", "filled", "series")
+LOADED_FACTS = ("frames", "filled", "series", "trimmed", "lost", "people")
 
 
 class Attractor(Method[AttractorParameters]):
     """The persistence of attractors: Rips diagrams of the delay embedding of each of a clip's series."""
 
     name = "attractor"
-    version = 1
+    version = 2
     parameters = AttractorParameters
-    reader = clips
+    reader = finding
     reading_parameters = SERIES_PARAMETERS
     facts = (*LOADED_FACTS, "points", "stride")
+    added_in = MappingProxyType({"trimmed": 2, "lost": 2, "people": 2})
     compared = ("bars", "bar_counts", "series_names")
 
     def shared_variables(self, parameters: AttractorParameters) -> dict[str, Variable]:
@@ -50,9 +53,10 @@ class Attractor(Method[AttractorParameters]):
         require_engine(engine)
 
     def load(self, files: Files, parameters: AttractorParameters) -> Columns:
-        motion = clips.decode(files, parameters.input_rate)
+        motion = clips.decode(files, parameters)
         series = pipeline.motion_to_series(motion, parameters)
-        facts = {"frames": len(motion.positions), "filled": series.filled, "series": len(series.names)}
+        facts = {"frames": len(motion.positions), "series": len(series.names), "people": motion.people}
+        facts |= asdict(series.repairs)
         return {
             "values": Ragged.from_rows([series.values.ravel()]),
             "series_names": stored.pack_names(series.names),

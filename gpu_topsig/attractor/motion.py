@@ -15,7 +15,8 @@ class Motion:
     Parameters
     ----------
     positions : ndarray, shape (frame, joint, 3)
-        NaN marks where a marker was not seen. For a table of plain series, the shape is (frame, series, 1).
+        NaN marks where a marker was not seen. Poses in a picture have the shape (frame, joint, 2), and plain
+        series have (frame, series, 1).
     joints : tuple of str
         The names of the joints, or of the series.
     parents : tuple of int
@@ -26,6 +27,8 @@ class Motion:
         The metres in one unit of `positions`, if the file says.
     up : {'x', 'y', 'z'}, optional
         The vertical axis, if the file shows it.
+    people : int, default 1
+        The most people that the file shows at once. The positions are one person's.
 
     Examples
     --------
@@ -39,6 +42,17 @@ class Motion:
     rate: float | None = None
     metres: float | None = None
     up: str | None = None
+    people: int = 1
+
+    @property
+    def has_joints(self) -> bool:
+        """Whether it holds points in space or in a picture, rather than plain series."""
+        return self.positions.shape[2] > 1
+
+    @property
+    def seen(self) -> np.ndarray:
+        """Whether each joint has a position in each frame, as (frame, joint)."""
+        return np.isfinite(self.positions).all(axis=2)
 
     def __repr__(self) -> str:
         rate = f" at {self.rate:g} Hz" if self.rate else ""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from gpu_topsig.attractor.skeletons import SkeletonName
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import Parameters, parameter
 
@@ -11,8 +12,9 @@ MAX_POINTS = 4000  # the most that `topology.rips` takes, which is slow to impor
 RATES = (0.001, 1_000_000)
 DURATIONS = (0, 1_000_000)
 
-# The parameters that turn a clip into series. The others turn series into diagrams.
-SERIES_PARAMETERS = ("joints", "frame", "scale", "rate", "input_rate", "max_gap")
+# The parameters that say what a file does not, and then all that turn a clip into series. The others make diagrams.
+FILE_PARAMETERS = ("skeleton", "coordinates", "min_confidence", "time_axis", "variable")
+SERIES_PARAMETERS = ("joints", "frame", "scale", "rate", "input_rate", "max_gap", "up", *FILE_PARAMETERS)
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,7 @@ class AttractorParameters(Parameters):
     joints: tuple[str, ...] = parameter(
         ("auto",),
         "The joints to use: all, or their names, in which case and a prefix such as Anna: do not count. "
-        "With auto, a known skeleton gives 17 standard joints, and any other clip gives all.",
+        "With auto, a skeleton gives those of the 17 standard joints that it has, and any other clip gives all.",
     )
     frame: Literal["body", "world"] = parameter(
         "body", "Whether positions are seen from between the hips (body), or keep the file's axes (world)."
@@ -35,7 +37,7 @@ class AttractorParameters(Parameters):
     rate: float = parameter(30.0, "The samples a second that every clip is resampled to.", within=RATES)
     input_rate: float | None = parameter(
         None,
-        "The frames a second of files that state none. Without it, AMC is at 120 and the others are at rate.",
+        "The frames a second of files that state none. Without it, a format has its usual rate, or else is at rate.",
         within=RATES,
     )
     max_gap: float = parameter(
@@ -46,13 +48,35 @@ class AttractorParameters(Parameters):
         0.1, "The delay of the embedding in seconds, which is rounded to whole samples.", within=DURATIONS
     )
     temporal_links: bool = parameter(
-        True, "Whether the edge from each point to the next enters at 0. Without them, it is the plain Rips filtration."
+        False,
+        "Whether the edge from each point to the next enters at 0, as in the paper. That leaves H0 a single bar.",
+        formerly=True,
     )
     max_points: int = parameter(
         1000,
         "The most points in an embedding. A longer one keeps every k-th point, for the least k that fits.",
         within=(MIN_POINTS, MAX_POINTS),
     )
+    up: Literal["auto", "x", "y", "z"] = parameter(
+        "auto", "The file's vertical axis. With auto, it is found from the poses."
+    )
+    skeleton: SkeletonName = parameter(
+        "auto", "The standard order of joints that have only numbers. With auto, only a format can tell it."
+    )
+    coordinates: Literal["auto", "xyz", "xy"] = parameter(
+        "auto",
+        "Whether joints are in space (xyz) or in a picture (xy), where a file does not say. "
+        "A further value is a confidence. With auto, it is found from the values.",
+    )
+    min_confidence: float = parameter(
+        0.3, "A joint in a picture is a gap where its confidence is less than this.", within=(0, 100)
+    )
+    time_axis: int | None = parameter(
+        None,
+        "Which axis of an array is time, counting from 0. Without it, it is found from the values.",
+        within=(-3, 3),
+    )
+    variable: str = parameter("", "The variable that holds the clip, in a .mat file that has several arrays.")
 
     def __post_init__(self) -> None:
         if not self.joints:

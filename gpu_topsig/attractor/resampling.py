@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.presence import longest_gap
 from gpu_topsig.errors import EmptySequenceError, InputError
 
 MAX_VALUES = 1 << 27  # a gigabyte of series
@@ -17,32 +18,26 @@ def require_rate_within_reach(own_rate: float, rate: float) -> None:
         )
 
 
-def fill_gaps(motion: Motion, joints: list[int], longest: int) -> tuple[np.ndarray, int]:
-    """The positions of these joints with gaps of up to `longest` frames filled, and how many were missing.
+def fill_gaps(motion: Motion, joints: list[int], frames: slice, longest: int) -> tuple[np.ndarray, int]:
+    """These joints' positions in these frames, with gaps of up to `longest` filled, and how many were missing.
 
-    A gap at either end of the clip takes the nearest position.
+    A gap at either end takes the nearest position.
     """
-    positions = motion.positions[:, joints]
-    missing = ~np.isfinite(positions).all(axis=2)
-    frames = np.arange(len(positions))
-    for joint in np.flatnonzero(missing.any(axis=0)):
-        seen = frames[~missing[:, joint]]
-        _require_short_gaps(motion.joints[joints[joint]], seen, len(frames), longest)
+    positions = motion.positions[frames, joints]
+    seen = np.isfinite(positions).all(axis=2)
+    numbers = np.arange(len(positions))
+    for joint in np.flatnonzero(~seen.all(axis=0)):
+        start, length = longest_gap(seen[:, joint])
+        if length > longest or length == len(positions):
+            first_missing = frames.start + start + 1  # users count frames from 1
+            raise InputError(
+                f"{motion.joints[joints[joint]]} is missing for {length:,} frames from frame {first_missing:,}, "
+                f"and at most {longest:,} are filled. Raise max_gap, or set joints."
+            )
+        known = numbers[seen[:, joint]]
         for coordinate in positions[:, joint].T:
-            coordinate[:] = np.interp(frames, seen, coordinate[seen])
-    return positions, int(missing.sum())
-
-
-def _require_short_gaps(name: str, seen: np.ndarray, frames: int, longest: int) -> None:
-    starts = np.concatenate([[0], seen + 1])
-    stops = np.concatenate([seen, [frames]])
-    gaps = stops - starts
-    if gaps.max() > longest or len(seen) == 0:
-        first_missing = starts[gaps.argmax()] + 1  # users count frames from 1
-        raise InputError(
-            f"{name} is missing for {gaps.max():,} frames from frame {first_missing:,}, "
-            f"and at most {longest:,} are filled. Raise max_gap, or set joints."
-        )
+            coordinate[:] = np.interp(numbers, known, coordinate[known])
+    return positions, int((~seen).sum())
 
 
 def resample(positions: np.ndarray, stride: float) -> np.ndarray:

@@ -4,13 +4,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_topsig.attractor import body_frame
-from gpu_topsig.attractor.joints import find_joints
+from gpu_topsig.attractor import body_frame, presence
+from gpu_topsig.attractor.joints import Joints, find_joints, is_open_choice
 from gpu_topsig.attractor.motion import AXES, Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
+from gpu_topsig.attractor.plausibility import require_a_body
 from gpu_topsig.attractor.resampling import fill_gaps, require_rate_within_reach, resample
+from gpu_topsig.errors import EmptySequenceError, InputError
 
 KEPT_BITS = 24
+MAX_MAGNITUDE = 1e100  # so that squares are finite
+
+
+@dataclass(frozen=True)
+class Repairs:
+    """What was done about the positions that a clip lacks."""
+
+    filled: int  # how many positions of single joints were gaps
+    trimmed: int  # how many frames were cut from its ends
+    lost: int  # how many joints were left out for being mostly unseen
 
 
 @dataclass(frozen=True)
@@ -19,7 +31,7 @@ class Series:
 
     values: np.ndarray  # (series, sample)
     names: tuple[str, ...]
-    filled: int = 0  # how many positions of single joints were gaps
+    repairs: Repairs
 
 
 @dataclass(frozen=True)
@@ -30,54 +42,101 @@ class _Samples:
     points: np.ndarray  # the chosen joints
     hips: np.ndarray | None  # only if the clip has them, and the body's frame is wanted
     legs: np.ndarray | None  # only if the clip has them, and the body's scale is wanted
-    filled: int
+    repairs: Repairs
 
 
 def scalar_series(motion: Motion, parameters: AttractorParameters) -> Series:
     """A series for each coordinate of each chosen joint. Plain series are only chosen, filled and resampled."""
-    in_space = motion.positions.shape[2] == 3
-    samples = _sample_joints(motion, parameters, in_space)
-    if not in_space:
-        return Series(np.ascontiguousarray(samples.points[..., 0].T), samples.names, samples.filled)
-    points = _in_body_frame(samples, motion.up) if parameters.frame == "body" else samples.points
+    _require_ordinary_numbers(motion.positions)
+    samples = _sample_joints(motion, parameters)
+    if not motion.has_joints:
+        return Series(np.ascontiguousarray(samples.points[..., 0].T), samples.names, samples.repairs)
+    up_axis = motion.up if parameters.up == "auto" else parameters.up
+    points = _in_body_frame(samples, up_axis) if parameters.frame == "body" else samples.points
     values = points.reshape(len(points), -1).T / _unit_of_length(samples, motion, parameters)
-    names = tuple(f"{joint}.{axis}" for joint in samples.names for axis in AXES)
-    return Series(_without_rounding_noise(values), names, samples.filled)
+    names = tuple(f"{joint}.{axis}" for joint in samples.names for axis in AXES[: points.shape[2]])
+    return Series(_without_rounding_noise(values), names, samples.repairs)
 
 
-def _sample_joints(motion: Motion, parameters: AttractorParameters, in_space: bool) -> _Samples:
+def _require_ordinary_numbers(positions: np.ndarray) -> None:
+    largest = np.abs(positions).max(initial=0, where=np.isfinite(positions))
+    if largest > MAX_MAGNITUDE:
+        raise InputError(f"It has the value {largest:g}; values must be within {MAX_MAGNITUDE:g} of zero.")
+
+
+def _sample_joints(motion: Motion, parameters: AttractorParameters) -> _Samples:
     """Only the joints that are needed are filled, so that a long gap in any other does no harm."""
     own_rate = motion.rate or parameters.rate
     require_rate_within_reach(own_rate, parameters.rate)
-    joints = find_joints(motion, in_space)
+    longest = round(parameters.max_gap * own_rate)
+    joints, frames, lost = _usable_part(motion, parameters, longest)
     chosen = joints.choose(parameters.joints)
-    hips = joints.hips() if in_space and parameters.frame == "body" else []
+    hips = joints.hips if parameters.frame == "body" else []
     legs = joints.legs() if parameters.scale == "body" else []
 
-    needed = sorted({*chosen.values(), *hips, *legs})
-    positions, filled = fill_gaps(motion, needed, longest=round(parameters.max_gap * own_rate))
+    needed = sorted({index for joint in [*chosen.values(), *hips, *legs] for index in joint})
+    in_view = presence.frames_in_full_view(motion.seen[frames, needed], longest)
+    frames = slice(frames.start + in_view.start, frames.start + in_view.stop)
+    positions, filled = fill_gaps(motion, needed, frames, longest)
+    repairs = Repairs(filled, trimmed=len(motion.positions) - len(positions), lost=lost)
     positions = resample(positions, stride=own_rate / parameters.rate)
 
-    def positions_of(indices: list[int]) -> np.ndarray:
-        return positions[:, np.searchsorted(needed, indices)]
+    def positions_of(wanted: list[tuple[int, ...]]) -> np.ndarray:
+        """A joint is halfway from its first point to its last, which is usually the same one."""
+        ends = np.searchsorted(needed, [(joint[0], joint[-1]) for joint in wanted])
+        return (positions[:, ends[:, 0]] + positions[:, ends[:, 1]]) / 2
 
     return _Samples(
         names=tuple(chosen),
         points=positions_of(list(chosen.values())),
         hips=positions_of(hips) if hips else None,
         legs=positions_of(legs) if legs else None,
-        filled=filled,
+        repairs=repairs,
     )
 
 
+def _usable_part(motion: Motion, parameters: AttractorParameters, longest: int) -> tuple[Joints, slice, int]:
+    """The joints that are seen enough, the frames that have the subject, and how many wanted joints are lost."""
+    named = find_joints(motion)
+    seen = motion.seen
+    labelled = [index for (index,) in named.own.values()]
+    frames = presence.frames_with_subject(seen[:, labelled]) if motion.has_joints else slice(0, len(seen))
+    if named.is_skeleton:
+        require_a_body(motion.positions[frames], named.standard)
+    if not is_open_choice(parameters.joints):  # a joint that was asked for by name is never left out
+        return named.without(seen.sum(axis=0) == 0), frames, 0
+    joints = named.without(presence.mostly_lost(seen[frames], longest))
+    kept = len(joints.choose(parameters.joints))
+    if kept == 0:
+        raise EmptySequenceError("Each of its joints is missing from most of its frames.")
+    return joints, frames, len(named.choose(parameters.joints)) - kept
+
+
 def _in_body_frame(samples: _Samples, up_axis: str | None) -> np.ndarray:
+    if samples.points.shape[2] == 2:
+        return _in_picture(samples, up_axis or "y")
     up = body_frame.up_direction(samples.points, up_axis)
     if samples.hips is None:
         return body_frame.on_principal_axes(samples.points, up)
     points = body_frame.seen_from_hips(samples.points, samples.hips, up)
-    if "pelvis" in samples.names:  # it keeps its height, which tells a jump from a squat
-        hip_heights = samples.hips.mean(axis=1) @ up
-        points[:, samples.names.index("pelvis"), AXES.index("y")] += hip_heights
+    return _with_pelvis_height(points, samples.names, samples.hips.mean(axis=1) @ up)
+
+
+def _in_picture(samples: _Samples, up_axis: str) -> np.ndarray:
+    """A picture cannot be turned to face the body, so its points are only measured from between the hips."""
+    if up_axis == "z":
+        raise InputError("up=z cannot be, as its joints have only x and y.")
+    order = [0, 1] if up_axis == "y" else [1, 0]
+    if samples.hips is None:
+        return samples.points[..., order]
+    centres = samples.hips.mean(axis=1)[:, order]
+    return _with_pelvis_height(samples.points[..., order] - centres[:, None], samples.names, centres[:, 1])
+
+
+def _with_pelvis_height(points: np.ndarray, names: tuple[str, ...], hip_heights: np.ndarray) -> np.ndarray:
+    """The pelvis keeps its height, which tells a jump from a squat."""
+    if "pelvis" in names:
+        points[:, names.index("pelvis"), AXES.index("y")] += hip_heights
     return points
 
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpu_topsig.columns import Columns, Ragged, ragged
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import InputError, UnlikeSequencesError
 from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.topology.wasserstein import Diagrams
 
@@ -67,7 +67,8 @@ def require_same_series(*batches: Columns) -> None:
     if all(column.values.tobytes() == first_row * len(column) for column in columns):
         return
     distinct_rows = {row.tobytes(): row for column in columns for row in column}
-    raise InputError(_how_they_differ([set(unpack_names(row)) for row in distinct_rows.values()]))
+    series_sets = [set(unpack_names(row)) for row in distinct_rows.values()]
+    raise UnlikeSequencesError(_how_they_differ(series_sets), "series_names")
 
 
 def _how_they_differ(series_sets: list[set[str]]) -> str:

@@ -4,51 +4,127 @@ import re
 
 import numpy as np
 
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.readers.limits import require_at_most
 from gpu_topsig.readers.tables import Row, filled_rows
 
+MAX_CELLS = 1 << 27  # a gigabyte of numbers
 _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null"}
-_NUMBER = re.compile(r"[-+\N{MINUS SIGN}]?((\d+[.,]?\d*|[.,]\d+)(e[-+\N{MINUS SIGN}]?\d+)?|inf)", re.IGNORECASE)
+_DIGITS = r"\d{1,3}(,\d{3})+(\.\d*)?|\d{1,3}(\.\d{3})+(,\d*)?|\d+([.,]\d*)?|[.,]\d+"
+_NUMBER = re.compile(rf"[-+\N{{MINUS SIGN}}]?(({_DIGITS})(e[-+\N{{MINUS SIGN}}]?\d+)?|inf)", re.IGNORECASE)
+_EITHER_WAY = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")  # 1,300 may be 1.3 or 1300
 _IN_BRACKETS = re.compile(r"\([\d.,]+\)")  # how some spreadsheets show a negative number
 _UNIT = re.compile(r"-|[(\[].*[)\]]|[mcd]?m|m?s|sec|deg|rad|°", re.IGNORECASE)
 _TYPICAL_ROWS = 20  # how many rows at the end show what a row of numbers is like
 
 
-def to_number(cell: str) -> float:
-    """The number in a cell, whose decimal mark may be a comma, and whose minus may be a typesetter's."""
-    return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+def named_number(cell: str, name: str) -> float:
+    """The number in a field of a header, which an error calls `name`."""
+    if not _NUMBER.fullmatch(cell):
+        raise InputError(f"Its {name} is {cell!r}, which is not a number.")
+    return float(_plainly(cell, decimal_marks={".", ","}))
 
 
 def to_numbers(rows: list[Row], width: int) -> np.ndarray:
     """The first `width` cells of each row as numbers, with NaN for a cell that is blank or missing."""
+    require_at_most("Its table", len(rows) * width, MAX_CELLS, "cells")
     values = np.full((len(rows), width), np.nan)
+    has_commas = any("," in "".join(row.cells[:width]) for row in rows)
+    marks = _decimal_marks(rows, width) if has_commas else {"."}
     for row_values, row in zip(values, rows, strict=True):
         cells = row.cells[:width]
         try:
-            row_values[: len(cells)] = [np.nan if cell.lower() in _BLANKS else to_number(cell) for cell in cells]
+            row_values[: len(cells)] = [float(cell) for cell in cells] if marks == {"."} else _numbers(cells, marks)
         except ValueError:
-            wrong = next(cell for cell in cells if _is_text(cell))
-            raise InputError(f"Line {row.line} has {wrong!r} where a number should be.") from None
+            row_values[: len(cells)] = _checked_numbers(row.line, cells, marks)
     return values
 
 
-def header_and_numbers(rows: list[Row]) -> tuple[list[str] | None, np.ndarray]:
-    """A plain table's header, if it has one, and its numbers (row, column). Columns of text are left out of both."""
+def _checked_numbers(line: int, cells: list[str], decimal_marks: set[str]) -> list[float]:
+    wrong = [cell for cell in cells if is_text(cell)]
+    if wrong:
+        raise InputError(f"Line {line} has {wrong[0]!r} where a number should be.")
+    return _numbers(cells, decimal_marks)
+
+
+def _numbers(cells: list[str], decimal_marks: set[str]) -> list[float]:
+    return [np.nan if cell.lower() in _BLANKS else float(_plainly(cell, decimal_marks)) for cell in cells]
+
+
+def _plainly(cell: str, decimal_marks: set[str]) -> str:
+    """A number as Python writes it. `decimal_marks` are those of its table, which decide one such as 1,300."""
+    mark = _decimal_mark(cell)
+    if _EITHER_WAY.fullmatch(cell) and cell[-4] in decimal_marks:
+        mark = cell[-4]
+    if _NUMBER.fullmatch(cell):
+        for separator in {".", ","} - {mark}:
+            cell = cell.replace(separator, "")
+    return cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")
+
+
+def _decimal_mark(cell: str) -> str:
+    """The mark that is surely this number's decimal one, if any is."""
+    last = max(cell.rfind("."), cell.rfind(","))
+    if last < 0 or cell.count(cell[last]) > 1 or _EITHER_WAY.fullmatch(cell):
+        return ""
+    return cell[last]
+
+
+def _decimal_marks(rows: list[Row], width: int) -> set[str]:
+    """The decimal marks of a table that has commas in its cells. A number that they leave in doubt is refused."""
+    numbers = [(row.line, cell) for row in rows for cell in row.cells[:width] if _NUMBER.fullmatch(cell)]
+    marks = {_decimal_mark(cell) for _, cell in numbers} - {""}
+    if len(marks) == 1:
+        return marks
+    for line, cell in numbers:
+        if "," in cell and _EITHER_WAY.fullmatch(cell):
+            raise InputError(
+                f"Line {line} has {cell!r}, which may be {cell.replace(',', '.')} or {cell.replace(',', '')}. "
+                "Save the table with decimal points, and no thousands separators."
+            )
+    return {".", ","}
+
+
+def header_and_body(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
+    """A plain table's header, if it has one, and the rows from its first numbers to its last."""
     start = _first_row_of_numbers(rows)
     stop = 1 + max(index for index, row in enumerate(rows) if any(row.cells))
     body = rows[start:stop]
     header = _header_among(rows[:start])
-    width = max((row.width for row in body), default=0)
-    if header:
-        if header.width < width:
-            raise InputError(f"Its header names {header.width} columns, but its rows have {width}.")
-        width = header.width
+    if not header:
+        return None, body
+    names = _lined_up(header.cells[: header.width], width_of(body))
+    if len(names) < width_of(body):
+        raise InputError(f"Its header names {len(names)} columns, but its rows have {width_of(body)}.")
+    return names, body
 
-    kept = [column for column in range(width) if not _holds_text(body, column)]
-    if len(kept) < width:
-        body = [_only_columns(row, kept) for row in body]
-    names = _only_columns(header, kept).cells if header else None
-    return names, to_numbers(body, len(kept))
+
+def width_of(rows: list[Row]) -> int:
+    """How many cells the widest row has."""
+    return max((row.width for row in rows), default=0)
+
+
+def columns_of_numbers(body: list[Row], width: int) -> list[int]:
+    """Those of the first `width` columns that do not hold text."""
+    require_at_most("Its table", len(body) * width, MAX_CELLS, "cells")
+    return [column for column in range(width) if not _holds_text(body, column)]
+
+
+def numbers_in(body: list[Row], columns: list[int]) -> np.ndarray:
+    """The numbers (row, column) in some columns."""
+    if columns != list(range(len(columns))):
+        require_at_most("Its table", len(body) * len(columns), MAX_CELLS, "cells")
+        body = [Row(row.line, [row.cell(column) for column in columns]) for row in body]
+    return to_numbers(body, len(columns))
+
+
+def _lined_up(names: list[str], width: int) -> list[str]:
+    """A header's names, without any tabs or spaces that only line them up with rows of this width."""
+    if len(names) != width:
+        for tidied in ([name for name in names if name], " ".join(names).split()):
+            if len(tidied) == width:
+                return tidied
+    return names
 
 
 def _first_row_of_numbers(rows: list[Row]) -> int:
@@ -56,12 +132,12 @@ def _first_row_of_numbers(rows: list[Row]) -> int:
     typical = max((_count_numbers(row) for row in rows[-_TYPICAL_ROWS:]), default=0)
     for index, row in enumerate(rows):
         count = _count_numbers(row)
-        has_text = any(_is_text(cell) for cell in row.cells)
+        has_text = any(is_text(cell) for cell in row.cells)
         if count == 0 or (has_text and 2 * count < typical):
             continue
         is_header = index == 0 and len(rows) > 1 and _counts_its_columns(row)
         return index + 1 if is_header else index
-    raise InputError("It has no row of numbers.")
+    raise EmptySequenceError("It has no row of numbers.")
 
 
 def _counts_its_columns(row: Row) -> bool:
@@ -82,19 +158,15 @@ def _header_among(rows: list[Row]) -> Row | None:
 
 def _holds_text(body: list[Row], column: int) -> bool:
     """Whether a column has words, and nothing that may be meant as a number."""
-    cells = [row.cells[column] for row in body if column < len(row.cells)]
-    if any(_NUMBER.match(cell) or _IN_BRACKETS.fullmatch(cell) for cell in cells):
+    if any(_NUMBER.match(row.cell(column)) or _IN_BRACKETS.fullmatch(row.cell(column)) for row in body):
         return False
-    return any(_is_text(cell) for cell in cells)
-
-
-def _only_columns(row: Row, columns: list[int]) -> Row:
-    return Row(row.line, [row.cells[column] for column in columns if column < len(row.cells)])
+    return any(is_text(row.cell(column)) for row in body)
 
 
 def _count_numbers(row: Row) -> int:
     return sum(1 for cell in row.cells if _NUMBER.fullmatch(cell))
 
 
-def _is_text(cell: str) -> bool:
+def is_text(cell: str) -> bool:
+    """Whether a cell is neither a number nor blank."""
     return not _NUMBER.fullmatch(cell) and cell.lower() not in _BLANKS

@@ -29,6 +29,10 @@ class Row(NamedTuple):
             width -= 1
         return width
 
+    def cell(self, column: int) -> str:
+        """The cell in a column, which is empty if the row stops before it."""
+        return self.cells[column] if column < len(self.cells) else ""
+
 
 def split_rows(text: str, delimiter: str | None = None, *, strict_quotes: bool = False) -> list[Row]:
     """A row for each line that is not empty. By default, the delimiter is that of the last rows.

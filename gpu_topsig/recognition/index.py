@@ -16,6 +16,7 @@ from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.probes import NOT_STORED, Probe, find_probes
 from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
+from gpu_topsig.recognition.unlike import naming_unlike
 
 LOADED_SCALE = 8  # loaded blocks are larger than streamed ones, so that each keeps many cores or a GPU busy
 
@@ -133,7 +134,8 @@ class Index:
     ) -> tuple[list[search.Neighbours], pd.DataFrame]:
         """Each probe's neighbours, and a row of labels for each of them in turn."""
         blocks = self._blocks or sequence_blocks(self.collection, self.matcher, np.flatnonzero(allowed))
-        neighbours = search.nearest(self.matcher, probes, blocks, k, allowed)
+        with naming_unlike(self.collection):
+            neighbours = search.nearest(self.matcher, probes, blocks, k, allowed)
         rows = np.concatenate([found.numbers for found in neighbours])
         return neighbours, self.collection.table.iloc[rows][self.collection.labels]
 
@@ -194,7 +196,8 @@ def distance_table(
     """The distances between some sequences and some others, by id. If `second` is None, it is the same as `first`."""
     rows = _rows_chosen(collection, first)
     columns = rows if second is None else _rows_chosen(collection, second)
-    matrix = search.distance_matrix(require_distance(matcher), collection, rows, columns)
+    with naming_unlike(collection):
+        matrix = search.distance_matrix(require_distance(matcher), collection, rows, columns)
     ids = collection.table.index
     return pd.DataFrame(matrix, index=ids[rows], columns=ids[columns], copy=False)
 

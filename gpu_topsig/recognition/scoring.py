@@ -22,6 +22,7 @@ from gpu_topsig.recognition.splits import EXPERIMENT
 from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.training import Training
 from gpu_topsig.recognition.trials import Trials
+from gpu_topsig.recognition.unlike import naming_unlike
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -90,7 +91,8 @@ def evaluate(
     training = Training(selection, chosen)
     comparisons = int(np.dot(selection.class_counts, selection.probe_counts))
     sampling = min(1, MAX_IMPOSTORS / comparisons)
-    trials = _run_trials(selection, training, chosen, sampling)
+    with naming_unlike(collection):
+        trials = _run_trials(selection, training, chosen, sampling)
     notes = _notes(selection, training, select, sampling)
     return _evaluation(selection, chosen, trials, notes=notes, sampling=sampling)
 

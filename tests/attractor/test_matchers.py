@@ -16,7 +16,8 @@ from tests.support import clips
 def test_distances_are_sums_of_gudhis(store):
     one = store.barcodes("walk-0-0")
     other = store.barcodes("nod-2-1")
-    expected = sum(wasserstein_distance(one[name][1], other[name][1], order=1, internal_p=1) for name in one)
+    pairs = [pair for name in one for pair in zip(one[name], other[name], strict=True)]
+    expected = sum(wasserstein_distance(*pair, order=1, internal_p=1) for pair in pairs)
     assert store.distances("walk-0-0", "nod-2-1").iloc[0, 0] == pytest.approx(expected)
 
 
@@ -47,7 +48,7 @@ def test_the_baseline_tells_noise_from_cycles_whatever_their_size():
     loaded = {
         "values": Ragged.from_rows(series),
         "series_names": join_column([pack_names(["x"])] * 12),
-        "facts": np.tile([200, 0, 1], (12, 1)),
+        "facts": np.tile([200, 0, 1, 0, 0, 1], (12, 1)),
     }
     labels = pd.DataFrame({"action": ["noise", "cycle"] * 6})
     computed = Attractor().compute(loaded, [AttractorParameters()], Context())
@@ -65,6 +66,5 @@ def test_the_authors_published_diagrams(real_data):
 
 def test_hdm05(real_data, tmp_path):
     store = clips.sweep(real_data / "hdm05", tmp_path / "hdm05.zarr")
-    plain = store.evaluate("hdm05").rank()
-    assert plain >= 65
-    assert store.evaluate("hdm05", matcher="learned").rank() >= plain + 10
+    assert store.evaluate("hdm05", options={"rank_1_only": True}).rank() >= 93
+    assert store.evaluate("hdm05", matcher="learned").rank() >= 96

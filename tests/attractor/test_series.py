@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from gpu_topsig.attractor.arrays import attractor_diagrams, clip_series
+from gpu_topsig.attractor.parameters import AttractorParameters
+from gpu_topsig.attractor.series import scalar_series
 from gpu_topsig.errors import InputError
 from tests.support import clips
 
@@ -51,3 +53,32 @@ def test_short_gaps_are_filled_and_long_ones_refused():
     with pytest.raises(InputError, match="LeftWrist is missing for 20 frames from frame 21"):
         clip_series(replace(WALK, positions=lost))
     assert clip_series(replace(WALK, positions=lost), joints="head").equals(clip_series(WALK, joints="head"))
+
+
+def repairs(clip):
+    return astuple(scalar_series(clip, AttractorParameters()).repairs)
+
+
+@pytest.mark.parametrize("empty", [2, 100])
+def test_empty_frames_before_and_after_the_subject_are_cut(empty):
+    padded = replace(WALK, positions=np.pad(WALK.positions, [(empty, empty), (0, 0), (0, 0)], constant_values=np.nan))
+    assert clip_series(padded).equals(clip_series(WALK))
+    assert repairs(padded) == (0, 2 * empty, 0)
+
+
+def test_a_clip_starts_once_the_whole_subject_is_in_view():
+    entering = WALK.positions.copy()
+    entering[:12, WALK.joints.index("LeftToe")] = np.nan
+    assert clip_series(replace(WALK, positions=entering)).equals(clip_series(replace(WALK, positions=entering[12:])))
+
+
+@pytest.mark.parametrize("clip", [WALK, MARKERS])
+def test_a_marker_that_is_mostly_lost_is_left_out_and_counted(clip):
+    wrist = WALK.joints.index("LeftWrist")
+    positions = clip.positions.copy()
+    positions[10:55, wrist] = np.nan
+    lost = replace(clip, positions=positions)
+    assert clip_series(lost).shape == (61, clip_series(clip).shape[1] - 3)
+    assert repairs(lost) == (0, 0, 1)
+    with pytest.raises(InputError, match="missing for 45 frames"):
+        clip_series(lost, joints=clip.joints[wrist])

@@ -1,5 +1,6 @@
 """Generated motion capture, as files of each format."""
 
+import json
 from dataclasses import replace
 from itertools import product
 
@@ -109,10 +110,10 @@ def vicon(positions, names, rate):
     return "".join(",".join(row) + "\n" for row in rows)
 
 
-def write_c3d(path, positions, names, rate, angles=()):
+def write_c3d(path, positions, names, rate, angles=(), scale=-1.0):
     import c3d
 
-    writer = c3d.Writer(point_rate=rate, point_units="mm  ")
+    writer = c3d.Writer(point_rate=rate, point_scale=scale, point_units="mm  ")
     for values in positions:
         residuals = np.where(np.isnan(values[:, :1]), -1, 1)
         points = np.hstack([np.nan_to_num(values), residuals, 0 * residuals]).astype(np.float32)
@@ -122,3 +123,82 @@ def write_c3d(path, positions, names, rate, angles=()):
         writer.point_group.add_str("ANGLES", "", "".join(angles), len(angles[0]), len(angles))
     with open(path, "wb") as file:
         writer.write(file)
+
+
+def rows(*lines, delimiter=","):
+    return "".join(delimiter.join(map(str, line)) + "\n" for line in lines)
+
+
+def deeplabcut(points, confidences, names):
+    values = np.dstack([points, confidences])
+    return rows(
+        ["scorer", *["net"] * 3 * len(names)],
+        ["bodyparts", *np.repeat(names, 3)],
+        ["coords", *["x", "y", "likelihood"] * len(names)],
+        *([frame, *_cells(row)] for frame, row in enumerate(values)),
+    )
+
+
+def motive(positions, names, rate):
+    """A rigid body and an unlabelled marker come before the markers."""
+    kinds = ["Rigid Body"] * 7 + ["Marker"] * 3 * (1 + len(names))
+    titles = ["Prop"] * 7 + ["Unlabeled 1001"] * 3 + [f"Anna:{name}" for name in np.repeat(names, 3)]
+    return rows(
+        ["Format Version", 1.23, "Capture Frame Rate", 240, "Export Frame Rate", rate, "Length Units", "Millimeters"],
+        [],
+        ["", "Type", *kinds],
+        ["", "Name", *titles],
+        ["", "ID", *["A7"] * len(kinds)],
+        ["", "", *["Rotation"] * 4, *["Position"] * (len(kinds) - 4)],
+        ["Frame", "Time (Seconds)", *"XYZW", *"XYZ" * (2 + len(names))],
+        *([frame, f"{frame / rate:.6f}", *range(1, 11), *_cells(row)] for frame, row in enumerate(positions)),
+    )
+
+
+def qualisys(positions, names, rate):
+    return rows(
+        ["NO_OF_FRAMES", len(positions)],
+        ["FREQUENCY", rate],
+        ["MARKER_NAMES", *names],
+        ["Frame", "Time", *(f"{name} {axis}" for name in names for axis in "XYZ")],
+        *([frame + 1, f"{frame / rate:.5f}", *_cells(np.nan_to_num(row))] for frame, row in enumerate(positions)),
+        delimiter="\t",
+    )
+
+
+def long_table(positions, names, rate):
+    """A joint that is not seen has no row."""
+    lines = [["time", "joint_name", "x", "y", "z", "visibility"]]
+    for frame, pose in enumerate(positions):
+        seen = [(name, point) for name, point in zip(names, pose, strict=True) if np.isfinite(point).all()]
+        lines += [[f"{frame / rate:.6f}", name, *_cells(point), 0.9] for name, point in seen]
+    return rows(*lines)
+
+
+def joint_rows(positions):
+    """As MSR Action3D has them: x, y, z and a confidence for each joint in each frame."""
+    return rows(*([*_cells(point), 1.0] for point in positions.reshape(-1, 3)), delimiter=" ")
+
+
+def ntu(bodies_by_frame):
+    """Each frame is a dictionary of poses (25, 3) by the body's id."""
+    lines = [[len(bodies_by_frame)]]
+    for bodies in bodies_by_frame:
+        lines.append([len(bodies)])
+        for body_id, pose in bodies.items():
+            lines += [[body_id, 0, 1, 1, 1, 1, 0, 0.1, 0.2, 2], [len(pose)]]
+            lines += [[*_cells(point), 277.4, 191.8, 1036.2, 519.1, 0, 0, 0, 1, 2] for point in pose]
+    return rows(*lines, delimiter=" ")
+
+
+def openpose(poses):
+    """One frame's file, from each person's (joint, 3) of x, y and confidence."""
+    return json.dumps({"version": 1.3, "people": [{"pose_keypoints_2d": pose.ravel().tolist()} for pose in poses]})
+
+
+def in_order(standard_names, action="walk"):
+    """A generated clip's positions, with these of the standard joints. A name of "-" gives a point on the spine."""
+    clip = motion(action)
+    by_name = dict(zip(clip.joints, clip.positions.swapaxes(0, 1), strict=True))
+    by_name |= {"Pelvis": by_name["Hips"], "-": (by_name["Hips"] + by_name["Neck"]) / 2}
+    return np.stack([by_name[name.title().replace("_", "")] for name in standard_names.split()], axis=1)

@@ -1,5 +1,10 @@
 """Clips of motion capture, in the formats that people have.
 
-`clips` finds them, and has the table of formats. `bvh` and `amc` store the angles of `bones`.
-`c3d`, `marker_tables` (TRC and Vicon), `plain_tables` (other CSV) and `npy` store the positions of `markers`.
+`finding` finds them, and `clips` reads one by its table of formats.
+
+- Angles of `bones`, which `upright` stands up: `bvh` and `amc`.
+- Positions of `markers`: `c3d`, and the `bare_arrays` of `array_files`.
+- Tables: `plain_tables` tells which kind one is, among `marker_tables`, `stacked_headers` and `long_tables`.
+  `columns` says what the names in a header mean.
+- Files that show several `people`: `openpose` and `ntu`.
 """

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_topsig.attractor.kinematics import joint_positions, world_rotations
 from gpu_topsig.attractor.motion import AXES, NO_PARENT, Motion
+from gpu_topsig.attractor.readers.upright import up_axis
 
 TRANSLATION = "t"
 ROTATION = "r"
@@ -67,12 +68,12 @@ def skeleton_motion(
     """The clip in which the bones have these offsets from their parents, along the world's axes."""
     parents = tuple(bone.parent for bone in bones)
     at_rest = joint_positions(parents, [bone.offset for bone in bones], frames=1)[0]
-    _, y_extent, z_extent = np.ptp(at_rest, axis=0)
+    positions = joint_positions(parents, offsets, frames)
     return Motion(
-        positions=joint_positions(parents, offsets, frames),
+        positions=positions,
         joints=tuple(bone.name for bone in bones),
         parents=parents,
         rate=rate,
         metres=metres,
-        up="z" if z_extent > y_extent else "y",  # a skeleton at rest stands
+        up=up_axis(positions, at_rest),
     )

@@ -12,7 +12,14 @@ POSITIONS = np.random.default_rng(0).integers(1, 4000, (12, 3, 3)) / 4
 POSITIONS[4:6, 2] = np.nan
 
 
-TABLES = {"a.trc": clips.trc, "b.csv": clips.vicon, "c.CSV": clips.table}
+TABLES = {
+    "a.trc": clips.trc,
+    "b.csv": clips.vicon,
+    "c.CSV": clips.table,
+    "motive.csv": clips.motive,
+    "qualisys.tsv": clips.qualisys,
+    "long.csv": clips.long_table,
+}
 
 
 BVH = """HIERARCHY

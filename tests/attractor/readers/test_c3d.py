@@ -1,7 +1,13 @@
+import struct
+
+import numpy as np
 import pytest
+from c3d.c3d import DEC_to_IEEE_BYTES
 
 from gpu_topsig.attractor.arrays import clip_series
-from tests.attractor.readers.samples import POSITIONS
+from gpu_topsig.attractor.readers.c3d import _from_dec
+from gpu_topsig.attractor.readers.clips import read_motion
+from tests.attractor.readers.samples import NAMES, POSITIONS
 from tests.support import clips
 
 
@@ -9,3 +15,37 @@ from tests.support import clips
 def test_a_models_angles_and_unlabelled_markers_are_not_joints(tmp_path):
     clips.write_c3d(tmp_path / "a.c3d", POSITIONS, ["Top", "LKneeAngles", "*7"], 30, angles=["LKneeAngles"])
     assert list(clip_series(tmp_path / "a.c3d")) == ["top.x", "top.y", "top.z"]
+
+
+def with_parameter(content, name, tail):
+    """The file with what follows a parameter's offset replaced: its type, its dimensions and its values."""
+    start = content.index(name) + len(name) + 2
+    return content[:start] + tail + content[start + len(tail) :]
+
+
+ANALOG = b"\x01"  # the group's number, which comes before each of its parameters' names
+ODDITIES = {
+    "none": lambda content: content,
+    "scalar scale": lambda content: with_parameter(content, ANALOG + b"SCALE", struct.pack("<bB", 4, 0)),
+    "stale rate": lambda content: with_parameter(content, ANALOG + b"RATE", struct.pack("<bBf", 4, 0, 1000)),
+    "column fields": lambda content: with_parameter(
+        content, b"ACTUAL_START_FIELD", struct.pack("<bBBBHHB", 2, 2, 2, 1, 1, 0, 0)
+    ),
+}
+
+
+@pytest.mark.filterwarnings("ignore:No analog data")
+@pytest.mark.parametrize("oddity", ODDITIES)
+@pytest.mark.parametrize("scale", [-1, 0.25], ids=["floats", "integers"])
+def test_odd_parameters_do_not_keep_the_markers_from_being_read(tmp_path, oddity, scale):
+    path = tmp_path / "a.c3d"
+    clips.write_c3d(path, POSITIONS, NAMES, 59.94, scale=scale)
+    path.write_bytes(ODDITIES[oddity](path.read_bytes()))
+    clip = read_motion(path)
+    assert (list(clip.joints), clip.rate, clip.metres) == (NAMES, 59.94, 0.001)
+    np.testing.assert_array_equal(clip.positions, POSITIONS)
+
+
+def test_decs_floats_as_the_library_converts_them():
+    words = np.random.default_rng(0).normal(0, 1000, 100).astype("<f4").view("<u2").reshape(-1, 2)[:, ::-1].copy()
+    np.testing.assert_array_equal(_from_dec(words.view("<f4").ravel()), DEC_to_IEEE_BYTES(words.tobytes()))

@@ -15,7 +15,7 @@ def test_every_format_gives_the_same_series(tmp_path):
     for name, write in TABLES.items():
         (tmp_path / name).write_text(write(POSITIONS, NAMES, 30))
     first, *others = map(clip_series, sorted(tmp_path.iterdir()))
-    assert len(others) == 4
+    assert len(others) == 7
     assert all(first.equals(other) for other in others)
     assert read_motion(tmp_path / "d.c3d").metres == 0.001
     (tmp_path / "d.c3d").write_bytes((tmp_path / "d.c3d").read_bytes()[:-490])
@@ -43,6 +43,10 @@ def test_every_format_gives_the_same_series(tmp_path):
         ("a.csv", "time,b\n0,2\n,3\n", "row 2 of its numbers has none"),
         ("a.csv", "time,b\n0,2\n0,3\n", "must rise"),
         ("a.csv", "frame,b\n1,2\n2,2\n3,2\n99999999999,3\n", "jump"),
+        ("a.csv", "hip_x,hip_y,knee_x,knee_y,knee_z\n1,2,3,4,5\n", "has the column hip_x, but not hip_z"),
+        ("a.csv", 'a,b\n"1,300",2\n900,3\n', "Line 2 has '1,300', which may be 1.300 or 1300"),
+        ("a.csv", "frame,joint,x,y\n0,hip,1,2\n0,hip,3,4\n", "Line 3 gives the joint 'hip' a second time"),
+        ("a.trc", clips.trc(POSITIONS, NAMES, 30).replace("\n30", "\nfast"), "DataRate is 'fast'"),
         ("a.csv", "a\n1,5\n2,5\n", "names 1 columns"),
     ],
 )

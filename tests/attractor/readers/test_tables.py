@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from gpu_topsig.attractor.arrays import clip_series
 from tests.attractor.readers.samples import NAMES, POSITIONS, TABLES, read
+from tests.support import clips
 
 
 @pytest.mark.parametrize("name", TABLES)
@@ -25,7 +27,8 @@ def test_tables_as_people_save_them(tmp_path, name, save):
 @pytest.mark.parametrize("name", TABLES)
 def test_a_missing_row_is_a_gap(tmp_path, name):
     lines = TABLES[name](POSITIONS, NAMES, 120).splitlines(keepends=True)
-    clip = read(tmp_path, name, "".join(lines[:-3] + lines[-2:]))
+    per_frame = len(NAMES) if name == "long.csv" else 1
+    clip = read(tmp_path, name, "".join(lines[: -3 * per_frame] + lines[-2 * per_frame :]))
     assert (len(clip.positions), clip.rate) == (12, 120)
     assert np.isnan(clip.positions[-3]).all()
 
@@ -61,3 +64,66 @@ def test_an_empty_row_or_some_units_may_follow_the_header(tmp_path, under_header
 def test_a_typeset_minus_is_a_minus(tmp_path):
     clip = read(tmp_path, "a.csv", "a_x,a_y,a_z\n1,-2.5,3\n4,-5e-1,6\n".replace("-", "\N{MINUS SIGN}"))
     assert clip.positions.tolist() == [[[1, -2.5, 3]], [[4, -0.5, 6]]]
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ('"1,300",2.5', [1300, 2.5]),
+        ('"1,300.5","-1,000,000"', [1300.5, -1e6]),
+        ("1,300;0,250", [1.3, 0.25]),
+        ("1.300;1.300,5", [1300, 1300.5]),
+        ("1.300,2.500", [1.3, 2.5]),
+    ],
+)
+def test_the_other_numbers_show_what_a_comma_means(tmp_path, rows, expected):
+    header = "a;b" if ";" in rows else "a,b"
+    assert read(tmp_path, "a.csv", f"{header}\n{rows}\n").positions.ravel().tolist() == expected
+
+
+@pytest.mark.parametrize("gap", ["\t\t", "    ", " \t \t"])
+@pytest.mark.parametrize(("name", "header_lines"), [("a.trc", 4), ("c.CSV", 1)])
+def test_a_header_may_be_lined_up(tmp_path, name, header_lines, gap):
+    lines = TABLES[name](POSITIONS, NAMES, 120).replace(",", "\t").splitlines(keepends=True)
+    header = [gap.join(line.split()) + "\n" for line in lines[:header_lines]]
+    clip = read(tmp_path, name, "".join(header + lines[header_lines:]))
+    assert (list(clip.joints), clip.rate) == (NAMES, 120)
+    np.testing.assert_array_equal(clip.positions, POSITIONS)
+
+
+def test_motive_states_its_unit(tmp_path):
+    assert read(tmp_path, "a.csv", clips.motive(POSITIONS, NAMES, 120)).metres == 0.001
+
+
+def test_poses_in_a_picture_have_gaps_where_confidence_is_low(tmp_path):
+    points = np.nan_to_num(POSITIONS[..., :2], nan=7)
+    confidences = np.where(np.isnan(POSITIONS[..., 0]), 0.05, 0.8)
+    header = [f"{name}_{value}" for name in NAMES for value in ("x", "y", "score")]
+    wide = clips.rows(header, *np.dstack([points, confidences]).reshape(len(points), -1))
+    for text in (clips.deeplabcut(points, confidences, NAMES), wide):
+        clip = read(tmp_path, "a.csv", text)
+        assert list(clip.joints) == NAMES
+        np.testing.assert_array_equal(clip.positions, POSITIONS[..., :2])
+    assert list(clip_series(clip, joints="top")) == ["top.x", "top.y"]
+
+
+def test_a_lone_x_and_y_are_plain_series(tmp_path):
+    assert read(tmp_path, "a.csv", "x,y\n1,2\n3,4\n").joints == ("x", "y")
+
+
+BODY = clips.in_order("pelvis neck head left_wrist right_wrist left_knee right_knee left_toe right_toe - " * 2)
+
+
+def test_a_row_for_each_joint_and_frame_with_no_header(tmp_path):
+    body = BODY[:, :13]
+    np.testing.assert_array_equal(read(tmp_path, "a.txt", clips.joint_rows(body)).positions, body)
+    msr = read(tmp_path, "a01_s02_e03_skeleton3D.txt", clips.joint_rows(BODY))
+    assert (msr.positions.shape, msr.joints[6], msr.joints[19], msr.rate) == ((61, 20, 3), "pelvis", "head", 15)
+
+
+def test_utkinect_repeats_and_skips_frame_numbers(tmp_path):
+    numbers = [190, 190, 194, 198, 200, 204, 208, 212, 216, 220, 224]
+    lines = [[number, *pose.ravel()] for number, pose in zip(numbers, BODY, strict=False)]
+    clip = read(tmp_path, "joints_s01_e01.txt", clips.rows(*lines, delimiter="  "))
+    assert (len(clip.positions), clip.rate, clip.joints[0]) == (18, 30, "pelvis")
+    np.testing.assert_array_equal(clip.positions[[0, 2, 4, 5]], BODY[1:5])

@@ -75,14 +75,14 @@ def test_running_out_of_room_for_cycles_starts_again_with_more(monkeypatch):
         return cycle_bars(clouds, links, room[: len(room) // 64])
 
     monkeypatch.setattr("gpu_topsig.topology.rips.diagrams.cycle_bars", cramped)
-    assert lists(rips(points)) == simplex_tree_bars(points, True)
+    assert lists(rips(points, temporal_links=True)) == simplex_tree_bars(points, True)
     assert len(sizes) > 1
 
 
 def test_a_square_known_by_hand():
     square = [[0, 0], [3, 0], [3, 4], [0, 4]]
-    assert lists(rips(square, temporal_links=False)) == [[[0, 3], [0, 3], [0, 4], [0, np.inf]], [[4, 5]]]
-    assert lists(rips([*square, [0, 1]])) == [[[0, np.inf]], [[1, np.hypot(3, 3)]]]
+    assert lists(rips(square)) == [[[0, 3], [0, 3], [0, 4], [0, np.inf]], [[4, 5]]]
+    assert lists(rips([*square, [0, 1]], temporal_links=True)) == [[[0, np.inf]], [[1, np.hypot(3, 3)]]]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,112 @@
+"""What the names in a table's header mean: times, frame numbers, joints' coordinates or plain series."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from gpu_topsig.attractor.motion import AXES, Motion
+from gpu_topsig.attractor.readers.markers import FRAME_NUMBERS, marker_motion, where_confident, with_skipped_frames
+from gpu_topsig.errors import EmptySequenceError, InputError
+
+SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 0.001}
+CONFIDENCE = "likelihood|confidence|conf|score|visibility|probability|prob|c|p|v"
+
+# Names of columns, such as "Time (ms)"; "Frame #", or none; "knee_x" or "knee.X (mm)"; and "x_knee" or "x7".
+_TIME = re.compile(r"(?:t|time|timestamp|seconds)(?:[\s_]+[(\[]?|[(\[]|$)(?P<unit>[a-z]*)[)\]]?", re.IGNORECASE)
+_FRAME_NUMBER = re.compile(r"(frame|sample|index)[\s_]*(#|no\.?|num|number|id|idx|index)?|unnamed: 0|", re.IGNORECASE)
+_AXIS_LAST = re.compile(
+    r"(?P<joint>.*?)(?P<gap>[\s_.:-]{0,4})(?P<axis>[xyz])(?:[\s_]{0,4}[(\[]?(?P<unit>[mcd]?m|px)[)\]]?)?", re.IGNORECASE
+)
+_AXIS_FIRST = re.compile(r"(?P<axis>[xyz])(?P<gap>[\s_.:-]{1,4}|(?=\d))(?P<joint>.+?)(?P<unit>)", re.IGNORECASE)
+_CONFIDENCES = (
+    re.compile(rf"(?P<joint>.*?)[\s_.:-]{{0,4}}(?:{CONFIDENCE})", re.IGNORECASE),
+    re.compile(rf"(?:{CONFIDENCE})[\s_.:-]{{0,4}}(?P<joint>.+)", re.IGNORECASE),
+)
+
+
+def clock_columns(header: list[str]) -> list[int]:
+    """The columns of times, and then those of frame numbers."""
+    frame_columns = [column for column, name in enumerate(header) if _FRAME_NUMBER.fullmatch(name)]
+    return [*(column for column, name in enumerate(header) if _seconds_in(name)), *frame_columns]
+
+
+def from_named_columns(header: list[str], values: np.ndarray, min_confidence: float) -> Motion:
+    """The clip in a table with a row for each frame. Its first clock shows which are missing, and times give a rate."""
+    clocks = clock_columns(header)
+    value_columns = [column for column in range(len(header)) if column not in clocks]
+    if not value_columns:
+        raise EmptySequenceError("It has no column but times and frame numbers.")
+    names = [header[column] for column in value_columns]
+    if not clocks:
+        return _joints_or_series(names, values[:, value_columns], min_confidence)
+
+    filled = values[~np.isnan(values).all(axis=1)]
+    if len(filled) == 0:
+        raise EmptySequenceError("It has no frames.")
+    clock = filled[:, clocks[0]]
+    seconds = _seconds_in(header[clocks[0]])
+    series = with_skipped_frames(filled[:, value_columns], clock, "times" if seconds else FRAME_NUMBERS)
+    motion = _joints_or_series(names, series, min_confidence)
+    if not seconds or len(series) < 2:
+        return motion
+    frames_per_unit = (len(series) - 1) / (clock[-1] - clock[0])
+    return replace(motion, rate=float(frames_per_unit / seconds))
+
+
+def _seconds_in(name: str) -> float | None:
+    """The seconds in a column's unit, if it is a column of times."""
+    time = _TIME.fullmatch(name)
+    return SECONDS.get(time["unit"].lower()) if time else None
+
+
+def _joints_or_series(names: list[str], values: np.ndarray, min_confidence: float) -> Motion:
+    """Columns such as `knee_x`, `knee_y` and perhaps `knee_z` make a joint. If none do, each is a plain series."""
+    for pattern in (_AXIS_LAST, _AXIS_FIRST):
+        matches = [pattern.fullmatch(name) for name in names]
+        coordinates = {column: match for column, match in enumerate(matches) if match}
+        joint_columns = _group_by_joint(coordinates)
+        if joint_columns:
+            x_names = [coordinates[columns[0]] for columns in joint_columns]
+            joints = [name["joint"] for name in x_names]
+            positions = values[:, joint_columns]
+            if positions.shape[2] == 2:
+                positions = where_confident(positions, _confidences(joints, names, values), min_confidence)
+            return marker_motion(positions, [joint or "point" for joint in joints], unit=x_names[0]["unit"] or "")
+    return marker_motion(values[..., None], names)
+
+
+def _group_by_joint(coordinates: dict[int, re.Match[str]]) -> list[list[int]]:
+    """The columns of each joint, in the order x, y and z. One pair of an x and a y is two plain series."""
+    by_joint: dict[str, dict[str, int]] = {}
+    for column, name in coordinates.items():
+        if by_joint.setdefault(name["joint"].lower(), {}).setdefault(name["axis"].lower(), column) != column:
+            return []  # two columns name one coordinate
+    axes = AXES if any(len(columns) == 3 for columns in by_joint.values()) else AXES[:2]
+    whole = [columns for columns in by_joint.values() if columns.keys() == set(axes)]
+    if not whole or (len(axes) == 2 and len(whole) == 1):
+        return []
+    for columns in by_joint.values():
+        _require_every_axis([coordinates[column] for column in columns.values()], axes)
+    return [[columns[axis] for axis in axes] for columns in whole]
+
+
+def _require_every_axis(names: list[re.Match[str]], axes: str) -> None:
+    """Refuse a joint that lacks a column. A lone word that ends as an axis does, such as "max", is no joint."""
+    lacking = [axis for axis in axes if axis not in [name["axis"].lower() for name in names]]
+    if lacking and (len(names) > 1 or names[0]["gap"]):
+        given = names[0]
+        wanted = given.string[: given.start("axis")] + lacking[0] + given.string[given.end("axis") :]
+        raise InputError(f"It has the column {given.string}, but not {wanted}. Add that, or remove the joint's others.")
+
+
+def _confidences(joints: list[str], names: list[str], values: np.ndarray) -> np.ndarray:
+    """Each joint's confidence (frame, joint), which is NaN if it has no such column."""
+    positions = {joint.lower(): position for position, joint in enumerate(joints)}
+    confidences = np.full((len(values), len(joints)), np.nan)
+    for column, name in enumerate(names):
+        for pattern in _CONFIDENCES:
+            match = pattern.fullmatch(name)
+            if match and match["joint"].lower() in positions:
+                confidences[:, positions[match["joint"].lower()]] = values[:, column]
+    return confidences
