@@ -11,7 +11,7 @@ from gpu_topsig.readers.label_tables import Labels
 from gpu_topsig.readers.names import PICKLE, stem_of
 
 # GREW's training and test subjects reuse the same five-digit numbers, so a training subject is `train/00001`.
-_GREW_SUBJECT = r"(?:gallery/|train/(?!\d{5}/)|(?=train/))(?P<subject>(?:(?<!gallery/)train/(?=\d{5}/))?\d+)"
+_GREW_SUBJECT = r"(?:gallery/|train/(?!\d{5}/)|(?=train/))(?P<subject>(?:train/)?\d+)"
 
 # Each is matched against the end of a sequence's path. The first that fits gives the labels.
 PATTERNS = {
