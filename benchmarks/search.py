@@ -12,8 +12,9 @@ from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import DeviceChoice, why_no_gpu
 from gpu_topsig.gait.masks import LEFTWARD
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.store.layout import OK, Configuration
-from gpu_topsig.store.root import open_for_writing
+from gpu_topsig.store.layout import OK, PROVENANCE, Configuration
+from gpu_topsig.store.table import blank
+from gpu_topsig.store.writing import open_for_writing
 from gpu_topsig.topology.distances import angle_distances
 
 BLOCK = 16_384
@@ -99,7 +100,8 @@ def _stored(path: Path, counts: np.ndarray) -> ts.SignatureStore:
         for rows in _blocks(np.arange(len(counts))):
             facts = np.tile(walking_left, (len(rows), 1))
             status = np.full(len(rows), OK, object)
-            configuration.shared_table(store.url).write(rows, {"facts": facts, "status": status})
+            provenance = {name: blank(variable, len(rows)) for name, variable in PROVENANCE.items()}
+            configuration.shared_table(store.url).write(rows, provenance | {"facts": facts, "status": status})
             configuration.table(store.url).write(rows, {"signature": counts[rows].astype(np.int32), "status": status})
     return ts.open_store(path)
 

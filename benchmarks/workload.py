@@ -22,8 +22,9 @@ from gpu_topsig.geometry.walkers import write_frames, write_walks
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.results import Results
-from gpu_topsig.store.root import Store, open_for_writing
+from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import BLOCK
+from gpu_topsig.store.writing import open_for_writing
 from gpu_topsig.topology.cubical.stacks import Stacks
 
 Item = TypeVar("Item")
@@ -162,6 +163,7 @@ def _write_varied_masks(source: Path, url: str, configuration: Configuration, ro
     rng = np.random.default_rng(rows[0])
     columns = join([_varied(originals, row % len(originals), rng) for row in rows])
     columns["fingerprint"] = rng.integers(1, 1 << 63, (len(rows), 3), np.uint64)
+    columns["reason"] = np.full(len(rows), "", object)
     status = {"status": np.full(len(rows), OK, object)}
     configuration.shared_table(url).write(rows, columns | status)
     configuration.table(url).write(rows, status)

@@ -1,6 +1,8 @@
 # The public names. Type checkers read this file, and `__init__.py` imports each name from it on first use.
 
 from . import plots as plots
+from .api.housekeeping import merge as merge
+from .api.housekeeping import remove as remove
 from .api.signature_store import SignatureStore as SignatureStore
 from .api.signature_store import open_store as open_store
 from .api.sweeps import ingest as ingest

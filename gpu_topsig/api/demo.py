@@ -9,7 +9,7 @@ from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.geometry.walkers import write_walks
-from gpu_topsig.sweep.runner import Summary
+from gpu_topsig.sweep.reporting import Summary
 
 PEOPLE = 8
 TAKES = 4

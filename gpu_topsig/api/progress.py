@@ -11,7 +11,7 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from gpu_topsig.sweep.runner import Progress
+from gpu_topsig.sweep.reporting import Progress
 
 if TYPE_CHECKING:
     from IPython.display import DisplayHandle

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
     from gpu_topsig.recognition.collection import Collection
     from gpu_topsig.recognition.evaluation import Evaluation
-    from gpu_topsig.recognition.export import ExportChoice
     from gpu_topsig.recognition.filters import Filter
     from gpu_topsig.recognition.index import Index, Probe
     from gpu_topsig.recognition.matchers import MatcherChoice
@@ -426,7 +425,7 @@ class SignatureStore:
         self,
         path: str | os.PathLike[str],
         *,
-        what: ExportChoice | None = None,
+        what: str | None = None,
         where: Filter = None,
         **choice: Any,
     ) -> int:
@@ -436,9 +435,9 @@ class SignatureStore:
         ----------
         path : path or URL
             A name that ends in `.csv` or `.parquet`.
-        what : {'signatures', 'bars', 'table'}, optional
+        what : {'signatures', 'bars', 'table'} or str, optional
             A row for each sequence with its signature, a row for each bar, or only labels, statuses and facts.
-            By default, the first of these that the method has.
+            By default, the first of these that the method has. The name of any array of `dataset` writes that.
         where : filter, optional
             Write only these sequences.
         **choice
@@ -469,7 +468,8 @@ class SignatureStore:
         Returns
         -------
         dict
-            The method, the inputs and the labels, and each configuration's counts and problems.
+            The method, the sources, the inputs and the labels, each configuration's counts and problems, and the
+            configurations that a later version of the method has superseded.
 
         Examples
         --------
@@ -483,12 +483,12 @@ class SignatureStore:
     def verify(
         self, sample: int = 8, *, seed: int = 0, input: str | os.PathLike[str] | None = None, **choice: Any
     ) -> Verification:
-        """Recompute a random sample from its files with GUDHI, and compare every array to the bit.
+        """Check every file against its checksum, then recompute a random sample with GUDHI and compare it to the bit.
 
         Parameters
         ----------
         sample : int, default 8
-            How many inputs to recompute.
+            How many inputs to recompute. With 0, the inputs are not needed.
         seed : int, default 0
             Chooses the sample.
         input : path or URL, optional
@@ -499,7 +499,7 @@ class SignatureStore:
         Returns
         -------
         Verification
-            Whether it `passed`, and the `mismatches` if not.
+            Whether it `passed`, and if not, the `damaged` files or the `mismatches`.
 
         Examples
         --------

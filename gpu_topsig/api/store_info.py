@@ -9,6 +9,7 @@ from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.store.layout import FAILED, SKIPPED, STATUSES, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
+from gpu_topsig.store.sources import SourceFolder
 
 HEADER = ("format_version", "method", "input", "inputs")
 
@@ -16,12 +17,31 @@ HEADER = ("format_version", "method", "input", "inputs")
 def store_info(store: Store, configurations: Sequence[Configuration]) -> dict[str, Any]:
     """A description of the store and of some of its configurations, made of what JSON can hold."""
     chosen = [Results(store, configuration) for configuration in configurations]
+    names = store.catalogue.read("source")
+    current = store.matching({})
     return {
         "store": store.url,
         **{name: store.attributes[name] for name in HEADER},
+        "sources": [_source_info(source, names) for source in store.sources],
         "labels": _count_label_values(chosen[0]) if chosen else {},
         "vanished": [store.ids[row] for row in np.flatnonzero(store.vanished())],
         "configurations": [_configuration_info(results) for results in chosen],
+        "superseded": [
+            {"choice": store.describe(configuration), **configuration.record()}
+            for configuration in store.configurations
+            if configuration not in current
+        ],
+    }
+
+
+def _source_info(source: SourceFolder, names: np.ndarray) -> dict[str, Any]:
+    rules = source.label_rules
+    return {
+        "name": source.name,
+        "url": source.url,
+        "inputs": int(np.count_nonzero(names == source.name)),
+        "patterns": [rule.pattern for rule in rules if rule.pattern],
+        "tables": [rule.table for rule in rules if rule.table],
     }
 
 

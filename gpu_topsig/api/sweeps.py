@@ -12,7 +12,10 @@ from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.gait.parameters import GaitParameters, MaskParameters
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
-from gpu_topsig.sweep.runner import Options, Summary, sweep
+from gpu_topsig.sweep.enrolment import EnrolmentOptions
+from gpu_topsig.sweep.labelling import LabelOptions
+from gpu_topsig.sweep.reporting import Summary
+from gpu_topsig.sweep.runner import Options, sweep
 from gpu_topsig.topology.engines import Engine
 from gpu_topsig.volume.parameters import VolumeParameters
 
@@ -35,8 +38,11 @@ def run(
     scheduler: str | None = None,
     dashboard: str | None = None,
     recheck: bool = False,
+    add: bool = False,
+    readmit: bool = False,
     pattern: str | None = None,
     labels: str | os.PathLike[str] | None = None,
+    forget_labels: bool = False,
     progress: bool = True,
     **parameters: Any,
 ) -> Summary:
@@ -64,10 +70,18 @@ def run(
         Where the local cluster serves its dashboard.
     recheck : bool, default False
         Hash every input, instead of trusting sizes and times to show what has changed.
+    add : bool, default False
+        Enrol these inputs beside those that the store has, even from another data set, and mark none as vanished.
+    readmit : bool, default False
+        Take in again those of the inputs that `remove` has erased. Otherwise they are left out.
     pattern : str, optional
         How paths give labels, such as '{subject}/{condition}-{take}/{view}'. Known layouts need none.
+        The store remembers it for later runs.
     labels : path or URL, optional
-        A CSV file of labels. By default, a `labels.csv` at the data set's root.
+        A CSV file of labels, which prevail over any `labels.csv` at the data set's root. The store remembers its
+        place, and later runs read it again.
+    forget_labels : bool, default False
+        First forget the pattern and the tables that earlier runs named.
     progress : bool, default True
         Show a progress bar on standard error.
     **parameters
@@ -100,6 +114,7 @@ def run(
     """
     chosen = choose_method(method)
     chosen.parameters.require_known(parameters, other_keywords=inspect.signature(run).parameters)
+    label_options = LabelOptions(pattern, None if labels is None else os.fspath(labels), forget_labels)
     options = Options(
         engine=engine,
         device=device,
@@ -108,8 +123,7 @@ def run(
         scheduler=scheduler,
         dashboard=dashboard,
         recheck=recheck,
-        pattern=pattern,
-        labels=None if labels is None else os.fspath(labels),
+        enrolment=EnrolmentOptions(add, readmit, label_options),
     )
     with show_progress(progress) as display:
         return sweep(input, store, chosen, parameters, options, display)
@@ -126,7 +140,7 @@ def ingest(input: str | os.PathLike[str], masks: str | os.PathLike[str], **optio
     masks : path or URL
         The store to fill. It resumes as any store does.
     **options
-        Any of `run`'s options for the cluster, the labels and the progress bar, and these parameters:
+        Any of `run`'s options for the cluster, the sources, the labels and the progress bar, and these parameters:
 
         {parameters}
 

@@ -3,15 +3,44 @@
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from gpu_topsig.cli import recognition, stores, sweeps
-from gpu_topsig.cli.output import NOTHING_DONE, report_error, report_warning
+from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
 from gpu_topsig.errors import TopsigError
 
+
+class Commands(TyperGroup):
+    """Under `--json`, a mistake in the command line is printed as JSON too, as any other error is."""
+
+    # Typer exports neither the type of its context nor that of its usage errors.
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        with _usage_errors_as_json():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with _usage_errors_as_json():
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _usage_errors_as_json() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if "--json" in sys.argv and hasattr(error, "format_message"):
+            print_json({"error": error.format_message()})
+        raise
+
+
 app = typer.Typer(
+    cls=Commands,
     help="Persistent-homology signatures of human motion.",
     epilog="Exit status: 0 done (skipped sequences included), 1 some sequences failed, 2 nothing could be done.",
     no_args_is_help=True,
@@ -25,6 +54,8 @@ app.command(cls=IngestCommand)(sweeps.ingest)
 app.command()(stores.info)
 app.command()(stores.verify)
 app.command()(stores.export)
+app.command()(stores.remove)
+app.command()(stores.merge)
 app.command()(recognition.query)
 app.command()(recognition.evaluate)
 app.command()(recognition.fit)

@@ -68,6 +68,12 @@ def print_some(heading: str, names: Sequence[str]) -> None:
         say(f"{heading}: {', '.join(names[:LISTED])}{more}")
 
 
+def say_shared_subjects(count: int) -> None:
+    """Point out subjects that several sources have, if there are any."""
+    if count:
+        say(f"{count:,} subjects are in more than one source, and each counts as one person. If not so, relabel them.")
+
+
 def _cell(value: object, float_format: str) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else format(value, float_format)

@@ -7,11 +7,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 from gpu_topsig.cli.options import Device, Json, StorePath, settings_from
-from gpu_topsig.cli.output import DONE, INTERRUPTED, LISTED, SOME_FAILED, print_json, print_table, report_error, say
+from gpu_topsig.cli.output import (
+    DONE,
+    INTERRUPTED,
+    LISTED,
+    NOTHING_DONE,
+    SOME_FAILED,
+    print_json,
+    print_some,
+    print_table,
+    report_error,
+    say,
+    say_shared_subjects,
+)
 from gpu_topsig.errors import RESUME, TopsigError
 
 if TYPE_CHECKING:
-    from gpu_topsig.sweep.runner import Summary
+    from gpu_topsig.sweep.reporting import Summary
 
 Input = Annotated[str, Argument(metavar="INPUT", help="A data set, or a store that `ingest` has filled.")]
 Settings = Annotated[
@@ -22,8 +34,11 @@ Workers = Annotated[int | None, Option(help="Local workers. Default: one for eac
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS|FILE", help="Use a running Dask cluster.")]
 Dashboard = Annotated[str | None, Option(metavar="HOST:PORT", help="The local dashboard. Default: 127.0.0.1:8787.")]
 Recheck = Annotated[bool, Option("--recheck", help="Hash every input, instead of trusting sizes and times.")]
+Add = Annotated[bool, Option("--add", help="Enrol these inputs beside the store's, and mark none as vanished.")]
+Readmit = Annotated[bool, Option("--readmit", help="Take in again the inputs that `remove` has erased.")]
 Pattern = Annotated[str | None, Option(help="Labels from paths, such as '{subject}/{condition}-{take}/{view}'.")]
-LabelFile = Annotated[str | None, Option(metavar="FILE", help="Labels from a CSV file.")]
+LabelFile = Annotated[str | None, Option(metavar="FILE", help="Labels from a CSV file. Later runs read it again.")]
+ForgetLabels = Annotated[bool, Option("--forget-labels", help="Forget the pattern and tables of earlier runs.")]
 
 
 def run(
@@ -37,8 +52,11 @@ def run(
     scheduler: Scheduler = None,
     dashboard: Dashboard = None,
     recheck: Recheck = False,
+    add: Add = False,
+    readmit: Readmit = False,
     pattern: Pattern = None,
     labels: LabelFile = None,
+    forget_labels: ForgetLabels = False,
     as_json: Json = False,
 ) -> None:
     """Compute the signatures that a store lacks. Run it again to resume."""
@@ -54,8 +72,11 @@ def run(
         scheduler=scheduler,
         dashboard=dashboard,
         recheck=recheck,
+        add=add,
+        readmit=readmit,
         pattern=pattern,
         labels=labels,
+        forget_labels=forget_labels,
     )
 
 
@@ -67,8 +88,11 @@ def ingest(
     scheduler: Scheduler = None,
     dashboard: Dashboard = None,
     recheck: Recheck = False,
+    add: Add = False,
+    readmit: Readmit = False,
     pattern: Pattern = None,
     labels: LabelFile = None,
+    forget_labels: ForgetLabels = False,
     as_json: Json = False,
 ) -> None:
     """Decode silhouettes once, so that later sweeps need not."""
@@ -82,8 +106,11 @@ def ingest(
         scheduler=scheduler,
         dashboard=dashboard,
         recheck=recheck,
+        add=add,
+        readmit=readmit,
         pattern=pattern,
         labels=labels,
+        forget_labels=forget_labels,
     )
 
 
@@ -122,7 +149,13 @@ def _sweep(input: str, store: str, *, method: str, texts: list[str] | None, as_j
         print_json(asdict(summary))
     else:
         _print_summary(summary)
-    raise Exit(SOME_FAILED if summary.failed else DONE)
+    raise Exit(_exit_status(summary))
+
+
+def _exit_status(summary: "Summary") -> int:
+    if summary.failed and not summary.ok:
+        return NOTHING_DONE
+    return SOME_FAILED if summary.failed or summary.lost else DONE
 
 
 def _print_summary(summary: "Summary") -> None:
@@ -132,7 +165,31 @@ def _print_summary(summary: "Summary") -> None:
         say(f"Computed {summary.computed:,} on {where} in {summary.seconds:,.1f} s.")
     else:
         say("No input needed reading again.")
-    if summary.vanished:
-        say(f"{summary.vanished:,} stored inputs were not found this time. Their results are kept.")
+    _print_sources(summary)
+    _print_repairs(summary)
     print_table(summary.problems[:LISTED])
     say(f"Store: {summary.store} ({'; '.join(summary.configurations)})")
+
+
+def _print_sources(summary: "Summary") -> None:
+    changes = {
+        "added": f"Added a source, with {summary.new:,} inputs.",
+        "moved": "A source has moved here.",
+        "widened": "This folder holds a source of the store, and takes its place. Ids are now paths below it.",
+    }
+    if summary.source_change in changes:
+        say(changes[summary.source_change])
+        print_some("Sources", [f"{name} ({url})" for name, url in summary.sources.items()])
+    say_shared_subjects(summary.shared_subjects)
+    if summary.vanished:
+        say(f"{summary.vanished:,} stored inputs have vanished. They keep their results, and recognition ignores them.")
+    if summary.erased:
+        say(f"{summary.erased:,} inputs were erased from this store, and stay out. --readmit takes them in again.")
+
+
+def _print_repairs(summary: "Summary") -> None:
+    if summary.migrated:
+        say("The store was rewritten with checksums. Its groups have new names, which `topsig info` lists.")
+    print_some("Mended damage to", summary.repaired)
+    if summary.lost:
+        say(f"{summary.lost:,} inputs lost results to it. They are pending until a run has their inputs and settings.")

@@ -66,7 +66,7 @@ class Files:
     folder : str
         The path or URL of the folder that they are in.
     entries : sequence of Entry
-        Each file's name, size and time of modification.
+        Each file's name and size, and a number that changes when the file does.
     own_name : str, optional
         The name of the file that the input is named after, unless the input is a whole folder.
 
@@ -158,7 +158,7 @@ class Files:
             return places.open_file(f"{self.folder}/{name}")
 
     def listing_hash(self) -> int:
-        """Hash the names, sizes and times of modification. A sweep reads nothing while this stays the same.
+        """Hash the names, sizes, times and inodes. A sweep reads nothing while this stays the same.
 
         Returns
         -------

@@ -18,11 +18,17 @@ _ABSOLUTE = re.compile(r"[/\\~]|\.\.|\w+:[/\\]")
 _ANY_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
 
 
+class NoMatchError(InputError):
+    """No row of a table names any of the sequences."""
+
+
 def join_table(table: Table, ids: Sequence[str], prefixes: Sequence[str], known: list[Labels]) -> list[Labels]:
     """The labels that the table gives each id.
 
     `prefixes` are the paths that may come before the ids, and `known` are the labels that they have already.
     """
+    if not table.rows and any(column in KEY_COLUMNS for column in table.columns):  # its last row was deleted
+        return [{} for _ in ids]
     for column in _possible_keys(table):
         keys = {line: row[column] for line, row in table.rows.items() if column in row}
         known_values = [labels.get(column, "") for labels in known]
@@ -86,7 +92,7 @@ def _id_parts(path: str, sequence_names: set[str]) -> list[str]:
     """The folders and name of a path, as an id would spell them: with no suffixes."""
     parts = [part for part in as_id(path).replace("\\", "/").split("/") if part not in ("", ".")]
     *given_folders, name = parts or [""]
-    folders = _folder_stems(given_folders)
+    folders = folder_stems(given_folders)
     if name in sequence_names:
         return [*folders, name]
     if name.lower().endswith(PICKLE) and folders and folders[-1] in sequence_names:
@@ -95,7 +101,7 @@ def _id_parts(path: str, sequence_names: set[str]) -> list[str]:
     return [*folders, _ANY_SUFFIX.sub("", name) if "." in stem else stem]
 
 
-def _folder_stems(folders: list[str]) -> list[str]:
+def folder_stems(folders: list[str]) -> list[str]:
     """Folders and archives without suffixes. An archive's top folder of the same name, as in 088.tar/088, is one."""
     stems = []
     previous = ""
@@ -146,12 +152,12 @@ def _warn_of_leftovers(table: Table, keys: dict[int, str], ids: Sequence[str], l
         )
 
 
-def _no_match(table: Table, ids: Sequence[str]) -> InputError:
+def _no_match(table: Table, ids: Sequence[str]) -> NoMatchError:
     example = ""
     if table.rows:
         first_row = next(iter(table.rows.values()))
         example = f"; its first row is {', '.join(first_row.values())}"
-    return InputError(
+    return NoMatchError(
         f"No row of {table.name} names a sequence. It needs a header with a column 'sequence', of ids such as "
         f"{ids[0]!r}, with any leading zeros. Its columns are {', '.join(table.columns)}{example}."
     )

@@ -36,11 +36,16 @@ def find_table(root: str, ids: Sequence[str]) -> Table | None:
         if not places.is_folder(folder):
             archive_path = _archive_at(folder)
             return _table_in_archive(archive_path, wrappers) if archive_path else None
-        for name in _FILE_NAMES:
-            path = f"{folder}/{name}"
-            if places.is_file(path):
-                return read_table(path)
+        path = own_table_in(folder)
+        if path:
+            return read_table(path)
     return None
+
+
+def own_table_in(folder: str) -> str | None:
+    """The path of the `labels.csv` directly in a folder, if it has one."""
+    paths = (f"{folder}/{name}" for name in _FILE_NAMES)
+    return next(filter(places.is_file, paths), None)
 
 
 def shared_folders(paths: Sequence[str]) -> list[str]:

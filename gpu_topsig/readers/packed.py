@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 import threading
 import weakref
 from collections.abc import Callable
@@ -38,7 +37,6 @@ class ArchivePath(NamedTuple):
 
     path: str
     entry: Entry  # the outermost file as it was when listed, so that a later change is seen
-    changed: int  # its time of change, which no program can set back; 0 at a URL
     parts: tuple[Part, ...] = ()
 
     @classmethod
@@ -46,8 +44,7 @@ class ArchivePath(NamedTuple):
         """The path to an archive that lies in a folder."""
         path = places.join(folder, name)
         with reading(name):
-            changed = 0 if places.is_url(path) else os.stat(path).st_ctime_ns
-            return cls(path, places.describe_file(folder, name), changed)
+            return cls(path, places.describe_file(folder, name))
 
     def then(self, part: Part) -> ArchivePath:
         """This path, continued to a part of the archive that it leads to."""

@@ -19,7 +19,8 @@ LISTINGS_AT_ONCE = 32  # of folders at a URL
 LISTINGS_HELD = 1024
 REMOTE_BLOCK_BYTES = 4 << 20
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "Thumbs.db", "desktop.ini"})
-_VERSION_KEYS = ("ETag", "etag", "LastModified", "last_modified", "mtime", "updated", "created")
+# What changes whenever a file at a URL is replaced. An "mtime" does not: renaming and unpacking both keep it.
+_VERSION_KEYS = ("ETag", "etag", "LastModified", "last_modified", "updated", "created")
 
 # What fsspec says of a file or a folder. Most of the keys depend on the protocol.
 _RemoteInfo: TypeAlias = dict[str, Any]
@@ -30,7 +31,7 @@ class Entry(NamedTuple):
 
     name: str
     size: int
-    modified: int  # any number that changes when the file does
+    modified: int  # a number that changes when the file does, or when another takes its place
 
 
 class Folder(NamedTuple):
@@ -67,6 +68,11 @@ def is_clutter(name: str) -> bool:
 def join(*parts: str) -> str:
     """The path that is made of those parts that are not empty."""
     return "/".join(filter(None, parts))
+
+
+def is_within(path: str, folder: str) -> bool:
+    """Whether a path is this folder or lies below it. Every path lies below the empty one."""
+    return not folder or path == folder or path.startswith(f"{folder}/")
 
 
 def split(path: str) -> tuple[str, str]:
@@ -164,7 +170,7 @@ def _describe_local_files(folder: str, wanted: Callable[[str], bool]) -> list[En
                 continue
             status = item.stat()
             if stat.S_ISREG(status.st_mode):
-                entries.append(tuple.__new__(Entry, (name, status.st_size, status.st_mtime_ns)))
+                entries.append(tuple.__new__(Entry, (name, status.st_size, _version(status))))
             elif not stat.S_ISDIR(status.st_mode):
                 raise _not_ordinary(name)
     return entries
@@ -208,7 +214,12 @@ def _scan(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
 def _local_entry(name: str, status: os.stat_result) -> Entry:
     if not stat.S_ISREG(status.st_mode):
         raise _not_ordinary(name)
-    return Entry(name, status.st_size, status.st_mtime_ns)
+    return Entry(name, status.st_size, _version(status))
+
+
+def _version(status: os.stat_result) -> int:
+    """Files from one archive may share a size and a time of modification, but not an inode and a time of change."""
+    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
 
 def _not_ordinary(name: str) -> InputError:
@@ -233,7 +244,7 @@ def _is_directory(info: _RemoteInfo) -> bool:
 
 
 def _remote_entry(name: str, info: _RemoteInfo) -> Entry:
-    """A server that tells no time or version has its files hashed on every run."""
+    """A server that tells no version has its files hashed on every run."""
     version = [str(info[key]) for key in _VERSION_KEYS if info.get(key)] or time.time_ns()
     return Entry(name, info["size"] or 0, xxhash.xxh3_64_intdigest(repr(version).encode()))
 

@@ -165,7 +165,7 @@ class Collection:
 
     @cached_property
     def vanished(self) -> np.ndarray:
-        """Whether the latest run did not find each sequence's input."""
+        """Whether each sequence's input was absent or unreadable when its source was last run."""
         if not self._has_recorded("vanished"):
             return np.zeros(len(self), bool)
         return self.column("vanished")
@@ -179,12 +179,12 @@ class Collection:
         present = self.ok & ~self.vanished
         fingerprints = dense(self.read(["fingerprint"], np.arange(len(self)))["fingerprint"])
         contents = fingerprints[:, CONTENT_HASH]
-        return gone & np.isin(contents, contents[present])
+        return gone & (contents != 0) & np.isin(contents, contents[present])
 
     @cached_property
     def current(self) -> np.ndarray:
-        """Whether each sequence has a result and has not moved. A copy would be its own nearest neighbour."""
-        return self.ok & ~self.moved
+        """Whether each sequence has a result and an input, and so would be in a fresh sweep."""
+        return self.ok & ~self.vanished
 
     @cached_property
     def short(self) -> np.ndarray:

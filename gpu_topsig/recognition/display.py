@@ -27,7 +27,11 @@ def store_html(info: Mapping[str, Any]) -> str:
     counts = pd.DataFrame(info["configurations"], columns=["choice", "ok", "skipped", "failed", "pending"])
     counts = counts.set_index("choice").rename_axis("configuration")
     labels = ", ".join(f"{name} ({count:,} values)" for name, count in info["labels"].items())
-    return html_block(title, [counts], [f"Labels: {labels or 'none'}."])
+    remarks = [f"Labels: {labels or 'none'}."]
+    if len(info["sources"]) > 1:
+        remarks += [f"Source {one['name']}: {one['inputs']:,} inputs from {one['url']}." for one in info["sources"]]
+    remarks += [f"Superseded: {old['choice']}, of version {old['method_version']}." for old in info["superseded"]]
+    return html_block(title, [counts], remarks)
 
 
 def records(table: pd.DataFrame) -> list[JsonObject]:

@@ -5,7 +5,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from itertools import chain, product
-from typing import Final, Literal, TypeAlias, get_args
+from typing import Final, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,10 @@ from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.readers.places import file_system
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.store.results import BOOKKEEPING
 
 # What a row holds: a sequence with the arrays that are compared, one bar, or a sequence with no arrays.
-ExportChoice: TypeAlias = Literal["signatures", "bars", "table"]
+# Any other choice names an array, and a row then holds a sequence with that.
 SIGNATURES: Final = "signatures"
 BARS: Final = "bars"
 TABLE: Final = "table"
@@ -34,7 +35,7 @@ FORMULA = re.compile(r"^(?![-+]\d+(?:\.\d+)?\Z)(?=\s*[-+=@]|[\t\r])")
 def export(
     collection: Collection,
     path: str | os.PathLike[str],
-    what: ExportChoice | None = None,
+    what: str | None = None,
     where: filters.Filter = None,
 ) -> int:
     """Write the sequences that pass a filter, and return the number of rows. The file appears only when it is whole."""
@@ -51,7 +52,7 @@ def export(
     return _write(_tables(collection, what, rows, as_csv), files, target, as_csv)
 
 
-def _choose_contents(collection: Collection, what: ExportChoice | None) -> ExportChoice:
+def _choose_contents(collection: Collection, what: str | None) -> str:
     """Check the user's choice. The default is the first that the method has."""
     compared = collection.method.compared
     has_signatures = bool(compared) and not any(collection.variables[name].ragged for name in compared)
@@ -59,7 +60,8 @@ def _choose_contents(collection: Collection, what: ExportChoice | None) -> Expor
         if has_signatures:
             return SIGNATURES
         return BARS if compared else TABLE
-    require_choice("what", what, get_args(ExportChoice))
+    fixed = [name for name in collection.arrays if not collection.variables[name].ragged and name not in BOOKKEEPING]
+    require_choice("what", what, dict.fromkeys([SIGNATURES, BARS, TABLE, *fixed]))
     if what == SIGNATURES and not has_signatures:
         raise InputError(f"A store of {collection.method.name} has no signatures. Export its {BARS} or its {TABLE}.")
     return what
@@ -87,7 +89,7 @@ def _write(tables: Iterator[pa.Table], files: AbstractFileSystem, target: str, a
     return count
 
 
-def _tables(collection: Collection, what: ExportChoice, rows: np.ndarray, as_csv: bool) -> Iterator[pa.Table]:
+def _tables(collection: Collection, what: str, rows: np.ndarray, as_csv: bool) -> Iterator[pa.Table]:
     """A table for each block of rows. Its columns describe the sequences, and then give their results."""
     descriptions = collection.table[collection.labels] if what == BARS else collection.table
     for block, stored in collection.blocks(_arrays_needed(collection, what), rows):
@@ -104,12 +106,12 @@ def _tables(collection: Collection, what: ExportChoice, rows: np.ndarray, as_csv
         yield pa.table(list(columns.values()), headings)
 
 
-def _arrays_needed(collection: Collection, what: ExportChoice) -> list[str]:
+def _arrays_needed(collection: Collection, what: str) -> list[str]:
     if what == SIGNATURES:
         return list(collection.method.compared)
     if what == BARS:
         return list(collection.configuration.shared_variables)
-    return []
+    return [] if what == TABLE else [what]
 
 
 def _entry_columns(collection: Collection, stored: Columns, missing: np.ndarray) -> ArrowColumns:

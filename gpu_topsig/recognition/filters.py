@@ -54,6 +54,19 @@ def choose(collection: Collection, chosen: Filter, among: np.ndarray, what: str)
     return passed
 
 
+def eligible(collection: Collection, *chosen: Filter) -> np.ndarray:
+    """Whether each sequence may be compared: it is current, or one of these filters asks for it as vanished."""
+    asking = [conditions for one in chosen for conditions in _alternatives(one) if "vanished" in conditions]
+    if not asking:
+        return collection.current
+    return collection.current | (collection.ok & ~collection.moved & matching(collection, asking))
+
+
+def is_selective(chosen: Filter) -> bool:
+    """Whether a filter has a condition in each of its alternatives, without which it passes everything."""
+    return all(conditions and all(map(_operators, conditions.values())) for conditions in _alternatives(chosen))
+
+
 def notes_on_absent_values(collection: Collection, chosen: Iterable[Filter]) -> list[str]:
     """One note if these filters name values that no sequence has, which may be mistyped, and otherwise none."""
     absent: list[str] = []

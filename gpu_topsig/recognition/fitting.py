@@ -16,7 +16,7 @@ def fit(collection: Collection, matcher: Matcher, target: str, where: filters.Fi
     if not matcher.learns:
         raise InputError(f"The matcher {matcher.name} has nothing to learn beforehand. `evaluate` uses it as it is.")
     labels = collection.column(target)
-    labelled = collection.current & (labels != "")
+    labelled = filters.eligible(collection, where) & (labels != "")
     rows = np.flatnonzero(filters.choose(collection, where, labelled, "training"))
     classes, _ = pd.factorize(labels[rows], sort=True)
     if np.bincount(classes).max() < 2:

@@ -44,7 +44,7 @@ class Index:
     def __init__(self, collection: Collection, matcher: Matcher, where: filters.Filter = None) -> None:
         self.collection = collection
         self.matcher = require_distance(matcher)
-        self._searched = filters.choose(collection, where, collection.current, "the gallery")
+        self._searched = filters.choose(collection, where, filters.eligible(collection, where), "the gallery")
         self._any_undirected = bool((collection.undirected & self._searched).any())
         self._blocks: list[Block] | None = None
 
@@ -234,5 +234,6 @@ def _rows_chosen(collection: Collection, chosen: Sequence[str] | filters.Filter)
         items = list(chosen)
         if all(isinstance(item, str) for item in items):
             return collection.rows_of(cast(list[str], items))
-    passed = filters.choose(collection, cast(filters.Filter, chosen), collection.current, "these distances")
+    where = cast(filters.Filter, chosen)
+    passed = filters.choose(collection, where, filters.eligible(collection, where), "these distances")
     return np.flatnonzero(passed)

@@ -123,7 +123,7 @@ def _notes(selection: Selection, training: Training, select: filters.Filter, sam
     notes = filters.notes_on_absent_values(selection.collection, filters_used)
     vanished = (selection.used & selection.collection.vanished).sum()
     if vanished:
-        notes.append(f"Vanished from the input, and kept: {vanished:,}. Select vanished=False to leave them out.")
+        notes.append(f"Vanished from the input, and used because a filter asks for them: {vanished:,}.")
     notes += _notes_on_twins(selection)
     notes += training.notes()
     if sampling < 1:

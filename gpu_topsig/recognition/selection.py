@@ -18,6 +18,7 @@ from gpu_topsig.recognition.twins import Contents, was_fitted_on
 # Reasons for leaving a sequence out.
 NO_RESULT = "with no result"
 MOVED = "moved, and stored again under another id"
+VANISHED = "vanished from the input"
 UNENROLLED = "probes whose class has no gallery entry"
 FITTED_ON = "probes that the matcher was fitted on"
 ENROLLED_TWIN = "probes in the splits that enrol an identical input"
@@ -100,18 +101,20 @@ class Selection:
 
     def _leave_out_unusable(self, select: filters.Filter, drop_short: bool) -> None:
         """Each sequence is counted under the first reason that applies, and only if the filters ask for it."""
-        faults = self._faults(drop_short)
+        faults = self._faults(select, drop_short)
         asked_for = filters.matching(self.collection, self.protocol.select) & filters.matching(self.collection, select)
         for reason, faulty in faults.items():
             self.left_out[reason] = self.usable & asked_for & faulty
             self.usable = self.usable & ~faulty
 
-    def _faults(self, drop_short: bool) -> dict[str, np.ndarray]:
+    def _faults(self, select: filters.Filter, drop_short: bool) -> dict[str, np.ndarray]:
         """For each reason why a sequence cannot be used, whether it applies to each."""
         faults = {NO_RESULT: ~self.collection.ok}
         if drop_short:
             faults[self.collection.method.short_means] = self.collection.short
         faults[MOVED] = self.collection.moved
+        named = (select, self.protocol.select, self.protocol.gallery, self.protocol.probe)
+        faults[VANISHED] = ~filters.eligible(self.collection, *named)
         for label in (self.protocol.target, self.protocol.across, self.protocol.split.get("label")):
             if label:
                 faults[f"with no {label}"] = self.collection.column(label) == ""

@@ -1,1 +1,8 @@
-"""The Zarr formats. `docs/store.md` describes them."""
+"""The Zarr format, which `docs/store.md` describes.
+
+From the bottom up: `files` and `checksums`, then `arrays`, `table` and `layout`, then `sources`, `attributes` and
+`catalogue`, which `root` makes into a store. `results` reads one.
+
+`writing` opens one for a change, under a `lease`, once `damage` has been found and `repair` has mended it.
+`erasing` and `merging` do their work through `rewriting`.
+"""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypedDict, TypeVar
@@ -21,14 +21,10 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.methods.sequences import for_one_sequence
-from gpu_topsig.store.table import Table
+from gpu_topsig.store.table import FAILED, OK, PENDING, SKIPPED, Table
 
 Value = TypeVar("Value")
 
-OK = "ok"
-SKIPPED = "skipped"
-FAILED = "failed"
-PENDING = "pending"
 STATUSES = (OK, SKIPPED, FAILED, PENDING)  # from best to worst
 
 # The columns of the array "fingerprint".
@@ -40,10 +36,6 @@ STATUS = {"status": Variable(str, "ok, skipped, failed or pending. Written last.
 PROVENANCE = {
     "reason": Variable(str, "Why the input was skipped, or failed."),
     "fingerprint": Variable(np.uint64, "Hashes of the input's listing, its contents and the label used.", {"hash": 3}),
-}
-CATALOGUE = {
-    "labels": Variable(str, "A JSON object of text."),
-    "vanished": Variable(bool, "Whether the latest run did not find this input."),
 }
 RESERVED_NAMES = ("sequence", "status", "reason", "fingerprint", "vanished")
 
@@ -149,13 +141,18 @@ class Configuration:
         """The label that its results depend on, if any."""
         return self.method.label_used(self.parameters)
 
+    @property
+    def reading(self) -> tuple[object, ...]:
+        """The values of the parameters that reading an input depends on."""
+        return tuple(getattr(self.parameters, name) for name in self.method.reading_parameters)
+
     def table(self, url: str) -> Table:
         """Its derived arrays and its statuses, in the store at `url`."""
-        return Table(url, self.name, self.derived_variables | STATUS)
+        return Table(url, self.name, self.derived_variables | STATUS, self.record(), self._coordinates)
 
     def shared_table(self, url: str) -> Table:
         """Its shared arrays, with their reasons, fingerprints and statuses, in the store at `url`."""
-        return Table(url, self.shared_name, self.shared_variables | PROVENANCE | STATUS)
+        return Table(url, self.shared_name, self.shared_variables | PROVENANCE | STATUS, {}, self._coordinates)
 
     def as_stored(self, computed: Columns) -> Columns:
         """Newly computed arrays, less the arrays and facts that its version of the method did not have."""
@@ -173,6 +170,16 @@ class Configuration:
         """Whether running the command that made it again, under a later version of the method, made the other."""
         same_command = other.parameters in (self.parameters, self.parameters.with_current_defaults())
         return other.version > self.version and same_command
+
+    def in_generation(self, generation: int) -> Configuration:
+        """The same, with the names that its groups take when a store is written for the `generation`-th time."""
+        unnamed = Configuration(self.method, self.version, self.parameters)
+        names = in_generation(unnamed.name, generation), in_generation(unnamed.shared_name, generation)
+        return Configuration(self.method, self.version, self.parameters, *names)
+
+    @cached_property
+    def _coordinates(self) -> dict[str, Sequence[str | int]]:
+        return {"fact": self.facts, **self.method.coordinates(self.parameters)}
 
     def _of_this_version(self, named: Mapping[str, Value]) -> dict[str, Value]:
         return {name: value for name, value in named.items() if self.method.added_in.get(name, 0) <= self.version}
@@ -207,6 +214,20 @@ class SharedGroup:
     def table(self, url: str) -> Table:
         """The shared arrays in the store at `url`."""
         return self.first.shared_table(url)
+
+    def derived_tables(self, url: str) -> list[Table]:
+        """Each configuration's derived arrays in the store at `url`."""
+        return [configuration.table(url) for configuration in self.configurations]
+
+    def mark_pending(self, url: str, rows: np.ndarray) -> None:
+        """The shared table comes last, so that a run that is interrupted here finds the cause again."""
+        for table in (*self.derived_tables(url), self.table(url)):
+            table.write(rows, {"status": np.full(len(rows), PENDING, object)})
+
+
+def in_generation(name: str, generation: int) -> str:
+    """A group's name in a store that has been rewritten this many times. No name is ever used again."""
+    return f"{name}-{generation}" if generation else name
 
 
 def shared_groups(configurations: Iterable[Configuration]) -> list[SharedGroup]:

@@ -24,6 +24,7 @@ import psutil
 from fsspec import AbstractFileSystem
 
 from gpu_topsig.errors import StoreError
+from gpu_topsig.store.files import read
 
 FOLDER = "writers"
 HEARTBEAT_SECONDS = 2.0
@@ -50,9 +51,7 @@ class Lease:
 
     def check(self) -> None:
         """Every write starts here, so that the leftover tasks of a dead run cannot touch a live one's work."""
-        files, path = fsspec.url_to_fs(self.url)
-        files.invalidate_cache()
-        if not files.exists(path):
+        if read(self.url) is None:
             raise StoreError("This run no longer holds the store: it has ended, or another has taken over.")
 
 
@@ -65,7 +64,7 @@ def hold(store_url: str) -> Iterator[Lease]:
 
     def keep_alive() -> None:
         while not finished.wait(HEARTBEAT_SECONDS):
-            with suppress(OSError, StoreError):
+            with suppress(Exception):  # an outage may raise anything, and the heartbeat must outlast it
                 lease.check()
                 _write_heartbeat(files, path)
 
@@ -95,7 +94,7 @@ def _acquire(files: AbstractFileSystem, path: str, store_url: str) -> None:
 
 
 def _release(files: AbstractFileSystem, path: str) -> None:
-    with suppress(OSError):
+    with suppress(Exception):  # a file that is left behind falls silent
         files.rm_file(path)
         if _has_folders(files):
             files.rmdir(posixpath.dirname(path))

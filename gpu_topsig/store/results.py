@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_topsig.columns import Column, Columns, dense, ragged, take
-from gpu_topsig.errors import StoreError
+from gpu_topsig.columns import Columns, dense, ragged, take
 from gpu_topsig.methods.base import FACTS
-from gpu_topsig.methods.sequences import OWN_LABELS, Sequences, for_one_sequence, row_numbers
+from gpu_topsig.methods.sequences import OWN_LABELS, Sequences
 from gpu_topsig.store.layout import OK, PENDING, Configuration
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import BLOCK, Table
+from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, Table
 
 if TYPE_CHECKING:
-    import dask.array
     import pandas as pd
     import xarray as xr
 
 # Arrays that a dataset leaves out, or takes from `Results.table` in another form.
-BOOKKEEPING = ("sequence", "status", "reason", "fingerprint", FACTS, "fact", OWN_LABELS)
+BOOKKEEPING = (FACTS, OWN_LABELS)
 
 
 class Results:
@@ -59,7 +57,7 @@ class Results:
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """Any of the method's arrays. Only rows whose status is `ok` hold results."""
         if not self._sequences:
-            return {name: self._read_checked(name, rows) for name in names}
+            return {name: self._tables[name].read_column(name, rows) for name in names}
         inputs, places = self._sequences.select(rows)
         expanded = _read_expanded(self._tables, list(names), inputs, self._sequences.counts[inputs])
         return take(expanded, places)
@@ -101,8 +99,10 @@ class Results:
         """The arrays, lazily, with the columns of `table` beside them. Ragged ones are left out; `read` gives those."""
         import xarray as xr
 
-        groups = [self._open_lazily(self._derived), self._open_lazily(self._shared)]
-        dataset = xr.merge(groups, compat="override", join="override", combine_attrs="drop_conflicts")
+        names = [name for name, variable in self.variables.items() if not variable.ragged and name not in BOOKKEEPING]
+        dimensions = {*self._shared.coordinate_names, *self._derived.coordinate_names} - {"fact"}
+        coordinates = {dimension: list(self._shared.coordinates[dimension]) for dimension in sorted(dimensions)}
+        dataset = xr.Dataset({name: self._lazy_variable(name) for name in names}, coordinates)
         columns = {name: ("sequence", column.to_numpy()) for name, column in self.table.items()}
         labels = {name: columns.pop(name) for name in self.label_names}
         dataset = dataset.assign(columns)
@@ -110,8 +110,12 @@ class Results:
         return dataset.assign_coords({**labels, "sequence": np.array(self.ids, object)})
 
     @property
-    def _inputs(self) -> slice | np.ndarray:
+    def input_rows(self) -> np.ndarray:
         """The store's row for each sequence."""
+        return np.arange(len(self.store))[self._inputs]
+
+    @property
+    def _inputs(self) -> slice | np.ndarray:
         return self._sequences.inputs if self._sequences else self.store.rows
 
     def _own_labels(self) -> list[str]:
@@ -123,36 +127,23 @@ class Results:
     def _read_all(self, name: str) -> np.ndarray:
         return dense(self.read([name], slice(0, len(self.status)))[name])
 
-    def _read_checked(self, name: str, rows: slice | np.ndarray) -> Column:
-        """Zarr reads a lost chunk as zeros, which some arrays never hold. One row of each chunk shows it."""
-        table = self._tables[name]
-        column = table.read_column(name, rows)
-        if not table.variables[name].never_blank:
-            return column
-        numbers = row_numbers(rows, len(self.status))
-        with_results = np.flatnonzero(self.status[numbers] == OK)
-        _, first_of_each_chunk = np.unique(numbers[with_results] // BLOCK, return_index=True)
-        samples = (column[row] for row in with_results[first_of_each_chunk].tolist())
-        if not all(sample.any() for sample in samples):
-            raise StoreError(f"{table.url}/{table.path}/{name} has lost a chunk. Was the store copied whole?")
-        return column
-
-    def _open_lazily(self, table: Table) -> xr.Dataset:
-        """Those of a table's arrays that have one shape for every sequence."""
+    def _lazy_variable(self, name: str) -> xr.Variable:
+        """One array with a row for each sequence, and a Dask chunk for each chunk of the store."""
+        import dask
+        import dask.array
         import xarray as xr
 
-        ragged_names = [name for name, variable in table.variables.items() if variable.ragged]
-        hidden = [*BOOKKEEPING, *ragged_names]
-        group = xr.open_zarr(self.store.url, group=table.path, drop_variables=hidden, consolidated=False)
-        group = group.isel(sequence=self._inputs, missing_dims="ignore")
-        if not self._sequences:
-            return group
-        for name in ragged_names:
-            variable = for_one_sequence(table.variables[name])
-            if name not in BOOKKEEPING and not variable.ragged:
-                values = _lazily_expanded(table, name, self._sequences.counts)
-                group[name] = xr.Variable(("sequence", *variable.sizes), values, {"description": variable.description})
-        return group
+        variable = self.variables[name]
+        size = HEAVY_BLOCK if variable.heavy else BLOCK
+        dtype = object if variable.dtype is str else variable.dtype
+        chunks = []
+        for inputs in np.split(np.arange(len(self.store)), range(size, len(self.store), size)):
+            counts = self._sequences.counts[inputs] if self._sequences else None
+            rows = len(inputs) if counts is None else len(Sequences(counts).inputs)
+            values = dask.delayed(partial(_read_block, self._tables[name], name, inputs, counts))()
+            chunks.append(dask.array.from_delayed(values, (rows, *variable.shape), dtype))
+        dimensions = ("sequence", *variable.sizes)
+        return xr.Variable(dimensions, dask.array.concatenate(chunks), {"description": variable.description})
 
 
 def _read_expanded(tables: Mapping[str, Table], names: list[str], inputs: np.ndarray, counts: np.ndarray) -> Columns:
@@ -164,16 +155,8 @@ def _read_expanded(tables: Mapping[str, Table], names: list[str], inputs: np.nda
     return {name: expanded[name] for name in names}
 
 
-def _lazily_expanded(table: Table, name: str, counts: np.ndarray) -> dask.array.Array:
-    """One array with a row for each sequence, and a Dask chunk for each block of inputs."""
-    import dask
-    import dask.array
-
-    variable = table.variables[name]
-    block_starts = range(BLOCK, len(counts), BLOCK)
-    chunks = []
-    for inputs in np.split(np.arange(len(counts)), block_starts):
-        columns = dask.delayed(_read_expanded)({name: table}, [name], inputs, counts[inputs])
-        rows = len(Sequences(counts[inputs]).inputs)
-        chunks.append(dask.array.from_delayed(columns[name], (rows, *variable.shape), variable.dtype))
-    return dask.array.concatenate(chunks)
+def _read_block(table: Table, name: str, inputs: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+    """One array for these inputs, which have `counts` sequences if their method yields several."""
+    if counts is None:
+        return table.read_dense(name, inputs)
+    return dense(_read_expanded({name: table}, [name], inputs, counts)[name])

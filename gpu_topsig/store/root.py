@@ -6,48 +6,27 @@ attributes. Whatever an interrupted writer leaves uncommitted is made again by t
 
 from __future__ import annotations
 
-import errno
-import json
 import os
-import posixpath
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import fsspec
 import numpy as np
-import zarr
 
-from gpu_topsig.errors import RESUME, InputError, StoreError
+from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.methods.settings import describe
-from gpu_topsig.readers.labels import Labels
+from gpu_topsig.readers.labels import PATH_ORIGIN, Labels, Origins
 from gpu_topsig.readers.places import as_url
-from gpu_topsig.store import lease as leases
-from gpu_topsig.store.layout import CATALOGUE, Configuration, shared_groups
-from gpu_topsig.store.table import CATALOGUE_BLOCK, Table
+from gpu_topsig.store.attributes import require_attributes, write_attributes, write_shared_folder
+from gpu_topsig.store.catalogue import Catalogue, Format1Catalogue, from_json
+from gpu_topsig.store.layout import Configuration, shared_groups
+from gpu_topsig.store.sources import SourceFolder
+from gpu_topsig.store.table import Table
 
-FORMAT = "gpu_topsig"
-FORMAT_VERSION = 1
-ROOT_FILE = "zarr.json"
-
-# What a writer leaves if it dies while it creates a store, and what a Mac leaves in any folder.
-_LEFTOVER = re.compile(rf"{leases.FOLDER}|zarr\.\w+\.partial|\.DS_Store")
-
-
-def read_attributes(url: str) -> dict[str, Any] | None:
-    """The root's attributes, or None if there is no store of ours at this place."""
-    files, path = fsspec.url_to_fs(url)
-    files.invalidate_cache()
-    try:
-        attributes = json.loads(files.cat_file(f"{path}/{ROOT_FILE}"))["attributes"]
-        return attributes if attributes["format"] == FORMAT else None
-    except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
-        return None
+SOURCE_LABEL = "source"
 
 
 class Store:
@@ -58,16 +37,36 @@ class Store:
 
     def __init__(self, location: str | os.PathLike[str], method: AnyMethod | None = None) -> None:
         self.url = as_url(location)
-        self.attributes = _readable_attributes(self.url)
-        method_name = self.attributes["method"]
+        attributes = require_attributes(self.url)
+        method_name = attributes["method"]
         if method is not None and method.name != method_name:
             raise StoreError(f"{self.url} holds {method_name}, not {method.name}. Name another store.")
         self.method = method or method_named(method_name)
-        records = self.attributes["configurations"]
+        self._adopt(attributes)
+
+    def _adopt(self, attributes: dict[str, Any]) -> None:
+        """Take these as the root's attributes, and forget what was read under the earlier ones."""
+        self.attributes = attributes
+        self.sources = [SourceFolder.from_record(record) for record in attributes["sources"]]
+        records = attributes["configurations"]
         self.configurations = [Configuration.from_record(self.method, record) for record in records]
         if not all(configuration.has_valid_names for configuration in self.configurations):
             raise StoreError(f"{self.url} is damaged: it names groups that cannot be its own.")
-        self.catalogue = Table(self.url, "catalogue", CATALOGUE)
+        self.catalogue = Catalogue.in_generation(self.url, attributes["generation"], len(self))
+        if self.is_of_format_1:
+            source = self.sources[0].name if self.sources else ""
+            self.catalogue = Format1Catalogue(self.catalogue.tables[:1], len(self), source, self.result_tables())
+        vars(self).pop("ids", None)
+
+    @property
+    def is_of_format_1(self) -> bool:
+        """Whether it has no checksums, and must be rewritten before it is changed."""
+        return self.attributes["format_version"] == 1
+
+    def result_tables(self) -> list[Table]:
+        """The shared and the derived tables of all its configurations."""
+        shared = [group.table(self.url) for group in shared_groups(self.configurations)]
+        return shared + [configuration.table(self.url) for configuration in self.configurations]
 
     # Its inputs
 
@@ -82,22 +81,24 @@ class Store:
     @cached_property
     def ids(self) -> list[str]:
         """Each input's id."""
-        return self._read_catalogue("sequence").tolist()
+        return self.catalogue.read("sequence").tolist()
 
     def labels(self) -> list[Labels]:
-        """Each input's labels. Inputs with equal labels share one dictionary."""
-        texts = self._read_catalogue("labels").tolist()
-        parsed = {text: json.loads(text or "{}") for text in set(texts)}
-        return [parsed[text] for text in texts]
+        """Each input's labels, with its source among them if there are several. Equal ones may be one dictionary."""
+        labels = from_json(self.catalogue.read("labels"))
+        if len(self.sources) < 2:
+            return labels
+        names = self.catalogue.read("source").tolist()
+        return [_with_source(of_input, name) for of_input, name in zip(labels, names, strict=True)]
+
+    def label_origins(self) -> list[Origins]:
+        """Each input's labels by where they came from."""
+        columns = [from_json(self.catalogue.read(name)) for name in ("labels", "label_origins")]
+        return [origins or {PATH_ORIGIN: labels} for labels, origins in zip(*columns, strict=True)]
 
     def vanished(self) -> np.ndarray:
-        """Whether the latest run failed to find each input."""
-        return self._read_catalogue("vanished").astype(bool)
-
-    def _read_catalogue(self, name: str) -> np.ndarray:
-        if len(self) == 0:  # the catalogue is made with the first inputs
-            return np.zeros(0)
-        return self.catalogue.read_dense(name, self.rows)
+        """Whether each input was absent or unreadable when its source was last run."""
+        return self.catalogue.read("vanished").astype(bool)
 
     # Its configurations
 
@@ -140,47 +141,36 @@ class Store:
 
     # Writing
 
-    def add_inputs(self, ids: Sequence[str]) -> None:
-        """Append a pending row for each of these new ids to every table."""
-        if not ids:
-            return
-        if len(self) == 0:
-            self.catalogue.create(attributes={}, coordinates={}, block=CATALOGUE_BLOCK)
-        shared_tables = [group.table(self.url) for group in shared_groups(self.configurations)]
-        derived_tables = [configuration.table(self.url) for configuration in self.configurations]
-        for table in (self.catalogue, *shared_tables, *derived_tables):
-            table.grow(ids, start=len(self))
-        self.ids = [*self.ids, *ids]
-        self.commit(inputs=len(self.ids))
+    def add_inputs(self, ids: Sequence[str], of_sources: Sequence[str] = (), **attributes: object) -> None:
+        """Append a pending row to every table for each new id, whose source is named in `of_sources`.
+
+        Any other root `attributes` are committed in the same step.
+        """
+        if ids:
+            self.catalogue.append(ids, of_sources or [""] * len(ids))
+            for table in self.result_tables():
+                table.grow(ids, start=len(self))
+        self.commit(inputs=len(self) + len(ids), **attributes)
 
     def add_configurations(self, configurations: Sequence[Configuration]) -> None:
         """Make the groups of those that are new, with every row pending."""
         new = [self._with_stored_group(given) for given in configurations if given not in self.configurations]
-        if not new:
-            return
         for configuration in new:
-            self._create(configuration.table(self.url), configuration, attributes=configuration.record())
+            configuration.table(self.url).create(self.ids)
         existing = {configuration.shared_name for configuration in self.configurations}
         for group in shared_groups(new):
             if group.name not in existing:
-                self._create(group.table(self.url), group.first, attributes={})
+                write_shared_folder(self.url)
+                group.table(self.url).create(self.ids)
         records = [configuration.record() for configuration in new]
         self.commit(configurations=[*self.attributes["configurations"], *records])
-        self.configurations += new
-
-    def update_catalogue(self, labels: Sequence[Labels], vanished: np.ndarray) -> None:
-        """Store each input's labels, and whether it has vanished. Only what has changed is written."""
-        texts = np.array([json.dumps(of_input, ensure_ascii=False) for of_input in labels], object)
-        for name, values in {"labels": texts, "vanished": vanished}.items():
-            changed = np.flatnonzero(self.catalogue.read_dense(name, self.rows) != values)
-            self.catalogue.write(changed, {name: values[changed]})
 
     def commit(self, **changes: object) -> None:
         """Change the root's attributes, in one step."""
         updated = self.attributes | changes
         if updated != self.attributes:
-            self.attributes = updated
-            zarr.open_group(self.url, mode="r+", use_consolidated=False).update_attributes(updated)
+            write_attributes(self.url, updated)
+            self._adopt(updated)
 
     def _with_stored_group(self, new: Configuration) -> Configuration:
         """A new configuration, pointed at its shared arrays if the store has them already."""
@@ -191,91 +181,13 @@ class Store:
                 return replace(new, recorded_shared_name=stored.shared_name)
         return new
 
-    def _create(self, table: Table, configuration: Configuration, attributes: Mapping[str, object]) -> None:
-        coordinates = {"fact": configuration.facts, **self.method.coordinates(configuration.parameters)}
-        table.create(attributes, coordinates)
-        table.grow(self.ids, start=0)
 
-
-@contextmanager
-def open_for_writing(location: str | os.PathLike[str], method: AnyMethod) -> Iterator[tuple[Store, leases.Lease]]:
-    """Take the store's lease, and create the store if the place is empty.
-
-    A first run that is refused leaves nothing behind.
-    """
-    url = as_url(location)
-    has_other_files = not all(_LEFTOVER.fullmatch(name) for name in _entries(url))
-    if has_other_files and read_attributes(url) is None:
-        raise StoreError(f"{url} is not empty and is not a gpu_topsig store, so it was left alone.")
-    with _explaining_full_disk(url), _removed_if_left_empty(url), leases.hold(url) as lease:
-        if read_attributes(url) is None:
-            _create_root(url, method)
-        store = Store(url, method)
-        try:
-            yield store, lease
-        except BaseException:
-            _remove_root_if_unused(store)
-            raise
-
-
-def _readable_attributes(url: str) -> dict[str, Any]:
-    attributes = read_attributes(url)
-    if attributes is None:
-        raise StoreError(f"There is no gpu_topsig store at {url}.")
-    if attributes["format_version"] > FORMAT_VERSION:
-        raise StoreError(f"{url} has format {attributes['format_version']}. Upgrade gpu_topsig to read it.")
-    return attributes
+def _with_source(labels: Labels, name: str) -> Labels:
+    """A user's own label of that name gives way, as it does to an array."""
+    displaced = {f"label_{SOURCE_LABEL}": labels[SOURCE_LABEL]} if SOURCE_LABEL in labels else {}
+    return labels | displaced | {SOURCE_LABEL: name}
 
 
 def _unwrap_single(value: object) -> object:
     """The command line gives every setting as a list."""
     return value[0] if isinstance(value, list) and len(value) == 1 else value
-
-
-def _create_root(url: str, method: AnyMethod) -> None:
-    attributes: dict[str, Any] = {
-        "format": FORMAT,
-        "format_version": FORMAT_VERSION,
-        "method": method.name,
-        "input": None,
-        "inputs": 0,
-        "configurations": [],
-    }
-    zarr.create_group(url, attributes=attributes)
-
-
-def _remove_root_if_unused(store: Store) -> None:
-    if len(store) == 0 and not store.configurations and _entries(store.url) <= {ROOT_FILE, leases.FOLDER}:
-        files, path = fsspec.url_to_fs(store.url)
-        files.rm_file(f"{path}/{ROOT_FILE}")
-
-
-@contextmanager
-def _removed_if_left_empty(url: str) -> Iterator[None]:
-    """Removes a local folder that was made meanwhile, unless something is in it."""
-    is_new = not os.path.lexists(url)
-    try:
-        yield
-    finally:
-        if is_new:
-            with suppress(OSError):
-                os.rmdir(url)
-
-
-@contextmanager
-def _explaining_full_disk(url: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise
-        raise StoreError(f"There is no room to write {url} ({error.strerror}). Free some space. {RESUME}") from error
-
-
-def _entries(url: str) -> set[str]:
-    """The names of the files and folders at a place."""
-    files, path = fsspec.url_to_fs(url)
-    files.invalidate_cache()
-    if not files.exists(path):
-        return set()
-    return {posixpath.basename(entry.rstrip("/")) for entry in files.ls(path, detail=False)}

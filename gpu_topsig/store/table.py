@@ -1,31 +1,35 @@
-"""A Zarr group whose arrays all have a row for each input."""
+"""A Zarr group whose arrays all have a row for each input.
+
+A chunk has a file once any of its rows is no longer pending. Ids and statuses always have theirs, as do all the
+arrays of a table without statuses. So a chunk that is lost can be told from one that was never written.
+"""
 
 import math
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.codecs import BloscCodec, ZstdCodec
-from zarr.core.dtype import VariableLengthBytes
 
 from gpu_topsig.columns import Column, Columns, Ragged, dense, offsets_of
-from gpu_topsig.errors import StoreError
-from gpu_topsig.methods.base import Variable
+from gpu_topsig.methods.base import FACTS, Variable
+from gpu_topsig.store import checksums, files
+from gpu_topsig.store.arrays import Array
+from gpu_topsig.store.checksums import METADATA_FILE, damage
 from gpu_topsig.store.lease import Lease
 
 BLOCK = 1024  # rows in a chunk, and so the rows that have one writer at a time
 HEAVY_BLOCK = 128
-CATALOGUE_BLOCK = 1 << 16  # for arrays that the client alone writes
+CATALOGUE_BLOCK = 1 << 14  # for arrays that the client alone writes
+
+OK = "ok"
+SKIPPED = "skipped"
+FAILED = "failed"
+PENDING = "pending"
 
 _IDS = Variable(str, "The input's path below the data set's root.")
-
-# Both are Zarr's own extensions, and docs/store.md says how we use them.
-warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
-warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
 
 
 @dataclass
@@ -35,34 +39,32 @@ class Table:
     url: str
     path: str
     variables: dict[str, Variable]
-    _arrays: dict[str, zarr.Array] = field(default_factory=dict, compare=False, repr=False)
+    attributes: Mapping[str, Any] = field(default_factory=dict)
+    coordinates: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
+    block: int = BLOCK
+    _arrays: dict[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A copy opens the arrays afresh."""
-        return Table, (self.url, self.path, self.variables)
+        return Table, (self.url, self.path, self.variables, self.attributes, self.coordinates, self.block)
 
-    def create(
-        self, attributes: Mapping[str, Any], coordinates: Mapping[str, Sequence[str | int]], block: int = BLOCK
-    ) -> None:
-        """Start with no rows, in place of whatever an interrupted attempt left."""
-        group = zarr.create_group(self.url, path=self.path, attributes=dict(attributes), overwrite=True)
-        dimensions: set[str] = set()
-        for name, variable in self.variables.items():
-            _create_array(group, name, variable, block)
-            dimensions.update(variable.sizes)
-        _create_array(group, "sequence", _IDS, CATALOGUE_BLOCK)
-        for dimension in dimensions & coordinates.keys():
-            _create_coordinate(group, dimension, np.array(coordinates[dimension]))
+    @property
+    def group_url(self) -> str:
+        """Where its files are."""
+        return f"{self.url}/{self.path}"
 
-    def grow(self, ids: Sequence[str], start: int) -> None:
-        """Add rows for these ids after the first `start`. Repeating it does no harm."""
-        self._arrays.clear()
-        for name in ("sequence", *self.variables):
-            array = self._array(name, writable=True)
-            array.resize((start + len(ids), *array.shape[1:]))
-        self._array("sequence")[start:] = np.array(ids, object)
-        zarr.consolidate_metadata(self.url, path=self.path)
-        self._arrays.clear()
+    @property
+    def array_names(self) -> list[str]:
+        """Its arrays with a row for each input."""
+        return ["sequence", *self.variables]
+
+    @property
+    def coordinate_names(self) -> list[str]:
+        """The dimensions of its arrays whose positions have names."""
+        used = {dimension for variable in self.variables.values() for dimension in variable.sizes}
+        return [dimension for dimension in self.coordinates if dimension in used]
+
+    # Reading
 
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """The same rows of several arrays, which are read in the order given."""
@@ -70,30 +72,125 @@ class Table:
 
     def read_column(self, name: str, rows: slice | np.ndarray) -> Column:
         """Rows of one array, in any order. Each chunk is read once."""
-        array = self._array(name)
-        variable = _IDS if name == "sequence" else self.variables[name]
+        values = self._read_rows(name, rows)
+        variable = self._variable(name)
         try:
-            values = _read_rows(array, rows)
             return _from_bytes(values, variable) if variable.ragged else values
-        except (RuntimeError, ValueError) as error:
-            raise StoreError(f"{self.url}/{self.path}/{name} is damaged: {error}") from error
+        except ValueError as error:
+            raise damage(self.array(name).url, str(error)) from error
 
     def read_dense(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
         """As `read_column`, for an array that is not ragged."""
         return dense(self.read_column(name, rows))
 
-    def write(self, rows: np.ndarray, columns: Mapping[str, Column], lease: Lease | None = None) -> None:
-        """Write ascending rows, array by array in the order given, and leave the other rows as they are."""
-        for name, column in columns.items():
-            values = _to_bytes(column, self.variables[name]) if isinstance(column, Ragged) else column
-            _write_rows(self._array(name, writable=True), rows, values, lease)
+    def array(self, name: str) -> Array:
+        """One of its arrays, or of its coordinates."""
+        if name not in self._arrays:
+            self._arrays[name] = Array.open(f"{self.group_url}/{name}")
+        return self._arrays[name]
 
-    def _array(self, name: str, writable: bool = False) -> zarr.Array:
-        array = self._arrays.get(name)
-        if array is None or (writable and array.read_only):
-            array = zarr.open_array(self.url, path=f"{self.path}/{name}", mode="r+" if writable else "r", zarr_format=3)
-            self._arrays[name] = array
-        return array
+    def is_written(self, name: str, rows: slice) -> bool:
+        """Whether the chunk of an array that holds these rows must have a file."""
+        if not self.array(name).has_checksums:
+            return self._is_written_in_format_1(name, rows)
+        if name in self._always_written or name not in self.variables:
+            return True
+        return bool((self.read_dense("status", rows) != PENDING).any())
+
+    # Writing
+
+    def create(self, ids: Sequence[str]) -> None:
+        """Start with a pending row for each id, in place of whatever an interrupted attempt left."""
+        files.delete(self.group_url)
+        self._arrays = {name: self._new_array(name) for name in self.array_names}
+        for dimension in self.coordinate_names:
+            self.write_coordinate(dimension)
+        self.grow(ids, start=0)
+
+    def grow(self, ids: Sequence[str], start: int) -> None:
+        """Add rows for these ids after the first `start`. Repeating it does no harm."""
+        for name in self.array_names:
+            self._arrays[name] = self.array(name).resized(start + len(ids))
+        columns = {name: blank(self._variable(name), len(ids)) for name in self._always_written}
+        columns["sequence"] = np.array(ids, object)
+        if "status" in columns:
+            columns["status"] = np.full(len(ids), PENDING, object)
+        self.write(np.arange(start, start + len(ids)), columns)
+        for name in self.array_names:
+            self.array(name).write_metadata()
+        self.write_metadata()
+
+    def write(self, rows: np.ndarray, columns: Mapping[str, Column], lease: Lease | None = None) -> None:
+        """Write ascending rows, array by array in the order given. Each chunk is replaced in one step."""
+        for name, column in columns.items():
+            array = self.array(name)
+            values = _to_bytes(column, self.variables[name]) if isinstance(column, Ragged) else column
+            for chunk, part in _by_chunk(rows, array.chunk_rows):
+                content = array.encode(chunk, rows[part], values[part], partial(self.is_written, name))
+                if lease:
+                    lease.check()
+                files.write(array.chunk_url(chunk), content)
+
+    def write_metadata(self) -> None:
+        """Write the group's own metadata. It repeats its arrays', which xarray expects to find there."""
+        arrays = {name: self.array(name).document for name in (*self.array_names, *self.coordinate_names)}
+        document = checksums.group_document(dict(self.attributes))
+        document["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": arrays}
+        files.write(f"{self.group_url}/{METADATA_FILE}", checksums.as_json(checksums.with_checksum(document)))
+
+    def write_array_metadata(self, name: str, rows: int) -> None:
+        """Write the metadata of an array with this many rows afresh, and leave its chunks as they are."""
+        self._arrays[name] = self._new_array(name).resized(rows)
+        self._arrays[name].write_metadata()
+
+    def write_coordinate(self, dimension: str) -> None:
+        """Write the names of the positions along a dimension."""
+        values = np.array(self.coordinates[dimension])
+        array = Array.of_coordinate(f"{self.group_url}/{dimension}", dimension, values)
+        files.write(array.chunk_url(0), array.encode_afresh(0, values))
+        array.write_metadata()
+        self._arrays[dimension] = array
+
+    @property
+    def _always_written(self) -> list[str]:
+        return ["sequence", "status"] if "status" in self.variables else self.array_names
+
+    def _variable(self, name: str) -> Variable:
+        return _IDS if name == "sequence" else self.variables[name]
+
+    def _new_array(self, name: str) -> Array:
+        variable = self._variable(name)
+        chunk_rows = HEAVY_BLOCK if variable.heavy else self.block
+        if name == "sequence":
+            chunk_rows = CATALOGUE_BLOCK
+        fill = PENDING if name == "status" else None
+        return Array.of_rows(f"{self.group_url}/{name}", variable, chunk_rows, fill)
+
+    def _is_written_in_format_1(self, name: str, rows: slice) -> bool:
+        """That format wrote no chunk that was all blank, so only arrays whose results never are can be missed."""
+        if name in ("sequence", "labels"):
+            return True
+        if name not in self.variables:
+            return False
+        variable = self.variables[name]
+        is_never_blank = variable.never_blank or variable.ragged or name in (FACTS, "fingerprint")
+        return is_never_blank and bool((self.read_dense("status", rows) == OK).any())
+
+    def _read_rows(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        array = self.array(name)
+        read_span = partial(array.read, is_written=partial(self.is_written, name))
+        if isinstance(rows, slice):
+            return read_span(rows)
+        if len(rows) == 0:
+            return read_span(slice(0, 0))
+        if (np.diff(rows) == 1).all():
+            return read_span(slice(int(rows[0]), int(rows[-1]) + 1))
+        ascending, places = np.unique(rows, return_inverse=True)
+        pieces = []
+        for in_chunk in split_into_blocks(ascending, array.chunk_rows):
+            span = slice(int(in_chunk[0]), int(in_chunk[-1]) + 1)
+            pieces.append(read_span(span)[in_chunk - span.start])
+        return np.concatenate(pieces)[places]
 
 
 def blank(variable: Variable, rows: int) -> Column:
@@ -103,89 +200,16 @@ def blank(variable: Variable, rows: int) -> Column:
     return np.zeros((rows, *variable.shape), variable.dtype)
 
 
-def split_into_blocks(rows: np.ndarray) -> list[np.ndarray]:
+def split_into_blocks(rows: np.ndarray, size: int = BLOCK) -> list[np.ndarray]:
     """Ascending rows, cut wherever a new block starts."""
-    return [rows[part] for _, part in _by_chunk(rows, BLOCK)]
+    return [rows[part] for _, part in _by_chunk(rows, size)]
 
 
-def _create_array(group: zarr.Group, name: str, variable: Variable, block: int) -> None:
-    """An array with no rows yet. A ragged one holds each row as a string of bytes."""
-    attributes: dict[str, Any] = {"description": variable.description}
-    dtype: Any = variable.dtype
-    sizes = variable.sizes
-    if variable.ragged:
-        attributes["item_dtype"] = np.dtype(variable.dtype).str
-        attributes["item_shape"] = variable.shape
-        dtype = VariableLengthBytes()
-        sizes = {}
-    # Zarr reads a chunk that was never written as the fill value.
-    fill: dict[str, Any] = {"fill_value": "pending"} if name == "status" else {}
-    chunk_rows = HEAVY_BLOCK if variable.heavy else block
-    group.create_array(
-        name,
-        shape=(0, *sizes.values()),
-        chunks=(chunk_rows, *sizes.values()),
-        dtype=dtype,
-        compressors=_compressor(variable),
-        dimension_names=("sequence", *sizes),
-        attributes=attributes,
-        **fill,
-    )
-
-
-def _compressor(variable: Variable) -> ZstdCodec | BloscCodec:
-    if variable.dtype is str and not variable.ragged:
-        return ZstdCodec(level=1)
-    item_bytes = np.dtype(variable.dtype).itemsize
-    return BloscCodec(typesize=max(4, item_bytes), cname="lz4", shuffle="shuffle")
-
-
-def _create_coordinate(group: zarr.Group, dimension: str, values: np.ndarray) -> None:
-    dtype: Any = str if values.dtype.kind == "U" else values.dtype
-    array = group.create_array(dimension, shape=values.shape, dtype=dtype, dimension_names=[dimension])
-    array[:] = values
-
-
-def _by_chunk(rows: np.ndarray, chunk_rows: int) -> list[tuple[slice, slice]]:
-    """For each chunk that ascending rows touch: the span of the array that covers them, and their part of `rows`."""
+def _by_chunk(rows: np.ndarray, chunk_rows: int) -> list[tuple[int, slice]]:
+    """For each chunk that ascending rows touch: its number, and its part of `rows`."""
     chunk_of_row = rows // chunk_rows
     starts = np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist()
-    chunks = []
-    for start, stop in pairwise([*starts, len(rows)]):
-        span = slice(int(rows[start]), int(rows[stop - 1]) + 1)
-        chunks.append((span, slice(start, stop)))
-    return chunks
-
-
-def _read_span(array: zarr.Array, span: slice) -> np.ndarray:
-    return np.asarray(array[span])
-
-
-def _read_rows(array: zarr.Array, rows: slice | np.ndarray) -> np.ndarray:
-    if isinstance(rows, slice):
-        return _read_span(array, rows)
-    if len(rows) == 0:
-        return _read_span(array, slice(0, 0))
-    if (np.diff(rows) == 1).all():
-        return _read_span(array, slice(int(rows[0]), int(rows[-1]) + 1))
-    ascending, places = np.unique(rows, return_inverse=True)
-    pieces = []
-    for span, part in _by_chunk(ascending, array.chunks[0]):
-        pieces.append(_read_span(array, span)[ascending[part] - span.start])
-    return np.concatenate(pieces)[places]
-
-
-def _write_rows(array: zarr.Array, rows: np.ndarray, values: np.ndarray, lease: Lease | None) -> None:
-    """Each chunk is replaced in one step. Rows that lie between the given ones are read and written back."""
-    for span, part in _by_chunk(rows, array.chunks[0]):
-        merged = values[part]
-        has_gaps = len(merged) != span.stop - span.start
-        if has_gaps:
-            merged = _read_span(array, span)
-            merged[rows[part] - span.start] = values[part]
-        if lease:
-            lease.check()
-        array[span] = merged
+    return [(int(chunk_of_row[start]), slice(start, stop)) for start, stop in pairwise([*starts, len(rows)])]
 
 
 def _to_bytes(column: Ragged, variable: Variable) -> np.ndarray:

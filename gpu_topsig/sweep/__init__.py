@@ -4,9 +4,10 @@
 
 1. Find the inputs: `inputs`.
 2. Start or join a cluster: `cluster` and `workers`.
-3. Decide which rows need work: `plan` and `changes`.
-4. Feed batches to the workers: `schedule`. They run `tasks`, which call the method through `batches`.
-5. Count how the inputs fared: `outcomes`.
+3. Match them with the store's sources and rows, and label them: `enrolment`, with `placing` and `labelling`.
+4. Decide which rows need work: `plan` and `changes`, which look at inputs through `inspection`.
+5. Feed batches to the workers: `schedule`. They run `tasks`, which call the method through `batches`.
+6. Count how the inputs fared, and say so: `outcomes` and `reporting`.
 
 `monitor` feeds the dashboard. `probes` and `verify` compute in the same way, but in this process.
 """

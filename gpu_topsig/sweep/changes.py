@@ -13,17 +13,9 @@ from typing import TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import InputError, StoreError
-from gpu_topsig.store.layout import (
-    CONTENT_HASH,
-    LABEL_HASH,
-    LISTING_HASH,
-    OK,
-    PENDING,
-    SKIPPED,
-    SharedGroup,
-    shared_groups,
-)
+from gpu_topsig.store.layout import CONTENT_HASH, LABEL_HASH, LISTING_HASH, SharedGroup, shared_groups
 from gpu_topsig.store.root import Store
+from gpu_topsig.store.table import OK, SKIPPED
 from gpu_topsig.sweep.batches import label_hashes
 
 SAMPLE_SIZE = 32  # how many ids are compared to tell one data set from another
@@ -31,6 +23,8 @@ MOST_EDITED = 7  # if no more inputs than this have all changed where they lie, 
 
 # Runs `tasks.check` on the cluster for some rows of the store, given their stored listing hashes (group, row).
 HashRows: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
+# Given some rows, says whether each one's input can still be read.
+CanRead: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -39,21 +33,20 @@ class _Known:
 
     rows: np.ndarray
     finished: np.ndarray  # (group, row): whether it is ok or skipped, either of which stands while the input does
+    ok: np.ndarray  # (group, row)
     fingerprints: np.ndarray  # (group, row, hash)
 
     @classmethod
     def read(cls, store: Store, groups: Sequence[SharedGroup], present: np.ndarray) -> _Known:
         tables = [group.table(store.url) for group in groups]
-        statuses = (table.read_dense("status", store.rows) for table in tables)
-        finished = np.array([(status == OK) | (status == SKIPPED) for status in statuses])
-        rows = np.flatnonzero(finished.any(axis=0) & present)
-        fingerprints = np.array([table.read_dense("fingerprint", store.rows)[rows] for table in tables])
-        return cls(rows, finished[:, rows], fingerprints)
+        statuses = [table.read_dense("status", store.rows) for table in tables]
+        ok = np.array([status == OK for status in statuses])
+        finished = ok | np.array([status == SKIPPED for status in statuses])
+        fingerprints = np.array([table.read_dense("fingerprint", store.rows) for table in tables])
+        return cls(np.arange(len(store)), finished, ok, fingerprints).take(finished.any(axis=0) & present)
 
-    def sample(self, size: int) -> _Known:
-        shuffled = np.random.default_rng(0).permutation(len(self.rows))
-        chosen = np.sort(shuffled[:size])
-        return _Known(self.rows[chosen], self.finished[:, chosen], self.fingerprints[:, chosen])
+    def take(self, chosen: np.ndarray) -> _Known:
+        return _Known(self.rows[chosen], self.finished[:, chosen], self.ok[:, chosen], self.fingerprints[:, chosen])
 
     def finished_listings(self) -> np.ndarray:
         """The listing hashes (group, row). A group that lacks a row borrows another's, so as to cause no hashing."""
@@ -63,34 +56,29 @@ class _Known:
         return np.where(self.finished, listings, borrowed)
 
 
-def refuse_another_data_set(store: Store, url: str, present: np.ndarray, hash_rows: HashRows, *, recheck: bool) -> None:
+def sample_of(count: int) -> np.ndarray:
+    """A few ascending numbers below `count`, which are the same each time."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE_SIZE])
+
+
+def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_rows: HashRows) -> None:
     """Raise if the data set at `url` has the store's ids, but other contents. A sample of the `present` rows tells."""
-    same_place = url == store.attributes["input"]
-    if (same_place and recheck) or not store.configurations:
+    if not store.configurations:
         return
-    sample = _Known.read(store, shared_groups(store.configurations), present).sample(SAMPLE_SIZE)
+    known = _Known.read(store, shared_groups(store.configurations), present)
+    known = known.take(known.fingerprints[:, :, CONTENT_HASH].any(axis=0))  # a repair may have blanked some
+    sample = known.take(sample_of(len(known.rows)))
     sampled = len(sample.rows)
-    if sampled == 0:
+    if sampled <= MOST_EDITED:
         return
     found = hash_rows(sample.rows, sample.fingerprints[:, :, LISTING_HASH])
-    if sampled > 1 and not found[:, LISTING_HASH].any():
+    if not found[:, LISTING_HASH].any():
         raise InputError(f"The workers can read none of {sampled} inputs sampled from {url}. Can they see it?")
-
-    same_listing = sample.fingerprints[:, :, LISTING_HASH] == found[:, LISTING_HASH]
-    same_content = sample.fingerprints[:, :, CONTENT_HASH] == found[:, CONTENT_HASH]
-    known_to_some_group = (same_listing | same_content).any(axis=0)
-    different = sample.rows[~known_to_some_group]
-    if same_place:
-        is_another = len(different) == sampled and sampled > MOST_EDITED
-        advice = "If you changed them all and want the results replaced, use --recheck. Else name a new store."
-    else:
-        is_another = len(different) > sampled / 2
-        advice = "Name a new store."
-    if is_another:
+    if not any(_same_input(stored, found).any() for stored in sample.fingerprints):
         raise StoreError(
-            f"{url} seems to be another data set than the one in {store.url}, which came from "
-            f"{store.attributes['input']}: {len(different)} of {sampled} sampled ids, such as "
-            f"{store.ids[different[0]]!r}, have other contents. {advice}"
+            f"{url} seems to be another data set than the one that filled {store.url}: all {sampled} sampled ids, "
+            f"such as {store.ids[sample.rows[0]]!r}, have other contents. "
+            "If you changed them all and want the results replaced, use --recheck. Else name a new store."
         )
 
 
@@ -100,32 +88,38 @@ def invalidate_changed(
     label_values: Sequence[np.ndarray],
     present: np.ndarray,
     hash_rows: HashRows,
+    can_read: CanRead,
     *,
     recheck: bool,
 ) -> np.ndarray:
     """Mark as pending each result whose input or label has changed, before anything overwrites it.
 
-    `label_values` has an array for each group. Returns booleans (group, row): whether a result is up to date.
+    A good result is spared if its input can no longer be read, since it may be the only copy. `label_values` has an
+    array for each group. Returns booleans (group, row): whether a result stands.
     """
-    up_to_date = np.zeros((len(groups), len(store)), bool)
+    stands = np.zeros((len(groups), len(store)), bool)
     known = _Known.read(store, groups, present)
     rows = known.rows
     if len(rows) == 0:
-        return up_to_date
+        return stands
     listings = known.finished_listings()
     if recheck:
         listings = np.zeros_like(listings)  # which match no input, so that every one is hashed
     found = hash_rows(rows, listings)
 
+    same_input = np.array([_same_input(stored, found) for stored in known.fingerprints])
+    at_risk = (known.ok & ~same_input).any(axis=0)
+    spared = np.zeros(len(rows), bool)
+    spared[at_risk] = ~can_read(rows[at_risk])
     for index, group in enumerate(groups):
         stored = known.fingerprints[index]
         finished = known.finished[index]
         same_label = stored[:, LABEL_HASH] == label_hashes(label_values[index][rows])
-        unchanged = finished & same_label & _same_input(stored, found)
-        up_to_date[index, rows[unchanged]] = True
-        _mark_pending(store, group, rows[finished & ~unchanged])
+        unchanged = finished & same_label & same_input[index]
+        stands[index, rows[unchanged | spared]] = True
+        group.mark_pending(store.url, rows[finished & ~unchanged & ~spared])
         _update_listings(store, group, rows[unchanged], stored[unchanged], found[unchanged, LISTING_HASH])
-    return up_to_date
+    return stands
 
 
 def _same_input(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -135,14 +129,6 @@ def _same_input(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
     same_content = stored[:, CONTENT_HASH] == found[:, CONTENT_HASH]
     same_listing = stored[:, LISTING_HASH] == found[:, LISTING_HASH]
     return np.where(was_hashed, same_content, was_listed & same_listing)
-
-
-def _mark_pending(store: Store, group: SharedGroup, rows: np.ndarray) -> None:
-    """The shared table comes last, so that a run that is interrupted here finds the change again."""
-    pending = {"status": np.full(len(rows), PENDING, object)}
-    for configuration in group.configurations:
-        configuration.table(store.url).write(rows, pending)
-    group.table(store.url).write(rows, pending)
 
 
 def _update_listings(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import methodcaller
 from typing import Protocol
@@ -17,10 +17,12 @@ from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.readers.files import Files, Source, natural_key
-from gpu_topsig.readers.labels import Labels
+from gpu_topsig.readers.labels import Origins
 from gpu_topsig.readers.places import as_url
+from gpu_topsig.store.attributes import read_attributes
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, OK, PENDING, SKIPPED, Configuration
-from gpu_topsig.store.root import Store, read_attributes
+from gpu_topsig.store.root import Store
+from gpu_topsig.store.sources import SourceFolder
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
 
@@ -67,19 +69,25 @@ class Inputs(Protocol):
 
 
 @dataclass
+class Folder:
+    """The inputs that came from one place. An ingested store has one for each of its sources."""
+
+    source: SourceFolder
+    paths: list[str]
+    positions: np.ndarray  # among the data set's inputs
+
+
+@dataclass
 class DataSet:
     """Everything found at one place. The last three fields are what an ingested store brings with it."""
 
     url: str
     ids: list[str]
     inputs: Inputs
-    labels: list[Labels] | None = None
+    folders: list[Folder]
+    label_origins: list[Origins] | None = None
     settings: Settings = field(default_factory=dict)  # the parameters that it has already fixed
     vanished: np.ndarray | None = None  # whether it has outlived each input's files
-
-    def positions_by_id(self) -> dict[str, int]:
-        """Where each id is among the inputs."""
-        return {input_id: position for position, input_id in enumerate(self.ids)}
 
 
 @dataclass
@@ -159,7 +167,8 @@ def find_inputs(location: str | os.PathLike[str], method: AnyMethod, settings: S
     if read_attributes(url) is not None:
         return _ingested_data_set(Store(url), method, settings)
     sources = sorted(method.reader.find(url), key=lambda source: natural_key(source.id))
-    return DataSet(url, ids=[source.id for source in sources], inputs=FileInputs(method, sources))
+    ids = [source.id for source in sources]
+    return DataSet(url, ids, FileInputs(method, sources), [Folder(SourceFolder.at(url), ids, np.arange(len(ids)))])
 
 
 def load_inputs(method: AnyMethod, listers: Sequence[Callable[[], Files]], parameters: Parameters) -> Loaded:
@@ -208,7 +217,22 @@ def _ingested_data_set(store: Store, method: AnyMethod, settings: Settings) -> D
         url=store.url,
         ids=store.ids,
         inputs=IngestedInputs(store.url, configuration, rows=np.arange(len(store))),
-        labels=store.labels(),
+        folders=_ingested_folders(store),
+        label_origins=store.label_origins(),
         settings=configuration.parameters.settings(),
         vanished=store.vanished(),
     )
+
+
+def _ingested_folders(store: Store) -> list[Folder]:
+    """An ingested store stands for the folders that it was filled from, and brings their rules for labels."""
+    names = store.catalogue.read("source")
+    folders = []
+    for source in store.sources:
+        positions = np.flatnonzero(names == source.name)
+        paths = source.paths_of([store.ids[position] for position in positions.tolist()])
+        rules = tuple(replace(rule, ingested=True) for rule in source.label_rules)
+        folders.append(Folder(replace(source, input=store.url, label_rules=rules), paths, positions))
+    if not folders:  # the rows were written by a program, and came from no folder
+        return [Folder(SourceFolder.at(store.url), store.ids, np.arange(len(store)))]
+    return folders

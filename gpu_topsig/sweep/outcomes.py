@@ -19,6 +19,9 @@ class Outcomes:
         self._tables = [group_plan.group.table(store.url) for group_plan in plan.groups]
         self._by_group = np.array([_severity(table.read_dense("status", store.rows)) for table in self._tables])
         self._worst = np.where(plan.present, self._by_group.max(axis=0), _NOT_COUNTED)
+        self._unreadable = plan.unreadable
+        for row, problem in plan.unreadable.items():
+            self._worst[row] = STATUSES.index(problem.status)
         if self.count(PENDING):
             raise StoreError(
                 f"Results are missing from {store.url}. Every worker must see the same store at that path."
@@ -35,8 +38,11 @@ class Outcomes:
         return [self._problem(row) for row in worst_first[:PROBLEMS_LISTED].tolist()]
 
     def _problem(self, row: int) -> dict[str, str]:
-        worst_table = self._tables[self._by_group[:, row].argmax()]
-        (reason,) = worst_table.read_dense("reason", slice(row, row + 1))
+        if row in self._unreadable:
+            reason = f"{self._unreadable[row].reason} Its earlier result is kept, as vanished."
+        else:
+            worst_table = self._tables[self._by_group[:, row].argmax()]
+            (reason,) = worst_table.read_dense("reason", slice(row, row + 1))
         return {"sequence": self._store.ids[row], "status": STATUSES[self._worst[row]], "reason": str(reason)}
 
 

@@ -14,7 +14,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, Context
 from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.readers.files import FileInMemory, Files
-from gpu_topsig.readers.labels import Labels, find_labels
+from gpu_topsig.readers.labels import Labels, combined, find_labels
 from gpu_topsig.store.layout import FAILED, OK, Configuration, SharedGroup
 from gpu_topsig.sweep.batches import compute_all
 from gpu_topsig.sweep.inputs import DataSet, find_inputs, load_inputs
@@ -59,8 +59,8 @@ def _as_file(array: np.ndarray) -> Files:
 
 def _labels_of(data: DataSet, configuration: Configuration) -> list[Labels]:
     """Each input's labels. They are worked out from the paths only if results depend on one."""
-    if data.labels:
-        return data.labels
+    if data.label_origins:
+        return list(map(combined, data.label_origins))
     if configuration.label_used:
         return find_labels(data.ids, data.url)
     return [Labels() for _ in data.ids]

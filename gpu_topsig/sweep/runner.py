@@ -1,6 +1,5 @@
 """One sweep from start to finish."""
 
-import math
 import os
 import time
 from collections import Counter
@@ -8,9 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import partial
 
-import numpy as np
 from distributed import Client, KilledWorker, span
 from distributed.comm import CommClosedError
 
@@ -18,21 +15,22 @@ from gpu_topsig.backend.devices import DEVICES, DeviceChoice, choose_device
 from gpu_topsig.errors import RESUME, ClusterError, DeviceError, InputError, TopsigError, require_choice
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Settings
-from gpu_topsig.readers.labels import FoundLabels, gather_labels
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, Configuration, require_storable
 from gpu_topsig.store.lease import Lease
-from gpu_topsig.store.root import Store, open_for_writing
-from gpu_topsig.store.table import BLOCK, split_into_blocks
+from gpu_topsig.store.root import Store
+from gpu_topsig.store.table import split_into_blocks
+from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.cluster import connect
-from gpu_topsig.sweep.inputs import DataSet, FileInputs, Inputs, find_inputs, unknown_hashes
+from gpu_topsig.sweep.enrolment import Enrolment, EnrolmentOptions
+from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs
+from gpu_topsig.sweep.inspection import Inspector
 from gpu_topsig.sweep.outcomes import Outcomes
 from gpu_topsig.sweep.plan import GroupPlan, Plan, make_plan, rows_to_compute, rows_to_derive
+from gpu_topsig.sweep.reporting import Progress, Summary
 from gpu_topsig.sweep.schedule import Job, Schedule
-from gpu_topsig.sweep.workers import TASKS_PER_THREAD, Workers
+from gpu_topsig.sweep.workers import Workers
 from gpu_topsig.topology.engines import Engine, require_engine
-
-MIN_CHECK_SIZE = 16  # fewer inputs than this are not worth a task
 
 
 @dataclass(frozen=True)
@@ -46,79 +44,7 @@ class Options:
     scheduler: str | None = None
     dashboard: str | None = None
     recheck: bool = False
-    pattern: str | None = None
-    labels: str | None = None
-
-
-class Progress:
-    """Is told how a sweep goes. This one shows nothing, and its subclasses draw a bar."""
-
-    def connected(self, dashboard: str) -> None:
-        """The cluster is ready, and has its dashboard at this address."""
-
-    def begin(self, activity: str, total: int) -> None:
-        """An activity starts, on `total` inputs."""
-
-    def advance(self, count: int) -> None:
-        """This many more inputs are done. It is negative if their results were lost."""
-
-
-@dataclass
-class Summary:
-    """What a run did.
-
-    Attributes
-    ----------
-    store : str
-        The store's absolute path, or its URL.
-    inputs : int
-        How many inputs the run found.
-    computed : int
-        How many of them it read and computed. The others were up to date.
-    ok : int
-        How many of them have results in every configuration, from this run or an earlier one.
-    skipped : int
-        How many have nothing to compute from in some configuration, and have failed in none.
-    failed : int
-        How many could not be read or computed in some configuration. The next run tries them again.
-    vanished : int
-        How many of the store's inputs the run did not find. Their results are kept.
-    configurations : list of str
-        Each configuration that was asked for, by the settings that tell it from the others.
-    engine : {'fast', 'gudhi'}
-        What found the barcodes.
-    devices : list of str
-        The kinds of device that computed, with the busiest first. It is empty if nothing was computed.
-    seconds : float
-        How long the whole run took.
-    startup_seconds : float
-        How much of that went on starting or joining the cluster.
-    dashboard : str
-        The address of the cluster's dashboard. A local cluster's closes when the run ends.
-    problems : list of dict
-        The "sequence", "status" and "reason" of up to 20 inputs that are not ok, with failures first.
-
-    Examples
-    --------
-    >>> summary = ts.run("topsig-demo/walks", "topsig-demo/walks.zarr", workers=1, progress=False)
-    >>> summary.inputs, summary.ok, summary.computed
-    (16, 16, 0)
-    """
-
-    store: str
-    inputs: int
-    computed: int
-    ok: int
-    skipped: int
-    failed: int
-    vanished: int
-    configurations: list[str]
-    engine: Engine
-    devices: list[str]
-    seconds: float
-    startup_seconds: float
-    dashboard: str
-    problems: list[dict[str, str]] = field(repr=False)
+    enrolment: EnrolmentOptions = field(default_factory=EnrolmentOptions)
 
 
 def sweep(
@@ -135,21 +61,23 @@ def sweep(
     _configurations(method, settings, options.engine)  # a mistyped parameter should not wait for the listing
     data = find_inputs(source, method, settings)
     configurations = _configurations(method, settings | data.settings, options.engine)
-    labels = _labels_of(data, options)
 
     with ExitStack() as stack:
         store, lease = stack.enter_context(open_for_writing(destination, method))
+        migrated = store.is_of_format_1
+        repairs = make_whole(store, lease)
         connecting = time.perf_counter()
         workers = stack.enter_context(_workers_for(data, options))
         startup_seconds = time.perf_counter() - connecting
         progress.connected(workers.client.dashboard_link)
         stack.enter_context(span(f"topsig {method.name}"))
 
-        check = partial(_check, workers, progress)
-        plan = make_plan(store, data, labels, configurations, check, recheck=options.recheck)
+        inspector = Inspector(workers, progress, data)
+        enrolment = Enrolment(store, data, inspector, options.enrolment)
+        plan = make_plan(store, lease, enrolment, configurations, inspector, recheck=options.recheck)
         _derive(workers, progress, store, lease, plan)
         rows_by_device = Counter[str]()
-        for plans in _sharing_reads(method, plan.groups):
+        for plans in _sharing_reads(plan.groups):
             job = Job(
                 store.url, lease, data.inputs, plan.positions, plans, engine=options.engine, device=options.device
             )
@@ -159,13 +87,21 @@ def sweep(
         outcomes = Outcomes(store, plan)
         return Summary(
             store=store.url,
-            inputs=len(data.ids),
+            inputs=len(data.ids) - len(enrolment.erased_ids),
             computed=len(rows_to_compute(plan.groups)),
             ok=outcomes.count(OK),
             skipped=outcomes.count(SKIPPED),
             failed=outcomes.count(FAILED),
             problems=outcomes.problems(),
-            vanished=int(np.count_nonzero(~plan.present)),
+            vanished=int(store.vanished().sum()),
+            new=len(enrolment.new_ids),
+            erased=len(enrolment.erased_ids),
+            sources={source.name: source.url for source in store.sources},
+            source_change=enrolment.placement.change,
+            shared_subjects=enrolment.shared_subjects(),
+            migrated=migrated,
+            repaired=repairs.files,
+            lost=repairs.rows_still_pending(),
             configurations=[store.describe(configuration) for configuration in configurations],
             engine=options.engine,
             devices=[name for name, _ in rows_by_device.most_common()],
@@ -201,11 +137,6 @@ def _configurations(method: AnyMethod, settings: Settings, engine: Engine) -> li
     return configurations
 
 
-def _labels_of(data: DataSet, options: Options) -> FoundLabels:
-    labels = gather_labels(data.ids, data.url, options.pattern, options.labels)
-    return labels if data.labels is None else labels.with_ingested(data.labels)
-
-
 @contextmanager
 def _workers_for(data: DataSet, options: Options) -> Iterator[Workers]:
     """The workers of the user's client or scheduler, or else of a local cluster that lasts as long as this."""
@@ -233,23 +164,6 @@ def _explaining_lost_cluster(client: Client) -> Iterator[None]:
         raise
 
 
-def _check(
-    workers: Workers, progress: Progress, inputs: Inputs, positions: np.ndarray, stored_listings: np.ndarray
-) -> np.ndarray:
-    """Run `tasks.check` for the inputs at these positions, shared out among the workers."""
-    fair_share = math.ceil(len(positions) / (TASKS_PER_THREAD * workers.threads()))
-    size = int(np.clip(fair_share, MIN_CHECK_SIZE, BLOCK))
-    parts = (slice(start, start + size) for start in range(0, len(positions), size))
-    calls = ((part, (inputs.select(positions[part]), stored_listings[:, part])) for part in parts)
-
-    hashes = unknown_hashes(len(positions))
-    progress.begin("checking", len(positions))
-    for part, found in workers.map(tasks.check, calls):
-        hashes[part] = found
-        progress.advance(len(found))
-    return hashes
-
-
 def _derive(workers: Workers, progress: Progress, store: Store, lease: Lease, plan: Plan) -> None:
     """Fill in whatever needs only the shared arrays that are already stored."""
     for group_plan in plan.groups:
@@ -262,12 +176,10 @@ def _derive(workers: Workers, progress: Progress, store: Store, lease: Lease, pl
             progress.advance(size)
 
 
-def _sharing_reads(method: AnyMethod, plans: Sequence[GroupPlan]) -> list[list[GroupPlan]]:
+def _sharing_reads(plans: Sequence[GroupPlan]) -> list[list[GroupPlan]]:
     """The plans that have rows to compute, gathered by the values of their reading parameters."""
     by_reading: dict[tuple[object, ...], list[GroupPlan]] = {}
     for plan in plans:
         if plan.to_compute.any():
-            parameters = plan.group.first.parameters
-            reading = tuple(getattr(parameters, name) for name in method.reading_parameters)
-            by_reading.setdefault(reading, []).append(plan)
+            by_reading.setdefault(plan.group.first.reading, []).append(plan)
     return list(by_reading.values())

@@ -33,6 +33,14 @@ def check(inputs: Inputs, stored_listings: np.ndarray) -> np.ndarray:
     return hashes
 
 
+def try_reading(inputs: Inputs, readings: Sequence[Parameters]) -> tuple[np.ndarray, np.ndarray]:
+    """Each input's status and reason, had it been read now. It is `ok` if any of these parameters can read it."""
+    first, *others = (read(inputs, parameters) for parameters in readings)
+    for other in others:
+        first.status[other.status == OK] = OK
+    return first.status, first.reason
+
+
 def read(inputs: Inputs, parameters: Parameters) -> Loaded:
     """Load a batch of inputs."""
     with stage("decode"):

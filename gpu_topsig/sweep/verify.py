@@ -1,9 +1,8 @@
-"""Audits a store by recomputing a sample with the gudhi engine."""
+"""Audits a store: checks every file against its checksum, and recomputes a sample with the gudhi engine."""
 
 import os
-from collections.abc import Container
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -13,12 +12,19 @@ from gpu_topsig.columns import Column, Columns, Ragged, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.readers.labels import Labels
+from gpu_topsig.store.damage import damaged_files
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration, SharedGroup, shared_groups
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import Table
 from gpu_topsig.sweep.batches import compute_all
-from gpu_topsig.sweep.inputs import Inputs, find_inputs
+from gpu_topsig.sweep.inputs import DataSet, Inputs, find_inputs
+from gpu_topsig.sweep.placing import StoredSource, agreement
 from gpu_topsig.topology.engines import require_engine
+
+NO_CHECKSUMS = (
+    "Format 1 has no checksums, so an altered value, or a lost chunk that may have been all zeros, shows only in the "
+    "sample. A run adds them."
+)
 
 
 @dataclass
@@ -31,20 +37,26 @@ class Verification:
         How many pairs of an input and a configuration were computed again and compared.
     mismatches : list of dict
         For each pair that differs: its "sequence", its "configuration", and the "problem" in words.
+    damaged : list of str
+        Each file that is lost or altered, by its path within the store. If there is any, nothing is computed.
+    unchecked : list of str
+        What could not be checked, and why.
 
     Examples
     --------
     >>> ts.open_store("topsig-demo/walks.zarr").verify(sample=1)
-    Verification(checked=1, mismatches=[])
+    Verification(checked=1, mismatches=[], damaged=[], unchecked=[])
     """
 
-    checked: int
-    mismatches: list[dict[str, str]]
+    checked: int = 0
+    mismatches: list[dict[str, str]] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
-        """Whether everything that was checked is as the store has it."""
-        return not self.mismatches
+        """Whether every file is whole, and everything that was computed is as the store has it."""
+        return not self.mismatches and not self.damaged
 
 
 def verify(
@@ -54,35 +66,64 @@ def verify(
     seed: int,
     source: str | os.PathLike[str] | None,
 ) -> Verification:
-    """Recompute `sample` inputs for each shared group. `source` is where they are, if the data set has moved."""
-    if sample < 1:
-        raise InputError(f"sample must be at least 1, not {sample}.")
+    """Check every file, and recompute `sample` inputs for each shared group. `source` is where a data set has moved."""
+    if sample < 0:
+        raise InputError(f"sample must be at least 0, not {sample}.")
+    verification = Verification(damaged=damaged_files(store), unchecked=[NO_CHECKSUMS] if store.is_of_format_1 else [])
+    if sample == 0 or verification.damaged:
+        return verification
     require_engine("gudhi")
     stored_labels = store.labels()
-    verification = Verification(checked=0, mismatches=[])
     for group in shared_groups(configurations):
-        data = find_inputs(source or store.attributes["input"], store.method, group.first.parameters.settings())
-        position_of = data.positions_by_id()
-        candidates = _finished_rows(store, group, among=position_of)
+        found = _inputs_by_row(store, group, source, verification.unchecked)
+        candidates = [row for row in _finished_rows(store, group) if row in found]
         rows = sorted(np.random.default_rng(seed).permutation(candidates)[:sample].tolist())
-        positions = [position_of[store.ids[row]] for row in rows]
-        inputs = [data.inputs.select(np.array([position])) for position in positions]
+        inputs = [data.inputs.select(np.array([position])) for data, position in (found[row] for row in rows)]
         labels = [stored_labels[row] for row in rows]
         with ThreadPoolExecutor(cpu_count()) as pool:
             for mismatches in pool.map(partial(_audit, store, group), rows, inputs, labels):
                 verification.mismatches += mismatches
         verification.checked += len(rows) * len(group.configurations)
     if verification.checked == 0:
-        raise InputError(f"{store.url} has no finished sequence whose input is still there.")
+        reasons = "".join(f" {reason}" for reason in verification.unchecked)
+        raise InputError(
+            f"{store.url} has no finished sequence whose input is still there.{reasons} "
+            "Give --input, or --sample 0 to check its files alone."
+        )
     return verification
 
 
-def _finished_rows(store: Store, group: SharedGroup, among: Container[str]) -> list[int]:
-    """The rows that are `ok` in all of the group's configurations, and whose ids are among these."""
-    finished = np.ones(len(store), bool)
-    for configuration in group.configurations:
-        finished &= configuration.table(store.url).read_dense("status", store.rows) == OK
-    return [row for row in np.flatnonzero(finished).tolist() if store.ids[row] in among]
+def _inputs_by_row(
+    store: Store, group: SharedGroup, moved_to: str | os.PathLike[str] | None, unchecked: list[str]
+) -> dict[int, tuple[DataSet, int]]:
+    """For each row whose input is found: the data set that has it, and its position there."""
+    stored = StoredSource.all_of(store)
+    found: dict[int, tuple[DataSet, int]] = {}
+    for place in [moved_to] if moved_to else dict.fromkeys(source.input for source in store.sources):
+        try:
+            data = find_inputs(place, store.method, group.first.parameters.settings())
+        except InputError as error:
+            unchecked += [] if str(error) in unchecked else [str(error)]
+            continue
+        candidates = [one for one in stored if moved_to or one.source.input == place]
+        for folder in data.folders if candidates else []:
+            best = max(candidates, key=partial(agreement, store, folder, partial(_content_hashes, data)))
+            rows, positions = best.in_common(folder)
+            found |= {row: (data, position) for row, position in zip(rows.tolist(), positions.tolist(), strict=True)}
+    return found
+
+
+def _content_hashes(data: DataSet, positions: np.ndarray) -> np.ndarray:
+    return data.inputs.select(positions).content_hashes()
+
+
+def _finished_rows(store: Store, group: SharedGroup) -> list[int]:
+    """The rows that are `ok` in all of the group's configurations. Vanished ones count only from an ingested store."""
+    from_files = [source.name for source in store.sources if source.input == source.url]
+    finished = ~(store.vanished() & np.isin(store.catalogue.read("source"), from_files))
+    for table in group.derived_tables(store.url):
+        finished &= table.read_dense("status", store.rows) == OK
+    return np.flatnonzero(finished).tolist()
 
 
 def _audit(store: Store, group: SharedGroup, row: int, one_input: Inputs, labels: Labels) -> list[dict[str, str]]:

@@ -6,11 +6,12 @@ import zarr
 import gpu_topsig as ts
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import Configuration
-from gpu_topsig.store.root import Store, open_for_writing
+from gpu_topsig.store.root import Store
+from gpu_topsig.store.writing import open_for_writing
 
 
 def test_a_later_format_is_refused(tmp_path):
-    zarr.create_group(tmp_path, attributes={"format": "gpu_topsig", "format_version": 2})
+    zarr.create_group(tmp_path, attributes={"format": "gpu_topsig", "format_version": 3})
     with pytest.raises(ts.TopsigError, match="Upgrade"):
         ts.open_store(tmp_path)
 

@@ -18,9 +18,8 @@ VARIABLES = {"dense": Variable(np.int32, "", {"x": 2}), "ragged": Variable(np.ui
 @settings(max_examples=10)
 @given(st.lists(st.sets(st.integers(0, 10), min_size=1), max_size=3), st.lists(st.integers(0, 10), max_size=6))
 def test_a_table_keeps_the_latest_write_to_each_row(tmp_path_factory, writes, asked):
-    table = Table(str(tmp_path_factory.mktemp("table")), "group", VARIABLES)
-    table.create({}, {}, block=4)
-    table.grow(list("abcde"), 0)
+    table = Table(str(tmp_path_factory.mktemp("table")), "group", VARIABLES, block=4)
+    table.create(list("abcde"))
     table.grow(list("fghijk"), 5)
     latest = np.zeros(11, int)
     for turn, chosen in enumerate(writes, 1):
@@ -38,5 +37,5 @@ def test_a_damaged_chunk_is_named(walks, client, tmp_path):
     (record,) = json.loads((tmp_path / "zarr.json").read_text())["attributes"]["configurations"]
     chunk = tmp_path / record["shared"] / "bars" / "c" / "0"
     chunk.write_bytes(b"?" * 100)
-    with pytest.raises(ts.TopsigError, match="bars is damaged"):
+    with pytest.raises(ts.TopsigError, match="bars/c/0 is damaged"):
         ts.open_store(tmp_path).barcodes("001/nm-01/090")

@@ -9,8 +9,10 @@ import gpu_topsig as ts
 from gpu_topsig.gait.masks import LEFTWARD
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.store.catalogue import to_json
 from gpu_topsig.store.layout import OK, Configuration
-from gpu_topsig.store.root import open_for_writing
+from gpu_topsig.store.table import blank
+from gpu_topsig.store.writing import open_for_writing
 
 
 def labelled(**values):
@@ -51,8 +53,10 @@ def stored(path, labels, *signatures, status=OK, **facts):
     with open_for_writing(path, method) as (store, _):
         store.add_inputs(labels.index.tolist())
         store.add_configurations(configurations)
-        store.update_catalogue(labels.to_dict("records"), np.zeros(len(rows), bool))
-        configurations[0].shared_table(store.url).write(rows, {"facts": table} | statuses)
+        store.catalogue.update({"labels": to_json(labels.to_dict("records"))})
+        shared = configurations[0].shared_table(store.url)
+        blanks = {name: blank(variable, len(rows)) for name, variable in shared.variables.items()}
+        shared.write(rows, blanks | {"facts": table} | statuses)
         for configuration, found in zip(configurations, signatures, strict=True):
             configuration.table(store.url).write(rows, {"signature": found} | statuses)
     return ts.open_store(path)

@@ -1,5 +1,6 @@
 """Helpers for tests that sweep: comparing stores, and running real Dask processes on loopback."""
 
+import itertools
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ import xxhash
 import gpu_topsig as ts
 from gpu_topsig.columns import Ragged
 from gpu_topsig.geometry.walkers import write_frames
+from gpu_topsig.store import files
 from gpu_topsig.store.layout import LISTING_HASH
 from gpu_topsig.store.root import Store
 
@@ -58,15 +60,17 @@ def stored(location, sequence=FIRST, **choice):
 
 
 def contents(location):
-    """Everything in a store, by id, but for the listing hashes, which depend on modification times."""
+    """Everything in a store, by id, but for the listing hashes and how often it has been rewritten."""
     opened = Store(location)
     found = {"labels": dict(zip(opened.ids, opened.labels(), strict=True))}
     for configuration in opened.configurations:
-        for table in (configuration.table(opened.url), configuration.shared_table(opened.url)):
+        plain = configuration.in_generation(0)
+        for path, table_in in ((plain.name, configuration.table), (plain.shared_name, configuration.shared_table)):
+            table = table_in(opened.url)
             for name, column in table.read(table.variables, opened.rows).items():
                 if name == "fingerprint":
                     column = np.delete(column, LISTING_HASH, axis=1)
-                found[f"{table.path}/{name}"] = dict(zip(opened.ids, _comparable_rows(column), strict=True))
+                found[f"{path}/{name}"] = dict(zip(opened.ids, _comparable_rows(column), strict=True))
     return found
 
 
@@ -85,10 +89,55 @@ def multiply(walks, root, copies):
 def write_blobs(root, count, start=0):
     """Tiny sequences, all different."""
     for index in range(start, start + count):
-        frames = np.zeros((4, 20, 20), bool)
-        frames[:, 3:17, 6:14] = np.random.default_rng(index).random((4, 14, 8)) < 0.9
-        write_frames(root / f"{index // 100}" / f"{index % 100}", frames)
+        write_frames(root / f"{index // 100}" / f"{index % 100}", blob(index))
     return root
+
+
+def blob(seed):
+    frames = np.zeros((4, 20, 20), bool)
+    frames[:, 3:17, 6:14] = np.random.default_rng(seed).random((4, 14, 8)) < 0.9
+    return frames
+
+
+def write_arrays(root, seeds):
+    """A tiny sequence for each id. All have one size and one time of modification, as if from one archive."""
+    for id, seed in seeds.items():
+        path = root / f"{id}.npy"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.save(path, blob(seed))
+        os.utime(path, (1, 1))
+    return root
+
+
+def files_of(location):
+    """The contents of each file of a store, by its path there."""
+    return {path.relative_to(location).as_posix(): path.read_bytes() for path in location.rglob("*") if path.is_file()}
+
+
+class Killed(BaseException):
+    """Stands for a kill, after which nothing more reaches a store's files."""
+
+
+def kill_at(step, action):
+    """Call `action`, and stop it for good before its `step`-th change to a file. Says whether it got that far."""
+    steps = itertools.count()
+
+    def mortal(change):
+        def changed(*arguments):
+            if next(steps) >= step:
+                raise Killed
+            change(*arguments)
+
+        return changed
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(files, "write", mortal(files.write))
+        patch.setattr(files, "delete", mortal(files.delete))
+        try:
+            action()
+        except Killed:
+            return True
+    return False
 
 
 def topsig(*arguments, **options):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import gpu_topsig as ts
-from tests.support.sweeping import FIRST, contents, in_memory, stored
+from tests.support.sweeping import FIRST, contents, in_memory, stored, write_arrays
 
 
 def test_a_copy_or_a_touch_recomputes_nothing(run, data, tmp_path):
@@ -33,14 +33,14 @@ def test_an_edit_is_seen_by_a_configuration_that_missed_a_run(run, data, store):
     np.testing.assert_array_equal(stored(store, height=32), in_memory(data / FIRST))
 
 
-def test_recheck_sees_an_edit_that_kept_size_and_time(run, data):
+def test_an_edit_that_kept_size_and_time_is_seen(run, data):
     frame = data / FIRST / "002.png"
     frame.write_bytes(frame.read_bytes() + b"a")
     run()
     before = frame.stat()
     frame.write_bytes(frame.read_bytes()[:-1] + b"b")
     os.utime(frame, ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert (run().computed, run(recheck=True).computed) == (0, 1)
+    assert (run().computed, run(recheck=True).computed) == (1, 0)
 
 
 def test_a_label_can_decide_mirroring(run, data, store, tmp_path):
@@ -49,7 +49,7 @@ def test_a_label_can_decide_mirroring(run, data, store, tmp_path):
     assert run(mirror="side", labels=table).failed == 4
     np.testing.assert_array_equal(stored(store), in_memory(data / FIRST, mirror=True))
     table.write_text(f"sequence,side\n{FIRST},left\n")
-    run(mirror="side", labels=table)
+    run(mirror="side")
     np.testing.assert_array_equal(stored(store), in_memory(data / FIRST, mirror="never"))
 
 
@@ -61,3 +61,41 @@ def test_another_data_set_with_the_same_ids_is_refused(run, data, store, tmp_pat
     with pytest.raises(ts.TopsigError, match="another data set"):
         run(other)
     assert contents(store) == before
+
+
+def test_arrays_of_one_size_and_time_are_told_apart(run, store, tmp_path):
+    folder = write_arrays(tmp_path / "arrays", {f"{number}": number for number in range(8)})
+    run(folder)
+    before = stored(store, "0"), stored(store, "1")
+    for old, new in (("0", "spare"), ("1", "0"), ("spare", "1")):
+        (folder / f"{old}.npy").rename(folder / f"{new}.npy")
+    assert run(folder).computed == 2
+    np.testing.assert_array_equal((stored(store, "1"), stored(store, "0")), before)
+
+    folder.rename(tmp_path / "aside")
+    write_arrays(folder, {f"{number}": 10 + number for number in range(8)})
+    with pytest.raises(ts.TopsigError, match="another data set"):
+        run(folder)
+    assert run(folder, recheck=True).computed == 8
+
+
+@pytest.mark.parametrize("fault", ["emptied", "linked to nothing", "cut short"])
+def test_an_input_that_cannot_be_read_keeps_its_masks_as_vanished(data, store, client, tmp_path, fault):
+    ts.ingest(data, store, client=client, progress=False)
+    before = contents(store)
+    whole = shutil.copytree(data / FIRST, tmp_path / "whole")
+    for frame in list((data / FIRST).iterdir()):
+        frame.unlink()
+        if fault == "linked to nothing":
+            frame.symlink_to(tmp_path / "away" / frame.name)
+        elif fault == "cut short":
+            frame.write_bytes(b"")
+    summary = ts.ingest(data, store, client=client, progress=False)
+    assert (summary.ok, summary.vanished, summary.failed) == (5, 1, fault != "emptied")
+    assert "earlier result is kept" in summary.problems[0]["reason"]
+    assert contents(store) == before
+
+    shutil.rmtree(data / FIRST)
+    whole.rename(data / FIRST)
+    summary = ts.ingest(data, store, client=client, progress=False)
+    assert (summary.ok, summary.vanished, summary.computed) == (6, 0, 0)

@@ -4,7 +4,6 @@ import os
 import shutil
 
 import numpy as np
-import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.store.table import BLOCK
@@ -32,34 +31,6 @@ def test_a_store_grows_across_blocks(run, tmp_path, store):
     assert sum(len(files) for _, _, files in os.walk(store)) < 150
 
 
-def test_new_labels_need_no_computing_and_old_ones_stay(run, store):
-    run()
-    assert run(pattern="{who}/{walk}/{angle}").computed == 0
-    run()
-    assert ts.open_store(store).table().loc[FIRST, ["subject", "who", "walk"]].tolist() == ["001", "001", "nm-01"]
-
-
-@pytest.mark.parametrize("ingested", [False, True])
-def test_a_corrected_label_outlasts_runs_that_do_not_repeat_it(run, data, store, client, tmp_path, ingested):
-    def subjects():
-        return ts.open_store(store).table()["subject"].tolist()[:2]
-
-    def table(row):
-        (tmp_path / "fix.csv").write_text(f"sequence,subject\n{row}\n")
-        return tmp_path / "fix.csv"
-
-    source, second = data, "001"
-    if ingested:
-        source, second = tmp_path / "masks.zarr", "003"
-        ts.ingest(data, source, client=client, progress=False, labels=table("001/nm-02/090,003"))
-    run(source, labels=table(f"{FIRST},002"))
-    assert subjects() == ["002", second]
-    run(source)
-    assert subjects() == ["002", second]
-    run(source, pattern="casia-b")
-    assert subjects() == ["001", "001"]
-
-
 def test_a_moved_sequence_is_not_recognised_by_its_old_self(run, data, store):
     run()
     (data / "001/nm-02").rename(data / "001/nm-03")
@@ -67,12 +38,14 @@ def test_a_moved_sequence_is_not_recognised_by_its_old_self(run, data, store):
     assert run().vanished == 2
     opened = ts.open_store(store)
     assert "001/nm-02/090" not in opened.query("001/nm-03/090", k=9)["sequence"].tolist()
-    assert len(opened.distances()) == len(opened.fit().fitted_on) == 6
-    found = opened.evaluate(group="take")
+    assert len(opened.distances()) == len(opened.fit().fitted_on) == 5
+    assert opened.evaluate(group="take").left_out["vanished from the input"] == ["003/nm-02/090"]
+    assert opened.query("003/nm-01/090", where={"vanished": True})["sequence"].tolist() == ["003/nm-02/090"]
+    found = opened.evaluate(group="take", select={"vanished": [True, False]})
     assert found.left_out == {"moved, and stored again under another id": ["001/nm-02/090"]}
     assert found.trials["distance"].min() > 1
-    assert any("Vanished from the input, and kept: 1." in remark for remark in found.remarks())
-    assert "003/nm-02/090" not in opened.evaluate(group="take", select={"vanished": "False"}).trials["sequence"].values
+    assert any("because a filter asks for them: 1." in remark for remark in found.remarks())
+    assert "003/nm-02/090" in found.trials["sequence"].values
 
 
 def test_a_renamed_file_is_not_recognised_by_its_old_self(run, data, store):

@@ -15,7 +15,7 @@ import pytest
 from distributed import Client
 
 import gpu_topsig as ts
-from gpu_topsig.store.root import read_attributes
+from gpu_topsig.store.attributes import read_attributes
 from gpu_topsig.store.table import BLOCK
 from tests.support.sweeping import TOPSIG, Processes, contents, kill, start, topsig, wait_until, write_blobs
 

@@ -1,0 +1,92 @@
+"""The root's attributes, which say what belongs to a store. Nothing could rebuild them, so they have a spare copy."""
+
+from typing import Any
+
+from gpu_topsig.errors import StoreError
+from gpu_topsig.store import checksums, files
+from gpu_topsig.store.checksums import CHECKSUM, METADATA_FILE, Document
+from gpu_topsig.store.sources import SourceFolder
+
+FORMAT = "gpu_topsig"
+FORMAT_VERSION = 2
+SPARE_FILE = "spare.json"
+ROOT_FILES = (METADATA_FILE, SPARE_FILE)
+UNFINISHED_ROOT = r"(zarr|spare)\.\w+\.partial"
+SHARED_FOLDER = "shared"
+
+
+def new_attributes(method_name: str) -> dict[str, Any]:
+    """The attributes of an empty store."""
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "method": method_name,
+        "input": None,
+        "inputs": 0,
+        "generation": 0,
+        "sources": [],
+        "erased": [],
+        "configurations": [],
+    }
+
+
+def read_attributes(url: str) -> dict[str, Any] | None:
+    """The root's attributes, or None if there is no store of ours at this place."""
+    root = checksums.parse_document(files.read_once(f"{url}/{METADATA_FILE}"))
+    whole = whole_attributes(root) or read_copy(url, SPARE_FILE)
+    if whole or root is None or root["attributes"].get("format") != FORMAT:
+        return whole
+    version = root["attributes"].get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise StoreError(f"{url} has format {version}. Upgrade gpu_topsig to read it.")
+    raise StoreError(f"{url}/{METADATA_FILE} is damaged, and has no spare. Restore it from a copy.")
+
+
+def require_attributes(url: str) -> dict[str, Any]:
+    """The root's attributes."""
+    attributes = read_attributes(url)
+    if attributes is not None:
+        return attributes
+    if SHARED_FOLDER in files.names_in(url) and files.read_once(f"{url}/{SHARED_FOLDER}/{METADATA_FILE}"):
+        raise StoreError(f"{url}/{METADATA_FILE} is damaged or lost, and has no spare. Restore it from a copy.")
+    raise StoreError(f"There is no gpu_topsig store at {url}.")
+
+
+def read_copy(url: str, name: str) -> dict[str, Any] | None:
+    """The attributes in one of the `ROOT_FILES`, if it is whole."""
+    return whole_attributes(checksums.parse_document(files.read_once(f"{url}/{name}")))
+
+
+def write_attributes(url: str, attributes: dict[str, Any]) -> None:
+    """The spare goes first. All that it names is there already, so it is right even if the root never follows."""
+    content = checksums.as_json(checksums.with_checksum(checksums.group_document(attributes)))
+    for name in reversed(ROOT_FILES):
+        files.write(f"{url}/{name}", content)
+
+
+def write_shared_folder(url: str) -> None:
+    """Make the folder of the shared tables a Zarr group."""
+    content = checksums.as_json(checksums.with_checksum(checksums.group_document({})))
+    files.write(f"{url}/{SHARED_FOLDER}/{METADATA_FILE}", content)
+
+
+def whole_attributes(document: Document | None) -> dict[str, Any] | None:
+    """Our attributes in a root's metadata, unless they are damaged. Whatever other programs add there is ignored."""
+    if document is None or document["attributes"].get("format") != FORMAT:
+        return None
+    found = document["attributes"]
+    ours = {name: found[name] for name in new_attributes("") if name in found}
+    if found.get("format_version") == 1 and CHECKSUM not in found:
+        return _from_format_1(ours)
+    checked = {name: document.get(name) for name in checksums.group_document({})}
+    checked["attributes"] = ours | {CHECKSUM: found.get(CHECKSUM)}
+    is_whole = found.get("format_version") == FORMAT_VERSION and checksums.is_whole_document(checked)
+    return ours if is_whole else None
+
+
+def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any] | None:
+    """That format knew one source: the input of the latest run."""
+    if not attributes.keys() >= {"method", "input", "inputs", "configurations"}:
+        return None
+    sources = [SourceFolder.at(attributes["input"]).record()] if attributes["input"] else []
+    return new_attributes("") | attributes | {"sources": sources}

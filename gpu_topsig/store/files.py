@@ -1,0 +1,103 @@
+"""Reads and writes a store's files, on a disk or at a URL.
+
+A file is replaced in one step, without hard links, which some file systems lack. A server that stops answering
+is waited for, so that its restart does not end a sweep.
+"""
+
+import os
+import posixpath
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import TypeVar
+
+from gpu_topsig.errors import StoreError
+from gpu_topsig.readers.places import file_system, is_url
+
+OUTAGE_SECONDS = 120.0
+RETRY_SECONDS = 1.0
+REQUESTS_AT_ONCE = 16
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def read(url: str) -> bytes | None:
+    """A file's contents, or None if there is no such file."""
+    return _patiently(url, lambda: read_once(url))
+
+
+def read_once(url: str) -> bytes | None:
+    """The same, without waiting for a server that may never have been there."""
+    try:
+        if not is_url(url):
+            return Path(url).read_bytes()
+        system, path = file_system(url)
+        return system.cat_file(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def write(url: str, content: bytes) -> None:
+    """Make or replace a file, with any folders that it needs."""
+    if is_url(url):
+        system, path = file_system(url)
+        _patiently(url, lambda: system.pipe_file(path, content))
+        return
+    target = Path(url)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = target.with_suffix(f".{uuid.uuid4().hex}.partial")
+    try:
+        unfinished.write_bytes(content)
+        os.replace(unfinished, target)
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def delete(url: str) -> None:
+    """Delete a file, or a folder with all that is in it, if there is one."""
+    system, path = file_system(url)
+    with suppress(FileNotFoundError):
+        if is_url(url):
+            _patiently(url, lambda: [system.rm_file(file) for file in system.find(path)])
+        elif os.path.isdir(url):
+            shutil.rmtree(url)
+        else:
+            os.remove(url)
+
+
+def names_in(url: str) -> set[str]:
+    """The names of the files and folders at a place."""
+    system, path = file_system(url)
+    try:
+        entries = _patiently(url, lambda: system.ls(path, detail=False))
+    except FileNotFoundError:
+        return set()
+    return {posixpath.basename(entry.rstrip("/")) for entry in entries}
+
+
+def for_each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Call a function that waits for files, on several items at a time."""
+    if len(items) < 2:
+        return [function(item) for item in items]
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
+        return list(pool.map(function, items))
+
+
+def _patiently(url: str, request: Callable[[], Result]) -> Result:
+    if not is_url(url):
+        return request()
+    deadline = time.monotonic() + OUTAGE_SECONDS
+    while True:
+        try:
+            return request()
+        except (FileNotFoundError, PermissionError, NotImplementedError):
+            raise
+        except Exception as error:  # each protocol has its own errors for a lost connection
+            if time.monotonic() > deadline:
+                raise StoreError(f"{url} could not be reached for {OUTAGE_SECONDS:.0f} s: {error}") from error
+            time.sleep(RETRY_SECONDS)

@@ -1,0 +1,134 @@
+"""Mends a store in place, and gives up as little as it can.
+
+Metadata, ids and the catalogue are made again from what is whole. Rows whose results are damaged become pending,
+before anything else is done to them, so that an interrupted repair loses nothing more.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from gpu_topsig.store import files
+from gpu_topsig.store.attributes import ROOT_FILES, read_copy, write_attributes, write_shared_folder
+from gpu_topsig.store.checksums import DamageError
+from gpu_topsig.store.damage import SHARED_METADATA, Damage, damaged_chunks, damaged_metadata, damaged_root_files
+from gpu_topsig.store.layout import PROVENANCE, SharedGroup, shared_groups
+from gpu_topsig.store.root import Store
+from gpu_topsig.store.table import OK, PENDING, Table, blank
+
+
+@dataclass
+class Repairs:
+    """What a repair did."""
+
+    files: list[str] = field(default_factory=list)  # the damaged ones, by their paths below the store's root
+    emptied: list[tuple[Table, np.ndarray]] = field(default_factory=list)  # the rows that lost their results
+
+    def rows_still_pending(self) -> int:
+        """How many of the inputs that lost a result have not had it back."""
+        rows: set[int] = set()
+        for table, emptied in self.emptied:
+            rows.update(emptied[table.read_dense("status", emptied) == PENDING].tolist())
+        return len(rows)
+
+
+def repair(store: Store) -> Repairs:
+    """Find and mend all damage."""
+    repairs = Repairs(damaged_root_files(store))
+    if any(read_copy(store.url, name) != store.attributes for name in ROOT_FILES):
+        write_attributes(store.url, store.attributes)
+    if SHARED_METADATA in repairs.files:
+        write_shared_folder(store.url)
+    for table in store.catalogue.tables if len(store) else []:
+        repairs.files += _mend_metadata(table, len(store))
+        for name in table.array_names:
+            repairs.files += _restore_from_catalogue(store, table, name)
+    for table in store.result_tables():
+        repairs.files += _mend_metadata(table, len(store))
+        repairs.files += _restore_from_catalogue(store, table, "sequence")
+    for group in shared_groups(store.configurations):
+        _mend_results(store, group, repairs)
+    return repairs
+
+
+def best_known_status(tables: Sequence[Table], rows: np.ndarray) -> np.ndarray:
+    """The statuses of a group's shared table, which comes first. Its derived tables, written later, vouch for it."""
+    status = np.full(len(rows), PENDING, object)
+    for table in tables:
+        with suppress(DamageError):
+            status = np.where(status == PENDING, table.read_dense("status", rows).astype(object), status)
+    return status
+
+
+def _mend_metadata(table: Table, length: int) -> list[str]:
+    """Write again whatever the method's declarations give: the metadata and the coordinates."""
+    found = list(damaged_metadata(table, [*table.array_names, *table.coordinate_names]))
+    found += [damage for name in table.coordinate_names for damage in damaged_chunks(table, name, length)]
+    for damage in found:
+        if damage.array in table.array_names:
+            table.write_array_metadata(damage.array, length)
+        elif damage.array:
+            table.write_coordinate(damage.array)
+    if found:
+        table.write_metadata()
+    return [damage.path for damage in found]
+
+
+def _restore_from_catalogue(store: Store, table: Table, name: str) -> list[str]:
+    found = damaged_chunks(table, name, len(store))
+    for damage in found:
+        rows = _rows_of(table, damage, len(store))
+        _replace_chunk(table, damage, store.catalogue.read(name)[rows])
+    return [damage.path for damage in found]
+
+
+def _mend_results(store: Store, group: SharedGroup, repairs: Repairs) -> None:
+    """Statuses come first, since they say which other chunks should be there."""
+    shared = group.table(store.url)
+    derived = group.derived_tables(store.url)
+    for table in (shared, *derived):
+        for damage in damaged_chunks(table, "status", len(store)):
+            rows = _rows_of(table, damage, len(store))
+            vouching = derived if table is shared else []  # a derived table is quickly filled again
+            _replace_chunk(table, damage, best_known_status(vouching, rows))
+            repairs.files.append(damage.path)
+    for table in (shared, *derived):
+        for name in table.variables:
+            for damage in damaged_chunks(table, name, len(store)):
+                repairs.emptied.append((table, _give_up_chunk(store, group, table, damage)))
+                repairs.files.append(damage.path)
+
+
+def _give_up_chunk(store: Store, group: SharedGroup, table: Table, damage: Damage) -> np.ndarray:
+    """Blank a chunk of results, and return the rows that lose theirs.
+
+    Results outlive their reasons and fingerprints. A run computes them again if it can, since they match no input.
+    """
+    rows = _rows_of(table, damage, len(store))
+    status = table.read_dense("status", rows)
+    outlives = (status == OK) & (damage.array in PROVENANCE)
+    emptied = rows[(status != PENDING) & ~outlives]
+    if table.path == group.name:
+        group.mark_pending(store.url, emptied)
+    else:
+        table.write(emptied, {"status": np.full(len(emptied), PENDING, object)})
+    if outlives.any():
+        _replace_chunk(table, damage, np.asarray(blank(table.variables[damage.array], len(rows))))
+    else:
+        files.delete(f"{table.url}/{damage.path}")
+    return emptied
+
+
+def _rows_of(table: Table, damage: Damage, length: int) -> np.ndarray:
+    """The committed rows of a damaged chunk."""
+    held = table.array(damage.array).rows_of(damage.chunk or 0)
+    return np.arange(held.start, min(held.stop, length))
+
+
+def _replace_chunk(table: Table, damage: Damage, values: np.ndarray) -> None:
+    """Write a chunk that starts with these values, without reading what was there."""
+    array = table.array(damage.array)
+    chunk = damage.chunk or 0
+    files.write(array.chunk_url(chunk), array.encode_afresh(chunk, values))
