@@ -86,7 +86,7 @@ def whole_attributes(document: Document | None) -> dict[str, Any] | None:
 
 def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any] | None:
     """That format knew one source: the input of the latest run."""
-    if not attributes.keys() >= {"method", "input", "inputs", "configurations"}:
+    if not attributes.keys() >= {"method", "inputs", "configurations"}:
         return None
-    sources = [SourceFolder.at(attributes["input"]).record()] if attributes["input"] else []
+    sources = [SourceFolder.at(attributes["input"]).record()] if attributes.get("input") else []
     return new_attributes("") | attributes | {"sources": sources}

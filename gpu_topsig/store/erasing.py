@@ -28,7 +28,7 @@ def erase(store: Store, lease: Lease, erased: np.ndarray) -> None:
     marks = sorted({*store.attributes["erased"], *_marks_of_rows(store, erased)})
     sources = [without_idle_rules(source, columns["sequence"]) for source in store.sources]
     piece = Piece(store, kept, np.arange(len(kept)))
-    rewrite(store, lease, [piece], columns, erased=marks, **sources_record(sources, set(columns["source"])))
+    rewrite(store, lease, [piece], columns, sources_record(sources, set(columns["source"])) | {"erased": marks})
 
 
 def with_moved_copies(store: Store, erased: np.ndarray) -> np.ndarray:

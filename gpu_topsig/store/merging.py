@@ -31,7 +31,7 @@ def merge(target: Store, lease: Lease, stores: Sequence[Store], chosen: Sequence
 
     sources = [without_idle_rules(source, columns["sequence"]) for source in sources]
     erased = sorted({mark for store in stores for mark in store.attributes["erased"]})
-    rewrite(target, lease, pieces, columns, erased=erased, **sources_record(sources, set(columns["source"])))
+    rewrite(target, lease, pieces, columns, sources_record(sources, set(columns["source"])) | {"erased": erased})
 
 
 def _rename(stores: Sequence[Store], catalogues: Sequence[dict[str, np.ndarray]]) -> list[SourceFolder]:

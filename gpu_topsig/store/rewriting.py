@@ -40,9 +40,9 @@ def rewrite(
     lease: Lease,
     pieces: Sequence[Piece],
     columns: Mapping[str, np.ndarray],
+    attributes: Mapping[str, object],
     *,
     keep_damage: bool = False,
-    **attributes: object,
 ) -> None:
     """Make a store hold these pieces alone, with these `columns` as its catalogue, and these root `attributes`.
 
@@ -81,7 +81,7 @@ def migrate(store: Store, lease: Lease) -> None:
             if name == "sequence":
                 raise
             columns[name] = np.zeros(len(store), bool) if name == "vanished" else np.full(len(store), "", object)
-    rewrite(store, lease, [Piece.whole(store)], columns, keep_damage=True)
+    rewrite(store, lease, [Piece.whole(store)], columns, attributes={}, keep_damage=True)
 
 
 def remove_leftovers(store: Store) -> None:

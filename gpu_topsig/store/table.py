@@ -22,7 +22,7 @@ from gpu_topsig.store.lease import Lease
 
 BLOCK = 1024  # rows in a chunk, and so the rows that have one writer at a time
 HEAVY_BLOCK = 128
-CATALOGUE_BLOCK = 1 << 14  # for arrays that the client alone writes
+CATALOGUE_BLOCK = 4096  # for arrays that the client alone writes
 
 OK = "ok"
 SKIPPED = "skipped"

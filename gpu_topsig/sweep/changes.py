@@ -66,7 +66,7 @@ def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_r
     if not store.configurations:
         return
     known = _Known.read(store, shared_groups(store.configurations), present)
-    known = known.take(known.fingerprints[:, :, CONTENT_HASH].any(axis=0))  # a repair may have blanked some
+    known = known.take(known.fingerprints[:, :, CONTENT_HASH].max(axis=0) != 0)  # a repair may have blanked some
     sample = known.take(sample_of(len(known.rows)))
     sampled = len(sample.rows)
     if sampled <= MOST_EDITED:

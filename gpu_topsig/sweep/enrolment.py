@@ -71,7 +71,7 @@ class Enrolment:
         attributes = sources_record(self._sources_as_read(), set(self._sources)) | {"erased": sorted(self._marks)}
         renamed = {"sequence": np.array(self.placement.stored_ids, object), "source": self.placement.stored_sources}
         if any((store.catalogue.read(name) != column).any() for name, column in renamed.items()):
-            rewrite(store, lease, [Piece.whole(store)], store.catalogue.read_all() | renamed, **attributes)
+            rewrite(store, lease, [Piece.whole(store)], store.catalogue.read_all() | renamed, attributes)
         store.add_inputs(self.new_ids, self._sources[len(store) :].tolist(), **attributes)
         store.catalogue.update({"label_origins": to_json(self._origins), "labels": to_json(self.labels)})
 

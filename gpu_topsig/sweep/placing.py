@@ -134,7 +134,7 @@ def _follow_moves(
 def _is_moved(store: Store, stored: StoredSource, folder: Folder, hash_contents: HashContents) -> bool:
     """Whether a folder has at least half of a source's present inputs, under their paths and with their contents."""
     rows, _ = stored.in_common(folder)
-    present = np.count_nonzero(~store.vanished()[stored.rows])
+    present = int(np.count_nonzero(~store.vanished()[stored.rows]))
     return 2 * len(rows) >= present and agreement(store, folder, hash_contents, stored) >= 0.5
 
 

@@ -9,8 +9,10 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from typer.testing import CliRunner
 
 import gpu_topsig as ts
+from gpu_topsig.cli import app
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.methods.settings import describe, parse_settings
 from gpu_topsig.topology.cubical.planes import PLANES
@@ -47,6 +49,8 @@ def test_run_info_and_verify(walks, client, tmp_path):
         (["info", "nowhere"], "no gpu_topsig store"),
         (["run", ".", "store", "--device", "gpu"], "A GPU was asked for"),
         (["run", ".", "store", "--set", "client=x"], "Unknown parameter"),
+        (["info", "store", "--colour"], "No such option"),
+        (["nonsense"], "No such command"),
     ],
 )
 def test_nothing_done_is_status_2_with_a_message(arguments, message, tmp_path):
@@ -55,6 +59,28 @@ def test_nothing_done_is_status_2_with_a_message(arguments, message, tmp_path):
     assert message in finished.stderr
     assert message in json.loads(finished.stdout)["error"]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_run_in_which_every_sequence_fails_is_status_2(client, tmp_path):
+    (tmp_path / "walk.npy").write_bytes(b"")
+    finished = topsig("run", tmp_path / "walk.npy", tmp_path / "store", "--scheduler", client.scheduler.address)
+    assert (finished.returncode, "0 ok, 0 skipped, 1 failed" in finished.stdout) == (2, True)
+
+
+def test_merge_remove_and_verify(walks, client, tmp_path):
+    def command(*arguments):
+        finished = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        return finished.exit_code, finished.stdout
+
+    store = tmp_path / "part"
+    ts.run(walks, tmp_path / "whole", height=16, client=client, progress=False)
+    assert "Wrote 3 inputs" in command("merge", tmp_path / "whole", store, "--where", "take=01")[1]
+    assert "Would erase: 002/nm-01/090" in command("remove", store, "--where", "subject=002")[1]
+    assert "Erased 1 inputs, and 2 remain" in command("remove", store, "--where", "subject=002", "--yes")[1]
+    assert command("verify", store, "--sample", 0) == (0, "No file is damaged.\n")
+    (store / "spare.json").unlink()
+    status, said = command("verify", store)
+    assert (status, said.splitlines()[0]) == (1, "Damaged: spare.json")
 
 
 def test_help_imports_no_heavy_library():

@@ -9,6 +9,7 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.store import lease
+from tests.support.sweeping import wait_until
 
 
 def test_a_second_writer_is_refused_and_a_released_lease_writes_nothing(tmp_path):
@@ -43,3 +44,20 @@ def test_a_writer_elsewhere_holds_the_store_until_it_falls_silent(tmp_path, monk
     monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.2)
     with lease.hold(str(tmp_path)):
         assert not silent.exists()
+
+
+def test_the_heartbeat_outlasts_an_outage(tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.01)
+    errors = [RuntimeError("Could not connect.")] * 3
+    write_heartbeat = lease._write_heartbeat
+
+    def unreliable(*arguments):
+        if errors:
+            raise errors.pop()
+        write_heartbeat(*arguments)
+
+    with lease.hold(str(tmp_path)) as held:
+        monkeypatch.setattr(lease, "_write_heartbeat", unreliable)
+        wait_until(lambda: not errors, seconds=30)
+        before = Path(held.url).read_bytes()
+        wait_until(lambda: Path(held.url).read_bytes() != before, seconds=30)

@@ -22,6 +22,15 @@ from gpu_topsig.store.layout import LISTING_HASH
 from gpu_topsig.store.root import Store
 
 TOPSIG = [sys.executable, "-m", "gpu_topsig"]
+# Small batches, each written at once, so that a kill often lands in a write.
+HASTY_TOPSIG = [
+    sys.executable,
+    "-c",
+    "from gpu_topsig.sweep import schedule; schedule.FLUSH_SECONDS, schedule.BATCH_SECONDS = 0, 0.4\n"
+    "from gpu_topsig.cli import main; main()",
+]
+IS_THOROUGH = "TOPSIG_THOROUGH" in os.environ
+KILL_STRIDE = 1 if IS_THOROUGH else 5
 DASK = [sys.executable, "-m", "dask"]
 FIRST = "001/nm-01/090"  # the first id of the fixture `walks`
 
@@ -105,7 +114,7 @@ def write_arrays(root, seeds):
         path = root / f"{id}.npy"
         path.parent.mkdir(parents=True, exist_ok=True)
         np.save(path, blob(seed))
-        os.utime(path, (1, 1))
+        os.utime(path, (10**9, 10**9))
     return root
 
 

@@ -17,17 +17,20 @@ from distributed import Client
 import gpu_topsig as ts
 from gpu_topsig.store.attributes import read_attributes
 from gpu_topsig.store.table import BLOCK
-from tests.support.sweeping import TOPSIG, Processes, contents, kill, start, topsig, wait_until, write_blobs
+from tests.support.sweeping import (
+    HASTY_TOPSIG,
+    TOPSIG,
+    Processes,
+    contents,
+    kill,
+    start,
+    topsig,
+    wait_until,
+    write_blobs,
+)
 
 KILLS = int(os.environ.get("TOPSIG_KILLS", "3"))
 GRID = "--set", "height=14", "--set", "windows=4,6"
-# Small batches, each written at once, so that a kill often lands in a write.
-HASTY_TOPSIG = [
-    sys.executable,
-    "-c",
-    "from gpu_topsig.sweep import schedule; schedule.FLUSH_SECONDS, schedule.BATCH_SECONDS = 0, 0.4\n"
-    "from gpu_topsig.cli import main; main()",
-]
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,8 @@ from distributed import Client
 
 from gpu_topsig.backend.devices import why_no_gpu
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.sweep.runner import Options, Progress, sweep
+from gpu_topsig.sweep.reporting import Progress
+from gpu_topsig.sweep.runner import Options, sweep
 from gpu_topsig.sweep.workers import Workers
 from tests.support import pretend_gpu
 from tests.support.sweeping import Processes, kill, wait_until, write_blobs
