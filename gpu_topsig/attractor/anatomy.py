@@ -24,7 +24,7 @@ ARM_NAMINGS: tuple[Naming, ...] = (
         "shoulder": "upperarm uparm uarm armupper arm shldr shoulder",
         "wrist": "hand wrist",
     },
-    {"elbow": "humerus", "shoulder": "clavicle", "wrist": "radius"},
+    {"elbow": "radius", "shoulder": "humerus", "wrist": "wrist hand"},
 )
 _TOE = "toebase toe toes toe0 bigtoe ball footindex"
 LEG_NAMINGS: tuple[Naming, ...] = (
@@ -40,11 +40,13 @@ LEG_NAMINGS: tuple[Naming, ...] = (
         "ankle": "foot ankle",
         "toe": f"{_TOE} footend ankleend",
     },
-    {"knee": "femur", "hip": "hipjoint", "ankle": "tibia", "toe": "foot"},
+    {"knee": "tibia", "hip": "femur", "ankle": "foot talus", "toe": "toes"},
 )
+ASF_ARM: Naming = {"elbow": "humerus", "shoulder": "clavicle", "wrist": "radius"}
+ASF_LEG: Naming = {"knee": "femur", "hip": "hipjoint", "ankle": "tibia", "toe": "foot"}
 MIDDLE: Naming = {
     "pelvis": "hips pelvis hip midhip hipcenter spinebase",
-    "neck": "neck neck1 neck01 shouldercenter",
+    "neck": "neck neck1 neck01 lowerneck shouldercenter",
     "head": "head nose",
 }
 ASF_MIDDLE: Naming = {"pelvis": "root", "neck": "thorax", "head": "upperneck"}
@@ -66,11 +68,12 @@ class Names:
 
     def standard_joints(self) -> JointIndices:
         """Those of the 17 standard joints that it has."""
+        has_end_sites = any(name.endswith("end") for name in self._indices)  # as when ASF has been made into BVH
+        is_asf = self.pair("hipjoint") and self.pair("femur") and not has_end_sites
         joints: JointIndices = {}
         for side in SIDES:
-            for namings in (ARM_NAMINGS, LEG_NAMINGS):
+            for namings in ([ASF_ARM], [ASF_LEG]) if is_asf else (ARM_NAMINGS, LEG_NAMINGS):
                 joints |= {f"{side}_{part}": index for part, index in self._limb(namings, side).items()}
-        is_asf = self._find("upperneck") and self._find("hipjoint", "left")
         joints |= self._named(ASF_MIDDLE if is_asf else MIDDLE)
         for joint, part in BETWEEN.items():
             if joint not in joints and all(f"{side}_{part}" in joints for side in SIDES):

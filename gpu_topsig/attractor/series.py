@@ -102,7 +102,8 @@ def _usable_part(motion: Motion, parameters: AttractorParameters, longest: int) 
     labelled = [index for (index,) in named.own.values()]
     frames = presence.frames_with_subject(seen[:, labelled]) if motion.has_joints else slice(0, len(seen))
     if named.is_skeleton:
-        require_a_body(motion.positions[frames], named.standard)
+        with np.errstate(invalid="ignore"):  # an infinite value is a gap
+            require_a_body(motion.positions[frames], named.standard)
     if not is_open_choice(parameters.joints):  # a joint that was asked for by name is never left out
         return named.without(seen.sum(axis=0) == 0), frames, 0
     joints = named.without(presence.mostly_lost(seen[frames], longest))

@@ -1,6 +1,7 @@
 """The numbers in a table's rows, among its titles, header, units and columns of text."""
 
 import re
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,26 +30,24 @@ def to_numbers(rows: list[Row], width: int) -> np.ndarray:
     """The first `width` cells of each row as numbers, with NaN for a cell that is blank or missing."""
     require_at_most("Its table", len(rows) * width, MAX_CELLS, "cells")
     values = np.full((len(rows), width), np.nan)
-    has_commas = any("," in "".join(row.cells[:width]) for row in rows)
-    marks = _decimal_marks(rows, width) if has_commas else {"."}
+    convert = _converter(rows, width)
     for row_values, row in zip(values, rows, strict=True):
         cells = row.cells[:width]
         try:
-            row_values[: len(cells)] = [float(cell) for cell in cells] if marks == {"."} else _numbers(cells, marks)
+            row_values[: len(cells)] = [np.nan if cell.lower() in _BLANKS else convert(cell) for cell in cells]
         except ValueError:
-            row_values[: len(cells)] = _checked_numbers(row.line, cells, marks)
+            wrong = next(filter(is_text, cells), " ".join(cells))
+            raise InputError(f"Line {row.line} has {wrong!r} where a number should be.") from None
     return values
 
 
-def _checked_numbers(line: int, cells: list[str], decimal_marks: set[str]) -> list[float]:
-    wrong = [cell for cell in cells if is_text(cell)]
-    if wrong:
-        raise InputError(f"Line {line} has {wrong[0]!r} where a number should be.")
-    return _numbers(cells, decimal_marks)
-
-
-def _numbers(cells: list[str], decimal_marks: set[str]) -> list[float]:
-    return [np.nan if cell.lower() in _BLANKS else float(_plainly(cell, decimal_marks)) for cell in cells]
+def _converter(rows: list[Row], width: int) -> Callable[[str], float]:
+    """What makes a number of each of this table's cells. Most tables need only `float`, which is far quicker."""
+    lines = ("".join(row.cells[:width]) for row in rows)
+    if all("," not in line and line.isascii() for line in lines):
+        return float
+    marks = _decimal_marks(rows, width)
+    return lambda cell: float(_plainly(cell, marks))
 
 
 def _plainly(cell: str, decimal_marks: set[str]) -> str:
@@ -71,7 +70,7 @@ def _decimal_mark(cell: str) -> str:
 
 
 def _decimal_marks(rows: list[Row], width: int) -> set[str]:
-    """The decimal marks of a table that has commas in its cells. A number that they leave in doubt is refused."""
+    """The decimal marks that a table uses. A number that they leave in doubt is refused."""
     numbers = [(row.line, cell) for row in rows for cell in row.cells[:width] if _NUMBER.fullmatch(cell)]
     marks = {_decimal_mark(cell) for _, cell in numbers} - {""}
     if len(marks) == 1:

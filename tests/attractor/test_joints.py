@@ -31,6 +31,7 @@ def pairs(parts):
         ("hips neck head", "upper_arm forearm hand thigh shin foot toe", ("{}.L", "{}.R")),
         ("hip neck head", "Shldr ForeArm Hand Thigh Shin Foot Toe", ("l{}", "r{}")),
         ("SpineBase Neck Head", "Shoulder Elbow Wrist Hip Knee Ankle Foot", ("{}Left", "{}Right")),
+        ("root lowerneck head", "humerus radius wrist femur tibia foot toes", ("l{}", "r{}")),
         ("Hip Neck Head", "UArm FArm Hand Thigh Shin Foot Toe", ("L{}", "R{}")),
     ],
 )
@@ -104,6 +105,8 @@ def test_what_is_named_as_a_body_must_be_one():
     noise = np.random.default_rng(0).normal(size=walk.positions.shape)
     with pytest.raises(EmptySequenceError, match="not a body"):
         clip_series(replace(walk, positions=noise))
+    with pytest.raises(EmptySequenceError, match="not a body"):
+        clip_series(replace(walk, positions=noise[..., :2]))
     with pytest.raises(EmptySequenceError, match="ever moves"):
         clip_series(replace(walk, positions=walk.positions[[0] * 30]))
     assert clip_series(walk.positions + 2 * noise).shape == clip_series(noise).shape

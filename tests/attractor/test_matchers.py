@@ -13,6 +13,7 @@ from gpu_topsig.recognition.scoring import evaluate
 from tests.support import clips
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning:ot", "ignore:Problem infeasible")  # a still joint has no finite bar
 def test_distances_are_sums_of_gudhis(store):
     one = store.barcodes("walk-0-0")
     other = store.barcodes("nod-2-1")

@@ -41,7 +41,7 @@ def parse_mat(content: bytes, parameters: AttractorParameters) -> Motion:
     if not candidates:
         raise EmptySequenceError("It is not a clip: it holds no array of numbers.")
     if len(candidates) > 1:
-        raise InputError(f"It has several arrays: {listed}. Set variable to the one that holds the clip.")
+        raise EmptySequenceError(f"It has several arrays: {listed}. Set variable to the one that holds the clip.")
     return from_array(candidates[0], parameters)
 
 

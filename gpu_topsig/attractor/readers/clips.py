@@ -14,7 +14,7 @@ from gpu_topsig.attractor.readers.finding import find, list_files
 from gpu_topsig.attractor.readers.formats import Format, format_of, is_skeleton
 from gpu_topsig.attractor.readers.openpose import parse_openpose
 from gpu_topsig.attractor.skeletons import with_skeleton
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.readers import places
 from gpu_topsig.readers.files import Files, suffix_of
@@ -96,7 +96,7 @@ def _parse_file(files: Files, parameters: AttractorParameters) -> Motion:
 
 def _parse(file_format: Format, contents: list[bytes], parameters: AttractorParameters) -> Motion:
     if not contents[0]:
-        raise InputError("It is empty.")
+        raise (EmptySequenceError if file_format.may_be_notes else InputError)("It is empty.")
     if file_format.needs_skeleton and len(contents) == 1:
         raise InputError(
             "It needs its skeleton beside it: an ASF file whose name starts its own, as 02.asf does 02_01.amc."

@@ -60,20 +60,32 @@ def _seconds_in(name: str) -> float | None:
     return SECONDS.get(time["unit"].lower()) if time else None
 
 
+def names_joints(header: list[str]) -> bool:
+    """Whether any of a header's columns make a joint."""
+    return bool(_joint_columns(header))
+
+
 def _joints_or_series(names: list[str], values: np.ndarray, min_confidence: float) -> Motion:
     """Columns such as `knee_x`, `knee_y` and perhaps `knee_z` make a joint. If none do, each is a plain series."""
+    found = _joint_columns(names)
+    if not found:
+        return marker_motion(values[..., None], names)
+    joints = [x_name["joint"] for x_name, _ in found]
+    positions = values[:, [columns for _, columns in found]]
+    if positions.shape[2] == 2:
+        positions = where_confident(positions, _confidences(joints, names, values), min_confidence)
+    first_name, _ = found[0]
+    return marker_motion(positions, [joint or "point" for joint in joints], unit=first_name["unit"] or "")
+
+
+def _joint_columns(names: list[str]) -> list[tuple[re.Match[str], list[int]]]:
+    """For each joint, the parts of its x column's name, and its columns."""
     for pattern in (_AXIS_LAST, _AXIS_FIRST):
-        matches = [pattern.fullmatch(name) for name in names]
-        coordinates = {column: match for column, match in enumerate(matches) if match}
+        coordinates = {column: match for column, name in enumerate(names) if (match := pattern.fullmatch(name))}
         joint_columns = _group_by_joint(coordinates)
         if joint_columns:
-            x_names = [coordinates[columns[0]] for columns in joint_columns]
-            joints = [name["joint"] for name in x_names]
-            positions = values[:, joint_columns]
-            if positions.shape[2] == 2:
-                positions = where_confident(positions, _confidences(joints, names, values), min_confidence)
-            return marker_motion(positions, [joint or "point" for joint in joints], unit=x_names[0]["unit"] or "")
-    return marker_motion(values[..., None], names)
+            return [(coordinates[columns[0]], columns) for columns in joint_columns]
+    return []
 
 
 def _group_by_joint(coordinates: dict[int, re.Match[str]]) -> list[list[int]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.readers.amc import parse_amc
@@ -26,7 +26,7 @@ class Format:
     is_text: bool  # whether `parse` takes text, rather than bytes
     needs_skeleton: bool = False
     needs_parameters: bool = False
-    may_be_notes: bool = False  # whether such a file is not the clip, if another beside it has the same name
+    may_be_notes: bool = False  # whether such files are often no clips, and give way to others of the same name
     usual_rate: float | None = None  # for when neither the file nor the user gives one
     usual_joints: SkeletonName = "auto"
 
@@ -45,12 +45,8 @@ FORMATS = {
 }
 # The files of MSR Action3D and of UTKinect are bare numbers, and are known by their names.
 DATA_SETS = {
-    r"a\d\d_s\d\d_e\d\d_skeleton(3d)?\.txt": Format(
-        parse_text, is_text=True, needs_parameters=True, usual_rate=15.0, usual_joints="msr20"
-    ),
-    r"joints_s\d\d_e\d\d\.txt": Format(
-        parse_text, is_text=True, needs_parameters=True, usual_rate=30.0, usual_joints="kinect20"
-    ),
+    r"a\d\d_s\d\d_e\d\d_skeleton(3d)?\.txt": replace(FORMATS[".txt"], usual_rate=15.0, usual_joints="msr20"),
+    r"joints_s\d\d_e\d\d\.txt": replace(FORMATS[".txt"], usual_rate=30.0, usual_joints="kinect20"),
 }
 
 

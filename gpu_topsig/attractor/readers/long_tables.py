@@ -6,6 +6,7 @@ import numpy as np
 
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.readers.columns import CONFIDENCE, clock_columns, from_named_columns
+from gpu_topsig.attractor.readers.markers import numbered
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers.limits import require_at_most
 from gpu_topsig.readers.table_numbers import MAX_CELLS, numbers_in
@@ -24,28 +25,41 @@ _VALUE = re.compile(
 def parse_long(header: list[str], body: list[Row], min_confidence: float) -> Motion | None:
     """The clip in a table of a clock, a joint, x, y and perhaps more, or None if this is no such table."""
     values = {column: match for column, name in enumerate(header) if (match := _VALUE.fullmatch(name))}
-    clocks = [column for column in clock_columns(header) if header[column]]
-    joint_column = _joint_column(header)
-    axes = {match["axis"].lower() for match in values.values() if match["axis"]}
-    if not clocks or joint_column is None or not axes >= {"x", "y"}:
+    if not {match["axis"].lower() for match in values.values() if match["axis"]} >= {"x", "y"}:
         return None
     rows = filled_rows(body)
-    clock_values = numbers_in(rows, clocks)
-    repeating = [index for index, clock in enumerate(clock_values.T) if len(np.unique(clock)) < len(rows)]
-    if not repeating:
+    clocks = {header[column]: numbers_in(rows, [column])[:, 0] for column in clock_columns(header) if header[column]}
+    clock_name = next((name for name, clock in clocks.items() if len(np.unique(clock)) < len(rows)), None)
+    joint_of_row = _joints_of_rows(header, rows, clocks[clock_name]) if clock_name else None
+    if not clock_name or not joint_of_row:
         return None
 
-    joints = _in_order([row.cell(joint_column) for row in rows])
-    clock, frame_of_row = np.unique(clock_values[:, repeating[0]], return_inverse=True)
+    clock, frame_of_row = np.unique(clocks[clock_name], return_inverse=True)
+    joints, places = _in_order(joint_of_row)
     require_at_most("Its table", len(clock) * len(joints) * len(values), MAX_CELLS, "cells")
-    joint_of_row = np.array([joints[row.cell(joint_column)] for row in rows])
-    _require_once_each(rows, frame_of_row * len(joints) + joint_of_row, joint_column)
+    _require_once_each(rows, frame_of_row * len(joints) + places, joint_of_row)
     wide = np.full((len(clock), len(joints), len(values)), np.nan)
-    wide[frame_of_row, joint_of_row] = numbers_in(rows, list(values))
+    wide[frame_of_row, places] = numbers_in(rows, list(values))
 
     endings = [match["axis"] + (match["unit"] or "") if match["axis"] else "confidence" for match in values.values()]
-    names = [header[clocks[repeating[0]]], *(f"{joint}_{ending}" for joint in joints for ending in endings)]
+    names = [clock_name, *(f"{joint}_{ending}" for joint in joints for ending in endings)]
     return from_named_columns(names, np.column_stack([clock, wide.reshape(len(clock), -1)]), min_confidence)
+
+
+def rows_in_each_frame(clock: np.ndarray) -> int | None:
+    """How many rows in turn have each value of a rising clock, if that is several and always the same."""
+    _, counts = np.unique(clock, return_counts=True)
+    is_regular = (np.diff(clock) >= 0).all() and len(counts) > 1 and counts.min() == counts.max() > 2
+    return int(counts[0]) if is_regular else None
+
+
+def _joints_of_rows(header: list[str], rows: list[Row], clock: np.ndarray) -> list[str]:
+    """Each row's joint. With no column of joints, every frame must list them all, and they are numbered."""
+    column = _joint_column(header)
+    if column is not None:
+        return [row.cell(column) for row in rows]
+    count = rows_in_each_frame(clock)
+    return numbered(count) * (len(rows) // count) if count else []
 
 
 def _joint_column(header: list[str]) -> int | None:
@@ -58,18 +72,21 @@ def _joint_column(header: list[str]) -> int | None:
     return max(matches, key=merit, default=None)
 
 
-def _in_order(cells: list[str]) -> dict[str, int]:
-    """Each joint's position: by its number if all are numbers, and else as they first appear."""
-    names = dict.fromkeys(cells)
-    ordered = sorted(names, key=int) if all(name.isdecimal() for name in names) else list(names)
-    return {name: position for position, name in enumerate(ordered)}
+def _in_order(joint_of_row: list[str]) -> tuple[list[str], np.ndarray]:
+    """The joints, by number if all are numbers and else as they first appear, and each row's place among them."""
+    spellings: dict[str, str] = {}
+    for name in joint_of_row:
+        spellings.setdefault(name.lower(), name)
+    keys = sorted(spellings, key=int) if all(key.isdecimal() for key in spellings) else list(spellings)
+    places = {key: place for place, key in enumerate(keys)}
+    return [spellings[key] for key in keys], np.array([places[name.lower()] for name in joint_of_row])
 
 
-def _require_once_each(rows: list[Row], cells: np.ndarray, joint_column: int) -> None:
+def _require_once_each(rows: list[Row], cells: np.ndarray, joint_of_row: list[str]) -> None:
     _, first_rows = np.unique(cells, return_index=True)
     if len(first_rows) < len(rows):
-        repeat = rows[np.setdiff1d(np.arange(len(rows)), first_rows)[0]]
+        repeat = np.setdiff1d(np.arange(len(rows)), first_rows)[0]
         raise InputError(
-            f"Line {repeat.line} gives the joint {repeat.cell(joint_column)!r} a second time in one frame. "
+            f"Line {rows[repeat].line} gives the joint {joint_of_row[repeat]!r} a second time in one frame. "
             "Give each person and each take a file of their own."
         )

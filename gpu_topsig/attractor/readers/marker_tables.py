@@ -1,9 +1,11 @@
 """The tables of Vicon, Qualisys and TRC: a header of several rows, and then a row of positions for each frame."""
 
+from itertools import dropwhile
+
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.readers.markers import FRAME_NUMBERS, marker_motion, with_skipped_frames
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.readers.table_numbers import named_number, to_numbers
+from gpu_topsig.readers.table_numbers import is_text, named_number, to_numbers
 from gpu_topsig.readers.tables import TITLE_LINES, Row, filled_rows, split_rows
 
 LEADING_COLUMNS = 2  # the frame's number, and its time or subframe
@@ -44,7 +46,7 @@ def parse_qualisys(rows: list[Row]) -> Motion | None:
     names = stated.get("MARKER_NAMES")
     if not names:
         return None
-    body = [row for row in filled_rows(rows) if not row.cells[0][:1].isalpha()]
+    body = list(dropwhile(lambda row: is_text(row.cells[0]), filled_rows(rows)))
     rate = named_number("".join(stated.get("FREQUENCY", [])), "FREQUENCY")
     width = max((row.width for row in body), default=0)
     if width == LEADING_COLUMNS + 3 * len(names):

@@ -1,6 +1,7 @@
 """The tables of DeepLabCut and OptiTrack Motive, which name each column in several rows, one above another."""
 
 from dataclasses import replace
+from itertools import dropwhile
 
 from gpu_topsig.attractor.joints import UNLABELLED
 from gpu_topsig.attractor.motion import Motion
@@ -38,7 +39,8 @@ def parse_motive(rows: list[Row]) -> Motion | None:
         return None
     settings = top["format version"]
     stated = {key.lower(): value for key, value in zip(settings.cells[::2], settings.cells[1::2], strict=False)}
-    header = [row for row in _rows_after(rows, settings) if "frame" in top and row.line <= top["frame"].line]
+    above_frames = [row for row in rows[:TITLE_LINES] if "frame" in top and row.line <= top["frame"].line]
+    header = filled_rows(list(dropwhile(lambda row: row.cell(2).lower() not in MOTIVE_KINDS, above_frames)))
     if len(header) < 4:
         raise InputError("It starts as a table from Motive does, but lacks the rows that name its columns.")
     kinds, names, *_, quantities, axes = header

@@ -127,3 +127,24 @@ def test_utkinect_repeats_and_skips_frame_numbers(tmp_path):
     clip = read(tmp_path, "joints_s01_e01.txt", clips.rows(*lines, delimiter="  "))
     assert (len(clip.positions), clip.rate, clip.joints[0]) == (18, 30, "pelvis")
     np.testing.assert_array_equal(clip.positions[[0, 2, 4, 5]], BODY[1:5])
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv"])
+@pytest.mark.parametrize("header", ["", "frame x y z", "frame joint x y z"])
+@pytest.mark.parametrize("has_header", [True, False])
+def test_a_row_for_each_joint_may_number_its_frame_and_joint(tmp_path, name, header, has_header):
+    body = BODY[:12, :13]
+    leading = max(0, len(header.split()) - 3)
+    lines = [[*[frame, joint][:leading], *body[frame, joint]] for frame, joint in np.ndindex(body.shape[:2])]
+    text = clips.rows(*[header.split()] * has_header, *lines)
+    np.testing.assert_array_equal(read(tmp_path, name, text).positions, body)
+
+
+def test_a_periodic_series_is_no_list_of_joints(tmp_path):
+    series = np.sin(np.arange(400)[:, None] * np.pi / 10 + [0, 1, 2])
+    assert read(tmp_path, "a.csv", clips.rows(*series)).positions.shape == (400, 3, 1)
+
+
+def test_frames_may_be_named_by_their_pictures(tmp_path):
+    text = "file,a_x,a_y,b_x,b_y\nfirst.png,1,2,3,4\nsecond.png,5,6,7,8\n"
+    assert read(tmp_path, "a.csv", text).positions.shape == (2, 2, 2)
