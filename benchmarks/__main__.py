@@ -17,6 +17,7 @@ from benchmarks.gpu import gpu_engine, gpu_sweeps
 from benchmarks.measure import Finding
 from benchmarks.search import search
 from benchmarks.sweeps import scale, sweeps
+from benchmarks.video import video
 from benchmarks.volume import volume
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import choose_device, cpu_count, why_no_gpu
@@ -39,6 +40,7 @@ def main(
         "search": search,
         "attractor": attractor,
         "volume": volume,
+        "video": video,
         "gpu-engine": gpu_engine,
         "gpu-sweeps": gpu_sweeps,
     }

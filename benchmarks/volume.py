@@ -31,13 +31,15 @@ DEFAULTS = VolumeParameters()
 
 def volume(work: Workload) -> Iterator[Finding]:
     (source,) = recordings.find(str(_recording(work)))
-    footage = read_footage(recordings.list_files(source))
+    footage = read_footage(recordings.list_files(source), VolumeParameters())
     subject = carve_subject(footage, DEFAULTS)
     carving = 1e3 * best_seconds(partial(carve_subject, footage, DEFAULTS), 5) / len(footage)
     what = f"carving {source.id}, {len(footage.cameras)} cameras"
     for baseline, milliseconds in _plain_carving(footage, subject).items():
         yield Finding(what, carving, "ms/frame", baseline, milliseconds)
-    decoding = 1e3 * best_seconds(lambda: read_footage(recordings.list_files(source)), 5) / len(footage)
+    decoding = (
+        1e3 * best_seconds(lambda: read_footage(recordings.list_files(source), VolumeParameters()), 5) / len(footage)
+    )
     yield Finding("reading and decoding its masks", decoding, "ms/frame", "carving", carving)
     yield from _barcodes(subject, decoding)
     yield from _growth(footage)

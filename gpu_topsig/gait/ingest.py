@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.masks import BOX_FIELDS, UNKNOWN
 from gpu_topsig.gait.parameters import MaskParameters
-from gpu_topsig.gait.pipeline import MASK_FACTS, frames_to_masks
+from gpu_topsig.gait.pipeline import LATER_FACTS, MASK_FACTS, frames_to_masks
 from gpu_topsig.gait.readers import silhouettes
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.readers.files import Files
@@ -30,8 +31,8 @@ class SilhouetteMethod(Method[P]):
     short_means = "shorter than a stride"
 
     def load(self, files: Files, parameters: P) -> Columns:
-        frames = silhouettes.open_frames(files, parameters.pickle)
-        return frames_to_masks(frames.pictures, invert=parameters.invert and frames.invertible, gaps=frames.gaps)
+        frames = silhouettes.open_frames(files, parameters.reading)
+        return frames_to_masks(frames.pictures, invert=parameters.invert, gaps=frames.gaps)
 
     def is_short(self, facts: Mapping[str, np.ndarray]) -> np.ndarray:
         return facts["short"] == 1
@@ -44,9 +45,10 @@ class Ingest(SilhouetteMethod[MaskParameters]):
     """Stores each sequence's masks. Its matchers are the comparison methods, which use no topology."""
 
     name = "masks"
-    version = 1
+    version = 2
     parameters = MaskParameters
     facts = MASK_FACTS
+    added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2))
 
     def shared_variables(self, parameters: MaskParameters) -> dict[str, Variable]:
         box_fields = {"field": len(BOX_FIELDS)}

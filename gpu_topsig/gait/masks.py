@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.geometry.figure import Figures, crop_figure
-from gpu_topsig.geometry.foreground import map_foreground
+from gpu_topsig.gait.figures import find_figures
+from gpu_topsig.geometry.figure import WORD_BITS, Figures
+from gpu_topsig.geometry.foreground import MAX_FLASHES
+from gpu_topsig.geometry.quality import LEAST_QUALITY, not_a_figure, quality
 
 # A frame's box in the picture. The centroid is measured from the box's left side, in 1/256 pixel.
 BOX_FIELDS = ("top", "left", "height", "width", "centroid")
@@ -25,7 +26,6 @@ TRAVEL_HEIGHTS = 0.5  # a figure that moves further than this is crossing the pi
 FULL_HEIGHT = 0.85  # a figure with this share of the picture's height was cropped already
 SPECK_HEIGHT_RATIO = 8  # a speck is more than this many times shorter than the typical figure,
 SPECK_AREA_RATIO = 25  # or more than this many times smaller
-MAX_FLASHES = 3  # frames whose great area may be only a flash of light
 
 
 @dataclass(frozen=True)
@@ -41,52 +41,61 @@ class Masks:
     def __getitem__(self, rows: slice | np.ndarray) -> Masks:
         return Masks(self.boxes[rows], self.bits[rows])
 
+    def figures(self, row: int) -> list[np.ndarray]:
+        """Booleans (row, column) for each frame of one sequence: what is in its box."""
+        boxes = self.boxes[row]
+        row_words = boxes[:, WIDTH] // WORD_BITS + 1
+        frames = np.split(self.bits[row], np.cumsum(boxes[:, HEIGHT] * row_words)[:-1])
+        return [
+            np.unpackbits(bits.view(np.uint8).reshape(box[HEIGHT], -1), axis=1, count=box[WIDTH], bitorder="little") > 0
+            for box, bits in zip(boxes, frames, strict=True)
+        ]
+
 
 @dataclass(frozen=True)
 class Cropped:
     """One sequence's usable frames, and what was learnt of it."""
 
     masks: Masks
+    kept: np.ndarray  # the numbers of the usable frames
     dropped: int  # how many frames were not usable
     direction: int  # LEFTWARD, UNKNOWN or RIGHTWARD
     short: bool  # whether it is less than a stride
-
-
-class _CroppedFrame(NamedTuple):
-    measures: np.ndarray
-    bits: np.ndarray
-    picture_shape: tuple[int, ...]
+    quality: int  # how much it looks like one figure in motion, from 0 to 100
+    people: int  # how many were seen, of whom one was followed
 
 
 def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
     """Crop each frame to its figure, and drop those that are blank or cut off by the picture's edge."""
-    cropped = map_foreground(_crop_frame, frames, invert)
-    all_figures = Figures.of([frame.measures for frame in cropped])
-    shapes = np.array([frame.picture_shape for frame in cropped]).reshape(-1, 2)
-    usable = _usable_frames(all_figures, shapes, invert)
+    found = find_figures(list(frames) if isinstance(frames, Iterator) else frames, invert)
+    usable = _usable_frames(found.figures, found.shapes, invert)
     if len(usable) < 2:
-        raise EmptySequenceError(f"{len(usable)} of {len(cropped)} frames show a whole figure; two are needed.")
-    figures = all_figures[usable]
-    bits = np.concatenate([cropped[index].bits for index in usable])
-    positions = _positions(figures)
+        raise EmptySequenceError(f"{len(usable)} of {len(found.bits)} frames show a whole figure; two are needed.")
+    figures = found.figures[usable]
+    drift = found.drift[usable]
+    boxes = _boxes(figures, drift)
+    bits = np.concatenate([found.bits[index] for index in usable])
+    score = quality(boxes, bits)
+    if score < LEAST_QUALITY:
+        raise EmptySequenceError(not_a_figure(score))
+    positions = _positions(figures) + drift[:, LEFT] / np.median(figures.height)
     return Cropped(
-        Masks(Ragged.from_rows([_boxes(figures)]), Ragged.from_rows([bits])),
-        dropped=len(cropped) - len(usable),
+        Masks(Ragged.from_rows([boxes]), Ragged.from_rows([bits])),
+        kept=usable,
+        dropped=len(found.bits) - len(usable),
         direction=_direction(positions),
         short=bool(len(usable) < STRIDE_FRAMES and np.ptp(positions) < STRIDE_HEIGHTS),
+        quality=score,
+        people=found.people,
     )
 
 
-def _crop_frame(mask: np.ndarray) -> _CroppedFrame:
-    measures, bits = crop_figure(mask.view(np.uint8))
-    return _CroppedFrame(measures, bits, mask.shape)
-
-
-def _boxes(figures: Figures) -> np.ndarray:
-    """A row of `BOX_FIELDS` for each frame."""
+def _boxes(figures: Figures, drift: np.ndarray) -> np.ndarray:
+    """A row of `BOX_FIELDS` for each frame, placed as a camera that kept still would have seen it."""
+    corners = np.column_stack([figures.top, figures.left]) + drift
     # Rounding halves to even treats a frame and its mirror image alike.
     centroid = np.rint(figures.moment * (SUBPIXELS // 2) / figures.area)
-    return np.column_stack([figures.top, figures.left, figures.height, figures.width, centroid]).astype(np.int32)
+    return np.column_stack([corners, figures.height, figures.width, centroid]).astype(np.int32)
 
 
 def _positions(figures: Figures) -> np.ndarray:

@@ -31,7 +31,7 @@ class Gait(SilhouetteMethod[GaitParameters]):
     parameters = GaitParameters
     derived_parameters = ("windows",)
     facts = (*pipeline.MASK_FACTS, "mirrored")
-    added_in = MappingProxyType({"located": 2})
+    added_in = MappingProxyType(dict.fromkeys(["located", *pipeline.LATER_FACTS], 2))
     compared = ("signature",)
     uses_gpu = True
     ingested_by = Ingest.name

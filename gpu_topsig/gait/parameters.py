@@ -4,7 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gpu_topsig.methods.parameters import Parameters, Settings, parameter
+from gpu_topsig.methods.footage import FootageParameters
+from gpu_topsig.methods.parameters import Settings, parameter
+from gpu_topsig.readers.excerpts import Excerpt
+from gpu_topsig.readers.formats import Reading
 from gpu_topsig.topology.cubical.planes import PLANES, directions
 
 Part: TypeAlias = Literal["body", "legs"]
@@ -20,11 +23,24 @@ SCALE_MEANING = (
 
 
 @dataclass(frozen=True)
-class MaskParameters(Parameters):
+class MaskParameters(FootageParameters):
     """How files become masks."""
 
     invert: bool = parameter(False, "Whether the figure is dark on a light background. Video ignores it.")
     pickle: str = parameter("", "Part of the name of the pickle to read, where a folder has several.")
+    region: tuple[int, ...] = parameter(
+        (), "The part of the picture to look at: its left, top, width and height, in pixels. By default, all of it."
+    )
+
+    @property
+    def excerpt(self) -> Excerpt:
+        """What to look at."""
+        return Excerpt(self.start, self.stop, self.region)
+
+    @property
+    def reading(self) -> Reading:
+        """What the readers need to know."""
+        return Reading(self.pickle, self.excerpt, self.segmenter)
 
 
 @dataclass(frozen=True)

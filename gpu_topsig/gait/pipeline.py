@@ -12,29 +12,38 @@ from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged,
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.alignment import Aligned, align
 from gpu_topsig.gait.located import count_in_cells
-from gpu_topsig.gait.masks import RIGHTWARD, Masks, crop
+from gpu_topsig.gait.masks import RIGHTWARD, Cropped, Masks, crop
 from gpu_topsig.gait.parameters import PARTS, GaitParameters
 from gpu_topsig.gait.windows import count_in_windows
+from gpu_topsig.geometry.quality import LEAST_QUALITY, not_a_figure, quality
 from gpu_topsig.methods.base import FACTS, LABEL_VALUES, Computed, Context
 from gpu_topsig.methods.parameters import TRUTHS
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.engines import find_barcodes
 from gpu_topsig.topology.cubical.stacks import Stacks, working_bytes
 
-MASK_FACTS = ("frames", "dropped", "gaps", "direction", "short")
+LATER_FACTS = ("quality", "people")  # which the first version of a mask store lacks
+MASK_FACTS = ("frames", "dropped", "gaps", "direction", "short", *LATER_FACTS)
+NOT_COUNTED = 0
 MIRROR_LABEL_VALUES = TRUTHS | {"right": True, "left": False}
 NO_CUBE = "The stack has no cube: no 2x2 block of the figure lasts two frames."
 
 
 def frames_to_masks(frames: Iterable[np.ndarray], *, invert: bool, gaps: int = 0) -> Columns:
     """Crop one sequence's frames to its figure, as one row. `gaps` counts the frames that its files lack."""
-    cropped = crop(frames, invert)
+    return cropped_to_columns(crop(frames, invert), gaps)
+
+
+def cropped_to_columns(cropped: Cropped, gaps: int) -> Columns:
+    """One sequence's masks and facts, as one row."""
     facts = {
         "frames": len(cropped.masks.boxes.values),
         "dropped": cropped.dropped,
         "gaps": gaps,
         "direction": cropped.direction,
         "short": cropped.short,
+        "quality": cropped.quality,
+        "people": cropped.people,
     }
     return {
         "boxes": cropped.masks.boxes,
@@ -78,9 +87,21 @@ def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters]
 
     batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
     shared, *derived = (join(pieces) for pieces in zip(*batches, strict=True))
-    shared[FACTS] = np.column_stack([dense(masks[FACTS]), _mirrored(masks, parameters.mirror)])
+    facts = _all_facts(masks)
+    shared[FACTS] = np.column_stack([facts, _mirrored(masks, parameters.mirror)])
     without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
-    return Computed(shared, derived, skipped=dict.fromkeys(without_cubes.tolist(), NO_CUBE))
+    scores = facts[:, MASK_FACTS.index("quality")].tolist()
+    not_figures = {row: not_a_figure(score) for row, score in enumerate(scores) if score < LEAST_QUALITY}
+    return Computed(shared, derived, skipped=not_figures | dict.fromkeys(without_cubes.tolist(), NO_CUBE))
+
+
+def _all_facts(masks: Columns) -> np.ndarray:
+    """Masks from a store that lacks the later facts are scored now. Their people were never counted."""
+    facts = dense(masks[FACTS])
+    if facts.shape[1] == len(MASK_FACTS):
+        return facts
+    scores = list(map(quality, ragged(masks["boxes"]), ragged(masks["bits"])))
+    return np.column_stack([facts, scores, np.full(len(facts), NOT_COUNTED)]).astype(np.int32)
 
 
 def barcodes_to_columns(barcodes: Barcodes) -> Columns:

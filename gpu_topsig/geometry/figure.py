@@ -14,8 +14,8 @@ from gpu_topsig.backend.primitives import ONE, Array, Int
 from gpu_topsig.topology.forests import root
 
 ROW, START, STOP = range(3)  # the fields of a run
-MEASURE_COUNT = 7
-TOP, LEFT, HEIGHT, WIDTH, AREA, MOMENT, BORDER = range(MEASURE_COUNT)  # the measures of a figure
+MEASURE_COUNT = 8
+TOP, LEFT, HEIGHT, WIDTH, AREA, MOMENT, BORDER, ELSEWHERE = range(MEASURE_COUNT)  # the measures of a figure
 WORD_BITS = 64
 WORD_SHIFT = 6  # shifting by it divides by WORD_BITS
 
@@ -32,6 +32,7 @@ class Figures:
         self.area = measures[:, AREA]
         self.moment = measures[:, MOMENT]  # twice the sum of the pixel centres' distances from `left`
         self.border = measures[:, BORDER]  # how much foreground, of the figure or not, is on the picture's edge
+        self.elsewhere = measures[:, ELSEWHERE]  # how much foreground is not of the figure
 
     @classmethod
     def of(cls, measures: Sequence[np.ndarray]) -> Figures:
@@ -55,16 +56,6 @@ class Figures:
         return Figures(self._measures[frames])
 
 
-def draw_figure(measures: np.ndarray, bits: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """A mask of this shape, with what `crop_figure` found drawn back where it was."""
-    top, left, height, width = measures[[TOP, LEFT, HEIGHT, WIDTH]]
-    words_per_row = width // WORD_BITS + 1
-    rows = np.unpackbits(bits.view(np.uint8), bitorder="little").reshape(height, WORD_BITS * words_per_row)
-    mask = np.zeros(shape, bool)
-    mask[top : top + height, left : left + width] = rows[:, :width]
-    return mask
-
-
 @kernel
 def crop_figure(mask: Array) -> tuple[Array, Array]:
     """The figure's measures, which `Figures` describes, and its rows as bits, `width // 64 + 1` words to a row."""
@@ -74,6 +65,7 @@ def crop_figure(mask: Array) -> tuple[Array, Array]:
     if len(runs) == 0:
         return measures, np.zeros(0, np.uint64)
     measures[BORDER] = _pixels_on_border(runs, rows, columns)
+    foreground = runs[:, STOP].sum() - runs[:, START].sum()
     runs = runs[_belongs_to_figure(runs, rows)]
     top = runs[0, ROW]
     left = runs[:, START].min()
@@ -88,6 +80,7 @@ def crop_figure(mask: Array) -> tuple[Array, Array]:
         measures[AREA] += stop - start
         measures[MOMENT] += (stop - start) * (start + stop - 2 * left)
         _set_bits(bits, row - top, start - left, stop - left)
+    measures[ELSEWHERE] = foreground - measures[AREA]
     return measures, bits.ravel()
 
 

@@ -1,14 +1,28 @@
 """Which pixels of a sequence's frames are foreground."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import partial
+from typing import Literal, TypeAlias, TypeVar
 
 import numpy as np
 
 from gpu_topsig.errors import InputError
 
 Result = TypeVar("Result")
+Kind: TypeAlias = Literal["mask", "parts", "photograph"]
+
+MAX_FLASHES = 3  # frames whose brightness, or whose great area, may be only a flash of light
+MAX_COORDINATES = 4  # x, y, z and a confidence
+LEAST_JOINTS = 5
+MAX_PART_NUMBER = 32  # two values up to this are parts' numbers. Two greater ones are a figure and its shadow
+MOST_MIDDLE_TONES = 0.35  # of a mask's pixels
+
+PHOTOGRAPHS = (
+    "The frames are photographs, and not masks: most of their pixels are neither dark nor light. "
+    "Give the video that they come from, or masks."
+)
 
 
 def map_foreground(
@@ -16,26 +30,47 @@ def map_foreground(
 ) -> list[Result]:
     """Apply a function to each frame's foreground: what is above half of the sequence's brightest value.
 
-    Frames are not held. They are gone through a second time if the threshold moves after it was first used.
+    If the frames number the parts of the body, it is all but the background. Frames are not held. They are gone
+    through a second time if the rule changes after it was first used.
     """
     if isinstance(frames, Iterator):  # which cannot be gone through twice
         frames = list(frames)
     results = []
-    threshold: float = 0
-    thresholds_used = 0  # frames that are all black look the same under any threshold, and so use none
+    peaks: list[float] = []  # of the frames that are not all black. Those look the same under any threshold
+    brightest: float = 0
+    kinds = Counter[Kind]()
     for index, frame in enumerate(frames):
-        brightest = _brightest(frame, index)
-        half = brightest / 2 if isinstance(brightest, float) else brightest // 2  # whole numbers compare faster
-        if brightest > 0 and (thresholds_used == 0 or half > threshold):
-            threshold = half
-            thresholds_used += 1
-        results.append(function(_foreground(frame, threshold, invert)))
-    if thresholds_used > 1:
-        return [function(_foreground(frame, threshold, invert)) for frame in frames]
+        peak = _brightest(frame, index)
+        if peak > 0:
+            peaks.append(peak)
+            brightest = max(brightest, peak)
+            if len(peaks).bit_count() == 1:  # ever fewer frames are examined, so that it costs little
+                kinds[_kind_of(frame, peak)] += 1
+        results.append(function(_above(_half(brightest), invert, frame)))
+    if 2 * kinds["photograph"] > kinds.total():
+        raise InputError(PHOTOGRAPHS)
+    if 2 * kinds["parts"] > kinds.total():
+        return [function(np.not_equal(frame, _background(frame), order="C")) for frame in frames]
+    threshold = _half(_usual_peak(peaks))
+    if peaks and not _half(peaks[0]) == _half(brightest) == threshold:
+        return list(map(function, map(partial(_above, threshold, invert), frames)))
     return results
 
 
-def _foreground(frame: np.ndarray, threshold: float, invert: bool) -> np.ndarray:
+def _half(peak: float) -> float:
+    return peak / 2 if isinstance(peak, float) else peak // 2  # whole numbers compare faster
+
+
+def _usual_peak(peaks: list[float]) -> float:
+    """The brightest value, unless a few odd frames are so bright that it would leave all the others blank."""
+    if not peaks:
+        return 0
+    ordered = sorted(peaks)
+    without_flashes = ordered[-1 - min(len(peaks) // 8, MAX_FLASHES)]
+    return without_flashes if 2 * without_flashes <= ordered[-1] else ordered[-1]
+
+
+def _above(threshold: float, invert: bool, frame: np.ndarray) -> np.ndarray:
     values = frame.view(np.uint8) if frame.dtype == bool else frame
     compare = np.less_equal if invert else np.greater
     return compare(values, threshold, order="C")
@@ -45,7 +80,50 @@ def _brightest(frame: np.ndarray, index: int) -> float:
     """A frame's greatest value. What is not a picture of finite numbers is refused."""
     if frame.ndim != 2 or frame.size == 0 or frame.dtype.kind not in "biuf":
         raise InputError(f"Frame {index} is {frame.dtype} of shape {frame.shape}; a frame is numbers (row, column).")
+    if min(frame.shape) <= MAX_COORDINATES:
+        _refuse_joints(frame)
     brightest = frame.max().item()
     if not math.isfinite(brightest):
         raise InputError(f"Frame {index} holds {brightest}.")
     return brightest
+
+
+def _refuse_joints(frame: np.ndarray) -> None:
+    has_their_shape = min(frame.shape) > 1 and max(frame.shape) >= LEAST_JOINTS
+    if has_their_shape and len(np.unique(frame)) > LEAST_JOINTS:
+        raise InputError(
+            f"A frame of shape {frame.shape} seems to hold the positions of joints, and not a picture. "
+            "Use --method attractor."
+        )
+
+
+def _kind_of(frame: np.ndarray, peak: float) -> Kind:
+    if frame.dtype == bool or np.count_nonzero(frame) == np.count_nonzero(frame == peak):
+        return "mask"
+    if _numbers_parts(frame):
+        return "parts"
+    darkest = frame.min().item()
+    quarter = (peak - darkest) / 4
+    middle_tones = (frame > darkest + quarter) & (frame < peak - quarter)
+    return "photograph" if middle_tones.mean() > MOST_MIDDLE_TONES else "mask"
+
+
+def _numbers_parts(frame: np.ndarray) -> bool:
+    """Parts are patches of one value each. A soft edge or noise has values that change from each pixel to the next."""
+    background = _background(frame)
+    figure = frame[:-1, :-1] != background
+    is_flat = (frame[:-1, :-1] == frame[1:, :-1]) & (frame[:-1, :-1] == frame[:-1, 1:]) & figure
+    values, flat_counts = np.unique(frame[:-1, :-1][is_flat], return_counts=True)
+    if len(values) < 2:
+        return False
+    # A soft-edged figure is flat inside, so its commonest value does not count.
+    others = figure & (frame[:-1, :-1] != values[flat_counts.argmax()])
+    are_patches = 5 * (is_flat & others).sum() > 2 * others.sum()
+    return bool(are_patches and (len(values) > 2 or values.max() <= MAX_PART_NUMBER))
+
+
+def _background(frame: np.ndarray) -> np.ndarray:
+    """The commonest value on a frame's edge, or 0 if that is much of it, since a cropped figure reaches the edge."""
+    edge = np.concatenate([frame[0], frame[-1], frame[:, 0], frame[:, -1]])
+    values, counts = np.unique(edge, return_counts=True)
+    return values[(counts * np.where(values == 0, 4, 1)).argmax()]

@@ -32,7 +32,8 @@ def check_sequence(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Raise `InputError` unless such an array is a sequence, and is within the limits."""
     sizes = frames_shape(shape)
     if sizes is None or dtype.kind not in NUMBER_KINDS:
-        raise InputError(f"{name} is {dtype} of shape {shape}; a sequence is numbers (frame, row, column).")
+        hint = " For series or the positions of joints, use --method attractor." if len(shape) == 2 else ""
+        raise InputError(f"{name} is {dtype} of shape {shape}; a sequence is numbers (frame, row, column).{hint}")
     check_frames(name, *sizes)
     require_at_most(name, math.prod(shape) * dtype.itemsize, MAX_HELD_BYTES, "bytes")
 

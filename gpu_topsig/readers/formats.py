@@ -11,11 +11,13 @@ import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.readers.arrays import read_npy
+from gpu_topsig.readers.excerpts import WHOLE, Excerpt
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.images import IMAGE_SUFFIXES, Images
 from gpu_topsig.readers.packed import ARCHIVES, CONTAINERS
 from gpu_topsig.readers.pickles import read_pickle
-from gpu_topsig.readers.video import VIDEO_SUFFIXES, TravellingFigure, Video
+from gpu_topsig.readers.video.decoding import VIDEO_SUFFIXES, Video
+from gpu_topsig.readers.video.people import find_person
 
 BACKGROUND = "background"  # the last word in the name of a video of the empty scene
 MAX_GAPS = np.iinfo(np.int32).max  # as many as a store can count
@@ -30,7 +32,14 @@ class Frames(NamedTuple):
 
     pictures: Iterable[np.ndarray]  # they may be gone through more than once
     gaps: int = 0  # how many frames the files lack
-    invertible: bool = True  # whether the parameter `invert` applies
+
+
+class Reading(NamedTuple):
+    """How to read a sequence."""
+
+    pickle: str = ""  # part of a name, to choose among several pickles in a folder
+    excerpt: Excerpt = WHOLE
+    segmenter: str = ""
 
 
 def unpack_first(name: str) -> EmptySequenceError:
@@ -38,7 +47,7 @@ def unpack_first(name: str) -> EmptySequenceError:
     return EmptySequenceError(f"{name} is not read. Unpack it first.")
 
 
-def _refuse(files: Files, choice: str) -> Frames:
+def _refuse(files: Files, reading: Reading) -> Frames:
     raise unpack_first(files.own_name)
 
 
@@ -48,34 +57,32 @@ class Format:
 
     suffixes: tuple[str, ...]  # in lower case
     holds: Holds
-    read: Callable[[Files, str], Frames] = _refuse  # is given an input's files, and the parameter `pickle`
-    invertible: bool = True  # whether the parameter `invert` applies
+    read: Callable[[Files, Reading], Frames] = _refuse
     held_whole: bool = True  # whether a file is read into memory at once, and so has a limit on its size
     named_by_folder: bool = False  # whether a folder of nothing but such files is one sequence
     has_background: bool = False  # whether a file of the empty scene may lie beside it
 
 
-def _read_images(files: Files, choice: str) -> Frames:
+def _read_images(files: Files, reading: Reading) -> Frames:
     images = Images(files)
-    return Frames(images, gaps=min(images.gaps, MAX_GAPS))
+    return Frames(reading.excerpt.of(images), gaps=min(images.gaps, MAX_GAPS))
 
 
-def _read_array(files: Files, choice: str) -> Frames:
+def _read_array(files: Files, reading: Reading) -> Frames:
     name = files.entries[0].name
     with files.open(name) as file:
-        return Frames(read_npy(name, file))
+        return Frames(reading.excerpt.of(read_npy(name, file)))
 
 
-def _read_chosen_pickle(files: Files, choice: str) -> Frames:
-    name = _choose_pickle([entry.name for entry in files.entries], choice)
-    return Frames(read_pickle(name, files.read(name)))
+def _read_chosen_pickle(files: Files, reading: Reading) -> Frames:
+    name = _choose_pickle([entry.name for entry in files.entries], reading.pickle)
+    return Frames(reading.excerpt.of(read_pickle(name, files.read(name))))
 
 
-def _read_video(files: Files, choice: str) -> Frames:
-    names = [entry.name for entry in files.entries]
-    background_last = sorted(names, key=is_background)
-    videos = [Video(files, name) for name in background_last]
-    return Frames(TravellingFigure(*videos))
+def _read_video(files: Files, reading: Reading) -> Frames:
+    name, *backgrounds = sorted((entry.name for entry in files.entries), key=is_background)
+    background = Video(files, backgrounds[0], Excerpt(region=reading.excerpt.region)) if backgrounds else None
+    return Frames(find_person(Video(files, name, reading.excerpt), background, reading.segmenter))
 
 
 IMAGES = Format(IMAGE_SUFFIXES, "frame", _read_images)
@@ -86,8 +93,7 @@ FORMATS = (
     Format((".npy",), "sequence", _read_array),
     PICKLES,
     Format(tuple(CONTAINERS), "arrays"),
-    # What moves in a video is the figure, be it light or dark.
-    Format(VIDEO_SUFFIXES, "sequence", _read_video, invertible=False, held_whole=False, has_background=True),
+    Format(VIDEO_SUFFIXES, "sequence", _read_video, held_whole=False, has_background=True),
     Format(tuple(ARCHIVES), "files"),
     Format((".tar.xz", ".tar.bz2", ".tar.zst", ".7z", ".rar"), "nothing readable"),
 )

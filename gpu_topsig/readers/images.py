@@ -127,7 +127,7 @@ def decode_image(name: str, content: bytes, frames: int = 1) -> np.ndarray:
         return _decode_with_opencv(name, content)
     check_frames(name, frames, header.rows, header.columns)
     frame = png.decode_grey(content, header)
-    if frame is None and header.has_alpha:
+    if frame is None and png.has_transparency(content, header):
         frame = _opacity_of_cut_out(content)
     if frame is None:
         frame = _decode_with_opencv(name, content)
@@ -144,7 +144,7 @@ def _decode_with_opencv(name: str, content: bytes) -> np.ndarray:
 def _opacity_of_cut_out(content: bytes) -> np.ndarray | None:
     """A PNG's alpha channel, which is its figure whatever colours lie beneath. None if it is all opaque."""
     layers = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if layers is None:
+    if layers is None or layers.ndim == 2:  # OpenCV passes over a transparent level of grey
         return None
     alpha = layers[:, :, -1]
     opaque = 256**alpha.itemsize - 1

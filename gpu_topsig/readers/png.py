@@ -36,18 +36,18 @@ class Header(NamedTuple):
     rows: int
     encoding: bytes  # bit depth, colour type, compression, filtering and interlacing
 
-    @property
-    def has_alpha(self) -> bool:
-        """Whether the image has a channel of opacity."""
-        colour_type = self.encoding[1]
-        return bool(colour_type & _ALPHA_FLAG)
-
 
 def read_header(content: bytes) -> Header | None:
     """A file's header, or None if it is no PNG."""
     if not content.startswith(_START) or len(content) <= _HEADER.size:
         return None
     return Header(*_HEADER.unpack_from(content))
+
+
+def has_transparency(content: bytes, header: Header) -> bool:
+    """Whether an image has a channel of opacity, or names colours that are transparent."""
+    colour_type = header.encoding[1]
+    return bool(colour_type & _ALPHA_FLAG) or b"tRNS" in content[: content.find(b"IDAT")]
 
 
 def decode_grey(content: bytes, header: Header) -> np.ndarray | None:

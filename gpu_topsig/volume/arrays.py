@@ -18,7 +18,7 @@ def carve(recording: str | os.PathLike[str], *, device: DeviceChoice = "auto", *
     """Carve the subject out of a recording's silhouettes, or read its ready-made voxels or points.
 
     It takes all the parameters of the volume method, so that a sweep's can be passed as they are.
-    Only `invert`, `voxel`, `units`, `up` and `seen_by` change its result.
+    Only `start`, `stop`, `segmenter`, `invert`, `voxel`, `units`, `up` and `seen_by` change its result.
 
     Parameters
     ----------

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
+from gpu_topsig.methods.footage import FootageParameters
 from gpu_topsig.methods.sequences import OWN_LABELS, OWN_LABELS_VARIABLE
 from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.bars import NEVER
@@ -26,12 +28,13 @@ class Volume(Method[VolumeParameters]):
     """The signature of each movement in a recording: H0 of the solid that the carved figure's projections sweep out."""
 
     name = "volume"
-    version = 1
+    version = 2
     parameters = VolumeParameters
     reader = recordings
-    reading_parameters = ("invert", "voxel", "units", "up", "cut")
+    reading_parameters = ("invert", "voxel", "units", "up", "cut", *FootageParameters.names())
     derived_parameters = ("windows",)
     facts = pipeline.MOVEMENT_FACTS
+    added_in = MappingProxyType({"quality": 2})
     compared = ("signature",)
     several = True
     uses_gpu = True

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Final, Literal, TypeAlias
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods.parameters import Parameters, parameter
+from gpu_topsig.methods.footage import FootageParameters
+from gpu_topsig.methods.parameters import parameter
 from gpu_topsig.topology.cubical.planes import PLANES, directions
 
 Up: TypeAlias = Literal["auto", "z", "-z", "y", "-y", "x", "-x"]
@@ -21,7 +22,7 @@ SUBVOLUMES = tuple(f"time-{row}{column}" for row in "123" for column in "123")
 
 
 @dataclass(frozen=True)
-class VolumeParameters(Parameters):
+class VolumeParameters(FootageParameters):
     """How a recording becomes a signature for each of its movements."""
 
     invert: bool = parameter(False, "Whether the masks are dark on a light background. Video ignores it.")

@@ -11,6 +11,7 @@ import numpy as np
 from gpu_topsig.backend.devices import Device
 from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged
 from gpu_topsig.errors import EmptySequenceError
+from gpu_topsig.geometry.quality import LEAST_QUALITY, not_a_figure, quality_of_masks
 from gpu_topsig.methods.base import FACTS, Computed, Context, NamedDiagrams
 from gpu_topsig.methods.sequences import OWN_LABELS
 from gpu_topsig.topology.bars import NEVER
@@ -25,7 +26,7 @@ from gpu_topsig.volume.subvolumes import filter_subvolumes
 from gpu_topsig.volume.voxels import Voxels
 from gpu_topsig.volume.windows import count_in_windows
 
-MOVEMENT_FACTS = ("first_frame", "last_frame", "frames", "gaps", "voxels")
+MOVEMENT_FACTS = ("first_frame", "last_frame", "frames", "gaps", "voxels", "quality")
 
 
 def recording_to_figure(recording: Recording, parameters: VolumeParameters, device: Device) -> Voxels:
@@ -119,6 +120,7 @@ def _recording_to_columns(recording: Recording, parameters: VolumeParameters, co
     with context.stage("align"):
         movements = figure_to_movements(figure, recording, parameters)
         stacks = movements_to_stacks(movements, parameters)
+        scores = qualities(stacks[:: len(parameters.views)])
     with context.stage("barcodes"):
         filtrations = stacks_to_filtrations(stacks, parameters, context)
     arrays = {
@@ -126,7 +128,7 @@ def _recording_to_columns(recording: Recording, parameters: VolumeParameters, co
         "bar_counts": filtrations.bars.lengths.reshape(len(movements), -1),
         "cells": filtrations.cells.values,
         "level_counts": filtrations.cells.lengths.reshape(len(movements), -1),
-        FACTS: np.array([_facts_of(movement) for movement in movements]),
+        FACTS: np.array([_facts_of(movement, score) for movement, score in zip(movements, scores, strict=True)]),
     }
     columns: Columns = {name: Ragged.from_rows([array]) for name, array in arrays.items()}
     labels = [movement.labels for movement in recording.listed]
@@ -134,7 +136,15 @@ def _recording_to_columns(recording: Recording, parameters: VolumeParameters, co
     return columns
 
 
-def _facts_of(movement: Voxels) -> list[int]:
+def qualities(stacks: Sequence[np.ndarray]) -> list[int]:
+    """Each movement's quality, from one view of it. A recording is refused if any is not of a figure."""
+    scores = [quality_of_masks(stack) for stack in stacks]
+    if min(scores) < LEAST_QUALITY:
+        raise EmptySequenceError(not_a_figure(min(scores)))
+    return scores
+
+
+def _facts_of(movement: Voxels, quality: int) -> list[int]:
     first = movement.numbers[0]
     last = movement.numbers[-1]
     facts = {
@@ -143,5 +153,6 @@ def _facts_of(movement: Voxels) -> list[int]:
         "frames": len(movement),
         "gaps": last + 1 - first - len(movement),
         "voxels": len(movement.cells.values) // len(movement),
+        "quality": quality,
     }
     return [facts[name] for name in MOVEMENT_FACTS]

@@ -89,9 +89,10 @@ def test_a_mirrored_walk_aligns_to_the_same_stack(walk, height):
 def test_any_travelling_shape_aligns_like_its_mirror_image(seed, height):
     rng = np.random.default_rng(seed)
     frames = np.zeros((4, 30, 220), bool)
+    size = rng.integers([12, 4], [24, 78])
     for index, frame in enumerate(frames):
-        shape = rng.random(rng.integers([12, 4], [26, 80])) < 0.75
-        frame[2 : 2 + len(shape), 2 + 40 * index :][:, : shape.shape[1]] = shape
+        shape = rng.random(size + rng.integers(0, 3, 2)) < 1 - min(0.25, 3 / size[1])
+        frame[2 : 2 + len(shape), 2 + 20 * index :][:, : shape.shape[1]] = shape
     assert np.array_equal(ts.align(frames[:, :, ::-1], height=height), ts.align(frames, height=height))
 
 

@@ -39,8 +39,9 @@ def test_the_figure_and_its_measures_match_scipy(seed, rows, columns, density):
     mask[0, 0] = True
     expected = slow_figure(mask)
     assert np.array_equal(figure_of(mask), expected)
-    _, left, _, _, area, moment, border = crop_figure(mask.view(np.uint8))[0]
+    _, left, _, _, area, moment, border, elsewhere = crop_figure(mask.view(np.uint8))[0]
     assert (area, moment) == (expected.sum(), (2 * (np.nonzero(expected)[1] - left) + 1).sum())
+    assert elsewhere == mask.sum() - expected.sum()
     if min(rows, columns) > 1:
         assert border == mask.sum() - mask[1:-1, 1:-1].sum()
 

@@ -61,7 +61,7 @@ def sources(root):
 
 def load(source, **settings):
     """What `ingest` would store, in a form that compares with ==."""
-    columns = Ingest().load(silhouettes.list_files(source), MaskParameters(**settings))
+    columns = Ingest().load(silhouettes.list_files(source), MaskParameters.of(settings))
     facts = dict(zip(MASK_FACTS, columns["facts"][0].tolist(), strict=True))
     return {"boxes": columns["boxes"].values.tolist(), "bits": columns["bits"].values.tobytes()} | facts
 

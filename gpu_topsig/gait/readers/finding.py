@@ -4,6 +4,7 @@ An id is a path below the root, as if every archive were unpacked where it lies 
 """
 
 import re
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -27,6 +28,8 @@ from gpu_topsig.readers.packed import ArchivePath, PackedSource, open_archive
 
 _SUFFIX_THEN_SLASH = re.compile("|".join(re.escape(f"{suffix}/") for suffix in FILE_SUFFIXES))
 _WANTED = f"folders of {' '.join(IMAGES.suffixes)} images, and {' '.join(READABLE_FILE_SUFFIXES)} files"
+_EXPECTED_SUFFIXES = FILE_SUFFIXES + IMAGES.suffixes
+_NOTE = re.compile(r"labels\.|readme|licen[cs]e|thumbs\.db|desktop\.ini", re.IGNORECASE)
 _EVERY_VIDEO = ""  # stands for a video's stem, for the background that serves a whole folder
 
 
@@ -72,6 +75,9 @@ def find(root: str) -> list[Source]:
         return _find_within_file(root)
     if not search.found_input:
         raise nothing_found(root, _WANTED, search.other_suffixes)
+    if search.ignored:
+        counts = ", ".join(f"{count:,} {suffix}" for suffix, count in search.ignored.most_common())
+        warnings.warn(as_id(f"Ignored files of kinds that are not read: {counts}."), stacklevel=2)
     return require_distinct(search.sources)
 
 
@@ -82,6 +88,7 @@ class _Search:
         self.sources: list[Source] = []
         self.found_input = False  # whether any source is more than an empty folder or a file with no sequence
         self.other_suffixes = Counter[str]()  # for the message, if there is no input
+        self.ignored = Counter[str]()  # the suffixes of the files of other kinds
 
     def visit_tree(self, root: str) -> None:
         """Search a folder and all that is below it."""
@@ -112,6 +119,7 @@ class _Search:
     ) -> None:
         id = as_id(below or root_name)
         files = _files_of_sequences(names)
+        self.ignored.update(map(suffix_of, _of_other_kinds(names)))
         no_other_input = not has_subfolders and not files
         if _has_frames(names, no_other_input):
             self._add(folder.source(id))
@@ -181,6 +189,13 @@ def _files_of_sequences(names: Sequence[str]) -> list[str]:
     return [name for name in names if name.lower().endswith(FILE_SUFFIXES)]
 
 
+def _of_other_kinds(names: Sequence[str]) -> list[str]:
+    """The files that are no input, and not a table of labels or a note either."""
+    if names and "/".join([*names, ""]).count(".png/") == len(names):  # which spares the usual folder a test of each
+        return []
+    return [name for name in names if not name.lower().endswith(_EXPECTED_SUFFIXES) and not _NOTE.match(name)]
+
+
 def _has_frames(names: Sequence[str], no_other_input: bool) -> bool:
     """A lone picture is a frame only if it has a number, and pictures beside other input need two with numbers."""
     numbered = 0
@@ -223,7 +238,7 @@ def _path_if_unpacked(archive_id: str, inner: str) -> str:
 
 def _find_within_file(root: str) -> list[Source]:
     """The sequences at a path such as `masks.mat/daria_walk`, or at an id after its root: `masks/daria_walk`."""
-    folder, file_name, inner_steps = _split_at_last_folder(root)
+    folder, file_name, inner_steps = split_at_last_folder(root)
     candidates = _sources_in_files_called(folder, file_name)
     id = as_id(stem_of(file_name), *map(stem_of, inner_steps))
     path = as_id(stem_of(root))
@@ -244,7 +259,7 @@ def _find_within_file(root: str) -> list[Source]:
     raise InputError(as_id(f"{file_name} has no {missing}. It holds {len(candidates):,}, such as {example}."))
 
 
-def _split_at_last_folder(path: str) -> tuple[str, str, list[str]]:
+def split_at_last_folder(path: str) -> tuple[str, str, list[str]]:
     """The last folder on a path that exists, the name that follows it, and the steps after that."""
     folder, name = places.split(path)
     later_steps: list[str] = []

@@ -5,7 +5,7 @@ import xxhash
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.readers.finding import RefusedSource, find
 from gpu_topsig.readers.files import Files, Source, list_folder, list_named
-from gpu_topsig.readers.formats import IMAGES, Frames, format_of
+from gpu_topsig.readers.formats import IMAGES, Frames, Reading, format_of
 from gpu_topsig.readers.images import is_image
 from gpu_topsig.readers.limits import MAX_FRAMES, MAX_HELD_BYTES, MAX_IMAGE_BYTES, require_at_most
 from gpu_topsig.readers.packed import PackedFiles, PackedSource, check_held
@@ -26,12 +26,11 @@ def list_files(source: Source) -> Files:
     return _list_images(source.path)
 
 
-def open_frames(files: Files, pickle: str = "") -> Frames:
-    """The frames in a sequence's files. `pickle` is part of a name, to choose among several pickles in a folder."""
+def open_frames(files: Files, reading: Reading) -> Frames:
+    """The frames in a sequence's files."""
     entries = files.entries
     file_format = format_of(entries[0].name) if entries else IMAGES
-    frames = file_format.read(files, pickle)
-    return frames._replace(invertible=file_format.invertible)
+    return file_format.read(files, reading)
 
 
 def _list_named_files(source: Source) -> Files:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NoReturn, TypeAlias
 
 import cv2
 import numpy as np
@@ -18,6 +19,11 @@ OPENCV_SUFFIXES = (*YAML_SUFFIXES, ".xml", ".json")
 CALIBRATION_SUFFIXES = (".txt", ".csv", *OPENCV_SUFFIXES)
 MAX_CALIBRATION_BYTES = 16 << 20
 MAX_CONDITION = 1e9  # a matrix whose condition number is greater counts as singular
+CODEC_BLOCK = 16  # pixels
+_WANTED = (
+    "a 3x4 projection matrix in a text file, or OpenCV's camera_matrix, rvec and tvec, in its folder; "
+    "or a TOML file, or intri.yml and extri.yml, for all the cameras"
+)
 
 
 @dataclass(frozen=True)
@@ -51,19 +57,47 @@ class _Found:
     remark: str = ""  # shown if no file holds any part
 
 
-def read_camera(name: str, contents: Mapping[str, bytes], shape: tuple[int, int]) -> Camera:
-    """Read a camera from the files that may hold its parts, for pictures of this shape. Other files are passed over."""
-    parts = _read_parts(name, contents)
-    _check_size(name, parts, shape)
+@dataclass(frozen=True)
+class Calibration:
+    """A camera, all but the size of its pictures. It is checked before any of them is decoded."""
+
+    name: str
+    pose: np.ndarray
+    intrinsics: np.ndarray
+    distortion: np.ndarray
+    size: tuple[int, int]  # the width and height that it was made for; 0 where it does not say
+
+    def camera(self, shape: tuple[int, int]) -> Camera:
+        """The camera, for pictures of this shape. A calibration may count the padding that a codec adds."""
+        rows, columns = shape
+        width = self.size[0] or columns
+        height = self.size[1] or rows
+        if width not in (columns, columns + -columns % CODEC_BLOCK) or height not in (rows, rows + -rows % CODEC_BLOCK):
+            raise InputError(f"{self.name} is calibrated for {width} x {height} pixels, but has {columns} x {rows}.")
+        return Camera(self.name, self.pose, shape, self.intrinsics, self.distortion)
+
+
+def read_calibration(
+    name: str, contents: Mapping[str, bytes], shared: Parts | None = None, hint: str = ""
+) -> Calibration:
+    """Read a camera from the files that may hold its parts. Other files are passed over.
+
+    `shared` is what the recording's own calibration says of it, and `hint` is for the message if there is nothing.
+    """
+    own, remarks = _read_parts(name, contents)
+    parts = own if "projection matrix" in own else (shared or {}) | own
+    if not parts:
+        raise InputError(" ".join(filter(None, [f"{name} has no calibration: {_WANTED}.", hint, *remarks])))
     _check_complete(name, parts)
     intrinsics = _intrinsics(name, parts)
     distortion = np.zeros(COEFFICIENTS)
     given = parts.get("distortion", distortion)[:COEFFICIENTS]
     distortion[: len(given)] = given
-    return Camera(name, _pose(name, parts, intrinsics), shape, intrinsics, distortion)
+    width, height = (int(parts[side][0]) if side in parts else 0 for side in ("width", "height"))
+    return Calibration(name, _pose(name, parts, intrinsics), intrinsics, distortion, (width, height))
 
 
-def _read_parts(name: str, contents: Mapping[str, bytes]) -> Parts:
+def _read_parts(name: str, contents: Mapping[str, bytes]) -> tuple[Parts, list[str]]:
     parts: Parts = {}
     remarks = []
     for file, content in contents.items():
@@ -74,18 +108,7 @@ def _read_parts(name: str, contents: Mapping[str, bytes]) -> Parts:
             first_values = parts.setdefault(part, values)
             if not np.array_equal(first_values, values):
                 raise InputError(f"{name} is given two different values for its {part}, the second in {file}.")
-    if not parts:
-        wanted = "a 3x4 projection matrix in a text file, or OpenCV's camera_matrix, rvec and tvec"
-        raise InputError(" ".join([f"{name} has no calibration: {wanted}.", *remarks]))
-    return parts
-
-
-def _check_size(name: str, parts: Parts, shape: tuple[int, int]) -> None:
-    rows, columns = shape
-    width = int(parts["width"][0]) if "width" in parts else columns
-    height = int(parts["height"][0]) if "height" in parts else rows
-    if (height, width) != (rows, columns):
-        raise InputError(f"{name} is calibrated for {width} x {height} pixels, but has {columns} x {rows}.")
+    return parts, remarks
 
 
 def _check_complete(name: str, parts: Parts) -> None:
@@ -130,30 +153,41 @@ def _read_text(file: str, text: str) -> _Found:
         return _Found([], f"{file} has {len(numbers):,} numbers, not 12, reading it as UTF-8 with decimal points.")
     if words[-12:] != numbers:
         return _Found([], f"{file} has words among or after its numbers.")
-    matrix = _checked_values(file, "projection matrix", [float(number) for number in numbers])
+    matrix = checked_values(file, "projection matrix", [float(number) for number in numbers])
     return _Found([("projection matrix", matrix)])
 
 
-def _read_opencv(file: str, text: str) -> _Found:
+@contextmanager
+def opencv_nodes(file: str, text: str) -> Iterator[dict[str, cv2.FileNode]]:
+    """The values in one of OpenCV's files, by key. They can be used only within the `with` block."""
     text = text.strip().replace("\r\n", "\n") + "\n"
     if file.lower().endswith(YAML_SUFFIXES) and not text.startswith("%YAML"):
         text = f"%YAML:1.0\n{text}"  # OpenCV tells formats apart by how they start
     try:
         storage = cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         keys = storage.root().keys()
-        nodes = [storage.getNode(key) for key in keys]
+        nodes = {key: storage.getNode(key) for key in keys}
     except (cv2.error, SystemError) as error:
         raise InputError(f"{file} is not a whole file in OpenCV's format.") from error
+    yield nodes
 
+
+def _read_opencv(file: str, text: str) -> _Found:
     parts = []
-    for key, node in zip(keys, nodes, strict=True):
-        plain_key = key.lower().replace("_", "")
-        if _says_fisheye(plain_key, node):
-            raise InputError(f"{file} uses the fisheye model, which is not read. Undistort the masks first.")
-        if plain_key in _PART_OF_KEY:
-            part = _PART_OF_KEY[plain_key]
-            parts.append((part, _checked_values(file, part, list(_numbers_in(node)))))
-    return _Found(parts, f"{file} has {', '.join(keys[:8]) or 'no keys'}.")
+    with opencv_nodes(file, text) as nodes:
+        for key, node in nodes.items():
+            plain_key = key.lower().replace("_", "")
+            if _says_fisheye(plain_key, node):
+                refuse_fisheye(file)
+            if plain_key in _PART_OF_KEY:
+                part = _PART_OF_KEY[plain_key]
+                parts.append((part, checked_values(file, part, list(numbers_in(node)))))
+    return _Found(parts, f"{file} has {', '.join(list(nodes)[:8]) or 'no keys'}.")
+
+
+def refuse_fisheye(file: str) -> NoReturn:
+    """Raise `InputError` for a file that uses the fisheye model."""
+    raise InputError(f"{file} uses the fisheye model, which is not read. Undistort the masks first.")
 
 
 def _says_fisheye(plain_key: str, node: cv2.FileNode) -> bool:
@@ -162,20 +196,21 @@ def _says_fisheye(plain_key: str, node: cv2.FileNode) -> bool:
     return plain_key == "distortionmodel" and node.string().lower() in ("fisheye", "equidistant")
 
 
-def _numbers_in(node: cv2.FileNode) -> Iterator[float]:
+def numbers_in(node: cv2.FileNode) -> Iterator[float]:
     """The numbers of a matrix, a list or one value, in reading order. Anything else is NaN."""
     if node.isMap():
-        yield from _numbers_in(node.getNode("data"))
+        yield from numbers_in(node.getNode("data"))
     elif node.isSeq():
         for index in range(node.size()):
-            yield from _numbers_in(node.at(index))
+            yield from numbers_in(node.at(index))
     elif node.isReal() or node.isInt():
         yield node.real()
     else:
         yield np.nan
 
 
-def _checked_values(file: str, part: str, numbers: Sequence[float]) -> np.ndarray:
+def checked_values(file: str, part: str, numbers: Sequence[float]) -> np.ndarray:
+    """A part's numbers, if there are as many as it should have."""
     values = np.array(numbers, float)
     sizes = _PARTS[part].sizes
     if len(values) not in sizes or not np.isfinite(values).all():

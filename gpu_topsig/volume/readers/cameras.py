@@ -4,21 +4,30 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from posixpath import basename
 
 import cv2
 import numpy as np
 
 from gpu_topsig.columns import Ragged
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.cameras import Camera
 from gpu_topsig.readers.files import Files, natural_key
 from gpu_topsig.readers.images import decode_image, is_image, is_numbered, order_frames
 from gpu_topsig.readers.limits import require_at_most
-from gpu_topsig.readers.video import VIDEO_SUFFIXES, MovingFigure, Video
+from gpu_topsig.readers.video.decoding import VIDEO_SUFFIXES, Video
+from gpu_topsig.readers.video.frames import Frame
+from gpu_topsig.readers.video.people import find_person
 from gpu_topsig.volume.footage import Footage, foreground_area
-from gpu_topsig.volume.parameters import MAX_CAMERAS
-from gpu_topsig.volume.readers.calibrations import CALIBRATION_SUFFIXES, MAX_CALIBRATION_BYTES, read_camera
+from gpu_topsig.volume.parameters import MAX_CAMERAS, VolumeParameters
+from gpu_topsig.volume.readers.calibrations import (
+    CALIBRATION_SUFFIXES,
+    MAX_CALIBRATION_BYTES,
+    Calibration,
+    read_calibration,
+)
 from gpu_topsig.volume.readers.masks import Mask, masks_of_frames, masks_of_images
+from gpu_topsig.volume.readers.shared_calibrations import is_shared_calibration, parts_for, read_shared
 
 MAX_FRAME_NUMBER = 2**31 - 1
 MOST_FOREGROUND = 0.6  # of a camera's pixels; more means that the masks are inverted
@@ -33,9 +42,14 @@ class _Take:
     numbers: np.ndarray
 
 
+def is_video(name: str) -> bool:
+    """Whether a file is a video."""
+    return name.lower().endswith(VIDEO_SUFFIXES)
+
+
 def is_picture(name: str) -> bool:
     """Whether a file is a numbered image or a video."""
-    return (is_image(name) and is_numbered(name)) or name.lower().endswith(VIDEO_SUFFIXES)
+    return (is_image(name) and is_numbered(name)) or is_video(name)
 
 
 def is_calibration(name: str) -> bool:
@@ -53,14 +67,15 @@ def _is_background(name: str) -> bool:
     return stem.endswith("background")
 
 
-def read_footage(files: Files, invert: bool = False) -> Footage:
+def read_footage(files: Files, parameters: VolumeParameters) -> Footage:
     """The frames that every camera has, joined by number. A video's frames count from 0."""
-    folders = _names_by_folder(files)
-    if len(folders) < 2:
-        only = ", ".join(folders) or "an empty folder"
+    paths = _paths_by_camera(files)
+    if len(paths) < 2:
+        only = ", ".join(paths) or "an empty folder"
         raise InputError(f"Carving needs at least two cameras, but there is only {only}.")
-    require_at_most("The recording", len(folders), MAX_CAMERAS, "cameras")
-    takes = [_read_take(files, folder, folders[folder], invert) for folder in sorted(folders, key=natural_key)]
+    require_at_most("The recording", len(paths), MAX_CAMERAS, "cameras")
+    calibrations = _read_calibrations(files, paths)
+    takes = [_read_take(files, calibration, paths[calibration.name], parameters) for calibration in calibrations]
     numbers = _numbers_in_common(takes)
     runs = [take.runs[np.searchsorted(take.numbers, numbers)] for take in takes]
     return Footage([take.camera for take in takes], runs, numbers)
@@ -74,14 +89,35 @@ def numbered_frames(what: str, names: Sequence[str]) -> tuple[list[str], np.ndar
     return ordered, np.array(numbers)
 
 
-def _names_by_folder(files: Files) -> dict[str, list[str]]:
-    folders: dict[str, list[str]] = {}
+def videos_by_camera(files: Files) -> dict[str, str]:
+    """The path of each camera's video, if it has one."""
+    paths = _paths_by_camera(files).items()
+    return {camera: path for camera, own in paths for path in own if is_video(path) and not _is_background(path)}
+
+
+def _paths_by_camera(files: Files) -> dict[str, list[str]]:
+    """A camera is a folder, or a video at the root: `cam1.mp4`, with its `cam1.background.mp4`."""
+    paths: dict[str, list[str]] = {}
     for entry in files.entries:
         folder, _, name = entry.name.rpartition("/")
+        camera = folder or (name.partition(".")[0] if is_video(name) else "")
         is_other_data = entry.size > MAX_CALIBRATION_BYTES and is_calibration(name)
-        if folder and not is_other_data:
-            folders.setdefault(folder, []).append(name)
-    return folders
+        if camera and not is_other_data:
+            paths.setdefault(camera, []).append(entry.name)
+    return {camera: paths[camera] for camera in sorted(paths, key=natural_key)}
+
+
+def _read_calibrations(files: Files, paths: dict[str, list[str]]) -> list[Calibration]:
+    at_root = [entry for entry in files.entries if "/" not in entry.name and is_shared_calibration(entry.name)]
+    for entry in at_root:
+        require_at_most(entry.name, entry.size, MAX_CALIBRATION_BYTES, "bytes")
+    shared = read_shared({entry.name: files.read(entry.name) for entry in at_root})
+    hint = f"The recording's calibration is for {', '.join(shared)}." if shared else ""
+    calibrations = []
+    for camera, own_paths in paths.items():
+        contents = {path: files.read(path) for path in own_paths if is_calibration(basename(path))}
+        calibrations.append(read_calibration(camera, contents, parts_for(camera, list(paths), shared), hint))
+    return calibrations
 
 
 def _numbers_in_common(takes: Sequence[_Take]) -> np.ndarray:
@@ -97,42 +133,57 @@ def _numbers_in_common(takes: Sequence[_Take]) -> np.ndarray:
     return numbers
 
 
-def _read_take(files: Files, folder: str, names: list[str], invert: bool) -> _Take:
-    pictures = [name for name in names if is_picture(name) and not _is_background(name)]
-    images = [name for name in pictures if is_image(name)]
-    videos = [name for name in pictures if not is_image(name)]
+def _read_take(files: Files, calibration: Calibration, paths: list[str], parameters: VolumeParameters) -> _Take:
+    folder = calibration.name
+    pictures = [path for path in paths if is_picture(basename(path)) and not _is_background(path)]
+    videos = [path for path in pictures if is_video(path)]
+    images = [basename(path) for path in pictures if not is_video(path)]
     least_images = 2 if videos else 1  # a lone image beside a video is a still from it
     if len(images) >= least_images:
         images, numbers = numbered_frames(folder, images)
-        masks = masks_of_images(folder, files, [f"{folder}/{name}" for name in images], invert=invert)
+        chosen = [f"{folder}/{name}" for name in images[parameters.excerpt.frames]]
+        masks = masks_of_images(folder, files, chosen, invert=parameters.invert)
+        numbers = numbers[parameters.excerpt.frames]
     elif len(videos) == 1:
-        invert = False  # a video's foreground is whatever differs from its background
-        frames = MovingFigure(Video(files, f"{folder}/{videos[0]}"), _read_background(files, folder, names))
-        masks = masks_of_frames(folder, frames, invert=invert)
-        numbers = np.arange(len(masks))
+        masks = _masks_of_video(files, videos[0], _read_background(files, paths), parameters)
+        numbers = parameters.start + np.arange(len(masks))
     else:
-        raise InputError(f"{folder} needs numbered masks or one video, but has {', '.join(videos) or 'neither'}.")
+        names = ", ".join(map(basename, videos))
+        raise InputError(f"{folder} needs numbered masks or one video, but has {names or 'neither'}.")
 
     rows, columns = _shape_of_all(folder, masks)
     runs = Ragged.from_rows([mask.runs for mask in masks])
     if foreground_area(runs) > MOST_FOREGROUND * len(masks) * (rows * columns):
-        raise InputError(f"The masks of {folder} are mostly foreground. Set invert={str(not invert).lower()}.")
-    calibrations = [f"{folder}/{name}" for name in names if is_calibration(name)]
-    camera = read_camera(folder, {name: files.read(name) for name in calibrations}, (rows, columns))
-    return _Take(camera, runs, numbers)
+        raise InputError(
+            f"The masks of {folder} are mostly foreground. Set invert={str(not parameters.invert).lower()}."
+        )
+    return _Take(calibration.camera((rows, columns)), runs, numbers)
+
+
+def _masks_of_video(
+    files: Files, path: str, background: Iterable[Frame] | None, parameters: VolumeParameters
+) -> list[Mask]:
+    """All that moves is kept, since cameras might each choose a different person. Carving then finds the subject."""
+    try:
+        person = find_person(Video(files, path, parameters.excerpt), background, parameters.segmenter, alone=False)
+    except EmptySequenceError as error:
+        raise EmptySequenceError(f"{path}: {error}") from error
+    return masks_of_frames(path, person, invert=False)
 
 
 def _shape_of_all(folder: str, masks: Sequence[Mask]) -> tuple[int, int]:
     shapes = sorted({mask.shape for mask in masks})
+    if not shapes:
+        raise EmptySequenceError(f"{folder} has no frames from start to stop.")
     if len(shapes) > 1:
         sizes = " and ".join(f"{columns} x {rows}" for rows, columns in shapes[:2])
         raise InputError(f"{folder} has masks of {sizes} pixels. Carving needs whole pictures, not crops.")
     return shapes[0]
 
 
-def _read_background(files: Files, folder: str, names: list[str]) -> Iterable[np.ndarray] | None:
+def _read_background(files: Files, paths: list[str]) -> Iterable[Frame] | None:
     """The frames of the empty scene, in colour, if the camera's folder has them."""
-    backgrounds = [f"{folder}/{name}" for name in names if _is_background(name) and not is_calibration(name)]
+    backgrounds = [path for path in paths if _is_background(path) and not is_calibration(path)]
     if not backgrounds:
         return None
     if len(backgrounds) > 1:
@@ -142,4 +193,5 @@ def _read_background(files: Files, folder: str, names: list[str]) -> Iterable[np
         return Video(files, name)
     content = files.read(name)
     decode_image(name, content)  # only to refuse a damaged or oversized image, as this drops the colour
-    return [np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR))]
+    blue_first = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_COLOR))
+    return [Frame.of_rgb(cv2.cvtColor(blue_first, cv2.COLOR_BGR2RGB))]

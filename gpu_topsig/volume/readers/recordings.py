@@ -22,7 +22,7 @@ from gpu_topsig.readers.images import is_numbered
 from gpu_topsig.readers.places import Folder
 from gpu_topsig.volume.footage import Footage
 from gpu_topsig.volume.parameters import AUTO, VolumeParameters
-from gpu_topsig.volume.readers.cameras import is_calibration, is_camera_file, is_picture, read_footage
+from gpu_topsig.volume.readers.cameras import is_calibration, is_camera_file, is_picture, is_video, read_footage
 from gpu_topsig.volume.readers.grids_and_clouds import (
     ARRAY_SUFFIXES,
     CLOUD_SUFFIXES,
@@ -32,10 +32,12 @@ from gpu_topsig.volume.readers.grids_and_clouds import (
     read_voxels,
 )
 from gpu_topsig.volume.readers.movement_lists import MOVEMENTS_FILE, ListedMovement, read_movement_list
+from gpu_topsig.volume.readers.shared_calibrations import is_shared_calibration
 from gpu_topsig.volume.voxels import Voxels
 
 _WANTED = (
-    "folders with a subfolder for each camera (a calibration, and masks or a video), "
+    "folders with a subfolder for each camera (a calibration, and masks or a video) "
+    "or with a video for each and one calibration, "
     f"{' '.join(ARRAY_SUFFIXES)} files, and folders of {' '.join(CLOUD_SUFFIXES)} files"
 )
 
@@ -64,8 +66,13 @@ def list_files(source: Source) -> Files:
     """A recording's files. Its list of movements is one of them, so editing that recomputes the recording."""
     own_names = set(source.names)
     list_name = _name_of_list(source)
+    is_filmed = bool(source.detail) or any(map(is_video, source.names))
+
+    def is_wanted(name: str) -> bool:
+        return name in own_names or name.lower() == list_name or (is_filmed and is_shared_calibration(name))
+
     with reading(source.path):
-        entries = places.describe_files(source.path, lambda name: name in own_names or name.lower() == list_name)
+        entries = places.describe_files(source.path, is_wanted)
         for camera in source.detail or ():
             found = places.describe_files(f"{source.path}/{camera}", is_camera_file)
             if not found:
@@ -79,8 +86,8 @@ def read_recording(files: Files, parameters: VolumeParameters) -> Recording:
     listed = read_movement_list(files) if parameters.cut == AUTO else []
     names = [entry.name for entry in files.entries if is_array(entry.name) or is_cloud(entry.name)]
     if names:
-        return Recording(read_voxels(files, names, parameters), listed)
-    return Recording(read_footage(files, parameters.invert), listed)
+        return Recording(read_voxels(files, names, parameters)[parameters.excerpt.frames], listed)
+    return Recording(read_footage(files, parameters), listed)
 
 
 def _name_of_list(source: Source) -> str:
@@ -109,6 +116,10 @@ def _recordings_in(folders: list[Folder], root_name: str) -> Iterator[Source]:
         if cameras:
             camera_names = tuple(places.split(camera.path)[1] for camera in cameras)
             yield Source(folder_id, folder.path, detail=camera_names)
+            continue
+        videos = tuple(sorted(filter(is_video, folder.names)))
+        if len(videos) > 1 and any(map(is_shared_calibration, folder.names)):
+            yield Source(folder_id, folder.path, videos)
             continue
         ready_made = [] if _is_camera(folder) else _grids_and_clouds_in(folder, folder_id)
         yield from ready_made

@@ -26,11 +26,11 @@ def test_an_empty_folder_is_skipped(frames, tmp_path):
 
 
 def test_finding_nothing_says_what_was_wanted_and_what_was_there(tmp_path):
-    write(tmp_path, {"a/1.gif": b"", "a/2.gif": b"", "b/": b"", "logo.png": b"", "more.rar": b""})
-    with pytest.raises(InputError, match=r"Looked for folders of \.png .* \.mat .* found 2 \.gif"):
+    write(tmp_path, {"a/1.xcf": b"", "a/2.xcf": b"", "b/": b"", "logo.png": b"", "more.rar": b""})
+    with pytest.raises(InputError, match=r"Looked for folders of \.png .* \.mat .* found 2 \.xcf"):
         sources(tmp_path)
-    with pytest.raises(InputError, match=r"found 1 \.gif"):
-        sources(tmp_path / "a/1.gif")
+    with pytest.raises(InputError, match=r"found 1 \.xcf"):
+        sources(tmp_path / "a/1.xcf")
     with pytest.raises(InputError, match="There is nothing at"):
         sources(tmp_path / "missing/walks")
 

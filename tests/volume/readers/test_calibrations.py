@@ -9,7 +9,7 @@ import pytest
 from gpu_topsig.errors import InputError
 from gpu_topsig.geometry.walkers import write_frames
 from gpu_topsig.volume.arrays import carve
-from gpu_topsig.volume.readers.calibrations import read_camera
+from gpu_topsig.volume.readers.calibrations import read_calibration
 from tests.support.rigs import assert_same, carved, footage_of, ring, sphere_seen_by
 
 CAMERA = ring()[0]
@@ -48,7 +48,9 @@ def test_opencv_files_are_read_with_their_distortion(tmp_path, suffix):
 @pytest.mark.parametrize("scale", [1, -1e-3])
 def test_a_projection_matrix_is_read_however_it_is_laid_out_or_scaled(text, scale):
     content = text.format(*(scale * CAMERA.projection).flat).encode()
-    np.testing.assert_allclose(read_camera("c", {"p.txt": content}, CAMERA.shape).projection, CAMERA.projection)
+    np.testing.assert_allclose(
+        read_calibration("c", {"p.txt": content}).camera(CAMERA.shape).projection, CAMERA.projection
+    )
 
 
 @pytest.mark.parametrize(
@@ -69,4 +71,4 @@ def test_a_projection_matrix_is_read_however_it_is_laid_out_or_scaled(text, scal
 )
 def test_a_faulty_calibration_gets_its_cause(text, message):
     with pytest.raises(InputError, match=message):
-        read_camera("c", {"c.yml": text.encode()}, CAMERA.shape)
+        read_calibration("c", {"c.yml": text.encode()}).camera(CAMERA.shape)

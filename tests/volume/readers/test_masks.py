@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from gpu_topsig.geometry.rig import write_recording
+from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings
 from gpu_topsig.volume.readers.cameras import read_footage
 from gpu_topsig.volume.readers.masks import pbm_bits, runs_of_bits
@@ -30,11 +31,13 @@ def test_other_files_are_left_to_opencv(content):
 def test_a_recording_in_pbm_files_is_the_same_as_in_png(tmp_path, invert):
     write_recording(tmp_path, ring(3), rally()[0][20:23])
     (source,) = recordings.find(str(tmp_path))
-    expected = read_footage(recordings.list_files(source))
+    expected = read_footage(recordings.list_files(source), VolumeParameters())
     for number, path in enumerate(sorted(tmp_path.glob("*/*.png"))):
         mask = cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
         cv2.imwrite(str(path.with_suffix(".pbm" if number != 1 else ".bmp")), ~mask if invert else mask)
         path.unlink()
-    for found, runs in zip(read_footage(recordings.list_files(source), invert).runs, expected.runs, strict=True):
+    for found, runs in zip(
+        read_footage(recordings.list_files(source), VolumeParameters(invert=invert)).runs, expected.runs, strict=True
+    ):
         np.testing.assert_array_equal(found.values, runs.values)
         np.testing.assert_array_equal(found.offsets, runs.offsets)

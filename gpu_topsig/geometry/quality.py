@@ -1,0 +1,98 @@
+"""How much a sequence of cropped masks looks like one figure in motion.
+
+Nothing here knows a person's shape, so a bend, a jump, a horse or a pendulum scores as well as a walk does. A figure
+is much the same from one frame to the next, and is in few pieces along any row. Noise and scenery are neither.
+"""
+
+import numpy as np
+
+from gpu_topsig.backend.kernels import kernel, step
+from gpu_topsig.backend.primitives import ONE, Array, Int, popcount
+from gpu_topsig.geometry.figure import HEIGHT, WIDTH, WORD_BITS, WORD_SHIFT, crop_figure
+
+LEAST_QUALITY = 50  # out of 100
+PAIRS = 24  # of successive frames that are compared
+GRID = 32  # points a side, at which they are compared
+TIDY_RUNS = 5.0  # a figure has up to so many runs of foreground in an average row
+
+
+def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
+    """From 0 to 100. `boxes` has each frame's top, left, height and width, and `bits` is as `crop_figure` gives it."""
+    boxes = np.ascontiguousarray(boxes[:, :4], np.int64)
+    words = boxes[:, HEIGHT] * (boxes[:, WIDTH] // WORD_BITS + 1)
+    if len(boxes) < 2 or boxes[:, HEIGHT:].min() < 1 or words.sum() != len(bits):
+        return 0
+    return round(100 * _score(boxes, np.cumsum(words) - words, bits))
+
+
+def quality_of_masks(masks: np.ndarray) -> int:
+    """The same, from booleans (frame, row, column) of which none is blank."""
+    measures, bits = zip(*(crop_figure(np.ascontiguousarray(mask, np.uint8)) for mask in masks), strict=True)
+    return quality(np.array(measures), np.concatenate(bits))
+
+
+def not_a_figure(score: int) -> str:
+    """Why a sequence with too low a score is refused."""
+    return (
+        f"The foreground is not one figure: it is in shreds, or changes wholly from frame to frame. Its quality is "
+        f"{score} of 100, and {LEAST_QUALITY} is needed. `topsig preview` shows it."
+    )
+
+
+@kernel
+def _score(boxes: Array, starts: Array, bits: Array) -> float:
+    pairs = min(PAIRS, len(boxes) - 1)
+    total = 0.0
+    for pair in range(pairs):
+        first = pair * (len(boxes) - 1) // pairs
+        second = first + 1
+        side = max(boxes[first, HEIGHT:].max(), boxes[second, HEIGHT:].max())
+        if np.abs(boxes[first, :HEIGHT] - boxes[second, :HEIGHT]).max() > 2 * side:
+            continue
+        before = _sample(boxes[first], bits[starts[first] :], side)
+        after = _sample(boxes[second], bits[starts[second] :], side)
+        likeness = _share_near(before, after) * _share_near(after, before)
+        total += likeness * min(1.0, TIDY_RUNS / _runs_per_row(boxes[first], bits[starts[first] :]))
+    return total / pairs
+
+
+@kernel
+def _sample(box: Array, bits: Array, side: Int) -> Array:
+    """A word for each row of a square grid that is centred on the box, with a blank row above and below."""
+    grid = np.zeros(GRID + 2, np.uint64)
+    row_words = box[WIDTH] // WORD_BITS + 1
+    for down in range(GRID):
+        row = (GRID * box[HEIGHT] + (2 * down + 1 - GRID) * side) // (2 * GRID)
+        if row < 0 or row >= box[HEIGHT]:
+            continue
+        for across in range(GRID):
+            column = (GRID * box[WIDTH] + (2 * across + 1 - GRID) * side) // (2 * GRID)
+            if 0 <= column < box[WIDTH]:
+                word = bits[row * row_words + (column >> WORD_SHIFT)]
+                grid[down + 1] |= ((word >> np.uint64(column % WORD_BITS)) & ONE) << np.uint64(across + 2)
+    return grid
+
+
+@step
+def _share_near(grid: Array, other: Array) -> float:
+    """The share of a grid's points that are within a row and two columns of one of the other's."""
+    points = 0
+    near = 0
+    for row in range(1, GRID + 1):
+        reach = other[row - 1] | other[row] | other[row + 1]
+        reach |= (reach << ONE) | (reach >> ONE)
+        reach |= (reach << ONE) | (reach >> ONE)
+        points += popcount(grid[row])
+        near += popcount(grid[row] & reach)
+    return near / points if points else 1.0
+
+
+@step
+def _runs_per_row(box: Array, bits: Array) -> float:
+    runs = 0
+    carry = np.uint64(0)  # a row's last bit is always clear, so nothing is carried into the next row
+    for index in range(box[HEIGHT] * (box[WIDTH] // WORD_BITS + 1)):
+        word = bits[index]
+        runs += popcount(word & ~((word << ONE) | carry))
+        carry = word >> np.uint64(WORD_BITS - 1)
+    return max(runs, 1) / box[HEIGHT]

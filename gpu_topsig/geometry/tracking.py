@@ -1,0 +1,152 @@
+"""Follows the things in a sequence from frame to frame, so that one person is never taken for another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_topsig.geometry.boxes import Box
+
+MAX_THINGS = 8  # the largest in each frame are followed
+LONGEST_ABSENCE = 15  # frames for which a thing may be lost, unless it is behind another
+RECENT = 12  # sightings from which a thing's size and speed are taken
+ESTABLISHED = 5  # sightings after which a thing is more than a flicker
+FARTHEST_STEP = 0.6  # from where a thing was expected, in its own sizes
+UNLIKE_COLOURS = 70.0  # a difference between mean colours that counts as much as such a step
+LEAST_PERSON_FRAMES = 8
+LEAST_PERSON_HEIGHT = 0.3  # as a share of the height of the one who is followed
+
+
+class Thing(NamedTuple):
+    """Something in one frame."""
+
+    box: Box
+    colour: tuple[float, ...] = ()  # its mean colour, where that is known
+
+
+@dataclass
+class Track:
+    """One thing, through the frames."""
+
+    things: dict[int, Thing] = field(default_factory=dict)  # by frame, in order
+    hidden: set[int] = field(default_factory=set)  # the frames in which it cannot be told from another
+    last_frame: int = 0  # in which it was seen or hidden
+
+    def __len__(self) -> int:
+        return len(self.things)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(sighting, edge), with the edges in the order of `Box`."""
+        return np.array([thing.box for thing in self.things.values()], float)
+
+    @property
+    def height(self) -> float:
+        """Its usual height."""
+        return float(np.median([thing.box.height for thing in self.things.values()]))
+
+    def expected(self, frame: int) -> Thing:
+        """Where it would be in a frame, if it kept its speed, and how it looked lately."""
+        recent = list(islice(reversed(self.things.items()), RECENT))
+        first_frame, first = recent[-1]
+        last_frame, last = recent[0]
+        ahead = (frame - last_frame) / max(last_frame - first_frame, 1)
+        across = ahead * (last.box.centre[0] - first.box.centre[0])
+        down = ahead * (last.box.centre[1] - first.box.centre[1])
+        return Thing(last.box.moved(across, down), recent[len(recent) // 2][1].colour)
+
+
+class Tracker:
+    """Is given each frame's things in turn, and sorts them into `tracks`."""
+
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []
+        self._active: list[Track] = []
+
+    def add(self, frame: int, things: Sequence[Thing]) -> None:
+        """Take a frame's things, with the largest first."""
+        things = things[:MAX_THINGS]
+        self._active = [track for track in self._active if frame - track.last_frame <= _patience(track)]
+        expected = [track.expected(frame) for track in self._active]
+        owners = _pair_off(expected, things, [len(track) for track in self._active])
+        for index, thing in enumerate(things):
+            others = set(owners.values()) - {owners.get(index)}
+            inside = [
+                track
+                for place, track in enumerate(self._active)
+                if place not in others and _is_much_of(track, expected[place].box, thing.box)
+            ]
+            if len(inside) > 1:
+                for track in inside:
+                    track.hidden.add(frame)
+                    track.last_frame = frame
+                continue
+            track = self._active[owners[index]] if index in owners else self._start_track()
+            track.things[frame] = thing
+            track.last_frame = frame
+        self._active += [track for track in self.tracks[-len(things) :] if _began_at(track, frame)]
+
+    def _start_track(self) -> Track:
+        self.tracks.append(Track())
+        return self.tracks[-1]
+
+
+def _began_at(track: Track, frame: int) -> bool:
+    return len(track) == 1 and frame in track.things
+
+
+def _patience(track: Track) -> int:
+    return min(LONGEST_ABSENCE, 1 + len(track))
+
+
+def _is_much_of(track: Track, expected: Box, found: Box) -> bool:
+    """Whether a thing that was being followed should now make up a large part of what was found."""
+    return len(track) >= ESTABLISHED and expected.height > 0.4 * found.height and expected.share_in(found) > 0.5
+
+
+def _pair_off(expected: Sequence[Thing], found: Sequence[Thing], lengths: Sequence[int]) -> dict[int, int]:
+    """For each found thing that was expected, which one it is. Established tracks choose first."""
+    pairs = sorted(
+        (lengths[place] < ESTABLISHED, _unlikeness(old, new), place, index)
+        for place, old in enumerate(expected)
+        for index, new in enumerate(found)
+    )
+    owners: dict[int, int] = {}
+    for _, unlikeness, place, index in pairs:
+        if unlikeness < 1 and index not in owners and place not in owners.values():
+            owners[index] = place
+    return owners
+
+
+def _unlikeness(old: Thing, new: Thing) -> float:
+    """From 0 for the same place, size and colour. At 1 they are different things."""
+    step = math.dist(old.box.centre, new.box.centre) / (FARTHEST_STEP * max(old.box.size, new.box.size))
+    growth = math.log(new.box.size / old.box.size)
+    return math.hypot(step, growth, math.dist(old.colour, new.colour) / UNLIKE_COLOURS)
+
+
+def prominence(track: Track, shape: tuple[int, ...]) -> float:
+    """How large a thing is, for how long, in a picture of this shape. It counts for little while it is cut off."""
+    left, top, right, bottom = track.boxes.T
+    is_whole = (left > 0) & (top > 0) & (right < shape[1]) & (bottom < shape[0])
+    return float(((bottom - top) ** 2 * np.where(is_whole, 1, 0.25)).sum())
+
+
+def count_people(tracks: Sequence[Track], followed: Track) -> int:
+    """How many of the tracks last long enough, and are large enough, to be people like the one who is followed."""
+    least_height = LEAST_PERSON_HEIGHT * followed.height
+    others = [track for track in tracks if track is not followed and len(track) >= LEAST_PERSON_FRAMES]
+    return 1 + sum(track.height >= least_height for track in others)
+
+
+def are_side_by_side(track: Track, other: Track) -> bool:
+    """Whether two things of a like height are clear of each other for a while, as pieces of one figure are not."""
+    together = [(thing.box, other.things[frame].box) for frame, thing in track.things.items() if frame in other.things]
+    shared = [(box.within(second), box.height) for box, second in together]
+    apart = sum(-part.width > height / 8 or -part.height > 2 * height for part, height in shared)
+    return apart >= ESTABLISHED and 2 * other.height > track.height

@@ -1,0 +1,167 @@
+"""Decodes a video file, and shows its frames as a player would: upright, with square pixels, and not combed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from typing import TYPE_CHECKING, cast
+
+import cv2
+import numpy as np
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.readers.excerpts import WHOLE, Excerpt
+from gpu_topsig.readers.files import Files
+from gpu_topsig.readers.limits import MAX_SIDE, check_frames
+from gpu_topsig.readers.video.frames import Frame, Plane, placing
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+    from av.video.frame import VideoFrame
+    from av.video.stream import VideoStream
+
+# FFmpeg's name for each container, and the suffixes that it goes by.
+_CONTAINERS = {
+    "avi": (".avi",),
+    "mov": (".mp4", ".m4v", ".mov", ".3gp"),
+    "matroska": (".mkv", ".webm"),
+    "mpegts": (".mts", ".m2ts"),
+    "mpeg": (".mpg", ".mpeg"),
+    "asf": (".wmv",),
+    "flv": (".flv",),
+    "ogg": (".ogv",),
+    "dv": (".dv",),
+    "gif": (".gif",),
+}
+VIDEO_SUFFIXES = tuple(suffix for suffixes in _CONTAINERS.values() for suffix in suffixes)
+# FFmpeg goes by contents, and would follow a playlist to other files and hosts.
+_FFMPEG_OPTIONS = {"format_whitelist": ",".join([*_CONTAINERS, "mpegvideo"]), "max_pixels": str(MAX_SIDE**2)}
+
+_PLANAR_BYTES = {f"yuv{kind}{sampling}p" for kind in ("", "j") for sampling in (411, 420, 422, 444)}
+_FEW_COLOURS = ("pal8", "bgra")  # FFmpeg decodes a GIF to the latter
+_FULL_RANGE = 2  # FFmpeg's numbers for a range of colours,
+_BT709 = 1  # and for the colours of high definition
+MISSING_SECONDS = 0.2  # a file that ends so much sooner than it says is cut short
+
+
+@dataclass(frozen=True)
+class Video:
+    """A video's frames, decoded one at a time whenever they are gone through."""
+
+    files: Files
+    name: str
+    excerpt: Excerpt = WHOLE
+
+    def __iter__(self) -> Iterator[Frame]:
+        import av
+
+        try:
+            with (
+                self.files.open(self.name) as file,
+                av.open(file, "r", options=_FFMPEG_OPTIONS, metadata_errors="replace") as container,
+            ):
+                stream = self._first_stream(container)
+                yield from self._show(self._decode(container, stream), float(stream.sample_aspect_ratio or 1))
+        except (av.FFmpegError, OSError) as error:
+            raise self._not_whole(error.strerror) from error
+
+    def _first_stream(self, container: InputContainer) -> VideoStream:
+        if not container.streams.video:
+            raise InputError(f"{self.name} holds no video.")
+        stream = container.streams.video[0]
+        if stream.codec_context is None:
+            raise InputError(f"{self.name} uses a codec that FFmpeg cannot decode.")
+        check_frames(self.name, len(range(stream.frames)[self.excerpt.frames]), stream.height, stream.width)
+        stream.codec_context.thread_count = 1  # a sweep already fills the cores
+        return stream
+
+    def _decode(self, container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
+        count = 0
+        time_reached = 0
+        for packet in container.demux(stream):
+            if packet.is_corrupt:
+                raise self._not_whole(f"it is damaged after {count:,} frames")
+            packet_time = packet.pts or packet.dts or 0
+            allowance = 2 * (packet.duration or 1)
+            time_reached = max(time_reached, packet_time + allowance)
+            for frame in packet.decode():
+                count += 1
+                yield frame
+        # A whole file may show fewer frames than it lists, but not end early.
+        if count < stream.frames and time_reached < _end_time(container, stream):
+            raise self._not_whole(f"it ends after {count:,} of {stream.frames:,} frames")
+        if _matroska_seconds(container, stream) - float(time_reached * (stream.time_base or 0)) > MISSING_SECONDS:
+            raise self._not_whole(f"it ends early, after {count:,} frames")
+
+    def _show(self, decoded: Iterator[VideoFrame], pixel_width: float) -> Iterator[Frame]:
+        layout = None
+        for count, frame in enumerate(islice(decoded, self.excerpt.start, self.excerpt.stop), 1):
+            check_frames(self.name, count, frame.height, frame.width)
+            layout = layout or self._layout(frame, pixel_width)  # later frames of another size are scaled to this
+            yield _as_frame(frame, *layout)
+
+    def _layout(self, frame: VideoFrame, pixel_width: float) -> tuple[tuple[int, int], np.ndarray]:
+        """The picture's shape, and the matrix from its points to shares of the decoded frame's width and height."""
+        rows = frame.height
+        columns = max(1, round(frame.width * pixel_width))
+        check_frames(self.name, 1, rows, columns)
+        to_shares = placing(0, 0, 1 / columns, 1 / rows)
+        for _ in range(round(frame.rotation / 90) % 4):  # quarter turns anticlockwise, as a phone asks
+            to_shares = to_shares @ np.array([[0, -1, columns], [1, 0, 0], [0, 0, 1]])
+            rows, columns = columns, rows
+        box = self.excerpt.box_in((rows, columns))
+        return (int(box.height), int(box.width)), to_shares @ placing(box.left, box.top)
+
+    def _not_whole(self, reason: str | None) -> InputError:
+        return InputError(f"{self.name} is not a whole video: {reason}.")
+
+
+def _end_time(container: InputContainer, stream: VideoStream) -> int:
+    """When a stream says that it ends. AVI counts its time in frames."""
+    if container.format.name == "avi":
+        return stream.frames
+    return stream.duration or 0
+
+
+def _matroska_seconds(container: InputContainer, stream: VideoStream) -> float:
+    """Matroska lists no frames, only how long the file lasts. That is the video's length if it has no sound."""
+    is_known = container.format.name.startswith("matroska") and len(container.streams) == 1
+    return (container.duration or 0) / 1e6 if is_known else 0
+
+
+def _as_frame(frame: VideoFrame, shape: tuple[int, int], to_shares: np.ndarray) -> Frame:
+    is_interlaced = frame.interlaced_frame
+    is_dithered = frame.format.name in _FEW_COLOURS
+    if frame.format.name not in _PLANAR_BYTES:
+        frame = frame.reformat(format="gbrp", threads=1)
+    planes = []
+    for plane in frame.planes:
+        pixels = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        from_picture = placing(0, 0, plane.width, plane.height) @ to_shares
+        if is_dithered:
+            pixels = cv2.GaussianBlur(pixels, (3, 3), 0)
+        if is_interlaced:  # the odd rows are from another moment
+            pixels = pixels[::2]
+            from_picture = placing(0, 0.25, 1, 0.5) @ from_picture
+        planes.append(Plane(pixels, from_picture))
+    return Frame(shape, planes, _to_rgb(frame.format.name, frame.color_range, frame.colorspace))
+
+
+@cache
+def _to_rgb(pixel_format: str, colour_range: int, colour_space: int) -> np.ndarray:
+    """The 3 x 4 matrix from a frame's planes to red, green and blue."""
+    if pixel_format == "gbrp":
+        return np.eye(4)[[2, 0, 1]]
+    red, blue = (0.2126, 0.0722) if colour_space == _BT709 else (0.299, 0.114)  # their shares of brightness
+    brightness = np.array([red, 1 - red - blue, blue])
+    from_rgb = np.array(
+        [brightness, ([0, 0, 1] - brightness) / (2 - 2 * blue), ([1, 0, 0] - brightness) / (2 - 2 * red)]
+    )
+    black = np.array([0, 128, 128])
+    if colour_range != _FULL_RANGE and not pixel_format.startswith("yuvj"):
+        from_rgb *= np.array([[219], [224], [224]]) / 255
+        black[0] = 16
+    to_rgb = np.linalg.inv(from_rgb)
+    return np.column_stack([to_rgb, -to_rgb @ black])

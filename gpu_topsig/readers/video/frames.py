@@ -1,0 +1,119 @@
+"""A frame as the decoder left it, from which any part can be taken at any size without converting the rest.
+
+Places are given by 3 x 3 matrices, which take the points (across, down, 1) of one picture to those of another. Whole
+numbers are the corners of pixels, as in `Box`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from gpu_topsig.geometry.boxes import Box
+
+IDENTITY = np.eye(3)
+
+
+def placing(left: float, top: float, scale: float = 1, scale_down: float | None = None) -> np.ndarray:
+    """The matrix that scales, across and down alike unless both are given, and then moves the origin to a point."""
+    return np.array([[scale, 0, left], [0, scale_down or scale, top], [0, 0, 1]], float)
+
+
+_FROM_CENTRES = placing(0.5, 0.5)  # OpenCV's whole numbers are the centres of pixels
+_TO_CENTRES = placing(-0.5, -0.5)
+
+
+def warp(picture: np.ndarray, to_picture: np.ndarray, shape: tuple[int, ...], *, extend: bool = False) -> np.ndarray:
+    """A new picture, whose points the matrix takes to the old one's. Beyond that it is 0, or its edges `extend`."""
+    matrix = _TO_CENTRES @ to_picture @ _FROM_CENTRES
+    size = (shape[1], shape[0])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    border = cv2.BORDER_REPLICATE if extend else cv2.BORDER_CONSTANT
+    if matrix[2, 0] == 0 and matrix[2, 1] == 0:
+        return cv2.warpAffine(picture, matrix[:2] / matrix[2, 2], size, flags=flags, borderMode=border)
+    return cv2.warpPerspective(picture, matrix, size, flags=flags, borderMode=border)
+
+
+def moved_box(box: Box, matrix: np.ndarray) -> Box:
+    """The box around where a matrix takes a box's corners."""
+    (a, b, c), (d, e, f), (g, h, i) = matrix.tolist()  # for four points, Python is quicker than NumPy
+    corners = [(x, y, g * x + h * y + i) for x in (box.left, box.right) for y in (box.top, box.bottom)]
+    across = [(a * x + b * y + c) / depth for x, y, depth in corners]
+    down = [(d * x + e * y + f) / depth for x, y, depth in corners]
+    return Box(min(across), min(down), max(across), max(down))
+
+
+@dataclass(frozen=True)
+class Window:
+    """A part of a picture, seen at some size."""
+
+    box: Box
+    scale: float  # the picture's pixels to one of the window's
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """Its rows and columns."""
+        return max(1, round(self.box.height / self.scale)), max(1, round(self.box.width / self.scale))
+
+    @cached_property
+    def to_picture(self) -> np.ndarray:
+        """The matrix from its points to the picture's."""
+        rows, columns = self.shape
+        return placing(self.box.left, self.box.top, self.box.width / columns, self.box.height / rows)
+
+    def inside(self, box: Box) -> Box:
+        """Where a box of the picture is in the window."""
+        return box.moved(-self.box.left, -self.box.top).scaled(1 / self.scale)
+
+
+@dataclass
+class Plane:
+    """One channel of a frame."""
+
+    pixels: np.ndarray
+    from_picture: np.ndarray  # the matrix from the picture's points to its own
+    _halved: Plane | None = field(default=None, init=False)
+
+    def view(self, to_picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """As `Frame.view`. Interpolation would skip pixels if it shrank by much, so the plane is halved first."""
+        matrix = self.from_picture @ to_picture
+        step = min(math.hypot(matrix[0, 0], matrix[0, 1]), math.hypot(matrix[1, 0], matrix[1, 1]))
+        if step < 2 * abs(matrix[2, 2]) or min(self.pixels.shape) < 2:
+            return warp(self.pixels, matrix, shape, extend=True)
+        if self._halved is None:
+            rows, columns = (size // 2 for size in self.pixels.shape)
+            pixels = cv2.resize(self.pixels[: 2 * rows, : 2 * columns], (columns, rows), interpolation=cv2.INTER_AREA)
+            self._halved = Plane(pixels, placing(0, 0, 0.5) @ self.from_picture)
+        return self._halved.view(to_picture, shape)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """One picture, upright and with square pixels."""
+
+    shape: tuple[int, int]
+    planes: Sequence[Plane]
+    to_rgb: np.ndarray  # 3 x 4, from the planes' values and 1
+
+    @classmethod
+    def of_rgb(cls, picture: np.ndarray) -> Frame:
+        """From bytes (row, column, 3)."""
+        rows, columns, _ = picture.shape
+        return cls((rows, columns), [Plane(plane, IDENTITY) for plane in cv2.split(picture)], np.eye(3, 4))
+
+    def view(self, to_picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """RGB bytes (row, column, 3) of this shape, whose points the matrix takes to the picture's."""
+        return cv2.transform(cv2.merge([plane.view(to_picture, shape) for plane in self.planes]), self.to_rgb)
+
+    def through(self, window: Window) -> np.ndarray:
+        """RGB bytes of what a window shows."""
+        return self.view(window.to_picture, window.shape)
+
+    def rgb(self) -> np.ndarray:
+        """RGB bytes of the whole picture."""
+        return self.view(IDENTITY, self.shape)

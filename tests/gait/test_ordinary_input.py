@@ -1,0 +1,91 @@
+"""Masks and video as people have them, through to a store."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gpu_topsig as ts
+from gpu_topsig.errors import InputError
+from gpu_topsig.gait import pipeline
+from gpu_topsig.gait.masks import crop
+from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.gait.readers.stored import drawn
+from gpu_topsig.methods.base import Context
+from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, paving, write_video
+from tests.support.saved import frame_files, load_one, npy, sources, write
+
+
+@pytest.mark.parametrize("transparent", [0, 1])
+def test_a_palette_with_a_transparent_entry_gives_what_is_opaque(walk, tmp_path, transparent):
+    for number, mask in enumerate(walk[:3]):
+        image = Image.fromarray((mask ^ bool(transparent)).astype(np.uint8))
+        image.putpalette([0] * 6)
+        content = io.BytesIO()
+        image.save(content, "PNG", transparency=transparent)
+        write(tmp_path, {f"{number}.png": content.getvalue()})
+    assert np.array_equal(ts.read(tmp_path), walk[:3])
+
+
+def test_masks_of_two_people_give_one_of_them(walk):
+    other = walk[:, :, ::-1]
+    cropped = crop(walk | other)
+    assert cropped.people == 2
+    assert {0, len(walk) - 1} <= set(cropped.kept)
+    alone = [crop(person[cropped.kept]).masks.boxes.values[:, :4] for person in (walk, other)]
+    assert min(np.abs(cropped.masks.boxes.values[:, :4] - boxes).max() for boxes in alone) <= 3
+
+
+def test_start_stop_and_region_narrow_masks_too(walk, tmp_path):
+    write(tmp_path, frame_files("a", walk) | {"b.npy": npy(walk)})
+    for name in ("a", "b.npy"):
+        assert np.array_equal(
+            ts.read(tmp_path / name, start=3, stop=9, region=(50, 10, 200, 999)), walk[3:9, 10:, 50:250]
+        )
+
+
+def test_files_of_other_kinds_are_counted_by_suffix(walk, tmp_path):
+    others = dict.fromkeys(["b.rm", "c/d.rm", "a/notes.doc", "labels.csv", "README.md"], b"")
+    write(tmp_path, frame_files("a", walk[:2]) | others)
+    with pytest.warns(UserWarning, match=r"Ignored .*: 2 \.rm, 1 \.doc\.$"):
+        assert list(sources(tmp_path)) == ["a"]
+
+
+def test_a_sequence_of_a_mask_store_is_read(walk, tmp_path, client):
+    ts.ingest(write(tmp_path / "in", {"anna/walk.npy": npy(walk)}), tmp_path / "masks.zarr", client=client)
+    masks = ts.read(tmp_path / "masks.zarr/anna/walk")
+    assert np.array_equal(masks, walk[:, : masks.shape[1], : masks.shape[2]])
+    assert masks.sum() == walk.sum()
+    with pytest.raises(InputError, match=r"no sequence 'ben'.*anna/walk"):
+        ts.read(tmp_path / "masks.zarr/ben")
+
+
+def test_masks_that_touch_the_edge_are_drawn_clear_of_it(walk):
+    rows = np.flatnonzero(walk.any(axis=(0, 2)))
+    cropped = walk[:, rows[0] : rows[-1] + 1]
+    assert np.array_equal(ts.align(drawn(crop(cropped).masks)), ts.align(cropped))
+
+
+def test_masks_stored_without_a_score_are_scored(walk):
+    masks = pipeline.frames_to_masks(walk, invert=False)
+    older = masks | {"facts": masks["facts"][:, : -len(pipeline.LATER_FACTS)]}
+    new, old = (pipeline.masks_to_signatures(each, [GaitParameters()], Context()).shared for each in (masks, older))
+    people = pipeline.MASK_FACTS.index("people")
+    assert np.array_equal(np.delete(old["facts"], people, axis=1), np.delete(new["facts"], people, axis=1))
+    assert (old["facts"][0, people], new["facts"][0, people]) == (pipeline.NOT_COUNTED, 1)
+
+
+@pytest.mark.parametrize("kind", ["model", "function"])
+def test_a_sweep_uses_the_segmenter_and_so_does_a_query(tmp_path, client, kind):
+    def red(picture):
+        return picture[:, :, 0] / 2 > picture[:, :, 1]
+
+    segmenter = colour_model(tmp_path / "red.onnx") if kind == "model" else red
+    frames = [dressed(paving(mask.shape), mask, trousers=(40, 40, 190)) for mask in jumping_jacks(24)]
+    path = write_video(write(tmp_path, {"in/": b""}) / "in/jacks.mp4", filmed(frames), "libx264")
+    assert ts.run(tmp_path / "in", tmp_path / "store", client=client, segmenter=segmenter).ok == 1
+    assert ts.run(tmp_path / "in", tmp_path / "store", client=client, segmenter=segmenter).computed == 0
+    store = ts.open_store(tmp_path / "store")
+    assert store.table().loc["jacks", "quality"] == load_one(path, segmenter=segmenter)["quality"] > 80
+    assert store.query(path)["distance"].tolist() == pytest.approx([0], abs=0.01)

@@ -1,0 +1,236 @@
+"""Finding one person in ordinary video. The truth is the masks that the video was made from."""
+
+import tracemalloc
+
+import cv2
+import numpy as np
+import pytest
+
+import gpu_topsig as ts
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.readers.video import replaying, survey
+from gpu_topsig.readers.video.scene import UNKNOWN, median
+from tests.support.footage import dressed, filmed, jumping_jacks, mean_iou, paving, shadow_of, stage, write_video
+from tests.support.saved import load_one, sources
+
+
+@pytest.fixture(scope="module")
+def footage(walk):
+    return stage(walk, seed=20)
+
+
+@pytest.fixture(scope="module")
+def scene(walk):
+    return paving(walk.shape[1:])
+
+
+@pytest.fixture(scope="module")
+def brisk(walk):
+    return [np.roll(mask, 80 - 5 * index, axis=1) for index, mask in enumerate(walk)]
+
+
+@pytest.fixture
+def film(tmp_path):
+    return lambda frames: write_video(tmp_path / "a.mp4", filmed(frames), "libx264")
+
+
+@pytest.fixture(scope="module")
+def on_the_spot(walk):
+    return np.array([np.roll(frame, 160 - int(np.nonzero(frame)[1].mean()), axis=1)[:, 100:220] for frame in walk])
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.avi", "rawvideo"), ("a.AVI", "mpeg4"), ("a.mp4", "libx264")])
+def test_the_figure_is_found_from_the_first_frame_without_its_shadow(walk, footage, tmp_path, name, codec):
+    masks = ts.read(write_video(tmp_path / name, footage, codec))
+    assert mean_iou(masks, walk) > 0.8
+    assert mean_iou(masks[:1], walk[:1]) > 0.75
+    shadows = np.array([shadow_of(frame) for frame in walk])
+    assert (masks & shadows).sum() < 0.2 * shadows.sum()
+
+
+@pytest.mark.parametrize("name", ["background.avi", "wave.background.mp4"])
+def test_someone_on_the_spot_needs_a_video_of_the_empty_scene(on_the_spot, tmp_path, name):
+    path = write_video(tmp_path / "wave.avi", stage(on_the_spot, seed=21))
+    with pytest.raises(EmptySequenceError, match=r"stays in one place.*background\.avi"):
+        ts.read(path)
+    write_video(tmp_path / name, stage(np.zeros_like(on_the_spot[:8]), seed=21))
+    assert list(sources(tmp_path)) == ["wave"]
+    assert mean_iou(ts.read(path), on_the_spot) > 0.8
+
+
+def test_a_video_of_masks_is_taken_as_it_is(on_the_spot, tmp_path):
+    frames = [np.dstack([mask] * 3).astype(np.uint8) * 255 for mask in on_the_spot]
+    assert mean_iou(ts.read(write_video(tmp_path / "a.mp4", frames)), on_the_spot) > 0.99
+
+
+def test_the_median_passes_over_unknown_bytes():
+    stack = np.random.default_rng(0).integers(0, 256, (9, 5, 70), np.uint8)
+    stack[stack % 3 == 0] = UNKNOWN
+    stack[:, 0, 0] = UNKNOWN
+    known = [np.sort(values[values != UNKNOWN]) for values in stack.reshape(9, -1).T]
+    assert median(stack).ravel().tolist() == [values[(len(values) - 1) // 2] if len(values) else 0 for values in known]
+
+
+@pytest.mark.parametrize("pan", [0, 3])
+def test_a_hand_held_camera_gives_the_walker_and_their_place_in_the_scene(walk, film, pan):
+    rows, columns = walk.shape[1:]
+    world = np.pad(walk, ((0, 0), (40, 40), (120, 40)))
+    ground = paving(world.shape[1:])
+    frames, truth = [], []
+    for index, mask in enumerate(world):
+        camera = cv2.getRotationMatrix2D((columns / 2, rows / 2), np.sin(index / 5), 1 + index / 2000)
+        camera[:, 2] -= 120 + 9 * np.sin(index / 4) - pan * index, 40 + 6 * np.sin(index / 3)
+        frames.append(cv2.warpAffine(dressed(ground, mask), camera, (columns, rows)))
+        truth.append(cv2.warpAffine(mask.view(np.uint8), camera, (columns, rows)) > 0)
+    path = film(frames)
+    assert mean_iou(ts.read(path), truth) > 0.85
+    corners = np.array(load_one(path)["boxes"])[:, :2]
+    assert np.ptp(corners - [np.argwhere(mask).min(axis=0) for mask in walk], axis=0).max() <= 5
+
+
+def test_a_camera_that_cannot_be_followed_is_named(walk, film):
+    blocks = np.random.default_rng(0).integers(0, 256, (12, 32, 3)).repeat(10, axis=0).repeat(10, axis=1)
+    frames = [
+        dressed(np.roll(blocks, (seed**2, 7 * seed**2), (0, 1)) * (seed % 3 + 1) % 256, mask)
+        for seed, mask in enumerate(walk[:20])
+    ]
+    with pytest.raises(EmptySequenceError, match=r"camera moves.*segmenter"):
+        ts.read(film(frames))
+
+
+def test_frames_with_nobody_are_dropped(walk, scene, film):
+    path = film([scene] * 45 + [dressed(scene, mask) for mask in walk])
+    masks = ts.read(path)
+    assert not masks[:45].any()
+    assert mean_iou(masks[45:], walk) > 0.85
+    assert load_one(path)["dropped"] == 45
+
+
+def test_an_empty_scene_is_refused(scene, film):
+    with pytest.raises(EmptySequenceError, match="Nothing moves"):
+        ts.read(film([scene] * 10))
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(1.5, 0), (0.5, 0), (1, 40), ((0.8, 1, 1.2), 0)])
+def test_a_jump_in_exposure_is_ridden_out(walk, scene, film, gain, offset):
+    frames = np.array([dressed(scene, mask) for mask in walk])
+    frames[10:15] = frames[10:15] * gain + offset
+    masks = ts.read(film(frames))
+    assert mean_iou(masks, walk) > 0.85
+    assert mean_iou(masks[10:15], walk[10:15]) > 0.8
+
+
+def test_a_flash_costs_only_its_own_frames(walk, scene, film):
+    frames = np.array([dressed(scene, mask) for mask in walk])
+    frames[10:12] = 255
+    masks = ts.read(film(frames))
+    assert not masks[10:12].any()
+    assert mean_iou(masks[12:], walk[12:]) > 0.85
+
+
+def floor_shadow(mask):
+    ground = np.flatnonzero(mask.any(axis=1))[-1]
+    flattening = np.array([[1, -0.8, 0.8 * ground], [0, 0.2, 0.8 * ground]])
+    return cv2.warpAffine(mask.view(np.uint8), flattening, mask.shape[::-1]) > 0
+
+
+@pytest.mark.parametrize("shadow", [floor_shadow, shadow_of])
+@pytest.mark.parametrize("contrast", [0, 1], ids=["bare", "textured"])
+def test_a_hard_shadow_is_left_out_or_else_named(walk, scene, film, shadow, contrast):
+    def shadowed(**clothes):
+        ground = 170 + contrast * (scene - 170)
+        return film([dressed(ground * (1 - 0.6 * shadow(mask)[:, :, None]), mask, **clothes) for mask in walk])
+
+    assert mean_iou(ts.read(shadowed()), walk) > 0.8
+    with pytest.raises(EmptySequenceError, match=r"hard shadow.*segmenter"):
+        ts.read(shadowed(trousers=(66, 68, 70)))
+
+
+def test_a_kerb_does_not_join_the_walker_when_the_camera_shakes(walk, scene, film):
+    ground = scene.copy()
+    ground[112:116] = 20
+    shakes = np.random.default_rng(0).uniform(-1.5, 1.5, len(walk))
+    matrices = [np.array([[1, 0, 0], [0, 1, shake]]) for shake in shakes]
+    frames = [cv2.warpAffine(ground, matrix, ground.shape[1::-1], borderMode=cv2.BORDER_REFLECT) for matrix in matrices]
+    assert mean_iou(ts.read(film(list(map(dressed, frames, walk)))), walk) > 0.85
+
+
+@pytest.mark.parametrize("moving", ["all", "one arm"])
+def test_jumping_jacks_ask_for_a_background_or_a_segmenter(film, moving):
+    masks = jumping_jacks()
+    if moving == "one arm":
+        masks[:, :, :100] = masks[0, :, :100]
+        masks[:, 95:] = masks[0, 95:]
+    with pytest.raises(EmptySequenceError, match=r"stays in one place.*background.*segmenter"):
+        ts.read(film([dressed(paving(mask.shape), mask) for mask in masks]))
+
+
+def test_someone_who_waits_and_then_walks_leaves_no_ghost(brisk, scene, film):
+    truth = np.array(brisk[:1] * 45 + brisk)
+    masks = ts.read(film([dressed(scene, mask) for mask in truth]))
+    seen = masks.any(axis=(1, 2))
+    assert seen.sum() >= 15
+    assert min(mean_iou([mask], [true]) for mask, true in zip(masks[seen], truth[seen], strict=True)) > 0.7
+
+
+@pytest.mark.parametrize("shirt", [(40, 160, 40), (40, 40, 190)], ids=["unlike", "alike"])
+def test_of_two_people_who_cross_one_is_followed_and_both_are_counted(walk, scene, film, shirt):
+    other = walk[:, :, ::-1]
+    path = film([dressed(dressed(scene, second, shirt), first) for first, second in zip(walk, other, strict=True)])
+    masks = ts.read(path)
+    seen = masks.any(axis=(1, 2))
+    assert seen[:5].all()
+    assert seen[-5:].all()
+    assert max(mean_iou(masks[seen], person[seen]) for person in (walk, other)) > 0.83
+    assert load_one(path)["people"] == 2
+
+
+def test_start_stop_and_region_narrow_where_to_look(walk, scene, film):
+    above = walk[:, :, ::-1]
+    path = film(
+        [np.vstack([dressed(scene, first), dressed(scene, second)]) for first, second in zip(above, walk, strict=True)]
+    )
+    rows, columns = walk.shape[1:]
+    assert mean_iou(ts.read(path, start=4, stop=26, region=(0, rows, columns, rows)), walk[4:26]) > 0.85
+    for settings, message in [
+        ({"start": 99}, "none from start to stop"),
+        ({"start": 5, "stop": 5}, "stop must be after start"),
+        ({"region": (0, 0, 10)}, "left, top, width and height"),
+        ({"region": (900, 0, 10, 10)}, "outside the picture"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            ts.read(path, **settings)
+
+
+def test_a_large_picture_gives_masks_of_its_own_size(brisk, film):
+    large = [cv2.resize(mask.view(np.uint8), None, fx=4, fy=4) > 0 for mask in brisk[::3]]
+    ground = paving(large[0].shape, grain=2)
+    assert mean_iou(ts.read(film([dressed(ground, mask) for mask in large])), large) > 0.93
+
+
+def test_a_long_video_is_not_held_and_its_light_may_change(tmp_path, monkeypatch):
+    monkeypatch.setattr(survey, "STRETCH", 40)
+    monkeypatch.setattr(replaying, "KEPT_BYTES", 1 << 20)
+
+    def frame(index):
+        picture = np.full((120, 160, 3), 100 + index // 8, np.uint8)
+        picture[30:90, 5 + 5 * abs(index % 54 - 27) :][:, :10] = 0, 0, 255
+        return picture
+
+    path = write_video(tmp_path / "a.avi", [frame(index) for index in range(600)], "rawvideo", "bgr24")
+    monkeypatch.setattr("gpu_topsig.readers.files.KEPT_BYTES", 1 << 20)
+    load_one(path, stop=30)
+    tracemalloc.start()
+    try:
+        loaded = load_one(path)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert {tuple(box[2:4]) for box in loaded["boxes"]} == {(60, 10)}
+    assert loaded["frames"] == 600
+    assert peak < path.stat().st_size / 2
+
+
+def test_the_weizmann_video_gives_masks_near_the_published_ones(real_data):
+    published = ts.read(real_data / "weizmann/classification_masks.mat/ido_walk")
+    assert mean_iou(ts.read(real_data / "weizmann/videos/ido_walk.avi"), published) >= 0.8

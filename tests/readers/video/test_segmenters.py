@@ -1,0 +1,104 @@
+"""A model file or a function in place of background subtraction."""
+
+import json
+import pickle
+
+import cv2
+import numpy as np
+import pytest
+
+import gpu_topsig as ts
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.readers.video import segmenters
+from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, mean_iou, paving, write_video
+from tests.support.saved import load_one
+
+RED = (40, 40, 200)
+
+
+def red_pixels(picture):
+    return picture[:, :, 0].astype(int) - picture[:, :, 1] > 64
+
+
+def film(path, masks, scenes):
+    frames = [dressed(scene, mask, RED, RED) for scene, mask in zip(scenes, masks, strict=True)]
+    return write_video(path, filmed(frames), "libx264")
+
+
+@pytest.fixture(scope="module")
+def jacks(tmp_path_factory):
+    masks = jumping_jacks(20)
+    return masks, film(tmp_path_factory.mktemp("jacks") / "jacks.mp4", masks, [paving(masks.shape[1:])] * 20)
+
+
+@pytest.fixture(params=["model", "function"])
+def segmenter(request, tmp_path):
+    return colour_model(tmp_path / "red.onnx") if request.param == "model" else red_pixels
+
+
+def test_someone_on_the_spot_is_found_whole(jacks, segmenter):
+    masks, path = jacks
+    assert mean_iou(ts.read(path, segmenter=segmenter), masks) > 0.85
+
+
+def test_the_camera_may_move_freely(walk, tmp_path, segmenter):
+    path = film(tmp_path / "a.mp4", walk[:16], [paving(walk.shape[1:], seed) for seed in range(16)])
+    assert mean_iou(ts.read(path, segmenter=segmenter), walk[:16]) > 0.85
+
+
+def test_one_of_two_people_is_followed(walk, tmp_path, segmenter):
+    other = walk[:, :, ::-1]
+    path = film(tmp_path / "a.mp4", walk | other, [paving(walk.shape[1:])] * len(walk))
+    masks = ts.read(path, segmenter=segmenter)
+    seen = masks.any(axis=(1, 2))
+    assert seen.sum() > 15
+    assert max(mean_iou(masks[seen], person[seen]) for person in (walk, other)) > 0.83
+    assert load_one(path, segmenter=segmenter)["people"] == 2
+
+
+@pytest.mark.parametrize("form", [np.float32, lambda mask: mask * np.uint8(255), lambda mask: 9 * mask - 4.0])
+def test_a_function_may_give_chances_bytes_or_scores(jacks, form):
+    _, path = jacks
+    assert load_one(path, segmenter=lambda picture: form(red_pixels(picture))) == load_one(path, segmenter=red_pixels)
+
+
+def test_a_segmenter_that_cannot_serve_is_named(jacks, tmp_path):
+    _, path = jacks
+    (tmp_path / "cut.onnx").write_bytes(colour_model(tmp_path / "red.onnx").read_bytes()[:50])
+    for choice, message in [
+        (tmp_path / "absent.tflite", r"absent\.tflite cannot be read"),
+        (tmp_path / "model.pt", r"\.tflite or \.onnx"),
+        (tmp_path / "cut.onnx", r"cut\.onnx cannot be the segmenter"),
+        (lambda picture: cv2.resize(picture[:, :, 0], (8, 8)), r"shape \(8, 8\)"),
+        (3, "a model file or a function"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            ts.read(path, segmenter=choice)
+    with pytest.raises(EmptySequenceError, match="finds nobody"):
+        ts.read(path, segmenter=colour_model(tmp_path / "blind.onnx", bias=-50))
+
+
+def test_a_configuration_has_the_models_hash(jacks, tmp_path):
+    model = colour_model(tmp_path / "red.onnx")
+    before = GaitParameters.of({"segmenter": model})
+    assert GaitParameters.of({"segmenter": str(model)}) == before
+    colour_model(model, bias=-3)
+    assert GaitParameters.of({"segmenter": model}) != before
+    assert GaitParameters.recorded(json.loads(json.dumps(before.settings()))) == before
+    with pytest.raises(InputError, match="has changed"):
+        ts.read(jacks[1], segmenter=before.segmenter)
+
+
+def test_a_configuration_tells_functions_apart_and_carries_one_to_a_worker(monkeypatch):
+    def above(level):
+        return lambda picture: picture[:, :, 0] > level
+
+    first, again, second = (GaitParameters.of({"segmenter": above(level)}) for level in (1, 1, 2))
+    assert first == again != second
+    parameters = GaitParameters.of({"segmenter": red_pixels})
+    sent = pickle.dumps(parameters)
+    monkeypatch.setattr(segmenters, "_functions", {})
+    with pytest.raises(InputError, match="Pass that function"):
+        segmenters.open_segmenter(parameters.segmenter)
+    assert segmenters.open_segmenter(pickle.loads(sent).segmenter) is red_pixels
