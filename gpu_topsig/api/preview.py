@@ -69,7 +69,7 @@ def preview(
 
     Examples
     --------
-    >>> sheet = ts.preview("topsig-demo/walks/001/nm-01/090", "walk.png", frames=4)
+    >>> sheet = preview("topsig-demo/walks/001/nm-01/090", "walk.png", frames=4)
     >>> print(sheet.subfigs[0].get_suptitle())
     090: ok. frames ..., dropped 0, people 1, quality ...
     """

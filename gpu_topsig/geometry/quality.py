@@ -1,7 +1,8 @@
 """How much a sequence of cropped masks looks like one figure in motion.
 
 Nothing here knows a person's shape, so a bend, a jump, a horse or a pendulum scores as well as a walk does. A figure
-is much the same from one frame to the next, and is in few pieces along any row. Noise and scenery are neither.
+keeps its shape from one frame to the next or, if it turns quickly, its area. And it is in few pieces along any row.
+Noise and scenery fail one test or the other.
 """
 
 import numpy as np
@@ -10,10 +11,11 @@ from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, Array, Int, popcount
 from gpu_topsig.geometry.figure import HEIGHT, WIDTH, WORD_BITS, WORD_SHIFT, crop_figure
 
-LEAST_QUALITY = 50  # out of 100
+LEAST_QUALITY = 60  # out of 100
 PAIRS = 24  # of successive frames that are compared
 GRID = 32  # points a side, at which they are compared
-TIDY_RUNS = 5.0  # a figure has up to so many runs of foreground in an average row
+AREA_STRICTNESS = 5  # a power: an area that changes by an eighth then scores a half
+TIDY_RUNS = 4.0  # a figure has up to so many runs of foreground in an average row
 
 
 def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
@@ -42,7 +44,8 @@ def not_a_figure(score: int) -> str:
 @kernel
 def _score(boxes: Array, starts: Array, bits: Array) -> float:
     pairs = min(PAIRS, len(boxes) - 1)
-    total = 0.0
+    by_shape = 0.0
+    by_area = 0.0
     for pair in range(pairs):
         first = pair * (len(boxes) - 1) // pairs
         second = first + 1
@@ -51,9 +54,14 @@ def _score(boxes: Array, starts: Array, bits: Array) -> float:
             continue
         before = _sample(boxes[first], bits[starts[first] :], side)
         after = _sample(boxes[second], bits[starts[second] :], side)
-        likeness = _share_near(before, after) * _share_near(after, before)
-        total += likeness * min(1.0, TIDY_RUNS / _runs_per_row(boxes[first], bits[starts[first] :]))
-    return total / pairs
+        area, runs = _area_and_runs(boxes[first], bits[starts[first] :])
+        next_area, _ = _area_and_runs(boxes[second], bits[starts[second] :])
+        same_shape = _share_near(before, after) * _share_near(after, before)
+        same_area = (min(area, next_area) / max(area, next_area, 1)) ** AREA_STRICTNESS
+        tidiness = min(1.0, TIDY_RUNS * boxes[first, HEIGHT] / max(runs, 1)) ** 2
+        by_shape += same_shape * tidiness
+        by_area += same_area * tidiness
+    return max(by_shape, by_area) / pairs
 
 
 @kernel
@@ -88,11 +96,13 @@ def _share_near(grid: Array, other: Array) -> float:
 
 
 @step
-def _runs_per_row(box: Array, bits: Array) -> float:
+def _area_and_runs(box: Array, bits: Array) -> tuple[Int, Int]:
+    area = 0
     runs = 0
     carry = np.uint64(0)  # a row's last bit is always clear, so nothing is carried into the next row
     for index in range(box[HEIGHT] * (box[WIDTH] // WORD_BITS + 1)):
         word = bits[index]
+        area += popcount(word)
         runs += popcount(word & ~((word << ONE) | carry))
         carry = word >> np.uint64(WORD_BITS - 1)
-    return max(runs, 1) / box[HEIGHT]
+    return area, runs

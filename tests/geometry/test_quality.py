@@ -31,8 +31,8 @@ def windmill():
 
 def test_people_and_other_periodic_things_pass(walk):
     noisy = walk ^ (np.random.default_rng(0).random(walk.shape) < 0.01)
-    for masks in (walk, walk[::3], noisy, jumping_jacks(), pendulum(), windmill()):
-        assert quality_of_masks(masks) > 60
+    for masks in (walk, walk[::3], noisy, jumping_jacks(), pendulum(0.8), windmill()[::2]):
+        assert quality_of_masks(masks) > 70
 
 
 @pytest.mark.parametrize(("blur", "share"), [(0.1, 0.5), (0.1, 0.02), (1, 0.3), (3, 0.1), (2, 0.3), (8, 0.2)])

@@ -9,8 +9,8 @@ from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import MaskParameters
 from gpu_topsig.gait.readers.finding import split_at_last_folder
 from gpu_topsig.readers import places
+from gpu_topsig.store.attributes import read_attributes
 from gpu_topsig.store.layout import OK
-from gpu_topsig.store.root import read_attributes
 from gpu_topsig.sweep.inputs import find_inputs
 
 
