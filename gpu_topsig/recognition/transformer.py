@@ -74,7 +74,7 @@ class LocatedTransformer(_FromSilhouettes):
     ----------
     {parameters}
     normalize : bool, default True
-        Give the features that the matcher `located` compares: blurred square roots of the counts, in which each
+        Give the bands that the matcher `located` compares: blurred square roots of the counts, in which each
         band of the body has length 1. Otherwise the features are the counts.
     engine : {'fast', 'gudhi'}, default 'fast'
         What finds the events. Both give the same.
@@ -103,8 +103,8 @@ class LocatedTransformer(_FromSilhouettes):
         if not self.normalize:
             return counts.reshape(len(counts), -1).astype(np.float32)
         matcher = Located(Gait(), self._parameters())
-        encoded = matcher.encode(matcher.prepare({"located": counts}))
-        return dense(encoded["strips"]).reshape(len(counts), -1)
+        maps = dense(matcher.prepare({"located": counts})["maps"])
+        return matcher.strips(maps).reshape(len(counts), -1)
 
     def _blank_features(self) -> np.ndarray:
         return self._features(np.zeros((1, *LOCATED_SIZES.values()), np.int32))

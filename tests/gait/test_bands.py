@@ -9,6 +9,7 @@ from scipy.linalg import eigh
 from scipy.ndimage import gaussian_filter
 
 import gpu_topsig as ts
+from gpu_topsig.columns import take
 from gpu_topsig.gait.matchers import band_learning
 from gpu_topsig.gait.matchers.located import LearnedLocated, Located
 from gpu_topsig.gait.method import Gait
@@ -33,14 +34,20 @@ def people(count, takes=4, nuisance=0.0, seed=0):
 
 
 def plain_distance(first, second):
-    def bands(counts):
-        blurred = gaussian_filter(counts.astype(float), (0.4, 1.25, 0, 0), mode="constant")
-        roots = np.sqrt(blurred[:, ::2] + blurred[:, 1::2])
-        roots /= np.linalg.norm(roots)
-        vectors = [np.append(roots[band], [0.1] * (len(roots[band]) // 4)) for band in BANDS]
-        return [vector / np.linalg.norm(vector) for vector in vectors]
+    """The terms of the eight bands, and then that of the pose."""
 
-    return [np.log1p(1000 * (1 - one @ other)) for one, other in zip(bands(first), bands(second), strict=True)]
+    def unit(vector):
+        return vector.ravel() / np.linalg.norm(vector)
+
+    def vectors(counts):
+        blurred = gaussian_filter(counts.astype(float), (0.4, 1.25, 0, 0), mode="constant")
+        energy = (blurred[:, ::2] + blurred[:, 1::2]) / blurred.sum()
+        bands = [unit(np.append(np.sqrt(energy[band]), [0.05] * (len(energy[band]) // 4))) for band in BANDS]
+        coarse = gaussian_filter(energy, (1.2, 0, 0, 0), mode="constant").reshape(20, 2, 8, 2, 4, 3).sum((1, 3, 4, 5))
+        return [*bands, unit(np.sqrt(coarse))]
+
+    *band_gaps, pose_gap = (1 - one @ other for one, other in zip(vectors(first), vectors(second), strict=True))
+    return [*np.log1p(1000 * np.array(band_gaps)), 200 * pose_gap**2]
 
 
 def test_shares_and_distances_equal_the_definition(demo_folder):
@@ -50,7 +57,7 @@ def test_shares_and_distances_equal_the_definition(demo_folder):
     matrix = store.distances()
     for id, row in found.iterrows():
         expected = plain_distance(counts.sel(sequence="001/nm-01/090").values, counts.sel(sequence=id).values)
-        np.testing.assert_allclose(row.filter(like="share_band").astype(float), expected, atol=1e-4)
+        np.testing.assert_allclose(row.filter(like="share_").astype(float), expected, atol=1e-4)
         assert matrix.loc["001/nm-01/090", id] == pytest.approx(sum(expected), abs=0.01)
     assert not np.diag(matrix).any()
 
@@ -63,7 +70,7 @@ def test_search_is_exact_and_shares_add_up(kind, count):
     prepared = matcher.prepare({"located": counts})
     matcher.fit(prepared, labels["subject"].to_numpy())
     encoded = matcher.encode(prepared)
-    exact = matcher.shares({"strips": encoded["strips"][:1]}, encoded).sum(axis=1)
+    exact = matcher.shares(take(encoded, [0]), encoded).sum(axis=1)
     np.testing.assert_allclose(matcher.distances(encoded, encoded)[0], exact, atol=0.02)
     assert (matcher.lower_bounds(encoded, encoded)[0] <= exact).all()
     found = Index(Collection.from_arrays({"located": counts}, labels), matcher).query("0", k=7)
@@ -100,7 +107,7 @@ def test_directions_are_the_generalised_eigenvectors_by_either_route(rows):
     scatter = (residuals.T @ residuals).astype(float)
     within = scatter + np.eye(30) * scatter.trace() / 30 * 0.3 / 0.7
     separations, vectors = eigh(means.T @ means, within)
-    expected = vectors[:, -5:] * separations[-5:] ** 0.25
+    expected = vectors[:, -5:] * (1 + 6 / (rows * separations[-5:])) ** -0.5
     found = band_learning._discriminants(means, residuals)
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-6)
 

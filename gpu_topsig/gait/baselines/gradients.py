@@ -15,6 +15,7 @@ from gpu_topsig.gait.baselines.maps import MapMatcher
 from gpu_topsig.gait.body_grid import GRID_COLUMNS, GRID_ROWS, BodyGrid
 from gpu_topsig.gait.matchers.band_learning import LearnedBandMatcher
 from gpu_topsig.gait.matchers.located import fixed_maps, maps_to_learn_from
+from gpu_topsig.gait.matchers.poses import PoseAndBandMatcher
 
 DIRECTIONS = 8  # from rightward, turning downward
 STEEPEST = 4  # Sobel's operator gives -4 to 4 on a binary picture
@@ -22,13 +23,8 @@ SLOPES = 2 * STEEPEST + 1
 MARGIN = 2  # of blank pixels, so that the gradient just outside the figure counts too
 
 
-class GradientEnergy(MapMatcher):
-    """Blurred square roots of the energy, compared band by band."""
-
-    name = "gradient"
-
-    def maps(self, stored: Columns) -> np.ndarray:
-        return fixed_maps(super().maps(stored))
+class _OfGradients(MapMatcher):
+    """Its channels are the directions."""
 
     def map_of(self, stack: np.ndarray, grid: BodyGrid) -> np.ndarray:
         _frames, rows, columns = stack.shape
@@ -42,13 +38,22 @@ class GradientEnergy(MapMatcher):
         return [(DIRECTIONS // 2 - direction) % DIRECTIONS for direction in range(DIRECTIONS)]
 
 
-class LearnedGradientEnergy(LearnedBandMatcher, GradientEnergy):
+class GradientEnergy(_OfGradients, PoseAndBandMatcher):
+    """Blurred square roots of the energy, compared band by band."""
+
+    name = "gradient"
+
+    def maps(self, stored: Columns) -> np.ndarray:
+        return fixed_maps(super().maps(stored))
+
+
+class LearnedGradientEnergy(_OfGradients, LearnedBandMatcher):
     """The same, under the learner that located signatures have."""
 
     name = "gradient-learned"
 
     def maps(self, stored: Columns) -> np.ndarray:
-        return maps_to_learn_from(MapMatcher.maps(self, stored))
+        return maps_to_learn_from(super().maps(stored))
 
 
 @kernel

@@ -138,12 +138,13 @@ def _ridge(residuals: np.ndarray) -> float:
 def _discriminants(means: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     """The directions (feature, direction) that best part the centred means, for the variation within classes.
 
-    Each is whitened, and then weighted by the root of how far it parts them.
+    Each is whitened, and then weighted by the root of the share of its variance that lies between classes.
     """
     used = residuals.any(axis=0) | means.any(axis=0)  # most cells far from the body are always empty
     directions = np.zeros((means.shape[1], min(len(means) - 1, MOST_DIRECTIONS)), np.float32)
     if not used.any():
         return directions
+    rows_per_class = len(residuals) / len(means)
     means = means[:, used].astype(float)
     if len(means) > means.shape[1]:
         means = np.asarray(np.linalg.qr(means, mode="r"))  # fewer rows with the same scatter
@@ -151,7 +152,9 @@ def _discriminants(means: np.ndarray, residuals: np.ndarray) -> np.ndarray:
     separations, mixtures = np.linalg.eigh(means @ solved)
     best = np.argsort(-separations)[: directions.shape[1]]
     best = best[separations[best] > 1e-6 * separations.max()]  # the rest are rounding
-    directions[used, : len(best)] = solved @ mixtures[:, best] * separations[best] ** -0.25
+    whitened = solved @ mixtures[:, best] / np.sqrt(separations[best])
+    between = separations[best] * rows_per_class  # where the variance within classes is 1
+    directions[used, : len(best)] = whitened * np.sqrt(between / (between + 1))
     return directions
 
 

@@ -23,7 +23,7 @@ STRIPS = GRID_ROWS // STRIP_ROWS
 BAND_EDGES = (0, *range(CELLS_ABOVE // STRIP_ROWS + 1, STRIPS + 1))
 
 # An extra entry in each strip, as a share of the map's length. With it, two bands that are nearly empty agree.
-FLOOR = 0.1
+FLOOR = 0.05
 ERROR = 2e-4  # more than float32 can be off by in the cosine of two bands
 ROUNDING = 1e-5  # a cosine this near to 1 is taken for 1, so that a map is exactly 0 from itself
 
@@ -120,17 +120,18 @@ def blurred_roots(energy: np.ndarray, *, down: float, across: float, pool: int =
     `down` and `across` are the Gaussian's deviations in cells. Each `pool` columns are then added into one.
     """
     count, rows, columns, channels = energy.shape
-    pooling = _blur_matrix(columns, across).reshape(-1, pool, columns).sum(axis=1)
+    pooling = blur_matrix(columns, across, pool)
     by_row = energy.reshape(count, rows, columns * channels).astype(np.float32, copy=False)
     # As one wide product, this is far quicker than a small one for each row of cells.
     blurred = by_row.reshape(count * rows, -1) @ np.kron(pooling.T, np.eye(channels, dtype=np.float32))
-    blurred = _blur_matrix(rows, down) @ blurred.reshape(count, rows, -1)
+    blurred = blur_matrix(rows, down) @ blurred.reshape(count, rows, -1)
     return np.sqrt(blurred, out=blurred).reshape(count, rows, -1, channels)
 
 
 @cache
-def _blur_matrix(size: int, deviation: float) -> np.ndarray:
-    """The weights (to, from) of a Gaussian blur, with zeros beyond the ends."""
+def blur_matrix(size: int, deviation: float, pool: int = 1) -> np.ndarray:
+    """The weights (to, from) of a Gaussian blur, with zeros beyond the ends. Each `pool` results are added."""
     from scipy.ndimage import gaussian_filter1d
 
-    return gaussian_filter1d(np.eye(size), deviation, axis=0, mode="constant").astype(np.float32)
+    weights = gaussian_filter1d(np.eye(size), deviation, axis=0, mode="constant")
+    return weights.reshape(-1, pool, size).sum(axis=1).astype(np.float32)

@@ -10,25 +10,31 @@ from gpu_topsig.gait.body_grid import GRID_COLUMNS, GRID_ROWS
 from gpu_topsig.gait.located import CORNERS, KINDS, LOCATED_SIZES
 from gpu_topsig.gait.matchers.band_learning import LearnedBandMatcher
 from gpu_topsig.gait.matchers.bands import BandMatcher, blurred_roots
+from gpu_topsig.gait.matchers.poses import PoseAndBandMatcher
 from gpu_topsig.topology.cubical.events import CORNER_PLANES
 from gpu_topsig.topology.cubical.planes import mirror_order
 
 
-class Located(BandMatcher):
-    """Blurred square roots of the counts, compared band by band."""
+class _OfLocated(BandMatcher):
+    """Its channels are the corners' kinds of events."""
 
-    name = "located"
     arrays: Sequence[str] = ("located",)
-
-    def maps(self, stored: Columns) -> np.ndarray:
-        return fixed_maps(_counts(stored))
 
     def mirrored_channels(self) -> Sequence[int]:
         channels = np.arange(CORNERS * KINDS).reshape(CORNERS, KINDS)
         return channels[mirror_order(CORNER_PLANES)].ravel().tolist()
 
 
-class LearnedLocated(LearnedBandMatcher, Located):
+class Located(_OfLocated, PoseAndBandMatcher):
+    """Blurred square roots of the counts, compared band by band."""
+
+    name = "located"
+
+    def maps(self, stored: Columns) -> np.ndarray:
+        return fixed_maps(_counts(stored))
+
+
+class LearnedLocated(_OfLocated, LearnedBandMatcher):
     """The same, in a space that is fitted to labelled sequences."""
 
     name = "learned"
