@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from scipy.linalg import eigh
 from scipy.ndimage import gaussian_filter
+from sklearn.covariance import ShrunkCovariance
 
 import gpu_topsig as ts
 from gpu_topsig.columns import take
-from gpu_topsig.gait.matchers import band_learning
+from gpu_topsig.gait.matchers import metrics
 from gpu_topsig.gait.matchers.located import LearnedLocated, Located
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import GaitParameters
@@ -25,7 +26,8 @@ def people(count, takes=4, nuisance=0.0, seed=0):
     """Counts on a narrow body, about a mean for each person. Even takes all have the same change, as from a coat."""
     rng = np.random.default_rng(seed)
     shape = (32, 4, 4, 3)
-    means = rng.uniform(8, 12, (count, 1, *shape)).repeat(takes, axis=1)
+    traits = rng.uniform(-1, 1, (count, 1, 10)).repeat(takes, axis=1)  # bodies differ in a few ways only
+    means = 10 + np.tensordot(traits, rng.uniform(-1, 1, (10, *shape)), axes=1)
     means[:, 1::2] += nuisance * rng.random((count, takes // 2, 1, 1, 1, 1)) * rng.exponential(10, shape)
     counts = np.zeros((count * takes, 40, 32, 4, 3), np.int32)
     counts[:, 8:, 14:18] = rng.poisson(20 * means).reshape(-1, *shape)
@@ -91,25 +93,55 @@ def test_one_changed_band_is_outvoted():
 
 @pytest.mark.parametrize("count", [10, 40])
 def test_learning_discounts_what_other_people_show_to_be_noise(count):
-    counts, labels = people(count, nuisance=12)
+    counts, labels = people(count, nuisance=2)
     collection = Collection.from_arrays({"located": counts}, labels)
     protocol = {"gallery": {"take": 1}, "probe": {"take": [0, 2]}}
     assert evaluate(collection, protocol).rank(1) < 50
     assert evaluate(collection, protocol, matcher="learned").rank(1) > 90
 
 
-@pytest.mark.parametrize("rows", [15, 200])
-def test_directions_are_the_generalised_eigenvectors_by_either_route(rows):
+def test_discriminants_are_the_weighted_generalised_eigenvectors():
     rng = np.random.default_rng(0)
-    residuals = rng.normal(size=(rows, 30)).astype(np.float32)
-    means = rng.normal(size=(6, 30))
-    means -= means.mean(axis=0)
-    scatter = (residuals.T @ residuals).astype(float)
-    within = scatter + np.eye(30) * scatter.trace() / 30 * 0.3 / 0.7
-    separations, vectors = eigh(means.T @ means, within)
-    expected = vectors[:, -5:] * (1 + 6 / (rows * separations[-5:])) ** -0.5
-    found = band_learning._discriminants(means, residuals)
-    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-6)
+    classes = np.arange(60) % 6
+    features = rng.normal(size=(60, 20)) + rng.normal(size=(6, 20))[classes]
+    features -= features.mean(axis=0)
+    means = np.array([features[classes == one].mean(axis=0) for one in range(6)])
+    within = np.cov((features - means[classes]).T, bias=True)
+    ratios, vectors = eigh(means.T @ means / 6, within + np.eye(20) * within.trace() / 60)
+    expected = vectors[:, -5:] * np.sqrt(ratios[-5:] / (ratios[-5:] + 1))
+    found = metrics.discriminants(features, classes)
+    np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-9)
+
+
+def test_whitening_gives_dot_products_under_the_shrunk_covariance():
+    rng = np.random.default_rng(0)
+    classes = np.arange(40) % 4
+    vectors = (rng.normal(size=(40, 12)) * np.arange(1, 13)).astype(np.float32)
+    residuals = vectors - np.array([vectors[classes == one].mean(axis=0) for one in classes])
+    precision = ShrunkCovariance(shrinkage=0.3, assume_centered=True).fit(residuals).precision_
+    centred = vectors - vectors.mean(axis=0)
+    expected = centred @ precision @ centred.T
+    whitened = metrics.whiten(vectors, metrics.fit_whitening(vectors, classes))
+    found = whitened @ whitened.T
+    np.testing.assert_allclose(found / found.trace(), expected / expected.trace(), atol=1e-6)
+
+
+def test_a_projection_parts_rings_which_no_straight_line_does():
+    rng = np.random.default_rng(0)
+    rings = np.arange(400) % 2
+    angles = rng.uniform(0, 2 * np.pi, 400)
+    points = ((1 + rings) * [np.cos(angles), np.sin(angles)]).T.astype(np.float32)
+    [values] = metrics.project(points[200:], metrics.fit_projection(points[:200], rings[:200])).T
+    assert abs(np.corrcoef(values, rings[200:])[0, 1]) > 0.99
+
+
+def test_identical_maps_teach_nothing_and_break_nothing():
+    for count in (3, 30):
+        matcher = LearnedLocated(Gait(), GaitParameters())
+        prepared = matcher.prepare({"located": people(1, takes=2)[0][[0] * 2 * count]})
+        matcher.fit(prepared, np.arange(count).repeat(2))
+        encoded = matcher.encode(prepared)
+        assert np.isfinite(matcher.distances(encoded, encoded)).all()
 
 
 @pytest.mark.parametrize("count", [4, 30])
@@ -120,9 +152,9 @@ def test_a_saved_matcher_gives_the_same_and_a_damaged_one_is_refused(count, demo
     matcher.save(tmp_path / "whole.npz")
     store = ts.open_store(demo_folder / "walks.zarr")
     pd.testing.assert_frame_equal(store.distances(matcher=tmp_path / "whole.npz"), store.distances(matcher=matcher))
-    for damage in (np.zeros(3), np.full_like(matcher.state["centre_2"], np.nan), np.array("text")):
+    for damage in (np.zeros(3), np.full_like(matcher.state["2/centre"], np.nan), np.array("text")):
         damaged = copy(matcher)
-        damaged.state = matcher.state | {"centre_2": damage}
+        damaged.state = matcher.state | {"2/centre": damage}
         with pytest.raises(ts.TopsigError, match="is damaged"):
             store.distances(matcher=damaged)
 

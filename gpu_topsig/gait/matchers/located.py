@@ -50,7 +50,7 @@ def fixed_maps(energy: np.ndarray) -> np.ndarray:
 
 def maps_to_learn_from(energy: np.ndarray) -> np.ndarray:
     """These are sharper across, since a learner finds out for itself which shifts to forgive."""
-    return blurred_roots(energy, down=0.5, across=0.9)
+    return blurred_roots(energy, down=0.5, across=1)
 
 
 def _counts(stored: Columns) -> np.ndarray:
