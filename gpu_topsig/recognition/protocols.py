@@ -33,6 +33,7 @@ KEY_TYPES: dict[str, type | UnionType] = {
     "person": str,
     "nearest": str,
     "across": str | None,
+    "within": str | None,
     "method": str | None,
     "report_by": list | None,
     "never_average": list | None,
@@ -55,6 +56,7 @@ class Protocol:
     report_by: list[str] | None = None  # by default "condition", if there is such a label
     nearest: Nearest = TEMPLATE
     across: str | None = None  # a label, such as "view", whose values are enrolled in turn and probed from the rest
+    within: str | None = None  # a label, such as "view", each of whose values is enrolled and probed by itself
     train: TrainChoice = None
     folds: int = 5  # how many groups the classes are dealt into, when a matcher learns from OTHERS
     method: str | None = None  # whose `parameters` these are; by default the store's
@@ -78,6 +80,8 @@ class Protocol:
             raise InputError(f"nearest must be {' or '.join(NEAREST)}, not {self.nearest!r}.")
         if isinstance(self.train, str) and self.train not in (OTHERS, GALLERY):
             raise InputError(f"train must be {OTHERS!r}, {GALLERY!r} or a filter, not {self.train!r}.")
+        if self.across is not None and self.across == self.within:
+            raise InputError(f"A protocol cannot be both across and within {self.across}.")
         if self.folds < 2:
             raise InputError(f"folds must be 2 or more, not {self.folds}.")
         splitter_from(self.split)  # so that a faulty split is refused at once

@@ -115,7 +115,8 @@ class Selection:
         faults[MOVED] = self.collection.moved
         named = (select, self.protocol.select, self.protocol.gallery, self.protocol.probe)
         faults[VANISHED] = ~filters.eligible(self.collection, *named)
-        for label in (self.protocol.target, self.protocol.across, self.protocol.split.get("label")):
+        protocol = self.protocol
+        for label in (protocol.target, protocol.across, protocol.within, protocol.split.get("label")):
             if label:
                 faults[f"with no {label}"] = self.collection.column(label) == ""
         return faults
@@ -160,9 +161,19 @@ class Selection:
 
     def _protocols_splits(self) -> Iterator[Split]:
         splits = self.protocol.splitter.splits(self.candidates)
+        if self.protocol.within is not None:
+            splits = self._within_values(splits, self.protocol.within)
         if self.protocol.across is None:
             return splits
         return self._across_views(splits, self.protocol.across)
+
+    def _within_values(self, splits: Iterator[Split], label: str) -> Iterator[Split]:
+        """Divide each split further, into one for each value of the label that its probes have."""
+        values, _ = pd.factorize(self.collection.column(label), sort=True)
+        for split in splits:
+            for value in np.unique(values[split.probes]):
+                gallery = split.gallery[values[split.gallery] == value]
+                yield Split(gallery=gallery, probes=split.probes[values[split.probes] == value], tags=split.tags)
 
     def _across_views(self, splits: Iterator[Split], label: str) -> Iterator[Split]:
         """Divide each split further: each value of the label is enrolled in turn, and probed from the others."""

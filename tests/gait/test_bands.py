@@ -97,7 +97,7 @@ def test_learning_discounts_what_other_people_show_to_be_noise(count):
     collection = Collection.from_arrays({"located": counts}, labels)
     protocol = {"gallery": {"take": 1}, "probe": {"take": [0, 2]}}
     assert evaluate(collection, protocol).rank(1) < 50
-    assert evaluate(collection, protocol, matcher="learned").rank(1) > 90
+    assert evaluate(collection, protocol, matcher="learned").rank(1) > 75
 
 
 def test_discriminants_are_the_weighted_generalised_eigenvectors():

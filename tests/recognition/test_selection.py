@@ -43,3 +43,17 @@ def test_what_is_in_no_rate_is_counted_apart(tmp_path):
     assert (found.short, len(found.trials), found.rank(1)) == (["003/03"], 12, 100)
     dropped = store.evaluate(short="drop", **FIRST_TWO)
     assert (dropped.short, len(dropped.trials), dropped.left_out["shorter than a stride"]) == ([], 11, ["003/03"])
+
+
+def test_within_keeps_each_views_gallery_to_its_own_probes():
+    labels = labelled(subject=["a", "b"], view=["00", "90"], take=["1", "2"])
+    # From the other view, each person looks exactly as the other does from this one.
+    looks = (labels["subject"] == "a") ^ (labels["view"] == "00")
+    found = evaluate(collection(labels, signatures_of(looks)), "casia-a")
+    assert (len(found.trials), found.rank(1)) == (8, 100)
+    assert (
+        evaluate(collection(labels, signatures_of(looks)), {"split": {"kind": "leave-one-out", "label": "take"}}).rank(
+            1
+        )
+        < 100
+    )
