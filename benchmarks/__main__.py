@@ -12,6 +12,7 @@ import typer
 
 from benchmarks import plain_gudhi
 from benchmarks.attractor import attractor
+from benchmarks.checksums import checksums
 from benchmarks.engine import engine
 from benchmarks.gpu import gpu_engine, gpu_sweeps
 from benchmarks.measure import Finding
@@ -37,6 +38,7 @@ def main(
         "scale": scale,  # first, as it measures this process's memory
         "engine": partial(engine, baseline=signature),
         "sweeps": sweeps,
+        "checksums": checksums,
         "search": search,
         "attractor": attractor,
         "volume": volume,

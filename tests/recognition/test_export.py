@@ -68,3 +68,11 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, monkeypatch):
     assert [path.read_bytes() for path in target.parent.iterdir()] == [before]
     with pytest.raises(InputError, match=r"must end in \.csv or \.parquet"):
         store.export(tmp_path / "out.xlsx")
+
+
+def test_any_array_of_one_shape_can_be_named(tmp_path):
+    store = stored(tmp_path / "s.zarr", LABELS, COUNTS)
+    store.export(tmp_path / "levels.parquet", what="top_level")
+    assert pd.read_parquet(tmp_path / "levels.parquet").filter(like="top_level_").shape == (len(LABELS), 8)
+    with pytest.raises(InputError, match="one of signatures, bars, table, bar_counts, top_level, signature, not"):
+        store.export(tmp_path / "other.csv", what="facts")
