@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.gait.figures import find_figures
+from gpu_topsig.gait.figures import FoundFigures, find_figures
 from gpu_topsig.geometry.figure import WORD_BITS, Figures
 from gpu_topsig.geometry.foreground import MAX_FLASHES
 from gpu_topsig.geometry.quality import LEAST_QUALITY, not_a_figure, quality
@@ -68,14 +68,16 @@ class Cropped:
 def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
     """Crop each frame to its figure, and drop those that are blank or cut off by the picture's edge."""
     found = find_figures(list(frames) if isinstance(frames, Iterator) else frames, invert)
-    usable = _usable_frames(found.figures, found.shapes, invert)
+    seen = _frames_with_figure(found.figures, found.shapes, invert)
+    usable = seen[~_cut_off(found.figures[seen], found.shapes[seen])]
     if len(usable) < 2:
         raise EmptySequenceError(f"{len(usable)} of {len(found.bits)} frames show a whole figure; two are needed.")
     figures = found.figures[usable]
     drift = found.drift[usable]
     boxes = _boxes(figures, drift)
     bits = np.concatenate([found.bits[index] for index in usable])
-    score = quality(boxes, bits)
+    # The few frames of noise that happen not to be cut off may happen to be alike, too.
+    score = quality(boxes, bits) if 2 * len(usable) >= len(seen) else _quality_of(found, seen)
     if score < LEAST_QUALITY:
         raise EmptySequenceError(not_a_figure(score))
     positions = _positions(figures) + drift[:, LEFT] / np.median(figures.height)
@@ -88,6 +90,11 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
         quality=score,
         people=found.people,
     )
+
+
+def _quality_of(found: FoundFigures, frames: np.ndarray) -> int:
+    boxes = _boxes(found.figures[frames], found.drift[frames])
+    return quality(boxes, np.concatenate([found.bits[index] for index in frames]))
 
 
 def _boxes(figures: Figures, drift: np.ndarray) -> np.ndarray:
@@ -111,8 +118,8 @@ def _direction(positions: np.ndarray) -> int:
     return RIGHTWARD if travel > 0 else LEFTWARD
 
 
-def _usable_frames(figures: Figures, shapes: np.ndarray, invert: bool) -> np.ndarray:
-    """The numbers of the frames that show a whole figure. `shapes` has each picture's (rows, columns)."""
+def _frames_with_figure(figures: Figures, shapes: np.ndarray, invert: bool) -> np.ndarray:
+    """The numbers of the frames that show a figure. `shapes` has each picture's (rows, columns)."""
     flooded = _flooded(figures, shapes)
     _refuse_wrong_polarity(figures, shapes, flooded, invert)
     usable = np.flatnonzero((figures.area > 0) & ~flooded)
@@ -120,7 +127,7 @@ def _usable_frames(figures: Figures, shapes: np.ndarray, invert: bool) -> np.nda
         return usable
     usable = usable[~_specks(figures[usable])]
     _refuse_time_last(figures[usable], shapes[usable])
-    return usable[~_cut_off(figures[usable], shapes[usable])]
+    return usable
 
 
 def _flooded(figures: Figures, shapes: np.ndarray) -> np.ndarray:
