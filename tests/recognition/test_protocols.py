@@ -39,7 +39,7 @@ def test_casia_a_leaves_out_each_take_and_reports_by_view():
     labels = labelled(subject=["fyc", "hy"], view=["00", "45", "90"], take=list("1234"))
     log = spied(labels, load_protocol("casia-a", train="gallery"))
     assert [(set(probes["take"]), gallery["take"].nunique()) for _, gallery, probes in log] == [
-        ({take}, 3) for take in "1234"
+        ({take}, 3) for take in "1234" for _view in range(3)
     ]
     assert evaluate(collection(labels), "casia-a").trials["view"].value_counts().tolist() == [8, 8, 8]
 

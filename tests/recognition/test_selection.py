@@ -5,7 +5,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.scoring import evaluate
 from gpu_topsig.recognition.selection import UNENROLLED
 from tests.support.evaluating import FIRST_TWO, WALKS, casia_b
-from tests.support.recognition_data import collection, numbered, signatures_of, stored
+from tests.support.recognition_data import collection, labelled, numbered, signatures_of, stored
 
 
 @pytest.mark.parametrize("count", [3, 14])
