@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.geometry.boxes import Box
+from gpu_topsig.geometry.boxes import Box, box_of
 from gpu_topsig.geometry.sightings import Sighting
 from gpu_topsig.readers.video.backdrop import Backdrop
 from gpu_topsig.readers.video.differences import DARKEST_SOFT_SHADOW, SAME, Differences, compare
 from gpu_topsig.readers.video.frames import Frame, Window
 from gpu_topsig.readers.video.scene import Scene
-from gpu_topsig.readers.video.shadows import Example, shadow_depth
+from gpu_topsig.readers.video.shadows import ABOVE_FLOOR, Example, has_shade_beside, shadow_depth
 from gpu_topsig.readers.video.survey import Survey, spread_out
 
 FIGURE_ROWS = 192  # a larger figure is looked at in so many rows, and its outline is then enlarged
@@ -25,6 +25,7 @@ NEIGHBOURS = 3  # frames on either side whose boxes are looked in too, in case a
 CHECKED_FRAMES = 7  # in each stretch, for shadows
 SHADOW_SPREAD = 0.8  # the darkest of a shadow has this share of its usual brightness
 LEAST_ROWS_KEPT = 0.88  # of a figure, once its shadow is left out
+FAINT_SHADE = 26  # levels. Less is the light that a body keeps from a wall, or a smear of compression
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
 
 SHADOW = "A hard shadow joins the figure, and is too like it to be left out. Film in softer light, or set segmenter."
@@ -39,6 +40,11 @@ class Outline(NamedTuple):
     # How much of the outline's contrast is in the frame rather than in the scene. It is under a half for a ghost:
     # the place where someone stood for so long that they were learnt as part of the scene.
     presence: float
+
+
+class _Light(NamedTuple):
+    darkest_shade: float = DARKEST_SOFT_SHADOW
+    shade_is_clothes: bool = False  # whether all shade is, apart from that on the floor
 
 
 class _CloseUp(NamedTuple):
@@ -74,15 +80,15 @@ class Outliner:
             if number in windows:
                 close_ups[number] = _CloseUp(windows[number], frame.through(windows[number]))
         scene = backdrop.scene()
-        darkest_shade = self._darkest_shade(close_ups, backdrop, scene) if self.alone else DARKEST_SOFT_SHADOW
+        light = self._light(close_ups, backdrop, scene) if self.alone else _Light()
         for number, close_up in close_ups.items():
             behind = backdrop.behind(scene, number)
-            mask = _figure(self._compare(number, close_up, behind, darkest_shade))
+            mask = _figure(self._compare(number, close_up, behind, light.darkest_shade), light.shade_is_clothes)
             if mask.any():
                 yield number, _outline(mask, close_up, behind)
 
-    def _darkest_shade(self, close_ups: Mapping[int, _CloseUp], backdrop: Backdrop, scene: Scene) -> float:
-        """How dark a shadow may be. A hard one is refused if leaving it out would cost a part of the figure."""
+    def _light(self, close_ups: Mapping[int, _CloseUp], backdrop: Backdrop, scene: Scene) -> _Light:
+        """What shadows there are. A hard one is refused if leaving it out would cost a part of the figure."""
         checked = spread_out(list(close_ups), CHECKED_FRAMES)
 
         def examples(darkest_shade: float) -> list[Example]:
@@ -91,12 +97,12 @@ class Outliner:
         with_shadow = examples(DARKEST_SOFT_SHADOW)
         depth = shadow_depth(with_shadow)
         if depth is None:
-            return DARKEST_SOFT_SHADOW
+            return _Light(shade_is_clothes=not has_shade_beside(with_shadow))
         darkest_shade = SHADOW_SPREAD * depth
         without = examples(darkest_shade)
         if _rows_covered(without) < LEAST_ROWS_KEPT * _rows_covered(with_shadow) or shadow_depth(without) is not None:
             raise EmptySequenceError(SHADOW)
-        return darkest_shade
+        return _Light(darkest_shade)
 
     def _example(self, number: int, close_up: _CloseUp, behind: np.ndarray, darkest_shade: float) -> Example:
         differences = self._compare(number, close_up, behind, darkest_shade)
@@ -121,7 +127,9 @@ class Outliner:
         shot = self.survey.shots[number]
         differences = compare(close_up.picture, behind, shot.exposure, darkest_shade)
         own = self.boxes[number]
-        others = [thing.box for thing in shot.things if thing.box != own and 2 * thing.box.height > own.height]
+        # What all but touches the figure is a piece of it. People who are so close are not told apart anyway.
+        apart = [thing.box for thing in shot.things if not thing.box.share_in(own.grown(MARGIN / 3 * own.height))]
+        others = [box for box in apart if 2 * box.height > own.height]
         if self.alone and others:
             own_pixels = close_up.window.inside(own).pixels
             kept = differences.kinds[own_pixels].copy()
@@ -135,7 +143,7 @@ def _rows_covered(examples: Sequence[Example]) -> int:
     return sum(int(np.count_nonzero(example.mask.any(axis=1))) for example in examples)
 
 
-def _figure(differences: Differences) -> np.ndarray:
+def _figure(differences: Differences, shade_is_clothes: bool = False) -> np.ndarray:
     """Bytes, which are 1 on the figure."""
     nearby = cv2.dilate(differences.amounts, _SQUARE, iterations=2)
     is_sharp = cv2.compare(differences.amounts, cv2.convertScaleAbs(nearby, alpha=EDGE_SHARE), cv2.CMP_GE)
@@ -144,7 +152,11 @@ def _figure(differences: Differences) -> np.ndarray:
     # Clothes may look like a soft shadow, but a shadow does not lie between the figure's parts, from above to below.
     reach = len(solid) // 6 | 1
     between = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((reach, 1), np.uint8), borderValue=(0,))
-    mask = solid | (between & (differences.kinds != SAME))
+    if shade_is_clothes:
+        box = box_of(solid)
+        body = box._replace(bottom=box.top + ABOVE_FLOOR * box.height).pixels
+        between[body] |= differences.amounts[body] > FAINT_SHADE
+    mask = solid | (between & is_sharp & (differences.kinds != SAME))
     return cv2.medianBlur(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _SQUARE), 3)
 
 

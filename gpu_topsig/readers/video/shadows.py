@@ -7,18 +7,20 @@ import cv2
 import numpy as np
 
 from gpu_topsig.geometry.boxes import box_of
-from gpu_topsig.readers.video.differences import DARKENED
+from gpu_topsig.readers.video.differences import DARKENED, SHADED
 
 PATCH = (5, 5)
 LEAST_TEXTURE = 2.0  # the standard deviation of a patch's levels
 LEAST_CORRELATION = 0.7
 STRIDE_REACH = 0.36  # how far a foot goes from below the trunk, in heights
+ABOVE_FLOOR = 0.8  # of a figure's rows, from the top, where no shadow on the floor reaches it
 LEAST_WALL_SHADOW = 0.05  # its width, in heights
+LEAST_WALL_ROWS = 0.36  # its height, which is more than a bag's or a sleeve's
 
 # The shares of a mask that show that there is a shadow
 LEAST_SEEN_THROUGH = 0.03
 LEAST_ON_FLOOR = 0.025
-LEAST_ON_WALL = 0.15
+LEAST_ON_WALL = 0.1
 
 
 class Example(NamedTuple):
@@ -43,6 +45,19 @@ def shadow_depth(examples: Sequence[Example]) -> float | None:
             depths = [_dimming(ex, vote == np.sign(share)) for vote, ex in zip(votes, examples, strict=True)]
             return float(np.median(np.concatenate(depths)))
     return None
+
+
+def has_shade_beside(examples: Sequence[Example]) -> bool:
+    """Whether soft shade stays on one side of the figure, as on a wall. If not, it is clothes of the scene's hue."""
+    shares = []
+    for example in examples:
+        rows = np.flatnonzero(example.mask.any(axis=1))
+        rows = rows[: round(ABOVE_FLOOR * len(rows))]
+        solid = example.mask[rows]
+        columns = np.arange(solid.shape[1])
+        sides = np.sign(columns - (solid @ columns / solid.sum(axis=1))[:, None])
+        shares.append((sides * ((example.kinds[rows] == SHADED) & (solid == 0))).sum() / max(1, solid.sum()))
+    return bool(abs(np.median(shares)) > LEAST_ON_WALL)
 
 
 def _dimming(example: Example, where: np.ndarray) -> np.ndarray:
@@ -89,7 +104,7 @@ def _on_wall(example: Example) -> np.ndarray:
     rest = (example.mask > 0) & ~darkened
     rows = np.minimum(rest.sum(axis=1), darkened.sum(axis=1)) > LEAST_WALL_SHADOW * height
     votes = np.zeros(darkened.shape, np.int8)
-    if 2 * rows.sum() > height:  # more than a bag or a sleeve would fill
+    if rows.sum() > LEAST_WALL_ROWS * height:
         columns = np.arange(darkened.shape[1])
         middles = rest[rows] @ columns / rest[rows].sum(axis=1)
         votes[rows] = np.sign(columns - middles[:, None]) * darkened[rows]

@@ -234,3 +234,12 @@ def test_a_long_video_is_not_held_and_its_light_may_change(tmp_path, monkeypatch
 def test_the_weizmann_video_gives_masks_near_the_published_ones(real_data):
     published = ts.read(real_data / "weizmann/classification_masks.mat/ido_walk")
     assert mean_iou(ts.read(real_data / "weizmann/videos/ido_walk.avi"), published) >= 0.8
+
+
+def test_the_weizmann_video_is_nearest_to_its_own_published_walk(real_data, tmp_path, client):
+    for name in ("daria", "denis", "eli", "ido", "ira", "lena", "lyova", "moshe", "shahar"):
+        walk = "lena_walk1" if name == "lena" else f"{name}_walk"
+        np.save(tmp_path / f"{name}.npy", ts.read(real_data / "weizmann/classification_masks.mat" / walk))
+    ts.run(tmp_path, tmp_path / "store.zarr", client=client)
+    matches = ts.open_store(tmp_path / "store.zarr").query(real_data / "weizmann/videos/ido_walk.avi")
+    assert "ido" in matches.iloc[0].tolist()
