@@ -45,8 +45,7 @@ def read_once(url: str) -> bytes | None:
 def write(url: str, content: bytes) -> None:
     """Make or replace a file, with any folders that it needs."""
     if is_url(url):
-        system, path = file_system(url)
-        _patiently(url, lambda: system.pipe_file(path, content))
+        _patiently(url, lambda: _upload(url, content))
         return
     target = Path(url)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -86,6 +85,16 @@ def for_each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[
         return [function(item) for item in items]
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return list(pool.map(function, items))
+
+
+def _upload(url: str, content: bytes) -> None:
+    """A server that is shutting down may accept a file and drop it. So it counts only if the server then has it."""
+    system, path = file_system(url)
+    system.pipe_file(path, content)
+    with suppress(FileNotFoundError):
+        if system.size(path) == len(content):
+            return
+    raise ConnectionError("The server did not keep the file.")
 
 
 def _patiently(url: str, request: Callable[[], Result]) -> Result:

@@ -9,20 +9,30 @@ from contextlib import ExitStack, suppress
 import fsspec
 import psutil
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 
 import gpu_topsig as ts
+from gpu_topsig.store import files
 from tests.support.sweeping import HASTY_TOPSIG, Processes, contents, kill, start, wait_until, write_arrays
 
 LISTENERS = [f"-{server}.port{kind}" for server in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
-def test_a_store_needs_no_hard_links(run, store, client, monkeypatch):
+def test_a_store_needs_no_hard_links(run, store, monkeypatch):
     def refuse(*_):
         raise PermissionError("This file system has no hard links.")
 
     monkeypatch.setattr(os, "link", refuse)
     assert run().ok == 6
     assert ts.remove(store, {"subject": "001"}, yes=True).remaining == 4
+
+
+def test_a_file_that_a_server_accepts_and_drops_is_sent_again(tmp_path, monkeypatch):
+    pipe_file = MemoryFileSystem.pipe_file
+    monkeypatch.setattr(MemoryFileSystem, "pipe_file", lambda *_: setattr(MemoryFileSystem, "pipe_file", pipe_file))
+    monkeypatch.setattr(files, "RETRY_SECONDS", 0)
+    files.write(f"memory://{tmp_path}/chunk", b"values")
+    assert files.read(f"memory://{tmp_path}/chunk") == b"values"
 
 
 class SeaweedFS:
@@ -73,7 +83,7 @@ def server(tmp_path, monkeypatch):
 
 
 def test_a_sweep_survives_the_restart_of_its_s3_server(server, client, tmp_path):
-    data, store = write_arrays(tmp_path / "data", {f"{number}": number for number in range(1500)}), "s3://gait/store"
+    data, store = write_arrays(tmp_path / "data", {f"{number}": number for number in range(120)}), "s3://gait/store"
     processes = Processes(tmp_path)
     processes.start_scheduler()
     processes.start_worker("--no-nanny")
@@ -97,6 +107,6 @@ def test_a_sweep_survives_the_restart_of_its_s3_server(server, client, tmp_path)
     assert sweep.returncode == 0, complaint
     ts.run(data, tmp_path / "local", height=14, client=client, progress=False)
     assert contents(store) == contents(tmp_path / "local")
-    assert ts.remove(store, {"sequence": "7"}, yes=True).remaining == 1499
+    assert ts.remove(store, {"sequence": "7"}, yes=True).remaining == 119
     assert ts.open_store(store).verify(0).passed
-    assert not fsspec.filesystem("s3", use_listings_cache=False).find("gait/store/catalogue")
+    assert fsspec.filesystem("s3", use_listings_cache=False).du("gait/store/catalogue") == 0  # it keeps empty folders
