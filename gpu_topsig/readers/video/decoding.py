@@ -138,7 +138,7 @@ def _as_frame(frame: VideoFrame, shape: tuple[int, int], to_shares: np.ndarray) 
         frame = frame.reformat(format="gbrp", threads=1)
     planes = []
     for plane in frame.planes:
-        pixels = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
+        pixels: np.ndarray = np.frombuffer(cast(bytes, plane), np.uint8).reshape(plane.height, -1)[:, : plane.width]
         from_picture = placing(0, 0, plane.width, plane.height) @ to_shares
         if is_dithered:
             pixels = cv2.GaussianBlur(pixels, (3, 3), 0)

@@ -146,12 +146,14 @@ def _rows_covered(examples: Sequence[Example]) -> int:
 def _figure(differences: Differences, shade_is_clothes: bool = False) -> np.ndarray:
     """Bytes, which are 1 on the figure."""
     nearby = cv2.dilate(differences.amounts, _SQUARE, iterations=2)
-    is_sharp = cv2.compare(differences.amounts, cv2.convertScaleAbs(nearby, alpha=EDGE_SHARE), cv2.CMP_GE)
+    is_sharp: np.ndarray = cv2.compare(differences.amounts, cv2.convertScaleAbs(nearby, alpha=EDGE_SHARE), cv2.CMP_GE)
     # A kerb that is not quite steadied leaves a thin line.
-    solid = cv2.morphologyEx(cv2.medianBlur(differences.solid & is_sharp, 3), cv2.MORPH_OPEN, _SQUARE[:, :1].copy())
+    solid: np.ndarray = cv2.morphologyEx(
+        cv2.medianBlur(differences.solid & is_sharp, 3), cv2.MORPH_OPEN, _SQUARE[:, :1].copy()
+    )
     # Clothes may look like a soft shadow, but a shadow does not lie between the figure's parts, from above to below.
     reach = len(solid) // 6 | 1
-    between = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((reach, 1), np.uint8), borderValue=(0,))
+    between: np.ndarray = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, np.ones((reach, 1), np.uint8), borderValue=(0,))
     if shade_is_clothes:
         box = box_of(solid)
         body = box._replace(bottom=box.top + ABOVE_FLOOR * box.height).pixels
