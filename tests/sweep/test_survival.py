@@ -143,7 +143,7 @@ def test_ctrl_c_says_how_to_resume_and_info_works_meanwhile(blobs, uninterrupted
     restore_signal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     sweep = start(*TOPSIG, *arguments, stderr=subprocess.PIPE, text=True, **restore_signal)
     try:
-        wait_until(lambda: (read_attributes(str(store)) or {}).get("input"))
+        wait_until(lambda: (read_attributes(str(store)) or {}).get("configurations"))
         assert ts.open_store(store).info()["configurations"][0]["pending"] > 0
         os.killpg(sweep.pid, signal.SIGINT)
         complaint = sweep.communicate(timeout=60)[1]
