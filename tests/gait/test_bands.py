@@ -166,3 +166,21 @@ def test_a_fitted_matcher_remembers_nothing_from_one_evaluation_in_the_next():
     for seed in (1, 2):
         collection = Collection.from_arrays({"located": people(6, seed=seed)[0][::seed]}, labels[::seed])
         assert evaluate(collection, {"gallery": {"take": 0}}, matcher=matcher).rank(1) == 100
+
+
+@pytest.mark.parametrize("count", [6, 30])
+def test_a_learned_matcher_turns_people_who_face_the_other_way(count):
+    counts, labels = people(count)
+    counts[:, 8:, 13] = 300  # so that everyone has a front
+    images = counts[:, :, ::-1, [2, 3, 0, 1]]
+    mixed = np.where((np.arange(len(counts)) % 3 == 0)[:, None, None, None, None], images, counts)
+    classes = labels["subject"].to_numpy()
+
+    def distances(training, probes, mirror="auto"):
+        matcher = LearnedLocated(Gait(), GaitParameters(mirror=mirror))
+        gallery = matcher.prepare({"located": training})
+        matcher.fit(gallery, classes)
+        return matcher.score(matcher.enrol(gallery, classes, "template"), matcher.prepare({"located": probes}))
+
+    np.testing.assert_allclose(distances(mixed, images), distances(counts, counts), atol=0.02)
+    assert abs(distances(counts, images, "never") - distances(counts, counts, "never")).max() > 1

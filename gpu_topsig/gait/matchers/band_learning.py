@@ -11,16 +11,22 @@ import numpy as np
 
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
+from gpu_topsig.gait.masks import UNKNOWN
 from gpu_topsig.gait.matchers import metrics
 from gpu_topsig.gait.matchers.bands import BAND_EDGES, BANDS, STRIPS, BandMatcher, scale_bands
 from gpu_topsig.recognition.matchers.base import KEY
 
 MANY_CLASSES = 24
+FACING_SAMPLE = 500  # training maps from which the way of facing is learned
+CLEAR_FACING = 0.3  # of the usual asymmetry. With less, a map is not turned, and its mirror image is tried as well.
 FLOOR = 1e-6  # an extra entry in each strip, which gives a direction to a band that is at the very centre
 
 
 class LearnedBandMatcher(BandMatcher):
-    """A `BandMatcher` in a space that is fitted to labelled maps. Its state has each band's arrays, as "3/centre"."""
+    """A `BandMatcher` in a space that is fitted to labelled maps.
+
+    Its state has "facing", and each band's arrays under names such as "3/centre".
+    """
 
     learns = True
     sharpness = 30
@@ -29,13 +35,15 @@ class LearnedBandMatcher(BandMatcher):
     _encoded: dict[int, np.ndarray] | None = None  # by key, since the last `fit`
 
     def fit(self, training: Columns, classes: np.ndarray) -> None:
+        maps = dense(training["maps"])
+        self.state = {"facing": self._fit_facing(maps)}
         fit_band = metrics.fit_projection if classes.max() + 1 >= MANY_CLASSES else metrics.fit_whitening
-        self.state = {
-            f"{band}/{name}": array
-            for band, vectors in enumerate(_band_vectors(dense(training["maps"])))
-            for name, array in fit_band(vectors, classes).items()
-        }
+        for band, vectors in enumerate(_band_vectors(self._facing_forward(maps))):
+            self.state |= {f"{band}/{name}": array for name, array in fit_band(vectors, classes).items()}
         self._encoded = None
+
+    def templates(self, gallery: Columns, classes: np.ndarray) -> Columns:
+        return super().templates({"maps": self._facing_forward(dense(gallery["maps"]))}, classes)
 
     def encode(self, prepared: Columns) -> Columns:
         """An evaluation meets the same rows in many splits, so those that have keys are encoded once."""
@@ -59,7 +67,8 @@ class LearnedBandMatcher(BandMatcher):
     def strips(self, maps: np.ndarray) -> np.ndarray:
         transform = metrics.project if self._projects else metrics.whiten
         try:
-            bands = [transform(vectors, self._fitted(band)) for band, vectors in enumerate(_band_vectors(maps))]
+            by_band = _band_vectors(self._facing_forward(maps))
+            bands = [transform(vectors, self._fitted(band)) for band, vectors in enumerate(by_band)]
             entries = np.concatenate(bands, axis=1, dtype=np.float32).reshape(len(maps), self.band_edges[-1], -1)
         except (KeyError, TypeError, ValueError) as error:  # the state may have come from a file
             raise InputError("This matcher is damaged: its arrays do not suit its parameters.") from error
@@ -76,6 +85,31 @@ class LearnedBandMatcher(BandMatcher):
     @property
     def _projects(self) -> bool:
         return "0/directions" in self.state
+
+    def _fit_facing(self, maps: np.ndarray) -> np.ndarray:
+        """A vector whose product with a map is about 1 if it faces as most training maps do, and -1 for its image.
+
+        What is learned from maps that face one way means nothing for those that face the other, so they are turned.
+        """
+        sample = maps[:: len(maps) // FACING_SAMPLE + 1]
+        asymmetry = (sample - self._mirrored(sample)).reshape(len(sample), -1) / 2
+        may_turn = self.method.may_face_either_way({"direction": np.array(UNKNOWN)}, self.parameters)
+        if not (may_turn and asymmetry.any()):
+            return np.zeros(asymmetry.shape[1], np.float32)
+        _, [axis] = metrics.principal_axes(asymmetry, 1)
+        facings = asymmetry @ axis
+        return axis / np.copysign(np.sqrt(np.mean(facings**2)), facings.sum())
+
+    def _facing_forward(self, maps: np.ndarray) -> np.ndarray:
+        """The maps, with those that clearly face the other way mirrored."""
+        away = maps.reshape(len(maps), -1) @ self.state["facing"] < -CLEAR_FACING
+        if away.any():
+            maps = maps.copy()
+            maps[away] = self._mirrored(maps[away])
+        return maps
+
+    def _mirrored(self, maps: np.ndarray) -> np.ndarray:
+        return dense(self.mirror({"maps": maps})["maps"])
 
     def _fitted(self, band: int) -> dict[str, np.ndarray]:
         prefix = f"{band}/"

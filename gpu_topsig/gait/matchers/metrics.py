@@ -20,7 +20,7 @@ JITTER = 1e-4  # keeps the landmarks' kernel matrix invertible, even if two are 
 def fit_whitening(vectors: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
     """Find the main axes along which members of a class differ, and the gain along each that evens that out."""
     residuals = vectors - class_means(vectors, classes).astype(np.float32)[classes]
-    lengths, axes = _principal_axes(residuals, MOST_AXES)
+    lengths, axes = principal_axes(residuals, MOST_AXES)
     squares = np.einsum("nf,nf->f", residuals, residuals)
     # Most cells far from the body are always empty, and do not count.
     mean_square = squares[squares > 0].mean() if squares.any() else 1
@@ -44,7 +44,7 @@ def fit_projection(vectors: np.ndarray, classes: np.ndarray) -> dict[str, np.nda
     from scipy.linalg import cholesky, solve_triangular
 
     centre = vectors.mean(axis=0)
-    lengths, components = _principal_axes(vectors - centre, COMPONENTS)
+    lengths, components = principal_axes(vectors - centre, COMPONENTS)
     mean_square = float((lengths**2).sum()) / len(vectors) or 1.0
     components *= np.sqrt(KERNEL_DECAY / mean_square)
     points = (vectors - centre) @ components.T
@@ -90,7 +90,7 @@ def discriminants(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
     return solve_triangular(root.T, axes[:, :kept] * np.sqrt(between / (between + 1)))
 
 
-def _principal_axes(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     """The greatest singular values of the vectors, and their axes (axis, feature)."""
     from sklearn.utils.extmath import randomized_svd
 
