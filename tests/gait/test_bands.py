@@ -118,7 +118,7 @@ def test_whitening_gives_dot_products_under_the_shrunk_covariance():
     classes = np.arange(40) % 4
     vectors = (rng.normal(size=(40, 12)) * np.arange(1, 13)).astype(np.float32)
     residuals = vectors - np.array([vectors[classes == one].mean(axis=0) for one in classes])
-    precision = ShrunkCovariance(shrinkage=0.3, assume_centered=True).fit(residuals).precision_
+    precision = ShrunkCovariance(shrinkage=0.7, assume_centered=True).fit(residuals).precision_
     centred = vectors - vectors.mean(axis=0)
     expected = centred @ precision @ centred.T
     whitened = metrics.whiten(vectors, metrics.fit_whitening(vectors, classes))
@@ -152,9 +152,9 @@ def test_a_saved_matcher_gives_the_same_and_a_damaged_one_is_refused(count, demo
     matcher.save(tmp_path / "whole.npz")
     store = ts.open_store(demo_folder / "walks.zarr")
     pd.testing.assert_frame_equal(store.distances(matcher=tmp_path / "whole.npz"), store.distances(matcher=matcher))
-    for damage in (np.zeros(3), np.full_like(matcher.state["2/centre"], np.nan), np.array("text")):
+    for damage in (np.zeros(3), np.full_like(matcher.state["whitening/2/centre"], np.nan), np.array("text")):
         damaged = copy(matcher)
-        damaged.state = matcher.state | {"2/centre": damage}
+        damaged.state = matcher.state | {"whitening/2/centre": damage}
         with pytest.raises(ts.TopsigError, match="is damaged"):
             store.distances(matcher=damaged)
 
@@ -184,3 +184,14 @@ def test_a_learned_matcher_turns_people_who_face_the_other_way(count):
 
     np.testing.assert_allclose(distances(mixed, images), distances(counts, counts), atol=0.02)
     assert abs(distances(counts, images, "never") - distances(counts, counts, "never")).max() > 1
+
+
+@pytest.mark.parametrize(
+    ("count", "nuisance", "ways"),
+    [(6, 0, {"whitening"}), (6, 9, {"whitening"}), (30, 0, {"whitening", "projection"}), (30, 9, {"projection"})],
+)
+def test_the_training_maps_decide_how_to_learn(count, nuisance, ways):
+    counts, labels = people(count, nuisance=nuisance)
+    matcher = LearnedLocated(Gait(), GaitParameters())
+    matcher.fit(matcher.prepare({"located": counts}), labels["subject"].to_numpy())
+    assert {name.split("/")[0] for name in matcher.state} == {"facing", *ways}

@@ -1,10 +1,11 @@
 """Learns, band by band, how one person's maps differ, and discounts those differences.
 
-Given many classes, it keeps only what parts them, which carries across views. Given few, that would say little
-about anyone else, so it keeps everything, and only whitens. `metrics` has both ways.
+`metrics` has two ways, and the training maps decide which are used. Whitening keeps every detail, and serves while
+a class's maps are much alike. A projection keeps only what parts the classes. That carries across views, but it says
+little about anyone else unless there were many classes to learn from. Where both are used, they count equally.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -13,19 +14,21 @@ from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.masks import UNKNOWN
 from gpu_topsig.gait.matchers import metrics
-from gpu_topsig.gait.matchers.bands import BAND_EDGES, BANDS, STRIPS, BandMatcher, scale_bands
+from gpu_topsig.gait.matchers.bands import BAND_EDGES, STRIPS, BandMatcher, scale_bands, with_floor
 from gpu_topsig.recognition.matchers.base import KEY
 
 MANY_CLASSES = 24
+# The share of variance that lies within classes is 0.4 to 0.65 for walks seen from one side, and 0.85 across views.
+ALIKE_SHARE = 0.75
+FLOOR = 1e-6  # an extra entry in each strip, which gives a direction to a band that is at the very centre
 FACING_SAMPLE = 500  # training maps from which the way of facing is learned
 CLEAR_FACING = 0.3  # of the usual asymmetry. With less, a map is not turned, and its mirror image is tried as well.
-FLOOR = 1e-6  # an extra entry in each strip, which gives a direction to a band that is at the very centre
 
 
 class LearnedBandMatcher(BandMatcher):
     """A `BandMatcher` in a space that is fitted to labelled maps.
 
-    Its state has "facing", and each band's arrays under names such as "3/centre".
+    Its state has "facing", and each band's arrays under names such as "whitening/3/centre".
     """
 
     learns = True
@@ -35,12 +38,18 @@ class LearnedBandMatcher(BandMatcher):
     _encoded: dict[int, np.ndarray] | None = None  # by key, since the last `fit`
 
     def fit(self, training: Columns, classes: np.ndarray) -> None:
-        maps = dense(training["maps"])
-        self.state = {"facing": self._fit_facing(maps)}
-        fit_band = metrics.fit_projection if classes.max() + 1 >= MANY_CLASSES else metrics.fit_whitening
-        for band, vectors in enumerate(_band_vectors(self._facing_forward(maps))):
-            self.state |= {f"{band}/{name}": array for name, array in fit_band(vectors, classes).items()}
         self._encoded = None
+        self.state = {"facing": self._fit_facing(dense(training["maps"]))}
+        bands = list(_band_vectors(self._facing_forward(dense(training["maps"]))))
+        many_classes = classes.max() + 1 >= MANY_CLASSES
+        ways = {}
+        if many_classes:
+            ways["projection"] = metrics.fit_projection
+        if not many_classes or metrics.share_within(bands, classes) < ALIKE_SHARE:
+            ways["whitening"] = metrics.fit_whitening
+        for way, fit_band in ways.items():
+            for band, vectors in enumerate(bands):
+                self.state |= {f"{way}/{band}/{name}": array for name, array in fit_band(vectors, classes).items()}
 
     def templates(self, gallery: Columns, classes: np.ndarray) -> Columns:
         return super().templates({"maps": self._facing_forward(dense(gallery["maps"]))}, classes)
@@ -65,26 +74,35 @@ class LearnedBandMatcher(BandMatcher):
         return twin
 
     def strips(self, maps: np.ndarray) -> np.ndarray:
-        transform = metrics.project if self._projects else metrics.whiten
         try:
-            by_band = _band_vectors(self._facing_forward(maps))
-            bands = [transform(vectors, self._fitted(band)) for band, vectors in enumerate(by_band)]
-            entries = np.concatenate(bands, axis=1, dtype=np.float32).reshape(len(maps), self.band_edges[-1], -1)
+            bands = list(_band_vectors(self._facing_forward(maps)))
+            ways = []
+            if self._fitted("whitening", 0):
+                ways.append(self._whitened(bands))
+            if self._fitted("projection", 0):
+                ways.append(self._projected(bands))
+            strips = np.concatenate(ways, axis=2)
         except (KeyError, TypeError, ValueError) as error:  # the state may have come from a file
             raise InputError("This matcher is damaged: its arrays do not suit its parameters.") from error
-        if not np.isfinite(entries).all():
+        if not np.isfinite(strips).all():
             raise InputError("This matcher is damaged: its arrays are not all numbers.")
-        strips = np.pad(entries, [(0, 0), (0, 0), (0, 1)], constant_values=FLOOR)
-        return scale_bands(strips, self.band_edges)
+        return scale_bands(strips)
 
-    @property
-    def band_edges(self) -> Sequence[int]:
-        """Whitening keeps a band's strips, but a projected band is one."""
-        return range(BANDS + 1) if self._projects else BAND_EDGES
+    def _whitened(self, bands: list[np.ndarray]) -> np.ndarray:
+        whitened = [metrics.whiten(vectors, self._fitted("whitening", band)) for band, vectors in enumerate(bands)]
+        return _unit_bands(np.hstack(whitened).reshape(len(bands[0]), STRIPS, -1))
 
-    @property
-    def _projects(self) -> bool:
-        return "0/directions" in self.state
+    def _projected(self, bands: list[np.ndarray]) -> np.ndarray:
+        """Each band's values lie in its first strip."""
+        projected = [metrics.project(vectors, self._fitted("projection", band)) for band, vectors in enumerate(bands)]
+        rows, values = projected[0].shape
+        strips = np.zeros((rows, STRIPS, values), np.float32)
+        strips[:, BAND_EDGES[:-1]] = np.stack(projected, axis=1)
+        return _unit_bands(strips)
+
+    def _fitted(self, way: str, band: int) -> dict[str, np.ndarray]:
+        prefix = f"{way}/{band}/"
+        return {name.removeprefix(prefix): array for name, array in self.state.items() if name.startswith(prefix)}
 
     def _fit_facing(self, maps: np.ndarray) -> np.ndarray:
         """A vector whose product with a map is about 1 if it faces as most training maps do, and -1 for its image.
@@ -111,10 +129,6 @@ class LearnedBandMatcher(BandMatcher):
     def _mirrored(self, maps: np.ndarray) -> np.ndarray:
         return dense(self.mirror({"maps": maps})["maps"])
 
-    def _fitted(self, band: int) -> dict[str, np.ndarray]:
-        prefix = f"{band}/"
-        return {name.removeprefix(prefix): array for name, array in self.state.items() if name.startswith(prefix)}
-
 
 def _band_vectors(maps: np.ndarray) -> Iterator[np.ndarray]:
     """For each band, its vectors (row, feature), which have length 1 or are zero."""
@@ -123,3 +137,7 @@ def _band_vectors(maps: np.ndarray) -> Iterator[np.ndarray]:
         vectors = strips[:, start:stop].reshape(len(maps), -1)
         lengths = np.sqrt(np.einsum("nf,nf->n", vectors, vectors))
         yield vectors / np.where(lengths > 0, lengths, 1)[:, None]
+
+
+def _unit_bands(strips: np.ndarray) -> np.ndarray:
+    return scale_bands(with_floor(strips, FLOOR))

@@ -63,16 +63,7 @@ class BandMatcher(DistanceMatcher):
 
     def strips(self, maps: np.ndarray) -> np.ndarray:
         """The encoded rows (row, strip, entry)."""
-        entries = maps.reshape(len(maps), STRIPS, -1)
-        strips = np.empty((len(maps), STRIPS, entries.shape[2] + 1), np.float32)
-        strips[:, :, :-1] = entries
-        strips[:, :, -1] = FLOOR
-        return scale_bands(strips, BAND_EDGES)
-
-    @property
-    def band_edges(self) -> Sequence[int]:
-        """Where each band starts among the encoded strips, and where the last one stops."""
-        return BAND_EDGES
+        return scale_bands(with_floor(maps.reshape(len(maps), STRIPS, -1), FLOOR))
 
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
         gaps = self._gaps(first, second)
@@ -87,16 +78,15 @@ class BandMatcher(DistanceMatcher):
         """Between vectors of length 1, 1 - cosine is half the squared distance, which loses nothing to rounding."""
         differences = to_host(rows["strips"]).astype(float) - to_host(probe["strips"])
         by_strip = np.einsum("nse,nse->ns", differences, differences) / 2
-        gaps = np.add.reduceat(by_strip, self.band_edges[:-1], axis=1)
+        gaps = np.add.reduceat(by_strip, BAND_EDGES[:-1], axis=1)
         return np.log1p(self.sharpness * gaps)
 
     def _gaps(self, first: Columns, second: Columns) -> np.ndarray:
         """1 - cosine (band, first, second), on the device."""
         products = dense(first["strips"]).transpose(1, 0, 2) @ dense(second["strips"]).transpose(1, 2, 0)
-        edges = self.band_edges
-        gaps = self.device.xp.ones((len(edges) - 1, *products.shape[1:]), np.float32)
+        gaps = self.device.xp.ones((BANDS, *products.shape[1:]), np.float32)
         for band, gap in enumerate(gaps):
-            for strip in range(edges[band], edges[band + 1]):
+            for strip in range(BAND_EDGES[band], BAND_EDGES[band + 1]):
                 gap -= products[strip]
         return gaps
 
@@ -106,11 +96,20 @@ class BandMatcher(DistanceMatcher):
         return to_host(self.device.xp.log(gaps, out=gaps).sum(axis=0))
 
 
-def scale_bands(strips: np.ndarray, edges: Sequence[int]) -> np.ndarray:
-    """Scale strips (row, strip, entry), in place, so that each band between these edges has length 1."""
+def with_floor(strips: np.ndarray, floor: float) -> np.ndarray:
+    """Strips (row, strip, entry) in float32, each with one more entry, of this value."""
+    rows, count, entries = strips.shape
+    longer = np.empty((rows, count, entries + 1), np.float32)
+    longer[:, :, :-1] = strips
+    longer[:, :, -1] = floor
+    return longer
+
+
+def scale_bands(strips: np.ndarray) -> np.ndarray:
+    """Scale strips (row, strip, entry), in place, so that each band has length 1."""
     squares = np.einsum("nse,nse->ns", strips, strips)
-    lengths = np.sqrt(np.add.reduceat(squares, edges[:-1], axis=1))
-    strips /= lengths.repeat(np.diff(edges), axis=1)[:, :, None]
+    lengths = np.sqrt(np.add.reduceat(squares, BAND_EDGES[:-1], axis=1))
+    strips /= lengths.repeat(np.diff(BAND_EDGES), axis=1)[:, :, None]
     return strips
 
 

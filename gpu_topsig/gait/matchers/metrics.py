@@ -3,18 +3,29 @@
 Each `fit_` function gives plain arrays by name, and the function after it applies them to new vectors.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from gpu_topsig.recognition.matchers.base import class_means
 
-SHRINKAGE = 0.3  # of the covariance within classes, toward a multiple of the identity, before whitening
+SHRINKAGE = 0.7  # of the covariance within classes, toward a multiple of the identity, before whitening
 MOST_AXES = 128  # that are whitened, or that are projected on
 COMPONENTS = 200  # principal components that a kernel is computed from
 LANDMARKS = 1000  # training vectors that a kernel compares every other with
 KERNEL_DECAY = 0.35  # for a squared distance that is the training vectors' mean from their centre
 JITTER = 1e-4  # keeps the landmarks' kernel matrix invertible, even if two are the same
+
+
+def share_within(parts: Sequence[np.ndarray], classes: np.ndarray) -> float:
+    """The share of variance that lies within classes, for vectors (row, feature) that are given in parts."""
+    sizes = np.bincount(classes)
+    total = sum(float(vectors.var(axis=0).sum()) for vectors in parts) * len(classes)
+    between = sum(sizes @ np.square(class_means(part, classes) - part.mean(axis=0)).sum(axis=1) for part in parts)
+    spare_rows = len(classes) - len(sizes)
+    if spare_rows == 0 or total == 0:
+        return 0.0
+    return float((total - between) / spare_rows / (total / len(classes)))
 
 
 def fit_whitening(vectors: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
