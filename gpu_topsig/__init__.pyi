@@ -3,6 +3,7 @@
 from . import plots as plots
 from .api.housekeeping import merge as merge
 from .api.housekeeping import remove as remove
+from .api.preview import preview as preview
 from .api.signature_store import SignatureStore as SignatureStore
 from .api.signature_store import open_store as open_store
 from .api.sweeps import ingest as ingest

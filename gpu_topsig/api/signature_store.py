@@ -401,6 +401,10 @@ class SignatureStore:
         from gpu_topsig.recognition.protocols import load_protocol
 
         self._require_known(choice)
+        if report is not None:
+            from gpu_topsig.plots.report import require_html_name
+
+            require_html_name(report)  # before the evaluation, which may be long
         chosen = load_protocol(protocol, nearest=nearest, target=target, gallery=gallery, probe=probe, train=train)
         chosen = chosen.grouped(group)
         collections, notes = collections_for(self._store, chosen, choice, matcher)

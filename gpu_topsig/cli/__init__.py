@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from gpu_topsig.cli import recognition, stores, sweeps
+from gpu_topsig.cli import preview, recognition, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
 from gpu_topsig.errors import TopsigError
@@ -51,6 +51,7 @@ app = typer.Typer(
 app.command()(sweeps.demo)
 app.command(cls=SweepCommand)(sweeps.run)
 app.command(cls=IngestCommand)(sweeps.ingest)
+app.command()(preview.preview)
 app.command()(stores.info)
 app.command()(stores.verify)
 app.command()(stores.export)

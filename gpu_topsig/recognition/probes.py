@@ -15,6 +15,7 @@ import pandas as pd
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.columns import Columns, join
 from gpu_topsig.errors import InputError
+from gpu_topsig.readers.places import as_url
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.twins import Contents, hashes_of, sequence_numbers, was_fitted_on
@@ -83,9 +84,19 @@ def _stored_rows(collection: Collection, probe: IdOrPath) -> np.ndarray:
             of_input = collection.ids[collection.column("input") == id].tolist()
             if of_input:
                 return collection.rows_of(of_input)
-    if "://" not in probe and not os.path.exists(os.path.expanduser(probe)):
+    if not _is_place(probe, collection):
         raise InputError(f"{probe!r} is neither a stored id nor a path. Ids look like {collection.ids[0]!r}.")
     return no_rows
+
+
+def _is_place(probe: str, collection: Collection) -> bool:
+    """Whether it is a URL or a path, which may lead into an archive or a file of many arrays."""
+    if "://" in probe or os.path.exists(os.path.expanduser(probe)):
+        return True
+    try:
+        return bool(collection.method.reader.find(as_url(probe)))
+    except InputError:
+        return False
 
 
 def _read(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Probes:

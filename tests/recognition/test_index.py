@@ -85,3 +85,10 @@ def test_new_input_is_computed_with_the_stores_parameters(walks, client, tmp_pat
     for probe, rows in together.groupby("probe"):
         alone = store.query(Path(probe) if Path(probe).is_absolute() else probe, k=2)
         pd.testing.assert_frame_equal(rows.reset_index(drop=True), alone, check_exact=True)
+
+
+def test_a_probe_may_be_a_path_into_a_file_of_many_arrays(demo_folder, tmp_path):
+    walks = {f"walk{subject}": ts.read(demo_folder / f"walks/{subject}/nm-01/090") for subject in ("001", "002")}
+    np.savez_compressed(tmp_path / "many.npz", **walks)
+    found = ts.open_store(demo_folder / "walks.zarr").query(f"{tmp_path}/many.npz/walk002", k=1)
+    assert found[["sequence", "distance"]].values.tolist() == [["002/nm-01/090", 0]]
