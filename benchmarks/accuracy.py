@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations, product
 from pathlib import Path
 from string import Template
 from tempfile import TemporaryDirectory
@@ -12,92 +11,132 @@ import numpy as np
 import pandas as pd
 import typer
 from scipy.io import loadmat
-from sklearn.utils.parallel import Parallel, delayed
 
 import gpu_topsig as ts
-from gpu_topsig.gait.parameters import PARTS
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.evaluation import ALL, Evaluation
+from gpu_topsig.recognition.evaluation import Evaluation
 from gpu_topsig.recognition.matchers import matchers_for
 from gpu_topsig.recognition.protocols import ProtocolChoice, load_protocol
 from gpu_topsig.recognition.scoring import evaluate
 
 HERE = Path(__file__).parent
-INPUTS = {"casia-c": "casia-c", "weizmann": "weizmann/classification_masks.mat"}
+INPUTS = {"casia-b": "casia-b-all", "casia-c": "casia-c", "weizmann": "weizmann/classification_masks.mat"}
 PUBLISHED = "casia-b-published/GaitSignatures.mat"
-OURS = ("angle", "cosine", "learned")
-THEIRS = matchers_for(method_named("masks"))
+BASELINES = matchers_for(method_named("masks"))
 
-CASIA_C = {"fn": "normal", "fs": "slow", "fq": "fast", "fb": "bag", ALL: "all"}
-HALVES = {"001-015": {"to": 15}, "016 on": {"from": 16}}
-CASIA_B = {"bg": "bag", "cl": "coat", "nm": "normal"}
+# Each table's groups of trials, with their headings.
+CASIA_B = {"nm": "normal", "bg": "bag", "cl": "coat"}
+CASIA_C = {"fn": "normal", "fs": "slow", "fq": "fast", "fb": "bag"}
 WEIZMANN = {f"{size}-{8 - size}": f"{size}-{8 - size}" for size in range(1, 8)}
-# As printed in Tables 5, 6 and 7 of the paper on periodic motion.
+FIRST_UNSEEN = "075"  # no choice was made on this subject of CASIA-B, or on any later one
+
+# As printed in Tables 5, 6 and 7 of the paper on periodic motion, and in OpenGait's model zoo.
 PRINTED_CASIA_B = {
-    ("casia-b-normal", "cosine"): (80.5, 81.7, 92.4),
-    ("casia-b-normal", "angle"): (84.2, 87.6, 94.1),
-    ("casia-b-mixed", "angle"): (92.3, 94.3, 94.7),
+    ("casia-b-normal", "cosine"): (92.4, 80.5, 81.7),
+    ("casia-b-normal", "angle"): (94.1, 84.2, 87.6),
+    ("casia-b-mixed", "angle"): (94.7, 92.3, 94.3),
 }
 PRINTED_WEIZMANN = (74.6, 82.1, 85.7, 86.8, 88.9, 90.1, 90.1)
+PRINTED_GAITBASE = (97.6, 94.0, 77.4)
 
 
 @dataclass(frozen=True)
 class Entrant:
+    """A row of a table."""
+
     matcher: str
-    part: str
+    part: str = "body"
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.matcher in BASELINES
 
     def __str__(self) -> str:
-        return f"`{self.matcher}`, {self.part}"
+        return f"`{self.matcher}`" if self.part == "body" else f"`{self.matcher}`, {self.part}"
 
 
-Summaries = Mapping[Entrant, pd.DataFrame]
+UNTRAINED = [Entrant("located"), Entrant("angle"), Entrant("angle", "legs"), Entrant("gradient"), Entrant("gei")]
+LEARNED = [Entrant("learned"), Entrant("signature-learned"), Entrant("gradient-learned"), Entrant("gei-learned")]
+CLASSIFIERS = [Entrant("pca-svm"), Entrant("hmm")]
+
+Results = Mapping[Entrant, Evaluation]
 
 
 def main(
-    data: Annotated[Path, typer.Option(envvar="TOPSIG_DATA", help="Holds casia-c, weizmann and casia-b-published.")],
+    data: Annotated[Path, typer.Option(envvar="TOPSIG_DATA", help="Holds the data sets that the page lists.")],
     output: Annotated[Path, typer.Option(help="The page to write.")] = HERE.parent / "docs/accuracy.md",
-    workers: Annotated[int | None, typer.Option(min=1, help="Default: one for each core.")] = None,
 ) -> None:
-    """Compare the signature with the methods that use no topology."""
-    if missing := [name for name in (*INPUTS.values(), PUBLISHED) if not (data / name).exists()]:
+    """Compare the signatures with the methods that use no topology."""
+    missing = [name for name in (*INPUTS.values(), PUBLISHED) if not (data / name).exists()]
+    if missing:
         raise typer.BadParameter(f"{data} lacks {', '.join(missing)}.")
     with TemporaryDirectory() as work:
-        casia, weizmann = (compare(data / path, name, Path(work, name), workers) for name, path in INPUTS.items())
-        halves = separate_halves(Path(work, "casia-c"))
-    output.write_text(page(casia, halves, weizmann, published_signatures(data / PUBLISHED)), "utf-8")
+        casia_b, casia_c, weizmann = (sweep(data / path, Path(work, name)) for name, path in INPUTS.items())
+        sections = casia_b_sections(casia_b) | casia_c_section(casia_c) | weizmann_section(weizmann)
+    sections["published"] = published_table(published_signatures(data / PUBLISHED))
+    defaults = ([f"`{name}`", f"`{describe(kind.Options().settings())}`"] for name, kind in BASELINES.items())
+    sections["settings"] = table(["matcher", "options"], defaults, align="---")
+    output.write_text(Template((HERE / "accuracy.template").read_text("utf-8")).substitute(sections), "utf-8")
     print(f"Wrote {output}")
 
 
-def compare(source: Path, protocol: str, work: Path, workers: int | None) -> dict[Entrant, Evaluation]:
-    """Sweep a data set, and score every entrant on what must be the very same trials."""
-    ts.ingest(source, work / "masks.zarr", workers=workers)
-    ts.run(work / "masks.zarr", work / "gait.zarr", part=list(PARTS), device="cpu", workers=workers)
-    entrants = [Entrant(matcher, part) for matcher in (*OURS, *THEIRS) for part in PARTS]
-    found = Parallel(workers or -1, verbose=10)(delayed(_score)(entrant, protocol, work) for entrant in entrants)
-    trials = [set(zip(one.trials["split"], one.trials["sequence"], strict=True)) for one in found]
-    if unlike := [str(entrant) for entrant, own in zip(entrants, trials, strict=True) if own != trials[0]]:
+def sweep(source: Path, work: Path) -> Path:
+    """Fill a folder with a data set's masks and signatures."""
+    ts.ingest(source, work / "masks.zarr")
+    ts.run(work / "masks.zarr", work / "gait.zarr", part=["body", "legs"])
+    return work
+
+
+def compare(work: Path, protocol: ProtocolChoice, entrants: Sequence[Entrant]) -> Results:
+    """Score every entrant, on what must be the very same trials."""
+    found = {entrant: _score(entrant, protocol, work) for entrant in entrants}
+    trials = {entrant: set(one.trials[["split", "sequence"]].itertuples(index=False)) for entrant, one in found.items()}
+    unlike = [str(entrant) for entrant in entrants if trials[entrant] != trials[entrants[0]]]
+    if unlike:
         raise RuntimeError(f"{'; '.join(unlike)} met other trials than {entrants[0]}.")
-    return dict(zip(entrants, found, strict=True))
+    return found
 
 
 def _score(entrant: Entrant, protocol: ProtocolChoice, work: Path) -> Evaluation:
-    part = {"part": entrant.part}
-    store, choice = ("gait.zarr", part) if entrant.matcher in OURS else ("masks.zarr", {"options": part})
-    return ts.open_store(work / store).evaluate(protocol, matcher=entrant.matcher, device="cpu", **choice)
+    if entrant.is_baseline:
+        store = ts.open_store(work / "masks.zarr")
+        found = store.evaluate(protocol, matcher=entrant.matcher, options={"part": entrant.part})
+    else:
+        found = ts.open_store(work / "gait.zarr").evaluate(protocol, matcher=entrant.matcher, part=entrant.part)
+    print(f"{found.title()}: {found.rank(1):.1f}", flush=True)
+    return found
 
 
-def separate_halves(work: Path) -> str:
-    """The matchers that learn, fitted on subjects who are not even enrolled."""
-    rows = []
-    for entrant, (fitted, probed) in product(
-        (Entrant("learned", "body"), Entrant("gei-learned", "body")), permutations(HALVES)
-    ):
-        protocol = load_protocol("casia-c", train={"subject": HALVES[fitted]}, select={"subject": HALVES[probed]})
-        found = _score(entrant, protocol, work).summary().loc[list(CASIA_C), "rank_1"]
-        rows.append([f"{entrant}, fitted on {fitted}", *(f"{rate:.1f}" for rate in found)])
-    return table(["method", *CASIA_C.values()], rows)
+def casia_b_sections(work: Path) -> dict[str, str]:
+    side = compare(work, "casia-b-normal", UNTRAINED + LEARNED)
+    people = set(side[UNTRAINED[0]].trials["person"])
+    unseen = [person for person in people if person >= FIRST_UNSEEN]
+    on_all = rank_1(side, CASIA_B)
+    on_unseen = rank_1({entrant: found.restrict(person=unseen) for entrant, found in side.items()}, CASIA_B)
+    both = on_all.join(on_unseen, rsuffix=f", from {FIRST_UNSEEN}")
+    across = rank_1(compare(work, "casia-b-cross-view", [Entrant("located"), *LEARNED]), CASIA_B)
+    return {
+        "side_subjects": str(len(people)),
+        "side": rates(both, {"The paper's Table 5, legs": PRINTED_CASIA_B["casia-b-normal", "angle"]}),
+        "side_verdict": verdict(on_all),
+        "across": rates(across, {"GaitBase, as published": PRINTED_GAITBASE}),
+        "across_verdict": verdict(across),
+    }
+
+
+def casia_c_section(work: Path) -> dict[str, str]:
+    one_walk = load_protocol("casia-c", split={"kind": "combinations", "label": "take", "choose": 1})
+    found = compare(work, one_walk, UNTRAINED + LEARNED + CLASSIFIERS)
+    shown = rank_1(found, CASIA_C)
+    subjects = found[UNTRAINED[0]].classes
+    return {"casia_c_subjects": str(subjects), "casia_c": rates(shown), "casia_c_verdict": verdict(shown)}
+
+
+def weizmann_section(work: Path) -> dict[str, str]:
+    shown = rank_1(compare(work, "weizmann", UNTRAINED + LEARNED + CLASSIFIERS), WEIZMANN)
+    return {"weizmann": rates(shown, {"The paper's Table 7": PRINTED_WEIZMANN}), "weizmann_verdict": verdict(shown)}
 
 
 def published_signatures(path: Path) -> Collection:
@@ -111,69 +150,50 @@ def published_signatures(path: Path) -> Collection:
     return Collection.from_arrays({"signature": signatures}, labels, part="legs")
 
 
-def page(
-    casia: Mapping[Entrant, Evaluation], halves: str, weizmann: Mapping[Entrant, Evaluation], published: Collection
-) -> str:
-    people, actions = ({entrant: one.summary() for entrant, one in found.items()} for found in (casia, weizmann))
-    first = next(iter(casia.values()))
-    printed = ["The paper's Table 7", *(f"{rate:.1f}" for rate in PRINTED_WEIZMANN)]
-    counts = first.summary().loc[list(CASIA_C), "probes"].map("{:,}".format)
-    return Template((HERE / "accuracy.template").read_text("utf-8")).substitute(
-        settings=table(["matcher", "options"], ([f"`{n}`", f"`{_defaults(n)}`"] for n in THEIRS), align="---"),
-        casia_subjects=first.classes,
-        casia_remarks=" ".join(first.remarks()),
-        casia=rates(people, CASIA_C, ["Probes", *counts]),
-        casia_halves=halves,
-        casia_verdict=verdict(people, CASIA_C),
-        weizmann_sequences=next(iter(weizmann.values())).trials["sequence"].nunique(),
-        weizmann=rates(actions, WEIZMANN, printed),
-        weizmann_verdict=verdict(actions, WEIZMANN),
-        published=table(["protocol", "matcher", *CASIA_B.values()], _reproduced(published)),
-    )
-
-
-def rates(summaries: Summaries, columns: Mapping[str, str], last_row: Sequence[str]) -> str:
-    """Rank 1, with each column's best in bold. The interval is for all trials together."""
-    shown = _rank_1(summaries, columns)
+def published_table(published: Collection) -> str:
     rows = []
-    for entrant, summary in summaries.items():
-        cells = [f"**{r:.1f}**" if r == shown[name].max() else f"{r:.1f}" for name, r in shown.loc[entrant].items()]
-        interval = ["{low:.1f} to {high:.1f}".format_map(summary.loc[ALL])] * (ALL in columns)
-        rows.append([str(entrant), *cells, *interval])
-    return table(["method", *columns.values(), *["95% interval"] * (ALL in columns)], [*rows, last_row])
+    for (protocol, matcher), printed in PRINTED_CASIA_B.items():
+        found = evaluate(published, protocol, matcher=matcher)
+        cells = [f"{found.rank(condition=name):.1f} ({rate})" for name, rate in zip(CASIA_B, printed, strict=True)]
+        rows.append([f"`{protocol}`", f"`{matcher}`", *cells])
+    return table(["protocol", "matcher", *CASIA_B.values()], rows)
 
 
-def verdict(summaries: Summaries, columns: Mapping[str, str]) -> str:
+def rank_1(results: Results, headings: Mapping[str, str]) -> pd.DataFrame:
+    """The rates (entrant, heading), rounded as they are printed, so that what looks level counts as level."""
+    rows = [found.summary().loc[list(headings), "rank_1"] for found in results.values()]
+    shown = pd.DataFrame(rows, list(results)).rename(columns=headings)
+    return shown.map(lambda rate: round(float(rate), 1))
+
+
+def rates(shown: pd.DataFrame, printed: Mapping[str, Sequence[float]] | None = None) -> str:
+    """A table with each column's best in bold, and then some rates that others have printed."""
+    best = shown.max()
+    rows = []
+    for entrant, row in shown.iterrows():
+        cells = [f"**{rate:.1f}**" if rate == best[heading] else f"{rate:.1f}" for heading, rate in row.items()]
+        rows.append([str(entrant), *cells])
+    rows += [[name, *(f"{rate:.1f}" for rate in row)] for name, row in (printed or {}).items()]
+    return table(["matcher", *shown.columns], rows)
+
+
+def verdict(shown: pd.DataFrame) -> str:
     """Where the best signature is behind, level with and ahead of the best of the rest."""
-    shown = _rank_1(summaries, columns).rename(columns=columns)
-    ours = np.array([entrant.matcher in OURS for entrant in shown.index])
-    leads = shown[ours].max() - shown[~ours].max()
-    cases = {"behind": leads[leads < 0], "level": leads[leads == 0], "ahead": leads[leads > 0]}
-    listed = {case: [f"{n} ({lead:+.1f})" if lead else n for n, lead in found.items()] for case, found in cases.items()}
-    clauses = "; ".join(f"{case} in {', '.join(names)}" for case, names in listed.items() if names)
-    return f"Against the best comparison method in each column, the best signature is {clauses}."
+    is_baseline = np.array([entrant.is_baseline for entrant in shown.index])
+    leads = shown[~is_baseline].max() - shown[is_baseline].max()
+    clauses = []
+    for case, found in {"behind": leads[leads < 0], "level": leads[leads == 0], "ahead": leads[leads > 0]}.items():
+        columns = [f"{heading} ({lead:+.1f})" if lead else heading for heading, lead in found.items()]
+        if columns:
+            clauses.append(f"{case} in {', '.join(columns)}")
+    return f"Against the best comparison method in each column, the best signature is {'; '.join(clauses)}."
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str = "---:") -> str:
-    lines = [header, ["---", *[align] * (len(header) - 1)], *rows]
-    return "\n".join(f"| {' | '.join([*line, *[''] * (len(header) - len(line))])} |" for line in lines)
-
-
-def _rank_1(summaries: Summaries, columns: Iterable[str]) -> pd.DataFrame:
-    """Rounded as they are printed, so that what looks level counts as level."""
-    rows = [summary.loc[list(columns), "rank_1"] for summary in summaries.values()]
-    return pd.DataFrame(rows, list(summaries)).map(lambda rate: round(float(rate), 1))
-
-
-def _reproduced(published: Collection) -> Iterable[list[str]]:
-    for (protocol, matcher), printed in PRINTED_CASIA_B.items():
-        found = evaluate(published, protocol, matcher=matcher, device="cpu")
-        cells = [f"{found.rank(condition=name):.1f} ({rate})" for name, rate in zip(CASIA_B, printed, strict=True)]
-        yield [f"`{protocol}`", f"`{matcher}`", *cells]
-
-
-def _defaults(matcher: str) -> str:
-    return describe(THEIRS[matcher].Options().settings(without=["part"]))
+    """A Markdown table. Short rows are filled with empty cells."""
+    rule = ["---", *[align] * (len(header) - 1)]
+    lines = [[*cells, *[""] * (len(header) - len(cells))] for cells in (header, rule, *rows)]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
 if __name__ == "__main__":
