@@ -12,7 +12,7 @@ from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import DeviceChoice, why_no_gpu
 from gpu_topsig.gait.masks import LEFTWARD
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.store.layout import OK, PROVENANCE, Configuration
+from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.table import blank
 from gpu_topsig.store.writing import open_for_writing
 from gpu_topsig.topology.distances import angle_distances
@@ -21,11 +21,35 @@ BLOCK = 16_384
 
 
 def search(work: Workload) -> Iterator[Finding]:
-    """Search a store of 500 times `small` signatures, a million by default, and compare a hundredth pairwise."""
+    """Search a store of 500 times `small` signatures, a million by default, and compare a hundredth pairwise.
+
+    Located signatures are ten times the size, so a twentieth as many are searched.
+    """
+    yield from _top_ten_located(work, 25 * work.small)
     counts = _varied(ts.signatures(work.stacks), 500 * work.small)
     yield from _top_ten(_stored(work.fresh_store(), counts), counts)
     few = counts[: len(counts) // 100]
     yield from _matrix(_stored(work.fresh_store(), few), few)
+
+
+def _top_ten_located(work: Workload, count: int) -> Iterator[Finding]:
+    rng = np.random.default_rng(0)
+    of_walks = ts.located_signatures(work.stacks)
+    counts = np.empty((count, *of_walks.shape[1:]), np.int16)
+    for row in counts:
+        first, second = of_walks[rng.integers(len(of_walks), size=2)]
+        row[:] = rng.integers(1, 9) * first + second
+    store = _stored(work.fresh_store(), counts, "located")
+    for device in _devices():
+        index = store.load(device=device)
+        query = partial(index.query, _id(0), k=10)
+        every_distance = np.sort(store.distances([_id(0)], {}, device=device).to_numpy()[0])
+        np.testing.assert_allclose(query()["distance"], every_distance[1:11], atol=0.05)
+        encoded = index.matcher.encode(index.matcher.prepare({"located": counts[:1]}))
+        flat = np.ones((count, sum(column.size for column in encoded.values())), np.float32)
+        product = best_seconds(lambda flat=flat: flat @ flat[0], 5)
+        what = f"top 10 of {count:,} located, loaded, {device}"
+        yield Finding(what, 1e3 * best_seconds(query, 5), "ms", "NumPy matrix-vector", 1e3 * product)
 
 
 def _top_ten(store: ts.SignatureStore, counts: np.ndarray) -> Iterator[Finding]:
@@ -89,20 +113,21 @@ def _varied(signatures: np.ndarray, count: int) -> np.ndarray:
     return varied
 
 
-def _stored(path: Path, counts: np.ndarray) -> ts.SignatureStore:
+def _stored(path: Path, counts: np.ndarray, array: str = "signature") -> ts.SignatureStore:
     """A new store that holds these signatures, as if a sweep had computed them."""
     method = method_named("gait")
-    configuration = Configuration(method, method.version, method.parameters())
-    walking_left = [LEFTWARD if fact == "direction" else 0 for fact in method.facts]
+    first_version = method.added_in.get(array, 1)  # so that the papers' signatures need no located ones beside them
+    configuration = Configuration(method, first_version, method.parameters())
+    walking_left = [LEFTWARD if fact == "direction" else 0 for fact in configuration.facts]
     with open_for_writing(path, method) as (store, _):
         store.add_inputs([_id(row) for row in range(len(counts))])
         store.add_configurations([configuration])
         for rows in _blocks(np.arange(len(counts))):
-            facts = np.tile(walking_left, (len(rows), 1))
-            status = np.full(len(rows), OK, object)
-            provenance = {name: blank(variable, len(rows)) for name, variable in PROVENANCE.items()}
-            configuration.shared_table(store.url).write(rows, provenance | {"facts": facts, "status": status})
-            configuration.table(store.url).write(rows, {"signature": counts[rows].astype(np.int32), "status": status})
+            given = {"facts": np.tile(walking_left, (len(rows), 1)), array: counts[rows].astype(np.int32)}
+            given["status"] = np.full(len(rows), OK, object)
+            for table in (configuration.shared_table(store.url), configuration.table(store.url)):
+                columns = {name: given.get(name, blank(kind, len(rows))) for name, kind in table.variables.items()}
+                table.write(rows, columns)
     return ts.open_store(path)
 
 

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.protocols import TrainChoice
 
 MatcherName = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="Such as angle, cosine or learned, or a file that `fit` wrote.")
+    str | None, Option(metavar="NAME|FILE", help="Such as located, learned or angle, or a file that `fit` wrote.")
 ]
 Options = Annotated[list[str] | None, Option("--option", metavar="KEY=VALUE", help="An option of the matcher.")]
 Target = Annotated[str | None, Option(metavar="LABEL", help="What to recognise, in place of the protocol's choice.")]
@@ -40,7 +40,7 @@ def query(
     where: Where = None,
     threshold: Annotated[float | None, Option(help="Reject matches that are further than this.")] = None,
     templates: Annotated[str | None, Option(metavar="LABEL", help="Rank this label's values, by their means.")] = None,
-    shares: Annotated[bool, Option("--shares", help="Show each plane's share of the distance.")] = False,
+    shares: Annotated[bool, Option("--shares", help="Show each part's share of the distance.")] = False,
     matcher: MatcherName = None,
     options: Options = None,
     device: Device = "auto",

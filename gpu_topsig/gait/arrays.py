@@ -75,7 +75,7 @@ def barcodes(
     {parameters}
     height : float, optional
         The number of rows that counts as a distance of 1. By default it is all of the stack's. For a stack of
-        legs, give the whole figure's height.
+        legs, give the `height` that it was aligned with.
     engine : {'fast', 'gudhi'}, default 'fast'
         What finds the bars. Both give the same.
     device : {'auto', 'cpu', 'gpu'}, default 'auto'

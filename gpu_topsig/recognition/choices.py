@@ -35,7 +35,20 @@ def collections_for(
     if not configurations:
         raise InputError(_how_to_compute(store, protocol, needed, choice))
     collections = [Collection.from_results(Results(store, configuration)) for configuration in configurations]
-    return collections, _departures(needed, configurations)
+    return collections, [*_departures(needed, configurations), *_without_effect(collections, matcher)]
+
+
+def _without_effect(collections: list[Collection], matcher: MatcherChoice) -> list[str]:
+    """A note, if a grid varies derived parameters that the matcher never sees. Its equal rows could mislead."""
+    first = collections[0]
+    derived = first.method.derived_parameters
+    varied = [name for name in derived if len({getattr(one.parameters, name) for one in collections}) > 1]
+    if not varied:
+        return []
+    chosen = matcher_for(first, matcher, device="cpu")
+    if first.configuration.derived_variables.keys() & set(chosen.arrays):
+        return []
+    return [f"The matcher {chosen.name} does not use {' or '.join(varied)}, so its rates are the same for each value."]
 
 
 def _needed_settings(store: Store, protocol: Protocol, choice: Settings, matcher: MatcherChoice) -> Settings:

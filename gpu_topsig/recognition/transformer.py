@@ -158,7 +158,7 @@ class SignatureTransformer(_FromSilhouettes):
 @documents(GaitParameters, only=[*_ALIGNMENT, "planes"])
 @dataclass(eq=False, repr=False, kw_only=True)
 class BarcodeTransformer(_FromSilhouettes):
-    """Turn sequences of silhouettes into their barcodes, with the figure's height as 1.
+    """Turn sequences of silhouettes into their barcodes, with the stack's height as 1.
 
     Parameters
     ----------

@@ -1,4 +1,4 @@
-"""Distances between the stored barcodes of gait, summed over planes and dimensions, with the figure's height as 1.
+"""Distances between the stored barcodes of gait, summed over planes and dimensions, with the stack's height as 1.
 
 Two walks seldom have the same number of bars that never die, which would put them infinitely far apart. So
 those bars end at their own complex's greatest level.
