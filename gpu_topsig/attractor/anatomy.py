@@ -11,6 +11,7 @@ JointIndices: TypeAlias = dict[str, tuple[int, ...]]
 Naming: TypeAlias = dict[str, str]
 
 SIDES = ("left", "right")
+SIDE_MARKS = {"left": ("left", "l", "lt"), "right": ("right", "r", "rt"), "": ("", "c")}  # some rigs mark the centre
 ARM = ("shoulder", "elbow", "wrist")
 LEG = ("hip", "knee", "ankle")
 LIMB_JOINTS = frozenset(f"{side}_{part}" for side in SIDES for part in ARM + LEG)
@@ -61,7 +62,8 @@ class Names:
     """A clip's joints, to be looked up by side and part."""
 
     def __init__(self, names: Mapping[int, str]) -> None:
-        words = _without_shared_ends([[word.lower() for word in _WORD.findall(name)] for name in names.values()])
+        words = [[word.lower() for word in _WORD.findall(name)] for name in names.values()]
+        words = _without_shared_ends(_without_numbering(words))
         plain = ["".join(own_words) for own_words in words]
         uses = Counter(plain)
         self._indices = {name: index for name, index in zip(plain, names, strict=True) if uses[name] == 1}
@@ -103,11 +105,21 @@ class Names:
         return joints
 
     def _find(self, part: str, side: str = "") -> tuple[int, ...]:
-        marks = (side, side[0]) if side else ("", "c")  # some rigs mark the centre too
+        marks = SIDE_MARKS[side]
         spellings = [name for mark in marks for name in (mark + part, part + mark)]
         if side and part.endswith("end"):  # an end site is named after its parent, as in Foot_L_end
             spellings += [f"{part.removesuffix('end')}{mark}end" for mark in marks]
         return next(((self._indices[name],) for name in spellings if name in self._indices), ())
+
+
+def _is_side(word: str) -> bool:
+    return any(word in SIDE_MARKS[side] for side in SIDES)
+
+
+def _without_numbering(names: list[list[str]]) -> list[list[str]]:
+    """Drop a number that every name starts with, as in `11_left_shoulder`."""
+    are_numbered = all(len(words) > 1 and words[0].isdecimal() for words in names)
+    return [words[1:] for words in names] if are_numbered else names
 
 
 def _without_shared_ends(names: list[list[str]]) -> list[list[str]]:
@@ -116,7 +128,7 @@ def _without_shared_ends(names: list[list[str]]) -> list[list[str]]:
         while True:
             counts = Counter(words[end] for words in names if len(words) > 1)
             word, count = counts.most_common(1)[0] if counts else ("", 0)
-            if 2 * count <= len(names) or word in ("l", "r", *SIDES) or count < len(ARM + LEG):
+            if 2 * count <= len(names) or _is_side(word) or count < len(ARM + LEG):
                 break
             rest = slice(1, None) if end == 0 else slice(-1)
             names = [words[rest] if len(words) > 1 and words[end] == word else words for words in names]

@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from gpu_topsig.attractor.anatomy import Names
 from gpu_topsig.attractor.arrays import clip_series
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.errors import EmptySequenceError, InputError
@@ -111,3 +112,12 @@ def test_what_is_named_as_a_body_must_be_one():
         clip_series(replace(walk, positions=walk.positions[[0] * 30]))
     assert clip_series(walk.positions + 2 * noise).shape == clip_series(noise).shape
     assert clip_series(replace(walk, positions=walk.positions + 2 * noise)).shape == EXPECTED.shape
+
+
+@pytest.mark.parametrize("form", ["{mark} {part}", "{number}_{side}_{part}"])
+def test_short_sides_and_numbered_names_are_known(form):
+    sides = {"left": "Lt", "right": "Rt"}
+    limbs = [(side, mark, part) for side, mark in sides.items() for part in f"{ARM} {LEG}".split()]
+    names = {n: form.format(number=n, side=side, mark=mark, part=part) for n, (side, mark, part) in enumerate(limbs)}
+    standard = Names(names).standard_joints()
+    assert [standard[f"{side}_{part}"] for side, _, part in limbs] == [(number,) for number in names]

@@ -9,14 +9,19 @@ from gpu_topsig.attractor.motion import AXES, Motion
 from gpu_topsig.attractor.readers.markers import FRAME_NUMBERS, marker_motion, where_confident, with_skipped_frames
 from gpu_topsig.errors import EmptySequenceError, InputError
 
-SECONDS = {"": 1.0, "s": 1.0, "sec": 1.0, "seconds": 1.0, "ms": 0.001}
+_SPELLINGS = {1.0: "s sec secs seconds", 1e-3: "ms msec millis milliseconds", 1e-6: "us microseconds", 1e-9: "ns"}
+SECONDS = {"": 1.0} | {unit: seconds for seconds, units in _SPELLINGS.items() for unit in units.split()}
 CONFIDENCE = "likelihood|confidence|conf|score|visibility|probability|prob|c|p|v"
 
-# Names of columns, such as "Time (ms)"; "Frame #", or none; "knee_x" or "knee.X (mm)"; and "x_knee" or "x7".
-_TIME = re.compile(r"(?:t|time|timestamp|seconds)(?:[\s_]+[(\[]?|[(\[]|$)(?P<unit>[a-z]*)[)\]]?", re.IGNORECASE)
+# Names of columns, such as "Time (ms)"; "Frame #", or none; "knee_x", "knee[x]" or "knee.X (mm)"; and "x_knee" or "x7".
+_TIME = re.compile(
+    r"(?:t(?![a-z])|(?:elapsed[\s_]?)?time(?:[\s_]?stamp)?|elapsed|seconds)[\s_]*[(\[]?(?P<unit>[a-z]*)[)\]]?",
+    re.IGNORECASE,
+)
 _FRAME_NUMBER = re.compile(r"(frame|sample|index)[\s_]*(#|no\.?|num|number|id|idx|index)?|unnamed: 0|", re.IGNORECASE)
 _AXIS_LAST = re.compile(
-    r"(?P<joint>.*?)(?P<gap>[\s_.:-]{0,4})(?P<axis>[xyz])(?:[\s_]{0,4}[(\[]?(?P<unit>[mcd]?m|px)[)\]]?)?", re.IGNORECASE
+    r"(?P<joint>.*?)(?P<gap>[\s_.:(\[-]{0,4})(?P<axis>[xyz])[)\]]?(?:[\s_]{0,4}[(\[]?(?P<unit>[mcd]?m|px)[)\]]?)?",
+    re.IGNORECASE,
 )
 _AXIS_FIRST = re.compile(r"(?P<axis>[xyz])(?P<gap>[\s_.:-]{1,4}|(?=\d))(?P<joint>.+?)(?P<unit>)", re.IGNORECASE)
 _CONFIDENCES = (

@@ -148,3 +148,18 @@ def test_a_periodic_series_is_no_list_of_joints(tmp_path):
 def test_frames_may_be_named_by_their_pictures(tmp_path):
     text = "file,a_x,a_y,b_x,b_y\nfirst.png,1,2,3,4\nsecond.png,5,6,7,8\n"
     assert read(tmp_path, "a.csv", text).positions.shape == (2, 2, 2)
+
+
+@pytest.mark.parametrize("column", ["knee[{}]", "knee ({})"])
+def test_an_axis_may_be_in_brackets(tmp_path, column):
+    clip = read(tmp_path, "a.csv", ",".join(map(column.format, "xyz")) + "\n1,2,3\n")
+    assert (clip.joints, clip.positions.tolist()) == (("knee",), [[[1, 2, 3]]])
+
+
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [("elapsed_time", 0.02), ("timeMs", 20), ("Time (msec)", 20), ("timestamp_us", 20_000), ("t_ns", 20_000_000)],
+)
+def test_times_by_other_names_give_the_rate(tmp_path, name, step):
+    clip = read(tmp_path, "a.csv", f"{name},ts\n0,5\n{step},7\n")
+    assert (clip.joints, clip.rate) == (("ts",), 50)
