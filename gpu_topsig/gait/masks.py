@@ -75,6 +75,8 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
     figures = found.figures[usable]
     drift = found.drift[usable]
     boxes = _boxes(figures, drift)
+    if _are_cropped_singly(found.shapes[usable]):  # their places are lost, and feet are steadier than heads
+        boxes[:, TOP] = figures.height.max() - figures.height
     bits = np.concatenate([found.bits[index] for index in usable])
     # The few frames of noise that happen not to be cut off may happen to be alike, too.
     score = quality(boxes, bits) if 2 * len(usable) >= len(seen) else _quality_of(found, seen)
@@ -180,7 +182,7 @@ def _refuse_time_last(figures: Figures, shapes: np.ndarray) -> None:
 def _cut_off(figures: Figures, shapes: np.ndarray) -> np.ndarray:
     """Whether each figure is entering or leaving the picture. Ready-cropped frames touch their edges by design."""
     cut = np.zeros(len(figures), bool)
-    if len(figures) == 0 or (shapes != shapes[0]).any():  # each frame was cropped to its own box
+    if len(figures) == 0 or _are_cropped_singly(shapes):
         return cut
     rows, columns = shapes[0]
     at_sides = [figures.left == 0, figures.right == columns]
@@ -199,6 +201,11 @@ def _cut_off(figures: Figures, shapes: np.ndarray) -> np.ndarray:
         if not fills_height and _is_seldom(touches):
             cut |= touches
     return cut
+
+
+def _are_cropped_singly(shapes: np.ndarray) -> bool:
+    """Whether each frame was cropped to a box of its own."""
+    return bool((shapes != shapes[0]).any())
 
 
 def _is_seldom(happens: np.ndarray) -> bool:

@@ -23,6 +23,11 @@ TOLERANCE = 0.01  # of the figure's height: a frame that strays less than this k
 # less if the person bends or reaches up. This share parts the two.
 DISTANCE_SHARE = 0.6
 USUAL_SPREAD = 0.05  # of the height: about how far the head rises and falls in a walk
+# The room in a stack, in heights of the body.
+ROOM_ABOVE = 1 / 4
+ROOM_BELOW = 1 / 12
+MOST_LOST = 0.03  # of an average frame's rows. A sequence that would lose less, as to a few bad masks, keeps its lines
+STANDING_QUANTILE = 0.95
 
 
 class BodyRows(NamedTuple):
@@ -56,7 +61,33 @@ def body_lines(masks: Masks, bit_offsets: np.ndarray, scale: Scale) -> BodyLines
         return BodyLines(top=np.zeros_like(box_tops), height=box_heights)
     bits = np.require(masks.bits.values, np.uint64, ["C", "W"])
     grounds, heights = follow_distance(masks.boxes.offsets, box_tops, box_heights, bit_offsets, bits)
-    return BodyLines(top=grounds - heights - box_tops, height=heights)
+    lines = BodyLines(top=grounds - heights - box_tops, height=heights)
+    offsets = masks.boxes.offsets
+    lost = np.add.reduceat(_share_outside(lines, box_heights), offsets[:-1]) / masks.boxes.lengths
+    for sequence in np.flatnonzero(lost > MOST_LOST):
+        frames = slice(offsets[sequence], offsets[sequence + 1])
+        cutting = BodyLines(lines.top[frames], lines.height[frames])
+        lines.top[frames], lines.height[frames] = _make_room(cutting, box_heights[frames])
+    return lines
+
+
+def _share_outside(lines: BodyLines, box_heights: np.ndarray) -> np.ndarray:
+    """How much of each frame's box is above or below the stack."""
+    above = lines.top - ROOM_ABOVE * lines.height
+    below = box_heights - lines.top - (1 + ROOM_BELOW) * lines.height
+    return (above.clip(0) + below.clip(0)) / box_heights
+
+
+def _make_room(lines: BodyLines, box_heights: np.ndarray) -> BodyLines:
+    """Lines that cut nothing off one sequence, as for someone who mostly sits or lies, or who leaps."""
+    grounds = lines.top + lines.height
+    heights = np.minimum(lines.height, box_heights.max())
+    standing = np.quantile(box_heights / heights, STANDING_QUANTILE, method="lower")
+    if standing > 1 + ROOM_ABOVE:
+        heights *= standing
+    heights = np.maximum(heights, box_heights / (1 + ROOM_ABOVE + ROOM_BELOW))
+    grounds = grounds.clip(box_heights - ROOM_BELOW * heights, (1 + ROOM_ABOVE) * heights)
+    return BodyLines(top=grounds - heights, height=heights)
 
 
 @kernel

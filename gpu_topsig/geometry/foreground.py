@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Literal, TypeAlias, TypeVar
 
+import cv2
 import numpy as np
 
 from gpu_topsig.errors import InputError
@@ -17,6 +18,7 @@ MAX_FLASHES = 3  # frames whose brightness, or whose great area, may be only a f
 MAX_COORDINATES = 4  # x, y, z and a confidence
 LEAST_JOINTS = 5
 MAX_PART_NUMBER = 32  # two values up to this are parts' numbers. Two greater ones are a figure and its shadow
+WHOLE_ROWS = 0.75  # the least share of the rows that a figure has, of those that it and its shadows have
 MOST_MIDDLE_TONES = 0.35  # of a mask's pixels
 
 PHOTOGRAPHS = (
@@ -119,7 +121,16 @@ def _numbers_parts(frame: np.ndarray) -> bool:
     # A soft-edged figure is flat inside, so its commonest value does not count.
     others = figure & (frame[:-1, :-1] != values[flat_counts.argmax()])
     are_patches = 5 * (is_flat & others).sum() > 2 * others.sum()
-    return bool(are_patches and (len(values) > 2 or values.max() <= MAX_PART_NUMBER))
+    if values.max() <= MAX_PART_NUMBER:
+        return bool(are_patches)
+    return bool(are_patches and len(values) > 2 and not _is_whole_figure(frame == values.max(), frame != background))
+
+
+def _is_whole_figure(brightest: np.ndarray, foreground: np.ndarray) -> bool:
+    """No one part reaches from the head to the feet. Beside a figure that does, darker values are shadows."""
+    _, pieces = cv2.connectedComponents(np.ascontiguousarray(foreground).view(np.uint8))
+    joined = np.isin(pieces, np.unique(pieces[brightest]))
+    return bool(brightest.any(axis=1).sum() >= WHOLE_ROWS * joined.any(axis=1).sum())
 
 
 def _background(frame: np.ndarray) -> np.ndarray:

@@ -15,6 +15,7 @@ LEAST_QUALITY = 60  # out of 100
 PAIRS = 24  # of successive frames that are compared
 GRID = 32  # points a side, at which they are compared
 AREA_STRICTNESS = 5  # a power: an area that changes by an eighth then scores a half
+MOST_SWERVE = 0.7  # how much a fast move may differ from the one before it, as a share of its length
 TIDY_RUNS = 4.0  # a figure has up to so many runs of foreground in an average row
 
 
@@ -50,7 +51,7 @@ def _score(boxes: Array, starts: Array, bits: Array) -> float:
         first = pair * (len(boxes) - 1) // pairs
         second = first + 1
         side = max(boxes[first, HEIGHT:].max(), boxes[second, HEIGHT:].max())
-        if np.abs(boxes[first, :HEIGHT] - boxes[second, :HEIGHT]).max() > 2 * side:
+        if _leaps_at_random(boxes, first, side):
             continue
         before = _sample(boxes[first], bits[starts[first] :], side)
         after = _sample(boxes[second], bits[starts[second] :], side)
@@ -62,6 +63,19 @@ def _score(boxes: Array, starts: Array, bits: Array) -> float:
         by_shape += same_shape * tidiness
         by_area += same_area * tidiness
     return max(by_shape, by_area) / pairs
+
+
+@kernel
+def _leaps_at_random(boxes: Array, first: Int, side: Int) -> bool:
+    """Whether a box is far away in the next frame. Something small and fast is too, but it holds its course."""
+    move = boxes[first + 1, :HEIGHT] - boxes[first, :HEIGHT]
+    if np.abs(move).max() <= 2 * side:
+        return False
+    if len(boxes) == 2:
+        return True
+    other = first - 1 if first else 1
+    other_move = boxes[other + 1, :HEIGHT] - boxes[other, :HEIGHT]
+    return np.abs(move - other_move).max() > MOST_SWERVE * np.abs(move).max()
 
 
 @kernel

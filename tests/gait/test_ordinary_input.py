@@ -89,3 +89,17 @@ def test_a_sweep_uses_the_segmenter_and_so_does_a_query(tmp_path, client, kind):
     store = ts.open_store(tmp_path / "store")
     assert store.table().loc["jacks", "quality"] == load_one(path, segmenter=segmenter)["quality"] > 80
     assert store.query(path)["distance"].tolist() == pytest.approx([0], abs=0.01)
+
+
+def test_shadows_that_are_marked_in_greys_are_not_parts_of_the_body(walk):
+    marked = [np.select([mask, np.roll(mask, 20, 1), np.roll(mask, -20, 1)], [255, 85, 50]) for mask in walk]
+    np.testing.assert_array_equal(ts.align(marked), ts.align(walk))
+
+
+def test_something_small_and_fast_is_a_figure_if_it_holds_its_course():
+    frames = np.zeros((12, 40, 300), bool)
+    for index, frame in enumerate(frames):
+        frame[10:18, 10 + 22 * index : 14 + 22 * index] = True
+    assert crop(frames).quality == 100
+    with pytest.raises(InputError, match="not one figure"):
+        crop(frames[[0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11]])

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import gpu_topsig as ts
+from tests.support.footage import tight
 
 HEAD, GROUND = 24, 120  # the body's rows, of the default 128
 
@@ -63,3 +64,24 @@ def test_a_jump_leaves_the_ground():
     grounds = np.array([200] * 20 + [190] * 4 + [200] * 20)
     _, bottoms = extents(ts.align(standing([96] * 44, grounds=grounds)))
     np.testing.assert_allclose(bottoms, grounds - 200 + GROUND, atol=1)
+
+
+@pytest.mark.parametrize("low", [30, 58], ids=["lying", "sitting"])
+def test_someone_who_is_down_for_most_of_the_time_keeps_their_standing_size(low):
+    heights = np.concatenate([np.full(15, 96), np.linspace(96, low, 5).astype(int), np.full(50, low)])
+    tops, bottoms = extents(ts.align(standing(heights, widths=96 * 32 // heights)))
+    np.testing.assert_allclose(bottoms - tops, heights, atol=2)
+    np.testing.assert_allclose(bottoms, GROUND, atol=1)
+
+
+def test_something_that_leaps_more_than_its_height_stays_whole():
+    grounds = np.rint(240 - 150 * np.abs(np.sin(np.arange(60) / 6))).astype(int)
+    tops, bottoms = extents(ts.align(standing([48] * 60, grounds=grounds)))
+    np.testing.assert_allclose(bottoms - tops, GROUND - HEAD, atol=1)
+
+
+def test_frames_that_were_cropped_one_by_one_stand_on_the_ground():
+    frames = standing([96] * 60)
+    frames[25:35, 84:104, 98:102] = True
+    crops = [np.pad(tight(frame), [(index % 7, index % 3), (2, 2)]) for index, frame in enumerate(frames)]
+    np.testing.assert_array_equal(ts.align(crops), ts.align(frames))
