@@ -5,6 +5,8 @@ from __future__ import annotations
 import inspect
 import os
 import re
+import subprocess
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -23,20 +25,41 @@ SegmentingFunction: TypeAlias = Callable[[np.ndarray], np.ndarray]
 SegmenterChoice: TypeAlias = str | os.PathLike[str] | SegmentingFunction
 
 MODEL_SIDE = 256  # of the square picture that a model is given
+MASK_SHAPES = ((MODEL_SIDE, MODEL_SIDE), (2, MODEL_SIDE, MODEL_SIDE))
 MODEL_SUFFIXES = (".tflite", ".onnx")
 FUNCTION = "function:"
+_TRIAL = f"""
+import sys, cv2, numpy
+network = getattr(cv2.dnn, sys.argv[1])(numpy.frombuffer(sys.stdin.buffer.read(), numpy.uint8))
+network.setInput(numpy.zeros((1, 3, {MODEL_SIDE}, {MODEL_SIDE}), numpy.float32))
+outputs = network.forward(network.getUnconnectedOutLayersNames())
+sys.exit(not any(output.squeeze().shape in {MASK_SHAPES} for output in outputs))
+"""
 _NAME_AND_HASH = re.compile(r"(?P<name>.+)#(?P<hash>[0-9a-f]{16})")
 
-_functions: dict[str, SegmentingFunction] = {}  # those that this process has been given, by name
+# By hash: each function that this process has been given, and where it was last told that each model is.
+_given: dict[str, SegmentingFunction | Path] = {}
 
 
 class SegmenterName(str):
-    """A model's path or a function's name, then `#` and a hash of it. A function goes with its name to a worker."""
+    """A model's path or a function's name, then `#` and a hash of it.
+
+    Names with one hash are equal, so a model may be moved. What was given goes with its name to a worker.
+    """
 
     __slots__ = ()
 
-    def __reduce__(self) -> tuple[Callable[..., str], tuple[str, SegmentingFunction | None]]:
-        return _remember, (str(self), _functions.get(self))
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str) and _digest_in(self) == _digest_in(other)
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(_digest_in(self))
+
+    def __reduce__(self) -> tuple[Callable[..., str], tuple[str, SegmentingFunction | Path | None]]:
+        return _remember, (str(self), _given.get(_digest_in(self)))
 
     def __deepcopy__(self, memo: object) -> str:
         """Settings are deep copies, and are plain text."""
@@ -56,21 +79,27 @@ def name_segmenter(choice: object) -> str:
     if _NAME_AND_HASH.fullmatch(text):
         return SegmenterName(text)
     path = Path(text).expanduser().resolve()
-    return SegmenterName(f"{path}#{xxhash.xxh3_64_hexdigest(_read_model(path))}")
+    return _remember(f"{path}#{xxhash.xxh3_64_hexdigest(_read_model(path))}", path)
 
 
 def open_segmenter(name: str) -> Model | SegmentingFunction:
     """What a name stands for."""
-    if not name.startswith(FUNCTION):
-        return _open_model(name)
-    if name not in _functions:
+    location, _, digest = name.rpartition("#")
+    given = _given.get(digest)
+    if callable(given):
+        return given
+    if name.startswith(FUNCTION):
         raise InputError(f"These masks need the Python {name}. Pass that function as segmenter.")
-    return _functions[name]
+    return _open_model(given or Path(location), digest)
 
 
-def _remember(name: str, function: SegmentingFunction | None) -> SegmenterName:
-    if function is not None:
-        _functions[name] = function
+def _digest_in(name: str) -> str:
+    return name.rpartition("#")[2]
+
+
+def _remember(name: str, given: SegmentingFunction | Path | None) -> SegmenterName:
+    if given is not None:
+        _given[_digest_in(name)] = given
     return SegmenterName(name)
 
 
@@ -96,14 +125,11 @@ def _read_model(path: Path) -> bytes:
 
 
 @lru_cache(maxsize=2)
-def _open_model(name: str) -> Model:
-    location, _, digest = name.rpartition("#")
-    content = _read_model(Path(location))
+def _open_model(path: Path, digest: str) -> Model:
+    content = _read_model(path)
     if xxhash.xxh3_64_hexdigest(content) != digest:
-        raise InputError(
-            f"The segmenter {location} has changed since this configuration was made. Put the old one back."
-        )
-    return Model(Path(location), content)
+        raise InputError(f"The segmenter {path} has changed since this configuration was made. Put the old one back.")
+    return Model(path, content)
 
 
 class Model:
@@ -113,21 +139,17 @@ class Model:
         self._name = path.name
         self._lock = threading.Lock()  # a network holds its input
         read = cv2.dnn.readNetFromONNX if path.suffix.lower() == ".onnx" else cv2.dnn.readNetFromTFLite
-        try:
-            self._network = read(np.frombuffer(content, np.uint8))
-        except cv2.error as error:
-            raise self._unusable(f"OpenCV {cv2.__version__} cannot read it") from error
+        if not _gives_a_mask(read.__name__, content):
+            raise self._unusable()
+        self._network = read(np.frombuffer(content, np.uint8))
 
     def scores(self, picture: np.ndarray) -> np.ndarray:
         """For each pixel of RGB bytes (256, 256, 3), a number that is above 0 on the person in the middle."""
         outputs = self._run(picture)
-        masks = [output for output in outputs if output.shape in ((MODEL_SIDE,) * 2, (2, MODEL_SIDE, MODEL_SIDE))]
-        if not masks:
-            raise self._unusable(f"its outputs have the shapes {[output.shape for output in outputs]}")
         # An output of one number is the chance that anybody is there.
         if any(output.size == 1 and output.item() < 0.5 for output in outputs):
             return np.full((MODEL_SIDE, MODEL_SIDE), -1, np.float32)
-        mask = masks[0]
+        mask = next(output for output in outputs if output.shape in MASK_SHAPES)
         if mask.ndim == 3:  # the scene's score, then the person's
             return mask[1] - mask[0]
         is_chance = mask.min() >= 0 and mask.max() <= 1
@@ -140,13 +162,19 @@ class Model:
                 outputs = self._network.forward(self._network.getUnconnectedOutLayersNames())
                 return [np.squeeze(output).copy() for output in outputs]
         except cv2.error as error:
-            raise self._unusable(f"OpenCV {cv2.__version__} cannot run it") from error
+            raise self._unusable() from error
 
-    def _unusable(self, reason: str) -> InputError:
+    def _unusable(self) -> InputError:
         return InputError(
-            f"{self._name} cannot be the segmenter: {reason}. A model must take a picture of {MODEL_SIDE} x "
-            f"{MODEL_SIDE} pixels and give a mask of that size. Wrap any other in a Python function."
+            f"{self._name} cannot be the segmenter: OpenCV {cv2.__version__} gets no mask from it. A model must take a "
+            f"picture of {MODEL_SIDE} x {MODEL_SIDE} pixels and give a mask of that size. Wrap any other in a function."
         )
+
+
+def _gives_a_mask(reader: str, content: bytes) -> bool:
+    """Try a model in a process of its own, since OpenCV may crash on one that is made for another size."""
+    command = [sys.executable, "-P", "-c", _TRIAL, reader]
+    return subprocess.run(command, input=content, capture_output=True, check=False).returncode == 0
 
 
 def segment(function: SegmentingFunction, picture: np.ndarray) -> np.ndarray:

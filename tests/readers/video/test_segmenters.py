@@ -98,7 +98,28 @@ def test_a_configuration_tells_functions_apart_and_carries_one_to_a_worker(monke
     assert first == again != second
     parameters = GaitParameters.of({"segmenter": red_pixels})
     sent = pickle.dumps(parameters)
-    monkeypatch.setattr(segmenters, "_functions", {})
+    monkeypatch.setattr(segmenters, "_given", {})
     with pytest.raises(InputError, match="Pass that function"):
         segmenters.open_segmenter(parameters.segmenter)
     assert segmenters.open_segmenter(pickle.loads(sent).segmenter) is red_pixels
+
+
+def test_a_model_that_crashes_opencv_is_refused(jacks, tmp_path, monkeypatch):
+    monkeypatch.setattr(segmenters, "_TRIAL", "import os; os.abort()")
+    with pytest.raises(InputError, match=r"red\.onnx cannot be the segmenter.*256 x 256"):
+        ts.read(jacks[1], segmenter=colour_model(tmp_path / "red.onnx"))
+
+
+def test_a_model_that_is_moved_keeps_its_configuration(jacks, tmp_path, client):
+    _, path = jacks
+    model = colour_model(tmp_path / "red.onnx", bias=-2.4)
+    videos = tmp_path / "videos"
+    videos.mkdir()
+    (videos / "first.mp4").write_bytes(path.read_bytes())
+    ts.run(videos, tmp_path / "s.zarr", segmenter=model, client=client)
+    moved = model.rename(tmp_path / "moved.onnx")
+    (videos / "again.mp4").write_bytes(path.read_bytes())
+    ts.run(videos, tmp_path / "s.zarr", segmenter=moved, client=client)
+    store = ts.open(tmp_path / "s.zarr")
+    assert len(store.configurations) == 1
+    assert store.table(segmenter=moved).loc["again", "status"] == "ok"
