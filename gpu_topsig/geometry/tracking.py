@@ -17,6 +17,7 @@ LONGEST_ABSENCE = 15  # frames for which a thing may be lost, unless it is behin
 RECENT = 12  # sightings from which a thing's size and speed are taken
 ESTABLISHED = 5  # sightings after which a thing is more than a flicker
 FARTHEST_STEP = 0.6  # from where a thing was expected, in its own sizes
+FARTHEST_LONE_STEP = 2.0
 UNLIKE_COLOURS = 70.0  # a difference between mean colours that counts as much as such a step
 LEAST_PERSON_FRAMES = 8
 LEAST_PERSON_HEIGHT = 0.3  # as a share of the height of the one who is followed
@@ -74,6 +75,8 @@ class Tracker:
         self._active = [track for track in self._active if frame - track.last_frame <= _patience(track)]
         expected = [track.expected(frame) for track in self._active]
         owners = _pair_off(expected, things, [len(track) for track in self._active])
+        if len(things) == 1 and not owners:
+            owners = self._lone_owner(frame, expected, things[0])
         for index, thing in enumerate(things):
             others = set(owners.values()) - {owners.get(index)}
             inside = [
@@ -90,6 +93,11 @@ class Tracker:
             track.things[frame] = thing
             track.last_frame = frame
         self._active += [track for track in self.tracks[-len(things) :] if _began_at(track, frame)]
+
+    def _lone_owner(self, frame: int, expected: Sequence[Thing], thing: Thing) -> dict[int, int]:
+        """With nothing else to be taken for, a thing may have gone further since the last frame, as in a bounce."""
+        is_alone = len(self._active) == 1 and frame - 1 in self._active[0].things
+        return {0: 0} if is_alone and _unlikeness(expected[0], thing, FARTHEST_LONE_STEP) < 1 else {}
 
     def _start_track(self) -> Track:
         self.tracks.append(Track())
@@ -123,9 +131,9 @@ def _pair_off(expected: Sequence[Thing], found: Sequence[Thing], lengths: Sequen
     return owners
 
 
-def _unlikeness(old: Thing, new: Thing) -> float:
+def _unlikeness(old: Thing, new: Thing, farthest_step: float = FARTHEST_STEP) -> float:
     """From 0 for the same place, size and colour. At 1 they are different things."""
-    step = math.dist(old.box.centre, new.box.centre) / (FARTHEST_STEP * max(old.box.size, new.box.size))
+    step = math.dist(old.box.centre, new.box.centre) / (farthest_step * max(old.box.size, new.box.size))
     growth = math.log(new.box.size / old.box.size)
     return math.hypot(step, growth, math.dist(old.colour, new.colour) / UNLIKE_COLOURS)
 

@@ -9,6 +9,7 @@ from gpu_topsig.backend.primitives import Array
 
 NOISE = 12  # levels of a colour by which any pixel may differ: compression smears whatever moves
 DARKEST_SOFT_SHADOW = 0.55  # of the scene's brightness
+FAINT_SHADE = 26  # levels. Less is the light that a body keeps from a wall, or a smear of compression
 HUE_NOISE = 5.0  # a darkened pixel keeps the scene's hue to within so many levels,
 HUE_SHARE = 0.06  # and this share of its own brightness
 

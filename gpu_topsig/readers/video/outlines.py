@@ -13,19 +13,17 @@ from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.geometry.boxes import Box, box_of
 from gpu_topsig.geometry.sightings import Sighting
 from gpu_topsig.readers.video.backdrop import Backdrop
-from gpu_topsig.readers.video.differences import DARKEST_SOFT_SHADOW, SAME, Differences, compare
+from gpu_topsig.readers.video.differences import FAINT_SHADE, SAME, Differences, compare
 from gpu_topsig.readers.video.frames import Frame, Window
 from gpu_topsig.readers.video.scene import Scene
 from gpu_topsig.readers.video.shadows import ABOVE_FLOOR, Example, has_shade_beside, shadow_depth
-from gpu_topsig.readers.video.survey import Survey, spread_out
+from gpu_topsig.readers.video.survey import CHECKED_FRAMES, Survey, spread_out
 
 FIGURE_ROWS = 192  # a larger figure is looked at in so many rows, and its outline is then enlarged
 MARGIN = 0.1  # around the figure, in heights
 NEIGHBOURS = 3  # frames on either side whose boxes are looked in too, in case a part of the figure was missed
-CHECKED_FRAMES = 7  # in each stretch, for shadows
 SHADOW_SPREAD = 0.8  # the darkest of a shadow has this share of its usual brightness
 LEAST_ROWS_KEPT = 0.88  # of a figure, once its shadow is left out
-FAINT_SHADE = 26  # levels. Less is the light that a body keeps from a wall, or a smear of compression
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
 
 SHADOW = "A hard shadow joins the figure, and is too like it to be left out. Film in softer light, or set segmenter."
@@ -43,7 +41,7 @@ class Outline(NamedTuple):
 
 
 class _Light(NamedTuple):
-    darkest_shade: float = DARKEST_SOFT_SHADOW
+    darkest_shade: float
     shade_is_clothes: bool = False  # whether all shade is, apart from that on the floor
 
 
@@ -80,24 +78,26 @@ class Outliner:
             if number in windows:
                 close_ups[number] = _CloseUp(windows[number], frame.through(windows[number]))
         scene = backdrop.scene()
-        light = self._light(close_ups, backdrop, scene) if self.alone else _Light()
+        light = _Light(self.survey.shots[stretch.start].darkest_shade)
+        if self.alone:
+            light = self._light(close_ups, backdrop, scene, light.darkest_shade)
         for number, close_up in close_ups.items():
             behind = backdrop.behind(scene, number)
             mask = _figure(self._compare(number, close_up, behind, light.darkest_shade), light.shade_is_clothes)
             if mask.any():
                 yield number, _outline(mask, close_up, behind)
 
-    def _light(self, close_ups: Mapping[int, _CloseUp], backdrop: Backdrop, scene: Scene) -> _Light:
-        """What shadows there are. A hard one is refused if leaving it out would cost a part of the figure."""
+    def _light(self, close_ups: Mapping[int, _CloseUp], backdrop: Backdrop, scene: Scene, soft: float) -> _Light:
+        """What shadows are darker than `soft` shade. One is refused if leaving it out costs a part of the figure."""
         checked = spread_out(list(close_ups), CHECKED_FRAMES)
 
         def examples(darkest_shade: float) -> list[Example]:
             return [self._example(n, close_ups[n], backdrop.behind(scene, n), darkest_shade) for n in checked]
 
-        with_shadow = examples(DARKEST_SOFT_SHADOW)
+        with_shadow = examples(soft)
         depth = shadow_depth(with_shadow)
         if depth is None:
-            return _Light(shade_is_clothes=not has_shade_beside(with_shadow))
+            return _Light(soft, shade_is_clothes=not has_shade_beside(with_shadow))
         darkest_shade = SHADOW_SPREAD * depth
         without = examples(darkest_shade)
         if _rows_covered(without) < LEAST_ROWS_KEPT * _rows_covered(with_shadow) or shadow_depth(without) is not None:

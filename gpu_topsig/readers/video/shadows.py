@@ -60,6 +60,16 @@ def has_shade_beside(examples: Sequence[Example]) -> bool:
     return bool(abs(np.median(shares)) > LEAST_ON_WALL)
 
 
+def shows_scene_through(example: Example) -> bool:
+    """Whether the scene's texture can be seen inside a mask, as in a shadow."""
+    is_inside = cv2.erode(example.mask.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+    seen = example.picture[is_inside].sum(axis=1, dtype=float)
+    behind = example.scene[is_inside].sum(axis=1, dtype=float)
+    if len(seen) < 2 or min(seen.std(), behind.std()) < LEAST_TEXTURE:
+        return False
+    return bool(np.corrcoef(seen, behind)[0, 1] > LEAST_CORRELATION)
+
+
 def _dimming(example: Example, where: np.ndarray) -> np.ndarray:
     return example.picture[where].sum(axis=1) / (1 + example.scene[where].sum(axis=1))
 

@@ -28,7 +28,8 @@ MOVING_CAMERA = 0.25  # of the picture's size
 
 _SEGMENTER = "set segmenter to a model file"
 NOBODY = (
-    f"Nothing moves in the video. If someone is there, give a background video of the empty scene, or {_SEGMENTER}."
+    "Nothing moves in the video. If someone is small in it, set region. "
+    f"If they keep still, give a background video of the empty scene, or {_SEGMENTER}."
 )
 CAMERA_MOVES = (
     "The camera moves too much, or the whole picture keeps changing, so the person cannot be told from the scene. "

@@ -14,6 +14,7 @@ import numpy as np
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.boxes import Box, separate_things
 from gpu_topsig.geometry.tracking import MAX_THINGS, Thing, Tracker
+from gpu_topsig.readers.video.clothes import darkest_shade_in
 from gpu_topsig.readers.video.differences import SAME, compare
 from gpu_topsig.readers.video.frames import Frame, Window, moved_box, placing, warp
 from gpu_topsig.readers.video.scene import SAME_EXPOSURE, SAMPLES, Scene, as_sample, exposure_of, in_view, median
@@ -21,6 +22,7 @@ from gpu_topsig.readers.video.steadying import Steadier
 
 SMALL_PIXELS = 40_000
 STRETCH = 400  # frames that share one scene, and so are held together: about a quarter of a minute
+CHECKED_FRAMES = 7  # in each stretch, for shadows and for clothes that look like them
 MOST_CHANGED = 0.4  # of a frame's pixels; more means that the scene does not explain the frame
 LEAST_THING = 0.04  # of the picture's shorter side
 
@@ -36,6 +38,7 @@ class Shot(NamedTuple):
     exposure: np.ndarray
     things: list[Thing]  # what differs from the scene
     is_explained: bool  # whether most of it is the scene
+    darkest_shade: float  # of the scene's brightness. What is darker is a thing
 
 
 @dataclass
@@ -89,9 +92,13 @@ def survey(video: Iterable[Frame], shape: tuple[int, int], background: Frame | N
     empty = [_shrink(background, window, steadier)] if background else []
     for stretch in _in_stretches(_shrink(frame, window, steadier) for frame in video):
         scene, to_canvas = _learn_scene(empty or spread_out(stretch, SAMPLES))
+        checked = spread_out(stretch, CHECKED_FRAMES)
+        darkest_shade = darkest_shade_in(
+            (small.picture, scene.view(to_canvas @ small.to_scene, window.shape)) for small in checked
+        )
         first = len(found.shots)
         for frame, small in enumerate(stretch, first):
-            shot = _examine(small, scene.view(to_canvas @ small.to_scene, window.shape), window)
+            shot = _examine(small, scene.view(to_canvas @ small.to_scene, window.shape), window, darkest_shade)
             found.shots.append(shot)
             found.tracker.add(frame, shot.things)
         found.stretches.append(range(first, len(found.shots)))
@@ -154,14 +161,15 @@ def _learn_scene(samples: Sequence[_Small]) -> tuple[Scene, np.ndarray]:
     return Scene.learn(evened), to_canvas
 
 
-def _examine(small: _Small, behind: np.ndarray, window: Window) -> Shot:
+def _examine(small: _Small, behind: np.ndarray, window: Window, darkest_shade: float) -> Shot:
     exposure = exposure_of(small.picture, behind)
-    differences = compare(small.picture, behind, exposure)
+    differences = compare(small.picture, behind, exposure, darkest_shade)
     changed = np.count_nonzero(differences.kinds != SAME) + np.count_nonzero(behind[::4, ::4, 3] == 255) * 16
     is_explained = changed < MOST_CHANGED * differences.kinds.size
     things = _things_in(differences.solid, small.picture, exposure, window) if is_explained else []
     to_picture = window.to_picture
-    return Shot(to_picture @ small.to_scene @ np.linalg.inv(to_picture), exposure, things, bool(is_explained))
+    to_scene = to_picture @ small.to_scene @ np.linalg.inv(to_picture)
+    return Shot(to_scene, exposure, things, bool(is_explained), darkest_shade)
 
 
 def _things_in(solid: np.ndarray, picture: np.ndarray, exposure: np.ndarray, window: Window) -> list[Thing]:

@@ -243,3 +243,30 @@ def test_the_weizmann_video_is_nearest_to_its_own_published_walk(real_data, tmp_
     ts.run(tmp_path, tmp_path / "store.zarr", client=client)
     matches = ts.open_store(tmp_path / "store.zarr").query(real_data / "weizmann/videos/ido_walk.avi")
     assert "ido" in matches.iloc[0].tolist()
+
+
+@pytest.mark.parametrize(("shirt", "trousers"), [(110, 110), (110, 30), (30, 110)])
+def test_grey_clothes_in_a_grey_scene_are_not_taken_for_shade(brisk, scene, film, shirt, trousers):
+    grey = scene[:, :, [1, 1, 1]]
+    path = film([dressed(grey, mask, (shirt,) * 3, (trousers,) * 3) for mask in brisk])
+    assert mean_iou(ts.read(path), brisk) > 0.9
+
+
+@pytest.mark.parametrize("length", [0.4, 0.7])
+def test_a_soft_shadow_toward_the_camera_is_not_taken_for_trousers(brisk, film, length):
+    masks = np.pad(brisk, [(0, 0), (0, 70), (0, 0)])
+    frames = []
+    for mask in masks:
+        feet = np.flatnonzero(mask.any(axis=1))[-1]
+        onto_floor = np.array([[1, 0, 0], [0, -length, feet * (1 + length)]])
+        shadow = cv2.warpAffine(mask.astype(np.float32), onto_floor, mask.shape[::-1])
+        frames.append(dressed(170 - 50 * shadow[:, :, None], mask, (30,) * 3, (30,) * 3))
+    assert mean_iou(ts.read(film(frames)), masks) > 0.9
+
+
+def test_a_ball_is_followed_through_its_bounces(film):
+    masks = np.zeros((40, 180, 320), np.uint8)
+    for index, mask in enumerate(masks):
+        cv2.circle(mask, (20 + 6 * index, round(150 - 100 * abs(np.sin(index / 5)))), 12, 1, -1)
+    scene = paving(masks.shape[1:])
+    assert mean_iou(ts.read(film([dressed(scene, mask > 0) for mask in masks])), masks > 0) > 0.9
