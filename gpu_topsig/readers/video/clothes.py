@@ -66,4 +66,4 @@ def _completes_a_walker(part: np.ndarray, figure: np.ndarray) -> bool:
 
 def _slenderness(mask: np.ndarray) -> float:
     """Its height, in mean widths."""
-    return np.count_nonzero(mask.any(axis=1)) ** 2 / max(1, np.count_nonzero(mask))
+    return int(mask.any(axis=1).sum()) ** 2 / max(1, int(mask.sum()))

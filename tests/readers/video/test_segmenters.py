@@ -120,6 +120,6 @@ def test_a_model_that_is_moved_keeps_its_configuration(jacks, tmp_path, client):
     moved = model.rename(tmp_path / "moved.onnx")
     (videos / "again.mp4").write_bytes(path.read_bytes())
     ts.run(videos, tmp_path / "s.zarr", segmenter=moved, client=client)
-    store = ts.open(tmp_path / "s.zarr")
+    store = ts.open_store(tmp_path / "s.zarr")
     assert len(store.configurations) == 1
     assert store.table(segmenter=moved).loc["again", "status"] == "ok"
