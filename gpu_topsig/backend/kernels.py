@@ -5,10 +5,11 @@ import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
 import numba
 import xxhash
+from numba.core.registry import CPUDispatcher
 from numba.extending import is_jitted
 
 from gpu_topsig.backend import primitives
@@ -16,13 +17,20 @@ from gpu_topsig.backend import primitives
 Function = TypeVar("Function", bound=Callable[..., Any])
 Scope: TypeAlias = dict[str, Any]  # a module's global names
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
-_STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+
+
+class _Step(CPUDispatcher):
+    """A function with no entry from Python. Building one for each step would make compiling a third slower."""
+
+    def __call__(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise TypeError(f"{self.py_func.__name__} is a step, which only a kernel or another step can call.")
 
 
 def step(function: Function) -> Function:
     """Mark a piece of a kernel. It is inlined where it is called, and may allocate nothing."""
-    return cast(Function, numba.njit(**_STEP_OPTIONS)(function))
+    return cast(Function, _Step(function, targetoptions=_STEP_OPTIONS | {"nopython": True}))
 
 
 def kernel(function: Function) -> Function:

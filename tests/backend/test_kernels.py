@@ -1,6 +1,10 @@
 import subprocess
 import sys
 
+import pytest
+
+from gpu_topsig.backend.bits import without_lowest
+
 PROGRAM = """
 from gpu_topsig.backend.kernels import kernel
 from middle import doubled
@@ -36,3 +40,8 @@ def test_editing_a_step_two_imports_away_compiles_the_kernel_again(tmp_path, mon
         (tmp_path / "innermost.py").write_text(INNERMOST.format(number=number))
         printed = subprocess.check_output([sys.executable, tmp_path / "program.py"], text=True)
         assert int(printed) == 2 * number
+
+
+def test_calling_a_step_from_python_is_an_error_rather_than_a_crash():
+    with pytest.raises(TypeError, match="without_lowest is a step"):
+        without_lowest(6)
