@@ -1,9 +1,9 @@
 """Steps on 64-bit words, for kernels on either device."""
 
-from numpy import uint64
+from numpy import int32, uint64
 
 from gpu_topsig.backend.kernels import step
-from gpu_topsig.backend.primitives import ONE, Int, Word, popcount
+from gpu_topsig.backend.primitives import ONE, Int, Word, leading_zeros, popcount
 
 TOP_BIT = uint64(63)
 
@@ -28,7 +28,11 @@ def without_lowest(word: Word) -> Word:
 
 @step
 def highest_position(word: Word) -> Int:
-    """The position of the highest bit that is set. For CPU kernels alone."""
-    for shift in (1, 2, 4, 8, 16, 32):  # set every bit below it
-        word |= word >> uint64(shift)
-    return popcount(word) - 1
+    """The position of the highest bit that is set."""
+    return 63 - leading_zeros(word)
+
+
+@step
+def bit_at(word: Word, position: Int) -> Int:
+    """One bit of a word, as 0 or 1."""
+    return int32((word >> uint64(position)) & ONE)

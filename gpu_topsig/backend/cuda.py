@@ -71,6 +71,8 @@ _PRIMITIVES = {
     primitives.replace_if_unchanged: _Expression("(atomicCAS({0} + {1}, {2}, {3}) == {2})", _boolean),
     primitives.latest: _Expression("(((volatile {type}*){0})[{1}])", _same_as),
     primitives.popcount: _Expression("__popcll({0})", _integer),
+    primitives.leading_zeros: _Expression("__clzll({0})", _integer),
+    primitives.either: _Expression("((int)({0} ? {1} : {2}))", _integer),
     primitives.tail: _Expression("(({type}*)&{0}[0] + {1})", _pointer_to),
     primitives.bytes_at: _Expression("((unsigned char*){0})", _pointer_to_bytes),
 }

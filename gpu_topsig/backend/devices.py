@@ -29,7 +29,6 @@ class Device:
 
     kind = "cpu"
     xp: Any = np
-    lockstep = False  # whether lanes read together, and so want neighbouring addresses
 
     @property
     def name(self) -> str:
@@ -84,7 +83,6 @@ class Gpu(Device):
     """The current CUDA device."""
 
     kind = "gpu"
-    lockstep = True
 
     def __init__(self) -> None:
         import cupy

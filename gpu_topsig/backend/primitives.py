@@ -88,6 +88,28 @@ def popcount(_: Any, word: Any) -> Any:
 
 
 @_intrinsic
+def leading_zeros(_: Any, word: Any) -> Any:
+    """How many bits lie above the highest one that is set."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.ctlz(args[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.uint64), build
+
+
+@_intrinsic
+def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
+    """One of two whole numbers, chosen without a branch. It is for conditions that a CPU would often guess wrong."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return types.int64(types.boolean, types.int64, types.int64), build
+
+
+@_intrinsic
 def tail(_: Any, values: Any, start: Any) -> Any:
     """A pointer to `values[start]`, for a contiguous array read as flat or for another pointer."""
 

@@ -1,6 +1,6 @@
 """A third binding of the kernels' primitives, which runs each lane on a thread of its own, as a GPU does.
 
-Barriers and atomics are real, blocks run side by side, and memory has the GPU's layout. It needs Linux's pthreads.
+Barriers and atomics are real, blocks run side by side, and each has its own scratch memory. It needs Linux's pthreads.
 """
 
 import ctypes
@@ -118,7 +118,6 @@ def bind(compiled):
 class Lanes(Device):
     """The CPU, made to run kernels as a GPU does: with a block for each job, and several lanes in each."""
 
-    lockstep = True
     scratch = Gpu.scratch
 
     def launch(self, kernel, jobs, lanes, *arrays):

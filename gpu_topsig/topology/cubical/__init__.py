@@ -6,7 +6,8 @@
 - fast needs no matrix. `fast` runs its steps:
 
   1. `cubes` finds the unit cubes.
-  2. `basins` sweeps over them to build small `graphs`. `runs` and `pinches` do the work at each vertex.
+  2. `basins` shrinks them to small `graphs`. `features` finds the few cells that matter, by the formulas in
+     `contacts` and `pinches`, and `tracing` finds their basins.
   3. `merge_trees` pairs births with deaths in those graphs.
   4. `bar_keys` sorts the bars.
 """

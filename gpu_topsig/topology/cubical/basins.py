@@ -1,24 +1,51 @@
 """Fast engine, step 2: shrink each grid of cubes to four small graphs of basins, saddles and pinches.
 
-No plane depends on time, so a whole run of cubes has a single level. A sweep starts from the corner of one quadrant
-(see `graphs`), and visits the grid's vertices in order of `u + v`, handing each basin's label on from run to run.
-The vertices of one diagonal do not depend on each other, so lanes share them.
+No plane depends on time, so a whole run of cubes has a single level. Seen from the corner of one quadrant (see
+`graphs`), nearly every run just continues a basin that lies nearer to the corner. A sweep spends no time on those:
+
+1. Word operations pick out the few cells, in which something else happens (`features`).
+2. Each of those adds its basins and edges to the graph.
+3. The ends of the edges are traced down to their basins (`tracing`).
+
+Within each of these stages nothing has to wait for anything else, so lanes share them freely. A trace never
+enters a later layer, so a sweep finishes one layer at a time, while it is in the cache.
 """
 
 import numpy as np
-from numpy import int32
+from numpy import int32, int64, uint32
 
+from gpu_topsig.backend.bits import bit_at, lowest_position, without_lowest
 from gpu_topsig.backend.devices import to_host
-from gpu_topsig.backend.kernels import kernel
-from gpu_topsig.backend.primitives import Array, Int, atomic_add, barrier, block, blocks, lane, lanes, tail
+from gpu_topsig.backend.kernels import kernel, step
+from gpu_topsig.backend.primitives import (
+    ZERO,
+    Array,
+    Int,
+    Pointer,
+    atomic_add,
+    barrier,
+    block,
+    blocks,
+    lane,
+    lanes,
+    tail,
+)
 from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
-from gpu_topsig.topology.cubical.cubes import COLUMN, FALLING, RISING, ROW, Cubes
+from gpu_topsig.topology.cubical.contacts import Grid, colours_around, minima, saddles
+from gpu_topsig.topology.cubical.cubes import COLUMN, ROW, Cubes
+from gpu_topsig.topology.cubical.features import (
+    EULER_SHIFT,
+    HAS_MINIMA,
+    HAS_PINCHES,
+    HAS_SADDLES,
+    find_features,
+    list_critical,
+)
 from gpu_topsig.topology.cubical.graphs import (
     BASINS,
     COLUMN_STEPS,
     OBLIQUE,
-    OUTSIDE,
     PINCHES,
     QUADRANTS,
     ROW_STEPS,
@@ -26,38 +53,41 @@ from gpu_topsig.topology.cubical.graphs import (
     U_COUNTS_ROWS,
     UPRIGHT,
     Graphs,
+    add_basin,
+    add_edges,
     graph_sizes,
     place_at,
     start_graph,
 )
 from gpu_topsig.topology.cubical.pinches import add_pinches
-from gpu_topsig.topology.cubical.runs import label_runs
 from gpu_topsig.topology.cubical.tallies import Tallies
-
-# For each quadrant: which copy of the grid its sweep reads.
-GRID_COPIES = np.array([FALLING, FALLING, RISING, RISING])
-
-KEPT_DIAGONALS = 3  # a vertex needs the labels of its own diagonal and of the two before it
+from gpu_topsig.topology.cubical.tracing import UNKNOWN, Labels, run_at, trace_edges
 
 # The job table of `sweep`, with a job for each graph.
 (
-    CORNER,
+    CELLS_START,
+    GRID_COLUMNS,
+    LAYERS,
+    LAYER_SIZE,
+    FIRST_PILLAR,  # of the stretch of each layer that holds the box
+    PILLARS,
+    FIRST_ROW,  # the pillar at which u and v are zero
+    FIRST_COLUMN,
+    ROW_STEP,
+    COLUMN_STEP,
+    ROWS_ARE_U,
     U_STRIDE,
     V_STRIDE,
-    LAST_U,
-    LAST_V,
-    PILLAR_CELLS,
-    CELL_STRIDE,
+    RUNS,
     LABELS_START,
     GRAPH_START,
     ROOM_FOR_BASINS,
     ROOM_FOR_EDGES,
     UPRIGHT_TALLY_START,
     OBLIQUE_TALLY_START,
-    U_SLOTS,  # how far a step in u moves in the oblique tally
-    V_SLOTS,
+    LINE_LENGTH,  # of the oblique tally
     JOB_FIELDS,
-) = range(16)
+) = range(22)
 
 
 def find_basins(cubes: Cubes) -> Graphs:
@@ -65,16 +95,16 @@ def find_basins(cubes: Cubes) -> Graphs:
     device = cubes.device
     box = _Box(cubes)
     routes = _routes(cubes, box)
-    last_u = routes[LAST_U]
-    last_v = routes[LAST_V]
-    most_runs = 64 * routes[PILLAR_CELLS] + 1
-    labels, label_starts = device.scratch(KEPT_DIAGONALS * (last_u + 2) * most_runs, int32)
-    padded_cell_count = last_u * last_v * routes[PILLAR_CELLS] + 256
+    last_u = np.where(U_COUNTS_ROWS, box.height, box.width).ravel()
+    last_v = np.where(U_COUNTS_ROWS, box.width, box.height).ravel()
+    padded_cell_count = last_u * last_v * routes[LAYERS] + 256
     basin_room = padded_cell_count // 4
     edge_room = padded_cell_count // 2
     while True:
         offsets = offsets_of(graph_sizes(basin_room, edge_room))
         starts = offsets[:-1]
+        list_room = 2 * np.maximum(routes[PILLARS], edge_room)  # for two lists of cells, and then one of ends
+        labels, label_starts = device.scratch(routes[RUNS] + list_room, int32)
         tallies = Tallies.blank(last_u, box.width.repeat(QUADRANTS), box.height.repeat(QUADRANTS), device)
         memory = {
             LABELS_START: label_starts,
@@ -83,14 +113,16 @@ def find_basins(cubes: Cubes) -> Graphs:
             ROOM_FOR_EDGES: edge_room,
             UPRIGHT_TALLY_START: tallies.starts[:, UPRIGHT],
             OBLIQUE_TALLY_START: tallies.starts[:, OBLIQUE],
+            LINE_LENGTH: tallies.line_lengths[:, OBLIQUE],
         }
-        table = job_table({**routes, **memory})
+        table = device.upload(job_table({**routes, **memory}))
         records = device.xp.empty(int(offsets[-1]), int32)
-        device.launch(sweep, len(table), 64, device.upload(table), cubes.cells, labels, records, tallies.slots)
+        arrays = cubes.cells, cubes.first_runs, labels, records, tallies.slots
+        device.launch(sweep, len(table), 128, table, *arrays)
 
         counters = device.upload(starts[:, None] + [BASINS, SADDLES, PINCHES])
-        basins, saddles, pinches = to_host(records[counters]).astype(np.int64).T
-        edges = saddles + pinches
+        basins, saddle_counts, pinch_counts = to_host(records[counters]).astype(np.int64).T
+        edges = saddle_counts + pinch_counts
         if (basins <= basin_room).all() and (edges <= edge_room).all():
             return Graphs(
                 records,
@@ -113,89 +145,137 @@ class _Box:
         found = cubes.found[:, None]
         lowest = np.where(found, cubes.lowest, 1)
         highest = np.where(found, cubes.highest, 0)
-        left, right = lowest[:, COLUMN, None], highest[:, COLUMN, None]
-        top, bottom = lowest[:, ROW, None], highest[:, ROW, None]
-        self.width = right - left + 1
-        self.height = bottom - top + 1
+        self.left, right = lowest[:, COLUMN, None], highest[:, COLUMN, None]
+        self.top, bottom = lowest[:, ROW, None], highest[:, ROW, None]
+        self.width = right - self.left + 1
+        self.height = bottom - self.top + 1
         # The cube from which each quadrant starts.
-        self.first_columns = np.where(COLUMN_STEPS > 0, left, right)
-        self.first_rows = np.where(ROW_STEPS > 0, top, bottom)
+        self.first_columns = np.where(COLUMN_STEPS > 0, self.left, right)
+        self.first_rows = np.where(ROW_STEPS > 0, self.top, bottom)
         # The pixel at that cube's outer corner. Cube n lies between pixels n - 1 and n.
         self.corner_columns = self.first_columns - (COLUMN_STEPS > 0)
         self.corner_rows = self.first_rows - (ROW_STEPS > 0)
 
 
 def _routes(cubes: Cubes, box: _Box) -> dict[int, np.ndarray]:
-    """The fields of the job table that lead each sweep over its box."""
-    layout = cubes.layout
-    column_strides = layout.column_strides[:, None]
-    row_strides = layout.row_strides[:, GRID_COPIES]
-    corner = layout.origins[:, GRID_COPIES] + box.first_columns * column_strides + box.first_rows * row_strides
-    to_next_column = column_strides * COLUMN_STEPS
-    to_next_row = row_strides * ROW_STEPS
-    return {
-        CORNER: corner.ravel(),
-        U_STRIDE: np.where(U_COUNTS_ROWS, to_next_row, to_next_column).ravel(),
-        V_STRIDE: np.where(U_COUNTS_ROWS, to_next_column, to_next_row).ravel(),
-        LAST_U: np.where(U_COUNTS_ROWS, box.height, box.width).ravel(),
-        LAST_V: np.where(U_COUNTS_ROWS, box.width, box.height).ravel(),
-        U_SLOTS: np.where(U_COUNTS_ROWS, box.width + 1, 1).ravel(),
-        V_SLOTS: np.where(U_COUNTS_ROWS, 1, box.width + 1).ravel(),
-        PILLAR_CELLS: np.where(cubes.found, cubes.pillar_cells, 0).repeat(QUADRANTS),
-        CELL_STRIDE: layout.cell_strides.repeat(QUADRANTS),
+    """The fields of the job table that lead each sweep over its box, and one pillar past its far sides."""
+    layers, rows, columns = cubes.shapes.T[:, :, None]
+    to_next_row = columns * ROW_STEPS
+    top_row = box.top - (ROW_STEPS < 0)
+    left_column = box.left - (COLUMN_STEPS < 0)
+    fields = {
+        CELLS_START: cubes.starts[:, None],
+        GRID_COLUMNS: columns,
+        LAYERS: np.where(cubes.found[:, None], layers, 0),
+        LAYER_SIZE: rows * columns,
+        FIRST_PILLAR: top_row * columns + left_column,
+        PILLARS: box.height * columns + box.width + 1,
+        FIRST_ROW: box.first_rows,
+        FIRST_COLUMN: box.first_columns,
+        ROW_STEP: ROW_STEPS,
+        COLUMN_STEP: COLUMN_STEPS,
+        ROWS_ARE_U: U_COUNTS_ROWS,
+        U_STRIDE: np.where(U_COUNTS_ROWS, to_next_row, COLUMN_STEPS),
+        V_STRIDE: np.where(U_COUNTS_ROWS, COLUMN_STEPS, to_next_row),
+        RUNS: cubes.runs[:, None],
     }
+    return dict(enumerate(job_table(fields).T))  # each with a value for every graph
 
 
 @kernel
-def sweep(jobs: Int, table: Array, cells: Array, scratch: Array, records: Array, tallies: Array) -> None:
+def sweep(
+    jobs: Int, table: Array, cells: Array, first_runs: Array, scratch: Array, records: Array, tallies: Array
+) -> None:
     """Write each graph to `records`, and subtract the changes in the Euler characteristic from `tallies`."""
     for job in range(block(), jobs, blocks()):
         entry = tail(table, JOB_FIELDS * job)
-        corner = tail(cells, entry[CORNER])
-        last_u = int32(entry[LAST_U])
-        last_v = int32(entry[LAST_V])
-        u_stride = int32(entry[U_STRIDE])
-        v_stride = int32(entry[V_STRIDE])
-        pillar_cells = int32(entry[PILLAR_CELLS])
-        grid = u_stride, v_stride, pillar_cells, int32(entry[CELL_STRIDE])
-        kept_labels = tail(scratch, entry[LABELS_START])
+        grid = tail(cells, entry[CELLS_START]), int32(entry[U_STRIDE]), int32(entry[V_STRIDE]), int32(entry[LAYER_SIZE])
+        label_of_run = tail(scratch, entry[LABELS_START])
+        labels = tail(first_runs, entry[CELLS_START]), label_of_run
+        lists = tail(label_of_run, entry[RUNS])
         graph = tail(records, entry[GRAPH_START])
-        upright_tally = tail(tallies, entry[UPRIGHT_TALLY_START])
-        oblique_tally = tail(tallies, entry[OBLIQUE_TALLY_START])
 
-        # Labels are kept for the last three diagonals alone, which take turns. One lane is best served by a
-        # pillar's labels lying together, and many lanes by their pillars lying together.
-        most_runs = 64 * pillar_cells + 1
-        width = last_u + 2  # the pillars of a diagonal, from the margin at u = -1
-        pitch = most_runs if lanes() == 1 else 1  # from pillar to pillar
-        spacing = 1 if lanes() == 1 else width  # from run to run
-        current = int32(0)
-        previous = most_runs * width
-        oldest = 2 * most_runs * width
-        for pillar in range(lane(), width, lanes()):  # label every first run
-            kept_labels[current + pillar * pitch] = OUTSIDE
-            kept_labels[previous + pillar * pitch] = OUTSIDE
-            kept_labels[oldest + pillar * pitch] = OUTSIDE
         if lane() == 0:
             start_graph(graph, entry[ROOM_FOR_BASINS], entry[ROOM_FOR_EDGES])
-
-        for level in range(last_u + last_v + 1):
+        barrier()
+        traced = graph[SADDLES], graph[PINCHES]
+        for layer in range(int32(entry[LAYERS])):
+            layer_start = int32(layer * entry[LAYER_SIZE])
+            _forget_layer(entry, labels, layer)
             barrier()
-            across_labels = previous - current - pitch
-            along_labels = previous - current
-            diagonal_labels = oldest - current - pitch
-            offsets = across_labels, along_labels, diagonal_labels, spacing
-            start_u = level - last_v if level > last_v else int32(0)
-            stop_u = (level if level < last_u else last_u) + 1
-            for u in range(start_u + lane(), stop_u, lanes()):
-                v = level - u
-                own = tail(corner, u * u_stride + v * v_stride)
-                place = place_at(u, v)
-                labels = tail(kept_labels, current + (u + 1) * pitch)
-                euler_change, pinched = label_runs(graph, own, grid, labels, offsets, place)
-                if pinched:
-                    add_pinches(graph, own, grid, labels, offsets, place, pinched)
-                if euler_change:
-                    atomic_add(upright_tally, u, -euler_change)
-                    oblique_tally[u * entry[U_SLOTS] + v * entry[V_SLOTS]] = -euler_change
-            current, previous, oldest = oldest, current, previous
+            _add_critical_cells(entry, graph, tail(tallies, 0), grid, labels, layer_start, lists)
+            barrier()
+            if graph[SADDLES] <= entry[ROOM_FOR_EDGES] - graph[PINCHES]:
+                trace_edges(graph, traced, grid, labels, lists)
+                traced = graph[SADDLES], graph[PINCHES]
+
+
+@step
+def _forget_layer(entry: Pointer, labels: Labels, layer: Int) -> None:
+    """Clear the labels of one layer's runs, which another sweep may have left."""
+    first_runs, label_of_run = labels
+    start = int64(first_runs[layer * entry[LAYER_SIZE]])
+    stop = int64(first_runs[(layer + 1) * entry[LAYER_SIZE]]) if layer + 1 < entry[LAYERS] else entry[RUNS]
+    for run in range(start + lane(), stop, int64(lanes())):
+        label_of_run[run] = UNKNOWN
+
+
+@step
+def _add_critical_cells(
+    entry: Pointer, graph: Pointer, tallies: Pointer, grid: Grid, labels: Labels, layer_start: Int, lists: Pointer
+) -> None:
+    """Find the cells of a layer that have any feature, and enter each feature in the graph or the tallies."""
+    first_pillar = int32(entry[FIRST_PILLAR])
+    cell_count = int32(entry[PILLARS])
+    features = lists
+    critical = tail(lists, cell_count)
+    find_features(grid, layer_start + first_pillar, cell_count, features)
+    stop = list_critical(features, cell_count, critical)
+    for index in range(lane(), stop, lanes()):
+        found = features[critical[index]]
+        pillar = first_pillar + critical[index]
+        cell = layer_start + pillar
+        place = _tally_cell(entry, tallies, pillar, found >> EULER_SHIFT)
+        if found & HAS_MINIMA:
+            _add_basins(graph, grid, labels, cell, place)
+        if found & HAS_SADDLES:
+            _add_saddles(graph, grid, cell, place)
+        if found & HAS_PINCHES:
+            add_pinches(graph, grid, cell, place)
+
+
+@step
+def _tally_cell(entry: Pointer, tallies: Pointer, pillar: Int, change: Int) -> Int:
+    """Subtract a cell's change in the Euler characteristic from both tallies, and return its place."""
+    row = int32(uint32(pillar) // uint32(entry[GRID_COLUMNS]))  # unsigned numbers divide faster
+    column = pillar - row * entry[GRID_COLUMNS]
+    rows = int32((row - entry[FIRST_ROW]) * entry[ROW_STEP])
+    columns = int32((column - entry[FIRST_COLUMN]) * entry[COLUMN_STEP])
+    u = rows if entry[ROWS_ARE_U] else columns
+    atomic_add(tallies, entry[UPRIGHT_TALLY_START] + u, -change)
+    atomic_add(tallies, entry[OBLIQUE_TALLY_START] + rows * entry[LINE_LENGTH] + columns, -change)
+    return place_at(u, rows + columns - u)
+
+
+@step
+def _add_basins(graph: Pointer, grid: Grid, labels: Labels, cell: Int, place: Int) -> None:
+    """Start a basin at each of a cell's minima, and label that run with it."""
+    first_runs, label_of_run = labels
+    a, b, _c, d = colours_around(grid, cell)
+    moments = minima(a, b, d)
+    while moments != ZERO:
+        moment = lowest_position(moments)
+        moments = without_lowest(moments)
+        label_of_run[run_at(first_runs[cell], d, moment)] = add_basin(graph, place, bit_at(d, moment))
+
+
+@step
+def _add_saddles(graph: Pointer, grid: Grid, own: Int, place: Int) -> None:
+    _cells, u_stride, v_stride, _layer_size = grid
+    across = own - u_stride
+    along = own - v_stride
+    a, b, c, d = colours_around(grid, own)
+    with_across, with_along, between = saddles(a, b, c, d)
+    add_edges(graph, SADDLES, with_across, own, across, 0, place)
+    add_edges(graph, SADDLES, with_along, own, along, 0, place)
+    add_edges(graph, SADDLES, between, across, along, 0, place)

@@ -1,70 +1,64 @@
 """Fast engine, step 1: the unit cubes of each stack, and how far they reach toward each plane.
 
-The cubes at one row and column, through all of time, are a *pillar*. Each place in a pillar has a colour: 1 if it
-holds a cube and 0 if not. A *run* is a longest stretch of one colour. Every pillar starts and ends with an empty run,
-and every grid has a margin of empty pillars all round.
+The cubes at one row and column, through all of time, are a *pillar*. Each moment of a pillar has a colour: 1 if it
+holds a cube and 0 if not. Every pillar starts and ends empty, and every grid has a margin of empty pillars all round.
 
-A *cell* holds 64 moments of a pillar in two words: their colours, and a bit at the last moment of each run.
+A *cell* is a word with the colours of 64 moments of a pillar. Its last moment is also the first of the pillar's next
+cell, so whatever touches in time does so within one cell. A *run* is a longest stretch of one colour in a cell.
 """
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
-from numpy import int32, int64, uint64
+from numpy import int32, int64, uint32, uint64
 
 from gpu_topsig.backend.bits import TOP_BIT
 from gpu_topsig.backend.devices import Device, to_host
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, Word, block, blocks, lane, lanes, tail
+from gpu_topsig.backend.primitives import (
+    ONE,
+    ZERO,
+    Array,
+    Int,
+    Pointer,
+    Word,
+    atomic_add,
+    barrier,
+    block,
+    blocks,
+    lane,
+    lanes,
+    popcount,
+    tail,
+)
 from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
-from gpu_topsig.topology.cubical.stacks import Stacks, words_for
+from gpu_topsig.errors import InputError
+from gpu_topsig.topology.cubical.stacks import Stacks
 
-# The words of a cell.
-COLOURS, ENDS, CELL_WORDS = range(3)
-
-# A sweep moves along rising or falling diagonals, and a device may want a copy of the grid for each.
-RISING, FALLING = range(2)
+LAST_MOMENT = 63  # of a cell, and so also how many moments each cell adds to a pillar
+MAX_RUNS = 1 << 32  # only a solid of nearly the largest size, in which nearly every voxel flickers, has more
 
 # The measures of a pillar's position whose extremes are found: column, row, column + row and column - row.
 COLUMN, ROW, SUM, DIFFERENCE, MEASURES = range(5)
 
 # The job table of `voxelise`, with a job for each stack.
-(
-    STACK_START,
-    FRAMES,
-    ROWS,
-    COLUMNS,
-    MEASURE_SPAN,
-    SOLID,
-    RISING_ORIGIN,
-    FALLING_ORIGIN,
-    RISING_ROW_STRIDE,
-    FALLING_ROW_STRIDE,
-    COLUMN_STRIDE,
-    CELL_STRIDE,
-    JOB_FIELDS,
-) = range(13)
+STACK_START, FRAMES, ROWS, COLUMNS, MEASURE_SPAN, SOLID, CELLS_START, LAYERS, JOB_FIELDS = range(9)
 
-
-@dataclass(frozen=True)
-class Layout:
-    """Where each stack's cells lie in one flat array. Everything is counted in words."""
-
-    size: int
-    origins: np.ndarray  # (stack, 2): where row 0 and column 0 lie, in the RISING and the FALLING copy
-    row_strides: np.ndarray  # (stack, 2), likewise
-    column_strides: np.ndarray  # (stack,)
-    cell_strides: np.ndarray  # (stack,): from one cell of a pillar to the next
+# A stack's frames, rows and columns, and whether it is taken as a solid.
+Shape: TypeAlias = tuple[Int, Int, Int, Int]
 
 
 @dataclass(frozen=True)
 class Cubes:
-    """A grid of pillars for each stack of a batch."""
+    """A grid of cells for each stack of a batch. A grid is (layer, row, column), with a pillar's cells in layers."""
 
-    cells: Array
-    layout: Layout
-    pillar_cells: np.ndarray  # (stack,): how many cells each pillar has
+    cells: Array  # every grid, end to end
+    first_runs: Array  # for each cell: the number of its first run, among those of its stack
+    starts: np.ndarray  # (stack,): where its grid starts
+    shapes: np.ndarray  # (stack, 3): its grid's layers, rows and columns
+    runs: np.ndarray  # (stack,): how many it has
     lowest: np.ndarray  # (stack, measure): the least value among pillars that have a cube
     highest: np.ndarray  # (stack, measure): the greatest
     found: np.ndarray  # (stack,): whether it has a cube at all
@@ -75,9 +69,10 @@ def find_cubes(stacks: Stacks, solid: bool) -> Cubes:
     """Put a cube wherever its eight corners are foreground or, if `solid`, at every foreground voxel."""
     device = stacks.device
     frames, rows, columns = stacks.shapes.T
-    pillar_cells = words_for(frames + solid)
-    lay_out = _sheared_layout if device.lockstep else _plain_layout
-    layout = lay_out(rows + solid + 1, columns + solid + 1, pillar_cells)
+    layers = (frames + solid + LAST_MOMENT - 1) // LAST_MOMENT
+    shapes = np.column_stack([layers, rows + solid + 1, columns + solid + 1])
+    spare = int(shapes[:, 2].max()) + 1  # cells at both ends, since a trace looks one step past the margin
+    offsets = offsets_of(shapes.prod(axis=1)) + spare
     measure_span = int((rows + columns).max()) + 4
     table = job_table(
         {
@@ -87,19 +82,19 @@ def find_cubes(stacks: Stacks, solid: bool) -> Cubes:
             COLUMNS: columns,
             MEASURE_SPAN: measure_span,
             SOLID: solid,
-            RISING_ORIGIN: layout.origins[:, RISING],
-            FALLING_ORIGIN: layout.origins[:, FALLING],
-            RISING_ROW_STRIDE: layout.row_strides[:, RISING],
-            FALLING_ROW_STRIDE: layout.row_strides[:, FALLING],
-            COLUMN_STRIDE: layout.column_strides,
-            CELL_STRIDE: layout.cell_strides,
+            CELLS_START: offsets[:-1],
+            LAYERS: layers,
         }
     )
-    cells = device.xp.zeros(layout.size, uint64)
+    cells = device.xp.zeros(int(offsets[-1]) + spare, uint64)
+    first_runs = device.xp.empty(len(cells), uint32)
+    runs = device.xp.zeros(len(stacks), uint64)
     seen = device.xp.zeros((len(stacks), MEASURES, measure_span), np.int8)
-    device.launch(voxelise, len(stacks), 128, device.upload(table), stacks.words, cells, seen)
-    lowest, highest, found = _extremes(seen, rows, device)
-    return Cubes(cells, layout, pillar_cells, lowest=lowest, highest=highest, found=found, device=device)
+    device.launch(voxelise, len(stacks), 128, device.upload(table), stacks.words, cells, first_runs, runs, seen)
+    runs = to_host(runs).astype(int64)
+    if runs.max() > MAX_RUNS:
+        raise InputError(f"A stack may change between foreground and background up to {MAX_RUNS:,} times.")
+    return Cubes(cells, first_runs, offsets[:-1], shapes, runs, *_extremes(seen, rows, device), device)
 
 
 def _extremes(seen: Array, rows: np.ndarray, device: Device) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -112,102 +107,100 @@ def _extremes(seen: Array, rows: np.ndarray, device: Device) -> tuple[np.ndarray
     return lowest - shift, highest - shift, marked[:, COLUMN] > 0
 
 
-def _plain_layout(rows: np.ndarray, columns: np.ndarray, pillar_cells: np.ndarray) -> Layout:
-    """Keep one copy of each grid, as (row, column, cell), for both kinds of diagonal."""
-    pillar_size = CELL_WORDS * pillar_cells
-    row_size = columns * pillar_size
-    starts = offsets_of(rows * row_size)
-    return Layout(
-        size=int(starts[-1]),
-        origins=np.column_stack([starts[:-1], starts[:-1]]),
-        row_strides=np.column_stack([row_size, row_size]),
-        column_strides=pillar_size,
-        cell_strides=np.full_like(pillar_cells, CELL_WORDS),
-    )
+@step
+def run_starts(cell: Word) -> Word:
+    """A bit at the first moment of each run."""
+    return (cell ^ (cell << ONE)) | ONE
 
 
-def _sheared_layout(rows: np.ndarray, columns: np.ndarray, pillar_cells: np.ndarray) -> Layout:
-    """Keep two copies, with the cells of each rising diagonal consecutive in one, and each falling one in the other."""
-    diagonal_size = CELL_WORDS * np.minimum(rows, columns)
-    copy_size = (rows + columns - 2) * diagonal_size + CELL_WORDS * rows  # for 64 moments
-    starts = offsets_of(2 * copy_size * pillar_cells)
-    row_stride = diagonal_size + CELL_WORDS
-    falling_origins = starts[:-1] + copy_size + (rows - 1) * row_stride  # that copy is upside down
-    return Layout(
-        size=int(starts[-1]),
-        origins=np.column_stack([starts[:-1], falling_origins]),
-        row_strides=np.column_stack([row_stride, -row_stride]),
-        column_strides=diagonal_size,
-        cell_strides=2 * copy_size,
-    )
+@step
+def changes(cell: Word) -> Word:
+    """A bit at each moment after which the colour changes. What follows the last moment is left to the next cell."""
+    return (cell ^ (cell << ONE)) >> ONE
 
 
 @kernel
-def voxelise(jobs: Int, table: Array, words: Array, cells: Array, seen: Array) -> None:
-    """Fill in `cells` from the stacks' `words`, and mark in `seen` the measures of each pillar that has a cube."""
+def voxelise(jobs: Int, table: Array, words: Array, cells: Array, first_runs: Array, runs: Array, seen: Array) -> None:
+    """Fill in `cells` from the stacks' `words`, number their runs, and mark in `seen` where the cubes are."""
     for job in range(block(), jobs, blocks()):
         entry = tail(table, JOB_FIELDS * job)
         rows = int32(entry[ROWS])
         columns = int32(entry[COLUMNS])
-        shape = int32(entry[FRAMES]), rows, columns
-        span = int32(entry[MEASURE_SPAN])
         solid = int32(entry[SOLID])
-        column_stride = entry[COLUMN_STRIDE]
-        cell_stride = entry[CELL_STRIDE]
+        shape = int32(entry[FRAMES]), rows, columns, solid
+        span = int32(entry[MEASURE_SPAN])
         marks = tail(seen, int64(MEASURES * job) * span)
-        for row in range(1, rows + solid):
-            # Because of the margin, the pillar at (row, column) starts from the pixel at (row - 1, column - 1).
-            pixels = tail(words, entry[STACK_START] + (row - 1) * columns - 1)
-            rising_row = tail(cells, entry[RISING_ORIGIN] + row * entry[RISING_ROW_STRIDE])
-            falling_row = tail(cells, entry[FALLING_ORIGIN] + row * entry[FALLING_ROW_STRIDE])
-            for column in range(1 + lane(), columns + solid, lanes()):
-                rising = tail(rising_row, column * column_stride)
-                falling = tail(falling_row, column * column_stride)
-                if _fill_pillar(rising, falling, cell_stride, tail(pixels, column), shape, solid):
-                    marks[COLUMN * span + column] = 1
-                    marks[ROW * span + row] = 1
-                    marks[SUM * span + column + row] = 1
-                    marks[DIFFERENCE * span + column - row + rows + 1] = 1  # shifted, so that it is not negative
+        grid_columns = columns + solid + 1
+        layer_size = (rows + solid + 1) * grid_columns
+        for layer in range(int32(entry[LAYERS])):
+            start = entry[CELLS_START] + layer * layer_size
+            for row in range(1, rows + solid):
+                # Because of the margin, the pillar at (row, column) starts from the pixel at (row - 1, column - 1).
+                pixels = tail(words, entry[STACK_START] + (row - 1) * columns - 1)
+                line = tail(cells, start + row * grid_columns)
+                _fill_line(line, pixels, shape, layer)
+                _mark_line(line, row, shape, marks, span)
+            _number_runs(tail(cells, start), layer_size, tail(first_runs, start), tail(runs, job))
 
 
 @step
-def _fill_pillar(
-    rising: Pointer, falling: Pointer, cell_stride: Int, pixels: Pointer, shape: tuple[Int, Int, Int], solid: Int
-) -> Word:
-    """Write one pillar's cells to both copies. Returns something other than zero if it has a cube.
+def _fill_line(line: Pointer, pixels: Pointer, shape: Shape, layer: Int) -> None:
+    """Write the cells of one row of one layer.
 
     Moment t has a cube if frames t - 1 and t both have a full square of pixels. For a solid, the square
     shrinks to one pixel, and frame t - 1 is enough.
     """
-    frames, rows, columns = shape
+    frames, rows, columns, solid = shape
     beside = 1 - solid
     below = beside * columns
-    occupied = uint64(0)
-    earlier_squares = uint64(0)
-    squares = _full_squares(pixels, below, beside) if frames > 0 else uint64(0)
-    for word in range((frames + solid + 63) >> 6):
-        later_squares = uint64(0)
-        if 64 * word + 64 < frames:
-            later_squares = _full_squares(tail(pixels, (word + 1) * rows * columns), below, beside)
-        colours = (squares << ONE) | (earlier_squares >> TOP_BIT)
-        next_colour = squares >> TOP_BIT  # of the next cell's first moment
-        if not solid:
-            colours &= squares
-            next_colour &= later_squares
-        if (colours | next_colour) != ZERO:
-            ends = colours ^ (colours >> ONE) ^ (next_colour << TOP_BIT)
-            cell = word * cell_stride
-            rising[cell + COLOURS] = colours
-            rising[cell + ENDS] = ends
-            falling[cell + COLOURS] = colours
-            falling[cell + ENDS] = ends
-            occupied = ONE
-        earlier_squares = squares
-        squares = later_squares
-    return occupied
+    # The frames of a cell lie in two of the stack's words.
+    first_frame = LAST_MOMENT * layer - 1
+    word = first_frame >> 6
+    shift = uint64(first_frame & 63)
+    early_pixels = tail(pixels, word * rows * columns)
+    late_pixels = tail(early_pixels, rows * columns)
+    for column in range(1 + lane(), columns + solid, lanes()):
+        early = _full_squares(tail(early_pixels, column), below, beside) if word >= 0 else uint64(0)
+        late = _full_squares(tail(late_pixels, column), below, beside) if 64 * word + 64 < frames else uint64(0)
+        early >>= shift
+        late <<= TOP_BIT - shift
+        before = early | (late << ONE)
+        after = (early >> ONE) | late
+        line[column] = before if solid else before & after
 
 
 @step
 def _full_squares(pixels: Pointer, below: Int, beside: Int) -> Word:
     """A bit for each of 64 frames in which a square of four pixels is all foreground."""
     return pixels[0] & pixels[beside] & pixels[below] & pixels[below + beside]
+
+
+@step
+def _mark_line(line: Pointer, row: Int, shape: Shape, marks: Pointer, span: Int) -> None:
+    """Mark the measures of each cell of a row that has a cube."""
+    _frames, rows, columns, solid = shape
+    for column in range(1 + lane(), columns + solid, lanes()):
+        if line[column] != ZERO:
+            marks[COLUMN * span + column] = 1
+            marks[ROW * span + row] = 1
+            marks[SUM * span + column + row] = 1
+            marks[DIFFERENCE * span + column - row + rows + 1] = 1  # shifted, so that it is not negative
+
+
+@step
+def _number_runs(cells: Pointer, size: Int, first_runs: Pointer, total: Pointer) -> None:
+    """Give the runs of a layer the next numbers. Each lane counts the runs of its cells, and claims so many.
+
+    The first cell, which is an empty one in the margin, takes the least number, so that it says where the layer starts.
+    """
+    if lane() == 0:
+        first_runs[0] = uint32(atomic_add(total, 0, ONE))
+    barrier()
+    count = int64(0)
+    for cell in range(1 + lane(), size, lanes()):
+        count += popcount(run_starts(cells[cell]))
+    run = int64(atomic_add(total, 0, uint64(count)))
+    for cell in range(1 + lane(), size, lanes()):
+        first_runs[cell] = uint32(run)
+        run += popcount(run_starts(cells[cell]))
+    barrier()

@@ -21,9 +21,13 @@ def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool, locate:
     chosen = plane_indices(planes)
     device = stacks.device
     cubes = find_cubes(stacks, solid)
-    keys, events = pair_basins(find_basins(cubes), device, solid=solid, locate=locate)
+    top = _greatest_levels(cubes)[:, chosen]
+    graphs = find_basins(cubes)
+    del cubes  # each step takes over the memory of the last but one, which spares page faults
+    keys, events = pair_basins(graphs, device, solid=solid, locate=locate)
+    del graphs
     bars, counts = sort_bars(keys, len(stacks), chosen, device)
-    return Barcodes(bars, counts, top=_greatest_levels(cubes)[:, chosen], device=device, events=events)
+    return Barcodes(bars, counts, top=top, device=device, events=events)
 
 
 def plane_indices(planes: Sequence[str]) -> list[int]:

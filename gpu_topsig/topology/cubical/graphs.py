@@ -11,6 +11,7 @@ two sides. One graph serves two planes. A place's level is `u` for the upright p
 
 The nodes are *basins*: regions of one colour, each of which grows from a local minimum of the level. An edge says
 where two basins meet. It is a *saddle* if they share a face there, and a *pinch* if only an edge or a corner.
+Both ends of an edge may turn out to lie in one basin.
 
 A graph is one stretch of 32-bit integers:
 
@@ -22,8 +23,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy import int64
 
+from gpu_topsig.backend.bits import lowest_position, without_lowest
 from gpu_topsig.backend.kernels import step
-from gpu_topsig.backend.primitives import Array, Int, Pointer, atomic_add, tail
+from gpu_topsig.backend.primitives import ZERO, Array, Int, Pointer, Word, atomic_add, tail
 from gpu_topsig.topology.cubical.tallies import Tallies
 
 QUADRANTS = 4
@@ -38,8 +40,15 @@ U_COUNTS_ROWS = np.array([False, False, True, True])
 # The header: how many of each thing the graph has, and how many it has room for. HEADER is its length.
 BASINS, SADDLES, PINCHES, BASIN_ROOM, EDGE_ROOM, HEADER = range(6)
 
-# An edge.
-FIRST_BASIN, SECOND_BASIN, PLACE, EDGE_FIELDS = range(4)
+# An end of an edge is first written as a moment of a cell. Tracing then puts a basin in the cell's stead.
+CELL, MOMENT, END_FIELDS = range(3)
+BASIN = CELL
+
+# An edge is two ends and a place.
+FIRST_END = 0
+SECOND_END = END_FIELDS
+PLACE = 2 * END_FIELDS
+EDGE_FIELDS = PLACE + 1
 
 # A place has u in its lowest 15 bits, and v in the next 15. A basin's place has its colour above them.
 V_SHIFT = 15
@@ -110,10 +119,22 @@ def basin_places(graph: Pointer) -> Pointer:
 
 
 @step
+def edges_of(graph: Pointer) -> Pointer:
+    """The slots for edges."""
+    return tail(graph, HEADER + graph[BASIN_ROOM])
+
+
+@step
 def edge_at(graph: Pointer, kind: Int, index: Int) -> Pointer:
     """The fields of one of the graph's SADDLES or PINCHES."""
     slot = int64(index if kind == SADDLES else graph[EDGE_ROOM] - 1 - index)
-    return tail(graph, HEADER + graph[BASIN_ROOM] + EDGE_FIELDS * slot)
+    return tail(edges_of(graph), EDGE_FIELDS * slot)
+
+
+@step
+def end_at(edges: Pointer, number: Int) -> Pointer:
+    """The fields of an end. Those of the edge in slot n have the numbers 2n and 2n + 1."""
+    return tail(edges, (EDGE_FIELDS * int64(number)) >> 1)  # half an edge, rounded down, is one end
 
 
 @step
@@ -137,12 +158,19 @@ def add_basin(graph: Pointer, place: Int, colour: Int) -> Int:
 
 
 @step
-def add_edge(graph: Pointer, kind: Int, first: Int, second: Int, place: Int) -> None:
-    """Add to the SADDLES or PINCHES, unless the basins are the same. An edge with no room is only counted."""
-    if first != second:
+def add_edges(graph: Pointer, kind: Int, moments: Word, first: Int, second: Int, delay: Int, place: Int) -> None:
+    """Join the `first` cell at each of these moments to the `second`, `delay` moments later.
+
+    `kind` is SADDLES or PINCHES. An edge for which there is no room is only counted.
+    """
+    while moments != ZERO:
+        moment = lowest_position(moments)
+        moments = without_lowest(moments)
         index = atomic_add(graph, kind, 1)
         if index < graph[EDGE_ROOM]:
             edge = edge_at(graph, kind, index)
-            edge[FIRST_BASIN] = first
-            edge[SECOND_BASIN] = second
+            edge[FIRST_END + CELL] = first
+            edge[FIRST_END + MOMENT] = moment
+            edge[SECOND_END + CELL] = second
+            edge[SECOND_END + MOMENT] = moment + delay
             edge[PLACE] = place

@@ -11,10 +11,11 @@ from numpy import int32, uint64
 from gpu_topsig.backend.kernels import step
 from gpu_topsig.backend.primitives import Int, Pointer, Word, barrier, lane, lanes, latest, replace_if_unchanged
 from gpu_topsig.topology.cubical.graphs import (
+    BASIN,
     BASINS,
-    FIRST_BASIN,
+    FIRST_END,
     PLACE,
-    SECOND_BASIN,
+    SECOND_END,
     basin_places,
     edge_at,
     u_of,
@@ -43,7 +44,7 @@ def merge_edges(tree: Tree, kind: Int) -> None:
     barrier()
     for index in range(lane(), graph[kind], lanes()):
         edge = edge_at(graph, kind, index)
-        _merge(tree, edge[FIRST_BASIN], edge[SECOND_BASIN], _rank_at(tree, edge[PLACE]))
+        _merge(tree, edge[FIRST_END + BASIN], edge[SECOND_END + BASIN], _rank_at(tree, edge[PLACE]))
     barrier()
 
 

@@ -18,7 +18,7 @@ from gpu_topsig.columns import offsets_of
 from gpu_topsig.errors import InputError
 
 MAX_SIDE = 16_000  # so that a position fits 15 bits and a level 16
-MAX_FRAMES = 30_000  # so that 32-bit indices reach every label
+MAX_FRAMES = 30_000
 MAX_VOXELS = 1 << 32
 
 # The job table of `pack_frames`, with a job for each stack.

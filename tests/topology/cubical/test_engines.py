@@ -93,7 +93,7 @@ def test_engines_agree_on_a_choice_of_planes():
 
 def test_engines_agree_on_solids():
     rng = np.random.default_rng(4)
-    shapes = [(frames, 5, 6) for frames in (1, 2, 9, 63, 64, 65, 128)]
+    shapes = [(frames, 5, 6) for frames in (1, 2, 9, 62, 63, 64, 65, 126, 128)]
     assert_engines_agree([rng.random(shape) < fill for shape in shapes for fill in (0.08, 0.3)], solid=True)
 
 
@@ -110,11 +110,14 @@ def test_a_graph_larger_than_the_first_guess_is_swept_again(monkeypatch):
     assert names.count("sweep") == 2
 
 
-def test_the_layout_for_gpus_gives_the_same_bars(monkeypatch):
-    stacks = pack(random_volumes(9, 64), CPU)
-    expected = find_barcodes(stacks)
-    monkeypatch.setattr(Device, "lockstep", True)
-    assert_same_barcodes(find_barcodes(stacks), expected)
+@pytest.mark.parametrize("solid", [False, True])
+def test_what_happens_where_two_cells_of_a_pillar_overlap_counts_once(solid):
+    rng = np.random.default_rng(9)
+    stacks = []
+    for first_frame in [*range(52, 66), *range(115, 129)]:
+        noise = rng.random((10, 4, 4)) < 0.4 if solid else from_cubes(rng.random((3, 3, 3)) < 0.5)
+        stacks.append(np.pad(noise, ((first_frame, 0), (0, 0), (0, 0))))
+    assert_engines_agree(stacks, solid=solid)
 
 
 def test_time_planes_need_gudhi():
