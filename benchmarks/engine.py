@@ -1,4 +1,4 @@
-"""`ts.signatures` on one core: against GUDHI, kernel by kernel, and as inputs grow."""
+"""`ts.signatures` on one core: against GUDHI and CubicalRipser, kernel by kernel, and as inputs grow."""
 
 import subprocess
 import sys
@@ -7,6 +7,7 @@ import tracemalloc
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.util import find_spec
 from typing import NamedTuple, TypeAlias
 from unittest import mock
 
@@ -15,7 +16,12 @@ import numpy as np
 import gpu_topsig as ts
 from benchmarks.measure import Finding, best_seconds, timed
 from benchmarks.workload import Workload
-from gpu_topsig.backend.devices import Device
+from gpu_topsig.backend.devices import CPU, Device
+from gpu_topsig.columns import join
+from gpu_topsig.gait import pipeline
+from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.methods.base import Context
+from gpu_topsig.topology.cubical.planes import PLANES, directions
 
 Baseline: TypeAlias = Callable[[np.ndarray], np.ndarray]  # from a stack to its signature
 
@@ -34,7 +40,14 @@ class Cost(NamedTuple):
 
 def engine(work: Workload, baseline: Baseline) -> Iterator[Finding]:
     """Time signatures of stacks that are in memory, and the start of a new process."""
-    yield from _against_baseline(work.stacks, baseline)
+    chosen = np.random.default_rng(0).permutation(len(work.stacks))[:8]
+    sample = [work.stacks[index] for index in chosen]
+    yield from _against_baseline(sample, baseline)
+    if find_spec("cripser"):
+        yield _against_cubical_ripser(sample)
+    else:
+        print("CubicalRipser is left out. To compare with it, use `uv run --group benchmarks`.")
+    yield _both_signatures(sample)
     yield from _by_kernel(work.stacks)
     yield from _growth(work.stacks[:10])
     yield Finding("new process to first signature", best_seconds(partial(run_python, "-c", FIRST_CALL)), "s")
@@ -65,9 +78,7 @@ def kernel_seconds(
     return totals
 
 
-def _against_baseline(stacks: list[np.ndarray], baseline: Baseline) -> Iterator[Finding]:
-    chosen = np.random.default_rng(0).permutation(len(stacks))[:8]
-    sample = [stacks[index] for index in chosen]
+def _against_baseline(sample: list[np.ndarray], baseline: Baseline) -> Iterator[Finding]:
     expected, baseline_seconds = timed(lambda: [baseline(stack) for stack in sample])
 
     def finding(what: str, seconds: float) -> Finding:
@@ -81,6 +92,39 @@ def _against_baseline(stacks: list[np.ndarray], baseline: Baseline) -> Iterator[
         yield finding(f"signatures, {name}, 8 walks", seconds)
     seconds = best_seconds(lambda: [one_core([stack]) for stack in sample], 20)
     yield finding("signatures, fast, the same walks one a call", seconds)
+
+
+def _against_cubical_ripser(sample: list[np.ndarray]) -> Finding:
+    """The fastest peer. It filters the solid, not the surface, so its bars differ, and only its own calls are timed."""
+    import cripser
+
+    peer_seconds = 0.0
+    for stack in sample:
+        rows, columns = np.indices(stack.shape[1:])
+        for rightward, upward, _later in directions(PLANES):
+            # It skips infinite voxels, which makes it several times faster than a large number would.
+            levels = np.where(stack, rightward * columns - upward * rows, np.inf)
+            peer_seconds += best_seconds(partial(cripser.compute_ph, levels, maxdim=1))
+    seconds = best_seconds(partial(one_core, sample), 20)
+    to_milliseconds = 1e3 / len(sample)
+    peer = "CubicalRipser on the solid"
+    return Finding("signatures, fast", seconds * to_milliseconds, "ms/walk", peer, peer_seconds * to_milliseconds)
+
+
+def _both_signatures(sample: list[np.ndarray]) -> Finding:
+    """What a sweep computes from masks, beside the same steps for the papers' signature alone."""
+    masks = join([pipeline.frames_to_masks(stack, invert=False) for stack in sample])
+    parameters = GaitParameters(scale="frame")
+    context = Context(device=CPU)
+
+    def papers_alone() -> None:
+        stacks, _grid = pipeline.masks_to_stacks(masks, parameters, CPU)
+        barcodes = pipeline.stacks_to_barcodes(stacks, parameters, context)
+        pipeline.barcodes_to_signatures(barcodes, [parameters])
+
+    both = partial(pipeline.masks_to_signatures, masks, [parameters], context)
+    both_milliseconds, alone_milliseconds = (1e3 * best_seconds(run, 20) / len(sample) for run in (both, papers_alone))
+    return Finding("masks to both signatures", both_milliseconds, "ms/walk", "the papers' alone", alone_milliseconds)
 
 
 def _by_kernel(stacks: list[np.ndarray]) -> Iterator[Finding]:

@@ -18,8 +18,9 @@ def signature(stack: np.ndarray, windows: int = 24) -> np.ndarray:
         tree.insert_batch(np.arange(len(values))[None], values)
         for simplices in (edges, triangles):
             tree.insert_batch(simplices.T, values[simplices].max(axis=1))
+        top = int(values.max())
         for dimension, bar in tree.persistence(homology_coeff_field=2):
-            first, last = (int(min(level * windows / values.max(), windows - 1)) for level in bar)
+            first, last = (int(min(level * windows / top, windows - 1)) for level in bar)
             alive = counts[plane, dimension, 0::2]
             born = counts[plane, dimension, 1::2]
             born[first] += 1
