@@ -64,6 +64,9 @@ class _Display(Progress):
     def connected(self, dashboard: str) -> None:
         self.console.print(f"Dashboard: {dashboard}", markup=False)
 
+    def compiling(self) -> None:
+        self.console.print("Compiling for this machine, which takes some seconds. Later runs will not need to.")
+
     def begin(self, activity: str, total: int) -> None:
         for task in self.bar.task_ids:
             self.bar.remove_task(task)

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, overload
 
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.methods.base import AnyMethod, NamedDiagrams
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
+    from gpu_topsig.api.barcodes import BarcodeReader
     from gpu_topsig.recognition.collection import Collection
     from gpu_topsig.recognition.evaluation import Evaluation
     from gpu_topsig.recognition.filters import Filter
@@ -77,6 +78,7 @@ class SignatureStore:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self._barcode_readers: dict[Configuration, BarcodeReader] = {}
 
     def __repr__(self) -> str:
         store = self._store
@@ -139,31 +141,44 @@ class SignatureStore:
         """
         return self._results(choice).table
 
-    def barcodes(self, sequence: str, **choice: Any) -> NamedDiagrams:
-        """Give one sequence's barcodes.
+    @overload
+    def barcodes(self, sequence: str, **choice: Any) -> NamedDiagrams: ...
+
+    @overload
+    def barcodes(self, sequence: Iterable[str], **choice: Any) -> list[NamedDiagrams]: ...
+
+    def barcodes(self, sequence: str | Iterable[str], **choice: Any) -> NamedDiagrams | list[NamedDiagrams]:
+        """Give the barcodes of one sequence, or of several.
 
         Parameters
         ----------
-        sequence : str
-            Its id.
+        sequence : str or list of str
+            Its id, or their ids. A list is quick in any order, and single ids are quick in the store's order.
         **choice
             Parameters that choose a configuration.
 
         Returns
         -------
-        dict of str to list of ndarray
+        dict of str to list of ndarray, or a list of them
             For each plane or series, an array (bar, 2) of births and deaths in each dimension.
 
         Examples
         --------
-        >>> components, loops = ts.open_store("topsig-demo/walks.zarr").barcodes("001/nm-01/090")["left"]
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> components, loops = store.barcodes("001/nm-01/090")["left"]
         >>> components[0].tolist()
         [0.0, ...]
+        >>> len(store.barcodes(store.table().index))
+        16
         """
-        collection = self._collection(choice)
-        names = collection.configuration.shared_variables
-        shared = collection.read(names, collection.rows_of([sequence]))
-        return collection.method.diagrams(shared, collection.parameters)[0]
+        from gpu_topsig.api.barcodes import BarcodeReader
+
+        self._require_known(choice)
+        configuration = self._store.choose(choice)
+        if configuration not in self._barcode_readers:
+            self._barcode_readers[configuration] = BarcodeReader(self._store, configuration)
+        reader = self._barcode_readers[configuration]
+        return reader.read([sequence])[0] if isinstance(sequence, str) else reader.read(list(sequence))
 
     def query(
         self,

@@ -61,7 +61,8 @@ def run(
     device : {'auto', 'cpu', 'gpu'}, default 'auto'
         Where to compute. Under 'auto', each worker uses a GPU if it has one.
     client : distributed.Client, optional
-        The cluster to use. Without this or `scheduler`, a local one is started and then stopped.
+        The cluster to use. Without this or `scheduler`, a local one is started and then stopped, unless the
+        job takes only a second or two and `workers`, `dashboard` and `device='gpu'` are left out.
     workers : int, optional
         The size of that local cluster. By default it has a worker for each core, or for each GPU.
     scheduler : str, optional
@@ -108,7 +109,7 @@ def run(
 
     Examples
     --------
-    >>> summary = ts.run("topsig-demo/walks", "grid.zarr", windows=[16, 24], workers=1, progress=False)
+    >>> summary = ts.run("topsig-demo/walks", "grid.zarr", windows=[16, 24], progress=False)
     >>> summary.ok, summary.configurations
     (16, ['windows=16', 'windows=24'])
     """
@@ -151,7 +152,7 @@ def ingest(input: str | os.PathLike[str], masks: str | os.PathLike[str], **optio
 
     Examples
     --------
-    >>> ts.ingest("topsig-demo/walks", "masks.zarr", workers=1, progress=False).ok
+    >>> ts.ingest("topsig-demo/walks", "masks.zarr", progress=False).ok
     16
     """
     return run(input, masks, method="masks", **options)

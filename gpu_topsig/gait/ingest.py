@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeVar
 
@@ -10,10 +10,12 @@ import numpy as np
 
 from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
+from gpu_topsig.gait import costs
 from gpu_topsig.gait.masks import BOX_FIELDS, UNKNOWN
 from gpu_topsig.gait.parameters import MaskParameters
 from gpu_topsig.gait.pipeline import LATER_FACTS, MASK_FACTS, frames_to_masks
 from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.geometry.figure import crop_figure
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.readers.files import Files
 
@@ -33,6 +35,12 @@ class SilhouetteMethod(Method[P]):
     def load(self, files: Files, parameters: P) -> Columns:
         frames = silhouettes.open_frames(files, parameters.reading)
         return frames_to_masks(frames.pictures, invert=parameters.invert, gaps=frames.gaps)
+
+    def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
+        return costs.seconds_from_files(files, parameter_sets)
+
+    def seconds_from_facts(self, facts: Mapping[str, np.ndarray], parameter_sets: Sequence[P]) -> float:
+        return costs.seconds_from_frames(int(facts["frames"].sum()), parameter_sets)
 
     def is_short(self, facts: Mapping[str, np.ndarray]) -> np.ndarray:
         return facts["short"] == 1
@@ -60,6 +68,9 @@ class Ingest(SilhouetteMethod[MaskParameters]):
 
     def compute(self, loaded: Columns, configurations: Sequence[MaskParameters], context: Context) -> Computed:
         return Computed(loaded)
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        return [crop_figure]
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.gait.baselines import MATCHERS  # late, so that a sweep's workers import none of recognition

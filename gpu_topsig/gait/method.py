@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_topsig.columns import Columns
 from gpu_topsig.gait import pipeline
+from gpu_topsig.gait.alignment import draw
 from gpu_topsig.gait.ingest import Ingest, SilhouetteMethod
 from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.parameters import GaitParameters
@@ -33,6 +34,7 @@ class Gait(SilhouetteMethod[GaitParameters]):
     facts = (*pipeline.MASK_FACTS, "mirrored")
     added_in = MappingProxyType(dict.fromkeys(["located", *pipeline.LATER_FACTS], 2))
     compared = ("signature",)
+    barcode_arrays = ("bars", "bar_counts", "top_level")
     uses_gpu = True
     ingested_by = Ingest.name
 
@@ -67,6 +69,9 @@ class Gait(SilhouetteMethod[GaitParameters]):
 
     def derive(self, shared: Columns, configurations: Sequence[GaitParameters]) -> list[Columns]:
         return pipeline.barcodes_to_signatures(pipeline.columns_to_barcodes(shared), configurations)
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        return [draw]
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.gait.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -148,6 +149,8 @@ class Method(ABC, Generic[P]):
         are read without them.
     compared : tuple of str
         The arrays that its matchers are given, unless they ask for others.
+    barcode_arrays : tuple of str
+        The shared arrays that `derive` and `diagrams` are given. By default they are given all.
     several : bool
         Whether one input yields several sequences, stored as `gpu_topsig.methods.sequences` describes.
     uses_gpu : bool
@@ -174,6 +177,7 @@ class Method(ABC, Generic[P]):
     facts: ClassVar[tuple[str, ...]] = ()
     added_in: ClassVar[Mapping[str, int]] = {}
     compared: ClassVar[tuple[str, ...]] = ()
+    barcode_arrays: ClassVar[tuple[str, ...]] = ()
     several: ClassVar[bool] = False
     uses_gpu: ClassVar[bool] = False
     ingested_by: ClassVar[str | None] = None
@@ -240,6 +244,24 @@ class Method(ABC, Generic[P]):
     def derive(self, shared: Columns, configurations: Sequence[P]) -> list[Columns]:
         """For each of the `configurations`, the derived arrays, from the stored `shared` ones."""
         return [{} for _ in configurations]
+
+    # What it costs
+
+    def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
+        """About how long one core takes to load one input's `files` and compute it with each of `parameter_sets`.
+
+        A sweep that takes a second or two runs in the caller's own process. The default is infinity, which keeps
+        it in workers, as is right wherever a crash or a lack of memory is possible.
+        """
+        return math.inf
+
+    def seconds_from_facts(self, facts: Mapping[str, np.ndarray], parameter_sets: Sequence[P]) -> float:
+        """The same for the stored rows that have these `facts`. With no `parameter_sets` they are only read."""
+        return math.inf
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        """Some Numba kernels that every sweep on a CPU runs. While they are not compiled, a sweep says so."""
+        return ()
 
     # How it is used
 

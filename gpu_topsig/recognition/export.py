@@ -110,7 +110,7 @@ def _arrays_needed(collection: Collection, what: str) -> list[str]:
     if what == SIGNATURES:
         return list(collection.method.compared)
     if what == BARS:
-        return list(collection.configuration.shared_variables)
+        return list(collection.method.barcode_arrays or collection.configuration.shared_variables)
     return [] if what == TABLE else [what]
 
 

@@ -1,9 +1,10 @@
-"""Runs a method over a data set on a Dask cluster. `docs/sweeps.md` has the promises that it keeps.
+"""Runs a method over a data set, on a Dask cluster. `docs/sweeps.md` has the promises that it keeps.
 
 `runner` does these steps in order:
 
 1. Find the inputs: `inputs`.
-2. Start or join a cluster: `cluster` and `workers`.
+2. Join the cluster that was asked for: `cluster` and `cluster_workers`. If none was, `staffing` starts one at the
+   first step whose `costs` call for it. Until then the `workers` are this process.
 3. Match them with the store's sources and rows, and label them: `enrolment`, with `placing` and `labelling`.
 4. Decide which rows need work: `plan` and `changes`, which look at inputs through `inspection`.
 5. Feed batches to the workers: `schedule`. They run `tasks`, which call the method through `batches`.

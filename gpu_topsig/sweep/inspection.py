@@ -1,19 +1,22 @@
-"""Looks at inputs on the cluster, before any is computed."""
+"""Looks at inputs before any is computed."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from distributed import KilledWorker
 
-from gpu_topsig.store.layout import CONTENT_HASH, Configuration
+from gpu_topsig.methods.base import AnyMethod
+from gpu_topsig.store.layout import CONTENT_HASH, LISTING_HASH, Configuration
 from gpu_topsig.store.table import BLOCK, OK
 from gpu_topsig.sweep import tasks
+from gpu_topsig.sweep.costs import costs_of_inputs
 from gpu_topsig.sweep.inputs import DataSet, unknown_hashes
 from gpu_topsig.sweep.reporting import Progress
+from gpu_topsig.sweep.staffing import SMALL_JOB_SECONDS, Staffing
 from gpu_topsig.sweep.workers import TASKS_PER_THREAD, Workers
 
 MIN_CHECK_SIZE = 16  # fewer inputs than this are not worth a task
@@ -30,21 +33,21 @@ class Problem(NamedTuple):
 class Inspector:
     """Each of its methods takes the positions of some of the data set's inputs."""
 
-    workers: Workers
+    staffing: Staffing
     progress: Progress
     data: DataSet
+    method: AnyMethod
 
     def check(self, positions: np.ndarray, stored_listings: np.ndarray) -> np.ndarray:
-        """Run `tasks.check`, shared out among the workers."""
-        fair_share = math.ceil(len(positions) / (TASKS_PER_THREAD * self.workers.threads()))
-        parts = _parts(len(positions), size=int(np.clip(fair_share, MIN_CHECK_SIZE, BLOCK)))
-        calls = ((part, (self.data.inputs.select(positions[part]), stored_listings[:, part])) for part in parts)
-
-        hashes = unknown_hashes(len(positions))
+        """As `tasks.check`. Inputs whose listings are as stored need no workers, if they are quick to list."""
         self.progress.begin("checking", len(positions))
-        for part, found in self.workers.map(tasks.check, calls):
-            hashes[part] = found
-            self.progress.advance(len(found))
+        hashes = unknown_hashes(len(positions))
+        listings = self._list_quickly(positions)
+        hashes[:, LISTING_HASH] = listings
+        doubtful = np.flatnonzero((listings == 0) | (stored_listings != listings).any(axis=0))
+        if len(doubtful) < len(positions):
+            self.progress.advance(len(positions) - len(doubtful))
+        hashes[doubtful] = self._check_fully(positions[doubtful], stored_listings[:, doubtful])
         return hashes
 
     def content_hashes(self, positions: np.ndarray) -> np.ndarray:
@@ -60,12 +63,40 @@ class Inspector:
         readings = list({one.reading: one.parameters for one in configurations}.values())
         parts = _parts(len(positions), size=MIN_CHECK_SIZE)
         calls = ((part, (self.data.inputs.select(positions[part]), readings)) for part in parts)
+        workers = self._workers_to_read(positions)
         self.progress.begin("rereading", len(positions))
-        with suppress(KilledWorker):  # the sweep itself will find the input at fault
-            for part, (statuses, reasons) in self.workers.map(tasks.try_reading, calls):
+        with suppress(*workers.deaths):  # the sweep itself will find the input at fault
+            for part, (statuses, reasons) in workers.map(tasks.try_reading, calls):
                 problems[part] = map(Problem, statuses, reasons)
                 self.progress.advance(len(statuses))
         return problems
+
+    def _list_quickly(self, positions: np.ndarray) -> np.ndarray:
+        """Listing hashes, for as long as a cluster would take to start. The rest are zero, as all are if it has."""
+        listings = np.zeros(len(positions), np.uint64)
+        inputs = self.data.inputs
+        deadline = time.monotonic() + SMALL_JOB_SECONDS
+        for part in _parts(len(positions), size=min(BLOCK, MIN_CHECK_SIZE * inputs.chunk_size)):
+            if self.staffing.has_cluster or time.monotonic() > deadline:
+                break
+            listings[part] = inputs.select(positions[part]).listing_hashes()
+        return listings
+
+    def _check_fully(self, positions: np.ndarray, stored_listings: np.ndarray) -> np.ndarray:
+        """Run `tasks.check`, shared out among the workers."""
+        workers = self._workers_to_read(positions)
+        fair_share = math.ceil(len(positions) / (TASKS_PER_THREAD * workers.threads()))
+        parts = _parts(len(positions), size=int(np.clip(fair_share, MIN_CHECK_SIZE, BLOCK)))
+        calls = ((part, (self.data.inputs.select(positions[part]), stored_listings[:, part])) for part in parts)
+
+        hashes = unknown_hashes(len(positions))
+        for part, found in workers.map(tasks.check, calls):
+            hashes[part] = found
+            self.progress.advance(len(found))
+        return hashes
+
+    def _workers_to_read(self, positions: np.ndarray) -> Workers:
+        return self.staffing.workers_for(costs_of_inputs(self.data.inputs.select(positions), [], self.method))
 
 
 def _parts(count: int, size: int) -> Iterator[slice]:

@@ -1,14 +1,21 @@
 """What the Dask dashboard shows of a sweep."""
 
+from __future__ import annotations
+
 import time
 from collections import deque
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from distributed import Worker, get_worker
-from distributed.metrics import context_meter
+if TYPE_CHECKING:
+    from distributed import Worker
 
 RATE_SECONDS = 10  # the rate is an average over this long
 EXTENSION = "topsig"  # where a worker keeps its counts
+
+_counts: ContextVar[Counts | None] = ContextVar("counts", default=None)  # None in a sweep that has no cluster
 
 
 class Counts:
@@ -48,11 +55,27 @@ def start_counting(worker: Worker, sweep_id: str) -> None:
     worker.metrics["sequences per second"] = lambda _: counts.rate()
 
 
+@contextmanager
+def watched_on(worker: Worker) -> Iterator[None]:
+    """Meanwhile, what this thread counts and times goes to the worker's part of the dashboard."""
+    token = _counts.set(worker.extensions[EXTENSION])
+    try:
+        yield
+    finally:
+        _counts.reset(token)
+
+
 def count_sequences(done: int, failed: int) -> None:
-    """Add to the counts of the worker that runs this task."""
-    get_worker().extensions[EXTENSION].add(done, failed)
+    """Add to the counts of the worker that runs this task, if one does."""
+    counts = _counts.get()
+    if counts:
+        counts.add(done, failed)
 
 
 def stage(name: str) -> AbstractContextManager[object]:
-    """Time a part of a task for the dashboard's fine performance metrics."""
+    """Time a part of a worker's task for the dashboard's fine performance metrics."""
+    if not _counts.get():
+        return nullcontext()
+    from distributed.metrics import context_meter
+
     return context_meter.meter(name)

@@ -12,6 +12,9 @@ class Progress:
     def connected(self, dashboard: str) -> None:
         """The cluster is ready, and has its dashboard at this address."""
 
+    def compiling(self) -> None:
+        """This machine is about to compile the method's kernels, which it does once."""
+
     def begin(self, activity: str, total: int) -> None:
         """An activity starts, on `total` inputs."""
 
@@ -68,13 +71,14 @@ class Summary:
     startup_seconds : float
         How much of that went on starting or joining the cluster.
     dashboard : str
-        The address of the cluster's dashboard. A local cluster's closes when the run ends.
+        The address of the cluster's dashboard. A local cluster's closes when the run ends. It is empty if the job was
+        too small to need a cluster.
     problems : list of dict
         The "sequence", "status" and "reason" of up to 20 inputs that are not ok, with failures first.
 
     Examples
     --------
-    >>> summary = ts.run("topsig-demo/walks", "topsig-demo/walks.zarr", workers=1, progress=False)
+    >>> summary = ts.run("topsig-demo/walks", "topsig-demo/walks.zarr", progress=False)
     >>> summary.inputs, summary.ok, summary.computed
     (16, 16, 0)
     """

@@ -1,18 +1,21 @@
 """One sweep from start to finish."""
 
+from __future__ import annotations
+
+import math
 import os
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
 
-from distributed import Client, KilledWorker, span
-from distributed.comm import CommClosedError
+import numpy as np
 
 from gpu_topsig.backend.devices import DEVICES, DeviceChoice, choose_device
-from gpu_topsig.errors import RESUME, ClusterError, DeviceError, InputError, TopsigError, require_choice
+from gpu_topsig.errors import DeviceError, InputError, require_choice
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.store.layout import FAILED, OK, SKIPPED, Configuration, require_storable
@@ -21,7 +24,7 @@ from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import split_into_blocks
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep import tasks
-from gpu_topsig.sweep.cluster import connect
+from gpu_topsig.sweep.costs import costs_of_inputs, costs_of_rows, must_compile
 from gpu_topsig.sweep.enrolment import Enrolment, EnrolmentOptions
 from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs
 from gpu_topsig.sweep.inspection import Inspector
@@ -29,8 +32,12 @@ from gpu_topsig.sweep.outcomes import Outcomes
 from gpu_topsig.sweep.plan import GroupPlan, Plan, make_plan, rows_to_compute, rows_to_derive
 from gpu_topsig.sweep.reporting import Progress, Summary
 from gpu_topsig.sweep.schedule import Job, Schedule
+from gpu_topsig.sweep.staffing import Staffing
 from gpu_topsig.sweep.workers import Workers
 from gpu_topsig.topology.engines import Engine, require_engine
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 @dataclass(frozen=True)
@@ -45,6 +52,16 @@ class Options:
     dashboard: str | None = None
     recheck: bool = False
     enrolment: EnrolmentOptions = field(default_factory=EnrolmentOptions)
+
+    @property
+    def has_own_cluster(self) -> bool:
+        """Whether the user has a cluster running, which may be on other machines."""
+        return bool(self.client or self.scheduler)
+
+    @property
+    def asks_for_cluster(self) -> bool:
+        """Whether to use a cluster however small the job is."""
+        return self.has_own_cluster or self.device == "gpu" or self.workers is not None or self.dashboard is not None
 
 
 def sweep(
@@ -66,23 +83,19 @@ def sweep(
         store, lease = stack.enter_context(open_for_writing(destination, method))
         migrated = store.is_of_format_1
         repairs = make_whole(store, lease)
-        connecting = time.perf_counter()
-        workers = stack.enter_context(_workers_for(data, options))
-        startup_seconds = time.perf_counter() - connecting
-        progress.connected(workers.client.dashboard_link)
-        stack.enter_context(span(f"topsig {method.name}"))
+        staffing = Staffing(stack, partial(_cluster_for, data, method, options, progress))
+        if options.asks_for_cluster:
+            staffing.cluster()
 
-        inspector = Inspector(workers, progress, data)
+        inspector = Inspector(staffing, progress, data, method)
         enrolment = Enrolment(store, data, inspector, options.enrolment)
         plan = make_plan(store, lease, enrolment, configurations, inspector, recheck=options.recheck)
-        _derive(workers, progress, store, lease, plan)
+        workers = _workers_to_compute(staffing, data, plan, options.engine)
+        _derive(staffing, progress, store, lease, plan)
         rows_by_device = Counter[str]()
         for plans in _sharing_reads(plan.groups):
-            job = Job(
-                store.url, lease, data.inputs, plan.positions, plans, engine=options.engine, device=options.device
-            )
-            progress.begin("computing", len(job.rows))
-            rows_by_device += Schedule(workers, job, progress.advance).run()
+            job = Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, workers.device)
+            rows_by_device += _compute(workers, job, progress, on_this_machine=not options.has_own_cluster)
 
         outcomes = Outcomes(store, plan)
         return Summary(
@@ -106,8 +119,8 @@ def sweep(
             engine=options.engine,
             devices=[name for name, _ in rows_by_device.most_common()],
             seconds=time.perf_counter() - started,
-            startup_seconds=startup_seconds,
-            dashboard=workers.client.dashboard_link,
+            startup_seconds=staffing.startup_seconds,
+            dashboard=staffing.dashboard,
         )
 
 
@@ -119,7 +132,7 @@ def _checked_options(options: Options, method: AnyMethod) -> Options:
         if options.device == "gpu":
             raise DeviceError(f"The method {method.name} runs on CPUs alone. Leave the device out.")
         options = replace(options, device="cpu")
-    if not options.client and not options.scheduler:
+    if options.device == "gpu" and not options.has_own_cluster:
         choose_device(options.device)  # a local cluster has only this machine's devices
     if options.client and (options.workers or options.scheduler or options.dashboard):
         raise InputError("With a client, leave out workers, scheduler and dashboard.")
@@ -138,8 +151,12 @@ def _configurations(method: AnyMethod, settings: Settings, engine: Engine) -> li
 
 
 @contextmanager
-def _workers_for(data: DataSet, options: Options) -> Iterator[Workers]:
+def _cluster_for(data: DataSet, method: AnyMethod, options: Options, progress: Progress) -> Iterator[Workers]:
     """The workers of the user's client or scheduler, or else of a local cluster that lasts as long as this."""
+    # These are late, since importing Dask takes longer than a small job does.
+    from gpu_topsig.sweep.cluster import connect
+    from gpu_topsig.sweep.cluster_workers import workers_of
+
     with ExitStack() as stack:
         client = options.client
         if client is None:
@@ -148,32 +165,53 @@ def _workers_for(data: DataSet, options: Options) -> Iterator[Workers]:
             decoding = isinstance(data.inputs, FileInputs) and not all_must_compute
             cluster = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding=decoding)
             client = stack.enter_context(cluster)
-        stack.enter_context(_explaining_lost_cluster(client))
-        yield Workers(client, options.device)
+        workers = stack.enter_context(workers_of(client, options.device, title=f"topsig {method.name}"))
+        progress.connected(workers.dashboard)
+        yield workers
 
 
-@contextmanager
-def _explaining_lost_cluster(client: Client) -> Iterator[None]:
-    try:
-        yield
-    except (CancelledError, CommClosedError, KilledWorker) as error:
-        raise ClusterError(f"The cluster was lost ({type(error).__name__}). {RESUME}") from error
-    except Exception as error:
-        if client.status != "running" and not isinstance(error, TopsigError):
-            raise ClusterError(f"The scheduler was lost. {RESUME}") from error
-        raise
+def _workers_to_compute(staffing: Staffing, data: DataSet, plan: Plan, engine: Engine) -> Workers:
+    """The plan is judged as a whole, since many small groups make a large job."""
+
+    def costs() -> Iterator[float]:
+        for plans in _sharing_reads(plan.groups):
+            if engine == "gudhi":
+                yield math.inf
+            inputs = data.inputs.select(plan.positions[rows_to_compute(plans)])
+            parameter_sets = [one.group.first.parameters for one in plans]
+            yield from costs_of_inputs(inputs, parameter_sets, plans[0].group.first.method)
+
+    return staffing.workers_for(costs())
 
 
-def _derive(workers: Workers, progress: Progress, store: Store, lease: Lease, plan: Plan) -> None:
+def _derive(staffing: Staffing, progress: Progress, store: Store, lease: Lease, plan: Plan) -> None:
     """Fill in whatever needs only the shared arrays that are already stored."""
     for group_plan in plan.groups:
         lagging, rows = rows_to_derive(store, group_plan)
         if len(rows) == 0:
             continue
+        first = lagging.first
+        workers = staffing.workers_for(costs_of_rows(store.url, first, rows, [], first.method))
         calls = ((len(block), (store.url, lease, lagging, block)) for block in split_into_blocks(rows))
         progress.begin("deriving", len(rows))
         for size, _ in workers.map(tasks.derive, calls):
             progress.advance(size)
+
+
+def _compute(workers: Workers, job: Job, progress: Progress, on_this_machine: bool) -> Counter[str]:
+    """Run a job. If kernels must be compiled, one input goes first, so that one worker compiles them for all."""
+    parts = [job]
+    if on_this_machine and not workers.has_gpu and must_compile(job.plans[0].group.first.method.kernels()):
+        progress.compiling()
+        is_first = np.arange(len(job.positions)) == job.rows[0]
+        parts = [_only(job, is_first), _only(job, ~is_first)]
+    progress.begin("computing", len(job.rows))
+    return sum((Schedule(workers, part, progress.advance).run() for part in parts), Counter[str]())
+
+
+def _only(job: Job, chosen: np.ndarray) -> Job:
+    """The part of a job that is in the chosen rows of the store."""
+    return replace(job, plans=[replace(plan, to_compute=plan.to_compute & chosen) for plan in job.plans])
 
 
 def _sharing_reads(plans: Sequence[GroupPlan]) -> list[list[GroupPlan]]:

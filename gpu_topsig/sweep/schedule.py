@@ -7,13 +7,10 @@ import math
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
-from dask.utils import key_split
-from distributed import Future, KilledWorker, as_completed, wait
 
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.store.lease import Lease
@@ -21,7 +18,7 @@ from gpu_topsig.store.table import BLOCK, split_into_blocks
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.inputs import Inputs, Loaded
 from gpu_topsig.sweep.plan import GroupPlan, rows_to_compute
-from gpu_topsig.sweep.workers import TASKS_PER_THREAD, Workers
+from gpu_topsig.sweep.workers import TASKS_PER_THREAD, Future, Workers
 from gpu_topsig.topology.engines import Engine
 
 BATCH_SECONDS = 4.0  # from submission to result, which includes waiting behind one other batch
@@ -87,7 +84,7 @@ class Schedule:
         self.suspects: deque[np.ndarray] = deque()  # single rows that were being computed when a worker died
 
         self.running: dict[Future, Callable[[Future], None]] = {}  # each with what to call when it ends
-        self.completions = as_completed(loop=workers.client.loop)
+        self.completions = workers.completions()
         self.batches_running = 0
         self.rows_by_device = Counter[str]()
 
@@ -164,7 +161,7 @@ class Schedule:
 
     def _on_computed(self, future: Future, rows: np.ndarray, alone: bool, started: float) -> None:
         self.batches_running -= 1
-        if _killed_worker(future):
+        if self.workers.killed_by(future):
             self._isolate(rows, alone)
             return
         self._adapt_batch_size(len(rows), seconds=time.monotonic() - started)
@@ -205,7 +202,7 @@ class Schedule:
     def _on_written(self, future: Future, block: _Block, batches: list[np.ndarray]) -> None:
         block.is_being_written = False
         block.last_written = time.monotonic()
-        if _killed_worker(future):
+        if self.workers.killed_by(future):
             self._compute_again(block, batches)
             return
         self.rows_by_device += future.result()
@@ -222,24 +219,8 @@ class Schedule:
 
     def _cancel_remaining(self) -> None:
         """After an error or Ctrl-C, let the writes in hand finish, and drop the rest."""
-        client = self.workers.client
-        if not self.running or client.status != "running":
-            return
-        writes = [future for future in self.running if key_split(future.key) == tasks.write.__name__]
-        with suppress(Exception), client.as_current():
-            wait(writes, timeout=STOP_SECONDS)
-        client.cancel(list(self.running))
+        self.workers.cancel(list(self.running), sparing=tasks.write, seconds=STOP_SECONDS)
 
 
 def _block_number(rows: np.ndarray) -> int:
     return int(rows[0]) // BLOCK
-
-
-def _killed_worker(future: Future) -> bool:
-    """Whether Dask gave up on a task because its workers kept dying. Any other error is raised."""
-    if future.status == "finished":
-        return False
-    if future.status == "error" and isinstance(future.exception(), KilledWorker):
-        return True
-    future.result()
-    return False

@@ -86,7 +86,7 @@ def derive(url: str, lease: Lease, group: SharedGroup, rows: np.ndarray) -> None
     """Fill in these rows of the group's configurations, from the shared arrays that are already stored."""
     table = group.table(url)
     status = table.read_dense("status", rows).astype(object)
-    shared = table.read(group.first.shared_variables, rows[status == OK])
+    shared = table.read(group.first.method.barcode_arrays or group.first.shared_variables, rows[status == OK])
     with stage("vectors"):
         derived = derive_batch(shared, status, group)
     for configuration, columns in zip(group.configurations, derived, strict=True):

@@ -1,66 +1,73 @@
-"""A cluster's workers, as one sweep uses them."""
+"""Who runs a sweep's tasks: a cluster, as in `cluster_workers`, or this process. The tasks are the same for both."""
 
-import uuid
-from collections.abc import Callable, Iterator
-from importlib import import_module
-from itertools import count, islice
-from typing import TypeVar
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, Protocol, TypeVar
 
-from distributed import Client, Future, Worker, WorkerPlugin, as_completed, get_worker
-from distributed.core import Status
-
-from gpu_topsig import __version__
-from gpu_topsig.backend.devices import DeviceChoice, warn_of_unused_gpu, why_card_is_unusable, why_no_gpu
-from gpu_topsig.errors import ClusterError, DeviceError
-from gpu_topsig.sweep.monitor import start_counting
+from gpu_topsig.backend.devices import DeviceChoice
 
 TASKS_PER_THREAD = 2  # one runs while the next waits
-GPU_RESOURCE = "topsig-gpu"  # a Dask resource, of which a worker with a usable GPU has one for each thread
 
 Tag = TypeVar("Tag")
 Result = TypeVar("Result")
 
 
-class Workers:
-    """Submits a sweep's tasks. It refuses workers that have another version of the package, now or when they join."""
+class Future(Protocol):
+    """A task that was submitted. As an argument of another task, it stands for its result."""
 
-    def __init__(self, client: Client, device: DeviceChoice) -> None:
-        self.client = client
-        self.sweep_id = uuid.uuid4().hex
-        self._task_numbers = count()
-        self._check_versions()
-        client.run(_prepare_worker, self.sweep_id)
+    def result(self) -> Any:
+        """Wait for it to end. If it raised, so does this."""
 
-        self.computing_needs: dict[str, float] | None = None  # the resources without which no worker may compute
-        self.has_gpu = False
-        if device == "gpu":
-            self._require_a_gpu()
-            client.register_plugin(_gpu_marker(), name=GPU_RESOURCE)
-            self.computing_needs = {GPU_RESOURCE: 1}
-            self.has_gpu = True
-        elif device == "auto":
-            self.has_gpu = not all(client.run(why_no_gpu).values())
-            self._warn_of_unused_gpus()
 
+class Completions(Protocol):
+    """Yields futures as they end. More may be added meanwhile."""
+
+    def add(self, future: Any) -> None:
+        """Watch one more."""
+
+    def __iter__(self) -> Iterator[Future]: ...
+
+
+class Workers(ABC):
+    """Runs a sweep's tasks."""
+
+    device: DeviceChoice = "cpu"  # what to tell the tasks that compute
+    dashboard = ""  # its address, if there is one
+    has_gpu = False
+    computing_needs: dict[str, float] | None = None  # the resources without which no worker may compute
+    deaths: tuple[type[Exception], ...] = ()  # what a task raises if its workers keep dying
+
+    @abstractmethod
     def threads(self) -> int:
-        """How many threads the cluster has now, or one if it has none."""
-        return max(1, sum(self.client.nthreads().values()))
+        """How many tasks can run at once now. It is at least one."""
 
+    @abstractmethod
     def submit(
         self, task: Callable[..., object], *args: object, needs: dict[str, float] | None = None, priority: int = 0
     ) -> Future:
-        """Start `task(*args)` on a worker that has the resources it `needs`. The dashboard shows its name."""
-        key = (f"{task.__name__}-{self.sweep_id}", next(self._task_numbers))
-        return self.client.submit(
-            _run_task, __version__, self.sweep_id, task, *args, key=key, resources=needs, priority=priority
-        )
+        """Start `task(*args)` on a worker that has the resources it `needs`."""
+
+    @abstractmethod
+    def completions(self) -> Completions:
+        """A new set of futures to watch, with none in it."""
+
+    @abstractmethod
+    def killed_by(self, future: Any) -> bool:
+        """Whether a task that has ended was given up because its workers kept dying. Any other error is raised."""
+
+    @abstractmethod
+    def cancel(self, futures: Sequence[Any], sparing: Callable[..., object], seconds: float) -> None:
+        """Drop these futures, once those of the task `sparing` have ended or had so many `seconds`."""
 
     def map(
         self, task: Callable[..., Result], calls: Iterator[tuple[Tag, tuple[object, ...]]]
     ) -> Iterator[tuple[Tag, Result]]:
         """For each (tag, arguments), yield (tag, result), in any order. Only a few calls are submitted at a time."""
         tags: dict[Future, Tag] = {}
-        completions = as_completed(loop=self.client.loop)
+        completions = self.completions()
 
         def submit_next(how_many: int) -> None:
             for tag, arguments in islice(calls, how_many):
@@ -73,76 +80,44 @@ class Workers:
             yield tags.pop(future), future.result()
             submit_next(1)
 
-    def _check_versions(self) -> None:
-        # A local function travels as code, so it runs even on a worker that lacks this package.
-        def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
-            from importlib import import_module, util
 
-            if util.find_spec("gpu_topsig") is None:
-                return dask_worker.name, None
-            return dask_worker.name, import_module("gpu_topsig").__version__
+class ThisProcess(Workers):
+    """Runs each task as it is submitted, on the CPU. It is for jobs that take less time than starting a cluster."""
 
-        complaints = [
-            _version_mismatch(name, theirs=version, ours=__version__)
-            for name, version in self.client.run(name_and_version).values()
-            if version != __version__
-        ]
-        if complaints:
-            raise ClusterError(" ".join(complaints))
+    def threads(self) -> int:
+        return 1
 
-    def _require_a_gpu(self) -> None:
-        self.client.wait_for_workers(1)
-        reasons = list(self.client.run(why_no_gpu).values())
-        if all(reasons):
-            raise DeviceError(f"A GPU was asked for, but no worker has one: {reasons[0]}.")
+    def submit(
+        self, task: Callable[..., object], *args: object, needs: dict[str, float] | None = None, priority: int = 0
+    ) -> Future:
+        values = [argument.result() if isinstance(argument, _Finished) else argument for argument in args]
+        return _Finished(task(*values))
 
-    def _warn_of_unused_gpus(self) -> None:
-        """A worker's own warning goes to its log, which the user may never see."""
-        for reason in filter(None, self.client.run(why_card_is_unusable).values()):
-            warn_of_unused_gpu(reason)
+    def completions(self) -> Completions:
+        return _InOrder()
+
+    def killed_by(self, future: Future) -> bool:
+        return False
+
+    def cancel(self, futures: Sequence[Future], sparing: Callable[..., object], seconds: float) -> None:
+        """Every task has ended already."""
 
 
-def _version_mismatch(worker_name: object, theirs: str | None, ours: str) -> str:
-    has = f"gpu_topsig {theirs}" if theirs else "no gpu_topsig"
-    return f"Worker {worker_name} has {has}, but this client has {ours}. Install the same version there."
+@dataclass(eq=False)
+class _Finished:
+    value: object
+
+    def result(self) -> object:
+        return self.value
 
 
-def _gpu_marker() -> WorkerPlugin:
-    """A plugin that gives GPU_RESOURCE to each worker with a usable GPU, whenever it joins and whatever its name.
+class _InOrder:
+    def __init__(self) -> None:
+        self._futures: deque[Future] = deque()
 
-    It stays on the cluster, where other sweeps may rely on it. Its class is local, and so travels as code, which
-    keeps it harmless to a later worker that lacks this package.
-    """
+    def add(self, future: Future) -> None:
+        self._futures.append(future)
 
-    class GpuMarker(WorkerPlugin):
-        idempotent = True
-
-        async def setup(self, worker: Worker) -> None:
-            try:
-                from gpu_topsig.backend import devices
-            except ImportError:
-                return
-            if devices.why_no_gpu():
-                return
-            await worker.set_resources(**{GPU_RESOURCE: worker.state.nthreads})
-            # The scheduler looks again at tasks that had no worker only when one starts running.
-            if worker.status == Status.running:
-                worker.status = Status.paused
-                worker.status = Status.running
-
-    return GpuMarker()
-
-
-def _prepare_worker(sweep_id: str, dask_worker: Worker) -> None:
-    """Shows the worker's counts from the start, and has it import the tasks before the first is timed."""
-    import_module("gpu_topsig.sweep.tasks")
-    start_counting(dask_worker, sweep_id)
-
-
-def _run_task(client_version: str, sweep_id: str, task: Callable[..., Result], *args: object) -> Result:
-    """Every task goes through here, since its worker may have joined after the sweep began."""
-    worker = get_worker()
-    if client_version != __version__:
-        raise ClusterError(_version_mismatch(worker.name, theirs=__version__, ours=client_version))
-    start_counting(worker, sweep_id)
-    return task(*args)
+    def __iter__(self) -> Iterator[Future]:
+        while self._futures:
+            yield self._futures.popleft()

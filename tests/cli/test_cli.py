@@ -22,7 +22,6 @@ from tests.support.sweeping import topsig
 def test_the_demo_recognises_its_walkers(tmp_path):
     finished = topsig("demo", cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
-    assert "Dashboard: http://127.0.0.1:" in finished.stderr
     assert "Recognised 8 of 8" in finished.stdout
 
 

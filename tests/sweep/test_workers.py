@@ -8,9 +8,9 @@ from distributed import Client
 
 from gpu_topsig.backend.devices import why_no_gpu
 from gpu_topsig.methods.registry import method_named
+from gpu_topsig.sweep.cluster_workers import ClusterWorkers
 from gpu_topsig.sweep.reporting import Progress
 from gpu_topsig.sweep.runner import Options, sweep
-from gpu_topsig.sweep.workers import Workers
 from tests.support import pretend_gpu
 from tests.support.sweeping import Processes, kill, wait_until, write_blobs
 
@@ -77,7 +77,7 @@ def test_auto_says_why_a_workers_card_goes_unused(cluster, tmp_path):
 def test_a_task_that_had_no_gpu_worker_runs_when_one_joins(cluster):
     processes, client = cluster
     processes.start_worker(*WITH_GPU, "--no-nanny")
-    workers = Workers(client, "gpu")
+    workers = ClusterWorkers(client, "gpu")
     kill(processes.workers[0])
     wait_until(lambda: not client.nthreads())
     waiting = workers.submit(os.getpid, needs=workers.computing_needs)

@@ -1,0 +1,167 @@
+"""A cluster's workers, as one sweep uses them."""
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from itertools import count
+
+from dask.utils import key_split
+from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, as_completed, get_worker, span, wait
+from distributed.comm import CommClosedError
+from distributed.core import Status
+
+from gpu_topsig import __version__
+from gpu_topsig.backend.devices import DeviceChoice, warn_of_unused_gpu, why_card_is_unusable, why_no_gpu
+from gpu_topsig.errors import RESUME, ClusterError, DeviceError, TopsigError
+from gpu_topsig.sweep.monitor import start_counting, watched_on
+from gpu_topsig.sweep.workers import Completions, Result, Workers
+
+GPU_RESOURCE = "topsig-gpu"  # a Dask resource, of which a worker with a usable GPU has one for each thread
+
+
+class ClusterWorkers(Workers):
+    """Submits a sweep's tasks. It refuses workers that have another version of the package, now or when they join."""
+
+    deaths = (KilledWorker,)
+
+    def __init__(self, client: Client, device: DeviceChoice) -> None:
+        self.client = client
+        self.device = device
+        self.dashboard = client.dashboard_link
+        self.sweep_id = uuid.uuid4().hex
+        self._task_numbers = count()
+        self._check_versions()
+        client.run(_prepare_worker, self.sweep_id)
+
+        if device == "gpu":
+            self._require_a_gpu()
+            client.register_plugin(_gpu_marker(), name=GPU_RESOURCE)
+            self.computing_needs = {GPU_RESOURCE: 1}
+            self.has_gpu = True
+        elif device == "auto":
+            self.has_gpu = not all(client.run(why_no_gpu).values())
+            self._warn_of_unused_gpus()
+
+    def threads(self) -> int:
+        """How many threads the cluster has now, or one if it has none."""
+        return max(1, sum(self.client.nthreads().values()))
+
+    def submit(
+        self, task: Callable[..., object], *args: object, needs: dict[str, float] | None = None, priority: int = 0
+    ) -> Future:
+        """Start `task(*args)` on a worker that has the resources it `needs`. The dashboard shows its name."""
+        key = (f"{task.__name__}-{self.sweep_id}", next(self._task_numbers))
+        return self.client.submit(
+            _run_task, __version__, self.sweep_id, task, *args, key=key, resources=needs, priority=priority
+        )
+
+    def completions(self) -> Completions:
+        return as_completed(loop=self.client.loop)
+
+    def killed_by(self, future: Future) -> bool:
+        if future.status == "finished":
+            return False
+        if future.status == "error" and isinstance(future.exception(), KilledWorker):
+            return True
+        future.result()
+        return False
+
+    def cancel(self, futures: Sequence[Future], sparing: Callable[..., object], seconds: float) -> None:
+        if not futures or self.client.status != "running":
+            return
+        spared = [future for future in futures if key_split(future.key) == sparing.__name__]
+        with suppress(Exception), self.client.as_current():
+            wait(spared, timeout=seconds)
+        self.client.cancel(list(futures))
+
+    def _check_versions(self) -> None:
+        # A local function travels as code, so it runs even on a worker that lacks this package.
+        def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
+            from importlib import import_module, util
+
+            if util.find_spec("gpu_topsig") is None:
+                return dask_worker.name, None
+            return dask_worker.name, import_module("gpu_topsig").__version__
+
+        complaints = [
+            _version_mismatch(name, theirs=version, ours=__version__)
+            for name, version in self.client.run(name_and_version).values()
+            if version != __version__
+        ]
+        if complaints:
+            raise ClusterError(" ".join(complaints))
+
+    def _require_a_gpu(self) -> None:
+        self.client.wait_for_workers(1)
+        reasons = list(self.client.run(why_no_gpu).values())
+        if all(reasons):
+            raise DeviceError(f"A GPU was asked for, but no worker has one: {reasons[0]}.")
+
+    def _warn_of_unused_gpus(self) -> None:
+        """A worker's own warning goes to its log, which the user may never see."""
+        for reason in filter(None, self.client.run(why_card_is_unusable).values()):
+            warn_of_unused_gpu(reason)
+
+
+@contextmanager
+def workers_of(client: Client, device: DeviceChoice, title: str) -> Iterator[ClusterWorkers]:
+    """The client's workers, whose tasks the dashboard shows under `title`. Losing them raises `ClusterError`."""
+    try:
+        workers = ClusterWorkers(client, device)
+        with span(title):
+            yield workers
+    except (CancelledError, CommClosedError, KilledWorker) as error:
+        raise ClusterError(f"The cluster was lost ({type(error).__name__}). {RESUME}") from error
+    except Exception as error:
+        if client.status != "running" and not isinstance(error, TopsigError):
+            raise ClusterError(f"The scheduler was lost. {RESUME}") from error
+        raise
+
+
+def _version_mismatch(worker_name: object, theirs: str | None, ours: str) -> str:
+    has = f"gpu_topsig {theirs}" if theirs else "no gpu_topsig"
+    return f"Worker {worker_name} has {has}, but this client has {ours}. Install the same version there."
+
+
+def _gpu_marker() -> WorkerPlugin:
+    """A plugin that gives GPU_RESOURCE to each worker with a usable GPU, whenever it joins and whatever its name.
+
+    It stays on the cluster, where other sweeps may rely on it. Its class is local, and so travels as code, which
+    keeps it harmless to a later worker that lacks this package.
+    """
+
+    class GpuMarker(WorkerPlugin):
+        idempotent = True
+
+        async def setup(self, worker: Worker) -> None:
+            try:
+                from gpu_topsig.backend import devices
+            except ImportError:
+                return
+            if devices.why_no_gpu():
+                return
+            await worker.set_resources(**{GPU_RESOURCE: worker.state.nthreads})
+            # The scheduler looks again at tasks that had no worker only when one starts running.
+            if worker.status == Status.running:
+                worker.status = Status.paused
+                worker.status = Status.running
+
+    return GpuMarker()
+
+
+def _prepare_worker(sweep_id: str, dask_worker: Worker) -> None:
+    """Shows the worker's counts from the start, and has it import the tasks before the first is timed."""
+    import_module("gpu_topsig.sweep.tasks")
+    start_counting(dask_worker, sweep_id)
+
+
+def _run_task(client_version: str, sweep_id: str, task: Callable[..., Result], *args: object) -> Result:
+    """Every task goes through here, since its worker may have joined after the sweep began."""
+    worker = get_worker()
+    if client_version != __version__:
+        raise ClusterError(_version_mismatch(worker.name, theirs=__version__, ours=client_version))
+    start_counting(worker, sweep_id)
+    with watched_on(worker):
+        return task(*args)
