@@ -15,6 +15,7 @@ from benchmarks.attractor import attractor
 from benchmarks.checksums import checksums
 from benchmarks.engine import engine
 from benchmarks.gpu import gpu_engine, gpu_sweeps
+from benchmarks.interfaces import interfaces
 from benchmarks.measure import Finding
 from benchmarks.search import search
 from benchmarks.sweeps import scale, sweeps
@@ -38,6 +39,7 @@ def main(
         "scale": scale,  # first, as it measures this process's memory
         "engine": partial(engine, baseline=signature),
         "sweeps": sweeps,
+        "interfaces": interfaces,
         "checksums": checksums,
         "search": search,
         "attractor": attractor,
