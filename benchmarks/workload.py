@@ -17,6 +17,7 @@ from gpu_topsig.backend.devices import CPU, Device, cpu_count
 from gpu_topsig.columns import Columns, Ragged, join, ragged
 from gpu_topsig.gait.alignment import align
 from gpu_topsig.gait.masks import CENTROID, HEIGHT, WIDTH, Masks
+from gpu_topsig.gait.pipeline import MASK_FACTS
 from gpu_topsig.gait.readers import silhouettes
 from gpu_topsig.geometry.walkers import write_frames, write_walks
 from gpu_topsig.methods.registry import method_named
@@ -177,5 +178,6 @@ def _varied(masks: Masks, index: int, rng: np.random.Generator) -> Columns:
     bits = masks.bits[index][frame_words[:trimmed].sum() :]
     boxes = boxes[trimmed:].copy()
     boxes[:, CENTROID] += rng.integers(-128, 128) + rng.integers(-16, 16, len(boxes))
-    facts = np.array([[len(boxes), 0, 0, 0, 0]], np.int32)
+    known = {"frames": len(boxes), "quality": 100, "people": 1}
+    facts = np.array([[known.get(name, 0) for name in MASK_FACTS]], np.int32)
     return {"boxes": Ragged.from_rows([boxes]), "bits": Ragged.from_rows([bits]), "facts": facts}

@@ -1,6 +1,7 @@
 """Small jobs run in this process, and all others on a cluster."""
 
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -96,6 +97,13 @@ def test_cost_goes_by_pixels_and_not_by_bytes(tmp_path):
     content = cv2.imencode(".png", np.zeros((4000, 4000), np.uint8), [cv2.IMWRITE_PNG_COMPRESSION, 9])[1].tobytes()
     for number in range(60):
         (tmp_path / f"{number}.png").write_bytes(content)
+    files = Gait.reader.list_files(Gait.reader.find(str(tmp_path))[0])
+    assert files.size < 2e6
+    assert Gait().seconds_from_files(files, []) > 2
+
+
+def test_a_pickle_costs_what_it_holds(tmp_path):
+    (tmp_path / "walk.pkl").write_bytes(pickle.dumps([np.zeros((1000, 1000), np.uint8)] * 1000))
     files = Gait.reader.list_files(Gait.reader.find(str(tmp_path))[0])
     assert files.size < 2e6
     assert Gait().seconds_from_files(files, []) > 2
