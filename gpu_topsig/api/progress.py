@@ -65,7 +65,7 @@ class _Display(Progress):
         self.console.print(f"Dashboard: {dashboard}", markup=False)
 
     def compiling(self) -> None:
-        self.console.print("Compiling for this machine, which takes some seconds. Later runs will not need to.")
+        self.console.print("Compiling for this machine. Later runs will start at once.")
 
     def begin(self, activity: str, total: int) -> None:
         for task in self.bar.task_ids:
