@@ -115,7 +115,7 @@ def casia_b_sections(work: Path) -> dict[str, str]:
     unseen = [person for person in people if person >= FIRST_UNSEEN]
     on_all = rank_1(side, CASIA_B)
     on_unseen = rank_1({entrant: found.restrict(person=unseen) for entrant, found in side.items()}, CASIA_B)
-    both = on_all.join(on_unseen, rsuffix=f", from {FIRST_UNSEEN}")
+    both = pd.concat([on_all, on_unseen.add_suffix(f", from {FIRST_UNSEEN}")], axis=1)
     across = rank_1(compare(work, "casia-b-cross-view", [Entrant("located"), *LEARNED]), CASIA_B)
     return {
         "side_subjects": str(len(people)),
