@@ -37,13 +37,16 @@ def facing_away(
     away = np.zeros(len(classes), bool)
     order = np.lexsort([undirected, classes])
     class_starts = offsets_of(np.bincount(classes))[1:-1]
+    # Encoding many rows at once is far quicker than a few for each class.
+    encoded = matcher.encode(prepared)
+    encoded_images = matcher.encode(images)
     for leader, *followers in np.split(order, class_starts):
         unsure = [row for row in followers if undirected[row]]
         if not unsure:
             continue
-        reference = matcher.encode(take(prepared, [leader]))
-        [as_they_are] = matcher.distances(reference, matcher.encode(take(prepared, unsure)))
-        [mirrored] = matcher.distances(reference, matcher.encode(take(images, unsure)))
+        reference = take(encoded, [leader])
+        [as_they_are] = matcher.distances(reference, take(encoded, unsure))
+        [mirrored] = matcher.distances(reference, take(encoded_images, unsure))
         away[unsure] = mirrored < as_they_are
     return away
 

@@ -463,10 +463,13 @@ def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     >>> class_means(np.array([1, 10, 3]), np.array([0, 1, 0])).tolist()
     [2.0, 10.0]
     """
-    order, starts = _sort_by_class(classes)
-    sums = np.add.reduceat(values[order], starts, dtype=float)
-    other_axes = tuple(range(1, values.ndim))
-    return sums / np.expand_dims(np.bincount(classes), other_axes)
+    from scipy.sparse import csr_array
+
+    rows = np.arange(len(classes))
+    members = csr_array((np.ones(len(classes)), (classes, rows)))
+    sums = members @ values.reshape(len(classes), -1)  # several times quicker than np.add.reduceat on long rows
+    sums /= np.bincount(classes)[:, None]
+    return sums.reshape(-1, *values.shape[1:])
 
 
 def class_minima(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:
