@@ -50,7 +50,7 @@ class Variable:
     counted_by : str, optional
         Where an input yields several sequences: the array that says how many items each of them has.
     never_blank : bool, default False
-        Whether no result is all zeros. A row that reads so then shows that the store is damaged.
+        Whether no result is all zeros. In a store of format 1, an absent chunk then shows damage.
 
     Examples
     --------

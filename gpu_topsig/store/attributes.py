@@ -24,6 +24,8 @@ def new_attributes(method_name: str) -> dict[str, Any]:
         "input": None,
         "inputs": 0,
         "generation": 0,
+        "revision": 0,
+        "catalogue_hashes": {},
         "sources": [],
         "erased": [],
         "configurations": [],
@@ -33,9 +35,11 @@ def new_attributes(method_name: str) -> dict[str, Any]:
 def read_attributes(url: str) -> dict[str, Any] | None:
     """The root's attributes, or None if there is no store of ours at this place."""
     root = checksums.parse_document(files.read_once(f"{url}/{METADATA_FILE}"))
-    whole = whole_attributes(root) or read_copy(url, SPARE_FILE)
-    if whole or root is None or root["attributes"].get("format") != FORMAT:
-        return whole
+    copies = [copy for copy in (whole_attributes(root), read_copy(url, SPARE_FILE)) if copy]
+    if copies:  # an older root would disown the newer groups, and the next run would delete them
+        return max(copies, key=lambda copy: copy["revision"])
+    if root is None or root["attributes"].get("format") != FORMAT:
+        return None
     version = root["attributes"].get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise StoreError(f"{url} has format {version}. Upgrade gpu_topsig to read it.")
@@ -81,7 +85,7 @@ def whole_attributes(document: Document | None) -> dict[str, Any] | None:
     checked = {name: document.get(name) for name in checksums.group_document({})}
     checked["attributes"] = ours | {CHECKSUM: found.get(CHECKSUM)}
     is_whole = found.get("format_version") == FORMAT_VERSION and checksums.is_whole_document(checked)
-    return ours if is_whole else None
+    return new_attributes("") | ours if is_whole else None
 
 
 def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any] | None:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import xxhash
 
 from gpu_topsig.methods.base import Variable
 from gpu_topsig.readers.labels import UNKNOWN_ORIGIN
-from gpu_topsig.store.checksums import DamageError
+from gpu_topsig.store.checksums import STALE, DamageError, damage
 from gpu_topsig.store.layout import in_generation
 from gpu_topsig.store.table import CATALOGUE_BLOCK, Table
 
@@ -31,12 +31,13 @@ class Catalogue:
 
     tables: list[Table]
     length: int
+    hashes: dict[str, str]  # of the columns, as the root records them. They tell which copy is stale
 
     @classmethod
-    def in_generation(cls, url: str, generation: int, length: int) -> Catalogue:
+    def in_generation(cls, url: str, generation: int, length: int, hashes: dict[str, str]) -> Catalogue:
         """The catalogue of the store at `url`."""
         paths = [in_generation(name, generation) for name in ("catalogue", "catalogue-spare")]
-        return cls([Table(url, path, VARIABLES, block=CATALOGUE_BLOCK) for path in paths], length)
+        return cls([Table(url, path, VARIABLES, block=CATALOGUE_BLOCK) for path in paths], length, hashes)
 
     def read(self, name: str) -> np.ndarray:
         """A whole column, from whichever copy has it undamaged."""
@@ -66,11 +67,19 @@ class Catalogue:
     def _read_from(self, tables: Sequence[Table], name: str) -> np.ndarray:
         if self.length == 0:  # the catalogue is made with the first inputs
             return np.zeros(0, bool if name == "vanished" else object)
-        rows = slice(0, self.length)
-        for table in tables[:-1]:
-            with suppress(DamageError):
-                return _as_plain(table.read_dense(name, rows))
-        return _as_plain(tables[-1].read_dense(name, rows))
+        copies = []
+        errors = []
+        for table in tables:
+            try:
+                copies.append(_as_plain(table.read_dense(name, slice(0, self.length))))
+            except DamageError as error:
+                errors.append(error)
+                continue
+            if name not in self.hashes or _column_hash(copies[-1]) == self.hashes[name]:
+                return copies[-1]
+        if not errors and np.array_equal(copies[0], copies[-1]):  # a run has changed both since the root was read
+            return copies[0]
+        raise errors[0] if errors else damage(tables[0].array(name).url, STALE)
 
 
 @dataclass
@@ -89,6 +98,11 @@ class Format1Catalogue(Catalogue):
         return self._read_from([*self.tables, *spares], name)
 
 
+def column_hashes(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
+    """What the root records of these columns."""
+    return {name: _column_hash(column) for name, column in columns.items()}
+
+
 def to_json(objects: Sequence[Mapping[str, Any]]) -> np.ndarray:
     """A column of text."""
     return np.array([json.dumps(one, ensure_ascii=False) if one else "{}" for one in objects], object)
@@ -99,6 +113,10 @@ def from_json(column: np.ndarray) -> list[dict[str, Any]]:
     texts = column.tolist()
     parsed = {text: json.loads(text or "{}") for text in set(texts)}
     return [parsed[text] for text in texts]
+
+
+def _column_hash(column: np.ndarray) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(column.tolist()).encode())
 
 
 def _as_plain(column: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ CRC_BYTES = 4
 
 MISSING = "it is missing"
 ALTERED = "it does not match its checksum"
+STALE = "it is from another time than the files beside it"
 
 
 class DamageError(StoreError):

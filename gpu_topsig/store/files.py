@@ -7,7 +7,6 @@ is waited for, so that its restart does not end a sweep.
 import os
 import posixpath
 import shutil
-import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -21,13 +20,10 @@ from gpu_topsig.readers.places import file_system, is_url
 
 OUTAGE_SECONDS = 120.0
 RETRY_SECONDS = 1.0
-STALL_SECONDS = 10.0  # a request that takes longer may have waited for a restart
 REQUESTS_AT_ONCE = 16
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_stalls = threading.local()
 
 
 def read(url: str) -> bytes | None:
@@ -49,7 +45,8 @@ def read_once(url: str) -> bytes | None:
 def write(url: str, content: bytes) -> None:
     """Make or replace a file, with any folders that it needs."""
     if is_url(url):
-        _patiently(url, lambda: _upload(url, content))
+        system, path = file_system(url)
+        _patiently(url, lambda: system.pipe_file(path, content))
         return
     target = Path(url)
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -91,24 +88,6 @@ def for_each(function: Callable[[Item], Result], items: Sequence[Item]) -> list[
         return list(pool.map(function, items))
 
 
-def repeating_after_a_stall(writes: Callable[[], None]) -> None:
-    """Make some writes, and again if a server kept them waiting: one that restarts may forget the last it took."""
-    _stalls.happened = False
-    writes()
-    if _stalls.happened:
-        writes()
-
-
-def _upload(url: str, content: bytes) -> None:
-    """A server that is shutting down may accept a file and drop it. So it counts only if the server then has it."""
-    system, path = file_system(url)
-    system.pipe_file(path, content)
-    with suppress(FileNotFoundError):
-        if system.size(path) == len(content):
-            return
-    raise ConnectionError("The server did not keep the file.")
-
-
 def _patiently(url: str, request: Callable[[], Result]) -> Result:
     if not is_url(url):
         return request()
@@ -121,8 +100,4 @@ def _patiently(url: str, request: Callable[[], Result]) -> Result:
         except Exception as error:  # each protocol has its own errors for a lost connection
             if time.monotonic() > started + OUTAGE_SECONDS:
                 raise StoreError(f"{url} could not be reached for {OUTAGE_SECONDS:.0f} s: {error}") from error
-            _stalls.happened = True
             time.sleep(RETRY_SECONDS)
-        finally:
-            if time.monotonic() > started + STALL_SECONDS:
-                _stalls.happened = True

@@ -21,6 +21,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.methods.sequences import for_one_sequence
+from gpu_topsig.store.row_hashes import ROW_HASHES
 from gpu_topsig.store.table import FAILED, OK, PENDING, SKIPPED, Table
 
 Value = TypeVar("Value")
@@ -37,7 +38,7 @@ PROVENANCE = {
     "reason": Variable(str, "Why the input was skipped, or failed."),
     "fingerprint": Variable(np.uint64, "Hashes of the input's listing, its contents and the label used.", {"hash": 3}),
 }
-RESERVED_NAMES = ("sequence", "status", "reason", "fingerprint", "vanished")
+RESERVED_NAMES = ("sequence", "status", "reason", "fingerprint", "vanished", ROW_HASHES)
 
 _NAME = re.compile(r"[\w-]+")
 _SHARED_NAME = re.compile(r"shared/[\w-]+")
@@ -148,7 +149,8 @@ class Configuration:
 
     def table(self, url: str) -> Table:
         """Its derived arrays and its statuses, in the store at `url`."""
-        return Table(url, self.name, self.derived_variables | STATUS, self.record(), self._coordinates)
+        variables = self.derived_variables | STATUS
+        return Table(url, self.name, variables, self.record(), self._coordinates, derived_from=self.shared_table(url))
 
     def shared_table(self, url: str) -> Table:
         """Its shared arrays, with their reasons, fingerprints and statuses, in the store at `url`."""
@@ -222,7 +224,7 @@ class SharedGroup:
     def mark_pending(self, url: str, rows: np.ndarray) -> None:
         """The shared table comes last, so that a run that is interrupted here finds the cause again."""
         for table in (*self.derived_tables(url), self.table(url)):
-            table.write(rows, {"status": np.full(len(rows), PENDING, object)})
+            table.mark_pending(rows)
 
 
 def in_generation(name: str, generation: int) -> str:

@@ -13,10 +13,21 @@ import numpy as np
 from gpu_topsig.store import files
 from gpu_topsig.store.attributes import ROOT_FILES, read_copy, write_attributes, write_shared_folder
 from gpu_topsig.store.checksums import DamageError
-from gpu_topsig.store.damage import SHARED_METADATA, Damage, damaged_chunks, damaged_metadata, damaged_root_files
+from gpu_topsig.store.damage import (
+    SHARED_METADATA,
+    Damage,
+    catalogue_copies,
+    damaged_chunks,
+    damaged_metadata,
+    damaged_root_files,
+    stale_copies,
+    unreadable_chunks,
+)
 from gpu_topsig.store.layout import PROVENANCE, SharedGroup, shared_groups
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import OK, PENDING, Table, blank
+from gpu_topsig.store.row_hashes import ROW_HASHES
+from gpu_topsig.store.stale_rows import mend_stale_rows
+from gpu_topsig.store.table import OK, PENDING, Table, blank, split_into_blocks
 
 
 @dataclass
@@ -41,13 +52,10 @@ def repair(store: Store) -> Repairs:
         write_attributes(store.url, store.attributes)
     if SHARED_METADATA in repairs.files:
         write_shared_folder(store.url)
-    for table in store.catalogue.tables if len(store) else []:
+    for table in (*(store.catalogue.tables if len(store) else []), *store.result_tables()):
         repairs.files += _mend_metadata(table, len(store))
-        for name in table.array_names:
-            repairs.files += _restore_from_catalogue(store, table, name)
-    for table in store.result_tables():
-        repairs.files += _mend_metadata(table, len(store))
-        repairs.files += _restore_from_catalogue(store, table, "sequence")
+    for table, name in catalogue_copies(store):
+        repairs.files += _restore_from_catalogue(store, table, name)
     for group in shared_groups(store.configurations):
         _mend_results(store, group, repairs)
     return repairs
@@ -58,13 +66,13 @@ def best_known_status(tables: Sequence[Table], rows: np.ndarray) -> np.ndarray:
     status = np.full(len(rows), PENDING, object)
     for table in tables:
         with suppress(DamageError):
-            status = np.where(status == PENDING, table.read_dense("status", rows).astype(object), status)
+            status = np.where(status == PENDING, table.read_unchecked("status", rows).astype(object), status)
     return status
 
 
 def _mend_metadata(table: Table, length: int) -> list[str]:
     """Write again whatever the method's declarations give: the metadata and the coordinates."""
-    found = list(damaged_metadata(table, [*table.array_names, *table.coordinate_names]))
+    found = list(damaged_metadata(table, [*table.array_names, *table.coordinate_names], length))
     found += [damage for name in table.coordinate_names for damage in damaged_chunks(table, name, length)]
     for damage in found:
         if damage.array in table.array_names:
@@ -77,7 +85,7 @@ def _mend_metadata(table: Table, length: int) -> list[str]:
 
 
 def _restore_from_catalogue(store: Store, table: Table, name: str) -> list[str]:
-    found = damaged_chunks(table, name, len(store))
+    found = damaged_chunks(table, name, len(store)) or stale_copies(store, table, name)
     for damage in found:
         rows = _rows_of(table, damage, len(store))
         _replace_chunk(table, damage, store.catalogue.read(name)[rows])
@@ -85,6 +93,19 @@ def _restore_from_catalogue(store: Store, table: Table, name: str) -> list[str]:
 
 
 def _mend_results(store: Store, group: SharedGroup, repairs: Repairs) -> None:
+    tables = [group.table(store.url), *group.derived_tables(store.url)]
+    unreadable = [damage.path for table in tables for damage in unreadable_chunks(table, len(store))]
+    if not unreadable:
+        return
+    mended_before = len(repairs.files)
+    _mend_files(store, group, repairs)
+    if len(repairs.files) == mended_before:
+        repairs.files += unreadable
+    for rows in split_into_blocks(np.arange(len(store))):
+        repairs.emptied += mend_stale_rows(group, store.url, rows)
+
+
+def _mend_files(store: Store, group: SharedGroup, repairs: Repairs) -> None:
     """Statuses come first, since they say which other chunks should be there."""
     shared = group.table(store.url)
     derived = group.derived_tables(store.url)
@@ -93,6 +114,10 @@ def _mend_results(store: Store, group: SharedGroup, repairs: Repairs) -> None:
             rows = _rows_of(table, damage, len(store))
             vouching = derived if table is shared else []  # a derived table is quickly filled again
             _replace_chunk(table, damage, best_known_status(vouching, rows))
+            repairs.files.append(damage.path)
+        for damage in damaged_chunks(table, ROW_HASHES, len(store)):
+            rows = _rows_of(table, damage, len(store))
+            _replace_chunk(table, damage, np.zeros((len(rows), len(table.variables)), np.uint64))
             repairs.files.append(damage.path)
     for table in (shared, *derived):
         for name in table.variables:
@@ -107,13 +132,13 @@ def _give_up_chunk(store: Store, group: SharedGroup, table: Table, damage: Damag
     Results outlive their reasons and fingerprints. A run computes them again if it can, since they match no input.
     """
     rows = _rows_of(table, damage, len(store))
-    status = table.read_dense("status", rows)
+    status = table.read_unchecked("status", rows)
     outlives = (status == OK) & (damage.array in PROVENANCE)
     emptied = rows[(status != PENDING) & ~outlives]
     if table.path == group.name:
         group.mark_pending(store.url, emptied)
     else:
-        table.write(emptied, {"status": np.full(len(emptied), PENDING, object)})
+        table.mark_pending(emptied)
     if outlives.any():
         _replace_chunk(table, damage, np.asarray(blank(table.variables[damage.array], len(rows))))
     else:

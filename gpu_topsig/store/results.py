@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_topsig.columns import Column, Columns, Ragged, dense, ragged, take
-from gpu_topsig.errors import StoreError
+from gpu_topsig.columns import Columns, dense, ragged, take
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.methods.sequences import OWN_LABELS, Sequences
 from gpu_topsig.store.layout import OK, PENDING, Configuration
@@ -58,7 +57,7 @@ class Results:
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """Any of the method's arrays. Only rows whose status is `ok` hold results."""
         if not self._sequences:
-            return {name: self._read_checked(name, rows) for name in names}
+            return {name: self._tables[name].read_column(name, rows) for name in names}
         inputs, places = self._sequences.select(rows)
         expanded = _read_expanded(self._tables, list(names), inputs, self._sequences.counts[inputs])
         return take(expanded, places)
@@ -128,12 +127,6 @@ class Results:
     def _read_all(self, name: str) -> np.ndarray:
         return dense(self.read([name], slice(0, len(self.status)))[name])
 
-    def _read_checked(self, name: str, rows: slice | np.ndarray) -> Column:
-        table = self._tables[name]
-        column = table.read_column(name, rows)
-        _require_results(table, name, column, self.status[rows] == OK)
-        return column
-
     def _lazy_variable(self, name: str) -> xr.Variable:
         """One array with a row for each sequence, and a Dask chunk for each chunk of the store."""
         import dask
@@ -143,12 +136,11 @@ class Results:
         variable = self.variables[name]
         size = HEAVY_BLOCK if variable.heavy else BLOCK
         dtype = object if variable.dtype is str else variable.dtype
-        is_ok = np.isin(np.arange(len(self.store)), self.input_rows[self.status == OK])
         chunks = []
         for inputs in np.split(np.arange(len(self.store)), range(size, len(self.store), size)):
             counts = self._sequences.counts[inputs] if self._sequences else None
             rows = len(inputs) if counts is None else len(Sequences(counts).inputs)
-            values = dask.delayed(partial(_read_block, self._tables[name], name, inputs, counts, is_ok[inputs]))()
+            values = dask.delayed(partial(_read_block, self._tables[name], name, inputs, counts))()
             chunks.append(dask.array.from_delayed(values, (rows, *variable.shape), dtype))
         dimensions = ("sequence", *variable.sizes)
         return xr.Variable(dimensions, dask.array.concatenate(chunks), {"description": variable.description})
@@ -163,23 +155,8 @@ def _read_expanded(tables: Mapping[str, Table], names: list[str], inputs: np.nda
     return {name: expanded[name] for name in names}
 
 
-def _require_results(table: Table, name: str, column: Column, is_ok: np.ndarray) -> None:
-    """An older version of a chunk passes its checksum. It shows in an array whose results are never blank."""
-    if not table.variables[name].never_blank or isinstance(column, Ragged):
-        return
-    if (is_ok & ~column.any(axis=tuple(range(1, column.ndim)))).any():
-        raise StoreError(
-            f"{table.group_url}/{name} is damaged: a chunk is older than its statuses. Was the store copied "
-            "during a run? Delete that array's folder, and repeat the run that filled the store."
-        )
-
-
-def _read_block(
-    table: Table, name: str, inputs: np.ndarray, counts: np.ndarray | None, is_ok: np.ndarray
-) -> np.ndarray:
+def _read_block(table: Table, name: str, inputs: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
     """One array for these inputs, which have `counts` sequences if their method yields several."""
     if counts is None:
-        values = table.read_dense(name, inputs)
-        _require_results(table, name, values, is_ok)
-        return values
+        return table.read_dense(name, inputs)
     return dense(_read_expanded({name: table}, [name], inputs, counts)[name])

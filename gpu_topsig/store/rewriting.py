@@ -12,13 +12,13 @@ import numpy as np
 
 from gpu_topsig.store import files
 from gpu_topsig.store.attributes import FORMAT_VERSION, SHARED_FOLDER, UNFINISHED_ROOT, write_shared_folder
-from gpu_topsig.store.catalogue import COLUMNS, Catalogue
+from gpu_topsig.store.catalogue import COLUMNS, Catalogue, column_hashes
 from gpu_topsig.store.checksums import DamageError
 from gpu_topsig.store.layout import Configuration, SharedGroup, shared_groups
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.repair import best_known_status
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import PENDING, Table, split_into_blocks
+from gpu_topsig.store.table import OK, PENDING, Table, split_into_blocks
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,12 @@ def rewrite(
     lease.check()
     records = [configuration.record() for configuration in renamed.values()]
     store.commit(
-        format_version=FORMAT_VERSION, generation=generation, inputs=len(ids), configurations=records, **attributes
+        format_version=FORMAT_VERSION,
+        generation=generation,
+        inputs=len(ids),
+        configurations=records,
+        catalogue_hashes=column_hashes(columns),
+        **attributes,
     )
     remove_leftovers(store)
 
@@ -98,9 +103,9 @@ def remove_leftovers(store: Store) -> None:
 
 def _write_catalogue(url: str, generation: int, columns: Mapping[str, np.ndarray]) -> None:
     ids = columns["sequence"].tolist()
-    catalogue = Catalogue.in_generation(url, generation, length=0)
+    catalogue = Catalogue.in_generation(url, generation, length=0, hashes={})
     catalogue.append(ids, columns["source"].tolist())
-    Catalogue(catalogue.tables, len(ids)).update(columns)
+    Catalogue(catalogue.tables, len(ids), hashes={}).update(columns)
 
 
 def _copy_group(
@@ -119,7 +124,8 @@ def _copy_group(
             status = best_known_status(tables if table is tables[0] else [table], piece.rows)
         else:
             status = table.read_dense("status", piece.rows).astype(object)
-        finished = np.flatnonzero(status != PENDING)
+        has_result = new_table.read_unchecked("status", piece.new_rows) == OK  # from an earlier piece
+        finished = np.flatnonzero((status != PENDING) & ~has_result)
         finished = finished[np.argsort(piece.new_rows[finished])]
         new_rows = piece.new_rows[finished]
         for name in table.variables:

@@ -21,7 +21,7 @@ from gpu_topsig.methods.settings import describe
 from gpu_topsig.readers.labels import PATH_ORIGIN, Labels, Origins
 from gpu_topsig.readers.places import as_url
 from gpu_topsig.store.attributes import require_attributes, write_attributes, write_shared_folder
-from gpu_topsig.store.catalogue import Catalogue, Format1Catalogue, from_json
+from gpu_topsig.store.catalogue import Catalogue, Format1Catalogue, column_hashes, from_json
 from gpu_topsig.store.layout import Configuration, shared_groups
 from gpu_topsig.store.sources import SourceFolder
 from gpu_topsig.store.table import Table
@@ -52,10 +52,11 @@ class Store:
         self.configurations = [Configuration.from_record(self.method, record) for record in records]
         if not all(configuration.has_valid_names for configuration in self.configurations):
             raise StoreError(f"{self.url} is damaged: it names groups that cannot be its own.")
-        self.catalogue = Catalogue.in_generation(self.url, attributes["generation"], len(self))
+        hashes = attributes["catalogue_hashes"]
+        self.catalogue = Catalogue.in_generation(self.url, attributes["generation"], len(self), hashes)
         if self.is_of_format_1:
             source = self.sources[0].name if self.sources else ""
-            self.catalogue = Format1Catalogue(self.catalogue.tables[:1], len(self), source, self.result_tables())
+            self.catalogue = Format1Catalogue(self.catalogue.tables[:1], len(self), {}, source, self.result_tables())
         vars(self).pop("ids", None)
 
     @property
@@ -150,7 +151,16 @@ class Store:
             self.catalogue.append(ids, of_sources or [""] * len(ids))
             for table in self.result_tables():
                 table.grow(ids, start=len(self))
+            grown = replace(self.catalogue, length=len(self) + len(ids), hashes={})
+            attributes["catalogue_hashes"] = column_hashes(grown.read_all())
         self.commit(inputs=len(self) + len(ids), **attributes)
+
+    def update_catalogue(self, columns: Mapping[str, np.ndarray]) -> None:
+        """Replace whole columns. At every moment, one of the two copies is as the root's hashes say."""
+        first, spare = (replace(self.catalogue, tables=[table]) for table in self.catalogue.tables)
+        first.update(columns)
+        self.commit(catalogue_hashes=self.catalogue.hashes | column_hashes(columns))
+        spare.update(columns)
 
     def add_configurations(self, configurations: Sequence[Configuration]) -> None:
         """Make the groups of those that are new, with every row pending."""
@@ -169,6 +179,7 @@ class Store:
         """Change the root's attributes, in one step."""
         updated = self.attributes | changes
         if updated != self.attributes:
+            updated["revision"] = self.attributes["revision"] + 1
             write_attributes(self.url, updated)
             self._adopt(updated)
 

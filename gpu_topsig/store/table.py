@@ -2,7 +2,12 @@
 
 A chunk has a file once any of its rows is no longer pending. Ids and statuses always have theirs, as do all the
 arrays of a table without statuses. So a chunk that is lost can be told from one that was never written.
+
+A table with statuses also keeps a hash of each row of each array, so an older copy of a chunk is never read as a
+result. In a derived table, the hash of a status also covers the shared row that it was derived from.
 """
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,8 +22,9 @@ from gpu_topsig.columns import Column, Columns, Ragged, dense, offsets_of
 from gpu_topsig.methods.base import FACTS, Variable
 from gpu_topsig.store import checksums, files
 from gpu_topsig.store.arrays import Array
-from gpu_topsig.store.checksums import METADATA_FILE, damage
+from gpu_topsig.store.checksums import METADATA_FILE, STALE, damage
 from gpu_topsig.store.lease import Lease
+from gpu_topsig.store.row_hashes import ROW_HASHES, hash_rows, row_hashes_variable
 
 BLOCK = 1024  # rows in a chunk, and so the rows that have one writer at a time
 HEAVY_BLOCK = 128
@@ -28,6 +34,8 @@ OK = "ok"
 SKIPPED = "skipped"
 FAILED = "failed"
 PENDING = "pending"
+
+NOT_RESULTS = ("status", "reason", "fingerprint")
 
 _IDS = Variable(str, "The input's path below the data set's root.")
 
@@ -42,11 +50,13 @@ class Table:
     attributes: Mapping[str, Any] = field(default_factory=dict)
     coordinates: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
     block: int = BLOCK
+    derived_from: Table | None = None
     _arrays: dict[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A copy opens the arrays afresh."""
-        return Table, (self.url, self.path, self.variables, self.attributes, self.coordinates, self.block)
+        description = self.variables, self.attributes, self.coordinates, self.block, self.derived_from
+        return Table, (self.url, self.path, *description)
 
     @property
     def group_url(self) -> str:
@@ -56,7 +66,12 @@ class Table:
     @property
     def array_names(self) -> list[str]:
         """Its arrays with a row for each input."""
-        return ["sequence", *self.variables]
+        return ["sequence", *self.variables, *([ROW_HASHES] if "status" in self.variables else [])]
+
+    @property
+    def result_names(self) -> list[str]:
+        """Those that a method has computed."""
+        return [name for name in self.variables if name not in NOT_RESULTS]
 
     @property
     def coordinate_names(self) -> list[str]:
@@ -72,7 +87,7 @@ class Table:
 
     def read_column(self, name: str, rows: slice | np.ndarray) -> Column:
         """Rows of one array, in any order. Each chunk is read once."""
-        values = self._read_rows(name, rows)
+        values = self._read_checked(name, rows)
         variable = self._variable(name)
         try:
             return _from_bytes(values, variable) if variable.ragged else values
@@ -82,6 +97,14 @@ class Table:
     def read_dense(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
         """As `read_column`, for an array that is not ragged."""
         return dense(self.read_column(name, rows))
+
+    def read_unchecked(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        """Rows as Zarr holds them, from chunks that are whole but may be stale."""
+        array = self.array(name)
+        end = rows.stop if isinstance(rows, slice) else rows.max(initial=-1) + 1
+        if (end or 0) > len(array):
+            raise damage(f"{array.url}/{METADATA_FILE}", STALE)
+        return self._read_rows(name, rows)
 
     def array(self, name: str) -> Array:
         """One of its arrays, or of its coordinates."""
@@ -93,9 +116,61 @@ class Table:
         """Whether the chunk of an array that holds these rows must have a file."""
         if not self.array(name).has_checksums:
             return self._is_written_in_format_1(name, rows)
-        if name in self._always_written or name not in self.variables:
+        if name in self._always_written or name not in self.array_names:
             return True
-        return bool((self.read_dense("status", rows) != PENDING).any())
+        return bool((self._read_rows("status", rows) != PENDING).any())
+
+    # Hashes of rows
+
+    def hashes_of(self, name: str, values: np.ndarray) -> np.ndarray:
+        """The hash of each of these rows of an array."""
+        if name == "fingerprint":  # its hash of the listing is renewed while a result stands
+            return values[:, 1:].sum(axis=1, dtype=np.uint64)
+        return hash_rows(values, self.variables[name])
+
+    def recorded_hashes(self, names: Iterable[str], rows: slice | np.ndarray) -> np.ndarray:
+        """For each row, the sum of the hashes that were recorded when these arrays were written."""
+        return self.read_unchecked(ROW_HASHES, rows)[:, self._hash_columns(names)].sum(axis=1)
+
+    def are_stale(self, name: str, rows: slice | np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
+        """Whether each row of an array differs from what was written. Pending and failed rows are free to."""
+        values = self.read_unchecked(name, rows) if values is None else values
+        differs = self._hashes_to_record(name, rows, values) != self.recorded_hashes([name], rows)
+        if not differs.any():
+            return differs
+        status = values if name == "status" else self.read_unchecked("status", rows)
+        return differs & ((status == OK) | (status == SKIPPED))
+
+    def _read_checked(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        array = self.array(name)
+        if name not in self.variables or "status" not in self.variables or not array.has_checksums:
+            return self.read_unchecked(name, rows)
+        for _ in range(2):  # a sweep may have finished a row meanwhile
+            values = self.read_unchecked(name, rows)
+            stale = self.are_stale(name, rows, values)
+            if not stale.any():
+                return values
+        row = np.arange(len(array))[rows][stale][0]
+        raise damage(array.chunk_url(row // array.chunk_rows), STALE)
+
+    def _hashes_to_record(self, name: str, rows: slice | np.ndarray, values: np.ndarray) -> np.ndarray:
+        hashes = self.hashes_of(name, values)
+        shared = self.derived_from
+        if name == "status" and shared:
+            hashes += shared.hashes_of(name, shared.read_unchecked(name, rows))
+            hashes += shared.recorded_hashes(shared.result_names, rows)
+        return hashes
+
+    def _record_hashes(self, rows: np.ndarray, hashes: Mapping[str, np.ndarray], lease: Lease | None) -> None:
+        if len(hashes) == len(self.variables):
+            recorded = np.zeros((len(rows), len(hashes)), np.uint64)
+        else:
+            recorded = self.read_unchecked(ROW_HASHES, rows)
+        recorded[:, self._hash_columns(hashes)] = np.column_stack(list(hashes.values()))
+        self._write_arrays(rows, {ROW_HASHES: recorded}, lease)
+
+    def _hash_columns(self, names: Iterable[str]) -> list[int]:
+        return [sorted(self.variables).index(name) for name in names]
 
     # Writing
 
@@ -115,21 +190,29 @@ class Table:
         columns["sequence"] = np.array(ids, object)
         if "status" in columns:
             columns["status"] = np.full(len(ids), PENDING, object)
-        self.write(np.arange(start, start + len(ids)), columns)
+        self._write_arrays(np.arange(start, start + len(ids)), self._as_stored(columns))
         for name in self.array_names:
             self.array(name).write_metadata()
         self.write_metadata()
 
     def write(self, rows: np.ndarray, columns: Mapping[str, Column], lease: Lease | None = None) -> None:
-        """Write ascending rows, array by array in the order given. Each chunk is replaced in one step."""
-        for name, column in columns.items():
-            array = self.array(name)
-            values = _to_bytes(column, self.variables[name]) if isinstance(column, Ragged) else column
-            for chunk, part in _by_chunk(rows, array.chunk_rows):
-                content = array.encode(chunk, rows[part], values[part], partial(self.is_written, name))
-                if lease:
-                    lease.check()
-                files.write(array.chunk_url(chunk), content)
+        """Write ascending rows: their values, then their hashes, and their statuses last."""
+        stored = self._as_stored(columns)
+        if "status" not in self.variables or len(rows) == 0:
+            self._write_arrays(rows, stored, lease)
+            return
+        hashes = {name: self._hashes_to_record(name, rows, stored[name]) for name in stored if name != "sequence"}
+        status = {"status": stored.pop("status")} if "status" in stored else {}
+        self._write_arrays(rows, stored, lease)
+        if hashes:
+            self._record_hashes(rows, hashes, lease)
+        self._write_arrays(rows, status, lease)
+
+    def mark_pending(self, rows: np.ndarray) -> None:
+        """Withdraw the results of ascending rows. An older copy of their statuses cannot bring them back."""
+        if len(rows):
+            self._write_arrays(rows, {"status": np.full(len(rows), PENDING, object)})
+            self._record_hashes(rows, {"status": np.zeros(len(rows), np.uint64)}, lease=None)
 
     def write_metadata(self) -> None:
         """Write the group's own metadata. It repeats its arrays', which xarray expects to find there."""
@@ -151,11 +234,29 @@ class Table:
         array.write_metadata()
         self._arrays[dimension] = array
 
+    def _as_stored(self, columns: Mapping[str, Column]) -> dict[str, np.ndarray]:
+        return {
+            name: _to_bytes(column, self.variables[name]) if isinstance(column, Ragged) else column
+            for name, column in columns.items()
+        }
+
+    def _write_arrays(self, rows: np.ndarray, stored: Mapping[str, np.ndarray], lease: Lease | None = None) -> None:
+        """Each chunk is replaced in one step."""
+        for name, values in stored.items():
+            array = self.array(name)
+            for chunk, part in _by_chunk(rows, array.chunk_rows):
+                content = array.encode(chunk, rows[part], values[part], partial(self.is_written, name))
+                if lease:
+                    lease.check()
+                files.write(array.chunk_url(chunk), content)
+
     @property
     def _always_written(self) -> list[str]:
         return ["sequence", "status"] if "status" in self.variables else self.array_names
 
     def _variable(self, name: str) -> Variable:
+        if name == ROW_HASHES:
+            return row_hashes_variable(len(self.variables))
         return _IDS if name == "sequence" else self.variables[name]
 
     def _new_array(self, name: str) -> Array:
@@ -174,7 +275,7 @@ class Table:
             return False
         variable = self.variables[name]
         is_never_blank = variable.never_blank or variable.ragged or name in (FACTS, "fingerprint")
-        return is_never_blank and bool((self.read_dense("status", rows) == OK).any())
+        return is_never_blank and bool((self._read_rows("status", rows) == OK).any())
 
     def _read_rows(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
         array = self.array(name)

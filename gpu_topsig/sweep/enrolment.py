@@ -73,7 +73,7 @@ class Enrolment:
         if any((store.catalogue.read(name) != column).any() for name, column in renamed.items()):
             rewrite(store, lease, [Piece.whole(store)], store.catalogue.read_all() | renamed, attributes)
         store.add_inputs(self.new_ids, self._sources[len(store) :].tolist(), **attributes)
-        store.catalogue.update({"label_origins": to_json(self._origins), "labels": to_json(self.labels)})
+        store.update_catalogue({"label_origins": to_json(self._origins), "labels": to_json(self.labels)})
 
     def vanished(self, unreadable: np.ndarray) -> np.ndarray:
         """Whether each row's input is gone, once written. Only those at or below the data set's folders are judged."""

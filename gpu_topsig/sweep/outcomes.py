@@ -3,8 +3,10 @@
 import numpy as np
 
 from gpu_topsig.errors import StoreError
+from gpu_topsig.readers.places import is_url
 from gpu_topsig.store.layout import OK, PENDING, STATUSES
 from gpu_topsig.store.root import Store
+from gpu_topsig.sweep.lost_writes import require_all_kept
 from gpu_topsig.sweep.plan import Plan
 
 PROBLEMS_LISTED = 20
@@ -15,6 +17,8 @@ class Outcomes:
     """Each input counts by its worst status among the groups. A status's severity is its place in `STATUSES`."""
 
     def __init__(self, store: Store, plan: Plan) -> None:
+        if is_url(store.url):
+            require_all_kept(store, plan)
         self._store = store
         self._tables = [group_plan.group.table(store.url) for group_plan in plan.groups]
         self._by_group = np.array([_severity(table.read_dense("status", store.rows)) for table in self._tables])

@@ -79,7 +79,7 @@ def make_plan(
     groups = shared_groups(store.configurations)
     values = [label_values(group.first, enrolment.labels) for group in groups]
     stands = invalidate_changed(store, groups, values, present, hash_rows, can_read, recheck=recheck)
-    store.catalogue.update({"vanished": enrolment.vanished(np.array(list(unreadable), np.int64))})
+    store.update_catalogue({"vanished": enrolment.vanished(np.array(list(unreadable), np.int64))})
 
     # A group is computed whole, so that none of its configurations disagrees with the shared arrays.
     asked_for = set(configurations)

@@ -28,6 +28,7 @@ from gpu_topsig.sweep.costs import costs_of_inputs, costs_of_rows, must_compile
 from gpu_topsig.sweep.enrolment import Enrolment, EnrolmentOptions
 from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs
 from gpu_topsig.sweep.inspection import Inspector
+from gpu_topsig.sweep.lost_writes import repeated_after_damage
 from gpu_topsig.sweep.outcomes import Outcomes
 from gpu_topsig.sweep.plan import GroupPlan, Plan, make_plan, rows_to_compute, rows_to_derive
 from gpu_topsig.sweep.reporting import Progress, Summary
@@ -64,6 +65,7 @@ class Options:
         return self.has_own_cluster or self.device == "gpu" or self.workers is not None or self.dashboard is not None
 
 
+@repeated_after_damage
 def sweep(
     source: str | os.PathLike[str],
     destination: str | os.PathLike[str],

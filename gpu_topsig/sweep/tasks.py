@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from gpu_topsig.backend.devices import DeviceChoice, choose_device
 from gpu_topsig.methods.base import Context
 from gpu_topsig.methods.parameters import Parameters
-from gpu_topsig.store.files import repeating_after_a_stall
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, LISTING_HASH, OK, SharedGroup
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.sweep.batches import BatchResult, Request, compute_batch, derive_batch, merge_results
@@ -69,17 +67,12 @@ def write(url: str, lease: Lease, *batches: Sequence[BatchResult]) -> Counter[st
         by_group[result.group.name].append(result)
         rows_by_device[result.device] += len(result.rows)
 
-    merged = [merge_results(results) for results in by_group.values()]
     with stage("store"):
-        repeating_after_a_stall(partial(_write_results, url, lease, merged))
+        for result in map(merge_results, by_group.values()):
+            result.group.table(url).write(result.rows, result.shared, lease)
+            for table, columns in zip(result.group.derived_tables(url), result.derived, strict=True):
+                table.write(result.rows, columns, lease)
     return rows_by_device
-
-
-def _write_results(url: str, lease: Lease, results: Sequence[BatchResult]) -> None:
-    for result in results:
-        result.group.table(url).write(result.rows, result.shared, lease)
-        for table, columns in zip(result.group.derived_tables(url), result.derived, strict=True):
-            table.write(result.rows, columns, lease)
 
 
 def derive(url: str, lease: Lease, group: SharedGroup, rows: np.ndarray) -> None:

@@ -5,14 +5,15 @@ import shutil
 import socket
 import subprocess
 from contextlib import ExitStack, suppress
+from fnmatch import fnmatch
 
 import fsspec
 import psutil
 import pytest
+from distributed import Client
 from fsspec.implementations.memory import MemoryFileSystem
 
 import gpu_topsig as ts
-from gpu_topsig.store import files
 from tests.support.sweeping import HASTY_TOPSIG, Processes, contents, kill, start, wait_until, write_arrays
 
 LISTENERS = [f"-{server}.port{kind}" for server in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
@@ -27,12 +28,27 @@ def test_a_store_needs_no_hard_links(run, store, monkeypatch):
     assert ts.remove(store, {"subject": "001"}, yes=True).remaining == 4
 
 
-def test_a_file_that_a_server_accepts_and_drops_is_sent_again(tmp_path, monkeypatch):
+@pytest.mark.parametrize("forgotten", ["signature", "bars", "shared/*/status"])
+def test_a_run_mends_what_a_server_accepts_and_forgets(forgotten, tmp_path, monkeypatch):
+    data, store = write_arrays(tmp_path / "data", {"anna": 1}), f"memory://{tmp_path}/store"
     pipe_file = MemoryFileSystem.pipe_file
-    monkeypatch.setattr(MemoryFileSystem, "pipe_file", lambda *_: setattr(MemoryFileSystem, "pipe_file", pipe_file))
-    monkeypatch.setattr(files, "RETRY_SECONDS", 0)
-    files.write(f"memory://{tmp_path}/chunk", b"values")
-    assert files.read(f"memory://{tmp_path}/chunk") == b"values"
+    dropped = []
+
+    def forgetful(system, path, content):
+        if fnmatch(path, f"*/{forgotten}/c/*"):
+            dropped.append(path)
+            if len(dropped) == (2 if forgotten.endswith("status") else 1):  # its first write only adds pending rows
+                return
+        pipe_file(system, path, content)
+
+    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as client:
+        options = {"height": 14, "client": client, "progress": False}
+        ts.run(data, store, **options)
+        write_arrays(data, {"ben": 2})
+        monkeypatch.setattr(MemoryFileSystem, "pipe_file", forgetful)
+        assert ts.run(data, store, **options).repaired
+        ts.run(data, tmp_path / "local", **options)
+    assert contents(store) == contents(tmp_path / "local")
 
 
 class SeaweedFS:

@@ -53,7 +53,7 @@ def stored(path, labels, *signatures, status=OK, **facts):
     with open_for_writing(path, method) as (store, _):
         store.add_inputs(labels.index.tolist())
         store.add_configurations(configurations)
-        store.catalogue.update({"labels": to_json(labels.to_dict("records"))})
+        store.update_catalogue({"labels": to_json(labels.to_dict("records"))})
         shared = configurations[0].shared_table(store.url)
         blanks = {name: blank(variable, len(rows)) for name, variable in shared.variables.items()}
         shared.write(rows, blanks | {"facts": table} | statuses)

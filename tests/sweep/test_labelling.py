@@ -60,7 +60,7 @@ def test_labels_of_unknown_origin_stay_until_something_overrides_them(run, data,
     run()
     opened = Store(store)
     of_format_1 = [{"format 1": labels | {"subject": "anna"}} for labels in opened.labels()]
-    opened.catalogue.update({"label_origins": to_json(of_format_1)})
+    opened.update_catalogue({"label_origins": to_json(of_format_1)})
     write_table(data / "labels.csv", f"{FIRST},002")
     run()
     assert subjects(store) == ["002", "anna"]
