@@ -14,6 +14,7 @@ from gpu_topsig.methods.registry import MethodChoice, choose_method
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.store import erasing, merging
+from gpu_topsig.store.damage import require_whole_results
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import PENDING
@@ -114,6 +115,7 @@ def remove(
     if not yes:
         return _removal(opened, _to_erase(opened, where), erased=False)
     with open_for_writing(opened.url, opened.method) as (opened, lease):
+        require_whole_results(opened)  # mending gives up results, which only a run can compute again
         make_whole(opened, lease)
         passing = _to_erase(opened, where)
         removal = _removal(opened, passing, erased=True)

@@ -9,7 +9,7 @@ import numpy as np
 from gpu_topsig.store import checksums, files
 from gpu_topsig.store.attributes import ROOT_FILES, SHARED_FOLDER, read_copy
 from gpu_topsig.store.catalogue import COLUMNS
-from gpu_topsig.store.checksums import METADATA_FILE, DamageError
+from gpu_topsig.store.checksums import METADATA_FILE, DamageError, damage
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.row_hashes import ROW_HASHES
 from gpu_topsig.store.table import Table
@@ -41,6 +41,14 @@ def damaged_files(store: Store) -> list[str]:
     stale = [found for copy in catalogue_copies(store) for found in stale_copies(store, *copy)]
     stale += [found for table in store.result_tables() for found in unreadable_chunks(table, len(store))]
     return [found.path for found in stale]
+
+
+def require_whole_results(store: Store) -> None:
+    """Raise if a chunk of any table of results is damaged."""
+    tables = tuple(f"{table.path}/" for table in store.result_tables())
+    for path in damaged_files(store):
+        if path.startswith(tables) and not path.endswith(METADATA_FILE):
+            raise damage(f"{store.url}/{path}", "it is lost, altered or stale")
 
 
 def damaged_root_files(store: Store) -> list[str]:

@@ -1,6 +1,6 @@
 """Each file of a small store of each method is lost, cut short or has a bit flipped.
 
-Unless the tests are thorough, each file meets one of those faults, and a run mends several files at once.
+Unless the tests are thorough, a sample of the files meets one fault each, and a run mends several files at once.
 """
 
 import random
@@ -18,6 +18,7 @@ from tests.support.rigs import rally, ring
 from tests.support.sweeping import IS_THOROUGH, contents, files_of, write_arrays
 
 FAULTS = ("lost", "cut short", "flipped")
+SAMPLED_FILES = 12
 SETTINGS = {"gait": {"height": 14, "windows": 4}, "masks": {}, "attractor": {}, "volume": {"voxel": 0.08}}
 
 
@@ -82,7 +83,7 @@ def test_damage_to_any_file_is_seen_and_mended(method, client, tmp_path):
     assert run().failed == 1
     whole, files = contents(store), files_of(store)
     expected = [(read, read(ts.open_store(store))) for read in readers(method)]
-    for path, content in sorted(files.items()):
+    for path, content in sorted(files.items()) if IS_THOROUGH else rng.sample(sorted(files.items()), SAMPLED_FILES):
         for fault in FAULTS if IS_THOROUGH else [rng.choice(FAULTS)]:
             spoil(store / path, fault, rng)
             assert ts.open_store(store).verify(0).damaged == [path], fault
@@ -132,6 +133,15 @@ def test_damaged_masks_stop_a_sweep_by_name(masks, client, tmp_path):
     shutil.rmtree(next(masks.glob("shared/masks-*/facts/c")))
     with pytest.raises(ts.TopsigError, match="facts/c/0/0 is damaged"):
         ts.run(masks, tmp_path / "gait.zarr", height=14, client=client, progress=False)
+
+
+def test_erasing_does_not_give_up_results_that_a_copy_could_restore(masks):
+    (chunk,) = masks.glob("shared/masks-*/facts/c/0/0")
+    chunk.unlink()
+    before = files_of(masks)
+    with pytest.raises(ts.TopsigError, match="facts/c/0/0 is damaged"):
+        ts.remove(masks, {"sequence": "7"}, yes=True)
+    assert files_of(masks) == before
 
 
 def test_a_note_that_another_program_adds_to_the_root_is_no_damage(run, store):

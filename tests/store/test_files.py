@@ -41,7 +41,8 @@ def test_a_run_mends_what_a_server_accepts_and_forgets(forgotten, tmp_path, monk
                 return
         pipe_file(system, path, content)
 
-    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as client:
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, set_as_default=False, **local) as client:
         options = {"height": 14, "client": client, "progress": False}
         ts.run(data, store, **options)
         write_arrays(data, {"ben": 2})
