@@ -87,9 +87,13 @@ def split(path: str) -> tuple[str, str]:
 def file_system(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
     """fsspec's file system for a path or a URL, and the path within it."""
     try:
-        return fsspec.url_to_fs(url, use_listings_cache=False)  # a cached listing would hide a change
+        system, path = fsspec.url_to_fs(url, use_listings_cache=False)  # a cached listing would hide a change
     except (ImportError, ValueError) as error:
         raise InputError(f"{url} cannot be opened: {error}") from error
+    if "s3" in system.protocol:
+        # s3fs gives up after 15 s, which a restart can take. An upload that is given up may land over a later one.
+        system.read_timeout = 60
+    return system, path
 
 
 def is_folder(path: str) -> bool:

@@ -19,11 +19,11 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TypedDict
 
-import fsspec
 import psutil
 from fsspec import AbstractFileSystem
 
 from gpu_topsig.errors import StoreError
+from gpu_topsig.readers.places import file_system
 from gpu_topsig.store.files import read
 
 FOLDER = "writers"
@@ -59,7 +59,7 @@ class Lease:
 def hold(store_url: str) -> Iterator[Lease]:
     """Take the store's lease and keep it alive, or raise `StoreError` if another run has it."""
     lease = Lease(f"{store_url}/{FOLDER}/{uuid.uuid4().hex}.json")
-    files, path = fsspec.url_to_fs(lease.url)
+    files, path = file_system(lease.url)
     finished = threading.Event()
 
     def keep_alive() -> None:

@@ -36,7 +36,7 @@ def _restore_vouched_for(shared: Table, derived: Sequence[Table], rows: np.ndarr
     status = np.full(len(rows), PENDING, object)
     for table in derived:
         claimed = table.read_unchecked("status", rows).astype(object)
-        expected = table.hashes_of("status", claimed) + shared.hashes_of("status", claimed) + results_hash
+        expected = table.hashes_of("status", claimed) + results_hash
         status = np.where(expected == table.recorded_hashes(["status"], rows), claimed, status)
     vouched = status != PENDING
     _forget_provenance(shared, rows[vouched])

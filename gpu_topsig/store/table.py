@@ -136,6 +136,8 @@ class Table:
         """Whether each row of an array differs from what was written. Pending and failed rows are free to."""
         values = self.read_unchecked(name, rows) if values is None else values
         differs = self._hashes_to_record(name, rows, values) != self.recorded_hashes([name], rows)
+        if name == "status" and self.derived_from:
+            differs |= self.derived_from.read_unchecked(name, rows) != values
         if not differs.any():
             return differs
         status = values if name == "status" else self.read_unchecked("status", rows)
@@ -157,7 +159,6 @@ class Table:
         hashes = self.hashes_of(name, values)
         shared = self.derived_from
         if name == "status" and shared:
-            hashes += shared.hashes_of(name, shared.read_unchecked(name, rows))
             hashes += shared.recorded_hashes(shared.result_names, rows)
         return hashes
 
