@@ -1,6 +1,7 @@
 """How a stale chunk is seen, whose own checksum is valid: each row's values have hashes in another file."""
 
 import math
+from typing import Any
 
 import numpy as np
 import xxhash
@@ -24,5 +25,5 @@ def hash_rows(values: np.ndarray, variable: Variable) -> np.ndarray:
         hashes = {text: xxhash.xxh3_64_intdigest(text.encode()) for text in set(texts)}
         of_texts = np.fromiter(map(hashes.get, texts), np.uint64, len(texts))
         return of_texts.reshape(len(values), math.prod(variable.shape)).sum(axis=1)
-    rows = np.ascontiguousarray(values, variable.dtype).reshape(len(values), math.prod(variable.shape))
+    rows: Any = np.ascontiguousarray(values, variable.dtype).reshape(len(values), math.prod(variable.shape))
     return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(values))
