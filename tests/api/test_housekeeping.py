@@ -9,6 +9,7 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
+from gpu_topsig.store.attributes import ROOT_FILES
 from gpu_topsig.store.root import Store
 from tests.support.sweeping import KILL_STRIDE, contents, files_of, kill_at, write_arrays
 
@@ -118,7 +119,11 @@ def test_merging_equals_sweeping_both_folders_into_one(sweep, tmp_path):
 
     merger = ts.merge([tmp_path / "a", tmp_path / "b", tmp_path / "a"], tmp_path / "merged")
     assert (merger.inputs, merger.shared_subjects, merger.pending) == (5, 1, 0)
-    assert files_of(tmp_path / "merged") == files_of(tmp_path / "both")
+    roots = dict.fromkeys(ROOT_FILES)  # they differ in how often they were written
+    assert files_of(tmp_path / "merged") | roots == files_of(tmp_path / "both") | roots
+    assert Store(tmp_path / "merged").attributes | {"revision": 0} == Store(tmp_path / "both").attributes | {
+        "revision": 0
+    }
     assert sweep(second, tmp_path / "merged").computed == 0
     with pytest.raises(ts.TopsigError, match="is a store already"):
         ts.merge([tmp_path / "a"], tmp_path / "b")

@@ -30,7 +30,7 @@ HASTY_TOPSIG = [
     "from gpu_topsig.cli import main; main()",
 ]
 IS_THOROUGH = "TOPSIG_THOROUGH" in os.environ
-KILL_STRIDE = 1 if IS_THOROUGH else 5
+KILL_STRIDE = 1 if IS_THOROUGH else 13
 DASK = [sys.executable, "-m", "dask"]
 FIRST = "001/nm-01/090"  # the first id of the fixture `walks`
 

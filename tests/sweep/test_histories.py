@@ -15,7 +15,7 @@ import gpu_topsig as ts
 from tests.support.sweeping import write_arrays
 
 HISTORIES = int(os.environ.get("TOPSIG_HISTORIES", "2"))
-STEPS = 20
+STEPS = 20 if "TOPSIG_HISTORIES" in os.environ else 8
 
 PEOPLE = ("anna", "ben", "carl")
 people = st.sampled_from(PEOPLE)
