@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 MAX_PIECES = 40  # the largest pieces of a mask that are looked at
@@ -93,12 +92,16 @@ class Box(NamedTuple):
 
 def box_of(mask: np.ndarray) -> Box:
     """The box around a mask's foreground. It has no area if there is none."""
+    import cv2  # late, so that parameters can be checked without it
+
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     return Box(left, top, left + width, top + height)
 
 
 def separate_things(mask: np.ndarray) -> list[Box]:
     """A box for each thing in a mask, with the largest first. Pieces above one another are one thing."""
+    import cv2
+
     contours, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     rectangles = sorted(map(cv2.boundingRect, contours), key=lambda found: -found[2] * found[3])
     things: list[Box] = []

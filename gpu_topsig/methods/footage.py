@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from gpu_topsig.methods.parameters import Parameters, Settings, parameter
 from gpu_topsig.readers.excerpts import Excerpt
-from gpu_topsig.readers.video.segmenters import name_segmenter
 
 LAST_FRAME = 2**31 - 1
 
@@ -30,7 +29,11 @@ class FootageParameters(Parameters):
     def coerce(cls, settings: Mapping[str, object]) -> Settings:
         """As for any parameters, but a segmenter in `settings` becomes a name that ends in its hash."""
         coerced = super().coerce({name: value for name, value in settings.items() if name != "segmenter"})
-        if "segmenter" in settings:
+        if settings.get("segmenter") == "":
+            coerced["segmenter"] = ""
+        elif "segmenter" in settings:
+            from gpu_topsig.readers.video.segmenters import name_segmenter  # late, since it brings in OpenCV
+
             coerced["segmenter"] = name_segmenter(settings["segmenter"])
         return coerced
 

@@ -33,15 +33,16 @@ class ClusterWorkers(Workers):
         self.sweep_id = uuid.uuid4().hex
         self._task_numbers = count()
         self._check_versions()
-        client.run(_prepare_worker, self.sweep_id)
+        self._ask_each(_prepare_worker, self.sweep_id)
 
         if device == "gpu":
             self._require_a_gpu()
-            client.register_plugin(_gpu_marker(), name=GPU_RESOURCE)
+            with suppress(OSError):  # a worker died meanwhile; the rest, and any that join, still get it
+                client.register_plugin(_gpu_marker(), name=GPU_RESOURCE)
             self.computing_needs = {GPU_RESOURCE: 1}
             self.has_gpu = True
         elif device == "auto":
-            self.has_gpu = not all(client.run(why_no_gpu).values())
+            self.has_gpu = not all(self._ask_each(why_no_gpu))
             self._warn_of_unused_gpus()
 
     def threads(self) -> int:
@@ -76,6 +77,15 @@ class ClusterWorkers(Workers):
             wait(spared, timeout=seconds)
         self.client.cancel(list(futures))
 
+    def _ask_each(self, function: Callable[..., Result], *args: object) -> list[Result]:
+        """What each worker's call returns. One that dies meanwhile is left out, as the sweep can go on without it."""
+        answers = self.client.run(function, *args, on_error="return").values()
+        errors = [answer for answer in answers if isinstance(answer, Exception)]
+        for error in errors:
+            if not isinstance(error, OSError):  # which a lost connection is
+                raise error
+        return [answer for answer in answers if not isinstance(answer, Exception)]
+
     def _check_versions(self) -> None:
         # A local function travels as code, so it runs even on a worker that lacks this package.
         def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
@@ -87,7 +97,7 @@ class ClusterWorkers(Workers):
 
         complaints = [
             _version_mismatch(name, theirs=version, ours=__version__)
-            for name, version in self.client.run(name_and_version).values()
+            for name, version in self._ask_each(name_and_version)
             if version != __version__
         ]
         if complaints:
@@ -95,13 +105,13 @@ class ClusterWorkers(Workers):
 
     def _require_a_gpu(self) -> None:
         self.client.wait_for_workers(1)
-        reasons = list(self.client.run(why_no_gpu).values())
-        if all(reasons):
+        reasons = self._ask_each(why_no_gpu)
+        if reasons and all(reasons):
             raise DeviceError(f"A GPU was asked for, but no worker has one: {reasons[0]}.")
 
     def _warn_of_unused_gpus(self) -> None:
         """A worker's own warning goes to its log, which the user may never see."""
-        for reason in filter(None, self.client.run(why_card_is_unusable).values()):
+        for reason in filter(None, self._ask_each(why_card_is_unusable)):
             warn_of_unused_gpu(reason)
 
 

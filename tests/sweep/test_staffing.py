@@ -14,7 +14,6 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.geometry.walkers import write_frames
-from gpu_topsig.store.table import Table
 from gpu_topsig.sweep import cluster, inspection, staffing, tasks
 from gpu_topsig.sweep.costs import must_compile
 from tests.support.sweeping import FIRST, blob, contents, write_arrays
@@ -146,11 +145,9 @@ def test_ctrl_c_frees_the_store_and_the_run_resumes(data, store, monkeypatch):
 def test_new_windows_read_only_the_barcodes(data, store, monkeypatch, tmp_path):
     sweep(data, store)
     names = []
-    read_column = Table.read_column
+    derive_batch = tasks.derive_batch
     with monkeypatch.context() as patch:
-        patch.setattr(
-            Table, "read_column", lambda table, name, rows: names.append(name) or read_column(table, name, rows)
-        )
+        patch.setattr(tasks, "derive_batch", lambda shared, *rest: names.extend(shared) or derive_batch(shared, *rest))
         assert sweep(data, store, windows=5).computed == 0
     assert "bars" in names
     assert "located" not in names

@@ -131,6 +131,16 @@ def test_a_sequence_that_kills_workers_fails_alone(processes, walks, tmp_path, m
     assert "worker died" in summary.problems[0]["reason"]
 
 
+def test_a_worker_that_dies_as_the_sweep_starts_is_done_without(processes, walks, tmp_path):
+    start_cluster(processes, 1)
+    doomed = "import os, gpu_topsig.sweep.cluster_workers as w; w._prepare_worker = lambda *_: os._exit(1)"
+    processes.start_worker("--no-nanny", "--preload", doomed)
+    with Client(processes.address, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        assert ts.run(walks, tmp_path / "store.zarr", client=client, height=16, progress=False).ok == 6
+        assert len(client.nthreads()) == 1
+
+
 def test_a_worker_with_another_version_is_refused_by_name(processes, walks, tmp_path):
     start_cluster(processes, 1, "--name", "laggard", "--preload", "import gpu_topsig; gpu_topsig.__version__ = '0.0'")
     with pytest.raises(ts.TopsigError, match=r"Worker laggard has gpu_topsig 0\.0, but"):

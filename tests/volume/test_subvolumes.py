@@ -25,7 +25,8 @@ def test_the_thirds_share_out_the_stack(seed):
 
 
 @pytest.mark.parametrize("engine", ["fast", "gudhi"])
-def test_subvolumes_are_filtered_along_time(engine):
+def test_subvolumes_are_filtered_along_time(engine, monkeypatch):
+    monkeypatch.setattr("gpu_topsig.volume.pipeline.LEAST_QUALITY", 0)  # random voxels are no figure
     rng = np.random.default_rng(0)
     method = Volume()
     figure = voxels_of([np.argwhere(rng.random((2, 9, 12)) < 0.06) for _ in range(7)])

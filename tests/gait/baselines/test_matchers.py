@@ -64,8 +64,8 @@ def test_an_energy_image_is_the_share_of_frames_that_cover_each_pixel():
 
 
 def test_frames_keep_partly_covered_pixels_and_lose_what_overflows():
-    frames = matcher("hmm", height=8, scale="frame").prepare(stored(boxes([12, 48])))["frames"][0]
-    assert (frames[:, 3] / FULL).tolist() == [[0, 0, 0.5, 1, 1, 0.5, 0, 0], [1] * 8]
+    frames = matcher("hmm", height=8, scale="frame").prepare(stored(boxes([12] * 5 + [48] * 5)))["frames"][0]
+    assert (frames[[0, -1], 3] / FULL).tolist() == [[0, 0, 0.5, 1, 1, 0.5, 0, 0], [1] * 8]
 
 
 def test_frames_ignore_place_and_direction_and_legs_are_their_lowest_quarter(walk):
