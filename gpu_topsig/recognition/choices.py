@@ -31,7 +31,10 @@ def collections_for(
     if not store.matching(choice):
         store.choose(choice)  # raises an error that lists what there is
     needed = _needed_settings(store, protocol, choice, matcher)
-    configurations = sorted(store.matching(needed | choice), key=_parameter_order)
+    configurations = store.matching(needed | choice)
+    if not configurations and not protocol.require_parameters:
+        configurations = store.matching(choice)
+    configurations.sort(key=_parameter_order)
     if not configurations:
         raise InputError(_how_to_compute(store, protocol, needed, choice))
     collections = [Collection.from_results(Results(store, configuration)) for configuration in configurations]

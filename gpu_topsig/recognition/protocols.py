@@ -38,6 +38,7 @@ KEY_TYPES: dict[str, type | UnionType] = {
     "report_by": list | None,
     "never_average": list | None,
     "parameters_for": list | None,
+    "require_parameters": bool,
     "folds": int,
     "parameters": Mapping,
     "split": Mapping,
@@ -62,6 +63,7 @@ class Protocol:
     method: str | None = None  # whose `parameters` these are; by default the store's
     parameters: Mapping[str, object] = field(default_factory=dict)
     parameters_for: list[str] | None = None  # the matchers that need those parameters; by default all
+    require_parameters: bool = True  # if false, a store that lacks them is scored as it is, with a note
     select: Filter = None  # the sequences that take part
     gallery: Filter = None  # those that may be enrolled
     probe: Filter = None  # those that may be probes

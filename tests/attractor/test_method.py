@@ -7,6 +7,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.attractor.arrays import attractor_diagrams
 from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.protocols import load_protocol
 from tests.support import clips
 
 
@@ -75,5 +76,5 @@ def test_a_rerun_replaces_the_first_versions_default(tmp_path, client):
 
 
 def test_the_papers_protocol_asks_for_links(store):
-    with pytest.raises(InputError, match="futurelight needs temporal_links=true"):
-        store.evaluate("futurelight")
+    fewer_splits = load_protocol("futurelight", split={"kind": "random", "probes": 1, "repeats": 2})
+    assert "The protocol itself has temporal_links=true." in store.evaluate(fewer_splits).notes
