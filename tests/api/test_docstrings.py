@@ -47,7 +47,7 @@ def test_it_is_documented(public):
         return
     if inspect.isfunction(public.__init__):
         assert unexplained(public, public.__init__) == []
-    for name in vars(public):
+    for name in dir(public) if public is ts.SignatureStore else vars(public):
         method = getattr(public, name, None)
         if not name.startswith("_") and (inspect.isfunction(method) or inspect.ismethod(method)):
             assert (name, unexplained(method, method)) == (name, [])
