@@ -5,11 +5,12 @@ import traceback
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
 
+from gpu_topsig import __version__
 from gpu_topsig.cli import preview, recognition, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
@@ -39,12 +40,26 @@ def _usage_errors_as_json() -> Iterator[None]:
         raise
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"topsig {__version__}")
+        raise typer.Exit
+
+
+def _own_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Declares the options that come before a command's name."""
+
+
 app = typer.Typer(
     cls=Commands,
+    callback=_own_options,
     help="Persistent-homology signatures of human motion.",
     epilog="Exit status: 0 done (skipped sequences included), 1 some sequences failed, 2 nothing could be done.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )

@@ -1,5 +1,6 @@
 """The commands that fill a store."""
 
+import shlex
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -131,6 +132,21 @@ def demo(
         _print_summary(summary)
         print_table(rows)
         say(f"Recognised {correct} of {len(matches)} people, each from a walk that was not enrolled.")
+        _suggest_next_steps(folder)
+
+
+def _suggest_next_steps(folder: Path) -> None:
+    # A name that starts with a hyphen would be read as an option.
+    store = str((folder.absolute() if str(folder).startswith("-") else folder) / "walks.zarr")
+    commands = {
+        "See who walks most like the first person": ["query", store, "001/nm-01/090"],
+        "Score every walk, with a report": ["evaluate", store, "--gallery", "take=01,02", "--report", "report.html"],
+        "Check that your own data is read well": ["preview", "YOUR_FOLDER", "sheet.png"],
+        "Compute its signatures": ["run", "YOUR_FOLDER", "yours.zarr"],
+    }
+    say("\nWhat to try next:")
+    for purpose, arguments in commands.items():
+        say(f"  # {purpose}.\n  topsig {shlex.join(arguments)}")
 
 
 def _sweep(input: str, store: str, *, method: str, texts: list[str] | None, as_json: bool, **options: Any) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -19,10 +20,26 @@ from gpu_topsig.topology.cubical.planes import PLANES
 from tests.support.sweeping import topsig
 
 
-def test_the_demo_recognises_its_walkers(tmp_path):
-    finished = topsig("demo", cwd=tmp_path)
+def test_the_demo_recognises_its_walkers_and_suggests_commands_that_work(tmp_path, monkeypatch):
+    finished = topsig("demo", "Anna's $HOME", cwd=tmp_path)
     assert finished.returncode == 0, finished.stderr
     assert "Recognised 8 of 8" in finished.stdout
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "Anna's $HOME/walks/001").rename("YOUR_FOLDER")
+    suggested = [shlex.split(line)[1:] for line in finished.stdout.splitlines() if line.startswith("  topsig ")]
+    assert [CliRunner().invoke(app, arguments).exit_code for arguments in suggested] == [0, 0, 0, 0]
+
+
+def test_it_says_its_version():
+    finished = topsig("--version")
+    assert (finished.returncode, finished.stdout) == (0, f"topsig {ts.__version__}\n")
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("topsig ev", "evaluate"), ("topsig run a b --device g", "gpu")])
+def test_the_shell_can_complete_a_command_line(typed, offered):
+    request = {"_TOPSIG_COMPLETE": "complete_bash", "COMP_WORDS": typed, "COMP_CWORD": str(typed.count(" "))}
+    assert topsig(env=os.environ | request).stdout.split() == [offered]
 
 
 def test_run_info_and_verify(walks, client, tmp_path):
