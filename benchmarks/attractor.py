@@ -1,6 +1,6 @@
 """The attractor method on one core, against a plain script of GUDHI's Ripser and SciPy's assignment solver.
 
-`python -m benchmarks.attractor DATA` prints the accuracies in docs/attractor.md that no store gives.
+`python -m benchmarks.attractor DATA` prints the accuracies in docs/accuracy.md that no store gives.
 `python -m benchmarks.attractor UTKINECT CLIPS` cuts the recordings of UTKinect into a file for each action.
 """
 
