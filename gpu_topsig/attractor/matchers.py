@@ -64,6 +64,10 @@ class Learned(Matcher):
         require_same_series(first_clip, probes)
         return 1 - forest.predict_proba(_as_vectors(probes, "features"))
 
+    def vectors(self, prepared: Columns) -> np.ndarray:
+        require_same_series(prepared)
+        return _as_vectors(prepared, "features")
+
 
 class Chaos(Matcher):
     """The paper's baseline: the nearest neighbour by chaotic invariants, each in units of its spread in the gallery."""
@@ -84,6 +88,10 @@ class Chaos(Matcher):
         others = _as_vectors(enrolled, "invariants")
         variances = np.resize(spreads**2, rows.shape[1])  # the same for every series
         return cdist(rows, others, "seuclidean", V=variances)
+
+    def vectors(self, prepared: Columns) -> np.ndarray:
+        require_same_series(prepared)
+        return _as_vectors(prepared, "invariants")
 
 
 def _by_clip(by_series: np.ndarray, stored: Columns) -> Ragged:

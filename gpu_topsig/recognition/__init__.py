@@ -13,4 +13,7 @@ An evaluation follows one of the `protocols`, and `scoring` runs these steps in 
 5. Turn the scores into rates and curves: `evaluation` and `metrics`.
 
 `choices` and `grids` do that for several configurations of a store.
+
+To explore a collection, there are its `features`, its `maps`, and its likely `mistakes`, among which `suspects` finds
+the wrong labels. Vectors from elsewhere become a collection through `embeddings`, and `questions` has its methods.
 """

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from gpu_topsig.columns import Columns, dense, row_count
 from gpu_topsig.errors import InputError
@@ -17,6 +19,9 @@ from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
 from gpu_topsig.methods.settings import describe
+from gpu_topsig.recognition.embeddings import EMBEDDING, Embeddings, embedding_columns
+from gpu_topsig.recognition.given_labels import LabelsGiven, labels_as_text, labels_for
+from gpu_topsig.recognition.questions import Questions
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
@@ -27,10 +32,10 @@ SEQUENCE_NUMBER = re.compile(r"#\d+$")  # follows an input's id, where an input 
 
 
 @dataclass(repr=False)
-class Collection:
-    """Labelled sequences, which `scoring.evaluate` compares. Make one with `from_arrays`.
+class Collection(Questions):
+    """Labelled sequences to compare. Make one with `from_embeddings` or `from_arrays`.
 
-    It finds rows by id or label, and says which sequences are fit to compare.
+    Like a store, it has `evaluate`, `query`, `distances`, `fit`, `features`, `map` and `mistakes`.
 
     Parameters
     ----------
@@ -94,8 +99,44 @@ class Collection:
         )
 
     @classmethod
+    def from_embeddings(cls, vectors: ArrayLike, labels: LabelsGiven = None) -> Collection:
+        """Make a collection of vectors from elsewhere, such as a neural network's.
+
+        Its matchers are `cosine`, which is the default, `euclidean` and `learned`.
+
+        Parameters
+        ----------
+        vectors : array_like, shape (sequences, features)
+            Finite numbers of either sign. If a row has several dimensions, it is flattened.
+        labels : DataFrame, mapping of columns, or list
+            A row for each sequence, and a column for each label, with the ids as the index. A plain list gives the
+            label "subject". If `vectors` has ids too, rows are paired by id, and otherwise by position. The labels
+            may be left out if `vectors` is an xarray whose coordinates hold them.
+
+        Returns
+        -------
+        Collection
+
+        Examples
+        --------
+        >>> vectors = [[1.0, -2.0], [1.1, -2.0], [-3.0, 0.5], [-3.0, 0.6]]
+        >>> labels = {"subject": ["ann", "ann", "bob", "bob"], "take": [1, 2, 1, 2]}
+        >>> ts.Collection.from_embeddings(vectors, labels).evaluate(gallery={"take": 1}).rank(1)
+        100.0
+        """
+        table = labels_for(vectors, labels)
+        columns = embedding_columns(vectors, table.index.tolist())
+        method = Embeddings()
+        parameters = method.parameters(features=dense(columns[EMBEDDING]).shape[1])
+        return cls._in_memory(Configuration(method, method.version, parameters), method.name, columns, table)
+
+    @classmethod
     def from_arrays(
-        cls, columns: Columns, labels: pd.DataFrame, method: MethodChoice = DEFAULT_METHOD, **parameters: object
+        cls,
+        columns: Columns | ArrayLike,
+        labels: pd.DataFrame,
+        method: MethodChoice = DEFAULT_METHOD,
+        **parameters: object,
     ) -> Collection:
         """Make a collection of a method's arrays that were computed elsewhere.
 
@@ -103,6 +144,7 @@ class Collection:
         ----------
         columns : dict of str to ndarray
             The arrays that matchers will compare, by the method's names for them, with a row for each sequence.
+            A plain array (sequence, feature), alone or under a name, goes to `from_embeddings`.
         labels : DataFrame
             A row for each sequence, and a column for each label. Its index gives the ids. All become text.
         method : str or subclass of Method, optional
@@ -121,18 +163,32 @@ class Collection:
         >>> Collection.from_arrays({"signature": np.ones((3, 8, 2, 8), int)}, labels, windows=4).name
         'windows=4'
         """
-        lengths = {len(column) for column in columns.values()}
-        if lengths != {len(labels)} or not labels.index.is_unique:
-            raise InputError(f"Each array needs a row for each of the {len(labels):,} labelled ids, which must differ.")
+        if not isinstance(columns, Mapping):
+            return cls.from_embeddings(columns, labels)
+        first = next(iter(columns.values()), None)
+        is_one_matrix = len(columns) == 1 and len(getattr(first, "shape", ())) == 2
+        if is_one_matrix and method == DEFAULT_METHOD and not parameters:  # that method compares no flat vectors
+            return cls.from_embeddings(cast(ArrayLike, first), labels)
         chosen = choose_method(method)
-        texts = labels.astype(object).map(lambda value: "" if pd.isna(value) else str(value))
+        configuration = Configuration(chosen, chosen.version, chosen.parameters.of(parameters))
+        return cls._in_memory(configuration, describe(parameters) or "defaults", dict(columns), labels_as_text(labels))
+
+    @classmethod
+    def _in_memory(cls, configuration: Configuration, name: str, columns: Columns, labels: pd.DataFrame) -> Collection:
+        if {len(column) for column in columns.values()} != {len(labels)}:
+            raise InputError(f"Each array needs a row for each of the {len(labels):,} labelled ids.")
         return cls(
-            configuration=Configuration(chosen, chosen.version, chosen.parameters.of(parameters)),
-            name=describe(parameters) or "defaults",
-            table=texts.rename(index=str).rename_axis("sequence").assign(status=OK),
+            configuration=configuration,
+            name=name,
+            table=labels.assign(status=OK),
             labels=list(labels),
             read=partial(_read_from_memory, columns),
             arrays=list(columns),
+        )
+
+    def __repr__(self) -> str:
+        return (
+            f"<Collection of {len(self):,} sequences ({self.name}), labelled by {', '.join(self.labels) or 'nothing'}>"
         )
 
     def __len__(self) -> int:

@@ -49,9 +49,19 @@ def require(collection: Collection, chosen: Filter, among: np.ndarray, what: str
 def choose(collection: Collection, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
     """The same as `require`, with a warning if the filter names a value that no sequence has."""
     passed = require(collection, chosen, among, what)
-    for note in notes_on_absent_values(collection, [chosen]):
-        warnings.warn(note, stacklevel=2)
+    warn_of_absent_values(collection, chosen)
     return passed
+
+
+def comparable_rows(collection: Collection, chosen: Filter, what: str) -> np.ndarray:
+    """The rows that pass a filter and may be compared. If there are none, the error says `what` they were for."""
+    return np.flatnonzero(choose(collection, chosen, eligible(collection, chosen), what))
+
+
+def warn_of_absent_values(collection: Collection, chosen: Filter) -> None:
+    """Warn if a filter names a value that no sequence has, which may be mistyped."""
+    for note in notes_on_absent_values(collection, [chosen]):
+        warnings.warn(note, stacklevel=3)
 
 
 def eligible(collection: Collection, *chosen: Filter) -> np.ndarray:

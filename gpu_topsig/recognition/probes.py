@@ -17,6 +17,7 @@ from gpu_topsig.columns import Columns, join
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers.places import as_url
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.embeddings import Embeddings, embeddings_as_probes
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.twins import Contents, hashes_of, sequence_numbers, was_fitted_on
 
@@ -115,7 +116,10 @@ def _compute(collection: Collection, matcher: Matcher, source: IdOrPath | np.nda
     from gpu_topsig.sweep.probes import compute_probes
 
     device = cast(DeviceChoice, matcher.device.kind)
-    ids, columns = compute_probes(source, collection.configuration, device)
+    if isinstance(collection.method, Embeddings):
+        ids, columns = embeddings_as_probes(source, collection.variables)
+    else:
+        ids, columns = compute_probes(source, collection.configuration, device)
     if not isinstance(source, np.ndarray):
         ids = [_full_name(source, id) for id in ids]
     if matcher.fitted_on:

@@ -8,8 +8,7 @@ import numpy as np
 
 from gpu_topsig.errors import InputError, UnlikeSequencesError
 from gpu_topsig.recognition.collection import Collection
-
-MAX_NAMED = 8
+from gpu_topsig.recognition.given_labels import some_of
 
 
 @contextmanager
@@ -31,5 +30,4 @@ def _which_differ(collection: Collection, array: str) -> str:
     odd = [sequence_id for ids in others for sequence_id in ids]
     if not odd:
         return "It is a probe that is unlike the store's sequences."
-    more = f" and {len(odd) - MAX_NAMED:,} more" if len(odd) > MAX_NAMED else ""
-    return f"Unlike the other {len(usual):,}, such as {usual[0]}, are: {', '.join(odd[:MAX_NAMED])}{more}."
+    return f"Unlike the other {len(usual):,}, such as {usual[0]}, are: {some_of(odd)}."

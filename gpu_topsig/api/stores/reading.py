@@ -6,8 +6,11 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, overload
 
+import numpy as np
+
 from gpu_topsig.api.stores.opened import OpenedStore
 from gpu_topsig.methods.base import NamedDiagrams
+from gpu_topsig.store.results import Results
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -20,11 +23,13 @@ if TYPE_CHECKING:
 class Reading(OpenedStore):
     """The methods that give what a store holds."""
 
-    def dataset(self, **choice: Any) -> xr.Dataset:
+    def dataset(self, where: Filter = None, **choice: Any) -> xr.Dataset:
         """Give the results as a lazy dataset.
 
         Parameters
         ----------
+        where : filter, optional
+            Give only these sequences, such as `{"condition": "nm"}`. No array is read to choose them.
         **choice
             Parameters that choose a configuration.
 
@@ -38,13 +43,17 @@ class Reading(OpenedStore):
         >>> ts.open_store("topsig-demo/walks.zarr").dataset()["signature"].dims
         ('sequence', 'plane', 'dimension', 'entry')
         """
-        return self._results(choice).dataset()
+        results = self._results(choice)
+        dataset = results.dataset()
+        return dataset if where is None else dataset.isel(sequence=_rows_passing(results, where))
 
-    def table(self, **choice: Any) -> pd.DataFrame:
+    def table(self, where: Filter = None, **choice: Any) -> pd.DataFrame:
         """List the sequences.
 
         Parameters
         ----------
+        where : filter, optional
+            List only these sequences, such as `{"status": "failed"}`. If none passes, the table is empty.
         **choice
             Parameters that choose a configuration.
 
@@ -55,11 +64,12 @@ class Reading(OpenedStore):
 
         Examples
         --------
-        >>> table = ts.open_store("topsig-demo/walks.zarr").table()
+        >>> table = ts.open_store("topsig-demo/walks.zarr").table(where={"subject": "001"})
         >>> table.loc["001/nm-02/090", ["subject", "take", "status"]].tolist()
         ['001', '02', 'ok']
         """
-        return self._results(choice).table
+        results = self._results(choice)
+        return results.table if where is None else results.table.take(_rows_passing(results, where))
 
     @overload
     def barcodes(self, sequence: str, **choice: Any) -> NamedDiagrams: ...
@@ -188,3 +198,14 @@ class Reading(OpenedStore):
         from gpu_topsig.sweep.verify import verify
 
         return verify(self._store, self._matching(choice), sample, seed, input)
+
+
+def _rows_passing(results: Results, where: Filter) -> np.ndarray:
+    """The rows that pass a filter, whether or not they have results."""
+    from gpu_topsig.recognition import filters
+    from gpu_topsig.recognition.collection import Collection
+
+    collection = Collection.from_results(results)
+    passed = filters.matching(collection, where)
+    filters.warn_of_absent_values(collection, where)
+    return np.flatnonzero(passed)

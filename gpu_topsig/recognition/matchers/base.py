@@ -22,8 +22,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeAl
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, Device
-from gpu_topsig.columns import Columns, offsets_of
+from gpu_topsig.backend.devices import CPU, Device, to_host
+from gpu_topsig.columns import Columns, Ragged, offsets_of
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.recognition.matchers import files
@@ -270,6 +270,28 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         [0, 0, 1]
         """
 
+    def vectors(self, prepared: Columns) -> np.ndarray | None:
+        """Give each row's features as one vector, for a store's `features`. It comes after `fit`.
+
+        Parameters
+        ----------
+        prepared : dict of str to column
+            Rows from `prepare` or `mirror`.
+
+        Returns
+        -------
+        ndarray of shape (rows, features), or None
+            By default, the columns side by side: the prepared ones or, for a `DistanceMatcher`, the encoded ones.
+            It is None if they are ragged or are not numbers.
+
+        Examples
+        --------
+        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
+        >>> matcher.vectors({"vectors": np.array([[3, 4]])}).tolist()
+        [[0.6, 0.8]]
+        """
+        return _side_by_side(prepared)
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a fitted matcher as plain arrays, for `query(matcher=path)`.
 
@@ -443,6 +465,9 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
     def score(self, gallery: Gallery, probes: Columns) -> np.ndarray:
         return self.distances(self.encode(probes), gallery.model)
 
+    def vectors(self, prepared: Columns) -> np.ndarray | None:
+        return _side_by_side(self.encode(prepared))
+
 
 def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Average the rows of each class.
@@ -493,6 +518,13 @@ def class_minima(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """
     order, starts = _sort_by_class(classes)
     return np.minimum.reduceat(distances[:, order], starts, axis=1)
+
+
+def _side_by_side(columns: Columns) -> np.ndarray | None:
+    """All the numbers of each row as one vector, if every column is an array of numbers."""
+    if any(isinstance(column, Ragged) or column.dtype.kind not in "biuf" for column in columns.values()):
+        return None
+    return np.hstack([to_host(column).reshape(len(column), -1) for column in columns.values()])
 
 
 def _sort_by_class(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -40,7 +40,7 @@ class CountsMatcher(DistanceMatcher):
 
     def sum_by_part(self, terms: np.ndarray) -> np.ndarray:
         """Add up terms (row, term) that lie in the array's order, to give totals (row, part)."""
-        return terms.reshape(len(terms), len(self.parts), -1).sum(axis=2)
+        return terms.reshape(len(terms), len(self.parts) or 1, -1).sum(axis=2)
 
 
 class Angle(CountsMatcher):
@@ -66,9 +66,21 @@ class Angle(CountsMatcher):
         terms = np.degrees(np.arccos(by_vector)) if self.degrees else 1 - by_vector
         return self.sum_by_part(terms)
 
+    def vectors(self, prepared: Columns) -> np.ndarray:
+        """Only directions are compared, so each vector of counts is scaled to length 1."""
+        counts = dense(prepared["vectors"])
+        return unit_vectors(counts).reshape(len(counts), -1)
+
 
 class Cosine(Angle):
     """The sum of 1 - cosine, which ranks as the papers' sum of cosines does, with the nearest lowest."""
 
     name = "cosine"
     degrees = False
+
+
+def unit_vectors(vectors: np.ndarray) -> np.ndarray:
+    """The vectors along the last dimension, each scaled to length 1, in float64. A zero vector stays as it is."""
+    vectors = np.asarray(vectors, float)
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

@@ -26,6 +26,8 @@ class Learned(CountsMatcher):
     def prepare(self, stored: Columns) -> Columns:
         """Each vector is followed by the same counts in half as many windows."""
         counts = np.asarray(stored[self.arrays[0]], np.float32)
+        if not (np.isfinite(counts).all() and counts.min(initial=0) >= 0):
+            raise InputError("Signatures are counts, and cannot be negative, infinite or NaN.")
         fine = _root_proportions(counts)
         coarse = _root_proportions(_halve_windows(counts))
         return {"vectors": np.concatenate([fine, coarse], axis=-1)}
@@ -61,7 +63,7 @@ class Learned(CountsMatcher):
         shares = self.sum_by_part((one - others) ** 2 / 2)
         # A row at the centre is a zero vector, which is 1 from every other.
         both_nonzero = one.any() & others.any(axis=1)
-        shares[~both_nonzero] = 1 / len(self.parts)
+        shares[~both_nonzero] = 1 / shares.shape[1]
         return shares
 
     def _checked_state(self, feature_count: int) -> list[np.ndarray]:

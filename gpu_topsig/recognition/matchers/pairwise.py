@@ -82,6 +82,10 @@ class PairwiseMatcher(DistanceMatcher[MethodParameters, PairwiseOptions]):
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
         return self._measure(first, second, groups=None)
 
+    def vectors(self, prepared: Columns) -> np.ndarray | None:
+        """Its distance comes from matching two rows' contents, and no vector stands for one row."""
+        return None
+
     def enrol(self, gallery: Columns, classes: np.ndarray, nearest: Nearest) -> Gallery:
         entries = np.arange(classes.max() + 1) if self.prunes else classes
         return Gallery(entries, model=(self.encode(gallery), classes))
