@@ -52,7 +52,7 @@ def align(
     64
     """
     parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
-    masks = pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=parameters.invert)
+    masks = pipeline.frames_to_masks(frames, invert=parameters.invert)
     stacks = pipeline.masks_to_stacks(masks, parameters, CPU).stacks
     return np.ascontiguousarray(stacks.unpack(0))
 

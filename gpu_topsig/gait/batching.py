@@ -43,7 +43,7 @@ def map_sequences(
 def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
     """One sequence, cropped. An error says which of the sequences it was."""
     try:
-        return pipeline.frames_to_masks([np.asarray(frame) for frame in frames], invert=invert)
+        return pipeline.frames_to_masks(frames, invert=invert)
     except InputError as error:
         raise type(error)(f"Sequence {index}: {error}") from error
 

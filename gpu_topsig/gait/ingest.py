@@ -15,7 +15,7 @@ from gpu_topsig.gait.masks import BOX_FIELDS, UNKNOWN
 from gpu_topsig.gait.parameters import MaskParameters
 from gpu_topsig.gait.pipeline import LATER_FACTS, MASK_FACTS, frames_to_masks
 from gpu_topsig.gait.readers import silhouettes
-from gpu_topsig.geometry.figure import crop_figure
+from gpu_topsig.geometry.figure import crop_frames
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.readers.files import Files
 
@@ -70,7 +70,7 @@ class Ingest(SilhouetteMethod[MaskParameters]):
         return Computed(loaded)
 
     def kernels(self) -> Sequence[Callable[..., object]]:
-        return [crop_figure]
+        return [crop_frames]
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.gait.baselines import MATCHERS  # late, so that a sweep's workers import none of recognition

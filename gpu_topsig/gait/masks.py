@@ -71,22 +71,22 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
     seen = _frames_with_figure(found.figures, found.shapes, invert)
     usable = seen[~_cut_off(found.figures[seen], found.shapes[seen])]
     if len(usable) < 2:
-        raise EmptySequenceError(f"{len(usable)} of {len(found.bits)} frames show a whole figure; two are needed.")
+        raise EmptySequenceError(f"{len(usable)} of {len(found.figures)} frames show a whole figure; two are needed.")
     figures = found.figures[usable]
     drift = found.drift[usable]
     boxes = _boxes(figures, drift)
     if _are_cropped_singly(found.shapes[usable]):  # their places are lost, and feet are steadier than heads
         boxes[:, TOP] = figures.height.max() - figures.height
-    bits = np.concatenate([found.bits[index] for index in usable])
+    bits = found.bits_of(usable)
     # The few frames of noise that happen not to be cut off may happen to be alike, too.
     score = quality(boxes, bits) if 2 * len(usable) >= len(seen) else _quality_of(found, seen)
     if score < LEAST_QUALITY:
         raise EmptySequenceError(not_a_figure(score))
-    positions = _positions(figures) + drift[:, LEFT] / np.median(figures.height)
+    positions = _positions(figures) + drift[:, LEFT] / _usual_height(figures)
     return Cropped(
-        Masks(Ragged.from_rows([boxes]), Ragged.from_rows([bits])),
+        Masks(Ragged(boxes, np.array([0, len(boxes)])), Ragged(bits, np.array([0, len(bits)]))),
         kept=usable,
-        dropped=len(found.bits) - len(usable),
+        dropped=len(found.figures) - len(usable),
         direction=_direction(positions),
         short=bool(len(usable) < STRIDE_FRAMES and np.ptp(positions) < STRIDE_HEIGHTS),
         quality=score,
@@ -96,7 +96,7 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
 
 def _quality_of(found: FoundFigures, frames: np.ndarray) -> int:
     boxes = _boxes(found.figures[frames], found.drift[frames])
-    return quality(boxes, np.concatenate([found.bits[index] for index in frames]))
+    return quality(boxes, found.bits_of(frames))
 
 
 def _boxes(figures: Figures, drift: np.ndarray) -> np.ndarray:
@@ -110,7 +110,13 @@ def _boxes(figures: Figures, drift: np.ndarray) -> np.ndarray:
 def _positions(figures: Figures) -> np.ndarray:
     """Each centroid's distance from the picture's left side, in heights of the figure."""
     centroid_columns = figures.left + figures.moment / (2 * figures.area)
-    return centroid_columns / np.median(figures.height)
+    return centroid_columns / _usual_height(figures)
+
+
+def _usual_height(figures: Figures) -> float:
+    """The median, in a tenth of the time that NumPy's takes for so few."""
+    heights = sorted(figures.height.tolist())
+    return (heights[len(heights) // 2] + heights[(len(heights) - 1) // 2]) / 2
 
 
 def _direction(positions: np.ndarray) -> int:
@@ -146,7 +152,7 @@ def _flooded(figures: Figures, shapes: np.ndarray) -> np.ndarray:
 def _refuse_wrong_polarity(figures: Figures, shapes: np.ndarray, flooded: np.ndarray, invert: bool) -> None:
     """If most of the frames that show anything are flooded, `invert` is wrong."""
     shows_something = (figures.area > 0) & (figures.area < shapes.prod(axis=1))
-    if 2 * (flooded & shows_something).sum() > shows_something.sum():
+    if 2 * np.count_nonzero(flooded & shows_something) > np.count_nonzero(shows_something):
         polarity = "light on dark" if invert else "dark on light"
         setting = "false" if invert else "true"
         raise InputError(f"The foreground fills the picture, so the figure seems {polarity}. Set invert={setting}.")
@@ -159,12 +165,16 @@ def _specks(figures: Figures) -> np.ndarray:
     flashes = min(len(figures) // 8, MAX_FLASHES)
     greatest_weight = np.sort(figures.area)[-1 - flashes]
     weights = np.minimum(figures.area, greatest_weight)
-    typical_height, typical_area = np.quantile(
-        [figures.height, figures.area], 0.5, axis=1, weights=weights, method="inverted_cdf"
-    )
-    too_short = SPECK_HEIGHT_RATIO * figures.height < typical_height
-    too_small = SPECK_AREA_RATIO * figures.area < typical_area
+    too_short = SPECK_HEIGHT_RATIO * figures.height < _weighted_median(figures.height, weights)
+    too_small = SPECK_AREA_RATIO * figures.area < _weighted_median(figures.area, weights)
     return too_short | too_small
+
+
+def _weighted_median(values: np.ndarray, weights: np.ndarray) -> int:
+    """The least value that has half of the weight at or below it."""
+    order = values.argsort()
+    weight_so_far = weights[order].cumsum()
+    return values[order[weight_so_far.searchsorted(weight_so_far[-1] / 2)]]
 
 
 def _refuse_time_last(figures: Figures, shapes: np.ndarray) -> None:
@@ -172,7 +182,7 @@ def _refuse_time_last(figures: Figures, shapes: np.ndarray) -> None:
     rows, columns = shapes.T
     spans_width = figures.width == columns
     has_margins = (figures.top > 0) & (figures.bottom < rows)
-    if 2 * spans_width.sum() > len(figures) and has_margins.all():
+    if 2 * np.count_nonzero(spans_width) > len(figures) and has_margins.all():
         raise InputError(
             "The figure is a band from side to side, so time seems to be the array's last axis. "
             "It must be (frame, row, column): use np.moveaxis(array, -1, 0)."
@@ -191,7 +201,7 @@ def _cut_off(figures: Figures, shapes: np.ndarray) -> np.ndarray:
     reaches_every_edge = all(touches.any() for touches in at_sides + at_top_and_bottom)
     if reaches_every_edge and not travels:  # all were cropped to one box around the whole motion
         return cut
-    fills_height = np.median(figures.height) >= FULL_HEIGHT * rows
+    fills_height = _usual_height(figures) >= FULL_HEIGHT * rows
     for touches in at_sides:
         if travels:
             cut |= touches
@@ -209,4 +219,4 @@ def _are_cropped_singly(shapes: np.ndarray) -> bool:
 
 
 def _is_seldom(happens: np.ndarray) -> bool:
-    return happens.mean() < 0.5
+    return 2 * np.count_nonzero(happens) < len(happens)

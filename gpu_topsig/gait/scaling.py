@@ -3,16 +3,15 @@
 Scaling each frame to one height shrinks a body whose arms go up, and passes every error at the head or the feet on to
 the whole figure. So by default a sequence has one scale, which follows only slow changes in the person's distance.
 
-The kernel here runs on the host whatever the device, and uses only operations that every machine rounds alike.
+All of this runs on the host whatever the device, and uses only operations that every machine rounds alike.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import Array, Int, popcount
+from gpu_topsig.backend.primitives import Array, Int, Pointer, tail
 from gpu_topsig.gait.masks import HEIGHT, TOP, Masks
 from gpu_topsig.gait.parameters import Scale
 
@@ -59,8 +58,7 @@ def body_lines(masks: Masks, bit_offsets: np.ndarray, scale: Scale) -> BodyLines
     box_heights = masks.boxes.values[:, HEIGHT].astype(float)
     if scale == "frame":
         return BodyLines(top=np.zeros_like(box_tops), height=box_heights)
-    bits = np.require(masks.bits.values, np.uint64, ["C", "W"])
-    grounds, heights = follow_distance(masks.boxes.offsets, box_tops, box_heights, bit_offsets, bits)
+    grounds, heights = _follow_distance(masks, bit_offsets, box_tops, box_heights)
     lines = BodyLines(top=grounds - heights - box_tops, height=heights)
     offsets = masks.boxes.offsets
     lost = np.add.reduceat(_share_outside(lines, box_heights), offsets[:-1]) / masks.boxes.lengths
@@ -90,63 +88,94 @@ def _make_room(lines: BodyLines, box_heights: np.ndarray) -> BodyLines:
     return BodyLines(top=grounds - heights, height=heights)
 
 
-@kernel
-def follow_distance(
-    offsets: Array, tops: Array, box_heights: Array, bit_offsets: Array, bits: Array
-) -> tuple[Array, Array]:
-    """Each frame's ground line in its picture, and the body's height there. `offsets` parts the sequences."""
-    bottoms = tops + box_heights
-    sizes = np.zeros(len(tops))
-    for frame in range(len(tops)):
-        area = 0
-        for word in range(bit_offsets[frame], bit_offsets[frame + 1]):
-            area += popcount(bits[word])
-        sizes[frame] = math.sqrt(area)
-
-    grounds = np.zeros(len(tops))
-    heights = np.zeros(len(tops))
-    head_lines = np.zeros(len(tops))
-    size_trends = np.zeros(len(tops))
-    weights = np.zeros(len(tops))
-    for sequence in range(len(offsets) - 1):
-        frames = slice(offsets[sequence], offsets[sequence + 1])
-        tolerance = TOLERANCE * box_heights[frames].mean()
-        _fit_trend(bottoms[frames], tolerance, weights[frames], grounds[frames])
-        _fit_trend(tops[frames], tolerance, weights[frames], head_lines[frames])
-        _fit_trend(sizes[frames], tolerance, weights[frames], size_trends[frames])
-        shortest = box_heights[frames].min()
-        tallest = box_heights[frames].max()
-        for frame in range(frames.start, frames.stop):
-            heights[frame] = min(max(grounds[frame] - head_lines[frame], shortest), tallest)
-        if not _distance_changes(heights[frames], size_trends[frames]):
-            heights[frames] = max(_usual_height(grounds[frames] - tops[frames]), shortest)
-    return grounds, heights
+def _follow_distance(
+    masks: Masks, bit_offsets: np.ndarray, tops: np.ndarray, box_heights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's ground line in its picture, and the body's height there."""
+    sequences = _Sequences(masks.boxes.offsets)
+    areas = np.add.reduceat(np.bitwise_count(masks.bits.values), bit_offsets[:-1], dtype=np.int64)
+    tolerances = TOLERANCE * sequences.means(box_heights)
+    grounds, head_lines, sizes = (
+        sequences.trends(values, tolerances) for values in (tops + box_heights, tops, np.sqrt(areas))
+    )
+    shortest = sequences.of_frames(np.minimum.reduceat(box_heights, sequences.starts))
+    tallest = sequences.of_frames(np.maximum.reduceat(box_heights, sequences.starts))
+    heights = (grounds - head_lines).clip(shortest, tallest)
+    steady_heights = np.maximum(sequences.of_frames(_usual_heights(sequences, grounds - tops)), shortest)
+    distance_changes = sequences.of_frames(_distance_changes(sequences, heights, sizes))
+    return grounds, np.where(distance_changes, heights, steady_heights)
 
 
-@kernel
-def _usual_height(heights: Array) -> float:
+class _Sequences:
+    """Works on each sequence's part of an array that has a value for every frame of a batch."""
+
+    def __init__(self, offsets: np.ndarray) -> None:
+        self.offsets = offsets
+        self.starts = offsets[:-1]
+        self.lengths = np.diff(offsets)
+        self._numbers = self.of_frames(np.arange(len(self.starts)))
+
+    def of_frames(self, values: np.ndarray) -> np.ndarray:
+        """Each sequence's value, for each of its frames."""
+        return values.repeat(self.lengths)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """They are added one by one, in order, so that every machine rounds alike."""
+        return np.bincount(self._numbers, values)
+
+    def means(self, values: np.ndarray) -> np.ndarray:
+        """The sums, shared among the frames."""
+        return self.sums(values) / self.lengths
+
+    def medians(self, values: np.ndarray) -> np.ndarray:
+        """Of two middle values, the greater."""
+        return values[np.lexsort((values, self._numbers))[self.starts + self.lengths // 2]]
+
+    def trends(self, values: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+        """The slow part of the values. Each sequence has its own tolerance of those that stray."""
+        trends = np.empty_like(values)
+        fit_trends(self.offsets, values, tolerances, np.ones_like(values), trends)
+        return trends
+
+
+def _usual_heights(sequences: _Sequences, heights: np.ndarray) -> np.ndarray:
     """The mean of those that are near the median. It is finer than a pixel, and raised arms do not move it."""
-    median = np.sort(heights)[len(heights) // 2]
-    return heights[np.abs(heights - median) <= USUAL_SPREAD * abs(median)].mean()
+    medians = sequences.of_frames(sequences.medians(heights))
+    is_near = np.abs(heights - medians) <= USUAL_SPREAD * np.abs(medians)
+    return sequences.sums(heights * is_near) / sequences.sums(is_near)
+
+
+def _distance_changes(sequences: _Sequences, heights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Whether each figure's size goes up and down with its height, each as a share of its own mean."""
+    frames = sequences.of_frames(sequences.lengths)
+    height_changes = heights * frames / sequences.of_frames(sequences.sums(heights)) - 1
+    size_changes = sizes * frames / sequences.of_frames(sequences.sums(sizes)) - 1
+    together = sequences.sums(height_changes * size_changes)
+    alone = sequences.sums(height_changes * height_changes)
+    return together > DISTANCE_SHARE * alone
+
+
+@kernel
+def fit_trends(offsets: Array, values: Array, tolerances: Array, weights: Array, trends: Array) -> None:
+    """Fill `trends` with local straight lines. Reweighting brings them near to the least absolute deviations."""
+    for sequence in range(len(tolerances)):
+        first = offsets[sequence]
+        frames = offsets[sequence + 1] - first
+        own_values = tail(values, first)
+        own_weights = tail(weights, first)
+        trend = tail(trends, first)
+        for _ in range(1 + REFITS):
+            for frame in range(frames):
+                trend[frame] = _local_line(own_values, own_weights, frames, frame)
+            for frame in range(frames):
+                own_weights[frame] = 1 / max(abs(own_values[frame] - trend[frame]), tolerances[sequence])
 
 
 @step
-def _fit_trend(values: Array, tolerance: float, weights: Array, trend: Array) -> None:
-    """Fill `trend` with local straight lines. Reweighting brings them near to the least absolute deviations."""
-    for frame in range(len(values)):
-        weights[frame] = 1.0
-    for _ in range(1 + REFITS):
-        for frame in range(len(values)):
-            trend[frame] = _local_line(values, weights, frame)
-        for frame in range(len(values)):
-            weights[frame] = 1 / max(abs(values[frame] - trend[frame]), tolerance)
-
-
-@step
-def _local_line(values: Array, weights: Array, frame: Int) -> float:
+def _local_line(values: Pointer, weights: Pointer, frames: Int, frame: Int) -> float:
     """The value at a frame of the weighted least-squares line through its neighbours, the nearer counting more."""
     total = times = squared_times = rises = timed_rises = 0.0
-    for other in range(max(frame - REACH, 0), min(frame + REACH + 1, len(values))):
+    for other in range(max(frame - REACH, 0), min(frame + REACH + 1, frames)):
         time = float(other - frame)
         rise = values[other] - values[frame]
         weight = weights[other] * (REACH + 1 - abs(time))
@@ -159,19 +188,3 @@ def _local_line(values: Array, weights: Array, frame: Int) -> float:
     if determinant <= 0:  # a lone frame
         return values[frame]
     return values[frame] + (squared_times * rises - times * timed_rises) / determinant
-
-
-@step
-def _distance_changes(heights: Array, sizes: Array) -> bool:
-    """Whether the figure's size goes up and down with its height, each as a share of its own mean."""
-    total_height = total_size = 0.0
-    for frame in range(len(heights)):
-        total_height += heights[frame]
-        total_size += sizes[frame]
-    together = alone = 0.0
-    for frame in range(len(heights)):
-        height_change = heights[frame] * len(heights) / total_height - 1
-        size_change = sizes[frame] * len(heights) / total_size - 1
-        together += height_change * size_change
-        alone += height_change * height_change
-    return together > DISTANCE_SHARE * alone

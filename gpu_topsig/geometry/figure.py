@@ -1,19 +1,21 @@
-"""Finds the figure in one binary frame. These kernels run on the CPU, beside the decoder.
+"""Finds the figure in each of a stack of binary frames. The kernel runs on the CPU, beside the decoder.
 
 A frame is handled as *runs*: stretches of foreground along a row. Runs that touch, if only at a corner, form a *piece*.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
 
 import numpy as np
 
+from gpu_topsig.backend.bits import TOP_BIT, lowest_position, without_lowest
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import ONE, Array, Int
+from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, Word, tail
 from gpu_topsig.topology.forests import root
 
-ROW, START, STOP = range(3)  # the fields of a run
+# The fields of a run. The last two are filled in for a piece's first run, whose number the piece has.
+START, STOP, ROW, PIECE_AREA, IS_KEPT, RUN_FIELDS = range(6)
 MEASURE_COUNT = 8
 TOP, LEFT, HEIGHT, WIDTH, AREA, MOMENT, BORDER, ELSEWHERE = range(MEASURE_COUNT)  # the measures of a figure
 WORD_BITS = 64
@@ -21,7 +23,7 @@ WORD_SHIFT = 6  # shifting by it divides by WORD_BITS
 
 
 class Figures:
-    """The measures of several frames' figures, by name. Each is an array with a value for each frame."""
+    """The measures (frame, measure) of several frames' figures, by name. Each has a value for each frame."""
 
     def __init__(self, measures: np.ndarray) -> None:
         self._measures = measures
@@ -34,11 +36,6 @@ class Figures:
         self.border = measures[:, BORDER]  # how much foreground, of the figure or not, is on the picture's edge
         self.elsewhere = measures[:, ELSEWHERE]  # how much foreground is not of the figure
 
-    @classmethod
-    def of(cls, measures: Sequence[np.ndarray]) -> Figures:
-        """Gather the measures that `crop_figure` gave for any number of frames."""
-        return cls(np.array(measures, np.int64).reshape(-1, MEASURE_COUNT))
-
     @property
     def bottom(self) -> np.ndarray:
         """The row after each figure's last."""
@@ -49,170 +46,222 @@ class Figures:
         """The column after each figure's last."""
         return self.left + self.width
 
+    @property
+    def words(self) -> np.ndarray:
+        """How many words each figure's bits take."""
+        return self.height * ((self.width >> WORD_SHIFT) + 1)
+
     def __len__(self) -> int:
         return len(self._measures)
 
     def __getitem__(self, frames: np.ndarray) -> Figures:
-        return Figures(self._measures[frames])
+        return Figures(self._measures.take(frames, axis=0))
+
+
+def crop_figures(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """From booleans (frame, row, column): the measures that `Figures` describes, and each figure's rows in turn.
+
+    The rows are bits, `width // 64 + 1` words to a row. A blank frame has none, and its measures are zero.
+    """
+    frames, rows, columns = masks.shape
+    packed = np.packbits(masks, bitorder="little")
+    pixels = np.zeros(masks.size // WORD_BITS + 2, np.uint64)  # reading a word looks into the next
+    pixels.view(np.uint8)[: len(packed)] = packed
+
+    most_runs = rows * (columns // 2 + 1) + 1  # only those that are found take up memory
+    runs = np.empty(most_runs * RUN_FIELDS, np.int64)
+    pieces = np.empty(most_runs, np.int64)
+    row_starts = np.zeros(rows + 1, np.int64)
+    measures = np.zeros((frames, MEASURE_COUNT), np.int64)
+    bits = np.empty(frames * rows * (columns // WORD_BITS + 1), np.uint64)
+    words = crop_frames(pixels, rows, columns, runs, pieces, row_starts, measures, bits)
+    return measures, bits[:words].copy()
 
 
 @kernel
-def crop_figure(mask: Array) -> tuple[Array, Array]:
-    """The figure's measures, which `Figures` describes, and its rows as bits, `width // 64 + 1` words to a row."""
-    rows, columns = mask.shape
-    runs = _find_runs(mask)
-    measures = np.zeros(MEASURE_COUNT, np.int64)
-    if len(runs) == 0:
-        return measures, np.zeros(0, np.uint64)
-    measures[BORDER] = _pixels_on_border(runs, rows, columns)
-    foreground = runs[:, STOP].sum() - runs[:, START].sum()
-    runs = runs[_belongs_to_figure(runs, rows)]
-    top = runs[0, ROW]
-    left = runs[:, START].min()
-    height = runs[-1, ROW] + 1 - top
-    width = runs[:, STOP].max() - left
-    measures[TOP] = top
-    measures[LEFT] = left
-    measures[HEIGHT] = height
-    measures[WIDTH] = width
-    bits = np.zeros((height, width // WORD_BITS + 1), np.uint64)
-    for row, start, stop in runs:
-        measures[AREA] += stop - start
-        measures[MOMENT] += (stop - start) * (start + stop - 2 * left)
-        _set_bits(bits, row - top, start - left, stop - left)
-    measures[ELSEWHERE] = foreground - measures[AREA]
-    return measures, bits.ravel()
+def crop_frames(
+    pixels: Array, rows: Int, columns: Int, runs: Array, pieces: Array, row_starts: Array, measures: Array, bits: Array
+) -> Int:
+    """Fill in each frame's `measures` and `bits`, and say how many words those take. `pixels` has no padding."""
+    words = 0
+    own_runs = tail(runs, 0)
+    own_pieces = tail(pieces, 0)
+    starts = tail(row_starts, 0)  # for each row, the number of its first run
+    for frame in range(len(measures)):
+        count = _find_runs(tail(pixels, 0), frame * rows * columns, rows, columns, own_runs, starts)
+        if count == 0:
+            continue
+        figure = tail(measures, MEASURE_COUNT * frame)
+        figure[BORDER] = _pixels_on_border(own_runs, count, rows, columns)
+        _join_touching(own_runs, count, starts, own_pieces)
+        largest = _weigh_pieces(own_runs, count, own_pieces)
+        while _keep_near_pieces(own_runs, rows, starts, own_pieces, largest):
+            pass
+        count = _drop_others(own_runs, count, own_pieces, figure)
+        words += _draw_figure(own_runs, count, figure, tail(bits, words))
+    return words
 
 
 @step
-def _pixels_on_border(runs: Array, rows: Int, columns: Int) -> Int:
-    count = 0
-    for run in range(len(runs)):
-        if runs[run, ROW] == 0 or runs[run, ROW] == rows - 1:
-            count += runs[run, STOP] - runs[run, START]
-        else:
-            count += runs[run, START] == 0
-            count += runs[run, STOP] == columns
-    return count
+def _find_runs(pixels: Pointer, first_pixel: Int, rows: Int, columns: Int, runs: Pointer, row_starts: Pointer) -> Int:
+    """List a frame's runs in reading order, and count them."""
+    found = 0  # edges, at which runs start and stop by turns
+    for row in range(rows):
+        carry = ZERO  # the last pixel of the word before
+        for column in range(0, columns, WORD_BITS):
+            word = _word_from(pixels, first_pixel + row * columns + column) & _bits_below(columns - column)
+            edges = word ^ ((word << ONE) | carry)
+            carry = word >> TOP_BIT
+            while edges != ZERO:
+                run = tail(runs, RUN_FIELDS * (found >> 1))
+                run[START + (found & 1)] = column + lowest_position(edges)
+                run[ROW] = row
+                edges = without_lowest(edges)
+                found += 1
+        runs[RUN_FIELDS * (found >> 1) + STOP] = columns  # in case a run is still open
+        found += found & 1
+        row_starts[row + 1] = found >> 1
+    return found >> 1
 
 
 @step
-def _set_bits(bits: Array, row: Int, start: Int, stop: Int) -> None:
-    for word in range(start >> WORD_SHIFT, (stop >> WORD_SHIFT) + 1):
-        word_start = WORD_BITS * word
-        bits[row, word] |= _bits_below(stop - word_start) ^ _bits_below(start - word_start)
+def _word_from(pixels: Pointer, position: Int) -> Word:
+    """The 64 bits that start at any position."""
+    words = tail(pixels, position >> WORD_SHIFT)
+    shift = np.uint64(position) & TOP_BIT
+    return (words[0] >> shift) | (words[1] << ONE << (TOP_BIT - shift))
 
 
 @step
-def _bits_below(position: Int) -> Int:
+def _bits_below(position: Int) -> Word:
     """A word with every bit set below a position, which may lie outside the word."""
     if position >= WORD_BITS:
-        return ~np.uint64(0)
+        return ~ZERO
     return (ONE << np.uint64(max(position, 0))) - ONE
 
 
-@kernel
-def _find_runs(mask: Array) -> Array:
-    """Every run, as (row, start, stop), in reading order."""
-    rows, columns = mask.shape
-    runs_in_row, column_is_used = _count_runs(mask)
-    first_column = int(column_is_used.argmax())
-    stop_column = int(columns - column_is_used[::-1].argmax())
-    runs = np.empty((runs_in_row.sum(), 3), np.int32)
-    edges = np.empty(columns + 2, np.int32)  # of one row: where its runs start and stop, by turns
-    found = 0
-    for row in range(rows):
-        if runs_in_row[row] == 0:
-            continue
-        edge_count = 0
-        previous = np.uint8(0)
-        for column, pixel in enumerate(mask[row, first_column:stop_column]):  # no branch, as edges are unpredictable
-            edges[edge_count] = first_column + column
-            edge_count += pixel != previous
-            previous = pixel
-        edges[edge_count] = stop_column
-        for run in range(runs_in_row[row]):
-            runs[found, ROW] = row
-            runs[found, START] = edges[2 * run]
-            runs[found, STOP] = edges[2 * run + 1]
-            found += 1
-    return runs
+@step
+def _pixels_on_border(runs: Pointer, count: Int, rows: Int, columns: Int) -> Int:
+    pixels = 0
+    for index in range(count):
+        run = tail(runs, RUN_FIELDS * index)
+        if run[ROW] == 0 or run[ROW] == rows - 1:
+            pixels += run[STOP] - run[START]
+        else:
+            pixels += run[START] == 0
+            pixels += run[STOP] == columns
+    return pixels
 
 
-@kernel
-def _count_runs(mask: Array) -> tuple[Array, Array]:
-    """How many runs each row has, and whether each column has any foreground."""
-    rows, columns = mask.shape
-    column_is_used = np.zeros(columns, np.uint8)
-    runs_in_row = np.zeros(rows, np.int32)
-    for row in range(rows):
-        pixels = mask[row]
-        count = np.int32(mask[row, 0])
-        for column in range(columns):
-            column_is_used[column] |= pixels[column]
-        for column in range(columns - 1):
-            count = np.int32(count + (pixels[column + 1] > pixels[column]))
-        runs_in_row[row] = count
-    return runs_in_row, column_is_used
+@step
+def _join_touching(runs: Pointer, count: Int, row_starts: Pointer, pieces: Pointer) -> None:
+    """Make `pieces` a union-find forest, in which a parent comes before its children."""
+    for index in range(count):
+        run = tail(runs, RUN_FIELDS * index)
+        pieces[index] = own_root = index
+        stop = row_starts[run[ROW]]
+        above = _first_reaching(runs, row_starts[max(run[ROW] - 1, 0)], stop, run[START])
+        while above < stop and runs[RUN_FIELDS * above + START] <= run[STOP]:
+            other_root = root(pieces, above)
+            later_root = max(own_root, other_root)
+            own_root = min(own_root, other_root)
+            pieces[later_root] = own_root
+            above += 1
 
 
-@kernel
-def _belongs_to_figure(runs: Array, rows: Int) -> Array:
-    """Whether each run is in the figure: the largest piece, and each piece near a larger piece of the figure.
+@step
+def _weigh_pieces(runs: Pointer, count: Int, pieces: Pointer) -> Int:
+    """Give each run its piece, and each piece its area. The first of the largest is kept, and is returned."""
+    for index in range(count):
+        run = tail(runs, RUN_FIELDS * index)
+        run[PIECE_AREA] = run[IS_KEPT] = 0
+        piece = pieces[index] = pieces[pieces[index]]  # its parent comes earlier, and so points at the root by now
+        runs[RUN_FIELDS * piece + PIECE_AREA] += run[STOP] - run[START]
+    largest = greatest_area = 0
+    for index in range(count):
+        if runs[RUN_FIELDS * index + PIECE_AREA] > greatest_area:
+            largest = index
+            greatest_area = runs[RUN_FIELDS * index + PIECE_AREA]
+    runs[RUN_FIELDS * largest + IS_KEPT] = 1
+    return largest
+
+
+@step
+def _keep_near_pieces(runs: Pointer, rows: Int, row_starts: Pointer, pieces: Pointer, largest: Int) -> bool:
+    """Keep each piece that is near a larger one that is kept, and say whether there was any.
 
     Near means within twice the side of a square of the piece's area, and half that of the largest piece.
     So a loose head or foot stays, and a speck goes.
     """
-    row_starts = np.searchsorted(runs[:, ROW], np.arange(rows + 1))
-    piece, area = _find_pieces(runs, row_starts)
-    largest = area.argmax()
-    kept = np.arange(len(runs)) == largest
-    strays = np.flatnonzero(piece != largest)
-    larger_first = np.argsort(-area[piece[strays]], kind="mergesort")
-    for run in strays[larger_first]:
-        own = piece[run]
-        reach = 1 + int(min(2 * np.sqrt(area[own]), np.sqrt(area[largest]) / 2))
-        first_row = max(0, runs[run, ROW] - reach)
-        stop_row = min(rows, runs[run, ROW] + reach + 1)
-        for row in range(first_row, stop_row):
-            if kept[own]:
-                break
-            other = _first_reaching(runs, row_starts[row], row_starts[row + 1], runs[run, START] - reach + 1)
-            while other < row_starts[row + 1] and runs[other, START] < runs[run, STOP] + reach:
-                neighbour = piece[other]
-                kept[own] |= kept[neighbour] and (area[neighbour] > area[own] or neighbour == largest)
-                other += 1
-    return kept[piece]
-
-
-@kernel
-def _find_pieces(runs: Array, row_starts: Array) -> tuple[Array, Array]:
-    """Each run's piece, which has the number of its first run, and the area of the piece that has each number."""
-    piece = np.arange(len(runs))  # a union-find forest
-    for run in range(len(runs)):
-        row = runs[run, ROW]
-        if row == 0:
+    has_grown = False
+    furthest = math.sqrt(runs[RUN_FIELDS * largest + PIECE_AREA]) / 2
+    for index in range(row_starts[rows]):
+        piece = tail(runs, RUN_FIELDS * pieces[index])
+        if piece[IS_KEPT]:
             continue
-        above = _first_reaching(runs, row_starts[row - 1], row_starts[row], runs[run, START])
-        while above < row_starts[row] and runs[above, START] <= runs[run, STOP]:
-            own_root = root(piece, run)
-            other_root = root(piece, above)
-            piece[max(own_root, other_root)] = min(own_root, other_root)
-            above += 1
-    area = np.zeros(len(runs), np.int64)
-    for run in range(len(runs)):
-        piece[run] = piece[piece[run]]  # its parent comes earlier, and so points at the root by now
-        area[piece[run]] += runs[run, STOP] - runs[run, START]
-    return piece, area
+        run = tail(runs, RUN_FIELDS * index)
+        reach = 1 + int(min(2 * math.sqrt(piece[PIECE_AREA]), furthest))
+        for row in range(max(0, run[ROW] - reach), min(rows, run[ROW] + reach + 1)):
+            other = _first_reaching(runs, row_starts[row], row_starts[row + 1], run[START] - reach + 1)
+            while other < row_starts[row + 1] and runs[RUN_FIELDS * other + START] < run[STOP] + reach:
+                neighbour = tail(runs, RUN_FIELDS * pieces[other])
+                if neighbour[IS_KEPT] and (neighbour[PIECE_AREA] > piece[PIECE_AREA] or pieces[other] == largest):
+                    piece[IS_KEPT] = 1
+                    has_grown = True
+                other += 1
+    return has_grown
 
 
 @step
-def _first_reaching(runs: Array, low: Int, high: Int, column: Int) -> Int:
+def _first_reaching(runs: Pointer, low: Int, high: Int, column: Int) -> Int:
     """The first of the runs from `low` up to `high` that stops at or after a column, or else `high`."""
     while low < high:
-        middle = (low + high) // 2
-        if runs[middle, STOP] < column:
+        middle = (low + high) >> 1
+        if runs[RUN_FIELDS * middle + STOP] < column:
             low = middle + 1
         else:
             high = middle
     return low
+
+
+@step
+def _drop_others(runs: Pointer, count: Int, pieces: Pointer, figure: Pointer) -> Int:
+    """Move the runs of the kept pieces to the front, count them, and measure their box."""
+    kept = right = 0
+    left = 1 << 62
+    for index in range(count):
+        run = tail(runs, RUN_FIELDS * index)
+        if runs[RUN_FIELDS * pieces[index] + IS_KEPT]:
+            left = min(left, run[START])
+            right = max(right, run[STOP])
+            for field in range(ROW + 1):
+                runs[RUN_FIELDS * kept + field] = run[field]
+            kept += 1
+        else:
+            figure[ELSEWHERE] += run[STOP] - run[START]
+    figure[TOP] = runs[ROW]
+    figure[LEFT] = left
+    figure[HEIGHT] = runs[RUN_FIELDS * (kept - 1) + ROW] + 1 - runs[ROW]
+    figure[WIDTH] = right - left
+    return kept
+
+
+@step
+def _draw_figure(runs: Pointer, count: Int, figure: Pointer, bits: Pointer) -> Int:
+    """Set the bits of a figure's runs, and measure their area and moment. Returns how many words it has."""
+    row_words = (figure[WIDTH] >> WORD_SHIFT) + 1
+    for word in range(figure[HEIGHT] * row_words):
+        bits[word] = ZERO
+    area = moment = 0
+    for index in range(count):
+        run = tail(runs, RUN_FIELDS * index)
+        start = run[START] - figure[LEFT]
+        stop = run[STOP] - figure[LEFT]
+        area += stop - start
+        moment += (stop - start) * (start + stop)
+        line = tail(bits, (run[ROW] - figure[TOP]) * row_words)
+        for word in range(start >> WORD_SHIFT, (stop >> WORD_SHIFT) + 1):
+            line[word] |= _bits_below(stop - WORD_BITS * word) ^ _bits_below(start - WORD_BITS * word)
+    figure[AREA] = area
+    figure[MOMENT] = moment
+    return figure[HEIGHT] * row_words

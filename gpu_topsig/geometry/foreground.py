@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from itertools import chain, groupby, islice
 from typing import Literal, TypeAlias, TypeVar
 
 import cv2
@@ -14,6 +14,7 @@ from gpu_topsig.errors import InputError
 Result = TypeVar("Result")
 Kind: TypeAlias = Literal["mask", "parts", "photograph"]
 
+STACK_PIXELS = 1 << 19  # frames are handled together, so far as they stay in the processor's cache
 MAX_FLASHES = 3  # frames whose brightness, or whose great area, may be only a flash of light
 MAX_COORDINATES = 4  # x, y, z and a confidence
 LEAST_JOINTS = 5
@@ -30,33 +31,83 @@ PHOTOGRAPHS = (
 def map_foreground(
     function: Callable[[np.ndarray], Result], frames: Iterable[np.ndarray], invert: bool = False
 ) -> list[Result]:
-    """Apply a function to each frame's foreground: what is above half of the sequence's brightest value.
+    """Apply a function to each frame's foreground, as `map_stacked_foreground` finds it."""
+    return list(chain.from_iterable(map_stacked_foreground(lambda masks: list(map(function, masks)), frames, invert)))
 
-    If the frames number the parts of the body, it is all but the background. Frames are not held. They are gone
-    through a second time if the rule changes after it was first used.
+
+def map_stacked_foreground(
+    function: Callable[[np.ndarray], Result], frames: Iterable[np.ndarray], invert: bool = False
+) -> list[Result]:
+    """Apply a function to the foreground (frame, row, column) of a few frames at a time, in order.
+
+    Foreground is what is above half of the sequence's brightest value or, if the frames number the parts of the body,
+    all but the background. Only a few frames are held. They are gone through a second time if the rule changes
+    after it was first used.
     """
     if isinstance(frames, Iterator):  # which cannot be gone through twice
         frames = list(frames)
     results = []
-    peaks: list[float] = []  # of the frames that are not all black. Those look the same under any threshold
-    brightest: float = 0
-    kinds = Counter[Kind]()
-    for index, frame in enumerate(frames):
-        peak = _brightest(frame, index)
-        if peak > 0:
-            peaks.append(peak)
-            brightest = max(brightest, peak)
-            if len(peaks).bit_count() == 1:  # ever fewer frames are examined, so that it costs little
-                kinds[_kind_of(frame, peak)] += 1
-        results.append(function(_above(_half(brightest), invert, frame)))
-    if 2 * kinds["photograph"] > kinds.total():
+    levels = _Levels()
+    thresholds = set()
+    for stack in _stacks(frames):
+        levels.add(stack)
+        results.append(function(_above(_half(levels.brightest), invert, stack)))
+        if levels.brightest:  # frames that are all black look the same under any threshold
+            thresholds.add(_half(levels.brightest))
+    kind = levels.usual_kind()
+    if kind == "photograph":
         raise InputError(PHOTOGRAPHS)
-    if 2 * kinds["parts"] > kinds.total():
-        return [function(np.not_equal(frame, _background(frame), order="C")) for frame in frames]
-    threshold = _half(_usual_peak(peaks))
-    if peaks and not _half(peaks[0]) == _half(brightest) == threshold:
-        return list(map(function, map(partial(_above, threshold, invert), frames)))
+    if kind == "parts":
+        return [function(_all_but_background(stack)) for stack in _stacks(frames)]
+    threshold = _half(_usual_peak(levels.peaks))
+    if thresholds - {threshold}:
+        return [function(_above(threshold, invert, stack)) for stack in _stacks(frames)]
     return results
+
+
+def _stacks(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Successive frames of one shape and type, a few at a time. An array is not copied."""
+    if isinstance(frames, np.ndarray) and frames.ndim == 3 and frames.size:
+        count = _frames_in_stack(frames.shape[1:])
+        yield from (np.asarray(frames[first : first + count]) for first in range(0, len(frames), count))
+        return
+    for (shape, _), alike in groupby(map(np.asarray, frames), key=lambda frame: (frame.shape, frame.dtype)):
+        while few := list(islice(alike, _frames_in_stack(shape))):
+            yield np.array(few) if len(few) > 1 else few[0][np.newaxis]
+
+
+def _frames_in_stack(shape: tuple[int, ...]) -> int:
+    return STACK_PIXELS // (math.prod(shape) + 1) + 1
+
+
+class _Levels:
+    """What is known of a sequence's brightness, from the frames seen so far."""
+
+    def __init__(self) -> None:
+        self.brightest: float = 0
+        self.peaks: list[float] = []  # of the frames that are not all black
+        self._samples: list[np.ndarray] = []  # the first of those, the second, the fourth, the eighth and so on
+        self._frames = 0
+
+    def add(self, stack: np.ndarray) -> None:
+        """Take note of the next frames."""
+        peaks = _peaks(stack, first_number=self._frames)
+        lit = np.flatnonzero(peaks > 0)
+        while (next_sample := 2 ** len(self._samples) - 1 - len(self.peaks)) < len(lit):
+            self._samples.append(stack[lit[next_sample]])
+        self.peaks += peaks[lit].tolist()
+        self.brightest = max(self.brightest, peaks.max().item())
+        self._frames += len(stack)
+
+    def usual_kind(self) -> Kind:
+        """The kind that most of the samples have, if there is one."""
+        votes = Counter[Kind]()
+        for power, frame in enumerate(self._samples):
+            kind = _kind_of(frame, self.peaks[2**power - 1])
+            votes[kind] += 1
+            if 2 * votes[kind] > len(self._samples):
+                return kind
+        return "mask"
 
 
 def _half(peak: float) -> float:
@@ -72,22 +123,30 @@ def _usual_peak(peaks: list[float]) -> float:
     return without_flashes if 2 * without_flashes <= ordered[-1] else ordered[-1]
 
 
-def _above(threshold: float, invert: bool, frame: np.ndarray) -> np.ndarray:
-    values = frame.view(np.uint8) if frame.dtype == bool else frame
+def _above(threshold: float, invert: bool, stack: np.ndarray) -> np.ndarray:
+    values = stack.view(np.uint8) if stack.dtype == bool else stack
     compare = np.less_equal if invert else np.greater
     return compare(values, threshold, order="C")
 
 
-def _brightest(frame: np.ndarray, index: int) -> float:
-    """A frame's greatest value. What is not a picture of finite numbers is refused."""
-    if frame.ndim != 2 or frame.size == 0 or frame.dtype.kind not in "biuf":
-        raise InputError(f"Frame {index} is {frame.dtype} of shape {frame.shape}; a frame is numbers (row, column).")
-    if min(frame.shape) <= MAX_COORDINATES:
-        _refuse_joints(frame)
-    brightest = frame.max().item()
-    if not math.isfinite(brightest):
-        raise InputError(f"Frame {index} holds {brightest}.")
-    return brightest
+def _all_but_background(stack: np.ndarray) -> np.ndarray:
+    backgrounds = np.array([_background(frame) for frame in stack])
+    return np.not_equal(stack, backgrounds[:, np.newaxis, np.newaxis], order="C")
+
+
+def _peaks(stack: np.ndarray, first_number: int) -> np.ndarray:
+    """Each frame's greatest value. What is not a picture of finite numbers is refused."""
+    shape = stack.shape[1:]
+    if len(shape) != 2 or stack.size == 0 or stack.dtype.kind not in "biuf":
+        raise InputError(f"Frame {first_number} is {stack.dtype} of shape {shape}; a frame is numbers (row, column).")
+    if min(shape) <= MAX_COORDINATES:
+        for frame in stack:
+            _refuse_joints(frame)
+    peaks = stack.max(axis=(1, 2))
+    are_finite = np.isfinite(peaks)
+    if not are_finite.all():
+        raise InputError(f"Frame {first_number + are_finite.argmin()} holds {peaks[are_finite.argmin()]}.")
+    return peaks
 
 
 def _refuse_joints(frame: np.ndarray) -> None:
@@ -107,20 +166,22 @@ def _kind_of(frame: np.ndarray, peak: float) -> Kind:
     darkest = frame.min().item()
     quarter = (peak - darkest) / 4
     middle_tones = (frame > darkest + quarter) & (frame < peak - quarter)
-    return "photograph" if middle_tones.mean() > MOST_MIDDLE_TONES else "mask"
+    return "photograph" if np.count_nonzero(middle_tones) / frame.size > MOST_MIDDLE_TONES else "mask"
 
 
 def _numbers_parts(frame: np.ndarray) -> bool:
     """Parts are patches of one value each. A soft edge or noise has values that change from each pixel to the next."""
     background = _background(frame)
-    figure = frame[:-1, :-1] != background
-    is_flat = (frame[:-1, :-1] == frame[1:, :-1]) & (frame[:-1, :-1] == frame[:-1, 1:]) & figure
-    values, flat_counts = np.unique(frame[:-1, :-1][is_flat], return_counts=True)
-    if len(values) < 2:
+    inner = frame[:-1, :-1].copy()  # its rows then lie end to end, which is faster
+    figure = inner != background
+    is_flat = (inner == frame[1:, :-1]) & (inner == frame[:-1, 1:]) & figure
+    flat_values = inner[is_flat]
+    if np.count_nonzero(flat_values != flat_values[:1]) == 0:
         return False
+    values, flat_counts = np.unique(flat_values, return_counts=True)
     # A soft-edged figure is flat inside, so its commonest value does not count.
-    others = figure & (frame[:-1, :-1] != values[flat_counts.argmax()])
-    are_patches = 5 * (is_flat & others).sum() > 2 * others.sum()
+    others = figure & (inner != values[flat_counts.argmax()])
+    are_patches = 5 * np.count_nonzero(is_flat & others) > 2 * np.count_nonzero(others)
     if values.max() <= MAX_PART_NUMBER:
         return bool(are_patches)
     return bool(are_patches and len(values) > 2 and not _is_whole_figure(frame == values.max(), frame != background))
@@ -136,5 +197,7 @@ def _is_whole_figure(brightest: np.ndarray, foreground: np.ndarray) -> bool:
 def _background(frame: np.ndarray) -> np.ndarray:
     """The commonest value on a frame's edge, or 0 if that is much of it, since a cropped figure reaches the edge."""
     edge = np.concatenate([frame[0], frame[-1], frame[:, 0], frame[:, -1]])
+    if 2 * np.count_nonzero(edge) < len(edge):  # as is usual, and quick to see
+        return np.zeros((), frame.dtype)
     values, counts = np.unique(edge, return_counts=True)
     return values[(counts * np.where(values == 0, 4, 1)).argmax()]

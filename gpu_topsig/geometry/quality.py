@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, Array, Int, popcount
-from gpu_topsig.geometry.figure import HEIGHT, WIDTH, WORD_BITS, WORD_SHIFT, crop_figure
+from gpu_topsig.geometry.figure import HEIGHT, WIDTH, WORD_BITS, WORD_SHIFT, crop_figures
 
 LEAST_QUALITY = 60  # out of 100
 PAIRS = 24  # of successive frames that are compared
@@ -20,7 +20,7 @@ TIDY_RUNS = 4.0  # a figure has up to so many runs of foreground in an average r
 
 
 def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
-    """From 0 to 100. `boxes` has each frame's top, left, height and width, and `bits` is as `crop_figure` gives it."""
+    """From 0 to 100. `boxes` has each frame's top, left, height and width, and `bits` is as from `crop_figures`."""
     boxes = np.ascontiguousarray(boxes[:, :4], np.int64)
     words = boxes[:, HEIGHT] * (boxes[:, WIDTH] // WORD_BITS + 1)
     if len(boxes) < 2 or boxes[:, HEIGHT:].min() < 1 or words.sum() != len(bits):
@@ -30,8 +30,7 @@ def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
 
 def quality_of_masks(masks: np.ndarray) -> int:
     """The same, from booleans (frame, row, column) of which none is blank."""
-    measures, bits = zip(*(crop_figure(np.ascontiguousarray(mask, np.uint8)) for mask in masks), strict=True)
-    return quality(np.array(measures), np.concatenate(bits))
+    return quality(*crop_figures(masks))
 
 
 def not_a_figure(score: int) -> str:

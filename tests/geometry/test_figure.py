@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from gpu_topsig.geometry.figure import crop_figure
+from gpu_topsig.geometry.figure import crop_figures
 from tests.support.footage import tight
 
 
 def figure_of(mask):
     """The kernel's figure, drawn back where it was."""
-    (top, left, height, width, *_), bits = crop_figure(np.ascontiguousarray(mask, np.uint8))
+    ((top, left, height, width, *_),), bits = crop_figures(mask[np.newaxis])
     rows = np.unpackbits(bits.view(np.uint8), bitorder="little").reshape(height, 64 * (width // 64 + 1))
     assert not rows[:, width:].any()
     drawn = np.zeros(mask.shape, bool)
@@ -39,7 +39,7 @@ def test_the_figure_and_its_measures_match_scipy(seed, rows, columns, density):
     mask[0, 0] = True
     expected = slow_figure(mask)
     assert np.array_equal(figure_of(mask), expected)
-    _, left, _, _, area, moment, border, elsewhere = crop_figure(mask.view(np.uint8))[0]
+    _, left, _, _, area, moment, border, elsewhere = crop_figures(mask[np.newaxis])[0][0]
     assert (area, moment) == (expected.sum(), (2 * (np.nonzero(expected)[1] - left) + 1).sum())
     assert elsewhere == mask.sum() - expected.sum()
     if min(rows, columns) > 1:
