@@ -14,13 +14,14 @@ from numpy.typing import ArrayLike
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, COLOURS, Picture, add_grid, add_legend, colour, prepare
 from gpu_topsig.recognition import metrics
+from gpu_topsig.recognition.comparison.result import Comparison
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from gpu_topsig.recognition.evaluation import Evaluation
 
-Evaluations: TypeAlias = "Evaluation | Mapping[str, Evaluation]"
+Evaluations: TypeAlias = "Evaluation | Comparison | Mapping[str, Evaluation]"
 
 SIZE = (4.8, 3.6)
 LINE_WIDTH = 1.6
@@ -34,9 +35,9 @@ def cmc(evaluations: Evaluations, *, ranks: int = 20, ax: Axes | None = None, **
 
     Parameters
     ----------
-    evaluations : Evaluation or dict of Evaluation
+    evaluations : Evaluation, Comparison or dict of Evaluation
         One evaluation gives a curve for each of its groups, or a single curve if it has more than eight.
-        A dictionary gives a curve for each entry.
+        A comparison gives a curve for each row, and a dictionary one for each entry.
     ranks : int, default 20
         The greatest k to show.
     ax : Axes, optional
@@ -89,9 +90,9 @@ def roc(evaluations: Evaluations, *, ax: Axes | None = None, **where: object) ->
 
     Parameters
     ----------
-    evaluations : Evaluation or dict of Evaluation
+    evaluations : Evaluation, Comparison or dict of Evaluation
         One evaluation gives a curve for each of its groups, or a single curve if it has more than eight.
-        A dictionary gives a curve for each entry.
+        A comparison gives a curve for each row, and a dictionary one for each entry.
     ax : Axes, optional
         The axes to draw on. By default, pyplot makes a new figure.
     **where
@@ -173,6 +174,8 @@ def thresholds(evaluation: Evaluation, *, ax: Axes | None = None, **where: objec
 
 def _by_curve(evaluations: Evaluations, where: Mapping[str, object]) -> dict[str, Evaluation]:
     """The trials of each curve, by its label. Groups too many to tell apart are drawn as one."""
+    if isinstance(evaluations, Comparison):
+        evaluations = evaluations.evaluations
     if isinstance(evaluations, Mapping):
         if not evaluations:
             raise InputError("There is no evaluation to draw.")

@@ -8,6 +8,7 @@ from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers import MatcherChoice, existing_matcher, fitted_with, matcher_for
+from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.results import Results
@@ -26,7 +27,15 @@ def narrowed_by_matcher(store: Store, choice: Settings, matcher: MatcherChoice) 
 def collections_for(
     store: Store, protocol: Protocol, choice: Settings, matcher: MatcherChoice
 ) -> tuple[list[Collection], list[str]]:
-    """The configurations to evaluate, and notes on any departure from the protocol. The user's choice wins."""
+    """The configurations to evaluate, and notes on any departure from the protocol or parameter without effect."""
+    collections, departures = called_for(store, protocol, choice, matcher)
+    return collections, [*departures, *_without_effect(collections, matcher)]
+
+
+def called_for(
+    store: Store, protocol: Protocol, choice: Settings, matcher: MatcherChoice
+) -> tuple[list[Collection], list[str]]:
+    """The configurations that fit, and notes on any departure from the protocol. The user's choice wins."""
     choice = narrowed_by_matcher(store, choice, matcher)
     if not store.matching(choice):
         store.choose(choice)  # raises an error that lists what there is
@@ -38,7 +47,12 @@ def collections_for(
     if not configurations:
         raise InputError(_how_to_compute(store, protocol, needed, choice))
     collections = [Collection.from_results(Results(store, configuration)) for configuration in configurations]
-    return collections, [*_departures(needed, configurations), *_without_effect(collections, matcher)]
+    return collections, _departures(needed, configurations)
+
+
+def reads_derived_arrays(matcher: Matcher, collection: Collection) -> bool:
+    """Whether the method's derived parameters can change what the matcher finds."""
+    return not collection.configuration.derived_variables.keys().isdisjoint(matcher.arrays)
 
 
 def _without_effect(collections: list[Collection], matcher: MatcherChoice) -> list[str]:
@@ -49,7 +63,7 @@ def _without_effect(collections: list[Collection], matcher: MatcherChoice) -> li
     if not varied:
         return []
     chosen = matcher_for(first, matcher, device="cpu")
-    if first.configuration.derived_variables.keys() & set(chosen.arrays):
+    if reads_derived_arrays(chosen, first):
         return []
     return [f"The matcher {chosen.name} does not use {' or '.join(varied)}, so its rates are the same for each value."]
 

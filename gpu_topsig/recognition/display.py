@@ -14,9 +14,14 @@ MAX_ROWS = 60
 
 
 def html_block(title: str, tables: Iterable[pd.DataFrame], remarks: Iterable[str] = ()) -> str:
-    """A title, tables and remarks as HTML, in which Jupyter does not take dollar signs for mathematics."""
-    pieces = [f"<p><strong>{escape(title)}</strong></p>"]
-    pieces += [table.to_html(float_format="{:.1f}".format, na_rep="", border=0, max_rows=MAX_ROWS) for table in tables]
+    """A title, tables and remarks as HTML."""
+    shown = [table.to_html(float_format="{:.1f}".format, na_rep="", border=0, max_rows=MAX_ROWS) for table in tables]
+    return framed(title, "".join(shown), remarks)
+
+
+def framed(title: str, html: str, remarks: Iterable[str]) -> str:
+    """Some HTML between a title and remarks, in which Jupyter does not take dollar signs for mathematics."""
+    pieces = [f"<p><strong>{escape(title)}</strong></p>", html]
     pieces += [f"<p>{escape(remark)}</p>" for remark in remarks]
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
 

@@ -22,7 +22,7 @@ from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.recognition.scoring import ShortChoice, evaluate
 from gpu_topsig.recognition.selection import Selection, people_of
-from gpu_topsig.recognition.training import Training
+from gpu_topsig.recognition.training import sequences_needed
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -63,18 +63,34 @@ def evaluate_grid(
         only = evaluator(collections[0])
         return replace(only, notes=(*only.notes, *notes))
 
-    def inputs_of(collection: Collection) -> set[str]:
-        chosen = matcher_for(collection, matcher, options, device="cpu")
-        selection = Selection(collection, protocol, chosen, select=select, drop_short=short == "drop", among=True)
-        needed = selection.candidates.gallery | selection.candidates.probes | Training(selection, chosen).pool
-        return set(collection.column("input")[needed])
-
-    inputs, unusable = _try_each(collections, inputs_of)
-    comparable, set_aside = _comparable(inputs)
+    comparable, set_aside = comparable_inputs(
+        collections, protocol, matcher=matcher, options=options, select=select, short=short
+    )
     compared = [collection for collection in collections if collection.name in comparable]
     unshared = set.union(*comparable.values()) - set.intersection(*comparable.values())
     picked = _compare(compared, protocol, partial(_evaluate_without, evaluator, unshared))
-    return replace(picked, notes=(*picked.notes, *notes, *unusable, *set_aside))
+    return replace(picked, notes=(*picked.notes, *notes, *set_aside))
+
+
+def comparable_inputs(
+    collections: Sequence[Collection],
+    protocol: Protocol,
+    *,
+    matcher: MatcherChoice,
+    options: Mapping[str, object] | None = None,
+    select: Filter,
+    short: ShortChoice,
+) -> tuple[dict[str, set[str]], list[str]]:
+    """By name, the inputs in use of the configurations that can be compared. Each of the rest gets a note."""
+
+    def inputs_of(collection: Collection) -> set[str]:
+        chosen = matcher_for(collection, matcher, options, device="cpu")
+        selection = Selection(collection, protocol, chosen, select=select, drop_short=short == "drop", among=True)
+        return set(collection.column("input")[sequences_needed(selection, chosen)])
+
+    inputs, unusable = _try_each(collections, inputs_of)
+    comparable, set_aside = _comparable(inputs)
+    return comparable, [*unusable, *set_aside]
 
 
 def _try_each(

@@ -24,42 +24,32 @@ FITTED_ON = "probes that the matcher was fitted on"
 ENROLLED_TWIN = "probes in the splits that enrol an identical input"
 
 
-class Selection:
-    """A protocol applied to a collection. The keywords are `scoring.evaluate`'s.
+class Participants:
+    """The sequences that a protocol may use, whatever the matcher. The keywords are `scoring.evaluate`'s.
 
     Attributes
     ----------
-    truths, class_names : ndarray
-        Each sequence's class as a number, and the target label's value for each number.
     usable : ndarray of bool
         Whether each sequence has a result and the labels that the protocol needs.
     selected : ndarray of bool
         Whether it also passes the user's `select` and the protocol's.
-    contents : Contents
-        What tells twins.
-    twins : ndarray of bool
-        Whether it may be enrolled or probed, and so may an identical sequence.
-    used : ndarray of bool
-        Whether it is enrolled or probed in some split.
+    candidates : Candidates
+        Whether it may be enrolled, and whether it may be a probe.
     left_out : dict of str to ndarray of bool
         For each reason, whether it keeps each sequence out of the rates.
-    class_counts, probe_counts, tags : list
-        For each split: how many classes its gallery has, how many probes it has, and its `Split.tags`.
     """
 
     def __init__(
         self,
         collection: Collection,
         protocol: Protocol,
-        matcher: Matcher,
         *,
         select: filters.Filter,
         drop_short: bool,
-        among: np.ndarray | bool,
+        among: np.ndarray | bool = True,
     ) -> None:
         self.collection = collection
         self.protocol = protocol
-        self.truths, self.class_names = pd.factorize(collection.column(protocol.target), sort=True)
 
         self.left_out: dict[str, np.ndarray] = {}
         self.usable = np.full(len(collection), among)
@@ -73,27 +63,6 @@ class Selection:
             gallery=filters.require(collection, protocol.gallery, self.selected, "the gallery"),
             probes=filters.require(collection, protocol.probe, self.selected, "probes"),
         )
-
-        self.contents = Contents(collection, matcher.arrays)
-        self.twins = np.zeros(len(collection), bool)
-        self._fitted_on = np.zeros(len(collection), bool)
-        self._survey_contents(matcher)
-
-        self.used = np.zeros(len(collection), bool)
-        self.class_counts: list[int] = []
-        self.probe_counts: list[int] = []
-        self.tags: list[dict[str, str]] = []
-        self._survey_splits()
-
-    def splits(self) -> Iterator[Split]:
-        """The splits that have trials, with only the probes that can be scored fairly.
-
-        They are made again each time, since there may be too many to keep.
-        """
-        for split in self._protocols_splits():
-            probes = _fair_probes(split, self._unfair(split))
-            if len(probes):
-                yield replace(split, probes=probes)
 
     def ids_left_out(self) -> dict[str, list[str]]:
         """The ids that are in no rate, for each reason that has any."""
@@ -121,6 +90,59 @@ class Selection:
                 faults[f"with no {label}"] = self.collection.column(label) == ""
         return faults
 
+
+class Selection(Participants):
+    """A protocol applied to a collection, for one matcher.
+
+    Attributes
+    ----------
+    truths, class_names : ndarray
+        Each sequence's class as a number, and the target label's value for each number.
+    contents : Contents
+        What tells twins.
+    twins : ndarray of bool
+        Whether it may be enrolled or probed, and so may an identical sequence.
+    used : ndarray of bool
+        Whether it is enrolled or probed in some split.
+    class_counts, probe_counts, tags : list
+        For each split: how many classes its gallery has, how many probes it has, and its `Split.tags`.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        protocol: Protocol,
+        matcher: Matcher,
+        *,
+        select: filters.Filter,
+        drop_short: bool,
+        among: np.ndarray | bool,
+    ) -> None:
+        super().__init__(collection, protocol, select=select, drop_short=drop_short, among=among)
+        self.truths, self.class_names = pd.factorize(collection.column(protocol.target), sort=True)
+
+        self.contents = Contents(collection, matcher.arrays)
+        self.twins = np.zeros(len(collection), bool)
+        self._fitted_on = np.zeros(len(collection), bool)
+        self._survey_contents(matcher)
+
+        self.used = np.zeros(len(collection), bool)
+        self.class_counts: list[int] = []
+        self.probe_counts: list[int] = []
+        self.tags: list[dict[str, str]] = []
+        self._survey_splits()
+
+    def splits(self) -> Iterator[Split]:
+        """The splits that enrol some probe's class, with only the probes that can be scored fairly.
+
+        One that is then left with no probe keeps its place, so that a split has the same number for every matcher.
+        They are made again each time, since there may be too many to keep.
+        """
+        for split in self._protocols_splits():
+            unfair = self._unfair(split)
+            if not unfair[UNENROLLED].all():
+                yield replace(split, probes=_fair_probes(split, unfair))
+
     def _survey_contents(self, matcher: Matcher) -> None:
         rows = np.flatnonzero(self.candidates.gallery | self.candidates.probes)
         self.twins[self.contents.with_twins(rows)] = True
@@ -134,16 +156,19 @@ class Selection:
             unfair = self._unfair(split)
             for reason, applies in unfair.items():
                 self.left_out[reason][split.probes] |= applies
-            probes = _fair_probes(split, unfair)
-            if len(probes):
-                self.used[split.gallery] = True
-                self.used[probes] = True
-                self.class_counts.append(len(np.unique(self.truths[split.gallery])))
-                self.probe_counts.append(len(probes))
-                self.tags.append(split.tags)
-        if not self.probe_counts:
+            if not unfair[UNENROLLED].all():
+                self._record(replace(split, probes=_fair_probes(split, unfair)))
+        if not any(self.probe_counts):
             reasons = "".join(f" Left out, {why}: {len(ids):,}." for why, ids in self.ids_left_out().items())
             raise InputError(f"{self.protocol.name} leaves no probe to score in this store.{reasons}")
+
+    def _record(self, split: Split) -> None:
+        gallery = split.gallery if len(split.probes) else split.gallery[:0]
+        self.used[gallery] = True
+        self.used[split.probes] = True
+        self.class_counts.append(len(np.unique(self.truths[gallery])))
+        self.probe_counts.append(len(split.probes))
+        self.tags.append(split.tags)
 
     def _unfair(self, split: Split) -> dict[str, np.ndarray]:
         """For each reason why a probe cannot be scored in this split, whether it applies to each."""

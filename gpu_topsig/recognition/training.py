@@ -9,7 +9,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import GALLERY, OTHERS
-from gpu_topsig.recognition.selection import Selection
+from gpu_topsig.recognition.selection import Participants, Selection
 
 
 @dataclass(frozen=True)
@@ -27,9 +27,8 @@ class Training:
         self._selection = selection
         self._protocol = selection.protocol
         self._matcher_name = matcher.name
-        needs_fitting = matcher.learns and not matcher.state
-        self._source = self._protocol.training if needs_fitting else None
-        self.pool = self._find_pool()  # whether each sequence may be learned from, apart from as part of a gallery
+        self._source = self._protocol.training if _needs_fitting(matcher) else None
+        self.pool = self._find_pool(matcher)  # whether each sequence may be learned from, other than in a gallery
 
     @property
     def on_each_gallery(self) -> bool:
@@ -57,13 +56,11 @@ class Training:
             return [f"Each probe was scored by a matcher fitted without its {target}, in {self._protocol.folds} folds."]
         return [f"The matcher was fitted on {self.pool.sum():,} sequences, none of them a probe."]
 
-    def _find_pool(self) -> np.ndarray:
+    def _find_pool(self, matcher: Matcher) -> np.ndarray:
         selection = self._selection
-        if self._source == OTHERS:
-            return selection.selected
-        if self._source is None or self._source == GALLERY:
-            return np.zeros(len(selection.collection), bool)
-        pool = filters.require(selection.collection, self._source, selection.usable, "training")
+        pool = _offered_for_training(selection, matcher)
+        if self._source in (None, OTHERS, GALLERY):
+            return pool
         probes = np.zeros_like(pool)
         for split in selection.splits():
             probes[split.probes] = True
@@ -90,3 +87,23 @@ class Training:
             if len(others) == 0:
                 raise InputError(f"{self._matcher_name} learns from another {self._protocol.target}; there is none.")
             yield Fold(in_fold, training=others)
+
+
+def sequences_needed(participants: Participants, matcher: Matcher) -> np.ndarray:
+    """Whether this matcher may enrol each sequence, probe with it or learn from it."""
+    candidates = participants.candidates
+    return candidates.gallery | candidates.probes | _offered_for_training(participants, matcher)
+
+
+def _needs_fitting(matcher: Matcher) -> bool:
+    return matcher.learns and not matcher.state
+
+
+def _offered_for_training(participants: Participants, matcher: Matcher) -> np.ndarray:
+    """Whether the protocol lets the matcher learn from each sequence, apart from as part of a gallery."""
+    source = participants.protocol.training
+    if not _needs_fitting(matcher) or source == GALLERY:
+        return np.zeros(len(participants.collection), bool)
+    if source == OTHERS:
+        return participants.selected
+    return filters.require(participants.collection, source, participants.usable, "training")

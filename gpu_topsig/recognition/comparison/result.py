@@ -1,0 +1,394 @@
+"""The result of `compare`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.errors import InputError, suggestion
+from gpu_topsig.recognition.comparison import formats, printing
+from gpu_topsig.recognition.comparison.statistics import Difference, holm, paired_differences
+from gpu_topsig.recognition.display import JsonObject, records
+from gpu_topsig.recognition.evaluation import ALL, VIEWS, Evaluation, _weights
+
+METHOD = "method"  # the name of the rows' titles in a table
+TRIAL_KEY = ["split", "sequence"]
+RANK_1 = "rank_1"
+NOT_RATES = ("probes", "trials", "low", "high")
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """Several matchers' results on the very same trials, as `compare` returns them. Rates are in per cent.
+
+    Its table has a row for each matcher, and a column for each condition. `comparison[title]` is a row's
+    `Evaluation`.
+
+    Parameters
+    ----------
+    evaluations : dict of str to Evaluation
+        Each row's results, by its title. They are refused unless they have the same trials.
+    reference : str
+        The title of the row that the others are tested against.
+    notes : tuple of str, optional
+        Sentences on how it was run, beside those of the evaluations.
+
+    Examples
+    --------
+    >>> comparison = ts.open_store("topsig-demo/walks.zarr").compare(["located", "angle"], gallery={"take": "01"})
+    >>> comparison["angle"].matcher, comparison.reference
+    ('angle', 'located')
+    """
+
+    evaluations: dict[str, Evaluation]
+    reference: str
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        require_row(self.reference, self.evaluations)
+        expected = _posed(self._reference)
+        unlike = [title for title, one in self.evaluations.items() if not _posed(one).equals(expected)]
+        if unlike:
+            raise InputError(f"{', '.join(unlike)} met other trials than {self.reference}, and cannot be compared.")
+
+    def __getitem__(self, title: str) -> Evaluation:
+        require_row(title, self.evaluations)
+        return self.evaluations[title]
+
+    @property
+    def left_out(self) -> dict[str, list[str]]:
+        """The ids that are in no row's rates, by reason."""
+        return self._reference.left_out
+
+    def table(self, metric: str = RANK_1) -> pd.DataFrame:
+        """Tabulate one rate, by method and condition.
+
+        Parameters
+        ----------
+        metric : {'rank_1', 'rank_2', 'rank_5', 'mAP', 'EER'}, default 'rank_1'
+            The rate.
+
+        Returns
+        -------
+        DataFrame
+            A row for each method, and a column for each group of `Evaluation.summary`.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.compare(["located", "angle"], gallery={"take": ["01", "02"]}).table().loc["located", "nm"].item()
+        100.0
+        """
+        known = [name for name in self._summary if name not in NOT_RATES]
+        if metric not in known:
+            raise InputError(f"There is no rate {metric!r}.{suggestion(metric, known)} These have {', '.join(known)}.")
+        rates = self._summary[metric].to_numpy().reshape(len(self.evaluations), -1)
+        return pd.DataFrame(rates, pd.Index(list(self.evaluations), name=METHOD), self._groups)
+
+    def summary(self) -> pd.DataFrame:
+        """Tabulate every rate.
+
+        Returns
+        -------
+        DataFrame
+            Each row's `Evaluation.summary`, in which low and high bound rank 1's 95% interval.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.compare(["located", "angle"], gallery={"take": "01"}).summary()["probes"].tolist()
+        [12, 12]
+        """
+        return self._summary.copy()
+
+    def differences(self, metric: str = RANK_1) -> pd.DataFrame:
+        """Test each row against the reference, with the person as the unit.
+
+        Parameters
+        ----------
+        metric : {'rank_1', 'rank_2', 'rank_5', 'mAP'}, default 'rank_1'
+            The rate. The EER is no mean over trials, and has no test.
+
+        Returns
+        -------
+        DataFrame
+            For each other method and each condition: how many people there are, its rate less the reference's
+            (difference), the 95% interval of that (low, high), the p-value of a paired permutation test (p), and
+            that after Holm's correction for the whole table (p_holm).
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> list(store.compare(["located", "angle"], gallery={"take": "01"}).differences())
+        ['people', 'difference', 'low', 'high', 'p', 'p_holm']
+        """
+        known = self.table(metric).notna().all(axis=1)
+        if metric == "EER":
+            raise InputError("The EER is no mean over trials, so it has no paired test. Test a rank, or mAP.")
+        others = [title for title in known.index[known] if title != self.reference and known[self.reference]]
+        by_group = [self._differences_in(group, others, metric) for group in self._groups]
+        rows = [found[number] for number in range(len(others)) for found in by_group]
+        index = self._summary.index[self._summary.index.isin(others, level=0)]
+        table = pd.DataFrame(rows, index, ["people", *(column.name for column in fields(Difference))])
+        return table.assign(p_holm=holm(table["p"].to_numpy(float)))
+
+    def against(self, reference: str) -> Comparison:
+        """Test the rows against another of them.
+
+        Parameters
+        ----------
+        reference : str
+            That row's title.
+
+        Returns
+        -------
+        Comparison
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.compare(["located", "angle"], gallery={"take": "01"}).against("angle").reference
+        'angle'
+        """
+        return replace(self, reference=reference)
+
+    def restrict(self, **where: object) -> Comparison:
+        """Keep only some trials, in every row.
+
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for columns of `Evaluation.trials` such as person or condition.
+
+        Returns
+        -------
+        Comparison
+
+        Examples
+        --------
+        >>> comparison = ts.open_store("topsig-demo/walks.zarr").compare(["located", "angle"], gallery={"take": "01"})
+        >>> comparison.restrict(person="001").summary()["probes"].tolist()
+        [3, 3]
+        """
+        return replace(self, evaluations={title: one.restrict(**where) for title, one in self.evaluations.items()})
+
+    def remarks(self) -> list[str]:
+        """Say what a reader of the table should know.
+
+        Returns
+        -------
+        list of str
+            How the rows were run, and what was left out. A remark that is not true of all rows names its own.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.compare(["located", "learned"], gallery={"take": "01"}).remarks()[0]
+        'learned: Each probe was scored by a matcher fitted without its subject, in 5 folds.'
+        """
+        titles_by_remark: dict[str, list[str]] = {}
+        for title, evaluation in self.evaluations.items():
+            for remark in dict.fromkeys(evaluation.remarks()):
+                titles_by_remark.setdefault(remark, []).append(title)
+        remarks = [
+            remark if len(titles) == len(self.evaluations) else f"{', '.join(titles)}: {remark}"
+            for remark, titles in titles_by_remark.items()
+        ]
+        return [*self.notes, *remarks]
+
+    def to_latex(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        metric: str = RANK_1,
+        intervals: bool = True,
+        columns: Mapping[str, str] | None = None,
+        caption: str | None = None,
+        label: str | None = None,
+    ) -> str:
+        """Write the table for a paper, with each column's best in bold, significance marks and a note on them.
+
+        Parameters
+        ----------
+        path : path or URL, optional
+            A file to write it to.
+        metric : str, default 'rank_1'
+            The rate, as for `table`.
+        intervals : bool, default True
+            Whether to show the 95% intervals, which rank 1 has.
+        columns : dict of str to str, optional
+            The conditions to show, in order, with their headings. The correction still counts the hidden ones.
+        caption : str, optional
+            Plain text, in place of a caption that names the rate and the protocol.
+        label : str, optional
+            The table's name for references to it.
+
+        Returns
+        -------
+        str
+            A `table` environment, which needs the package booktabs.
+
+        Examples
+        --------
+        >>> comparison = ts.open_store("topsig-demo/walks.zarr").compare({"R&D": "located"}, gallery={"take": "01"})
+        >>> r"R\\&D & " in comparison.to_latex("table.tex")
+        True
+        """
+        table = printing.printed(self, metric, intervals=intervals, columns=columns, caption=caption)
+        return formats.written(formats.as_latex(table, label), path)
+
+    def to_markdown(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        metric: str = RANK_1,
+        intervals: bool = True,
+        columns: Mapping[str, str] | None = None,
+        caption: str | None = None,
+    ) -> str:
+        """Write the table of `to_latex` in Markdown.
+
+        Parameters
+        ----------
+        path, metric, intervals, columns, caption
+            As for `to_latex`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> comparison = ts.open_store("topsig-demo/walks.zarr").compare(["located", "angle"], gallery={"take": "01"})
+        >>> comparison.to_markdown(columns={"nm": "normal"}).splitlines()[2]
+        '| method | normal |'
+        """
+        table = printing.printed(self, metric, intervals=intervals, columns=columns, caption=caption)
+        return formats.written(formats.as_markdown(table), path)
+
+    def to_csv(self, path: str | os.PathLike[str] | None = None, *, metric: str = RANK_1) -> str:
+        """Write the `summary` and the `differences` side by side, with a line for each method and condition.
+
+        Parameters
+        ----------
+        path : path or URL, optional
+            A file to write it to.
+        metric : str, default 'rank_1'
+            The rate whose differences are given.
+
+        Returns
+        -------
+        str
+            Text that a spreadsheet would run as a formula has gained a leading apostrophe.
+
+        Examples
+        --------
+        >>> comparison = ts.open_store("topsig-demo/walks.zarr").compare(["located", "angle"], gallery={"take": "01"})
+        >>> len(comparison.to_csv("table.csv").splitlines())
+        3
+        """
+        table = self._summary
+        if metric != "EER":
+            names = {"difference": f"{metric}_difference", "low": "difference_low", "high": "difference_high"}
+            table = table.assign(**self.differences(metric).rename(columns=names))
+        return formats.written(formats.as_csv(_flat(table)), path)
+
+    def to_dict(self, metric: str = RANK_1) -> JsonObject:
+        """Give what `topsig compare --json` prints.
+
+        Parameters
+        ----------
+        metric : str, default 'rank_1'
+            The rate whose differences are given.
+
+        Returns
+        -------
+        dict
+            Plain values that `json.dumps` takes. Tables are lists of rows.
+
+        Examples
+        --------
+        >>> comparison = ts.open_store("topsig-demo/walks.zarr").compare(["located", "angle"], gallery={"take": "01"})
+        >>> [row["method"] for row in comparison.to_dict()["differences"]]
+        ['angle']
+        """
+        result: JsonObject = {name: getattr(self._reference, name) for name in ("protocol", "description", "target")}
+        result["reference"] = self.reference
+        result["metric"] = metric
+        result["rows"] = [
+            {METHOD: title, "matcher": one.matcher, "parameters": one.parameters, "cmc": one.cmc().tolist()}
+            for title, one in self.evaluations.items()
+        ]
+        result["summary"] = records(_flat(self._summary))
+        result["differences"] = [] if metric == "EER" else records(_flat(self.differences(metric)))
+        result["left_out"] = self.left_out
+        result["remarks"] = self.remarks()
+        return result
+
+    def __repr__(self) -> str:
+        table = printing.printed(self, RANK_1, with_remarks=True)
+        return "\n".join([table.caption, table.frame().to_string(), *table.notes])
+
+    def _repr_html_(self) -> str:
+        return formats.as_html(printing.printed(self, RANK_1, with_remarks=True))
+
+    @property
+    def _reference(self) -> Evaluation:
+        return self.evaluations[self.reference]
+
+    @cached_property
+    def _groups(self) -> pd.Index:
+        return self._reference.summary().index
+
+    @cached_property
+    def _summary(self) -> pd.DataFrame:
+        summary = pd.concat({title: one.summary() for title, one in self.evaluations.items()})
+        groups = [f"label_{name}" if name == METHOD else name for name in self._groups.names]
+        return summary.rename_axis([METHOD, *groups])
+
+    def _differences_in(self, group: str | tuple[str, ...], others: list[str], metric: str) -> list[dict[str, float]]:
+        """The differences in one column of the table."""
+        values = group if isinstance(group, tuple) else (group,)
+        where = {} if set(values) == {ALL} else dict(zip(self._reference.groups, values, strict=True))
+        trials, *theirs = (_in_order(self[title].trials, where) for title in [self.reference, *others])
+        gains = np.array([_scores(one, metric) - _scores(trials, metric) for one in theirs])
+        people, names = pd.factorize(trials["person"], sort=True)
+        found = paired_differences(gains, _weights(trials), people, trials["sequence"].nunique())
+        return [{"people": len(names), **asdict(difference)} for difference in found]
+
+
+def require_row(title: str, titles: Collection[str]) -> None:
+    """Refuse a title that no row has."""
+    if title not in titles:
+        raise InputError(f"There is no row {title!r}.{suggestion(str(title), titles)} The rows are {list(titles)}.")
+
+
+def _posed(evaluation: Evaluation) -> pd.DataFrame:
+    """What an evaluation's trials asked, without their answers."""
+    names = dict.fromkeys([*TRIAL_KEY, "person", "truth", *evaluation.groups, *VIEWS])
+    return _in_order(evaluation.trials, {}).filter(list(names))
+
+
+def _in_order(trials: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
+    """The trials that have these values, in an order that does not depend on the matcher."""
+    for name, value in where.items():
+        trials = trials[trials[name] == value]
+    return trials.sort_values(TRIAL_KEY, ignore_index=True)
+
+
+def _scores(trials: pd.DataFrame, metric: str) -> np.ndarray:
+    """What each trial adds to a rate, from 0 to 1."""
+    if metric == "mAP":
+        return trials["average_precision"].to_numpy()
+    return (trials["rank"] <= int(metric.removeprefix("rank_"))).to_numpy(float)
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """With its index as columns. A label gives way to a column of the same name."""
+    names = [f"label_{name}" if name in table else name for name in table.index.names]
+    return table.rename_axis(names).reset_index()
