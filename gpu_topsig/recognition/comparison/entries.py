@@ -47,7 +47,7 @@ def entries_from(choices: EntryChoices) -> list[Entry]:
 def _entry(choice: object, title: str | None = None) -> Entry:
     if isinstance(choice, Collection):
         choice = {"collection": choice}
-    settings = dict(choice) if isinstance(choice, Mapping) else {"matcher": choice}
+    settings: Settings = dict(choice) if isinstance(choice, Mapping) else {"matcher": choice}
     title = settings.pop("title", title)
     collection = settings.pop("collection", None)
     matcher = settings.pop("matcher", None)
