@@ -33,6 +33,7 @@ from .methods.parameters import parameter as parameter
 from .readers.files import FileReader as FileReader
 from .readers.files import Files as Files
 from .recognition.collection import Collection as Collection
+from .recognition.comparison.result import Comparison as Comparison
 from .recognition.evaluation import Evaluation as Evaluation
 from .recognition.index import Index as Index
 from .recognition.transformer import BarcodeTransformer as BarcodeTransformer

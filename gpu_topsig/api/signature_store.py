@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from gpu_topsig.api.stores.comparing import Comparing
+from gpu_topsig.api.stores.exploring import Exploring
 from gpu_topsig.api.stores.reading import Reading
 from gpu_topsig.api.stores.scoring import Scoring
 from gpu_topsig.api.stores.searching import Searching
@@ -34,7 +36,7 @@ def open_store(location: str | os.PathLike[str], *, method: MethodChoice | None 
     return SignatureStore(Store(location, None if method is None else choose_method(method)))
 
 
-class SignatureStore(Reading, Searching, Scoring):
+class SignatureStore(Reading, Searching, Scoring, Comparing, Exploring):
     """A sweep's results, as `open_store` gives them.
 
     A store holds a *configuration* for each set of parameters that it was swept with. Every method here takes

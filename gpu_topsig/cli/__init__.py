@@ -11,7 +11,7 @@ import typer
 from typer.core import TyperGroup
 
 from gpu_topsig import __version__
-from gpu_topsig.cli import preview, recognition, stores, sweeps
+from gpu_topsig.cli import compare, exploring, preview, recognition, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
 from gpu_topsig.errors import TopsigError
@@ -74,7 +74,9 @@ app.command()(stores.remove)
 app.command()(stores.merge)
 app.command()(recognition.query)
 app.command()(recognition.evaluate)
+app.command()(compare.compare)
 app.command()(recognition.fit)
+app.command()(exploring.mistakes)
 
 
 def main() -> None:

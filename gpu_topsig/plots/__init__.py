@@ -3,6 +3,7 @@
 from gpu_topsig.plots.bars import barcode, diagram
 from gpu_topsig.plots.counts import signature
 from gpu_topsig.plots.curves import cmc, roc, thresholds
+from gpu_topsig.plots.maps import map
 from gpu_topsig.plots.report import write_report
 from gpu_topsig.plots.shapes import stack, surface
 from gpu_topsig.plots.tables import confusion, views
@@ -12,6 +13,7 @@ __all__ = [
     "cmc",
     "confusion",
     "diagram",
+    "map",
     "roc",
     "signature",
     "stack",
