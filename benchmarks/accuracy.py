@@ -90,23 +90,11 @@ def sweep(source: Path, work: Path) -> Path:
 
 
 def compare(work: Path, protocol: ProtocolChoice, entrants: Sequence[Entrant]) -> Results:
-    """Score every entrant, on what must be the very same trials."""
-    found = {entrant: _score(entrant, protocol, work) for entrant in entrants}
-    trials = {entrant: set(one.trials[["split", "sequence"]].itertuples(index=False)) for entrant, one in found.items()}
-    unlike = [str(entrant) for entrant in entrants if trials[entrant] != trials[entrants[0]]]
-    if unlike:
-        raise RuntimeError(f"{'; '.join(unlike)} met other trials than {entrants[0]}.")
-    return found
-
-
-def _score(entrant: Entrant, protocol: ProtocolChoice, work: Path) -> Evaluation:
-    if entrant.is_baseline:
-        store = ts.open_store(work / "masks.zarr")
-        found = store.evaluate(protocol, matcher=entrant.matcher, options={"part": entrant.part})
-    else:
-        found = ts.open_store(work / "gait.zarr").evaluate(protocol, matcher=entrant.matcher, part=entrant.part)
-    print(f"{found.title()}: {found.rank(1):.1f}", flush=True)
-    return found
+    """Score every entrant on the very same trials."""
+    rows = {str(entrant): {"matcher": entrant.matcher, "part": entrant.part} for entrant in entrants}
+    found = ts.open_store(work / "gait.zarr").compare(rows, protocol)
+    print(found, flush=True)
+    return {entrant: found[str(entrant)] for entrant in entrants}
 
 
 def casia_b_sections(work: Path) -> dict[str, str]:

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from benchmarks.accuracy import PUBLISHED, Entrant, published_signatures, rates, verdict
+from benchmarks.accuracy import PUBLISHED, Entrant, compare, published_signatures, rates, sweep, verdict
 from gpu_topsig.recognition.scoring import evaluate
 
 SHOWN = pd.DataFrame(
@@ -24,6 +24,13 @@ def test_the_table_marks_each_columns_best_and_every_tie():
 
 def test_the_verdict_says_where_signatures_lose():
     assert verdict(SHOWN).endswith("is behind in bag (-2.5); level in normal; ahead in coat (+1.0).")
+
+
+def test_each_entrant_is_scored_on_its_own_part(walks, tmp_path):
+    entrants = [Entrant("angle"), Entrant("angle", "legs"), Entrant("gei"), Entrant("gei", "legs")]
+    found = compare(sweep(walks, tmp_path), {"gallery": {"take": "01"}}, entrants)
+    assert [one.matcher for one in found.values()] == [entrant.matcher for entrant in entrants]
+    assert len({one.trials["distance"].sum() for one in found.values()}) == 4
 
 
 def test_the_published_vectors_give_the_papers_cosine_row(real_data):

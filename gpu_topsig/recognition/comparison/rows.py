@@ -42,7 +42,7 @@ class Row:
     entry: Entry
     matcher: Matcher
     collection: Collection
-    unused: frozenset[str] = frozenset()  # parameters that make no difference to it
+    unused: frozenset[str] = frozenset()  # parameters that make no difference to it, or that the user cannot choose
     notes: tuple[str, ...] = ()
 
     @property
@@ -88,7 +88,8 @@ def stored_collections(store: Store, choice: Settings) -> list[Collection]:
 def _rows_from_elsewhere(entry: Entry, collection: Collection, request: Request) -> list[Row]:
     plain = matcher_for(collection, entry.matcher, device="cpu")
     _own_parameters(entry, plain, known=())
-    return [Row(entry, matcher, collection) for matcher in _with_options(plain, entry, request)]
+    fixed = frozenset(collection.parameters.names())
+    return [Row(entry, matcher, collection, fixed) for matcher in _with_options(plain, entry, request)]
 
 
 def _rows_of_ingest(entry: Entry, ingest: AnyMethod, request: Request) -> list[Row]:
