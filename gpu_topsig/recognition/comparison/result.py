@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 
@@ -27,7 +27,7 @@ class Comparison:
     """Several matchers' results on the very same trials, as `compare` returns them. Rates are in per cent.
 
     Its table has a row for each matcher, and a column for each condition. `comparison[title]` is a row's
-    `Evaluation`.
+    `Evaluation`. A matcher's name will do for a title, if only one row has that matcher.
 
     Parameters
     ----------
@@ -50,15 +50,14 @@ class Comparison:
     notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        require_row(self.reference, self.evaluations)
+        object.__setattr__(self, "reference", self._title_of(self.reference))
         expected = _posed(self._reference)
         unlike = [title for title, one in self.evaluations.items() if not _posed(one).equals(expected)]
         if unlike:
             raise InputError(f"{', '.join(unlike)} met other trials than {self.reference}, and cannot be compared.")
 
     def __getitem__(self, title: str) -> Evaluation:
-        require_row(title, self.evaluations)
-        return self.evaluations[title]
+        return self.evaluations[self._title_of(title)]
 
     @property
     def left_out(self) -> dict[str, list[str]]:
@@ -351,6 +350,9 @@ class Comparison:
         groups = [f"label_{name}" if name == METHOD else name for name in self._groups.names]
         return summary.rename_axis([METHOD, *groups])
 
+    def _title_of(self, name: str) -> str:
+        return title_of(name, {title: one.matcher for title, one in self.evaluations.items()})
+
     def _differences_in(self, group: str | tuple[str, ...], others: list[str], metric: str) -> list[dict[str, float]]:
         """The differences in one column of the table."""
         values = group if isinstance(group, tuple) else (group,)
@@ -362,10 +364,15 @@ class Comparison:
         return [{"people": len(names), **asdict(difference)} for difference in found]
 
 
-def require_row(title: str, titles: Collection[str]) -> None:
-    """Refuse a title that no row has."""
-    if title not in titles:
-        raise InputError(f"There is no row {title!r}.{suggestion(str(title), titles)} The rows are {list(titles)}.")
+def title_of(name: str, matcher_names: Mapping[str, str]) -> str:
+    """The row that has this title, or else the only one that has this matcher. `matcher_names` are by title."""
+    if name in matcher_names:
+        return name
+    namesakes = [title for title, matcher in matcher_names.items() if matcher == name]
+    if len(namesakes) != 1:
+        titles = list(matcher_names)
+        raise InputError(f"There is no row {name!r}.{suggestion(str(name), titles)} The rows are {titles}.")
+    return namesakes[0]
 
 
 def _posed(evaluation: Evaluation) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.comparison.aligning import aligned, part_by_id, store_sequences
 from gpu_topsig.recognition.comparison.ingested import InputFinder
-from gpu_topsig.recognition.comparison.result import TRIAL_KEY, Comparison, require_row
+from gpu_topsig.recognition.comparison.result import TRIAL_KEY, Comparison, title_of
 from gpu_topsig.recognition.comparison.rows import Request, Row, stored_collections
 from gpu_topsig.recognition.comparison.titles import common_settings, titled
 from gpu_topsig.recognition.evaluation import Evaluation
@@ -43,7 +43,8 @@ def compare(
     require_choice("short", request.short, get_args(ShortChoice))
     _require_options_taken(rows, request)
     by_title = titled(rows)
-    reference = _reference_title(reference, by_title)
+    matcher_names = {title: row.matcher.name for title, row in by_title.items()}
+    reference = next(iter(by_title)) if reference is None else title_of(reference, matcher_names)
 
     own = [row.collection for row in rows if row.entry.collection is None]
     sequences = store_sequences(own or stored_collections(request.store, request.choice))
@@ -77,17 +78,6 @@ def _require_options_taken(rows: Sequence[Row], request: Request) -> None:
     for name in request.options:
         if name not in known:
             raise InputError(f"None of these matchers has the option {name!r}.{suggestion(name, known)}")
-
-
-def _reference_title(reference: str | None, rows: Mapping[str, Row]) -> str:
-    """By default it is the first row. A matcher's name will do, if only one row has that matcher."""
-    if reference is None:
-        return next(iter(rows))
-    namesakes = [title for title, row in rows.items() if row.matcher.name == reference]
-    if reference not in rows and len(namesakes) == 1:
-        return namesakes[0]
-    require_row(reference, rows)
-    return reference
 
 
 def _collections(

@@ -26,7 +26,7 @@ def common_settings(rows: Sequence[Row]) -> Settings:
         name: value
         for row in rows
         for name, value in _unusual_settings(row).items()
-        if name not in row.matcher.Options.names() and not _varies(name, rows)
+        if name not in [*row.matcher.Options.names(), *row.entry.settings] and not _varies(name, rows)
     }
 
 
