@@ -93,8 +93,9 @@ class Neighbourhood:
 
     @property
     def judged(self) -> np.ndarray:
-        """Whether each sequence has any of its own class to be compared with."""
-        return np.isfinite(self._own.distances[:, 0])
+        """Whether each sequence has any of its own class to be compared with, and enough do to show what is usual."""
+        has_classmates = np.isfinite(self._own.distances[:, 0])
+        return has_classmates & (has_classmates.sum() >= LEAST_PEERS)
 
     def wrong_labels(self) -> Iterator[Suspect]:
         """Those that are clearly nearer to another class than to their own.

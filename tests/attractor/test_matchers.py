@@ -69,3 +69,13 @@ def test_hdm05(real_data, tmp_path):
     store = clips.sweep(real_data / "hdm05", tmp_path / "hdm05.zarr")
     assert store.evaluate("hdm05", options={"rank_1_only": True}).rank() >= 93
     assert store.evaluate("hdm05", matcher="learned").rank() >= 96
+
+
+def test_clips_have_features_a_map_and_no_mistakes(store):
+    for matcher in ("learned", "chaos"):
+        assert store.features(matcher=matcher)["action"].values.tolist() == store.table()["action"].tolist()
+    [first, *_] = store.features(matcher="chaos").values
+    stored = store.load().collection.read(["invariants"], np.arange(1))
+    np.testing.assert_allclose(first, stored["invariants"][0].ravel())
+    assert len(store.map()) == len(store.table())
+    assert store.mistakes(target="action").empty

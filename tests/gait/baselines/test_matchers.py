@@ -145,3 +145,11 @@ def test_too_many_classes_for_the_svm_are_refused():
     frames = Ragged.from_rows([np.zeros((2, 8, 8), np.uint8)] * 1001)
     with pytest.raises(InputError, match="at most 1,000 classes"):
         matcher("pca-svm").enrol({"frames": frames}, np.arange(1001), "template")
+
+
+def test_an_energy_images_features_are_its_pixels_and_a_classifier_of_frames_has_none():
+    labels = pd.DataFrame({"subject": ["thin", "wide"]})
+    collection = Collection.from_arrays(stored(boxes([8] * 4), boxes([16] * 4)), labels, "masks")
+    assert collection.features(matcher="gei").values.mean(axis=1) == pytest.approx([0.25, 0.5], abs=0.01)
+    with pytest.raises(InputError, match="hmm has no vector for a sequence. `evaluate`"):
+        collection.features(matcher="hmm")

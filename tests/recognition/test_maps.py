@@ -1,0 +1,62 @@
+"""A map keeps near what the matcher finds near."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.spatial.distance import cdist, pdist
+
+import gpu_topsig as ts
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition import all_pairs, maps
+
+
+def nearest_on(points):
+    gaps = cdist(points[["x", "y"]], points[["x", "y"]])
+    return points.iloc[gaps.argsort()[:, 1]]
+
+
+def test_a_stores_people_lie_apart_and_the_seed_decides_where(demo_folder):
+    store = ts.open_store(demo_folder / "walks.zarr")
+    points = store.map()
+    assert nearest_on(points)["subject"].tolist() == points["subject"].tolist()
+    assert points["frames"].tolist() == store.table()["frames"].tolist()
+    pd.testing.assert_frame_equal(store.map(), points)
+    assert not store.map(seed=1)["x"].equals(points["x"])
+
+
+@pytest.mark.parametrize(("matcher", "label"), [("cosine", "heading"), ("euclidean", "size")])
+def test_nearness_is_the_matchers(matcher, label, monkeypatch):
+    monkeypatch.setattr(all_pairs, "STRIP_CELLS", 100)
+    rng = np.random.default_rng(0)
+    labels = pd.DataFrame({"heading": [0, 1] * 10, "size": 2 ** np.arange(10).repeat(2)})
+    angles = 0.1 * labels["heading"] + rng.normal(0, 0.005, 20)
+    vectors = labels[["size"]].to_numpy() * np.column_stack([np.cos(angles), np.sin(angles)])
+    points = ts.Collection.from_embeddings(vectors, labels).map(matcher=matcher, perplexity=2)
+    assert (nearest_on(points)[label].to_numpy() == points[label].to_numpy()).mean() >= 0.9
+
+
+@pytest.mark.parametrize("count", [3, 5, 16])
+def test_a_few_unrelated_points_do_not_fall_into_one(count):
+    vectors = np.random.default_rng(0).normal(size=(count, 32))
+    points = ts.Collection.from_embeddings(vectors, {"x": range(count)}).map()
+    gaps = pdist(points[["x", "y"]])
+    assert gaps.min() > gaps.max() / 1000 > 0
+    assert list(points) == ["x", "y", "label_x"]
+
+
+def test_identical_points_are_mapped():
+    points = ts.Collection.from_embeddings(np.ones((30, 2)), ["ann"] * 30).map()
+    assert np.isfinite(points[["x", "y"]]).all(axis=None)
+
+
+def test_limits(demo_folder, monkeypatch):
+    many = ts.Collection.from_embeddings(np.ones((maps.MOST_SEQUENCES + 1, 1)), range(maps.MOST_SEQUENCES + 1))
+    with pytest.raises(InputError, match=r"up to 20,000 sequences .* there are 20,001"):
+        many.map()
+    with pytest.raises(InputError, match="needs 3 sequences or more, and has 2"):
+        many.map({"subject": [1, 2]})
+    with pytest.raises(InputError, match="perplexity must be from 1 to 3"):
+        many.map({"subject": [1, 2, 3, 4]}, perplexity=30)
+    monkeypatch.setattr(all_pairs, "MOST_COSTLY", 10)
+    with pytest.raises(InputError, match="by bottleneck, which is slow for each pair"):
+        ts.open_store(demo_folder / "walks.zarr").map(matcher="bottleneck")
