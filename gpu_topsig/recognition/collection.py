@@ -20,7 +20,7 @@ from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.embeddings import EMBEDDING, Embeddings, embedding_columns
-from gpu_topsig.recognition.given_labels import LabelsGiven, labels_as_text, labels_for
+from gpu_topsig.recognition.given_labels import LabelsGiven, labels_as_text, labels_for, some_of
 from gpu_topsig.recognition.questions import Questions
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
 from gpu_topsig.store.results import Results
@@ -171,7 +171,10 @@ class Collection(Questions):
             return cls.from_embeddings(cast(ArrayLike, first), labels)
         chosen = choose_method(method)
         configuration = Configuration(chosen, chosen.version, chosen.parameters.of(parameters))
-        return cls._in_memory(configuration, describe(parameters) or "defaults", dict(columns), labels_as_text(labels))
+        table = labels_as_text(labels)
+        collection = cls._in_memory(configuration, describe(parameters) or "defaults", dict(columns), table)
+        _require_finite_counts(columns, configuration, collection.ids)
+        return collection
 
     @classmethod
     def _in_memory(cls, configuration: Configuration, name: str, columns: Columns, labels: pd.DataFrame) -> Collection:
@@ -412,6 +415,16 @@ class Collection(Questions):
         examples = [id for id in self.ids if id.startswith(f"{missing}#")] or self.ids.tolist()
         hint = f" Ids look like {examples[0]!r}." if examples else ""
         return f"There is no sequence {missing!r}.{hint}"
+
+
+def _require_finite_counts(columns: Columns, configuration: Configuration, ids: np.ndarray) -> None:
+    """Where the method stores whole numbers, a NaN cannot be meant, and would pass for a distance or for a twin."""
+    for name, variable in configuration.variables.items():
+        column = columns.get(name)
+        if isinstance(column, np.ndarray) and column.dtype.kind == "f" and np.issubdtype(variable.dtype, np.integer):
+            finite = np.isfinite(column).all(axis=tuple(range(1, column.ndim)))
+            if not finite.all():
+                raise InputError(f"The array {name!r} holds NaN or infinity for: {some_of(ids[~finite].tolist())}.")
 
 
 def _read_from_memory(columns: Columns, names: Iterable[str], rows: np.ndarray) -> Columns:

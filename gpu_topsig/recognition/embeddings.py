@@ -43,6 +43,7 @@ class Embeddings(Method[EmbeddingParameters]):
     version = 1
     parameters = EmbeddingParameters
     reader = FileReader(())
+    reading_parameters = ()
     compared = (EMBEDDING,)
 
     def shared_variables(self, parameters: EmbeddingParameters) -> dict[str, Variable]:

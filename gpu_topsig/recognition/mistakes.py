@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
+from statistics import NormalDist
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
@@ -22,7 +23,7 @@ from gpu_topsig.recognition.twins import UNKNOWN, Contents
 from gpu_topsig.recognition.unlike import naming_unlike
 from gpu_topsig.store.layout import PENDING
 
-Kind: TypeAlias = Literal["twin", "wrong label", "poor quality", "outlier"]
+Kind: TypeAlias = Literal["twin", "wrong label", "poor quality", "outlier", "doubtful label"]
 KINDS = get_args(Kind)  # in the order in which they are listed
 
 MOST_IN_A_VIEW = 50_000
@@ -110,6 +111,8 @@ def _misplaced(
     has_conditions = CONDITION in collection.labels and target != CONDITION
     conditions = template_numbers(collection, [CONDITION]) if has_conditions else np.zeros(len(collection))
     origins = [originals, _sources(collection, target)]
+    # The more sequences there are, the higher the score that one of them reaches by chance.
+    by_chance = NormalDist().inv_cdf(1 - 1 / (sum(map(len, views)) + 2))
     mistakes: list[Mistake] = []
     unchecked = 0
     for rows in views:
@@ -119,10 +122,10 @@ def _misplaced(
             conditions=conditions[rows],
             origins=[origin[rows] for origin in origins],
         )
-        mistakes += _in_words(collection, neighbourhood, rows, target)
+        mistakes += _in_words(collection, neighbourhood, rows, target, by_chance)
         unchecked += int((~neighbourhood.judged).sum())
     if unchecked:
-        message = f"Not checked, for want of others of the same {target} to compare with: {unchecked:,} sequences."
+        message = f"Sequences whose {target} was not checked, for want of others to compare with: {unchecked:,}."
         warnings.warn(message, stacklevel=4)
     return mistakes
 
@@ -141,7 +144,9 @@ def _sources(collection: Collection, target: str) -> np.ndarray:
     return np.where(people == "", -1 - inputs, template_numbers(collection, [Protocol.person]))
 
 
-def _in_words(collection: Collection, found: Neighbourhood, rows: np.ndarray, target: str) -> Iterator[Mistake]:
+def _in_words(
+    collection: Collection, found: Neighbourhood, rows: np.ndarray, target: str, by_chance: float
+) -> Iterator[Mistake]:
     labels = collection.column(target)[rows]
     ids = collection.ids[rows]
     for one in found.wrong_labels():
@@ -150,7 +155,8 @@ def _in_words(collection: Collection, found: Neighbourhood, rows: np.ndarray, ta
             f"It is nearer to {target} {suggested} ({one.distance:.3g}) "
             f"than to the rest of {labels[one.position]} ({one.expected:.3g})."
         )
-        yield Mistake(rows[one.position], "wrong label", reason, suggested, ids[one.nearest], one.score)
+        kind: Kind = "wrong label" if one.score > by_chance else "doubtful label"
+        yield Mistake(rows[one.position], kind, reason, suggested, ids[one.nearest], one.score)
     for one in found.outliers():
         reason = (
             f"It is {one.distance:.3g} from the nearest other sequence of {target} {labels[one.position]}, "

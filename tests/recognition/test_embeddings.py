@@ -170,11 +170,13 @@ def test_a_zero_vector_is_named_and_is_never_recognised_by_cosine():
 
 
 @pytest.mark.parametrize("matcher", ["angle", "learned"])
-@pytest.mark.parametrize("value", [-1, np.nan])
-def test_a_signature_that_is_not_counts_is_refused(matcher, value):
-    collection = ts.Collection.from_arrays({"signature": np.full((60, 8, 2, 48), value)}, LABELS)
+def test_a_signature_that_is_not_counts_is_refused(matcher):
+    signatures = np.full((60, 8, 2, 48), -1.0)
     with pytest.raises(InputError, match="Signatures are counts"):
-        collection.evaluate(gallery=GALLERY, matcher=matcher)
+        ts.Collection.from_arrays({"signature": signatures}, LABELS).evaluate(gallery=GALLERY, matcher=matcher)
+    signatures[7, 3] = np.nan
+    with pytest.raises(InputError, match=r"'signature' holds NaN or infinity for: 002/02\."):
+        ts.Collection.from_arrays({"signature": signatures}, LABELS)
 
 
 def test_a_label_named_status_is_kept_and_later_edits_change_nothing():

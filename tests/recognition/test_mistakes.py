@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
@@ -34,7 +35,8 @@ def relabelled(labels, name, changes):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_swapped_labels_come_first_with_the_right_suggestions(seed):
-    rows = np.random.default_rng(seed).choice(len(WALKS), 5, replace=False)
+    rng = np.random.default_rng(seed)
+    rows = 12 * rng.choice(12, 5, replace=False) + rng.choice(12, 5)  # a walk each of five people
     changes = {WALKS.index[row]: WALKS["subject"].iloc[(row + 36) % len(WALKS)] for row in rows}
     vectors = effects(WALKS, seed, subject=1, view=5, condition=1.5)
     assert found_in(vectors, WALKS).empty
@@ -73,6 +75,15 @@ def test_a_wrong_view_is_found_when_it_is_the_target():
     assert found[["sequence", "suggested"]].values.tolist() == [["003/000/nm/01", "000"]]
 
 
+def test_a_score_that_chance_would_reach_is_only_doubtful_and_comes_last():
+    labels = labelled(subject=numbered(100), take=numbered(4, 2))
+    found = found_in(effects(labels, noise=1.5, subject=1), relabelled(labels, "subject", {"001/01": "002"}))
+    doubtful = found["kind"] == "doubtful label"
+    assert doubtful.iloc[-1]
+    assert doubtful.is_monotonic_increasing
+    assert found["score"][doubtful].max() < norm.isf(1 / 402) < found["score"][found["kind"] == "wrong label"].min()
+
+
 def test_each_kind_in_a_store(tmp_path):
     labels = labelled(subject=numbered(8), take=numbered(6, 2))
     signatures = signatures_of(labels["subject"])
@@ -95,16 +106,16 @@ def test_each_kind_in_a_store(tmp_path):
 
 def test_low_quality_is_listed_with_the_worst_first(demo_folder):
     collection = ts.open_store(demo_folder / "walks.zarr").load().collection
-    collection.table.loc[["001/nm-02/090", "002/nm-03/090"], "quality"] = [75, 62]
+    collection.table.loc[["001/nm-02/090", "002/nm-03/090"], "quality"] = np.int32([75, 62])
     assert collection.mistakes()["reason"].tolist() == ["Its quality is 62 of 100.", "Its quality is 75 of 100."]
 
 
 def test_what_cannot_be_checked_is_counted():
     labels = labelled(subject=numbered(8), view=["000", "090"])
-    with pytest.warns(UserWarning, match="Not checked.*: 16 sequences"):
+    with pytest.warns(UserWarning, match=r"subject was not checked.*: 16\."):
         assert found_in(effects(labels, subject=1), labels).empty
     few = labelled(subject=numbered(2), take=numbered(2))
-    with pytest.warns(UserWarning, match="Not checked.*: 4 sequences"):
+    with pytest.warns(UserWarning, match=r"subject was not checked.*: 4\."):
         assert found_in(effects(few, subject=1), few).empty
 
 

@@ -127,9 +127,10 @@ class Exploring(OpenedStore):
         Returns
         -------
         pandas.DataFrame
-            A row for each mistake, by kind and then with the clearest first. The columns are "rank", "sequence",
-            "kind", the "label" that it has, the one "suggested", the sequence that it is most "like", a "score" in
-            standard deviations beyond what is usual, and the "reason" in words.
+            A row for each mistake, by kind and then with the clearest first. A label whose score chance could explain
+            is only "doubtful", and comes last. The columns are "rank", "sequence", "kind", the "label" that it has, the
+            one "suggested", the sequence that it is most "like", a "score" in standard deviations beyond what is usual,
+            and the "reason" in words.
 
         Examples
         --------

@@ -27,7 +27,7 @@ class Learned(CountsMatcher):
         """Each vector is followed by the same counts in half as many windows."""
         counts = np.asarray(stored[self.arrays[0]], np.float32)
         if not (np.isfinite(counts).all() and counts.min(initial=0) >= 0):
-            raise InputError("Signatures are counts, and cannot be negative, infinite or NaN.")
+            raise InputError("Signatures are counts. For other numbers, use `Collection.from_embeddings`.")
         fine = _root_proportions(counts)
         coarse = _root_proportions(_halve_windows(counts))
         return {"vectors": np.concatenate([fine, coarse], axis=-1)}

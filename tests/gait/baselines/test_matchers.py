@@ -150,6 +150,8 @@ def test_too_many_classes_for_the_svm_are_refused():
 def test_an_energy_images_features_are_its_pixels_and_a_classifier_of_frames_has_none():
     labels = pd.DataFrame({"subject": ["thin", "wide"]})
     collection = Collection.from_arrays(stored(boxes([8] * 4), boxes([16] * 4)), labels, "masks")
-    assert collection.features(matcher="gei").values.mean(axis=1) == pytest.approx([0.25, 0.5], abs=0.01)
-    with pytest.raises(InputError, match="hmm has no vector for a sequence. `evaluate`"):
+    thin, wide = collection.features(matcher="gei").values
+    assert wide.sum() == pytest.approx(2 * thin.sum())
+    assert np.linalg.norm(wide - thin) == pytest.approx(collection.distances(matcher="gei").iloc[0, 1])
+    with pytest.raises(InputError, match=r"hmm has no vector for a sequence\. `evaluate`"):
         collection.features(matcher="hmm")
