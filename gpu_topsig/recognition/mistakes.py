@@ -19,7 +19,7 @@ from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.recognition.suspects import Neighbourhood
 from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
-from gpu_topsig.recognition.twins import UNKNOWN, Contents
+from gpu_topsig.recognition.twins import UNKNOWN, Contents, was_fitted_on
 from gpu_topsig.recognition.unlike import naming_unlike
 from gpu_topsig.store.layout import PENDING
 
@@ -55,7 +55,10 @@ def mistake_table(collection: Collection, matcher: Matcher, target: str, where: 
     views = _by_view(collection, judged, target)
     require_few_enough(distance, max(map(len, views), default=0), MOST_IN_A_VIEW, "In each view, a search for mistakes")
 
-    originals = _originals(collection, distance, rows)
+    hashes = Contents(collection, matcher.arrays).hashes(rows)
+    if was_fitted_on(matcher, collection.ids[rows], hashes).any():
+        warnings.warn("The matcher was fitted on some of these sequences, so it may hide wrong labels.", stacklevel=3)
+    originals = _originals(len(collection), rows, hashes)
     with naming_unlike(collection):
         misplaced = _misplaced(collection, distance, views, target, originals)
     return _table(collection, [*_twins(collection, originals, target), *poor, *misplaced], labels)
@@ -78,10 +81,10 @@ def _poor_inputs(collection: Collection, rows: np.ndarray) -> Iterator[Mistake]:
             yield Mistake(row, "poor quality", f"It is {collection.method.short_means}.")
 
 
-def _originals(collection: Collection, matcher: Matcher, rows: np.ndarray) -> np.ndarray:
-    """For each row of the collection, the first of the `rows` that is identical to it, or else itself."""
-    originals = np.arange(len(collection))
-    for hashes in Contents(collection, matcher.arrays).hashes(rows).T:
+def _originals(count: int, rows: np.ndarray, both_hashes: np.ndarray) -> np.ndarray:
+    """For each of so many rows, the first of the hashed `rows` that is identical to it, or else itself."""
+    originals = np.arange(count)
+    for hashes in both_hashes.T:
         known = rows[hashes != UNKNOWN]
         originals[known] = pd.Series(originals[known]).groupby(hashes[hashes != UNKNOWN]).transform("min")
     return originals

@@ -119,6 +119,12 @@ def test_what_cannot_be_checked_is_counted():
         assert found_in(effects(few, subject=1), few).empty
 
 
+def test_a_matcher_that_was_fitted_on_the_same_sequences_is_warned_of():
+    collection = ts.Collection.from_embeddings(effects(WALKS, subject=1), WALKS)
+    with pytest.warns(UserWarning, match="may hide wrong labels"):
+        collection.mistakes(matcher=collection.fit())
+
+
 def test_the_matrix_is_never_whole_and_a_view_has_a_limit(monkeypatch):
     labels = labelled(subject=numbered(150), take=numbered(10))
     collection = ts.Collection.from_embeddings(effects(labels, subject=1)[:, :16], labels)
