@@ -56,12 +56,6 @@ def as_latex(table: PrintedTable, label: str | None) -> str:
     """A `table` environment, which needs the package booktabs. Intervals go on a line below their rates."""
     if label is not None and not LATEX_LABEL.fullmatch(label):
         raise InputError(f"A LaTeX label may have only letters, digits and the signs : . _ -, unlike {label!r}.")
-    body = []
-    for title, cells in table.rows.items():
-        body.append(_latex_line([_latex_text(title), *map(_latex_cell, cells)]))
-        if any(cell.interval for cell in cells):
-            body[-1] += "[-0.6ex]"
-            body.append(_latex_line(["", *(rf"{{\scriptsize {cell.interval}}}" for cell in cells)]))
     lines = [
         r"% Needs \usepackage{booktabs}.",
         r"\begin{table}",
@@ -73,7 +67,7 @@ def as_latex(table: PrintedTable, label: str | None) -> str:
         r"\toprule",
         _latex_line(list(map(_latex_text, table.headings))),
         r"\midrule",
-        *body,
+        *_latex_body(table),
         r"\bottomrule",
         r"\end{tabular}",
         r"\par\smallskip",
@@ -123,12 +117,26 @@ def _joined(cell: Cell, bold: Callable[[str], str], escape: Callable[[str], str]
     return f"{rate}{escape(cell.marks)} {cell.interval}".strip()
 
 
+def _latex_body(table: PrintedTable) -> list[str]:
+    widths = [max(len(cell.rate) for cell in column) for column in zip(*table.rows.values(), strict=True)]
+    lines = []
+    for title, cells in table.rows.items():
+        lines.append(_latex_line([_latex_text(title), *map(_latex_cell, cells, widths)]))
+        if any(cell.interval for cell in cells):
+            lines[-1] += "[-0.6ex]"
+            lines.append(_latex_line(["", *(rf"{{\scriptsize {cell.interval}}}" for cell in cells)]))
+    return lines
+
+
 def _latex_line(cells: list[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _latex_cell(cell: Cell) -> str:
+def _latex_cell(cell: Cell, width: int) -> str:
+    """Invisible digits before it, and marks that take no room, keep a column's decimal points in line."""
     rate = rf"\textbf{{{cell.rate}}}" if cell.is_best else cell.rate
+    if 0 < len(cell.rate) < width:
+        rate = rf"\phantom{{{'0' * (width - len(cell.rate))}}}{rate}"
     return rf"{rate}\rlap{{$^{{{cell.marks}}}$}}" if cell.marks else rate
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.comparison.result import Comparison
 
 MARKS = {"*": LEVEL, "**": 0.01}  # for corrected p-values up to these
+UNNAMED_PROTOCOLS = ("filter", "custom")
 RATE_NAMES = {"mAP": "Mean average precision", "EER": "Equal error rate"}
 
 
@@ -76,7 +77,8 @@ def _chosen(columns: Mapping[str, str], names: list[str]) -> list[tuple[int, str
 def _caption(comparison: Comparison, metric: str) -> str:
     evaluation = comparison[comparison.reference]
     rate = RATE_NAMES.get(metric, f"Rank-{metric.removeprefix('rank_')} rate")
-    return f"{rate} in per cent, recognising {evaluation.target} under the protocol {evaluation.protocol}."
+    under = "" if evaluation.protocol in UNNAMED_PROTOCOLS else f" under the protocol {evaluation.protocol}"
+    return f"{rate} in per cent, recognising {evaluation.target}{under}."
 
 
 def _legend(comparison: Comparison, tests: pd.DataFrame | None, intervals: bool) -> str:

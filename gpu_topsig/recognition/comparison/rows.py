@@ -1,7 +1,8 @@
 """Makes a row of each configuration and set of options that an entry stands for."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -73,6 +74,15 @@ def rows_for(entry: Entry, request: Request) -> list[Row]:
     return _rows_of_store(entry, request)
 
 
+@contextmanager
+def naming_row(title: str, addition: str = "") -> Iterator[None]:
+    """Say in an error which row it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{title}: {error}{addition}") from error
+
+
 def fullest(collections: Iterable[Collection]) -> Collection:
     """The first of those that have most results."""
     return max(collections, key=lambda collection: collection.ok.sum())
@@ -119,21 +129,31 @@ def _rows_of_store(entry: Entry, request: Request) -> list[Row]:
     plain = plain or choose_matcher(entry.matcher, store.method, store.method.parameters(), device="cpu")
     choice = _only(request.choice, names) | _own_parameters(entry, plain, known=names)
     _require_each_value(store, choice)
-    collections, notes = called_for(store, request.protocol, choice, entry.matcher)
-    if len(collections) > 1:
-        comparable, set_aside = comparable_inputs(
-            collections, request.protocol, matcher=entry.matcher, select=request.select, short=request.short
-        )
-        collections = [collection for collection in collections if collection.name in comparable]
-        notes += set_aside
+    with naming_row(entry.title or plain.name):
+        collections, notes = _comparable_configurations(entry.matcher, choice, request)
     rows = []
     for alike in _alike_to(entry.matcher, collections):
         collection = fullest(alike)
         plain = matcher_for(collection, entry.matcher, device="cpu")
-        unused = _unused_parameters(plain, alike)
-        matchers = _with_options(plain, entry, request)
-        rows += [Row(entry, matcher, collection, unused, tuple(notes)) for matcher in matchers]
+        varied = [name for name in names if len({getattr(one.parameters, name) for one in alike}) > 1]
+        derived = () if reads_derived_arrays(plain, collection) else store.method.derived_parameters
+        merged = [f"One row stands for every value of {' and '.join(varied)}, which it cannot see."] if varied else []
+        for matcher in _with_options(plain, entry, request):
+            rows.append(Row(entry, matcher, collection, frozenset([*varied, *derived]), (*notes, *merged)))
     return rows
+
+
+def _comparable_configurations(
+    matcher: MatcherChoice, choice: Settings, request: Request
+) -> tuple[list[Collection], list[str]]:
+    """Those that fit, with notes. A pilot is set aside, as on any grid, or it would shrink every row to its size."""
+    collections, notes = called_for(request.store, request.protocol, choice, matcher)
+    if len(collections) == 1:
+        return collections, notes
+    comparable, set_aside = comparable_inputs(
+        collections, request.protocol, matcher=matcher, select=request.select, short=request.short
+    )
+    return [collection for collection in collections if collection.name in comparable], [*notes, *set_aside]
 
 
 def _ingest_that_has(choice: MatcherChoice, store: Store) -> AnyMethod | None:
@@ -181,7 +201,8 @@ def _with_options(plain: Matcher, entry: Entry, request: Request) -> list[Matche
     own = _only(entry.settings, names)
     if not isinstance(entry.matcher, type | None) and entry.matcher not in matchers_for(plain.method):
         return [choose_matcher(plain, plain.method, plain.parameters, own, device="cpu")]  # it was made already
-    grid = plain.Options.grid(_only(request.choice | request.options, names) | own)
+    with naming_row(entry.title or plain.name):
+        grid = plain.Options.grid(_only(request.choice | request.options, names) | own)
     return [type(plain)(plain.method, plain.parameters, options) for options in grid]
 
 
@@ -221,14 +242,6 @@ def _look_the_same(matcher: Matcher, first: Collection, second: Collection) -> b
         for block, stored in first.blocks(matcher.arrays, rows)
         for name in matcher.arrays
     )
-
-
-def _unused_parameters(matcher: Matcher, alike: list[Collection]) -> frozenset[str]:
-    first = alike[0]
-    names = first.parameters.names()
-    varied = {name for name in names if len({getattr(one.parameters, name) for one in alike}) > 1}
-    derived = () if reads_derived_arrays(matcher, first) else first.method.derived_parameters
-    return frozenset(varied.union(derived))
 
 
 def _only(settings: Settings, names: Iterable[str]) -> Settings:

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
-from typing import TYPE_CHECKING, get_args
+from functools import partial, reduce
+from typing import TYPE_CHECKING, TypeAlias, get_args
 
 import numpy as np
 import pandas as pd
@@ -19,15 +18,19 @@ from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.comparison.aligning import aligned, part_by_id, store_sequences
 from gpu_topsig.recognition.comparison.ingested import InputFinder
 from gpu_topsig.recognition.comparison.result import TRIAL_KEY, Comparison, title_of
-from gpu_topsig.recognition.comparison.rows import Request, Row, stored_collections
+from gpu_topsig.recognition.comparison.rows import Request, Row, naming_row, stored_collections
 from gpu_topsig.recognition.comparison.titles import common_settings, titled
 from gpu_topsig.recognition.evaluation import Evaluation
 from gpu_topsig.recognition.scoring import ShortChoice, evaluate
 from gpu_topsig.recognition.selection import Participants
 from gpu_topsig.recognition.training import sequences_needed
+from gpu_topsig.store.root import Store
 
 if TYPE_CHECKING:
     from distributed import Client
+
+# By a row's title, a boolean for each of the store's sequences.
+Flags: TypeAlias = Mapping[str, np.ndarray]
 
 
 def compare(
@@ -49,28 +52,21 @@ def compare(
     own = [row.collection for row in rows if row.entry.collection is None]
     sequences = store_sequences(own or stored_collections(request.store, request.choice))
     participants = Participants(sequences, request.protocol, select=request.select, drop_short=request.short == "drop")
-    needed = np.any([sequences_needed(participants, row.matcher) for row in rows], axis=0)
-    collections = _collections(by_title, sequences, needed, request, inputs_url)
-    among = needed & np.all([collection.ok for collection in collections.values()], axis=0)
-    lacking = _lacking(collections, needed)
+    needed = {title: sequences_needed(participants, row.matcher) for title, row in by_title.items()}
+    collections = _collections(by_title, sequences, needed, request.store, inputs_url)
+    lacking = {title: needed[title] & ~collection.ok for title, collection in collections.items()}
+    shared = ~np.any(list(lacking.values()), axis=0)
+    lacked = _ids_lacked(lacking, sequences.ids)
 
+    evaluator = partial(evaluate, protocol=request.protocol, select=request.select, device=device, client=client)
     evaluations = {}
     for title, row in by_title.items():
-        with _naming(title, lacking):
-            found = evaluate(
-                collections[title],
-                request.protocol,
-                matcher=row.matcher,
-                select=request.select,
-                device=device,
-                client=client,
-                among=among,
-            )
+        with naming_row(title, "".join(f" Left out, {reason}: {len(ids):,}." for reason, ids in lacked.items())):
+            found = evaluator(collections[title], matcher=row.matcher, among=needed[title] & shared)
         evaluations[title] = replace(found, notes=(*found.notes, *row.notes))
-    evaluations = _on_shared_trials(evaluations, participants.ids_left_out() | lacking)
     common = common_settings(rows)
     notes = (f"The store was swept with {describe(common)}.",) if common else ()
-    return Comparison(evaluations, reference, notes)
+    return Comparison(_on_shared_trials(evaluations, participants.ids_left_out() | lacked), reference, notes)
 
 
 def _require_options_taken(rows: Sequence[Row], request: Request) -> None:
@@ -81,18 +77,21 @@ def _require_options_taken(rows: Sequence[Row], request: Request) -> None:
 
 
 def _collections(
-    rows: Mapping[str, Row], sequences: Collection, needed: np.ndarray, request: Request, inputs_url: str | None
+    rows: Mapping[str, Row], sequences: Collection, needed: Flags, store: Store, inputs_url: str | None
 ) -> dict[str, Collection]:
     """What each row compares, under the store's ids and labels. Inputs are read once for all rows that need them."""
+    wanted = np.any([needed[title] for title, row in rows.items() if row.needs_inputs], axis=0)
     inputs: dict[Parameters, Collection] = {}
     collections = {}
     for title, row in rows.items():
-        parameters = row.parameters
-        if row.needs_inputs and parameters not in inputs:
-            finder = InputFinder(request.store, row.collection, row.matcher.method, parameters)
-            parts = finder.in_sources(needed) if inputs_url is None else finder.at(inputs_url, needed)
-            inputs[parameters] = aligned(sequences, parts)
-        collections[title] = inputs[parameters] if row.needs_inputs else _by_id(title, row, sequences, needed)
+        if not row.needs_inputs:
+            collections[title] = _by_id(title, row, sequences, needed[title])
+            continue
+        if row.parameters not in inputs:
+            finder = InputFinder(store, row.collection, row.matcher.method, row.parameters)
+            parts = finder.in_sources(wanted) if inputs_url is None else finder.at(inputs_url, wanted)
+            inputs[row.parameters] = aligned(sequences, parts)
+        collections[title] = inputs[row.parameters]
     return collections
 
 
@@ -106,22 +105,13 @@ def _by_id(title: str, row: Row, sequences: Collection, needed: np.ndarray) -> C
     return collection
 
 
-def _lacking(collections: Mapping[str, Collection], needed: np.ndarray) -> dict[str, list[str]]:
+def _ids_lacked(lacking: Flags, ids: np.ndarray) -> dict[str, list[str]]:
     """The ids that every row goes without because some lack them, by a reason that names those rows."""
     titles_by_ids: dict[tuple[str, ...], list[str]] = {}
-    for title, collection in collections.items():
-        titles_by_ids.setdefault(tuple(collection.ids[needed & ~collection.ok]), []).append(title)
-    return {f"with no result for {' or '.join(titles)}": list(ids) for ids, titles in titles_by_ids.items() if ids}
-
-
-@contextmanager
-def _naming(title: str, lacking: Mapping[str, list[str]]) -> Iterator[None]:
-    """Say in an error which row it is about, and what that row had to go without."""
-    try:
-        yield
-    except InputError as error:
-        reasons = "".join(f" Left out, {reason}: {len(ids):,}." for reason, ids in lacking.items())
-        raise InputError(f"{title}: {error}{reasons}") from error
+    for title, lacks in lacking.items():
+        if lacks.any():
+            titles_by_ids.setdefault(tuple(ids[lacks]), []).append(title)
+    return {f"with no result for {' or '.join(titles)}": list(lacked) for lacked, titles in titles_by_ids.items()}
 
 
 def _on_shared_trials(evaluations: Mapping[str, Evaluation], left_out: dict[str, list[str]]) -> dict[str, Evaluation]:

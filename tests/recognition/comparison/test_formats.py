@@ -58,7 +58,7 @@ def test_latex_shows_the_summarys_intervals(plain, tmp_path):
     text = plain.to_latex(tmp_path / "new" / "t.tex", label="tab:main")
     assert (tmp_path / "new" / "t.tex").read_text("utf-8") == text
     row = plain["bad"].summary().loc["bg"]
-    assert rf"bad & {row['rank_1']:.1f}\rlap{{$^{{**}}$}} & " in text
+    assert rf"bad & \phantom{{00}}{row['rank_1']:.1f}\rlap{{$^{{**}}$}} & " in text
     assert rf"{{\scriptsize [{row['low']:.1f}, {row['high']:.1f}]}}" in text
     with pytest.raises(InputError, match="label may have only"):
         plain.to_latex(label="}")

@@ -54,6 +54,12 @@ def test_only_the_sequences_in_use_are_read_and_only_once(source, tmp_path, monk
     assert (list(found.evaluations), len(loads), found.left_out) == (["gei part=body", "gei part=legs"], 4, {})
 
 
+def test_training_data_is_read_too(source, masks, tmp_path):
+    protocol = FIRST | {"train": {"subject": "001"}, "select": {"subject": ["002", "003"]}}
+    found = swept(source, tmp_path).compare("gei-learned", protocol)
+    assert distances(found["gei-learned"]) == distances(ts.open_store(masks).evaluate(protocol, matcher="gei-learned"))
+
+
 def test_masks_are_read_as_the_store_read_them(source, tmp_path):
     found = swept(source, tmp_path, stop=[12, 20]).compare("gei", **FIRST)
     ts.ingest(source, tmp_path / "m.zarr", stop=12, progress=False)

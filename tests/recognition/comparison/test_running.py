@@ -9,6 +9,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.matchers.signatures import Angle
+from gpu_topsig.recognition.comparison.aligning import ABSENT, part_by_id
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.evaluating import FIRST_TWO
 from tests.support.recognition_data import collection, labelled, numbered, signatures_of, stored
@@ -41,6 +42,7 @@ def test_each_row_is_what_evaluate_gives(store, protocol):
         pd.testing.assert_frame_equal(found.summary().loc[name], alone)
         assert found.table("mAP").loc[name].tolist() == alone["mAP"].tolist()
     assert len(found.differences()) == 2 * len(alone)
+    assert repr(found).count("]") == 3 * len(alone)
     json.dumps(found.to_dict(), allow_nan=False)
 
 
@@ -69,7 +71,10 @@ def test_a_matcher_is_not_repeated_for_a_parameter_that_it_does_not_see(walks, t
     ts.run(walks, tmp_path / "s.zarr", height=32, planes=[("left", "right"), ("top",)], windows=[4, 8], progress=False)
     found = ts.open_store(tmp_path / "s.zarr").compare(["located", "angle planes=[top]"], gallery={"take": "01"})
     assert list(found.evaluations) == ["located", "angle planes=[top] windows=4", "angle planes=[top] windows=8"]
-    assert found.remarks()[0] == "The store was swept with height=32."
+    assert found.remarks() == [
+        "The store was swept with height=32.",
+        "located: One row stands for every value of planes and windows, which it cannot see.",
+    ]
 
 
 def test_a_pilot_is_set_aside(tmp_path):
@@ -101,6 +106,13 @@ def test_embeddings_join_with_their_own_matchers(store):
     assert found["learned from elsewhere"].summary().equals(vectors.evaluate(NORMAL, matcher="learned").summary())
 
 
+def test_a_row_that_does_not_learn_need_not_have_the_training_data(store):
+    protocol = NORMAL | {"train": {"subject": {"to": "004"}}, "select": {"subject": {"from": "005"}}}
+    found = store.compare(["signature-learned", collection(WALKS[WALKS["subject"] >= "005"])], protocol)
+    assert found.left_out == {}
+    assert found["signature-learned"].trials.equals(store.evaluate(protocol, matcher="signature-learned").trials)
+
+
 def test_a_twin_that_one_row_sees_is_left_out_of_all(store):
     """It is the only probe of the first split, which is then empty for one row and not for the other."""
     copied = SIGNATURES.copy()
@@ -129,6 +141,14 @@ def test_short_sequences_are_dropped_from_rows_that_know_no_lengths(tmp_path):
     assert "003/bg/02" not in set(found[found.reference].trials["sequence"])
 
 
+def test_a_recording_that_was_cut_otherwise_has_other_sequences():
+    def movements(*ids):
+        return ts.Collection.from_arrays({"signature": np.zeros((len(ids), 1))}, pd.DataFrame(index=ids), "volume")
+
+    part = part_by_id(movements("a#1", "a#2", "b#1", "b#2"), movements("b#1", "b#2", "a#1"))
+    assert part.rows.tolist() == [ABSENT, ABSENT, 0, 1]
+
+
 def test_unlike_trials_are_refused(store):
     first, second = (store.evaluate(gallery={"take": take}) for take in ("01", "02"))
     with pytest.raises(InputError, match="second met other trials than first"):
@@ -147,6 +167,7 @@ def test_unlike_trials_are_refused(store):
         (["angle"], {"referense": "angle"}, "Did you mean .?reference"),
         (["angle"], {"options": {"states": 4}}, "None of these matchers has the option 'states'"),
         (["angle"], {"reference": "cosine"}, "There is no row 'cosine'"),
+        (["gei height=999"], {}, "gei: height must be from"),
         (["angle", "gei"], {}, "records no source"),
         ([collection(WALKS.reset_index(drop=True))], {}, "Its ids must be the store's, such as '001/bg/01'"),
     ],
