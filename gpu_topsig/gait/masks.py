@@ -219,4 +219,4 @@ def _are_cropped_singly(shapes: np.ndarray) -> bool:
 
 
 def _is_seldom(happens: np.ndarray) -> bool:
-    return 2 * np.count_nonzero(happens) < len(happens)
+    return bool(2 * np.count_nonzero(happens) < len(happens))

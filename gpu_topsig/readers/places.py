@@ -6,7 +6,7 @@ import stat
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any, NamedTuple, TypeAlias
 
@@ -18,6 +18,7 @@ from gpu_topsig.errors import InputError
 LISTINGS_AT_ONCE = 32  # of folders at a URL
 LISTINGS_HELD = 1024
 REMOTE_BLOCK_BYTES = 4 << 20
+READ_AHEAD_BYTES = 4 << 20
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "Thumbs.db", "desktop.ini"})
 # What changes whenever a file at a URL is replaced. An "mtime" does not: renaming and unpacking both keep it.
 _VERSION_KEYS = ("ETag", "etag", "LastModified", "last_modified", "updated", "created")
@@ -124,6 +125,13 @@ def read_file(path: str) -> bytes:
     """A whole file. On disk, it is quicker to read without a buffer."""
     with open_file(path) if is_url(path) else open(path, "rb", buffering=0) as file:
         return file.read()
+
+
+def read_ahead(path: str) -> None:
+    """Have the system start to read a file on disk, if it can, and do not wait for it."""
+    if hasattr(os, "posix_fadvise") and os.path.isfile(path):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            os.posix_fadvise(file.fileno(), 0, READ_AHEAD_BYTES, os.POSIX_FADV_WILLNEED)
 
 
 def fetch(folder: str, names: Sequence[str]) -> dict[str, bytes]:

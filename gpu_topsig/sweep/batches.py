@@ -100,7 +100,7 @@ def merge_results(results: Sequence[BatchResult]) -> BatchResult:
     """Several results of one group as one, with its rows in ascending order."""
     results = sorted(results, key=lambda result: result.rows[0])  # most often all the sorting that is needed
     rows = np.concatenate([result.rows for result in results])
-    ascending = np.argsort(rows)
+    ascending = slice(None) if (np.diff(rows) > 0).all() else np.argsort(rows)  # a slice copies nothing
     shared = take(join([result.shared for result in results]), ascending)
     by_configuration = zip(*(result.derived for result in results), strict=True)
     derived = [take(join(parts), ascending) for parts in by_configuration]

@@ -18,12 +18,14 @@ from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Origins
-from gpu_topsig.readers.places import as_url
+from gpu_topsig.readers.places import as_url, read_ahead
 from gpu_topsig.store.attributes import read_attributes
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, OK, PENDING, SKIPPED, Configuration
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import SourceFolder
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
+
+INPUTS_AHEAD = 4  # how far the disk works ahead of the decoder
 
 
 @dataclass
@@ -111,8 +113,13 @@ class FileInputs:
         return self._hashes(methodcaller("content_hash"))
 
     def load(self, parameters: Parameters) -> Loaded:
-        listers = [partial(self.method.reader.list_files, source) for source in self.sources]
+        listers = [partial(self._list_to_read, position) for position in range(len(self.sources))]
         return load_inputs(self.method, listers, parameters)
+
+    def _list_to_read(self, position: int) -> Files:
+        if position + INPUTS_AHEAD < len(self.sources):
+            read_ahead(self.sources[position + INPUTS_AHEAD].place)
+        return self.method.reader.list_files(self.sources[position])
 
     def _hashes(self, hash_of: Callable[[Files], int]) -> np.ndarray:
         hashes = np.zeros(len(self.sources), np.uint64)

@@ -46,6 +46,14 @@ def test_the_figure_and_its_measures_match_scipy(seed, rows, columns, density):
         assert border == mask.sum() - mask[1:-1, 1:-1].sum()
 
 
+@given(st.integers(0, 2**32), st.integers(1, 9), st.sampled_from([1, 7, 63, 64, 65, 130]))
+def test_frames_of_a_stack_do_not_affect_each_other(seed, rows, columns):
+    masks = np.random.default_rng(seed).random((6, rows, columns)) < np.reshape([0.5, 1, 0, 0.9, 0.05, 1], (6, 1, 1))
+    one_by_one = zip(*(crop_figures(mask[np.newaxis]) for mask in masks), strict=True)
+    for together, parts in zip(crop_figures(masks), one_by_one, strict=True):
+        assert np.array_equal(together, np.concatenate(parts))
+
+
 @pytest.mark.parametrize("gap", [slice(31, 35), slice(97, 100)], ids=["head", "feet"])
 def test_a_detached_head_or_foot_stays(walk, gap):
     broken = walk.copy()

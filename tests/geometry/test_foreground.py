@@ -18,6 +18,15 @@ def test_foreground_is_above_half_of_the_whole_sequences_brightest():
     assert np.array_equal(map_foreground(np.asarray, frames, invert=True), ~expected)
 
 
+@pytest.mark.parametrize("given_as", [np.asarray, list])
+def test_a_threshold_that_rises_late_applies_to_the_frames_before(given_as):
+    frames = np.zeros((12, 400, 500), np.uint8)  # too large to be handled together
+    frames[:, 100:200, 100:200] = np.arange(12)[:, None, None] * 20
+    assert np.array_equal(map_foreground(np.asarray, given_as(frames)), frames > 110)
+    with pytest.raises(InputError, match="Frame 10 holds nan"):
+        map_foreground(np.asarray, given_as(np.where(frames == 200, np.nan, frames)))
+
+
 def parts_of(walk):
     return (walk * (1 + np.arange(walk.shape[1])[:, None] // 12)).astype(np.uint8)
 
