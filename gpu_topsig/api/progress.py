@@ -59,13 +59,16 @@ class _Display(Progress):
             refresh_per_second=4,
         )
         self.last_shown = time.monotonic()
+        self.has_mentioned_compiling = False
         self.notebook_output: DisplayHandle | None = None
 
     def connected(self, dashboard: str) -> None:
         self.console.print(f"Dashboard: {dashboard}", markup=False)
 
     def compiling(self) -> None:
-        self.console.print("Compiling for this machine. Later runs will start at once.")
+        if not self.has_mentioned_compiling:
+            self.has_mentioned_compiling = True
+            self.console.print("Compiling for this machine. Later runs will start at once.")
 
     def begin(self, activity: str, total: int) -> None:
         for task in self.bar.task_ids:

@@ -1,14 +1,18 @@
 """Decorators that turn module-level functions into compiled steps and kernels."""
 
+import gc
 import os
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from types import FunctionType
 from typing import Any, NoReturn, TypeAlias, TypeVar, cast
 
 import numba
 import xxhash
+from numba.core import event
 from numba.core.registry import CPUDispatcher
 from numba.extending import is_jitted
 
@@ -17,8 +21,21 @@ from gpu_topsig.backend import primitives
 Function = TypeVar("Function", bound=Callable[..., Any])
 Scope: TypeAlias = dict[str, Any]  # a module's global names
 
-_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _STEP_OPTIONS: dict[str, Any] = _OPTIONS | {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True}
+
+
+class _Kernel(CPUDispatcher):
+    """Compiling makes so many objects that looking for garbage meanwhile would take a tenth of its time."""
+
+    def compile(self, sig: Any) -> Any:
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return super().compile(sig)
+        finally:
+            if was_collecting:
+                gc.enable()
 
 
 class _Step(CPUDispatcher):
@@ -30,7 +47,7 @@ class _Step(CPUDispatcher):
 
 def step(function: Function) -> Function:
     """Mark a piece of a kernel. It is inlined where it is called, and may allocate nothing."""
-    return cast(Function, _Step(function, targetoptions=_STEP_OPTIONS | {"nopython": True}))
+    return cast(Function, _Step(function, targetoptions=dict(_STEP_OPTIONS)))
 
 
 def kernel(function: Function) -> Function:
@@ -38,7 +55,7 @@ def kernel(function: Function) -> Function:
 
     Only kernels that are launched on a GPU must keep to the subset of Python that `cupyx.jit` compiles.
     """
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = _Kernel(function, targetoptions=dict(_OPTIONS))
     # Numba takes the folder from a global setting, which is put back for other users of Numba.
     settings: Any = numba.config
     usual_folder = settings.CACHE_DIR
@@ -50,6 +67,36 @@ def kernel(function: Function) -> Function:
     finally:
         settings.CACHE_DIR = usual_folder
     return cast(Function, compiled)
+
+
+def is_compiled(kernel: Any) -> bool:
+    """Whether this machine has the kernel in its cache. So it counts if there is no cache to put it in."""
+    folder = getattr(getattr(kernel, "stats", None), "cache_path", None)
+    return not folder or any(Path(folder).glob(f"*.{kernel.__name__}-*.nbc"))
+
+
+@contextmanager
+def on_compiling(tell: Callable[[], object]) -> Iterator[None]:
+    """Meanwhile, call `tell` whenever this thread starts to compile a kernel, rather than to load it."""
+    token = _to_tell.set(tell)
+    try:
+        yield
+    finally:
+        _to_tell.reset(token)
+
+
+class _CompileListener(event.Listener):
+    def on_start(self, event: event.Event) -> None:
+        tell = _to_tell.get()
+        if tell and isinstance(event.data["dispatcher"], _Kernel):
+            tell()
+
+    def on_end(self, event: event.Event) -> None:
+        """There is nothing to tell."""
+
+
+_to_tell: ContextVar[Callable[[], object] | None] = ContextVar("to_tell", default=None)
+event.register("numba:compile", _CompileListener())
 
 
 def rebind(compiled: Any, replacements: Mapping[Any, Any], bind_step: Callable[[Any], Any]) -> FunctionType:

@@ -67,7 +67,7 @@ def decode_grey(content: bytes, header: Header) -> np.ndarray | None:
     if len(filtered) != size:
         return None
     pixels = np.empty((header.rows, header.columns), np.uint8)
-    filters_are_known = _unfilter(np.frombuffer(filtered, np.uint8), pixels)
+    filters_are_known = _unfilter(np.frombuffer(filtered, np.uint8), np.zeros(header.columns, np.uint8), pixels)
     return pixels if filters_are_known else None
 
 
@@ -94,13 +94,13 @@ def _image_data(content: bytes) -> bytes | None:
 
 
 @kernel
-def _unfilter(filtered: Array, pixels: Array) -> bool:
+def _unfilter(filtered: Array, above: Array, pixels: Array) -> bool:
     """Fill in `pixels`, and say whether every row's filter is known.
 
     Each row of `filtered` is a filter's number, then the pixels' differences from what that filter predicts.
+    `above` is a blank row.
     """
     rows, columns = pixels.shape
-    above = np.zeros(columns, np.uint8)
     for row in range(rows):
         start = row * (columns + 1)
         row_filter = filtered[start]

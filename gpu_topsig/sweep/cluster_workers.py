@@ -4,6 +4,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from itertools import count
 
@@ -14,6 +15,7 @@ from distributed.core import Status
 
 from gpu_topsig import __version__
 from gpu_topsig.backend.devices import DeviceChoice, warn_of_unused_gpu, why_card_is_unusable, why_no_gpu
+from gpu_topsig.backend.kernels import on_compiling
 from gpu_topsig.errors import RESUME, ClusterError, DeviceError, TopsigError
 from gpu_topsig.sweep.monitor import start_counting, watched_on
 from gpu_topsig.sweep.workers import Completions, Result, Workers
@@ -116,11 +118,16 @@ class ClusterWorkers(Workers):
 
 
 @contextmanager
-def workers_of(client: Client, device: DeviceChoice, title: str) -> Iterator[ClusterWorkers]:
-    """The client's workers, whose tasks the dashboard shows under `title`. Losing them raises `ClusterError`."""
+def workers_of(
+    client: Client, device: DeviceChoice, title: str, compiling: Callable[[], None]
+) -> Iterator[ClusterWorkers]:
+    """The client's workers, whose tasks the dashboard shows under `title`. Losing them raises `ClusterError`.
+
+    `compiling` is called, from another thread, whenever one of them starts to compile a kernel.
+    """
     try:
         workers = ClusterWorkers(client, device)
-        with span(title):
+        with span(title), _subscribed(client, workers.sweep_id, compiling):
             yield workers
     except (CancelledError, CommClosedError, KilledWorker) as error:
         raise ClusterError(f"The cluster was lost ({type(error).__name__}). {RESUME}") from error
@@ -128,6 +135,16 @@ def workers_of(client: Client, device: DeviceChoice, title: str) -> Iterator[Clu
         if client.status != "running" and not isinstance(error, TopsigError):
             raise ClusterError(f"The scheduler was lost. {RESUME}") from error
         raise
+
+
+@contextmanager
+def _subscribed(client: Client, topic: str, tell: Callable[[], None]) -> Iterator[None]:
+    client.subscribe_topic(topic, lambda _event: tell())
+    try:
+        yield
+    finally:
+        if client.status == "running":
+            client.unsubscribe_topic(topic)
 
 
 def _version_mismatch(worker_name: object, theirs: str | None, ours: str) -> str:
@@ -173,5 +190,5 @@ def _run_task(client_version: str, sweep_id: str, task: Callable[..., Result], *
     if client_version != __version__:
         raise ClusterError(_version_mismatch(worker.name, theirs=__version__, ours=client_version))
     start_counting(worker, sweep_id)
-    with watched_on(worker):
+    with watched_on(worker), on_compiling(partial(worker.log_event, sweep_id, "compiling")):
         return task(*args)

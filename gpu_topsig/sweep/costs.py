@@ -1,8 +1,7 @@
 """Guesses how many seconds of one core each part of a job takes. Infinity says that it belongs in a worker."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -37,15 +36,6 @@ def costs_of_rows(
             return
         facts = dict(zip(stored.facts, table.read_dense(FACTS, block).T, strict=True))
         yield len(block) * LEAST_INPUT_SECONDS + method.seconds_from_facts(facts, parameter_sets)
-
-
-def must_compile(kernels: Iterable[object]) -> bool:
-    """Whether this machine has yet to compile any of these kernels."""
-    for kernel in kernels:
-        folder = getattr(getattr(kernel, "stats", None), "cache_path", None)
-        if folder and not any(Path(folder).glob("*.nbc")):
-            return True
-    return False
 
 
 def _cost_of_source(source: Source, parameter_sets: Sequence[Parameters], method: AnyMethod) -> float:

@@ -13,7 +13,7 @@ class Progress:
         """The cluster is ready, and has its dashboard at this address."""
 
     def compiling(self) -> None:
-        """This machine is about to compile the method's kernels, which it does once."""
+        """A kernel is being compiled, which a machine does once. Any thread may call this, for each kernel."""
 
     def begin(self, activity: str, total: int) -> None:
         """An activity starts, on `total` inputs."""

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpu_topsig.backend.devices import DEVICES, DeviceChoice, choose_device
+from gpu_topsig.backend.kernels import is_compiled, on_compiling
 from gpu_topsig.errors import DeviceError, InputError, require_choice
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Settings
@@ -24,7 +25,7 @@ from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import split_into_blocks
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep import tasks
-from gpu_topsig.sweep.costs import costs_of_inputs, costs_of_rows, must_compile
+from gpu_topsig.sweep.costs import costs_of_inputs, costs_of_rows
 from gpu_topsig.sweep.enrolment import Enrolment, EnrolmentOptions
 from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs
 from gpu_topsig.sweep.inspection import Inspector
@@ -82,6 +83,7 @@ def sweep(
     configurations = _configurations(method, settings | data.settings, options.engine)
 
     with ExitStack() as stack:
+        stack.enter_context(on_compiling(progress.compiling))
         store, lease = stack.enter_context(open_for_writing(destination, method))
         migrated = store.is_of_format_1
         repairs = make_whole(store, lease)
@@ -167,7 +169,7 @@ def _cluster_for(data: DataSet, method: AnyMethod, options: Options, progress: P
             decoding = isinstance(data.inputs, FileInputs) and not all_must_compute
             cluster = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding=decoding)
             client = stack.enter_context(cluster)
-        workers = stack.enter_context(workers_of(client, options.device, title=f"topsig {method.name}"))
+        workers = stack.enter_context(workers_of(client, options.device, f"topsig {method.name}", progress.compiling))
         progress.connected(workers.dashboard)
         yield workers
 
@@ -203,8 +205,8 @@ def _derive(staffing: Staffing, progress: Progress, store: Store, lease: Lease, 
 def _compute(workers: Workers, job: Job, progress: Progress, on_this_machine: bool) -> Counter[str]:
     """Run a job. If kernels must be compiled, one input goes first, so that one worker compiles them for all."""
     parts = [job]
-    if on_this_machine and not workers.has_gpu and must_compile(job.plans[0].group.first.method.kernels()):
-        progress.compiling()
+    kernels = job.plans[0].group.first.method.kernels()
+    if on_this_machine and not workers.has_gpu and workers.threads() > 1 and not all(map(is_compiled, kernels)):
         is_first = np.arange(len(job.positions)) == job.rows[0]
         parts = [_only(job, is_first), _only(job, ~is_first)]
     progress.begin("computing", len(job.rows))

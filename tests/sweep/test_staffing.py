@@ -15,7 +15,6 @@ import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.geometry.walkers import write_frames
 from gpu_topsig.sweep import cluster, inspection, staffing, tasks
-from gpu_topsig.sweep.costs import must_compile
 from tests.support.sweeping import FIRST, blob, contents, write_arrays
 
 
@@ -153,17 +152,3 @@ def test_new_windows_read_only_the_barcodes(data, store, monkeypatch, tmp_path):
     assert "located" not in names
     sweep(data, tmp_path / "fresh.zarr", windows=[24, 5])
     assert contents(store) == contents(tmp_path / "fresh.zarr")
-
-
-def test_a_first_run_says_that_it_compiles_and_sends_one_input_ahead(data, store, monkeypatch, capsys, tmp_path):
-    sweep(data, tmp_path / "usual.zarr", progress=True)
-    assert not must_compile(Gait().kernels())
-    capsys.readouterr()
-    batches = []
-    compute_batch = tasks.compute_batch
-    monkeypatch.setattr(tasks, "compute_batch", lambda *given: batches.append(given[1]) or compute_batch(*given))
-    monkeypatch.setattr(type(Gait().kernels()[0]._cache), "cache_path", str(tmp_path / "empty"))
-    assert sweep(data, store, progress=True).computed == 6
-    assert "Compiling" in capsys.readouterr().err
-    assert batches[0].tolist() == [0]
-    assert contents(store) == contents(tmp_path / "usual.zarr")
