@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from distributed import Client
 
     from gpu_topsig.recognition.evaluation import Evaluation
+    from gpu_topsig.recognition.explanation import Explanation
     from gpu_topsig.recognition.protocols import TrainChoice
 
 MatcherName = Annotated[
@@ -31,6 +32,8 @@ MatcherName = Annotated[
 ]
 Options = Annotated[list[str] | None, Option("--option", metavar="KEY=VALUE", help="An option of the matcher.")]
 Target = Annotated[str | None, Option(metavar="LABEL", help="What to recognise, in place of the protocol's choice.")]
+Templates = Annotated[str | None, Option(metavar="LABEL", help="Rank this label's values, by their means.")]
+Frames = Annotated[bool, Option("--frames", help="Show frames in the pictures too. They are personal data.")]
 
 
 def query(
@@ -39,7 +42,7 @@ def query(
     k: Annotated[int, Option("-k", min=1, help="How many neighbours.")] = 5,
     where: Where = None,
     threshold: Annotated[float | None, Option(help="Reject matches that are further than this.")] = None,
-    templates: Annotated[str | None, Option(metavar="LABEL", help="Rank this label's values, by their means.")] = None,
+    templates: Templates = None,
     shares: Annotated[bool, Option("--shares", help="Show each part's share of the distance.")] = False,
     matcher: MatcherName = None,
     options: Options = None,
@@ -99,6 +102,7 @@ def evaluate(
     ] = None,
     short: Annotated[Literal["keep", "drop"], Option(help="Sequences shorter than a stride.")] = "keep",
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
+    frames: Frames = False,
     device: Device = "auto",
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS|FILE", help="A Dask cluster for costly distances.")
@@ -125,6 +129,7 @@ def evaluate(
             device=device,
             client=client,
             report=report,
+            report_frames=frames,
             **settings,
         )
     if as_json:
@@ -151,6 +156,64 @@ def _print_evaluation(found: "Evaluation", report: str | None) -> None:
         say(remark)
     if report:
         say(f"Report: {report}")
+
+
+def explain(
+    store: StorePath,
+    probe: Annotated[
+        str | None, Argument(metavar="[PROBE]", help="A stored id, or an input. Default: a protocol's worst miss.")
+    ] = None,
+    other: Annotated[str | None, Argument(metavar="[OTHER]", help="Compare with this, and search for none.")] = None,
+    picture: Annotated[str | None, Option(metavar="FILE", help="Write the picture: PNG, PDF, SVG or JPEG.")] = None,
+    frames: Frames = False,
+    where: Where = None,
+    templates: Templates = None,
+    protocol: Annotated[str | None, Option(metavar="NAME|FILE", help="Explain a trial of this protocol.")] = None,
+    gallery: Annotated[list[str] | None, Option(metavar=FILTER, help="Explain a trial with these enrolled.")] = None,
+    target: Annotated[str | None, Option(metavar="LABEL", help="What to recognise.")] = None,
+    matcher: MatcherName = None,
+    options: Options = None,
+    device: Device = "auto",
+    choice: Choice = None,
+    as_json: Json = False,
+) -> None:
+    """Show why a probe was matched as it was."""
+    _check_picture(picture, frames)
+    opened, settings = store_choice(store, choice)
+    settings |= {"target": target, "matcher": matcher, "options": _options(options), "device": device}
+    if protocol or gallery:
+        if other or where or templates:
+            raise InputError("A protocol chooses what the probe meets, so give no OTHER, --where or --templates.")
+        evaluation = opened.evaluate(protocol or "filter", gallery=filter_from(gallery), **settings)
+        found = evaluation.explain(probe, frames=frames)
+    elif probe:
+        found = opened.explain(probe, other, where=filter_from(where), templates=templates, frames=frames, **settings)
+    else:
+        raise InputError("Name a probe, or give --protocol or --gallery to explain an evaluation's worst miss.")
+    if picture:
+        found.save(picture)
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        _print_explanation(found, picture)
+
+
+def _check_picture(picture: str | None, frames: bool) -> None:
+    """Before the work, which may be long."""
+    if picture:
+        from gpu_topsig.plots.explanations import format_of
+
+        format_of(picture)
+    elif frames:
+        raise InputError("Frames are shown in the picture, so name a file with --picture too.")
+
+
+def _print_explanation(found: "Explanation", picture: str | None) -> None:
+    say(f"{found.title()}.")
+    print_table(found.table().reset_index().to_dict("records"), float_format=",.3f")
+    for remark in found.remarks():
+        say(remark)
+    say(f"Picture: {picture}" if picture else "Add --picture FILE.png to see it.")
 
 
 def fit(

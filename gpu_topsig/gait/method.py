@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpu_topsig.backend.devices import CPU
 from gpu_topsig.columns import Columns
 from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.alignment import draw
@@ -21,7 +22,8 @@ from gpu_topsig.topology.cubical.events import CORNER_PLANES, EVENT_KINDS
 from gpu_topsig.topology.engines import Engine
 
 if TYPE_CHECKING:
-    from gpu_topsig.recognition.matchers.base import Matcher
+    from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
+    from gpu_topsig.recognition.matches import Differences, Side
 
 
 class Gait(SilhouetteMethod[GaitParameters]):
@@ -80,6 +82,17 @@ class Gait(SilhouetteMethod[GaitParameters]):
 
     def diagrams(self, shared: Columns, parameters: GaitParameters) -> list[NamedDiagrams]:
         return pipeline.columns_to_barcodes(shared).diagrams(parameters.planes, parameters.height)
+
+    def locate_differences(self, matcher: DistanceMatcher, probe: Side, entry: Side) -> Differences | None:
+        from gpu_topsig.gait.differences import locate
+        from gpu_topsig.gait.matchers.bands import BandMatcher
+
+        if isinstance(matcher, BandMatcher) and "located" in matcher.arrays:
+            return locate(matcher, probe, entry)
+        return None
+
+    def frames(self, loaded: Columns, parameters: GaitParameters) -> np.ndarray:
+        return pipeline.masks_to_stacks(loaded, parameters, CPU).stacks.unpack(0)
 
     def may_face_either_way(self, facts: Mapping[str, np.ndarray], parameters: GaitParameters) -> np.ndarray:
         """Only under `mirror=auto`: any other rule says which way each sequence faces."""

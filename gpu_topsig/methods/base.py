@@ -20,7 +20,8 @@ from gpu_topsig.readers.files import Files, Reader
 from gpu_topsig.topology.engines import Engine
 
 if TYPE_CHECKING:
-    from gpu_topsig.recognition.matchers.base import Matcher
+    from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
+    from gpu_topsig.recognition.matches import Differences, Side
 
 P = TypeVar("P", bound=Parameters)
 
@@ -272,6 +273,17 @@ class Method(ABC, Generic[P]):
     def diagrams(self, shared: Columns, parameters: P) -> list[NamedDiagrams]:
         """Each sequence's barcodes in the units that users see, from its `shared` arrays and their `parameters`."""
         raise InputError(f"A store of {self.name} has no barcodes.")
+
+    def locate_differences(self, matcher: DistanceMatcher, probe: Side, entry: Side) -> Differences | None:
+        """Where on the body the `matcher` finds a `probe` and a gallery's `entry` to differ, if that can be said."""
+        return None
+
+    def frames(self, loaded: Columns, parameters: P) -> np.ndarray:
+        """Masks (frame, row, column) that show one `loaded` input as it is measured under these `parameters`.
+
+        Without this, `explain` refuses `frames=True`.
+        """
+        raise NotImplementedError
 
     def is_short(self, facts: Mapping[str, np.ndarray]) -> np.ndarray | bool:
         """From each sequence's `facts`: whether it is too short to trust. Evaluations count or drop those."""

@@ -8,7 +8,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import PurePath
 from typing import TYPE_CHECKING
@@ -20,17 +20,20 @@ from matplotlib.figure import Figure
 
 from gpu_topsig import __version__
 from gpu_topsig.errors import InputError
-from gpu_topsig.plots import curves, tables
+from gpu_topsig.plots import curves, explanations, tables
 from gpu_topsig.plots.style import Picture
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from gpu_topsig.recognition.evaluation import Evaluation
+    from gpu_topsig.recognition.explanation import Explanation
 
 HTML_SUFFIXES = (".html", ".htm", "")  # a name with no suffix promises no other format
 CURVE_SIZE = (4, 3.3)  # inches, for three across the page
 LISTED_MISTAKES = 15
+EXPLAINED_MISSES = 4
+MOST_EXPLAINED = 50
 LISTED_IDS = 200  # for each reason to leave sequences out
 
 # Text stays text in the pictures too, so the browser's fonts draw any script. The salt makes pages repeatable.
@@ -46,10 +49,22 @@ class _Table:
     label_columns: int  # how many columns at the left hold labels rather than numbers
 
 
-def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
+@dataclass(frozen=True)
+class _Miss:
+    """An explained miss as the template takes it."""
+
+    title: str
+    picture: str  # empty if there is none
+    remarks: list[str]
+
+
+def write_report(
+    evaluation: Evaluation, path: str | os.PathLike[str], *, misses: int = EXPLAINED_MISSES, frames: bool = False
+) -> None:
     """Write an evaluation's tables and pictures to one self-contained page.
 
-    The page names sequences and labels, but holds no silhouettes or signatures.
+    The page names sequences and labels. It draws the worst misses as `Evaluation.explain` does, from their signatures,
+    and holds no frames unless they are asked for.
 
     Parameters
     ----------
@@ -57,6 +72,10 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
         What `evaluate` returns.
     path : str or path-like
         The HTML file to write, as a path or an fsspec URL. A name such as `report.pdf` is refused.
+    misses : int, default 4
+        How many of the worst misses to draw, up to 50. With 0, the page has no picture of anyone.
+    frames : bool, default False
+        Whether to show those misses' frames too. They are personal data.
 
     Examples
     --------
@@ -64,7 +83,9 @@ def write_report(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
     >>> ts.plots.write_report(evaluation, "report.html")
     """
     require_html_name(path)
-    page = _render(evaluation).encode(errors="backslashreplace")
+    if not 0 <= misses <= MOST_EXPLAINED:
+        raise InputError(f"A report draws 0 to {MOST_EXPLAINED} misses, not {misses}.")
+    page = _render(evaluation, _worst_misses(evaluation, misses, frames)).encode(errors="backslashreplace")
     try:
         with fsspec.open(os.fspath(path), "wb") as file:
             file.write(page)
@@ -93,7 +114,7 @@ def require_html_name(path: str | os.PathLike[str]) -> None:
         )
 
 
-def _render(evaluation: Evaluation) -> str:
+def _render(evaluation: Evaluation, misses: list[_Miss]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     summary = evaluation.summary()
@@ -107,9 +128,30 @@ def _render(evaluation: Evaluation) -> str:
         pictures=_pictures(evaluation),
         wrong=len(wrong),
         mistakes=_table(_commonest(wrong)),
+        misses=misses,
         listed_ids=LISTED_IDS,
         version=__version__,
     )
+
+
+def _worst_misses(evaluation: Evaluation, count: int, frames: bool) -> list[_Miss]:
+    """One for each pair of a true class and a winner, since a second probe of the same pair shows little more."""
+    worst = evaluation.misses().drop_duplicates(["truth", "predicted"]).head(count)
+    return [_miss(evaluation, trial, frames) for _, trial in worst.iterrows()]
+
+
+def _miss(evaluation: Evaluation, trial: pd.Series, frames: bool) -> _Miss:
+    """If the trial cannot be set up again, or its frames are gone, the page says so. The rates are still wanted."""
+    try:
+        explained = evaluation.explain(trial, frames=frames)
+    except InputError as error:
+        if not frames:
+            return _Miss(trial["sequence"], "", [f"{trial['sequence']} cannot be drawn. {error}"])
+        warnings.warn(f"The report has no frames for {trial['sequence']}. {error}", stacklevel=2)
+        plain = _miss(evaluation, trial, frames=False)
+        return replace(plain, remarks=[*plain.remarks, "Its frames could not be read."])
+    picture = _svg(explanations.explanation, explained, explanations.page_size(explained))
+    return _Miss(explained.title(), picture, [f"It missed in {trial['missed']:,} of {trial['trials']:,} trials."])
 
 
 def _with_interval(rates: pd.DataFrame) -> pd.DataFrame:
@@ -157,12 +199,12 @@ def _pictures(evaluation: Evaluation) -> dict[str, str]:
     return pictures
 
 
-def _svg(plot: Callable[..., Picture], evaluation: Evaluation, size: tuple[float, float]) -> str:
+def _svg(plot: Callable[..., Picture], result: Evaluation | Explanation, size: tuple[float, float]) -> str:
     """A picture in Base64. As an image's source, it can neither run a script nor clash with another's ids."""
     buffer = io.BytesIO()
     with matplotlib.style.context(["default", _SVG_SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(size, layout="constrained")
-        plot(evaluation, ax=figure.add_subplot())
+        plot(result, ax=figure.add_subplot())
         figure.savefig(buffer, format="svg", bbox_inches="tight", metadata={"Date": None})
     return base64.b64encode(buffer.getvalue()).decode()

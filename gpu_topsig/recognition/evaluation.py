@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-import numpy as np
 import pandas as pd
 
 from gpu_topsig.errors import InputError
@@ -14,17 +12,18 @@ from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.display import JsonObject, html_block, records
+from gpu_topsig.recognition.misses import TrialChoice, chosen_trial, misses_among
+from gpu_topsig.recognition.rates import ALL, GALLERY_VIEW, PROBE_VIEW, VIEWS, Rates, _weights
 
-HIGHER_RANKS = (2, 5)  # those that a summary shows besides rank 1
-ALL = "all"  # the name of the summary's row for every trial
-GALLERY_VIEW = "gallery_view"
-PROBE_VIEW = "probe_view"
-VIEWS = [GALLERY_VIEW, PROBE_VIEW]
-VALUES_SHOWN = 12
+if TYPE_CHECKING:
+    from gpu_topsig.recognition.explanation import Explanation
+    from gpu_topsig.recognition.replay import Replay
+
+__all__ = ["ALL", "GALLERY_VIEW", "PROBE_VIEW", "VIEWS", "Evaluation", "_weights"]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
-class Evaluation:
+class Evaluation(Rates):
     """One matcher's results under one protocol, as `evaluate` returns them. Rates are in per cent.
 
     A trial is one probe against one split's gallery. Keywords, as in `cmc(condition="fb")`, choose trials by any
@@ -43,7 +42,10 @@ class Evaluation:
         The configuration's parameters.
     trials : DataFrame
         A row for each trial. Its columns are split, sequence, person, truth, predicted, rank, distance (to the
-        truth), average_precision, those in `groups` and, across views, gallery_view and probe_view.
+        truth), average_precision, winner, winner_distance, true_match, those in `groups` and, across views,
+        gallery_view and probe_view. The winner is the nearest gallery entry, and true_match the true class's nearest.
+        Each is a sequence's id or, for a template, text such as "mean of 001/nm-01/090 and 3 more". Both are empty
+        for a classifier.
     groups : tuple of str
         The columns of `trials` that `summary` divides by.
     impostors : DataFrame
@@ -64,6 +66,8 @@ class Evaluation:
         Sentences on how it was run.
     configurations : dict of str to Evaluation
         On a grid, the results of every configuration, by name.
+    replay : Replay or None
+        What `explain` needs to set a trial up again. It is not pickled.
 
     Examples
     --------
@@ -76,37 +80,14 @@ class Evaluation:
     protocol: str
     description: str
     target: str
-    matcher: str
     configuration: str
-    groups: tuple[str, ...]
-    trials: pd.DataFrame
-    impostors: pd.DataFrame
     left_out: dict[str, list[str]]
     short: list[str]
-    classes: int
     short_means: str = Method.short_means
-    exact_ranks: int | None = None
     notes: tuple[str, ...] = ()
     parameters: Settings = field(default_factory=dict)
-    sampling: float = 1
     configurations: dict[str, Evaluation] = field(default_factory=dict)
-
-    def summary(self) -> pd.DataFrame:
-        """Tabulate the main rates.
-
-        Returns
-        -------
-        DataFrame
-            A row for each group, and one for all. The columns are probes, trials, rank_1 with its 95% interval
-            (low, high), the higher ranks, mAP and EER.
-
-        Examples
-        --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> list(evaluation.summary())
-        ['probes', 'trials', 'rank_1', 'low', 'high', 'rank_2', 'mAP', 'EER']
-        """
-        return self._summary.copy()
+    replay: Replay | None = field(default=None, compare=False)
 
     def grid(self) -> pd.DataFrame:
         """Tabulate the main rates of every configuration, on all subjects.
@@ -130,88 +111,10 @@ class Evaluation:
         keys = [_index_key(evaluation.parameters, varied) for evaluation in evaluations]
         return pd.concat([evaluation.summary() for evaluation in evaluations], keys=keys, names=varied)
 
-    def rank(self, k: int = 1, **where: object) -> float:
-        """Say how often the truth was among the `k` nearest classes. A tie counts against it.
+    def misses(self, **where: object) -> pd.DataFrame:
+        """List the probes that were taken for another class, worst first.
 
-        Parameters
-        ----------
-        k : int, default 1
-            How many classes count.
-        **where
-            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
-
-        Returns
-        -------
-        float
-            The rate, in per cent.
-
-        Examples
-        --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> evaluation.rank(4, person="001")
-        100.0
-        """
-        if k < 1 or not self._knows_rank(k):
-            raise InputError(f"Rank {k} is not known. Ranks run from 1 to {self.exact_ranks or self.classes}.")
-        trials = self._trials_where(where)
-        return _mean_percent(trials["rank"].to_numpy() <= k, _weights(trials))
-
-    def cmc(self, **where: object) -> pd.Series:
-        """Compute the cumulative match characteristic: the rate at each rank.
-
-        Parameters
-        ----------
-        **where
-            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
-
-        Returns
-        -------
-        Series, shape (classes,)
-            The rates, by rank from 1. It stops at `exact_ranks`, if that is set.
-
-        Examples
-        --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> evaluation.cmc().index.tolist()
-        [1, 2, 3, 4]
-        """
-        trials = self._trials_where(where)
-        by_rank = np.bincount(trials["rank"], weights=_weights(trials), minlength=self.classes + 1)
-        hits = by_rank[1:].cumsum()
-        rates = (100 * hits / hits[-1])[: self.exact_ranks]
-        return pd.Series(rates, index=pd.RangeIndex(1, len(rates) + 1, name="rank"), name="rate")
-
-    def confusion(self, *, counts: bool = False, **where: object) -> pd.DataFrame:
-        """Tabulate which class each true class was taken for.
-
-        Parameters
-        ----------
-        counts : bool, default False
-            Whether to count trials, in place of giving each row's shares in per cent.
-        **where
-            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
-
-        Returns
-        -------
-        DataFrame
-            A row for each true class, and a column for each class that is true or was predicted.
-
-        Examples
-        --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> evaluation.confusion(counts=True).sum(axis=1).tolist()
-        [3, 3, 3, 3]
-        """
-        trials = self._trials_where(where)
-        names = sorted({*trials["truth"], *trials["predicted"]})
-        table = trials.groupby(["truth", "predicted"]).size().unstack(fill_value=0)
-        table = table.reindex(columns=names, fill_value=0)
-        if counts:
-            return table
-        return 100 * table.div(table.sum(axis=1), axis=0)
-
-    def roc(self, **where: object) -> pd.DataFrame:
-        """Compute the ROC curve, from each probe's distance to its own class and to every other.
+        The worst is the one whose truth has the highest rank and, among those, whose winner is nearer by the most.
 
         Parameters
         ----------
@@ -221,108 +124,47 @@ class Evaluation:
         Returns
         -------
         DataFrame
-            A row for each corner of the curve, with the rates when distances up to its threshold are accepted.
+            For each such probe, its worst row of `trials`. Two more columns say how many of the probe's trials were
+            missed, and how many trials it had.
 
         Examples
         --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> list(evaluation.roc())
-        ['threshold', 'false_accept', 'true_accept']
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": ["01", "02"]})
+        >>> evaluation.misses()[["sequence", "winner", "missed", "trials"]].shape
+        (0, 4)
         """
-        genuine, impostors = self._distances(self._trials_where(where))
-        return metrics.roc(genuine, impostors)
+        return misses_among(self._trials_where(where))
 
-    def eer(self, **where: object) -> float:
-        """Compute the equal error rate, at which false accepts equal false rejects.
+    def explain(self, trial: TrialChoice = None, *, frames: bool = False, **where: object) -> Explanation:
+        """Show a trial's probe beside the winner and the true class, and where they differ.
+
+        It uses that trial's own gallery, templates and mirroring. A matcher that learned during the evaluation is
+        fitted again on the same sequences, which takes as long as it did then.
 
         Parameters
         ----------
+        trial : str, Series or int, optional
+            A probe's id, which stands for its worst trial; a row of `trials` or `misses()`; or such a row's label in
+            the index. By default it is the worst miss.
+        frames : bool, default False
+            Whether to show frames too. They are read from the data set that the store was filled from.
         **where
-            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them are chosen from.
 
         Returns
         -------
-        float
-            The rate, in per cent.
+        Explanation
+            It shows as a picture in Jupyter, and has `table` and `save`.
 
         Examples
         --------
-        >>> ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"}).eer() < 50
-        True
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": ["01", "02"]})
+        >>> evaluation.explain("001/nm-03/090").remarks()[0]
+        'Winner: subject 001, the mean of 2 sequences, of which 001/nm-0.../090 is nearest.'
         """
-        return metrics.equal_error_rate(self.roc(**where))
-
-    def thresholds(self, **where: object) -> pd.DataFrame:
-        """Compute the papers' curves of true positives (TP) and true negatives (TN).
-
-        TP is made of the distances to the true class, and TN of as many of the least distances to wrong classes.
-
-        Parameters
-        ----------
-        **where
-            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
-
-        Returns
-        -------
-        DataFrame
-            A row for each threshold, with each set's share at or below it.
-
-        Examples
-        --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> list(evaluation.thresholds())
-        ['threshold', 'TP', 'TN']
-        """
-        genuine, impostors = self._distances(self._trials_where(where))
-        return metrics.threshold_curves(genuine, impostors, self.sampling)
-
-    def views(self, **where: object) -> pd.DataFrame | None:
-        """Tabulate rank 1 by the gallery's view and the probe's.
-
-        Parameters
-        ----------
-        **where
-            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
-
-        Returns
-        -------
-        DataFrame or None
-            A row for each gallery view and a column for each probe view, with NaN where there is no trial.
-            It is None unless the protocol has `across`.
-
-        Examples
-        --------
-        >>> protocol = {"across": "take", "gallery": {"take": ["01", "02"]}}
-        >>> ts.open_store("topsig-demo/walks.zarr").evaluate(protocol).views().shape
-        (2, 2)
-        """
-        if GALLERY_VIEW not in self.trials:
-            return None
-        trials = self._trials_where(where)
-        hits = trials["rank"] == 1
-        return 100 * hits.groupby([trials[GALLERY_VIEW], trials[PROBE_VIEW]]).mean().unstack()
-
-    def restrict(self, **where: object) -> Evaluation:
-        """Keep only some trials.
-
-        Parameters
-        ----------
-        **where
-            A value, or a list of values, for any columns of `trials`. The trials that have them are kept.
-
-        Returns
-        -------
-        Evaluation
-            A copy with those trials and their impostors.
-
-        Examples
-        --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> len(evaluation.restrict(person=["001", "002"]).trials)
-        6
-        """
-        trials = self._trials_where(where)
-        return replace(self, trials=trials, impostors=self.impostors[self._belong_to(trials)])
+        if self.replay is None:
+            raise InputError("This evaluation is a copy, which holds no sequences. Run `evaluate` again to explain it.")
+        return self.replay.explain(chosen_trial(self._trials_where(where), trial), frames)
 
     def title(self) -> str:
         """Say in one line what was evaluated.
@@ -414,60 +256,8 @@ class Evaluation:
     def _repr_html_(self) -> str:
         return html_block(self.title(), self.tables(), self.remarks())
 
-    @cached_property
-    def _summary(self) -> pd.DataFrame:
-        names = list(self.groups) or ["group"]
-        by_group = dict(iter(self.trials.groupby(names))) if self.groups else {}
-        if len(by_group) != 1:  # a single group's row is the row for all
-            by_group[(ALL,) * len(names)] = self.trials
-        index = pd.MultiIndex.from_tuples(list(by_group), names=names)
-        if len(names) == 1:
-            index = index.get_level_values(0)
-        return pd.DataFrame([self._summary_row(trials) for trials in by_group.values()], index=index)
-
-    def _summary_row(self, trials: pd.DataFrame) -> dict[str, float]:
-        weights = _weights(trials)
-        ranks = trials["rank"].to_numpy()
-        probes = trials["sequence"].nunique()
-        people, _ = pd.factorize(trials["person"])
-        row = {"probes": probes, "trials": len(trials), "rank_1": _mean_percent(ranks == 1, weights)}
-        row["low"], row["high"] = metrics.interval(ranks == 1, weights, people, probes)
-        for k in HIGHER_RANKS:
-            if k < self.classes and self._knows_rank(k):
-                row[f"rank_{k}"] = _mean_percent(ranks <= k, weights)
-        if self.exact_ranks is None:
-            row["mAP"] = _mean_percent(trials["average_precision"].to_numpy(), weights)
-            row["EER"] = metrics.equal_error_rate(metrics.roc(*self._distances(trials)))
-        return row
-
-    def _knows_rank(self, k: int) -> bool:
-        return not self.exact_ranks or k <= self.exact_ranks
-
     def _varies(self, parameter: str, evaluations: list[Evaluation]) -> bool:
         return any(other.parameters[parameter] != self.parameters[parameter] for other in evaluations)
-
-    def _trials_where(self, where: Mapping[str, object]) -> pd.DataFrame:
-        trials = self.trials
-        for name, wanted in where.items():
-            if name not in trials:
-                raise InputError(f"Trials have no {name!r}. They have {', '.join(trials.columns)}.")
-            values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-            trials = trials[trials[name].isin(values)]
-            if trials.empty:
-                examples = self.trials[name].unique()[:VALUES_SHOWN].tolist()
-                raise InputError(f"No trial has {name}={wanted!r}. Some values are {', '.join(map(repr, examples))}.")
-        return trials
-
-    def _belong_to(self, trials: pd.DataFrame) -> pd.Series:
-        """Whether each impostor is of one of these trials."""
-        return self.impostors["trial"].isin(trials.index)
-
-    def _distances(self, trials: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """These trials' distances to the true class, and those to wrong classes."""
-        if self.exact_ranks is not None:
-            raise InputError(f"{self.matcher} scored only the nearest class exactly, which is too little for a curve.")
-        impostors = self.impostors["distance"][self._belong_to(trials)]
-        return trials["distance"].to_numpy(), impostors.to_numpy()
 
 
 def _index_key(parameters: Settings, names: list[str]) -> tuple[object, ...]:
@@ -479,14 +269,3 @@ def _index_value(value: object) -> object:
     if isinstance(value, tuple):
         return f"[{','.join(map(str, value))}]"
     return "none" if value is None else value
-
-
-def _mean_percent(values: np.ndarray, weights: np.ndarray) -> float:
-    return 100 * float(np.average(values, weights=weights))
-
-
-def _weights(trials: pd.DataFrame) -> np.ndarray:
-    """Each trial's weight. Across views, every pair of views weighs the same, however many trials it has."""
-    if GALLERY_VIEW not in trials:
-        return np.ones(len(trials))
-    return 1 / trials.groupby(VIEWS)["rank"].transform("size").to_numpy()

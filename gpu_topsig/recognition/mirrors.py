@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, offsets_of, take
+from gpu_topsig.columns import Columns, join, offsets_of, take
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
 
 
@@ -49,6 +49,12 @@ def facing_away(
         [mirrored] = matcher.distances(reference, take(encoded_images, unsure))
         away[unsure] = mirrored < as_they_are
     return away
+
+
+def with_images(prepared: Columns, images: Columns, mirrored: np.ndarray) -> Columns:
+    """The rows, with their images in place of those that are `mirrored`."""
+    own = np.arange(len(mirrored))
+    return take(join([prepared, images]), np.where(mirrored, own + len(own), own))
 
 
 def any_in_class(undirected: np.ndarray, classes: np.ndarray) -> np.ndarray:

@@ -63,6 +63,16 @@ def find_probes(collection: Collection, matcher: Matcher, probe: Probe) -> Probe
     return Probes.concatenate(parts)
 
 
+def stored_probes(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Probes:
+    """Read these rows of the collection."""
+    return Probes(
+        ids=collection.ids[rows].tolist(),
+        rows=rows,
+        stored=collection.read(matcher.arrays, rows),
+        undirected=collection.undirected[rows],
+    )
+
+
 def _ids_and_paths(probe: Probe) -> list[IdOrPath]:
     if isinstance(probe, str | os.PathLike):
         return [probe]
@@ -101,15 +111,10 @@ def _is_place(probe: str, collection: Collection) -> bool:
 
 
 def _read(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Probes:
-    ids = collection.ids[rows].tolist()
+    probes = stored_probes(collection, matcher, rows)
     if matcher.fitted_on:
-        _warn_if_fitted_on(matcher, ids, Contents(collection, matcher.arrays).hashes(rows))
-    return Probes(
-        ids=ids,
-        rows=rows,
-        stored=collection.read(matcher.arrays, rows),
-        undirected=collection.undirected[rows],
-    )
+        _warn_if_fitted_on(matcher, probes.ids, Contents(collection, matcher.arrays).hashes(rows))
+    return probes
 
 
 def _compute(collection: Collection, matcher: Matcher, source: IdOrPath | np.ndarray) -> Probes:

@@ -13,10 +13,13 @@ from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.evaluation import PROBE_VIEW, Evaluation
+from gpu_topsig.recognition.entries import entry_names
+from gpu_topsig.recognition.evaluation import Evaluation
 from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
+from gpu_topsig.recognition.rates import PROBE_VIEW
+from gpu_topsig.recognition.replay import Replay, detached
 from gpu_topsig.recognition.selection import Selection, people_of
 from gpu_topsig.recognition.splits import EXPERIMENT
 from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
@@ -91,10 +94,18 @@ def evaluate(
     training = Training(selection, chosen)
     comparisons = int(np.dot(selection.class_counts, selection.probe_counts))
     sampling = min(1, MAX_IMPOSTORS / comparisons)
+    replay = Replay(selection, training, detached(chosen), _templates(selection))
     with naming_unlike(collection):
         trials = _run_trials(selection, training, chosen, sampling)
     notes = _notes(selection, training, select, sampling)
-    return _evaluation(selection, chosen, trials, notes=notes, sampling=sampling)
+    return replace(_evaluation(selection, chosen, trials, notes=notes, sampling=sampling), replay=replay)
+
+
+def _templates(selection: Selection) -> np.ndarray:
+    """The template that each sequence would be averaged into."""
+    collection = selection.collection
+    protocol = selection.protocol
+    return template_numbers(collection, [protocol.target, *labels_kept_apart(collection, protocol.never_average)])
 
 
 def _run_trials(selection: Selection, training: Training, matcher: Matcher, sampling: float) -> Trials:
@@ -102,7 +113,7 @@ def _run_trials(selection: Selection, training: Training, matcher: Matcher, samp
     rows = np.flatnonzero(selection.used | training.pool)
     collection = selection.collection
     protocol = selection.protocol
-    templates = template_numbers(collection, [protocol.target, *labels_kept_apart(collection, protocol.never_average)])
+    templates = _templates(selection)
     trials = Trials(collection, matcher, rows=rows, truths=selection.truths, templates=templates, sampling=sampling)
     for fold in training.folds():
         if fold.training is not None:
@@ -186,6 +197,9 @@ def _labelled_trials(selection: Selection, trials: pd.DataFrame, report_by: list
         "rank": trials["rank"],
         "distance": trials["distance"],
         "average_precision": trials["average_precision"],
+        "winner": entry_names(collection.ids, trials["winner_row"].to_numpy(), trials["winner_size"].to_numpy()),
+        "winner_distance": trials["winner_distance"],
+        "true_match": entry_names(collection.ids, trials["true_row"].to_numpy(), trials["true_size"].to_numpy()),
     }
     for name in selection.tags[0]:
         by_split = np.array([tags[name] for tags in selection.tags])

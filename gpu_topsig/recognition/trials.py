@@ -1,5 +1,6 @@
 """Scores one split after another, and keeps what the metrics need."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,7 +10,9 @@ import pandas as pd
 from gpu_topsig.columns import Columns, join, take
 from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.entries import NO_ROW, distances_to_nearest, nearest_entries
 from gpu_topsig.recognition.matchers.base import KEY, TEMPLATE, DistanceMatcher, Gallery, Matcher, Nearest, class_minima
+from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.mirrors import any_in_class, facing_away, nearer_image
 from gpu_topsig.recognition.splits import Split
 from gpu_topsig.recognition.templates import makes_templates
@@ -41,6 +44,8 @@ class _Entries:
     gallery: Gallery
     classes: np.ndarray
     undirected: np.ndarray  # whether it may face either way
+    rows: np.ndarray  # its sequence, its template's first member, or NO_ROW
+    sizes: np.ndarray  # how many sequences it is the mean of
 
 
 class Trials:
@@ -68,7 +73,7 @@ class Trials:
         self._undirected = collection.undirected & self._features.has_images
         self._sampling = sampling
         self._rng = np.random.default_rng(0)
-        self._trials: list[Columns] = []
+        self._trials: list[dict[str, np.ndarray]] = []
         self._impostors: list[Columns] = []
         self._trial_count = 0
 
@@ -84,11 +89,15 @@ class Trials:
         batch_size = max(1, BLOCK_CELLS // len(entries.classes))
         for start in range(0, len(split.probes), batch_size):
             probes = split.probes[start : start + batch_size]
-            distances = self._score(entries, probes)
-            self._record(number, probes, distances, entry_classes=entries.classes, enrolled=enrolled)
+            distances = self._measure(partial(self._matcher.score, entries.gallery), probes, entries.undirected)
+            trials = self._rank(number, probes, distances, entry_classes=entries.classes, enrolled=enrolled)
+            self._trials.append(trials | self._entries_met(trials, distances, entries, split.gallery, enrolled))
 
     def table(self) -> pd.DataFrame:
-        """A row for each trial: its split, the probe's row, the predicted class, and how near the truth was."""
+        """A row for each trial: its split, the probe's row, the predicted class, and how near the truth was.
+
+        The nearest entries of the predicted class and of the true one are each given by a row and a size.
+        """
         return pd.DataFrame(join(self._trials))
 
     def impostors(self) -> pd.DataFrame:
@@ -103,9 +112,15 @@ class Trials:
         columns = self._facing_one_way(rows, groups) if nearest == TEMPLATE else self._features.of(rows)
         gallery = self._matcher.enrol(columns, groups, nearest)
         undirected = self._undirected[rows]
-        if not np.array_equal(gallery.classes, groups):  # otherwise each entry is one sequence
-            undirected = any_in_class(undirected, groups)[gallery.classes]
-        return _Entries(gallery, classes=classes[first_members][gallery.classes], undirected=undirected)
+        entry_classes = classes[first_members][gallery.classes]
+        ones = np.ones(len(entry_classes), int)
+        if np.array_equal(gallery.classes, groups):  # each entry is one sequence
+            return _Entries(gallery, entry_classes, undirected, rows=rows, sizes=ones)
+        undirected = any_in_class(undirected, groups)[gallery.classes]
+        if not averages:
+            return _Entries(gallery, entry_classes, undirected, rows=np.full(len(ones), NO_ROW), sizes=ones)
+        first_rows = rows[first_members][gallery.classes]
+        return _Entries(gallery, entry_classes, undirected, first_rows, sizes=np.bincount(groups)[gallery.classes])
 
     def _facing_one_way(self, rows: np.ndarray, groups: np.ndarray) -> Columns:
         """These rows' features, mirrored where they face away from the rest of their group."""
@@ -116,22 +131,24 @@ class Trials:
         images = self._features.of(rows, mirrored=True)
         return self._features.of(rows, mirrored=facing_away(self._matcher, columns, images, groups, undirected))
 
-    def _score(self, entries: _Entries, probes: np.ndarray) -> np.ndarray:
+    def _measure(
+        self, measure: Callable[[Columns], np.ndarray], probes: np.ndarray, undirected_entries: np.ndarray
+    ) -> np.ndarray:
         """The distances (probe, entry). One that is not a number counts as infinite."""
         images = self._features.of(probes, mirrored=True) if self._features.has_images else None
         distances = nearer_image(
-            partial(self._matcher.score, entries.gallery),
+            measure,
             self._features.of(probes),
             images,
             undirected_probes=self._undirected[probes],
-            undirected_entries=entries.undirected,
+            undirected_entries=undirected_entries,
         )
         return np.where(np.isnan(distances), np.inf, distances)
 
-    def _record(
+    def _rank(
         self, number: int, probes: np.ndarray, distances: np.ndarray, *, entry_classes: np.ndarray, enrolled: np.ndarray
-    ) -> None:
-        """Keep these probes' trials. A gallery numbers its classes by their places in `enrolled`."""
+    ) -> dict[str, np.ndarray]:
+        """Keep these probes' impostors, and give their trials. A gallery numbers classes by places in `enrolled`."""
         truths = enrolled.searchsorted(self._truths[probes])
         by_class = class_minima(distances, entry_classes)
         ranks, winners = metrics.ranks_and_winners(by_class, truths)
@@ -139,18 +156,54 @@ class Trials:
             precisions = 1 / ranks
         else:
             precisions = metrics.average_precisions(distances, relevant=entry_classes == truths[:, None])
-        self._trials.append(
-            {
-                "split": np.full(len(probes), number),
-                "row": probes,
-                "predicted": enrolled[winners],
-                "rank": ranks,
-                "distance": by_class[np.arange(len(probes)), truths].astype(float),
-                "average_precision": precisions,
-            }
-        )
         self._record_impostors(by_class, truths)
         self._trial_count += len(probes)
+        return {
+            "split": np.full(len(probes), number),
+            "row": probes,
+            "predicted": enrolled[winners],
+            "rank": ranks,
+            "distance": by_class[np.arange(len(probes)), truths].astype(float),
+            "average_precision": precisions,
+            "winner_distance": by_class[np.arange(len(probes)), winners].astype(float),
+        }
+
+    def _entries_met(
+        self,
+        trials: dict[str, np.ndarray],
+        distances: np.ndarray,
+        entries: _Entries,
+        gallery: np.ndarray,
+        enrolled: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """Each trial's nearest entry of the predicted class, and that of the true one."""
+        probes = trials["row"]
+        missed = trials["rank"] > 1
+        winners = nearest_entries(distances, entries.classes, enrolled.searchsorted(trials["predicted"]))
+        truths = nearest_entries(distances, entries.classes, enrolled.searchsorted(self._truths[probes]))
+        winner_rows, true_rows = entries.rows[winners], entries.rows[truths]
+        matcher = self._matcher
+        if isinstance(matcher, PairwiseMatcher) and (winner_rows == NO_ROW).any():
+            winner_rows = self._nearest_members(matcher, probes, trials["predicted"], gallery)
+            true_rows = np.where(missed, NO_ROW, winner_rows)
+            if matcher.exact_ranks is None:  # otherwise no class but the winner was searched to the end
+                classes = self._truths[probes[missed]]
+                true_rows[missed] = self._nearest_members(matcher, probes[missed], classes, gallery)
+        sizes = {"winner_size": entries.sizes[winners], "true_size": entries.sizes[truths]}
+        return {"winner_row": winner_rows, "true_row": true_rows} | sizes
+
+    def _nearest_members(
+        self, matcher: PairwiseMatcher, probes: np.ndarray, classes: np.ndarray, gallery: np.ndarray
+    ) -> np.ndarray:
+        """A matcher that prunes scores whole classes. This finds the row that gave each probe its score for one."""
+        rows = np.empty(len(probes), int)
+        for number in np.unique(classes):
+            members = gallery[self._truths[gallery] == number]
+            measure = partial(distances_to_nearest, matcher, self._features.of(members))
+            undirected = np.full(len(members), self._undirected[members].any())
+            distances = self._measure(measure, probes[classes == number], undirected)
+            rows[classes == number] = members[distances.argmin(axis=1)]
+        return rows
 
     def _record_impostors(self, by_class: np.ndarray, truths: np.ndarray) -> None:
         kept = np.arange(by_class.shape[1]) != truths[:, None]

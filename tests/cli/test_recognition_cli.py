@@ -88,3 +88,16 @@ def test_a_filter_that_excludes_nothing_says_so(topsig, command, line):
     line += " --set windows=4 --where subject!="
     assert "no sequence has: subject '2'" in topsig(command, f"{line}2")
     assert "a range must stand alone" in topsig(command, f"{line}001..003", status=2)
+
+
+def test_explain(topsig, tmp_path):
+    [nearest] = topsig("query", "002/fb/00 -k 1 --set windows=4 --where condition=fn --json")
+    found = topsig("explain", "002/fb/00 --set windows=4 --where condition=fn --json")
+    assert found["matches"][0]["sequences"] == [nearest["sequence"]]
+    assert found["table"][-1]["winner"] == pytest.approx(nearest["distance"])
+    assert "Other: subject 003, 003/fn/00." in topsig("explain", "002/fb/00 003/fn/00 --set windows=4 --picture a.svg")
+    assert "<svg" in (tmp_path / "a.svg").read_text("utf-8")
+    assert "wrongly taken for take" in topsig("explain", "--gallery condition=fn --target take --set windows=4")
+    assert "Name a probe" in topsig("explain", "--set windows=4", status=2)
+    assert "--picture" in topsig("explain", "002/fb/00 --frames", status=2)
+    assert "name a file" in topsig("evaluate", "--gallery take=00 --frames", status=2)

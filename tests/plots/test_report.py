@@ -17,13 +17,13 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 class Page(HTMLParser):
-    def __init__(self, evaluation, folder):
+    def __init__(self, evaluation, folder, misses=0):
         super().__init__()
         self.tags = set()
         self.links = []
         self.texts = []
         self.pictures = {}
-        plots.write_report(evaluation, folder / "new" / "report.html")
+        plots.write_report(evaluation, folder / "new" / "report.html", misses=misses)
         self.feed((folder / "new" / "report.html").read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
@@ -49,6 +49,18 @@ def test_the_report_stands_alone_and_labels_stay_text(evaluation, tmp_path):
     assert {*AWKWARD_LABELS, "步态"} <= page.pictures["Confusion"]
 
 
+def test_the_worst_misses_are_drawn_with_their_labels_as_text(evaluation, tmp_path):
+    pruned = replace(evaluation, exact_ranks=1)
+    worst = evaluation.explain().title()
+    page = Page(pruned, tmp_path, misses=2)
+    assert list(page.pictures)[:2] == ["Confusion", worst]
+    assert len(page.pictures) == 3
+    assert worst in page.pictures[worst]
+    assert not page.tags & {"script", "b", "i"}
+    copied = Page(replace(pruned, replay=None), tmp_path, misses=1)
+    assert any("cannot be drawn" in text for text in copied.texts)
+
+
 def test_a_report_of_a_grid_across_views(across_views, tmp_path):
     grid = {str(n): replace(across_views, parameters=across_views.parameters | {"windows": n}) for n in (777, 888)}
     page = Page(replace(across_views, configurations=grid), tmp_path)
@@ -67,15 +79,15 @@ def test_a_report_has_no_curve_that_the_scores_cannot_give(evaluation, tmp_path)
 
 
 def test_a_report_is_the_same_at_a_url_and_under_the_users_style(evaluation, tmp_path):
-    plots.write_report(replace(evaluation, exact_ranks=1), tmp_path / "report.html")
+    plots.write_report(replace(evaluation, exact_ranks=1), tmp_path / "report.html", misses=1)
     with matplotlib.rc_context({"text.color": "white", "text.usetex": True}):
-        plots.write_report(replace(evaluation, exact_ranks=1), "memory://reports/report.html")
+        plots.write_report(replace(evaluation, exact_ranks=1), "memory://reports/report.html", misses=1)
     assert fsspec.filesystem("memory").cat("reports/report.html") == (tmp_path / "report.html").read_bytes()
 
 
 def test_a_place_that_cannot_be_written_is_named(evaluation, tmp_path):
     with pytest.raises(InputError, match=tmp_path.name):
-        plots.write_report(replace(evaluation, exact_ranks=1), tmp_path)
+        plots.write_report(replace(evaluation, exact_ranks=1), tmp_path, misses=0)
 
 
 def test_a_name_that_promises_another_format_is_refused(evaluation, tmp_path):

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from gpu_topsig.api.stores.opened import OpenedStore
 from gpu_topsig.backend.devices import DeviceChoice
+from gpu_topsig.errors import InputError
+from gpu_topsig.methods.base import AnyMethod
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -40,6 +43,7 @@ class Scoring(OpenedStore):
         device: DeviceChoice = "auto",
         client: Client | None = None,
         report: str | os.PathLike[str] | None = None,
+        report_frames: bool = False,
         **choice: Any,
     ) -> Evaluation:
         """Measure how often a matcher recognises probes from a gallery of enrolled sequences.
@@ -71,6 +75,8 @@ class Scoring(OpenedStore):
             A cluster to share out distances that are costly for each pair.
         report : path or URL, optional
             Also write the results as an HTML page.
+        report_frames : bool, default False
+            Whether that page shows frames of the worst misses. They are personal data.
         **choice
             Parameters that choose configurations. If several match, each is scored.
 
@@ -89,6 +95,8 @@ class Scoring(OpenedStore):
         from gpu_topsig.recognition.protocols import load_protocol
 
         self._require_known(choice)
+        if report_frames:
+            _require_frames_can_be_reported(self.method, report)
         if report is not None:
             from gpu_topsig.plots.report import require_html_name
 
@@ -107,8 +115,27 @@ class Scoring(OpenedStore):
             device=device,
             client=client,
         )
+        evaluation = self._with_frames(evaluation)
         if report is not None:
             from gpu_topsig.plots.report import write_report
 
-            write_report(evaluation, report)
+            write_report(evaluation, report, frames=report_frames)
         return evaluation
+
+    def _with_frames(self, evaluation: Evaluation) -> Evaluation:
+        """The same evaluation, able to read its sequences' frames from this store's sources."""
+        from gpu_topsig.sweep.frames import FrameReader
+
+        assert evaluation.replay is not None
+        reader = FrameReader(self._store, evaluation.replay.selection.collection.configuration)
+        configurations = {name: self._with_frames(one) for name, one in evaluation.configurations.items()}
+        replay = replace(evaluation.replay, frame_reader=reader)
+        return replace(evaluation, replay=replay, configurations=configurations)
+
+
+def _require_frames_can_be_reported(method: AnyMethod, report: object) -> None:
+    from gpu_topsig.sweep.frames import require_frames
+
+    if report is None:
+        raise InputError("Frames are shown in the report, so name a file for that too.")
+    require_frames(method)

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
 
+    from gpu_topsig.recognition.explanation import Explanation
     from gpu_topsig.recognition.filters import Filter
     from gpu_topsig.recognition.index import Index, Probe
     from gpu_topsig.recognition.matchers import MatcherChoice
@@ -74,6 +75,60 @@ class Searching(OpenedStore):
 
         collection, chosen = self._with_matcher(choice, matcher, options, device)
         return Index(collection, chosen, where).query(probe, k, threshold=threshold, templates=templates)
+
+    def explain(
+        self,
+        probe: Probe,
+        other: Probe | None = None,
+        *,
+        where: Filter = None,
+        templates: str | None = None,
+        target: str | None = None,
+        frames: bool = False,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        device: DeviceChoice = "auto",
+        **choice: Any,
+    ) -> Explanation:
+        """Show a probe beside its nearest match, and where on the body they differ.
+
+        If that match is the wrong person, the right one's nearest sequence is shown too. Otherwise the runner-up is,
+        who is the nearest other person.
+
+        Parameters
+        ----------
+        probe : str, path or ndarray
+            One sequence, as `query` takes it.
+        other : str, path or ndarray, optional
+            Compare the probe with this sequence, and search for none.
+        where, templates
+            What is searched, as for `query`.
+        target : str, optional
+            The label that says who or what a sequence shows. By default it is "subject", or else "action".
+        frames : bool, default False
+            Whether to show the stored sequences' frames too. They are read from the data set that was swept.
+        matcher, options, device
+            As for `query`.
+        **choice
+            Parameters that choose a configuration.
+
+        Returns
+        -------
+        Explanation
+            It shows as a picture in Jupyter, and has `table` and `save`.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.explain("001/nm-01/090", where={"take": "02"}).remarks()[0]
+        'Winner: subject 001, 001/nm-02/090.'
+        """
+        from gpu_topsig.recognition.explaining import explain_query, with_frames
+        from gpu_topsig.sweep.frames import FrameReader
+
+        collection, chosen = self._with_matcher(choice, matcher, options, device)
+        explanation = explain_query(collection, chosen, probe, other, where=where, templates=templates, target=target)
+        return with_frames(explanation, FrameReader(self._store, collection.configuration)) if frames else explanation
 
     def load(
         self,
