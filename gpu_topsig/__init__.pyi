@@ -35,6 +35,7 @@ from .readers.files import Files as Files
 from .recognition.collection import Collection as Collection
 from .recognition.comparison.result import Comparison as Comparison
 from .recognition.evaluation import Evaluation as Evaluation
+from .recognition.explanation import Explanation as Explanation
 from .recognition.index import Index as Index
 from .recognition.transformer import BarcodeTransformer as BarcodeTransformer
 from .recognition.transformer import DiagramPicker as DiagramPicker

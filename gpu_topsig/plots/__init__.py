@@ -1,8 +1,9 @@
 """Pictures of stacks, barcodes, signatures and evaluations. Each takes `ax=`, and returns (figure, axes)."""
 
 from gpu_topsig.plots.bars import barcode, diagram
-from gpu_topsig.plots.counts import signature
+from gpu_topsig.plots.counts import located, signature
 from gpu_topsig.plots.curves import cmc, roc, thresholds
+from gpu_topsig.plots.explanations import explanation
 from gpu_topsig.plots.maps import map
 from gpu_topsig.plots.report import write_report
 from gpu_topsig.plots.shapes import stack, surface
@@ -13,6 +14,8 @@ __all__ = [
     "cmc",
     "confusion",
     "diagram",
+    "explanation",
+    "located",
     "map",
     "roc",
     "signature",
