@@ -14,7 +14,8 @@ from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.recognition.comparison import formats, printing
 from gpu_topsig.recognition.comparison.statistics import Difference, holm, paired_differences
 from gpu_topsig.recognition.display import JsonObject, records
-from gpu_topsig.recognition.evaluation import ALL, VIEWS, Evaluation, _weights
+from gpu_topsig.recognition.evaluation import Evaluation
+from gpu_topsig.recognition.rates import ALL, VIEWS, _weights
 
 METHOD = "method"  # the name of the rows' titles in a table
 TRIAL_KEY = ["split", "sequence"]

@@ -149,6 +149,13 @@ def test_a_recording_that_was_cut_otherwise_has_other_sequences():
     assert part.rows.tolist() == [ABSENT, ABSENT, 0, 1]
 
 
+def test_a_rows_misses_can_be_explained(store):
+    row = store.compare(["cosine", "angle"], NORMAL)["angle"]
+    alone = store.evaluate(NORMAL, matcher="angle")
+    miss = row.misses().index[0]
+    assert repr(row.explain(miss)) == repr(alone.explain(miss))
+
+
 def test_unlike_trials_are_refused(store):
     first, second = (store.evaluate(gallery={"take": take}) for take in ("01", "02"))
     with pytest.raises(InputError, match="second met other trials than first"):
