@@ -10,21 +10,21 @@ import gpu_topsig as ts
 from gpu_topsig import plots
 from gpu_topsig.geometry.walkers import Walker, film
 
-PLANE = "right"
-SHOWN_PLANES = ("left", "right", "bottom", "top")
+PLANE = "bottom-right"
 
 rng = np.random.default_rng(1)
 walker = replace(Walker.random(rng), frames_per_stride=60)
-stack = ts.align(film(walker, rng, frames=120, noise=0.04))
+frames = film(walker, rng, frames=120, noise=0.04)
+stack = ts.align(frames)
 
-figure = plt.figure(figsize=(12.5, 3.1), layout="constrained")
-panels = figure.subfigures(1, 4, width_ratios=[2.5, 3.3, 2.8, 3.9], wspace=0.02)
+figure = plt.figure(figsize=(12, 3.2), layout="constrained")
+panels = figure.subfigures(1, 4, width_ratios=[2.7, 3.4, 3, 2.9], wspace=0.02)
 axes = [panel.subplots() for panel in panels]
 plots.stack(stack[:25], frames=3, ax=axes[0])
 plots.surface(stack, PLANE, ax=axes[1])
 plots.barcode(ts.barcodes(stack)[PLANE], ax=axes[2])
-plots.signature(ts.signatures([stack], planes=SHOWN_PLANES)[0], planes=SHOWN_PLANES, ax=axes[3])
-titles = "Silhouettes", "Their surface in time", "Its barcode, from the right", "The signature (4 of 8 planes)"
+plots.located(ts.located_signatures([frames])[0], ax=axes[3])
+titles = "Silhouettes", "Their surface in time", "Its barcode, from one corner", "The located signature"
 for panel, title in zip(panels, titles, strict=True):
     panel.suptitle(title, fontweight="bold")
 

@@ -1,4 +1,4 @@
-"""The Zarr format, which `docs/store.md` describes.
+"""The Zarr format, which `docs/reference/store-format.md` describes.
 
 From the bottom up: `files` and `checksums`, then `arrays`, `table` and `layout`, then `sources`, `attributes` and
 `catalogue`, which `root` makes into a store. `results` reads one.

@@ -24,7 +24,7 @@ from gpu_topsig.methods.base import Variable
 from gpu_topsig.store import checksums, files
 from gpu_topsig.store.checksums import ALTERED, CHECKSUM, METADATA_FILE, MISSING, Document, damage
 
-# It is one of Zarr's own extensions, and docs/store.md says how we use it.
+# It is one of Zarr's own extensions, and docs/reference/store-format.md says how we use it.
 warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
 
 # Whether the chunk with these rows must have a file.

@@ -1,4 +1,4 @@
-"""Runs a method over a data set, on a Dask cluster. `docs/sweeps.md` has the promises that it keeps.
+"""Runs a method over a data set, on a Dask cluster. `docs/guides/update.md` has the promises that it keeps.
 
 `runner` does these steps in order:
 

@@ -1,4 +1,4 @@
-"""Persistent homology, and the distances between its results. `docs/method.md` has the mathematics.
+"""Persistent homology, and the distances between its results. `docs/engines.md` has the mathematics.
 
 - `cubical` finds the barcodes of binary stacks, and `rips` those of point clouds. Each has two `engines`.
 - `wasserstein` and `bottleneck` compare diagrams.

@@ -1,4 +1,4 @@
-"""Barcodes of binary stacks, filtered by distance from a plane. `docs/method.md` has the mathematics.
+"""Barcodes of binary stacks, filtered by distance from a plane. `docs/engines.md` has the mathematics.
 
 `engines.find_barcodes` takes `stacks` and `planes`, and gives `barcodes`, by one of two engines:
 

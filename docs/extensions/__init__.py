@@ -1,0 +1,1 @@
+"""What Sphinx needs to build the manual from pages that are plain Markdown."""
