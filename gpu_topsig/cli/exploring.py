@@ -14,7 +14,9 @@ if TYPE_CHECKING:
 
 def mistakes(
     store: StorePath,
-    target: Annotated[str, Option(metavar="LABEL", help="The label to check.")] = "subject",
+    target: Annotated[
+        str | None, Option(metavar="LABEL", help="The label to check. Default: action, or else subject.")
+    ] = None,
     top: Annotated[int, Option(min=1, help="How many to print. --json lists all.")] = 20,
     where: Where = None,
     matcher: MatcherName = None,

@@ -28,6 +28,8 @@ NAME_SIZE = 6  # points
 NAME_SHADE = 0.7  # small text needs a darker ink than its points
 LONGEST_NAME = 24  # characters
 MOST_NAMES = 300
+CLUSTER_RADIUS = 20  # points
+CLUSTER_SHARE = 0.3  # of a value's sequences
 POINTS_PER_INCH = 72
 
 
@@ -48,7 +50,7 @@ def map(
     """Draw a point for each sequence, with similar sequences near one another.
 
     Up to 12 values of a label get a legend. With more, colours repeat, and each value's name is written beside its
-    points where there is room. Numbers get a colour bar.
+    cluster, if it has one and there is room. Numbers get a colour bar.
 
     Parameters
     ----------
@@ -161,7 +163,7 @@ def _shades(ax: Axes, numbers: pd.Series) -> np.ndarray:
     scale = ScalarMappable(cmap=colormaps["viridis"].with_extremes(bad=MISSING))
     shades = scale.to_rgba(np.ma.masked_invalid(numbers.to_numpy(float, na_value=np.nan)))
     ticks = MaxNLocator(6, integer=pd.api.types.is_integer_dtype(numbers))
-    bar = ax.figure.colorbar(scale, ax=ax, shrink=0.5, aspect=25, ticks=ticks, anchor=(0, 0))
+    bar = ax.figure.colorbar(scale, cax=ax.inset_axes((1.03, 0, 0.03, 0.5)), ticks=ticks)
     bar.set_label(str(numbers.name), fontsize="small", **VERBATIM)
     bar.ax.spines[:].set_visible(False)
     bar.ax.tick_params(color=GREY, labelsize="small")
@@ -216,15 +218,17 @@ def _shortened(name: str) -> str:
 
 
 def _write_names(ax: Axes, table: pd.DataFrame, values: pd.Series, colours: dict[str, str]) -> None:
-    """Write each value by the point that is nearest to the middle of its points, unless another name is in the way."""
+    """Write each value by its main cluster, if it has one and no other name is in the way."""
     ax.figure.figure.draw_without_rendering()  # settles the layout, so that the room is known
     places = table[["x", "y"]].to_numpy(float)
     on_paper = ax.transData.transform(places) * POINTS_PER_INCH / ax.figure.dpi
     taken: list[Bbox] = []
     for value in values[values != ""].value_counts().index[:MOST_NAMES]:
         members = np.flatnonzero(values == value)
-        middle = np.median(places[members], axis=0)
-        anchor = members[np.linalg.norm(places[members] - middle, axis=1).argmin()]
+        middle = _middle_of_cluster(on_paper[members])
+        if middle is None:
+            continue
+        anchor = members[middle]
         box = _free_box(_shortened(value), on_paper[anchor], taken, on_paper)
         if box is not None:
             taken.append(box)
@@ -233,6 +237,18 @@ def _write_names(ax: Axes, table: pd.DataFrame, values: pd.Series, colours: dict
                 color=NAME_SHADE * to_rgba_array(colours[value])[0, :3], fontsize=NAME_SIZE, in_layout=False, **VERBATIM
             )
             name.set_path_effects([withStroke(linewidth=1.5, foreground="white")])
+
+
+def _middle_of_cluster(points: np.ndarray) -> int | None:
+    """The point at the middle of the fullest cluster. It is None if they are so scattered that a name misleads."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(points)
+    counts = tree.query_ball_point(points, CLUSTER_RADIUS, return_length=True)
+    if counts.max() < CLUSTER_SHARE * len(points):
+        return None
+    middle = np.median(points[tree.query_ball_point(points[counts.argmax()], CLUSTER_RADIUS)], axis=0)
+    return int(tree.query(middle)[1])
 
 
 def _free_box(name: str, anchor: np.ndarray, taken: list[Bbox], points: np.ndarray) -> Bbox | None:

@@ -12,7 +12,9 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.index import require_distance
+from gpu_topsig.recognition.matchers import matchers_for
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
+from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.unlike import naming_unlike
 
 if TYPE_CHECKING:
@@ -77,10 +79,17 @@ def _batches(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Iter
 def _vectors(matcher: Matcher, prepared: Columns) -> np.ndarray:
     vectors = matcher.vectors(prepared)
     if vectors is None:
-        is_distance = isinstance(matcher, DistanceMatcher)
-        instead = "`distances` gives its distance between each pair" if is_distance else "`evaluate` can use it"
-        raise InputError(f"The matcher {matcher.name} has no vector for a sequence. {instead}.")
+        raise InputError(f"The matcher {matcher.name} has no vector for a sequence. {_what_to_use_instead(matcher)}")
     return vectors
+
+
+def _what_to_use_instead(matcher: Matcher) -> str:
+    if not isinstance(matcher, DistanceMatcher):
+        return "`evaluate` can use it."
+    kinds = matchers_for(matcher.method)
+    others = [name for name, kind in kinds.items() if name != matcher.name and not issubclass(kind, PairwiseMatcher)]
+    choice = f" For features, choose another, such as matcher={others[0]!r}." if others else ""
+    return f"`distances` gives its distance between each pair.{choice}"
 
 
 def _image_vectors(matcher: Matcher, prepared: Columns) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from statistics import NormalDist
 from typing import Literal, TypeAlias, get_args
@@ -27,7 +27,8 @@ Kind: TypeAlias = Literal["twin", "wrong label", "poor quality", "outlier", "dou
 KINDS = get_args(Kind)  # in the order in which they are listed
 
 MOST_IN_A_VIEW = 50_000
-CONDITION = "condition"  # the label whose values are each expected to differ from the rest in their own way
+ACTION = "action"
+CONDITIONS = ("condition", ACTION)  # labels whose values are each expected to differ from the rest in their own way
 QUALITY = "quality"  # a fact from 0 to 100, which a method may record
 POOR_QUALITY = 80
 COMMON_SHARE = 0.25  # where more sequences than this are short, that is the data set's nature and no mistake
@@ -45,10 +46,13 @@ class Mistake:
     score: float = np.nan
 
 
-def mistake_table(collection: Collection, matcher: Matcher, target: str, where: filters.Filter = None) -> pd.DataFrame:
+def mistake_table(
+    collection: Collection, matcher: Matcher, target: str | None, where: filters.Filter = None
+) -> pd.DataFrame:
     """The likely mistakes among the sequences that pass a filter, by kind and then with the clearest first."""
     distance = require_distance(matcher)
-    labels = collection.column(target).astype(str).astype(object)
+    target = target or _usual_target(collection)
+    labels = collection.column(target).astype(str).astype(object) if target else np.full(len(collection), "", object)
     rows = filters.comparable_rows(collection, where, "finding mistakes")
     poor = [*_without_results(collection, where), *_poor_inputs(collection, rows)]
     judged = np.setdiff1d(rows[labels[rows] != ""], [mistake.row for mistake in poor])
@@ -60,8 +64,21 @@ def mistake_table(collection: Collection, matcher: Matcher, target: str, where: 
         warnings.warn("The matcher was fitted on some of these sequences, so it may hide wrong labels.", stacklevel=3)
     originals = _originals(len(collection), rows, hashes)
     with naming_unlike(collection):
-        misplaced = _misplaced(collection, distance, views, target, originals)
-    return _table(collection, [*_twins(collection, originals, target), *poor, *misplaced], labels)
+        misplaced = _misplaced(collection, distance, views, target, originals) if views else []
+    return _table(collection, [*_twins(collection, originals, target, labels), *poor, *misplaced], labels)
+
+
+def _usual_target(collection: Collection) -> str:
+    """Where there are several actions, they are what the data set is about. It is empty if nothing can be checked."""
+    if ACTION in collection.labels and len(set(collection.column(ACTION)) - {""}) > 1:
+        return ACTION
+    if Protocol.person in collection.labels:
+        return Protocol.person
+    message = (
+        "No sequence has a subject, so only twins and poor inputs are listed. Name a label to check as the target."
+    )
+    warnings.warn(message, stacklevel=4)
+    return ""
 
 
 def _without_results(collection: Collection, where: filters.Filter) -> Iterator[Mistake]:
@@ -90,8 +107,7 @@ def _originals(count: int, rows: np.ndarray, both_hashes: np.ndarray) -> np.ndar
     return originals
 
 
-def _twins(collection: Collection, originals: np.ndarray, target: str) -> Iterator[Mistake]:
-    labels = collection.column(target)
+def _twins(collection: Collection, originals: np.ndarray, target: str, labels: np.ndarray) -> Iterator[Mistake]:
     for row in np.flatnonzero(originals != np.arange(len(collection))).tolist():
         original = originals[row]
         other_label = "" if labels[original] == labels[row] else f", which has another {target}"
@@ -101,9 +117,14 @@ def _twins(collection: Collection, originals: np.ndarray, target: str) -> Iterat
 
 def _by_view(collection: Collection, rows: np.ndarray, target: str) -> list[np.ndarray]:
     """The rows in groups that can be compared."""
-    apart = [name for name in labels_kept_apart(collection) if name != target]
-    views = template_numbers(collection, apart)[rows] if apart else np.zeros(len(rows))
+    views = _groups(collection, labels_kept_apart(collection), target)[rows]
     return [rows[views == view] for view in np.unique(views)]
+
+
+def _groups(collection: Collection, labels: Sequence[str], target: str) -> np.ndarray:
+    """A number that sequences share if they agree in those of these labels that there are, apart from the target."""
+    used = [name for name in labels if name in collection.labels and name != target]
+    return template_numbers(collection, used) if used else np.zeros(len(collection), int)
 
 
 def _misplaced(
@@ -111,8 +132,7 @@ def _misplaced(
 ) -> list[Mistake]:
     """The wrong labels and the outliers, with a warning if some sequences could not be checked."""
     classes = template_numbers(collection, [target])
-    has_conditions = CONDITION in collection.labels and target != CONDITION
-    conditions = template_numbers(collection, [CONDITION]) if has_conditions else np.zeros(len(collection))
+    conditions = _groups(collection, CONDITIONS, target)
     origins = [originals, _sources(collection, target)]
     # The more sequences there are, the higher the score that one of them reaches by chance.
     by_chance = NormalDist().inv_cdf(1 - 1 / (sum(map(len, views)) + 2))

@@ -208,7 +208,7 @@ class Questions:
         return map_table(*self._with_matcher(matcher, options), where, perplexity, seed)
 
     def mistakes(
-        self, where: Filter = None, *, target: str = "subject", matcher: MatcherChoice = None, options: Options = None
+        self, where: Filter = None, *, target: str | None = None, matcher: MatcherChoice = None, options: Options = None
     ) -> pd.DataFrame:
         """List the likely mistakes: twins, wrong labels and outliers.
 

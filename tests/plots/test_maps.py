@@ -48,9 +48,15 @@ def test_many_values_are_named_in_place_and_no_names_overlap():
     assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
 
 
+def test_a_value_that_is_scattered_is_not_named():
+    scattered = pd.DataFrame({"x": np.linspace(0, 100, 8), "y": 50, "subject": "everywhere"})
+    names = list("abcdefghijklm")
+    assert sorted(text.get_text() for text in drawn(pd.concat([points_of(names), scattered])).texts) == names
+
+
 def test_numbers_get_a_colour_bar():
     ax = drawn(points_of(["a", "b"]).assign(frames=[10, 20, np.nan, 40, 50, 60]), "frames")
-    bar = ax.figure.axes[1]
+    bar = ax.child_axes[0]
     assert (bar.get_ylabel(), bar.get_ylim(), ax.get_legend()) == ("frames", (10, 60), None)
 
 

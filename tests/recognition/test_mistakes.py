@@ -66,7 +66,7 @@ def test_a_wrong_label_does_not_bring_down_the_walk_that_it_was_parted_from():
 def test_an_action_is_judged_by_other_people_so_that_repeats_do_not_vouch_for_each_other():
     labels = labelled(subject=numbered(8), action=["bend", "jump", "wave"], take=numbered(3, 2))
     changes = {f"004/jump/{take}": "wave" for take in numbered(3, 2)}
-    found = found_in(effects(labels, action=1, subject=1), relabelled(labels, "action", changes), target="action")
+    found = found_in(effects(labels, action=1, subject=1), relabelled(labels, "action", changes))
     assert dict(zip(found["sequence"], found["suggested"], strict=True)) == dict.fromkeys(changes, "jump")
 
 
@@ -117,6 +117,12 @@ def test_what_cannot_be_checked_is_counted():
     few = labelled(subject=numbered(2), take=numbered(2))
     with pytest.warns(UserWarning, match=r"subject was not checked.*: 4\."):
         assert found_in(effects(few, subject=1), few).empty
+
+
+def test_twins_are_found_without_labels():
+    with pytest.warns(UserWarning, match="only twins and poor inputs"):
+        found = found_in(effects(WALKS)[[0, 1, 0]], pd.DataFrame(index=["a", "b", "c"]))
+    assert found[["sequence", "kind", "like"]].values.tolist() == [["c", "twin", "a"]]
 
 
 def test_a_matcher_that_was_fitted_on_the_same_sequences_is_warned_of():

@@ -102,7 +102,7 @@ class Exploring(OpenedStore):
         self,
         where: Filter = None,
         *,
-        target: str = "subject",
+        target: str | None = None,
         matcher: MatcherChoice = None,
         options: Mapping[str, object] | None = None,
         device: DeviceChoice = "auto",
@@ -117,8 +117,8 @@ class Exploring(OpenedStore):
         ----------
         where : filter, optional
             Look only at these sequences.
-        target : str, default 'subject'
-            The label to check, such as "action".
+        target : str, optional
+            The label to check. By default it is "action" if the store has several actions, and otherwise "subject".
         matcher, options, device
             As for `query`.
         **choice
