@@ -147,3 +147,10 @@ def test_a_pending_input_hides_its_earlier_result_and_a_changed_one_is_noticed()
     assert Sequences(np.array([2, 0, 2])).expand({"facts": column}, variables)["facts"].tolist() == [1, 2, 0, 4, 5]
     with pytest.raises(StoreError, match="open it again"):
         Sequences(np.array([1, 2, 2])).expand({"facts": column}, variables)
+
+
+def test_movements_have_features_and_a_failed_recording_is_a_mistake(path):
+    store = ts.open_store(path)
+    assert store.features()["sequence"].values.tolist() == store.table({"status": "ok"}).index.tolist()
+    assert len(store.map()) == len(store.features())
+    assert store.mistakes()[["sequence", "kind"]].values.tolist() == [["b/broken", "poor quality"]]

@@ -1,7 +1,7 @@
 """Matchers compare sequences. This module turns a user's choice into one.
 
 `base` says what a matcher is, and `files` saves and loads fitted ones. Methods build theirs on `counts`,
-`learned` and `pairwise`.
+`learned` and `pairwise`, with the steps in `reductions`. `vectors` has those for embeddings.
 """
 
 from __future__ import annotations
