@@ -94,8 +94,9 @@ def sweep(
         inspector = Inspector(staffing, progress, data, method)
         enrolment = Enrolment(store, data, inspector, options.enrolment)
         plan = make_plan(store, lease, enrolment, configurations, inspector, recheck=options.recheck)
-        workers = _workers_to_compute(staffing, data, plan, options.engine)
+        staffing.expect(_costs_of_computing(data, plan, options.engine))
         _derive(staffing, progress, store, lease, plan)
+        workers = staffing.workers
         rows_by_device = Counter[str]()
         for plans in _sharing_reads(plan.groups):
             job = Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, workers.device)
@@ -140,6 +141,8 @@ def _checked_options(options: Options, method: AnyMethod) -> Options:
         choose_device(options.device)  # a local cluster has only this machine's devices
     if options.client and (options.workers or options.scheduler or options.dashboard):
         raise InputError("With a client, leave out workers, scheduler and dashboard.")
+    if options.client and options.client.asynchronous:
+        raise InputError("The client is asynchronous. Give one that was made without asynchronous=True.")
     return options
 
 
@@ -174,18 +177,14 @@ def _cluster_for(data: DataSet, method: AnyMethod, options: Options, progress: P
         yield workers
 
 
-def _workers_to_compute(staffing: Staffing, data: DataSet, plan: Plan, engine: Engine) -> Workers:
+def _costs_of_computing(data: DataSet, plan: Plan, engine: Engine) -> Iterator[float]:
     """The plan is judged as a whole, since many small groups make a large job."""
-
-    def costs() -> Iterator[float]:
-        for plans in _sharing_reads(plan.groups):
-            if engine == "gudhi":
-                yield math.inf
-            inputs = data.inputs.select(plan.positions[rows_to_compute(plans)])
-            parameter_sets = [one.group.first.parameters for one in plans]
-            yield from costs_of_inputs(inputs, parameter_sets, plans[0].group.first.method)
-
-    return staffing.workers_for(costs())
+    for plans in _sharing_reads(plan.groups):
+        if engine == "gudhi":
+            yield math.inf
+        inputs = data.inputs.select(plan.positions[rows_to_compute(plans)])
+        parameter_sets = [one.group.first.parameters for one in plans]
+        yield from costs_of_inputs(inputs, parameter_sets, plans[0].group.first.method)
 
 
 def _derive(staffing: Staffing, progress: Progress, store: Store, lease: Lease, plan: Plan) -> None:

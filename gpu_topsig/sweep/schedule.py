@@ -172,7 +172,7 @@ class Schedule:
         self._write_if_due(block)
 
     def _adapt_batch_size(self, rows_done: int, seconds: float) -> None:
-        ideal = rows_done * BATCH_SECONDS / seconds
+        ideal = rows_done * BATCH_SECONDS / max(seconds, 1e-3)  # Windows' clock may not have ticked
         largest = min(self.max_batch_size, MAX_GROWTH * self.batch_size)
         self.batch_size = int(np.clip(ideal, 1, largest))
 

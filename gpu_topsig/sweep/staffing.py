@@ -25,9 +25,14 @@ class Staffing:
         return self._cluster is not None
 
     @property
+    def workers(self) -> Workers:
+        """The cluster's workers if it has been started, and otherwise this process."""
+        return self._cluster or ThisProcess()
+
+    @property
     def dashboard(self) -> str:
         """The address of the cluster's dashboard. It is empty if there is no cluster."""
-        return self._cluster.dashboard if self._cluster else ""
+        return self.workers.dashboard
 
     def cluster(self) -> Workers:
         """The cluster's workers, which are started if need be."""
@@ -37,8 +42,12 @@ class Staffing:
             self.startup_seconds = time.perf_counter() - started
         return self._cluster
 
+    def expect(self, costs: Iterable[float]) -> None:
+        """Start the cluster if a job whose parts take so many seconds needs it. Only enough to tell are looked at."""
+        if not self.has_cluster and any(total > SMALL_JOB_SECONDS for total in accumulate(costs)):
+            self.cluster()
+
     def workers_for(self, costs: Iterable[float]) -> Workers:
-        """Who should run a job whose parts take so many seconds. No more are looked at than it takes to tell."""
-        if self.has_cluster or any(total > SMALL_JOB_SECONDS for total in accumulate(costs)):
-            return self.cluster()
-        return ThisProcess()
+        """Who should run such a job."""
+        self.expect(costs)
+        return self.workers

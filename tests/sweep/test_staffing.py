@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.geometry.walkers import write_frames
-from gpu_topsig.sweep import cluster, inspection, staffing, tasks
+from gpu_topsig.sweep import cluster, inspection, runner, schedule, staffing, tasks
 from tests.support.sweeping import FIRST, blob, contents, write_arrays
 
 
@@ -107,9 +108,36 @@ def test_a_pickle_costs_what_it_holds(tmp_path):
     assert Gait().seconds_from_files(files, []) > 2
 
 
+def test_an_array_costs_by_its_frames_and_not_by_its_bytes_alone(tmp_path):
+    np.save(tmp_path / "few.npy", np.zeros((4, 200, 200), np.uint8))
+    np.save(tmp_path / "many.npy", np.zeros((10000, 4, 4), np.uint8))
+    files = map(Gait.reader.list_files, sorted(Gait.reader.find(str(tmp_path)), key=lambda source: source.id))
+    few, many = (Gait().seconds_from_files(one, [Gait.parameters(height=512)]) for one in files)
+    assert few < 0.01
+    assert many > 2
+
+
+def test_a_cluster_that_was_started_to_derive_computes_too(data, store, started, monkeypatch):
+    sweep(data, store)
+    (data / FIRST / "005.png").unlink()
+    monkeypatch.setattr(runner, "costs_of_rows", lambda *_: [np.inf])
+    monkeypatch.setattr(tasks, "compute_batch", None)  # in this process alone
+    assert (sweep(data, store, windows=5).computed, len(started)) == (1, 1)
+
+
+def test_a_batch_may_end_before_the_clock_ticks(data, store, monkeypatch):
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    assert sweep(data, store).ok == 6
+
+
+def test_an_asynchronous_client_is_refused(data, store):
+    with pytest.raises(ts.TopsigError, match="The client is asynchronous"):
+        sweep(data, store, client=SimpleNamespace(asynchronous=True))
+
+
 def test_cost_grows_with_the_grid(walks, store, started, monkeypatch):
     ts.ingest(walks, store.with_name("masks.zarr"), progress=False)
-    monkeypatch.setattr(staffing, "SMALL_JOB_SECONDS", 0.015)
+    monkeypatch.setattr(staffing, "SMALL_JOB_SECONDS", 0.0125)
     sweep(store.with_name("masks.zarr"), store, height=128)
     assert started == []
     sweep(store.with_name("masks.zarr"), store, height=[125, 126, 127])
