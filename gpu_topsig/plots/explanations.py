@@ -37,7 +37,7 @@ HEAT_BLUR = 0.6  # in cells, so that the eye sees regions and not the grid
 WIDTH = 10.0
 TITLE_HEIGHT = 0.36
 HEADING_HEIGHT = 0.46
-BODY_HEIGHT = 2.5
+LARGEST_CELL = 0.075
 FOOT_HEIGHT = 0.5
 STRIP_HEIGHT = 0.95
 PART_HEIGHT = 0.26
@@ -48,6 +48,7 @@ LEAST_FRAMES = 6
 MOST_PARTS = 24  # of more, those with the greatest shares are drawn
 LETTERS_PER_INCH = 15
 NOTHING = 1e-3  # of a figure's fullest cell. Rows and columns at the edge that have no more are cut off.
+NO_COLOUR = 0.02  # the same, of the greatest share
 
 
 def explanation(explained: Explanation, *, ax: Axes | None = None) -> Picture:
@@ -153,9 +154,11 @@ def _draw_bodies(ax: Axes, explained: Explanation) -> None:
 
 
 def _window(differences: Sequence[Differences]) -> tuple[slice, slice]:
-    """The rows and the columns to show: all that the figures reach, with a margin, about the middle column."""
+    """The rows and the columns to show: all that figures or colours reach, with a margin, about the middle column."""
     figures = [differences[0].probe, *(one.entry for one in differences)]
-    filled = np.any([figure > NOTHING * figure.max() for figure in figures], axis=0)
+    in_figures = [figure > NOTHING * figure.max() for figure in figures]
+    coloured = [one.shares > NO_COLOUR * one.shares.max() for one in differences]
+    filled = np.any(in_figures + coloured, axis=0)
     height, width = filled.shape
     first_row = int(filled.any(axis=1).argmax())
     parts = differences[0].part_rows.values()
@@ -171,7 +174,7 @@ def _panels(differences: Sequence[Differences]) -> list[Box]:
     count = 1 + 2 * len(differences)
     pitch = (WIDTH - BARS_WIDTH) / count
     rows, columns = differences[0].probe[_window(differences)].shape
-    cell = min((pitch - GAP / 2) / columns, BODY_HEIGHT / rows)
+    cell = min((pitch - GAP / 2) / columns, LARGEST_CELL)
     top = TITLE_HEIGHT + HEADING_HEIGHT
     lefts = pitch * (np.arange(count) + 0.5) - cell * columns / 2
     return [Box(left, top, cell * columns, cell * rows) for left in lefts.tolist()]
@@ -206,12 +209,14 @@ def _draw_bands(ax: Axes, explained: Explanation, part_rows: dict[str, range], s
     for number, part in enumerate(explained.parts):
         if part in part_rows:
             bottom = body.top + cell * (part_rows[part].stop - shown.start)
-            ax.plot([0, WIDTH], [bottom, bottom], color=FAINT, linewidth=0.5, zorder=-1)
         else:
             below = bottom = below + pitch
-        if bottom - pitch >= body.top - cell / 2:  # otherwise no figure reaches it
-            shares = [match.shares[number] for match in explained.matches]
-            _draw_bars(ax, explained, part, shares, Box(left, bottom - pitch, unit, pitch))
+        if bottom - pitch < body.top - cell / 2:  # it lies above all that is shown
+            continue
+        shares = [match.shares[number] for match in explained.matches]
+        _draw_bars(ax, explained, part, shares, Box(left, bottom - pitch, unit, pitch))
+        if part in part_rows:
+            ax.plot([0, WIDTH], [bottom, bottom], color=FAINT, linewidth=0.5, zorder=-1)
     _write(ax, WIDTH - BARS_WIDTH / 2, body.top - 0.32, "Shares of the distance", ha="center", fontweight="bold")
 
 

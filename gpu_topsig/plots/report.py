@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 
 HTML_SUFFIXES = (".html", ".htm", "")  # a name with no suffix promises no other format
 CURVE_SIZE = (4, 3.3)  # inches, for three across the page
+DOTS_PER_INCH = 100  # of the pixels within a picture
+DOTS_FOR_FIGURES = 45  # a figure that is drawn from a signature has no finer detail, and the page stays small
 LISTED_MISTAKES = 15
 EXPLAINED_MISSES = 4
 MOST_EXPLAINED = 50
@@ -150,7 +152,8 @@ def _miss(evaluation: Evaluation, trial: pd.Series, frames: bool) -> _Miss:
         warnings.warn(f"The report has no frames for {trial['sequence']}. {error}", stacklevel=2)
         plain = _miss(evaluation, trial, frames=False)
         return replace(plain, remarks=[*plain.remarks, "Its frames could not be read."])
-    picture = _svg(explanations.explanation, explained, explanations.page_size(explained))
+    dots = DOTS_PER_INCH if frames else DOTS_FOR_FIGURES
+    picture = _svg(explanations.explanation, explained, explanations.page_size(explained), dots)
     return _Miss(explained.title(), picture, [f"It missed in {trial['missed']:,} of {trial['trials']:,} trials."])
 
 
@@ -199,12 +202,14 @@ def _pictures(evaluation: Evaluation) -> dict[str, str]:
     return pictures
 
 
-def _svg(plot: Callable[..., Picture], result: Evaluation | Explanation, size: tuple[float, float]) -> str:
+def _svg(
+    plot: Callable[..., Picture], result: Evaluation | Explanation, size: tuple[float, float], dots: int = DOTS_PER_INCH
+) -> str:
     """A picture in Base64. As an image's source, it can neither run a script nor clash with another's ids."""
     buffer = io.BytesIO()
     with matplotlib.style.context(["default", _SVG_SETTINGS]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure(size, layout="constrained")
         plot(result, ax=figure.add_subplot())
-        figure.savefig(buffer, format="svg", bbox_inches="tight", metadata={"Date": None})
+        figure.savefig(buffer, format="svg", dpi=dots, bbox_inches="tight", metadata={"Date": None})
     return base64.b64encode(buffer.getvalue()).decode()

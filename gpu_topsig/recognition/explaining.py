@@ -17,7 +17,7 @@ from gpu_topsig.recognition.probes import NOT_STORED, Probe, Probes, find_probes
 from gpu_topsig.recognition.templates import labels_kept_apart, makes_templates, template_numbers
 from gpu_topsig.sweep.frames import FrameReader
 
-USUAL_TARGETS = ("subject", "action")  # unless the user names a label, the first of these that there is
+USUAL_TARGETS = ("action", "subject")  # unless the user names a label, the first of these that there is
 
 
 @dataclass(frozen=True)

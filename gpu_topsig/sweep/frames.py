@@ -19,7 +19,7 @@ ADVICE = "Run the sweep again from where the data set is now, or do without fram
 def require_frames(method: AnyMethod) -> None:
     """Refuse a method that draws no frames, before any input is read."""
     if type(method).frames is Method.frames:
-        raise InputError(f"A store of {method.name} has no frames to show.")
+        raise InputError(f"An explanation cannot show frames for the method {method.name}. Ask for none.")
 
 
 class FrameReader:

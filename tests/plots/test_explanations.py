@@ -41,6 +41,15 @@ def test_the_picture_has_the_tables_numbers(explained):
     np.testing.assert_allclose(lengths / lengths.max(), shares / shares.max(), atol=1e-9)
 
 
+def test_a_band_that_no_figure_reaches_is_drawn_if_it_has_a_share(explained):
+    match = explained.matches[0]
+    rows = np.arange(len(match.differences.probe))[:, None]
+    legs = match.differences.probe * (rows >= 32)
+    differences = replace(match.differences, probe=legs, entry=legs, shares=np.ones_like(legs) * (rows >= 31))
+    texts = drawn_texts(drawn(replace(explained, matches=(replace(match, differences=differences),))))
+    assert {text for text in texts if text.startswith("band")} == {"band 6", "band 7", "band 8"}
+
+
 def test_users_text_stays_text(explained):
     for label in AWKWARD_LABELS[:2]:
         matches = tuple(replace(match, name=label, sequences=(label,)) for match in explained.matches)
