@@ -243,9 +243,9 @@ def _draw_parts(ax: Axes, explained: Explanation) -> None:
 def _draw_bars(ax: Axes, explained: Explanation, part: str, shares: Sequence[float], box: Box) -> None:
     """One part's bar for each match. The box is as wide as a share of 1."""
     _write(ax, box.left - 0.06, box.top + box.height / 2, part.replace("_", " "), ha="right", fontsize="x-small")
-    thickness = box.height * 0.76 / len(shares)
+    thickness = box.height * 0.84 / len(shares)
     for number, (match, share) in enumerate(zip(explained.matches, shares, strict=True)):
-        middle = box.top + box.height * 0.12 + thickness * (number + 0.5)
+        middle = box.top + box.height * 0.08 + thickness * (number + 0.5)
         length = abs(share) * box.width if np.isfinite(share) else 0
         ax.barh(middle, length, thickness * 0.9, box.left, color=_ink(explained, match), linewidth=0)
         text = f"{share:.2f}" if match.differences else _number(share)
