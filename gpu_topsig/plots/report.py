@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 HTML_SUFFIXES = (".html", ".htm", "")  # a name with no suffix promises no other format
 CURVE_SIZE = (4, 3.3)  # inches, for three across the page
 DOTS_PER_INCH = 100  # of the pixels within a picture
-DOTS_FOR_FIGURES = 45  # a figure that is drawn from a signature has no finer detail, and the page stays small
+DOTS_FOR_FIGURES = 60  # a figure that is drawn from a signature has no finer detail, and the page stays small
 LISTED_MISTAKES = 15
 EXPLAINED_MISSES = 4
 MOST_EXPLAINED = 50
@@ -154,7 +154,8 @@ def _miss(evaluation: Evaluation, trial: pd.Series, frames: bool) -> _Miss:
         return replace(plain, remarks=[*plain.remarks, "Its frames could not be read."])
     dots = DOTS_PER_INCH if frames else DOTS_FOR_FIGURES
     picture = _svg(explanations.explanation, explained, explanations.page_size(explained), dots)
-    return _Miss(explained.title(), picture, [f"It missed in {trial['missed']:,} of {trial['trials']:,} trials."])
+    remarks = [f"It missed in {trial['missed']:,} of its {trial['trials']:,} trials."] if trial["trials"] > 1 else []
+    return _Miss(explained.title(), picture, remarks)
 
 
 def _with_interval(rates: pd.DataFrame) -> pd.DataFrame:
