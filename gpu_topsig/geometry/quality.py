@@ -8,12 +8,14 @@ Noise and scenery fail one test or the other.
 import numpy as np
 
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import ONE, Array, Int, popcount
-from gpu_topsig.geometry.figure import HEIGHT, WIDTH, WORD_BITS, WORD_SHIFT, crop_figures
+from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, popcount, tail
+from gpu_topsig.geometry.figure import HEIGHT, LEFT, TOP, WIDTH, WORD_BITS, WORD_SHIFT, crop_figures
 
 LEAST_QUALITY = 60  # out of 100
 PAIRS = 24  # of successive frames that are compared
 GRID = 32  # points a side, at which they are compared
+GRID_WORDS = GRID + 2  # one for each row, with a blank row above and below
+BOX_FIELDS = 4
 AREA_STRICTNESS = 5  # a power: an area that changes by an eighth then scores a half
 MOST_SWERVE = 0.7  # how much a fast move may differ from the one before it, as a share of its length
 TIDY_RUNS = 4.0  # a figure has up to so many runs of foreground in an average row
@@ -21,11 +23,11 @@ TIDY_RUNS = 4.0  # a figure has up to so many runs of foreground in an average r
 
 def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
     """From 0 to 100. `boxes` has each frame's top, left, height and width, and `bits` is as from `crop_figures`."""
-    boxes = np.ascontiguousarray(boxes[:, :4], np.int64)
+    boxes = np.ascontiguousarray(boxes[:, :BOX_FIELDS], np.int64)
     words = boxes[:, HEIGHT] * (boxes[:, WIDTH] // WORD_BITS + 1)
     if len(boxes) < 2 or boxes[:, HEIGHT:].min() < 1 or words.sum() != len(bits):
         return 0
-    return round(100 * _score(boxes, np.cumsum(words) - words, bits))
+    return round(100 * _score(boxes, np.cumsum(words) - words, bits, np.zeros(2 * GRID_WORDS, np.uint64)))
 
 
 def quality_of_masks(masks: np.ndarray) -> int:
@@ -42,60 +44,70 @@ def not_a_figure(score: int) -> str:
 
 
 @kernel
-def _score(boxes: Array, starts: Array, bits: Array) -> float:
+def _score(boxes: Array, starts: Array, bits: Array, grids: Array) -> float:
     pairs = min(PAIRS, len(boxes) - 1)
+    before = tail(grids, 0)
+    after = tail(grids, GRID_WORDS)
     by_shape = 0.0
     by_area = 0.0
     for pair in range(pairs):
         first = pair * (len(boxes) - 1) // pairs
-        second = first + 1
-        side = max(boxes[first, HEIGHT:].max(), boxes[second, HEIGHT:].max())
-        if _leaps_at_random(boxes, first, side):
+        box = tail(boxes, BOX_FIELDS * first)
+        next_box = tail(box, BOX_FIELDS)
+        side = max(max(box[HEIGHT], box[WIDTH]), max(next_box[HEIGHT], next_box[WIDTH]))
+        if _leaps_at_random(box, first, len(boxes), side):
             continue
-        before = _sample(boxes[first], bits[starts[first] :], side)
-        after = _sample(boxes[second], bits[starts[second] :], side)
-        area, runs = _area_and_runs(boxes[first], bits[starts[first] :])
-        next_area, _ = _area_and_runs(boxes[second], bits[starts[second] :])
+        _sample(box, tail(bits, starts[first]), side, before)
+        _sample(next_box, tail(bits, starts[first + 1]), side, after)
+        area, runs = _area_and_runs(box, tail(bits, starts[first]))
+        next_area, _ = _area_and_runs(next_box, tail(bits, starts[first + 1]))
         same_shape = _share_near(before, after) * _share_near(after, before)
         same_area = (min(area, next_area) / max(area, next_area, 1)) ** AREA_STRICTNESS
-        tidiness = min(1.0, TIDY_RUNS * boxes[first, HEIGHT] / max(runs, 1)) ** 2
+        tidiness = min(1.0, TIDY_RUNS * box[HEIGHT] / max(runs, 1)) ** 2
         by_shape += same_shape * tidiness
         by_area += same_area * tidiness
     return max(by_shape, by_area) / pairs
 
 
-@kernel
-def _leaps_at_random(boxes: Array, first: Int, side: Int) -> bool:
+@step
+def _leaps_at_random(box: Pointer, frame: Int, frames: Int, side: Int) -> bool:
     """Whether a box is far away in the next frame. Something small and fast is too, but it holds its course."""
-    move = boxes[first + 1, :HEIGHT] - boxes[first, :HEIGHT]
-    if np.abs(move).max() <= 2 * side:
+    down, across = _move(box)
+    length = max(abs(down), abs(across))
+    if length <= 2 * side:
         return False
-    if len(boxes) == 2:
+    if frames == 2:
         return True
-    other = first - 1 if first else 1
-    other_move = boxes[other + 1, :HEIGHT] - boxes[other, :HEIGHT]
-    return np.abs(move - other_move).max() > MOST_SWERVE * np.abs(move).max()
-
-
-@kernel
-def _sample(box: Array, bits: Array, side: Int) -> Array:
-    """A word for each row of a square grid that is centred on the box, with a blank row above and below."""
-    grid = np.zeros(GRID + 2, np.uint64)
-    row_words = box[WIDTH] // WORD_BITS + 1
-    for down in range(GRID):
-        row = (GRID * box[HEIGHT] + (2 * down + 1 - GRID) * side) // (2 * GRID)
-        if row < 0 or row >= box[HEIGHT]:
-            continue
-        for across in range(GRID):
-            column = (GRID * box[WIDTH] + (2 * across + 1 - GRID) * side) // (2 * GRID)
-            if 0 <= column < box[WIDTH]:
-                word = bits[row * row_words + (column >> WORD_SHIFT)]
-                grid[down + 1] |= ((word >> np.uint64(column % WORD_BITS)) & ONE) << np.uint64(across + 2)
-    return grid
+    other_down, other_across = _move(tail(box, -BOX_FIELDS if frame else BOX_FIELDS))
+    return max(abs(down - other_down), abs(across - other_across)) > MOST_SWERVE * length
 
 
 @step
-def _share_near(grid: Array, other: Array) -> float:
+def _move(box: Pointer) -> tuple[Int, Int]:
+    """How far a box goes down and across by the next frame."""
+    return box[BOX_FIELDS + TOP] - box[TOP], box[BOX_FIELDS + LEFT] - box[LEFT]
+
+
+@step
+def _sample(box: Pointer, bits: Pointer, side: Int, grid: Pointer) -> None:
+    """Fill in the words of a square grid that is centred on the box."""
+    height = box[HEIGHT]
+    row_words = box[WIDTH] // WORD_BITS + 1
+    for down in range(GRID):
+        grid[down + 1] = ZERO
+    for across in range(GRID):
+        column = (GRID * box[WIDTH] + (2 * across + 1 - GRID) * side) // (2 * GRID)
+        if column < 0 or column >= box[WIDTH]:
+            continue
+        for down in range(GRID):
+            row = (GRID * height + (2 * down + 1 - GRID) * side) // (2 * GRID)
+            if 0 <= row < height:
+                word = bits[row * row_words + (column >> WORD_SHIFT)]
+                grid[down + 1] |= ((word >> np.uint64(column % WORD_BITS)) & ONE) << np.uint64(across + 2)
+
+
+@step
+def _share_near(grid: Pointer, other: Pointer) -> float:
     """The share of a grid's points that are within a row and two columns of one of the other's."""
     points = 0
     near = 0
@@ -109,7 +121,7 @@ def _share_near(grid: Array, other: Array) -> float:
 
 
 @step
-def _area_and_runs(box: Array, bits: Array) -> tuple[Int, Int]:
+def _area_and_runs(box: Pointer, bits: Pointer) -> tuple[Int, Int]:
     area = 0
     runs = 0
     carry = np.uint64(0)  # a row's last bit is always clear, so nothing is carried into the next row
