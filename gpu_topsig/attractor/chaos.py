@@ -25,7 +25,7 @@ def chaotic_invariants(clouds: np.ndarray, window: int) -> np.ndarray:
 
     correlation_sums = np.zeros((len(clouds), RADII))
     separations = np.zeros((len(clouds), window + 1))
-    _measure(coordinates, squared_radii, window, correlation_sums, separations)
+    measure_chaos(coordinates, squared_radii, window, correlation_sums, separations)
 
     exponents = _log_slopes(np.arange(window + 1), separations)
     dimensions = _log_slopes(np.log(SCALES), correlation_sums)
@@ -43,7 +43,9 @@ def _log_slopes(x: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _measure(clouds: Array, squared_radii: Array, window: int, correlation_sums: Array, separations: Array) -> None:
+def measure_chaos(
+    clouds: Array, squared_radii: Array, window: int, correlation_sums: Array, separations: Array
+) -> None:
     """For clouds (cloud, coordinate, point), fill in the correlation sums, and the separations after each step."""
     points = clouds.shape[2]
     pairs = max(1, (points - window) * (points - window + 1) // 2)

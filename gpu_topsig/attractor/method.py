@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpu_topsig.attractor import pipeline, stored
-from gpu_topsig.attractor.chaos import INVARIANTS
+from gpu_topsig.attractor.chaos import INVARIANTS, measure_chaos
 from gpu_topsig.attractor.parameters import SERIES_PARAMETERS, AttractorParameters
 from gpu_topsig.attractor.readers import clips, finding
 from gpu_topsig.columns import Columns, Ragged, join
@@ -69,6 +69,9 @@ class Attractor(Method[AttractorParameters]):
             for values, facts in zip(loaded["values"], loaded[FACTS], strict=True)
         ]
         return Computed(join(rows) | {"series_names": loaded["series_names"]})
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        return [measure_chaos]
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.attractor.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition

@@ -15,6 +15,7 @@ from gpu_topsig.gait.alignment import draw
 from gpu_topsig.gait.ingest import Ingest, SilhouetteMethod
 from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.gait.rehearsals import rehearse_engine, rehearse_the_rest
 from gpu_topsig.methods.base import FACTS, Computed, Context, NamedDiagrams, Variable
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.engines import check_engine
@@ -74,6 +75,9 @@ class Gait(SilhouetteMethod[GaitParameters]):
 
     def kernels(self) -> Sequence[Callable[..., object]]:
         return [draw]
+
+    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], None]]:
+        return [rehearse_engine, rehearse_the_rest] if engine == "fast" else []
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.gait.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition

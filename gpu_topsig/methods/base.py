@@ -261,7 +261,14 @@ class Method(ABC, Generic[P]):
         return math.inf
 
     def kernels(self) -> Sequence[Callable[..., object]]:
-        """Some Numba kernels that every sweep on a CPU runs. While they are not compiled, a sweep says so."""
+        """Some Numba kernels that every sweep on a CPU runs. Until they are compiled, one input goes first."""
+        return ()
+
+    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], None]]:
+        """Functions of a module that each run a different share of the kernels of a sweep with this `engine`.
+
+        Until the `kernels` are compiled, a sweep first runs these side by side, each in its own process.
+        """
         return ()
 
     # How it is used

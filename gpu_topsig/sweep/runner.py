@@ -25,6 +25,7 @@ from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import split_into_blocks
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep import tasks
+from gpu_topsig.sweep.compiling import rehearse
 from gpu_topsig.sweep.costs import costs_of_inputs, costs_of_rows
 from gpu_topsig.sweep.enrolment import Enrolment, EnrolmentOptions
 from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs
@@ -202,12 +203,15 @@ def _derive(staffing: Staffing, progress: Progress, store: Store, lease: Lease, 
 
 
 def _compute(workers: Workers, job: Job, progress: Progress, on_this_machine: bool) -> Counter[str]:
-    """Run a job. If kernels must be compiled, one input goes first, so that one worker compiles them for all."""
+    """Run a job. Kernels are compiled once for all workers: by the method's rehearsals, and then by one input."""
     parts = [job]
-    kernels = job.plans[0].group.first.method.kernels()
-    if on_this_machine and not workers.has_gpu and workers.threads() > 1 and not all(map(is_compiled, kernels)):
-        is_first = np.arange(len(job.positions)) == job.rows[0]
-        parts = [_only(job, is_first), _only(job, ~is_first)]
+    method = job.plans[0].group.first.method
+    if on_this_machine and not workers.has_gpu and not all(map(is_compiled, method.kernels())):
+        progress.compiling()
+        rehearse(method.rehearsals(job.engine))
+        if workers.threads() > 1:
+            is_first = np.arange(len(job.positions)) == job.rows[0]
+            parts = [_only(job, is_first), _only(job, ~is_first)]
     progress.begin("computing", len(job.rows))
     return sum((Schedule(workers, part, progress.advance).run() for part in parts), Counter[str]())
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.engines import check_engine
 from gpu_topsig.topology.engines import Engine
 from gpu_topsig.volume import pipeline
+from gpu_topsig.volume.cell_counts import count_cells
 from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings
 
@@ -70,6 +71,9 @@ class Volume(Method[VolumeParameters]):
 
     def derive(self, shared: Columns, configurations: Sequence[VolumeParameters]) -> list[Columns]:
         return pipeline.columns_to_signatures(shared, configurations)
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        return [count_cells]
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.volume.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition

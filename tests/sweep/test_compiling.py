@@ -1,6 +1,8 @@
 """The first sweep on a machine."""
 
 import os
+import subprocess
+import sys
 from contextlib import nullcontext
 from unittest.mock import patch
 
@@ -10,7 +12,7 @@ import gpu_topsig as ts
 from gpu_topsig.backend.kernels import is_compiled, kernel
 from gpu_topsig.gait.ingest import Ingest
 from gpu_topsig.gait.method import Gait
-from gpu_topsig.sweep import cluster, runner
+from gpu_topsig.sweep import cluster, compiling, runner
 from tests.support.sweeping import contents, write_arrays
 
 PROGRAM = "def doubled(number):\n    return 2 * number\n"
@@ -50,7 +52,38 @@ def test_one_input_goes_ahead_so_that_one_worker_compiles_for_all(data, store, c
     schedule = runner.Schedule
     monkeypatch.setattr(runner, "Schedule", lambda *given: parts.append(given[1].rows) or schedule(*given))
     monkeypatch.setattr(runner, "is_compiled", lambda _: False)
+    monkeypatch.setattr(runner, "rehearse", lambda _: None)
     monkeypatch.setattr(cluster, "connect", lambda *_, **__: nullcontext(client))
     ts.run(data, store, height=32, workers=2, progress=False)
     assert [rows.tolist() for rows in parts] == [[0], [1, 2, 3, 4, 5]]
     assert contents(store) == contents(tmp_path / "usual.zarr")
+
+
+def test_rehearsals_run_the_kernels_that_a_sweep_does_with_the_same_types(walks, store):
+    program = f"""
+import gc, numba, gpu_topsig as ts
+from gpu_topsig.gait.method import Gait
+def loaded():
+    kernels = [one for one in gc.get_objects() if isinstance(one, numba.core.registry.CPUDispatcher)]
+    return {{(one.__name__, types) for one in kernels if one.stats.cache_path for types in one.signatures}}
+for rehearsal in Gait().rehearsals("fast"):
+    rehearsal()
+rehearsed = loaded()
+ts.run({str(walks)!r}, {str(store)!r}, progress=False)
+print(*sorted(name for name, _ in loaded() - rehearsed))
+"""
+    unrehearsed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(unrehearsed) <= {"_unfilter", "count_events", "list_lasting_loops"}  # which are small
+
+
+def test_a_rehearsal_in_another_process_is_waited_for(tmp_path, monkeypatch):
+    (tmp_path / "elsewhere.py").write_text(
+        "import os\ndef sign():\n    with open(__file__ + '.log', 'a') as log:\n        print(os.getpid(), file=log)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(compiling, "cpu_count", lambda: 2)
+    from elsewhere import sign
+
+    compiling.rehearse([sign, sign, sign])
+    processes = (tmp_path / "elsewhere.py.log").read_text().split()
+    assert (len(set(processes)), processes.count(str(os.getpid()))) == (2, 1)
