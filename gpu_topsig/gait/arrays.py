@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device, to_host
+from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError
@@ -15,8 +15,10 @@ from gpu_topsig.gait.parameters import GaitParameters, Part, Scale
 from gpu_topsig.methods.base import Context, NamedDiagrams
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.topology.cubical.barcodes import Barcodes
-from gpu_topsig.topology.cubical.events import CORNER_PLANES, STACK
+from gpu_topsig.topology.cubical.engines import count_events
+from gpu_topsig.topology.cubical.events import Bins
 from gpu_topsig.topology.cubical.planes import PLANES
+from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.topology.engines import Engine
 
 
@@ -153,7 +155,9 @@ def signatures(
 
 
 def events(stack: Array, *, engine: Engine = "fast", device: DeviceChoice = "auto") -> np.ndarray:
-    """List the pixels at which the bars of an aligned stack's four corner planes begin and end.
+    """List the events that the located signature counts: where components of a stack's surface are born.
+
+    The surface is swept by a plane from each of the eight corners of space and time.
 
     Parameters
     ----------
@@ -166,25 +170,22 @@ def events(stack: Array, *, engine: Engine = "fast", device: DeviceChoice = "aut
 
     Returns
     -------
-    ndarray of int32, shape (event, 4)
-        Sorted rows of corner, kind, row and column. The corners 0 to 3 are bottom-right, top-left, bottom-left and
-        top-right. The kinds 0 to 2 are a component's birth, its death, and the birth of a loop that never dies.
+    ndarray of int64, shape (event, 4)
+        Sorted rows of corner, kind, row and column. The surface faces the corner there: 0 to 3 are bottom-right,
+        top-left, bottom-left and top-right. The kind is 0 where the outline advances, and 1 where it retreats.
 
     Examples
     --------
-    From each corner, a box is one component, which is born at that corner's pixel.
+    A box has an event at each of its eight corners. These two are where its bottom right appears, and then goes.
 
-    >>> ts.events(np.ones((2, 4, 6), bool)).tolist()
-    [[0, 0, 3, 5], [1, 0, 0, 0], [2, 0, 3, 0], [3, 0, 0, 5]]
+    >>> ts.events(np.ones((2, 4, 6), bool))[:2].tolist()
+    [[0, 0, 3, 5], [0, 1, 3, 5]]
     """
-
-    def to_rows(found: Barcodes) -> np.ndarray:
-        rows = np.delete(to_host(found.events), STACK, axis=1)
-        return rows[np.lexsort(rows.T[::-1])]
-
-    context = Context(engine, choose_device(device))
-    [rows] = map_stacks(to_rows, [stack], GaitParameters(planes=CORNER_PLANES), context, threads=1, locate=True)
-    return rows
+    stacks = pack([stack if hasattr(stack, "shape") else np.asarray(stack)], choose_device(device))
+    _frames, rows, columns = stacks.shapes[0]
+    [by_pixel] = count_events(stacks, Bins.of_pixels(rows, columns), engine)
+    by_corner = by_pixel.transpose(2, 3, 0, 1)
+    return np.argwhere(by_corner).repeat(by_corner[by_corner > 0], axis=0)
 
 
 @documents(GaitParameters, only=["invert", "height", "scale", "part", "mirror"])
@@ -215,15 +216,15 @@ def located_signatures(
 
     Returns
     -------
-    ndarray of int32, shape (sequence, 40, 32, 4, 3)
+    ndarray of int32, shape (sequence, 40, 32, 4, 2)
         The counts by the cell's row and column, the corner, and the kind of event.
 
     Examples
     --------
     >>> ts.located_signatures([ts.read("topsig-demo/walks/001/nm-01/090")]).shape
-    (1, 40, 32, 4, 3)
+    (1, 40, 32, 4, 2)
     """
     parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
-    batches = map_sequences(sequences, parameters, Context(engine, choose_device(device)))
+    batches = map_sequences(pipeline.masks_to_located, sequences, parameters, Context(engine, choose_device(device)))
     no_rows = np.empty((0, *LOCATED_SIZES.values()), np.int32)
     return np.concatenate([no_rows, *(dense(computed.shared["located"]) for computed in batches)])

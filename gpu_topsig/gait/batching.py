@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -19,20 +19,21 @@ from gpu_topsig.topology.cubical.engines import check_engine
 from gpu_topsig.topology.cubical.stacks import check_shapes, pack, shapes_of, working_bytes
 
 Result = TypeVar("Result")
+Compute: TypeAlias = Callable[[Columns, Sequence[GaitParameters], Context], Computed]  # as in `pipeline`
 
 GPU_THREADS = 4  # some prepare their batches while the others' run
 SEQUENCES_PER_BATCH = 256  # that are held, cropped, at one time
 
 
 def map_sequences(
-    sequences: Iterable[Iterable[np.ndarray]], parameters: GaitParameters, context: Context
+    compute: Compute, sequences: Iterable[Iterable[np.ndarray]], parameters: GaitParameters, context: Context
 ) -> Iterator[Computed]:
-    """What a sweep would store for sequences of frames, a batch at a time. One that it would skip is an error."""
+    """What `compute` makes of the masks of sequences, a batch at a time. One that it skips is an error."""
     check_engine(context.engine, parameters.planes)
     masks = (_masks(frames, index, parameters.invert) for index, frames in enumerate(sequences))
     done = 0
     while batch := list(islice(masks, SEQUENCES_PER_BATCH)):
-        computed = pipeline.masks_to_signatures(join(batch), [parameters], context)
+        computed = compute(join(batch), [parameters], context)
         if computed.skipped:
             row = min(computed.skipped)
             raise EmptySequenceError(f"Sequence {done + row}: {computed.skipped[row]}")
@@ -54,8 +55,6 @@ def map_stacks(
     parameters: GaitParameters,
     context: Context,
     threads: int | None,
-    *,
-    locate: bool = False,
 ) -> list[Result]:
     """What `summarise` makes of each batch's barcodes, in order. A stack with no cube is an error."""
     check_engine(context.engine, parameters.planes)
@@ -68,7 +67,7 @@ def map_stacks(
         def compute_batch(batch: slice) -> Result:
             first = share.start + batch.start
             packed = pack(listed[first : share.start + batch.stop], context.device)
-            barcodes = pipeline.stacks_to_barcodes(packed, parameters, context, locate=locate)
+            barcodes = pipeline.stacks_to_barcodes(packed, parameters, context)
             if not barcodes.found.all():
                 raise EmptySequenceError(f"Stack {first + barcodes.found.argmin()}: {pipeline.NO_CUBE}")
             return summarise(barcodes)

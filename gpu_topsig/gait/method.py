@@ -31,11 +31,11 @@ class Gait(SilhouetteMethod[GaitParameters]):
     """The signature of a periodic motion: barcodes of the surface of its stacked silhouettes."""
 
     name = "gait"
-    version = 2  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
+    version = 3  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
     parameters = GaitParameters
     derived_parameters = ("windows",)
     facts = (*pipeline.MASK_FACTS, "mirrored")
-    added_in = MappingProxyType(dict.fromkeys(["located", *pipeline.LATER_FACTS], 2))
+    added_in = MappingProxyType(dict.fromkeys(pipeline.LATER_FACTS, 2) | {"located": 3})
     compared = ("signature",)
     barcode_arrays = ("bars", "bar_counts", "top_level")
     uses_gpu = True

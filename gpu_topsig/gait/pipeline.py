@@ -59,12 +59,10 @@ def masks_to_stacks(masks: Columns, parameters: GaitParameters, device: Device) 
     return align(figures, mirrored, device, height=parameters.height, part=parameters.part, scale=parameters.scale)
 
 
-def stacks_to_barcodes(
-    stacks: Stacks, parameters: GaitParameters, context: Context, *, locate: bool = False
-) -> Barcodes:
-    """The barcodes of each stack's surface and, with `locate`, their events, left on the device."""
+def stacks_to_barcodes(stacks: Stacks, parameters: GaitParameters, context: Context) -> Barcodes:
+    """The barcodes of each stack's surface, left on the device."""
     with context.stage("barcodes"):
-        return find_barcodes(stacks, parameters.planes, context.engine, locate=locate)
+        return find_barcodes(stacks, parameters.planes, context.engine)
 
 
 def barcodes_to_signatures(barcodes: Barcodes, configurations: Sequence[GaitParameters]) -> list[Columns]:
@@ -80,9 +78,9 @@ def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters]
     def compute_batch(rows: slice) -> list[Columns]:
         with context.stage("align"):
             stacks, grid = masks_to_stacks(take(masks, rows), parameters, context.device)
-        barcodes = stacks_to_barcodes(stacks, parameters, context, locate=True)
+        barcodes = stacks_to_barcodes(stacks, parameters, context)
         with context.stage("vectors"):
-            shared = barcodes_to_columns(barcodes) | {"located": count_in_cells(barcodes, grid, stacks.shapes)}
+            shared = barcodes_to_columns(barcodes) | {"located": count_in_cells(stacks, grid, context.engine)}
             return [shared, *barcodes_to_signatures(barcodes, configurations)]
 
     batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
@@ -90,9 +88,25 @@ def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters]
     facts = _all_facts(masks)
     shared[FACTS] = np.column_stack([facts, _mirrored(masks, parameters.mirror)])
     without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
+    return Computed(shared, derived, skipped=_not_figures(facts) | dict.fromkeys(without_cubes.tolist(), NO_CUBE))
+
+
+def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
+    """The located signatures alone, which spares finding the barcodes."""
+    parameters = configurations[0]
+
+    def compute_batch(rows: slice) -> Columns:
+        stacks, grid = masks_to_stacks(take(masks, rows), parameters, context.device)
+        return {"located": count_in_cells(stacks, grid, context.engine)}
+
+    batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
+    return Computed(join(batches), [], skipped=_not_figures(_all_facts(masks)))
+
+
+def _not_figures(facts: np.ndarray) -> dict[int, str]:
+    """The rows whose quality is too low, each with its reason."""
     scores = facts[:, MASK_FACTS.index("quality")].tolist()
-    not_figures = {row: not_a_figure(score) for row, score in enumerate(scores) if score < LEAST_QUALITY}
-    return Computed(shared, derived, skipped=not_figures | dict.fromkeys(without_cubes.tolist(), NO_CUBE))
+    return {row: not_a_figure(score) for row, score in enumerate(scores) if score < LEAST_QUALITY}
 
 
 def _all_facts(masks: Columns) -> np.ndarray:

@@ -6,15 +6,17 @@ from gpu_topsig.backend.devices import CPU
 from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.topology.cubical.barcodes import Barcodes
-from gpu_topsig.topology.cubical.engines import find_barcodes
+from gpu_topsig.topology.cubical.engines import count_events, find_barcodes
+from gpu_topsig.topology.cubical.events import Bins
 from gpu_topsig.topology.cubical.stacks import Stacks
 
 
 def rehearse_engine() -> None:
-    """Find the barcodes of one cube."""
+    """Find the barcodes and the events of one cube."""
     stacks = Stacks.blank(np.array([[2, 2, 2]]), CPU)
     stacks.words[:] = 0b11  # each pixel, in both frames
-    find_barcodes(stacks, locate=True)
+    find_barcodes(stacks)
+    count_events(stacks, Bins.of_pixels(2, 2))
 
 
 def rehearse_the_rest() -> None:

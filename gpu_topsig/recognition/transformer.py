@@ -16,11 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 from gpu_topsig.backend.devices import DeviceChoice, choose_device
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError, require_choice
-from gpu_topsig.gait.batching import map_sequences
+from gpu_topsig.gait.batching import Compute, map_sequences
 from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.matchers.located import Located
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part, Scale
+from gpu_topsig.gait.pipeline import masks_to_located, masks_to_signatures
 from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.topology.engines import Engine
@@ -60,9 +61,9 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
         Gait().check(parameters, self.engine)
         return parameters
 
-    def _compute(self, sequences: Silhouettes) -> Iterator[Computed]:
+    def _compute(self, sequences: Silhouettes, compute: Compute = masks_to_signatures) -> Iterator[Computed]:
         """The pipeline's results, a batch at a time."""
-        return map_sequences(sequences, self._parameters(), Context(self.engine, choose_device(self.device)))
+        return map_sequences(compute, sequences, self._parameters(), Context(self.engine, choose_device(self.device)))
 
 
 @documents(GaitParameters, only=_ALIGNMENT)
@@ -85,14 +86,15 @@ class LocatedTransformer(_FromSilhouettes):
     --------
     >>> walk = ts.read("topsig-demo/walks/001/nm-01/090")
     >>> LocatedTransformer().fit_transform([walk]).shape
-    (1, 7690)
+    (1, 5130)
     """
 
     normalize: bool = True
 
     def transform(self, X: Silhouettes) -> np.ndarray:
         """The features (sequence, feature), in float32, of the sequences `X`, each as `read` gives it."""
-        batches = [self._features(dense(computed.shared["located"])) for computed in self._compute(X)]
+        results = self._compute(X, masks_to_located)
+        batches = [self._features(dense(computed.shared["located"])) for computed in results]
         return np.concatenate([self._blank_features()[:0], *batches])
 
     def get_feature_names_out(self, input_features: object = None) -> np.ndarray:

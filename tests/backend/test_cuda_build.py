@@ -69,7 +69,7 @@ def test_every_kernel_compiles_to_machine_code(launches):
         "pair",
         "list_lasting_loops",
         "count_bars",
-        "count_events",
+        "count_births",
     }
     for kernel, dtypes in launches.items():
         assert kernel.__name__.encode() in compile_for_hopper(cuda_source(kernel, dtypes))

@@ -25,11 +25,11 @@ BANDS = [slice(0, 12), *(slice(row, row + 4) for row in range(12, 40, 4))]
 def people(count, takes=4, nuisance=0.0, seed=0):
     """Counts on a narrow body, about a mean for each person. Even takes all have the same change, as from a coat."""
     rng = np.random.default_rng(seed)
-    shape = (32, 4, 4, 3)
+    shape = (32, 4, 4, 2)
     traits = rng.uniform(-1, 1, (count, 1, 10)).repeat(takes, axis=1)  # bodies differ in a few ways only
     means = 10 + np.tensordot(traits, rng.uniform(-1, 1, (10, *shape)), axes=1)
     means[:, 1::2] += nuisance * rng.random((count, takes // 2, 1, 1, 1, 1)) * rng.exponential(10, shape)
-    counts = np.zeros((count * takes, 40, 32, 4, 3), np.int32)
+    counts = np.zeros((count * takes, 40, 32, 4, 2), np.int32)
     counts[:, 8:, 14:18] = rng.poisson(20 * means).reshape(-1, *shape)
     labels = pd.DataFrame({"subject": np.arange(count).repeat(takes), "take": np.tile(range(takes), count)})
     return counts, labels
@@ -45,7 +45,7 @@ def plain_distance(first, second):
         blurred = gaussian_filter(counts.astype(float), (0.4, 1.25, 0, 0), mode="constant")
         energy = (blurred[:, ::2] + blurred[:, 1::2]) / blurred.sum()
         bands = [unit(np.append(np.sqrt(energy[band]), [0.05] * (len(energy[band]) // 4))) for band in BANDS]
-        coarse = gaussian_filter(energy, (1.2, 0, 0, 0), mode="constant").reshape(20, 2, 8, 2, 4, 3).sum((1, 3, 4, 5))
+        coarse = gaussian_filter(energy, (1.2, 0, 0, 0), mode="constant").reshape(20, 2, 8, 2, 4, 2).sum((1, 3, 4, 5))
         return [*bands, unit(np.sqrt(coarse))]
 
     *band_gaps, pose_gap = (1 - one @ other for one, other in zip(vectors(first), vectors(second), strict=True))
@@ -97,7 +97,7 @@ def test_learning_discounts_what_other_people_show_to_be_noise(count):
     collection = Collection.from_arrays({"located": counts}, labels)
     protocol = {"gallery": {"take": 1}, "probe": {"take": [0, 2]}}
     assert evaluate(collection, protocol).rank(1) < 50
-    assert evaluate(collection, protocol, matcher="learned").rank(1) > 75
+    assert evaluate(collection, protocol, matcher="learned").rank(1) > 90
 
 
 def test_discriminants_are_the_weighted_generalised_eigenvectors():

@@ -12,7 +12,7 @@ def plain_counts(stack, top, height):
     """Count a stack's events in cells, for a body of `height` rows from `top`, where a cell is whole pixels."""
     centre = round(np.nonzero(stack)[2].mean() + 0.5)
     cell = height // 32
-    counts = np.zeros((40, 32, 4, 3), int)
+    counts = np.zeros((40, 32, 4, 2), int)
     for corner, kind, row, column in ts.events(stack):
         cell_row = np.clip(8 + (row - top) // cell, 0, 39)
         cell_column = np.clip(16 + (column - centre) // cell, 0, 31)
@@ -39,8 +39,8 @@ def test_a_mirror_image_has_the_mirrored_counts(walk, height):
 
 
 def test_no_sequences_give_no_rows():
-    assert ts.located_signatures([]).shape == (0, 40, 32, 4, 3)
-    assert ts.LocatedTransformer().transform([]).shape == (0, 7690)
+    assert ts.located_signatures([]).shape == (0, 40, 32, 4, 2)
+    assert ts.LocatedTransformer().transform([]).shape == (0, 5130)
 
 
 def test_the_store_the_array_function_and_the_transformer_agree(demo_folder):

@@ -93,7 +93,7 @@ def test_the_report_draws_misses_and_frames_only_if_asked(store, tmp_path):
 
 
 def test_a_located_signature_is_drawn_by_the_roots_of_its_totals():
-    counts = np.zeros((40, 32, 4, 3))
+    counts = np.zeros((40, 32, 4, 2))
     counts[10:30, 12:20] = 3
     counts[9, 5, 0, :2] = 2
     [image] = located(counts, ax=new_axes())[1].images

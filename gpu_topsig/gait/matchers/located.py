@@ -7,11 +7,11 @@ import numpy as np
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.body_grid import GRID_COLUMNS, GRID_ROWS
-from gpu_topsig.gait.located import CORNERS, KINDS, LOCATED_SIZES
+from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.matchers.band_learning import LearnedBandMatcher
 from gpu_topsig.gait.matchers.bands import BandMatcher, blurred_roots
 from gpu_topsig.gait.matchers.poses import PoseAndBandMatcher
-from gpu_topsig.topology.cubical.events import CORNER_PLANES
+from gpu_topsig.topology.cubical.events import CORNER_PLANES, CORNERS, KINDS
 from gpu_topsig.topology.cubical.planes import mirror_order
 
 
@@ -50,7 +50,7 @@ def fixed_maps(energy: np.ndarray) -> np.ndarray:
 
 def maps_to_learn_from(energy: np.ndarray) -> np.ndarray:
     """These are sharper across, since a learner finds out for itself which shifts to forgive."""
-    return blurred_roots(energy, down=0.5, across=1)
+    return blurred_roots(energy, down=0.5, across=0.7, pool=2)
 
 
 def _counts(stored: Columns) -> np.ndarray:

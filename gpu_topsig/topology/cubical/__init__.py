@@ -10,4 +10,6 @@
      `contacts` and `pinches`, and `tracing` finds their basins.
   3. `merge_trees` pairs births with deaths in those graphs.
   4. `bar_keys` sorts the bars.
+
+`engines.count_events` counts the located `events` of the same stacks, by either engine.
 """

@@ -22,7 +22,6 @@ class Barcodes:
     counts: np.ndarray  # (stack, plane, dimension)
     top: np.ndarray  # (stack, plane): the greatest level
     device: Device = CPU
-    events: Array = None  # int32 (event, field), in no order, if they were asked for; see `events`
 
     @classmethod
     def checked(cls, bars: Ragged, counts: np.ndarray, top: np.ndarray) -> Barcodes:

@@ -47,7 +47,6 @@ from gpu_topsig.topology.cubical.graphs import (
     COLUMN_STEPS,
     OBLIQUE,
     PINCHES,
-    QUADRANTS,
     ROW_STEPS,
     SADDLES,
     U_COUNTS_ROWS,
@@ -85,9 +84,8 @@ from gpu_topsig.topology.cubical.tracing import UNKNOWN, Labels, run_at, trace_e
     ROOM_FOR_EDGES,
     UPRIGHT_TALLY_START,
     OBLIQUE_TALLY_START,
-    LINE_LENGTH,  # of the oblique tally
     JOB_FIELDS,
-) = range(22)
+) = range(21)
 
 
 def find_basins(cubes: Cubes) -> Graphs:
@@ -105,7 +103,7 @@ def find_basins(cubes: Cubes) -> Graphs:
         starts = offsets[:-1]
         list_room = 2 * np.maximum(routes[PILLARS], edge_room)  # for two lists of cells, and then one of ends
         labels, label_starts = device.scratch(routes[RUNS] + list_room, int32)
-        tallies = Tallies.blank(last_u, box.width.repeat(QUADRANTS), box.height.repeat(QUADRANTS), device)
+        tallies = Tallies.blank(last_u, last_v, device)
         memory = {
             LABELS_START: label_starts,
             GRAPH_START: starts,
@@ -113,7 +111,6 @@ def find_basins(cubes: Cubes) -> Graphs:
             ROOM_FOR_EDGES: edge_room,
             UPRIGHT_TALLY_START: tallies.starts[:, UPRIGHT],
             OBLIQUE_TALLY_START: tallies.starts[:, OBLIQUE],
-            LINE_LENGTH: tallies.line_lengths[:, OBLIQUE],
         }
         table = device.upload(job_table({**routes, **memory}))
         records = device.xp.empty(int(offsets[-1]), int32)
@@ -124,16 +121,7 @@ def find_basins(cubes: Cubes) -> Graphs:
         basins, saddle_counts, pinch_counts = to_host(records[counters]).astype(np.int64).T
         edges = saddle_counts + pinch_counts
         if (basins <= basin_room).all() and (edges <= edge_room).all():
-            return Graphs(
-                records,
-                starts=starts,
-                basins=basins,
-                last_u=last_u,
-                last_v=last_v,
-                corner_rows=box.corner_rows.ravel(),
-                corner_columns=box.corner_columns.ravel(),
-                tallies=tallies,
-            )
+            return Graphs(records, starts=starts, basins=basins, tallies=tallies)
         basin_room = basins
         edge_room = edges
 
@@ -152,9 +140,6 @@ class _Box:
         # The cube from which each quadrant starts.
         self.first_columns = np.where(COLUMN_STEPS > 0, self.left, right)
         self.first_rows = np.where(ROW_STEPS > 0, self.top, bottom)
-        # The pixel at that cube's outer corner. Cube n lies between pixels n - 1 and n.
-        self.corner_columns = self.first_columns - (COLUMN_STEPS > 0)
-        self.corner_rows = self.first_rows - (ROW_STEPS > 0)
 
 
 def _routes(cubes: Cubes, box: _Box) -> dict[int, np.ndarray]:
@@ -253,7 +238,7 @@ def _tally_cell(entry: Pointer, tallies: Pointer, pillar: Int, change: Int) -> I
     columns = int32((column - entry[FIRST_COLUMN]) * entry[COLUMN_STEP])
     u = rows if entry[ROWS_ARE_U] else columns
     atomic_add(tallies, entry[UPRIGHT_TALLY_START] + u, -change)
-    atomic_add(tallies, entry[OBLIQUE_TALLY_START] + rows * entry[LINE_LENGTH] + columns, -change)
+    atomic_add(tallies, entry[OBLIQUE_TALLY_START] + rows + columns, -change)
     return place_at(u, rows + columns - u)
 
 

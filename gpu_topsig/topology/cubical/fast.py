@@ -16,7 +16,7 @@ from gpu_topsig.topology.cubical.stacks import Stacks
 _PLANE_OF_DIRECTION = {direction(plane): index for index, plane in enumerate(PLANES)}
 
 
-def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool, locate: bool) -> Barcodes:
+def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool) -> Barcodes:
     """Find the bars of all eight planes, and keep those of the chosen ones."""
     chosen = plane_indices(planes)
     device = stacks.device
@@ -24,10 +24,10 @@ def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool, locate:
     top = _greatest_levels(cubes)[:, chosen]
     graphs = find_basins(cubes)
     del cubes  # each step takes over the memory of the last but one, which spares page faults
-    keys, events = pair_basins(graphs, device, solid=solid, locate=locate)
+    keys = pair_basins(graphs, device, solid=solid)
     del graphs
     bars, counts = sort_bars(keys, len(stacks), chosen, device)
-    return Barcodes(bars, counts, top=top, device=device, events=events)
+    return Barcodes(bars, counts, top=top, device=device)
 
 
 def plane_indices(planes: Sequence[str]) -> list[int]:

@@ -65,10 +65,6 @@ class Graphs:
     records: Array  # every graph, end to end
     starts: np.ndarray  # (graph,): where it starts in `records`
     basins: np.ndarray  # (graph,): how many it has
-    last_u: np.ndarray  # (graph,): the greatest u
-    last_v: np.ndarray  # (graph,): the greatest v
-    corner_rows: np.ndarray  # (graph,): the stack's pixel at which u and v are zero
-    corner_columns: np.ndarray
     tallies: Tallies  # so far, minus the changes in the surface's Euler characteristic
 
 

@@ -15,21 +15,23 @@ def unit_cubes(stack: Array) -> Array:
 
 
 def surface(stack: Array, xp: ModuleType) -> tuple[Array, Array]:
-    """The vertices (frame, row, column) and triangles of the squares that bound exactly one cube.
+    """The `boundary` of a stack's unit cubes. `xp` is the stack's array library: NumPy or CuPy."""
+    return boundary(unit_cubes(stack), xp)
 
-    `xp` is the stack's array library: NumPy or CuPy.
-    """
-    padded = xp.pad(unit_cubes(stack), 1)
+
+def boundary(solid: Array, xp: ModuleType) -> tuple[Array, Array]:
+    """The vertices (frame, row, column) and triangles of the squares that bound exactly one cube of a solid."""
+    padded = xp.pad(solid, 1)
     cubes = padded[1:, 1:, 1:]
     cubes_before = [padded[:-1, 1:, 1:], padded[1:, :-1, 1:], padded[1:, 1:, :-1]]  # along each axis
-    strides = _strides(stack.shape)
+    strides = _strides(cubes.shape)
     triangles = []
     for axis, neighbours in enumerate(cubes_before):
         corners = xp.flatnonzero(cubes != neighbours)[:, None]
         sides = _without(strides, axis)
         far_corner = sum(sides)
         triangles += [corners + xp.array([0, side, far_corner]) for side in sides]
-    return _number_vertices(xp.concatenate(triangles), stack.shape, xp)
+    return _number_vertices(xp.concatenate(triangles), cubes.shape, xp)
 
 
 def skeleton(voxels: Array, xp: ModuleType) -> tuple[Array, Array]:
