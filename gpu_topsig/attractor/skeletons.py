@@ -16,6 +16,7 @@ SkeletonName: TypeAlias = Literal[
     "h36m17",
     "openpose18",
     "body25",
+    "body25b",
     "mediapipe33",
     "smpl",
 ]
@@ -72,6 +73,7 @@ SKELETONS: dict[SkeletonName, Skeleton] = {
     "h36m17": _skeleton("pelvis", _right(_LEG), _left(_LEG), "spine neck nose head", _left(_ARM), _right(_ARM)),
     "openpose18": _skeleton(*_OPENPOSE_TOP, *_OPENPOSE_REST),
     "body25": _skeleton(*_OPENPOSE_TOP, "pelvis", *_OPENPOSE_REST, _left(_FOOT), _right(_FOOT)),
+    "body25b": _skeleton(*_COCO, "upper_neck head_top", _left(_FOOT), _right(_FOOT)),
     "mediapipe33": _skeleton(
         "nose",
         _left("eye_inner eye eye_outer"),

@@ -72,6 +72,7 @@ ORDERS = {
     "h36m17": f"pelvis {sided(LEG, RIGHT + LEFT)} - neck - head {sided(ARM)}",
     "openpose18": f"{OPENPOSE_TOP} {sided(LEG, RIGHT + LEFT)} - - - -",
     "body25": f"{OPENPOSE_TOP} pelvis {sided(LEG, RIGHT + LEFT)} - - - - left_toe - - right_toe - -",
+    "body25b": f"head - - - - {pairs(ARM)} {pairs(LEG)} - - left_toe - - right_toe - -",
     "mediapipe33": f"head {'- ' * 10} {pairs(ARM)} {'- ' * 6} {pairs(LEG)} - - {pairs('toe')}",
     "smpl": f"pelvis {' - '.join(map(pairs, ['hip', *LOWER_LEG.split()]))} neck - - head {pairs(ARM)} - -",
 }

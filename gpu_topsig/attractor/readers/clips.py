@@ -80,8 +80,8 @@ def decode(files: Files, parameters: AttractorParameters) -> Motion:
 
 def _parse_frames(files: Files, parameters: AttractorParameters) -> Motion:
     contents = {entry.name: files.read(entry.name) for entry in files.entries}
-    motion = parse_openpose(contents, parameters.min_confidence)
-    return replace(with_skeleton(motion, parameters.skeleton), rate=parameters.input_rate)
+    motion = parse_openpose(contents, parameters.min_confidence, parameters.skeleton)
+    return replace(motion, rate=parameters.input_rate)
 
 
 def _parse_file(files: Files, parameters: AttractorParameters) -> Motion:

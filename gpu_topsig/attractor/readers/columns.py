@@ -13,16 +13,19 @@ _SPELLINGS = {1.0: "s sec secs seconds", 1e-3: "ms msec millis milliseconds", 1e
 SECONDS = {"": 1.0} | {unit: seconds for seconds, units in _SPELLINGS.items() for unit in units.split()}
 CONFIDENCE = "likelihood|confidence|conf|score|visibility|probability|prob|c|p|v"
 
-# Names of columns, such as "Time (ms)"; "Frame #", or none; "knee_x", "knee[x]" or "knee.X (mm)"; and "x_knee" or "x7".
+# Names of columns, such as "Time (ms)"; "Frame #", or none; "knee_x", "knee[x]", "knee.X (mm)" or
+# "knee.Xposition"; and "x_knee" or "x7".
 _TIME = re.compile(
     r"(?:t(?![a-z])|(?:elapsed[\s_]?)?time(?:[\s_]?stamp)?|elapsed|seconds)[\s_]*[(\[]?(?P<unit>[a-z]*)[)\]]?",
     re.IGNORECASE,
 )
 _FRAME_NUMBER = re.compile(r"(frame|sample|index)[\s_]*(#|no\.?|num|number|id|idx|index)?|unnamed: 0|", re.IGNORECASE)
 _AXIS_LAST = re.compile(
-    r"(?P<joint>.*?)(?P<gap>[\s_.:(\[-]{0,4})(?P<axis>[xyz])[)\]]?(?:[\s_]{0,4}[(\[]?(?P<unit>[mcd]?m|px)[)\]]?)?",
+    r"(?P<joint>.*?)(?P<gap>[\s_.:(\[-]{0,4})(?P<axis>[xyz])(?:[\s_.-]?pos(?:ition)?)?[)\]]?"
+    r"(?:[\s_]{0,4}[(\[]?(?P<unit>[mcd]?m|px)[)\]]?)?",
     re.IGNORECASE,
 )
+_ROTATION = re.compile(r".*[xyz][\s_.-]?rot(ation)?", re.IGNORECASE)
 _AXIS_FIRST = re.compile(r"(?P<axis>[xyz])(?P<gap>[\s_.:-]{1,4}|(?=\d))(?P<joint>.+?)(?P<unit>)", re.IGNORECASE)
 _CONFIDENCES = (
     re.compile(rf"(?P<joint>.*?)[\s_.:-]{{0,4}}(?:{CONFIDENCE})", re.IGNORECASE),
@@ -33,7 +36,7 @@ _CONFIDENCES = (
 def clock_columns(header: list[str]) -> list[int]:
     """The columns of times, and then those of frame numbers."""
     frame_columns = [column for column, name in enumerate(header) if _FRAME_NUMBER.fullmatch(name)]
-    return [*(column for column, name in enumerate(header) if _seconds_in(name)), *frame_columns]
+    return [*(column for column, name in enumerate(header) if seconds_in(name)), *frame_columns]
 
 
 def from_named_columns(header: list[str], values: np.ndarray, min_confidence: float) -> Motion:
@@ -50,7 +53,7 @@ def from_named_columns(header: list[str], values: np.ndarray, min_confidence: fl
     if len(filled) == 0:
         raise EmptySequenceError("It has no frames.")
     clock = filled[:, clocks[0]]
-    seconds = _seconds_in(header[clocks[0]])
+    seconds = seconds_in(header[clocks[0]])
     series = with_skipped_frames(filled[:, value_columns], clock, "times" if seconds else FRAME_NUMBERS)
     motion = _joints_or_series(names, series, min_confidence)
     if not seconds or len(series) < 2:
@@ -59,7 +62,7 @@ def from_named_columns(header: list[str], values: np.ndarray, min_confidence: fl
     return replace(motion, rate=float(frames_per_unit / seconds))
 
 
-def _seconds_in(name: str) -> float | None:
+def seconds_in(name: str) -> float | None:
     """The seconds in a column's unit, if it is a column of times."""
     time = _TIME.fullmatch(name)
     return SECONDS.get(time["unit"].lower()) if time else None
@@ -73,7 +76,7 @@ def names_joints(header: list[str]) -> bool:
 def _joints_or_series(names: list[str], values: np.ndarray, min_confidence: float) -> Motion:
     """Columns such as `knee_x`, `knee_y` and perhaps `knee_z` make a joint. If none do, each is a plain series."""
     found = _joint_columns(names)
-    if not found:
+    if not found or _are_bvh_channels(names, values[:, [columns for _, columns in found]]):
         return marker_motion(values[..., None], names)
     joints = [x_name["joint"] for x_name, _ in found]
     positions = values[:, [columns for _, columns in found]]
@@ -81,6 +84,12 @@ def _joints_or_series(names: list[str], values: np.ndarray, min_confidence: floa
         positions = where_confident(positions, _confidences(joints, names, values), min_confidence)
     first_name, _ = found[0]
     return marker_motion(positions, [joint or "point" for joint in joints], unit=first_name["unit"] or "")
+
+
+def _are_bvh_channels(names: list[str], positions: np.ndarray) -> bool:
+    """Whether the movement is in columns such as `knee.Xrotation`, with no position moving but the root's."""
+    moves = np.fmax.reduce(positions) > np.fmin.reduce(positions)
+    return any(map(_ROTATION.fullmatch, names)) and moves.any(axis=1).sum() <= 1
 
 
 def _joint_columns(names: list[str]) -> list[tuple[re.Match[str], list[int]]]:

@@ -6,7 +6,7 @@ from collections import Counter
 from functools import cache
 
 from gpu_topsig.attractor.readers.formats import FORMATS, SKELETON_SUFFIX, is_skeleton
-from gpu_topsig.attractor.readers.openpose import FRAME_FILE
+from gpu_topsig.attractor.readers.openpose import FRAME_FILE, videos_among
 from gpu_topsig.readers import places
 from gpu_topsig.readers.files import (
     Files,
@@ -22,7 +22,8 @@ from gpu_topsig.readers.files import (
 
 # Files that say what the clips are. Others of the kind are known by their contents, and are skipped.
 _ABOUT_CLIPS = re.compile(
-    r"(.*[\W_])?(labels|metadata)\.(csv|tsv|txt|mat)|participants\.[ct]sv|(readme|licen[cs]e|copying).*\.txt",
+    r"(.*[\W_])?(labels|metadata)\.(csv|tsv|txt|mat)|participants\.[ct]sv|(readme|licen[cs]e|copying).*\.txt"
+    r"|.*_datadescriptions\.csv",  # which Motive writes beside a take
     re.IGNORECASE,
 )
 
@@ -63,7 +64,7 @@ def _files_in(folder: places.Folder, clips: list[str]) -> list[Source]:
 
 def _videos_in(folder: places.Folder) -> list[Source]:
     """A folder of one video's frames gives the clip its id. Where there are several, each adds its own name."""
-    videos = sorted({video for video in map(_video_of, folder.names) if video is not None})
+    videos = videos_among(folder.names)
     _, folder_name = places.split(folder.path)
     if len(videos) == 1:
         return [Source(as_id(folder.below or folder_name), folder.path, detail=(videos[0],))]

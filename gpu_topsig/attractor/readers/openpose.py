@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -10,19 +11,27 @@ import numpy as np
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.readers.markers import marker_motion, numbered, where_confident
 from gpu_topsig.attractor.readers.people import main_track, positions_of
-from gpu_topsig.attractor.skeletons import SKELETONS
+from gpu_topsig.attractor.skeletons import SkeletonName, with_skeleton
 from gpu_topsig.errors import EmptySequenceError, InputError
 
-# As in walk_000000000012_keypoints.json, where "walk" names the video.
-FRAME_FILE = re.compile(r"(?P<video>.*?)[_.-]?(?P<frame>\d{1,18})_keypoints\.json", re.IGNORECASE)
-MODELS = {len(SKELETONS[name].joints): SKELETONS[name].joints for name in ("openpose18", "body25", "halpe26", "coco17")}
+# As in walk_000000000012_keypoints.json, where "walk" names the video. Pose2Sim's are named as walk.0012.json is.
+FRAME_FILE = re.compile(r"(?P<video>.*?)[_.-]?(?P<frame>\d{1,18})(?P<mark>_keypoints)?\.json", re.IGNORECASE)
+LEAST_UNMARKED = 10  # numbered JSON files without "_keypoints" that are taken for a video's frames
+MODELS: dict[int, SkeletonName] = {17: "coco17", 18: "openpose18", 25: "body25", 26: "halpe26"}  # by their joints
 MAX_FRAMES_PER_FILE = 10  # numbers that would leave more of a clip blank have a mistake
 MAX_PEOPLE = 200
 
 
-def parse_openpose(contents: Mapping[str, bytes], min_confidence: float) -> Motion:
+def videos_among(names: Iterable[str]) -> list[str]:
+    """The videos whose frames these files are."""
+    matches = list(filter(None, map(FRAME_FILE.fullmatch, names)))
+    counts = Counter(match["video"] for match in matches)
+    return sorted({match["video"] for match in matches if match["mark"] or counts[match["video"]] >= LEAST_UNMARKED})
+
+
+def parse_openpose(contents: Mapping[str, bytes], min_confidence: float, skeleton: SkeletonName = "auto") -> Motion:
     """The clip of the main person in one video's files, which are given by name."""
-    numbers = {name: int(match["frame"]) for name in contents if (match := FRAME_FILE.fullmatch(name))}
+    numbers = _frame_numbers(contents)
     first, last = min(numbers.values()), max(numbers.values())
     step = int(np.gcd.reduce([number - first for number in numbers.values()])) or 1
     if (last - first) // step > MAX_FRAMES_PER_FILE * len(numbers):
@@ -36,8 +45,29 @@ def parse_openpose(contents: Mapping[str, bytes], min_confidence: float) -> Moti
         raise InputError(f"Its people have different numbers of joints: {sorted(counts)}.")
     (count,) = counts
     positions = positions_of(main_track(poses_by_frame), frames=max(found) + 1)
-    motion = marker_motion(positions, MODELS.get(count) or numbered(count))
+    motion = marker_motion(positions, numbered(count))
+    motion = with_skeleton(motion, _model_of(positions) if skeleton == "auto" else skeleton)
     return replace(motion, people=max(map(len, poses_by_frame.values())))
+
+
+def _frame_numbers(contents: Mapping[str, bytes]) -> dict[str, int]:
+    """By file. Other programs number their JSON files too, so those without OpenPose's mark must list people."""
+    matches = list(filter(None, map(FRAME_FILE.fullmatch, contents)))
+    marked = [match for match in matches if match["mark"]]
+    if not marked and not any(b'"people"' in content for content in contents.values()):
+        raise EmptySequenceError("It is not a clip: its JSON files list no people, as OpenPose's do.")
+    return {match.string: int(match["frame"]) for match in marked or matches}
+
+
+def _model_of(positions: np.ndarray) -> SkeletonName:
+    """Two models have 25 joints, so the poses must tell them apart."""
+    model = MODELS.get(positions.shape[1], "auto")
+    if model != "body25":
+        return model
+    from_nose = np.linalg.norm(positions - positions[:, :1], axis=2)
+    early = np.fmax.reduce(from_nose[:, 1:5], axis=1)  # the neck and an arm in BODY_25, and the face in BODY_25B
+    late = np.fmax.reduce(from_nose[:, 15:19], axis=1)  # the face in BODY_25, and the ankles and the head in BODY_25B
+    return "body25b" if (early < late).sum() > (early > late).sum() else "body25"
 
 
 def _poses(name: str, content: bytes, min_confidence: float) -> list[np.ndarray]:

@@ -9,6 +9,7 @@ from gpu_topsig.attractor.readers.columns import clock_columns, from_named_colum
 from gpu_topsig.attractor.readers.long_tables import parse_long
 from gpu_topsig.attractor.readers.marker_tables import parse_qualisys, parse_vicon, vicon_trajectories
 from gpu_topsig.attractor.readers.stacked_headers import parse_deeplabcut, parse_motive
+from gpu_topsig.attractor.readers.time_stamps import with_stamps_in_seconds
 from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.readers.table_numbers import columns_of_numbers, header_and_body, is_text, numbers_in, width_of
 from gpu_topsig.readers.tables import Row, filled_rows, split_rows
@@ -48,14 +49,15 @@ def _from_rows(rows: list[Row], parameters: AttractorParameters, prefers_joints:
     header, body = header_and_body(rows)
     if header is None:
         return from_bare_table(numbers_in(body, columns_of_numbers(body, width_of(body))), parameters, prefers_joints)
+    key = _key_column(header, filled_rows(body), columns_of_numbers(body, len(header)))
+    if key is not None:
+        raise EmptySequenceError(f"It is not a clip: it has a row for each {key or 'name'}, and not for each frame.")
+    header, body = with_stamps_in_seconds(header, body)
     return parse_long(header, body, parameters.min_confidence) or _with_header(header, body, parameters)
 
 
 def _with_header(header: list[str], body: list[Row], parameters: AttractorParameters) -> Motion:
     columns = columns_of_numbers(body, len(header))
-    key = _key_column(header, filled_rows(body), columns)
-    if key is not None:
-        raise EmptySequenceError(f"It is not a clip: it has a row for each {key or 'name'}, and not for each frame.")
     names = [header[column] for column in columns]
     return from_named_columns(names, numbers_in(body, columns), parameters.min_confidence)
 

@@ -40,12 +40,12 @@ def parse_motive(rows: list[Row]) -> Motion | None:
     settings = top["format version"]
     stated = {key.lower(): value for key, value in zip(settings.cells[::2], settings.cells[1::2], strict=False)}
     above_frames = [row for row in rows[:TITLE_LINES] if "frame" in top and row.line <= top["frame"].line]
-    header = filled_rows(list(dropwhile(lambda row: row.cell(2).lower() not in MOTIVE_KINDS, above_frames)))
+    header = filled_rows(list(dropwhile(lambda row: not _names_kinds(row), above_frames)))
     if len(header) < 4:
         raise InputError("It starts as a table from Motive does, but lacks the rows that name its columns.")
     kinds, names, *_, quantities, axes = header
-    columns = _motive_columns(kinds, names, quantities)
-    titles = [f"{names.cell(column)}_{axes.cell(column)}" for column in columns]
+    columns = _motive_columns(kinds, names, quantities, stated.get("coordinate space", "").lower() == "local")
+    titles = [f"{_motive_name(names.cell(column))}_{axes.cell(column)}" for column in columns]
     stated_rate = stated.get("export frame rate") or stated.get("capture frame rate", "")
     rate = named_number(stated_rate, "frame rate")
     motion = from_named_columns(["frame", *titles], numbers_in(_rows_after(rows, axes), [0, *columns]), 0)
@@ -53,11 +53,25 @@ def parse_motive(rows: list[Row]) -> Motion | None:
     return replace(motion, rate=rate, metres=METRES.get(unit))
 
 
-def _motive_columns(kinds: Row, names: Row, quantities: Row) -> list[int]:
+def _names_kinds(row: Row) -> bool:
+    """The frame and the time come first, and then perhaps a time code."""
+    return any(cell.lower() in MOTIVE_KINDS for cell in row.cells[2:4])
+
+
+def _motive_name(name: str) -> str:
+    """Motive may name the hip after its skeleton, as in Anna:Anna."""
+    skeleton, _, bone = name.partition(":")
+    return f"{skeleton}:Hip" if bone and bone == skeleton else name
+
+
+def _motive_columns(kinds: Row, names: Row, quantities: Row, is_local: bool) -> list[int]:
+    """A local bone's position is its fixed offset from its parent, and so shows no movement."""
     positions = [column for column, quantity in enumerate(quantities.cells) if quantity.lower() == "position"]
     labelled = [column for column in positions if not UNLABELLED.fullmatch(names.cell(column))]
-    for kind in MOTIVE_KINDS:
-        columns = [column for column in labelled if kinds.cell(column).lower() == kind]
+    by_kind = {kind: [column for column in labelled if kinds.cell(column).lower() == kind] for kind in MOTIVE_KINDS}
+    if is_local and by_kind.pop("bone") and not (by_kind["marker"] or by_kind["bone marker"]):
+        raise InputError("Its bones are in local coordinates. Export it again, with Use World Coordinates.")
+    for columns in by_kind.values():
         if columns:
             return columns
     raise EmptySequenceError("It has no positions of bones, labelled markers or rigid bodies.")

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
+from gpu_topsig.attractor.anatomy import SIDES
 from gpu_topsig.attractor.readers.clips import read_motion
 from gpu_topsig.attractor.readers.finding import find
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import EmptySequenceError, InputError
 from tests.attractor.readers.samples import read
 from tests.support import clips
 
-BODY = clips.in_order("head neck pelvis left_wrist right_toe " * 5)[:20]
+BODY = clips.in_order("head neck pelvis left_wrist right_toe " * 3 + "head " * 4 + "left_toe " * 6)[:20]
 POSES = np.dstack([2 * BODY[..., :2] + 300, np.full(BODY.shape[:2], 0.8)])
 
 
@@ -31,6 +32,26 @@ def test_openpose_follows_the_main_person_whatever_their_place_in_the_list(tmp_p
     expected[[7, 12]] = np.nan
     np.testing.assert_array_equal(clip.positions, expected)
     assert (clip.joints[8], clip.joints[12], clip.rate, clip.people) == ("pelvis", "left_hip", 25, 2)
+
+
+def test_the_two_orders_of_25_joints_are_told_apart(tmp_path):
+    limbs = [f"{side}_{part}" for part in ("shoulder", "elbow", "wrist", "hip", "knee", "ankle") for side in SIDES]
+    body = clips.in_order(" ".join(["head"] * 5 + limbs + ["neck", "head"] + ["left_toe"] * 3 + ["right_toe"] * 3))
+    poses = np.dstack([2 * body[:12, :, :2] + 300, np.full((12, 25), 0.8)])
+    for frame, pose in enumerate(poses):
+        (tmp_path / f"cam01.{frame:04}.json").write_text(clips.openpose([pose]))  # as Pose2Sim names them
+    clip = read_motion(tmp_path)
+    np.testing.assert_array_equal(clip.positions, poses[..., :2])
+    assert list(clip.joints[5:17]) == limbs
+    assert read_motion(tmp_path, skeleton="body25").joints[8] == "pelvis"
+
+
+def test_other_numbered_json_files_are_not_clips(tmp_path):
+    for number in range(12):
+        (tmp_path / f"camera_{number}.json").write_text('{"focus": 3}')
+    (tmp_path / "notes_1.json").write_text("{}")
+    with pytest.raises(EmptySequenceError, match="not a clip"):
+        read_motion(tmp_path)
 
 
 def test_each_video_is_one_clip(tmp_path):

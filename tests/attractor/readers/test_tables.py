@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from gpu_topsig.attractor.arrays import clip_series
+from gpu_topsig.errors import InputError
 from tests.attractor.readers.samples import NAMES, POSITIONS, TABLES, read
 from tests.support import clips
 
@@ -93,6 +94,61 @@ def test_a_header_may_be_lined_up(tmp_path, name, header_lines, gap):
 
 def test_motive_states_its_unit(tmp_path):
     assert read(tmp_path, "a.csv", clips.motive(POSITIONS, NAMES, 120)).metres == 0.001
+
+
+def motive_skeleton(space, kinds):
+    """As Motive 3 writes one: with a time code, a row of parents, and the hip named after the skeleton."""
+    names = ["Anna:Anna", "Anna:Ab", "Anna:WaistLFront"][: len(kinds)]
+    return clips.rows(
+        ["Format Version", 1.25, "Export Frame Rate", 120, "Length Units", "Meters", "Coordinate Space", space],
+        ["", "Type", "", *np.repeat(kinds, 3)],
+        ["", "Name", "", *np.repeat(names, 3)],
+        ["", "ID", "", *["1"] * 3 * len(kinds)],
+        ["", "Parent", "", *["Root"] * 3, *["Anna:Anna"] * 3],
+        ["", "", "", *["Position"] * 3 * len(kinds)],
+        ["Frame", "Time (Seconds)", "TimeCode", *"XYZ" * len(kinds)],
+        *([frame, frame / 120, "15:26:46:12.02", *POSITIONS[frame, : len(kinds)].ravel()] for frame in range(4)),
+    )
+
+
+def test_motive_bones_are_read_only_in_world_coordinates(tmp_path):
+    clip = read(tmp_path, "a.csv", motive_skeleton("Global", ["Bone", "Bone", "Marker"]))
+    assert clip.joints == ("Anna:Hip", "Anna:Ab")
+    np.testing.assert_array_equal(clip.positions, POSITIONS[:4, :2])
+    assert read(tmp_path, "a.csv", motive_skeleton("Local", ["Bone", "Bone", "Marker"])).joints == ("Anna:WaistLFront",)
+    with pytest.raises(InputError, match="local coordinates"):
+        read(tmp_path, "a.csv", motive_skeleton("Local", ["Bone", "Bone"]))
+
+
+@pytest.mark.parametrize("name", ["{}.{}position", "{}_{}position", "{} {} Position (mm)", "{}_{}pos"])
+def test_columns_named_as_bvh_channels_are(tmp_path, name):
+    header = [name.format(joint, axis) for joint in ("Hips", "Head") for axis in "XYZ"] + ["Hips.Zrotation"]
+    clip = read(tmp_path, "a.csv", clips.rows(header, [1, 2, 3, 4, 5, 6, 90], [2, 2, 3, 5, 5, 6, 80]))
+    assert (clip.joints, clip.positions[1].tolist()) == (("Hips", "Head"), [[2, 2, 3], [5, 5, 6]])
+    angles = read(tmp_path, "a.csv", clips.rows(header, [1, 2, 3, 4, 5, 6, 90], [2, 2, 3, 4, 5, 6, 80]))
+    assert list(angles.joints) == header
+
+
+@pytest.mark.parametrize(
+    ("title", "stamps"),
+    [
+        ("timestamp", ["2024-02-29T23:59:59.96Z", "2024-03-01T00:00:00Z", "2024-03-01T01:00:00.04+01:00"]),
+        ("", ["2024-03-01 10:15:59.960", "2024-03-01 10:16:00.000", "2024-03-01 10:16:00.040"]),
+        ("Recorded", ["01/02/2024 11:59:59.96 AM", "01/02/2024 12:00:00.00 PM", "01/02/2024 12:00:00.04 PM"]),
+        ("date,time (ms)", ["1.2.2024,23:59:59.96", "2.2.2024,0:00:00", "2.2.2024,0:00:00.04"]),
+        ("time", ["00:59.96", "01:00.00", "01:00.04"]),
+    ],
+)
+def test_a_clock_of_dates_and_times_gives_the_rate(tmp_path, title, stamps):
+    lines = [f"{title},knee_x,knee_y,knee_z", *(f"{stamp},{n},2,3" for n, stamp in enumerate(stamps))]
+    clip = read(tmp_path, "a.csv", "\n".join(lines))
+    assert (clip.joints, clip.rate, clip.positions[:, 0, 0].tolist()) == (("knee",), 25, [0, 1, 2])
+
+
+@pytest.mark.parametrize(("last", "message"), [("02/02/2024 10:00:01", "another date"), ("soon", "where a time")])
+def test_a_clock_that_cannot_be_read_is_named(tmp_path, last, message):
+    with pytest.raises(InputError, match=f"Line 3 .*{message}"):
+        read(tmp_path, "a.csv", f"time,angle\n01/02/2024 10:00:00,1\n{last},2\n")
 
 
 def test_poses_in_a_picture_have_gaps_where_confidence_is_low(tmp_path):
