@@ -1,8 +1,8 @@
 """How much a sequence of cropped masks looks like one figure in motion.
 
 Nothing here knows a person's shape, so a bend, a jump, a horse or a pendulum scores as well as a walk does. A figure
-keeps its shape from one frame to the next or, if it turns quickly, its area. And it is in few pieces along any row.
-Noise and scenery fail one test or the other.
+keeps its shape from one frame to the next or, if it turns quickly, its area. And it is tidy: it is in few pieces along
+any row or, if it has many limbs, it has few pieces and holes in all. Noise and scenery fail one test or the other.
 """
 
 import numpy as np
@@ -19,6 +19,7 @@ BOX_FIELDS = 4
 AREA_STRICTNESS = 5  # a power: an area that changes by an eighth then scores a half
 MOST_SWERVE = 0.7  # how much a fast move may differ from the one before it, as a share of its length
 TIDY_RUNS = 4.0  # a figure has up to so many runs of foreground in an average row
+TIDY_OUTLINES = 12.0  # or else up to so many pieces and holes
 
 
 def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
@@ -27,7 +28,16 @@ def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
     words = boxes[:, HEIGHT] * (boxes[:, WIDTH] // WORD_BITS + 1)
     if len(boxes) < 2 or boxes[:, HEIGHT:].min() < 1 or words.sum() != len(bits):
         return 0
-    return round(100 * _score(boxes, np.cumsum(words) - words, bits, np.zeros(2 * GRID_WORDS, np.uint64)))
+    starts = np.cumsum(words) - words
+    pairs = min(PAIRS, len(boxes) - 1)
+    frames = np.arange(pairs) * (len(boxes) - 1) // pairs
+    likeness = np.zeros((2, pairs))
+    tidiness = np.ones(pairs)
+    _compare_pairs(boxes, starts, bits, frames, np.zeros(2 * GRID_WORDS, np.uint64), likeness, tidiness)
+    for pair in np.flatnonzero(tidiness < 1):
+        outlines = _count_outlines(boxes[frames[pair]], bits[starts[frames[pair]] :])
+        tidiness[pair] = max(tidiness[pair], min(1, TIDY_OUTLINES / max(outlines, 1)))
+    return round(100 * float((likeness @ tidiness**2).max()) / pairs)
 
 
 def quality_of_masks(masks: np.ndarray) -> int:
@@ -43,15 +53,25 @@ def not_a_figure(score: int) -> str:
     )
 
 
+def _count_outlines(box: np.ndarray, bits: np.ndarray) -> int:
+    """How many pieces and holes a frame has."""
+    import cv2  # late, so that parameters can be checked without it
+
+    words = bits[: box[HEIGHT] * (box[WIDTH] // WORD_BITS + 1)]
+    mask = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(box[HEIGHT], -1)
+    outlines, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return len(outlines)
+
+
 @kernel
-def _score(boxes: Array, starts: Array, bits: Array, grids: Array) -> float:
-    pairs = min(PAIRS, len(boxes) - 1)
+def _compare_pairs(
+    boxes: Array, starts: Array, bits: Array, frames: Array, grids: Array, likeness: Array, tidiness: Array
+) -> None:
+    """Fill in how like the next each of these frames is, in shape and in area, and how tidy its rows are."""
     before = tail(grids, 0)
     after = tail(grids, GRID_WORDS)
-    by_shape = 0.0
-    by_area = 0.0
-    for pair in range(pairs):
-        first = pair * (len(boxes) - 1) // pairs
+    for pair in range(len(frames)):
+        first = frames[pair]
         box = tail(boxes, BOX_FIELDS * first)
         next_box = tail(box, BOX_FIELDS)
         side = max(max(box[HEIGHT], box[WIDTH]), max(next_box[HEIGHT], next_box[WIDTH]))
@@ -61,12 +81,9 @@ def _score(boxes: Array, starts: Array, bits: Array, grids: Array) -> float:
         _sample(next_box, tail(bits, starts[first + 1]), side, after)
         area, runs = _area_and_runs(box, tail(bits, starts[first]))
         next_area, _ = _area_and_runs(next_box, tail(bits, starts[first + 1]))
-        same_shape = _share_near(before, after) * _share_near(after, before)
-        same_area = (min(area, next_area) / max(area, next_area, 1)) ** AREA_STRICTNESS
-        tidiness = min(1.0, TIDY_RUNS * box[HEIGHT] / max(runs, 1)) ** 2
-        by_shape += same_shape * tidiness
-        by_area += same_area * tidiness
-    return max(by_shape, by_area) / pairs
+        likeness[0, pair] = _share_near(before, after) * _share_near(after, before)
+        likeness[1, pair] = (min(area, next_area) / max(area, next_area, 1)) ** AREA_STRICTNESS
+        tidiness[pair] = min(1.0, TIDY_RUNS * box[HEIGHT] / max(runs, 1))
 
 
 @step

@@ -29,6 +29,22 @@ def windmill():
     return masks > 0
 
 
+def centipede(legs):
+    masks = np.zeros((30, 80, 40 + 12 * legs), np.uint8)
+    for index, mask in enumerate(masks):
+        cv2.line(mask, (20, 15), (20 + 12 * legs, 15), 1, 10)
+        for leg in range(legs):
+            swing = round(9 * np.sin(0.4 * index + leg))
+            cv2.line(mask, (26 + 12 * leg, 15), (26 + 12 * leg + swing, 70), 1, 2)
+    return masks > 0
+
+
+@pytest.mark.parametrize("legs", [8, 12, 30])
+def test_a_figure_may_have_many_limbs(legs):
+    assert quality_of_masks(centipede(legs)) > 80
+    assert quality_of_masks(centipede(legs)[:, ::-1]) > 80
+
+
 def test_people_and_other_periodic_things_pass(walk):
     noisy = walk ^ (np.random.default_rng(0).random(walk.shape) < 0.01)
     for masks in (walk, walk[::3], noisy, jumping_jacks(), pendulum(0.8), windmill()[::2]):
