@@ -29,6 +29,11 @@ class Sighting:
         """What is in the box, as booleans."""
         return np.unpackbits(self.bits, axis=1, count=int(self.box.width)).view(bool)
 
+    @property
+    def area(self) -> int:
+        """How many pixels are foreground."""
+        return int(np.bitwise_count(self.bits).sum())
+
 
 @dataclass(frozen=True)
 class Followed:

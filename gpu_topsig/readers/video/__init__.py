@@ -6,4 +6,5 @@
    including `clothes` that look like shade.
 3. `outlines` goes through it again, and looks closely only near the person. It leaves out their `shadows`.
 4. Or else a model or a function (`segmenters`) says which pixels are the person, as `following` asks it to.
+5. Frames that do not show the whole person, and only them, are dropped (`soundness`).
 """

@@ -34,7 +34,6 @@ class Outline(NamedTuple):
     """The person in one frame."""
 
     sighting: Sighting
-    area: float
     # How much of the outline's contrast is in the frame rather than in the scene. It is under a half for a ghost:
     # the place where someone stood for so long that they were learnt as part of the scene.
     presence: float
@@ -166,8 +165,7 @@ def _outline(mask: np.ndarray, close_up: _CloseUp, behind: np.ndarray) -> Outlin
     edge = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, _SQUARE)
     in_frame = _contrast(close_up.picture, edge)
     in_scene = _contrast(behind, edge)
-    area = cv2.countNonZero(mask) * close_up.window.scale**2
-    return Outline(enlarged(mask * np.uint8(255), close_up.window), area, in_frame / (in_frame + in_scene + 1e-9))
+    return Outline(enlarged(mask * np.uint8(255), close_up.window), in_frame / (in_frame + in_scene + 1e-9))
 
 
 def _contrast(picture: np.ndarray, where: np.ndarray) -> float:

@@ -17,8 +17,9 @@ from gpu_topsig.readers.video.following import Follower
 from gpu_topsig.readers.video.frames import Frame, moved_box
 from gpu_topsig.readers.video.replaying import Replayed
 from gpu_topsig.readers.video.segmenters import Model, SegmentingFunction, open_segmenter, segment
+from gpu_topsig.readers.video.soundness import of_whole_person
 from gpu_topsig.readers.video.subtraction import choose_track, outline_track
-from gpu_topsig.readers.video.survey import STRETCH, Survey, empty_scene, small_window, survey
+from gpu_topsig.readers.video.survey import CLOSER, STRETCH, Survey, empty_scene, small_window, survey
 
 # In a video of masks
 GREEN = 1  # the channel that is read
@@ -40,10 +41,13 @@ def find_person(
         raise EmptySequenceError("The video has no frames, or none from start to stop.")
     if _shows_masks(video):
         return _from_masks((frame.rgb()[:, :, GREEN] > MID_GREY for frame in video), alone)
-    seen = survey(video, first.shape, empty_scene(background, first.shape) if background else None)
+    empty = empty_scene(background, first.shape) if background else None
+    seen = survey(video, first.shape, empty)
     if segmenter:
         followed = _by_segmenter(video, seen, open_segmenter(segmenter), alone)
     else:
+        if seen.is_too_coarse:
+            seen = survey(video, first.shape, empty, CLOSER)
         track, people = choose_track(seen)
         followed = Followed(seen.shape, len(seen.shots), outline_track(video, seen, track, alone=alone), people)
     return replace(followed, drift=_drift(followed.sightings, seen)) if seen.is_steadied else followed
@@ -56,7 +60,7 @@ def _by_segmenter(video: Iterable[Frame], seen: Survey, segmenter: Model | Segme
         followed = _from_masks((segment(segmenter, frame.rgb()) for frame in video), alone)
     if not followed.sightings:
         raise EmptySequenceError("The segmenter finds nobody. If the person is small in the picture, set region.")
-    return followed
+    return replace(followed, sightings=of_whole_person(followed.sightings)) if alone else followed
 
 
 def _by_model(video: Iterable[Frame], seen: Survey, model: Model) -> Followed:

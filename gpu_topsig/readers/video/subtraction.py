@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 
 import numpy as np
-from scipy.ndimage import median_filter, uniform_filter1d
+from scipy.ndimage import uniform_filter1d
 
 from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.geometry.boxes import Box
 from gpu_topsig.geometry.sightings import Sighting
 from gpu_topsig.geometry.tracking import Track, count_people, prominence
 from gpu_topsig.readers.video.frames import Frame, moved_box
-from gpu_topsig.readers.video.outlines import Outline, Outliner
+from gpu_topsig.readers.video.outlines import Outliner
+from gpu_topsig.readers.video.pendulums import pendulum_in
+from gpu_topsig.readers.video.soundness import of_usual_size, of_whole_person
 from gpu_topsig.readers.video.survey import Survey
 
 SWING_FRAMES = 15  # places are averaged over so many, so that a limb's swing does not count as travel
@@ -22,8 +24,6 @@ WHOLE = 0.75  # a thing that has this share of the height of all that moves near
 MOST_CROSSINGS = 2.5  # of a short way, there and back. More is a swing
 NEARBY_FRAMES = 60
 LEAST_PRESENCE = 0.42
-USUAL_FRAMES = 45  # an outline is compared with so many around it
-USUAL_AREA = 1.6  # and may be larger or smaller by this factor
 MOVING_CAMERA = 0.25  # of the picture's size
 
 _SEGMENTER = "set segmenter to a model file"
@@ -43,7 +43,7 @@ WRONG_BACKGROUND = f"The background does not match the video. Film both from one
 
 
 def choose_track(survey: Survey) -> tuple[Track, int]:
-    """The most prominent person, and how many were seen. Without a background, only those who travel count."""
+    """The most prominent person, and how many were seen. Without a background, they must travel or swing."""
     if not survey.is_steadied:
         raise _cannot_tell(survey)
     tracks = [track for track in survey.tracker.tracks if len(track) > 1]
@@ -52,7 +52,12 @@ def choose_track(survey: Survey) -> tuple[Track, int]:
     people = tracks if survey.background else [track for track in tracks if _travels(track, survey)]
     greatest = max(prominence(track, survey.shape) for track in tracks)
     chosen = max(people, key=lambda track: prominence(track, survey.shape), default=None)
-    if chosen is None or prominence(chosen, survey.shape) < greatest / 8:  # not a passer-by, far behind the subject
+    if chosen is not None and prominence(chosen, survey.shape) < greatest / 8:
+        chosen = None  # a passer-by, far behind the subject
+    is_brief = chosen is None or 2 * len(chosen) < len(survey.shots)  # it may be a piece of a pendulum
+    if is_brief and (pendulum := pendulum_in(survey)):
+        return pendulum, 1
+    if chosen is None:
         raise _cannot_tell(survey)
     moving = [track for track in tracks if np.ptp(_path(track, survey), axis=0).max() > LEAST_TRAVEL * track.height]
     return chosen, count_people(moving, chosen)
@@ -66,10 +71,13 @@ def outline_track(video: Iterable[Frame], survey: Survey, track: Track, *, alone
         shots = enumerate(survey.shots)
         boxes = {number: Box.around(thing.box for thing in shot.things) for number, shot in shots if shot.things}
     outlines = dict(Outliner(survey, boxes, alone).outlines(video))
-    sound = _sound_frames(outlines, survey)
-    if 2 * len(sound) < len(boxes):
+    sightings = {number: outline.sighting for number, outline in outlines.items()}
+    keep_sound = of_whole_person if alone else of_usual_size
+    sound = keep_sound(sightings) if sightings else {}
+    present = [number for number in sound if survey.background or outlines[number].presence >= LEAST_PRESENCE]
+    if 2 * len(present) < len(boxes):
         raise _cannot_tell(survey)
-    return {number: outlines[number].sighting for number in sound}
+    return {number: sightings[number] for number in present}
 
 
 def _cannot_tell(survey: Survey) -> EmptySequenceError:
@@ -112,14 +120,3 @@ def _height_of_movement(track: Track, survey: Survey) -> float:
         if near:
             heights.append(Box.around(near).height)
     return float(np.quantile(heights, 0.85))
-
-
-def _sound_frames(outlines: Mapping[int, Outline], survey: Survey) -> list[int]:
-    """The frames whose outline is no ghost, and is about as large as those around it."""
-    areas = np.log([outline.area for outline in outlines.values()])
-    is_usual = np.abs(areas - median_filter(areas, USUAL_FRAMES, mode="reflect")) < np.log(USUAL_AREA)
-    return [
-        number
-        for (number, outline), usual in zip(outlines.items(), is_usual, strict=True)
-        if usual and (survey.background or outline.presence >= LEAST_PRESENCE)
-    ]

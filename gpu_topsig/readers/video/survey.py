@@ -21,10 +21,12 @@ from gpu_topsig.readers.video.scene import SAME_EXPOSURE, SAMPLES, Scene, as_sam
 from gpu_topsig.readers.video.steadying import Steadier
 
 SMALL_PIXELS = 40_000
+CLOSER = 3  # times, for a second survey of a video in which all that moves is small
+LEAST_ROWS = 16  # of a small picture, that a thing must span to be followed well
 STRETCH = 400  # frames that share one scene, and so are held together: about a quarter of a minute
 CHECKED_FRAMES = 7  # in each stretch, for shadows and for clothes that look like them
 MOST_CHANGED = 0.4  # of a frame's pixels; more means that the scene does not explain the frame
-LEAST_THING = 0.04  # of the picture's shorter side
+LEAST_THING = 0.04  # of the picture's shorter side, unless it is surveyed closer
 
 _CLOSING = np.ones((5, 3), np.uint8)
 
@@ -63,6 +65,13 @@ class Survey:
         return self.is_explained and 3 * self.unmatched < len(self.shots)
 
     @property
+    def is_too_coarse(self) -> bool:
+        """Whether nothing large moves, so that someone small may have been missed."""
+        scale = small_window(self.shape).scale
+        sizes = [thing.box.size for shot in self.shots for thing in shot.things[:1]]
+        return scale > 1 and self.is_steadied and (not sizes or bool(np.median(sizes) < LEAST_ROWS * scale))
+
+    @property
     def camera_travel(self) -> float:
         """The farthest that an edge of the picture has moved in the scene, as a share of the picture's size."""
         picture = Box.of_picture(self.shape)
@@ -79,18 +88,19 @@ class _Small(NamedTuple):
     to_scene: np.ndarray
 
 
-def small_window(shape: tuple[int, int]) -> Window:
+def small_window(shape: tuple[int, int], zoom: int = 1) -> Window:
     """The whole of a picture, at the size that it is surveyed at."""
-    return Window(Box.of_picture(shape), max(1, math.sqrt(math.prod(shape) / SMALL_PIXELS)))
+    return Window(Box.of_picture(shape), max(1, math.sqrt(math.prod(shape) / SMALL_PIXELS) / zoom))
 
 
-def survey(video: Iterable[Frame], shape: tuple[int, int], background: Frame | None) -> Survey:
+def survey(video: Iterable[Frame], shape: tuple[int, int], background: Frame | None, zoom: int = 1) -> Survey:
     """Go through a video whose pictures have this shape. The scene is the `background`, or else is learnt."""
-    window = small_window(shape)
+    window = small_window(shape, zoom)
     steadier = Steadier()
     found = Survey(shape, background)
     empty = [_shrink(background, window, steadier)] if background else []
-    for stretch in _in_stretches(_shrink(frame, window, steadier) for frame in video):
+    smalls = (_shrink(frame, window, steadier) for frame in video)
+    for stretch in _in_stretches(smalls, STRETCH // zoom):
         scene, to_canvas = _learn_scene(empty or spread_out(stretch, SAMPLES))
         checked = spread_out(stretch, CHECKED_FRAMES)
         darkest_shade = darkest_shade_in(
@@ -128,14 +138,14 @@ def _shrink(frame: Frame, window: Window, steadier: Steadier) -> _Small:
     return _Small(picture, steadier.place(picture))
 
 
-def _in_stretches(frames: Iterable[_Small]) -> Iterator[list[_Small]]:
+def _in_stretches(frames: Iterable[_Small], length: int) -> Iterator[list[_Small]]:
     """The last stretch takes what is left over, so that none is too short to learn from."""
     held: list[_Small] = []
     for frame in frames:
         held.append(frame)
-        if 2 * len(held) == 3 * STRETCH:
-            yield held[:STRETCH]
-            del held[:STRETCH]
+        if 2 * len(held) >= 3 * length:
+            yield held[:length]
+            del held[:length]
     if held:
         yield held
 
@@ -177,9 +187,10 @@ def _things_in(solid: np.ndarray, picture: np.ndarray, exposure: np.ndarray, win
     rows, columns = window.shape
     across = window.box.width / columns
     down = window.box.height / rows
+    least_size = LEAST_THING * min(rows, columns, math.sqrt(SMALL_PIXELS))
     things = []
     for box in separate_things(mask)[:MAX_THINGS]:
-        if box.size >= LEAST_THING * min(rows, columns):
+        if box.size >= least_size:
             colour = cv2.mean(picture[box.pixels], mask[box.pixels])
             evened = tuple(
                 (level - offset) / gain for level, (gain, offset) in zip(colour, exposure.tolist(), strict=False)

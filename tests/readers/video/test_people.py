@@ -165,6 +165,60 @@ def test_jumping_jacks_ask_for_a_background_or_a_segmenter(film, moving):
         ts.read(film([dressed(paving(mask.shape), mask) for mask in masks]))
 
 
+@pytest.mark.parametrize(("rod", "swing"), [(4, 1.0), (4, 0.5), (1, 0.7)])
+def test_a_pendulum_needs_no_background(film, rod, swing):
+    masks = np.zeros((50, 200, 340), np.uint8)
+    for index, mask in enumerate(masks):
+        angle = swing * np.sin(index / 4)
+        bob = (round(170 + 140 * np.sin(angle)), round(20 + 140 * np.cos(angle)))
+        cv2.line(mask, (170, 20), bob, 1, rod)
+        cv2.circle(mask, bob, 15, 1, -1)
+    scene = paving(masks.shape[1:])
+    assert mean_iou(ts.read(film([dressed(scene, mask > 0) for mask in masks])), masks > 0) > 0.75
+
+
+def test_a_forearm_that_waves_from_side_to_side_is_no_pendulum(film):
+    masks = np.zeros((50, 150, 200), np.uint8)
+    for index, mask in enumerate(masks):
+        angle = np.sin(index / 4)
+        cv2.line(mask, (100, 70), (round(100 + 45 * np.sin(angle)), round(70 - 45 * np.cos(angle))), 1, 7)
+        cv2.line(mask, (100, 70), (100, 140), 1, 14)
+    scene = paving(masks.shape[1:])
+    with pytest.raises(EmptySequenceError, match="stays in one place"):
+        ts.read(film([dressed(scene, mask > 0) for mask in masks]))
+
+
+def test_a_walker_of_thirty_pixels_is_found_in_a_large_picture(brisk, film):
+    shrinking = 30 / np.ptp(np.nonzero(brisk[0])[0])
+    masks = np.zeros((15, 720, 1280), bool)
+    for mask, large in zip(masks, brisk[::2], strict=False):
+        small = cv2.resize(large.astype(np.float32), None, fx=shrinking, fy=shrinking, interpolation=cv2.INTER_AREA)
+        mask[400:, 500:][: len(small), : small.shape[1]] = small > 0.5
+    scene = paving(masks.shape[1:])
+    assert mean_iou(ts.read(film([dressed(scene, mask) for mask in masks])), masks) > 0.5
+
+
+def test_frames_in_which_the_walker_is_half_hidden_are_dropped(brisk, scene, film):
+    clear = np.ones(scene.shape[:2], bool)
+    clear[:, round(np.nonzero(brisk[2])[1].mean()) :] = False  # a wall, from behind which the walker comes
+    masks = ts.read(film([dressed(scene, mask & clear) for mask in brisk]))
+    shares_in_view = np.array([(mask & clear).sum() / mask.sum() for mask in brisk])
+    seen = masks.any(axis=(1, 2))
+    assert shares_in_view[seen].min() > 0.75
+    assert seen[10:].all()
+
+
+def test_someone_who_passes_overhead_does_not_join_the_walker(brisk, film):
+    below = np.pad(brisk, [(0, 0), (100, 0), (0, 0)])
+    above = np.zeros_like(below)
+    above[12:16] = np.roll(below[12:16], -np.ptp(np.nonzero(brisk[0])[0]) - 4, axis=1)
+    above[:, :30] = False
+    scene = paving(below.shape[1:])
+    masks = ts.read(film([dressed(scene, mask) for mask in below | above]))
+    assert not (masks & above).any()
+    assert masks.any(axis=(1, 2)).sum() >= len(brisk) - 4
+
+
 def test_someone_who_waits_and_then_walks_leaves_no_ghost(brisk, scene, film):
     truth = np.array(brisk[:1] * 45 + brisk)
     masks = ts.read(film([dressed(scene, mask) for mask in truth]))

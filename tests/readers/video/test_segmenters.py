@@ -10,7 +10,10 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.geometry.sightings import Followed
 from gpu_topsig.readers.video import segmenters
+from gpu_topsig.readers.video.following import Follower
+from gpu_topsig.readers.video.frames import Frame
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, mean_iou, paving, write_video
 from tests.support.saved import load_one
 
@@ -123,3 +126,26 @@ def test_a_model_that_is_moved_keeps_its_configuration(jacks, tmp_path, client):
     store = ts.open_store(tmp_path / "s.zarr")
     assert len(store.configurations) == 1
     assert store.table(segmenter=moved).loc["again", "status"] == "ok"
+
+
+class UprightOnly:
+    """Finds what is red. If that leans, it also takes the scenery above for a head, though unsurely."""
+
+    def scores(self, picture):
+        figure = red_pixels(picture)
+        rows, columns = np.nonzero(figure)
+        scores = np.where(figure, 9, -9).astype(np.float32)
+        if abs(np.polyfit(rows, columns, 1)[0]) > 0.3:
+            scores[rows.min() : 128, 110:146] = scores[rows.min() : 128, 110:146].clip(min=1)
+        return scores
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_someone_who_leans_is_shown_to_a_model_upright(side):
+    masks = np.zeros((10, 200, 200), np.uint8)
+    for index, mask in enumerate(masks):
+        reach = np.rint(60 * np.array([side * np.sin(index / 12), np.cos(index / 12)])).astype(int)
+        cv2.line(mask, (100 - reach).tolist(), (100 + reach).tolist(), 1, 12)
+    frames = [Frame.of_rgb(np.uint8([[90, 90, 90], RED[::-1]])[mask]) for mask in masks]
+    found = Followed(masks.shape[1:], len(masks), dict(Follower(UprightOnly(), None).sightings(frames)))
+    assert mean_iou(found.stacked()[-4:], masks[-4:] > 0) > 0.9
