@@ -1,10 +1,12 @@
 """Masks and video as people have them, through to a store."""
 
 import io
+import json
 
 import numpy as np
 import pytest
 from PIL import Image
+from scipy.io import savemat
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
@@ -15,6 +17,7 @@ from gpu_topsig.gait.readers.stored import drawn
 from gpu_topsig.methods.base import Context
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, paving, write_video
 from tests.support.saved import frame_files, load_one, npy, sources, write
+from tests.support.sweeping import topsig
 
 
 @pytest.mark.parametrize("transparent", [0, 1])
@@ -59,6 +62,14 @@ def test_a_sequence_of_a_mask_store_is_read(walk, tmp_path, client):
     assert masks.sum() == walk.sum()
     with pytest.raises(InputError, match=r"no sequence 'ben'.*anna/walk"):
         ts.read(tmp_path / "masks.zarr/ben")
+
+
+def test_a_path_into_a_file_is_a_probe_in_the_shell(walk, tmp_path, client):
+    savemat(tmp_path / "masks.mat", {"anna": walk.transpose(1, 2, 0), "ben": walk[:20].transpose(1, 2, 0)})
+    ts.run(tmp_path / "masks.mat", tmp_path / "store.zarr", client=client, height=32)
+    found = topsig("query", tmp_path / "store.zarr", tmp_path / "masks.mat/ben", "--json")
+    nearest = json.loads(found.stdout)[0]
+    assert (nearest["sequence"], nearest["distance"]) == ("masks/ben", 0)
 
 
 def test_masks_that_touch_the_edge_are_drawn_clear_of_it(walk):
