@@ -1,12 +1,15 @@
 """Starts a local Dask cluster, or joins the user's."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from typing import Any
@@ -22,6 +25,7 @@ DASHBOARD_PORT = "8787"
 MAX_PORT = 65535
 GPU_THREADS = 2  # one reads or writes while the other computes
 GPU_BYTES_PER_WORKER = 8 << 30
+OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 # Dask restricts BLAS in its workers, but not OpenCV. It also has glibc hand memory back after every
 # batch, and faulting those pages in again is slow.
@@ -57,6 +61,7 @@ def connect(
     with (
         _local_settings(),
         _local_cluster(device, workers, dashboard, decoding) as cluster,
+        _allowing_slow_deaths(cluster),
         Client(cluster, set_as_default=False) as client,
     ):
         client.wait_for_workers(len(cluster.worker_spec))
@@ -66,6 +71,9 @@ def connect(
 def dask_setup(worker: Worker) -> None:
     """Local workers preload this. Ctrl-C reaches them too, but it is the client that must stop them."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Most of a worker's objects come from imports. Searching them for garbage slows its start, and its exit.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
 
 
 def _join(scheduler: str) -> Client:
@@ -89,6 +97,24 @@ def _local_cluster(
     if device == "auto":  # or every worker would choose again, and all would take the first card
         options["env"] = WITHOUT_GPU
     return LocalCluster(n_workers=workers or cpu_count(), threads_per_worker=1, **options)
+
+
+@contextmanager
+def _allowing_slow_deaths(cluster: LocalCluster) -> Iterator[None]:
+    """Dask kills a worker that is slow to stop, and raises unless it is gone a second later, as on a busy machine.
+
+    That would fail a sweep that has finished, and leave the rest of the cluster open.
+    """
+
+    async def kill(nanny: Nanny, **options: Any) -> None:
+        with suppress(TimeoutError):
+            await Nanny.kill(nanny, **options)
+
+    try:
+        yield
+    finally:
+        for nanny in cluster.workers.values():
+            nanny.kill = partial(kill, nanny)
 
 
 def _has_dask_cuda(required: bool) -> bool:
