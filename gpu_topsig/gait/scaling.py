@@ -25,7 +25,6 @@ USUAL_SPREAD = 0.05  # of the height: about how far the head rises and falls in 
 # The room in a stack, in heights of the body.
 ROOM_ABOVE = 1 / 4
 ROOM_BELOW = 1 / 12
-MOST_LOST = 0.03  # of an average frame's rows. A sequence that would lose less, as to a few bad masks, keeps its lines
 STANDING_QUANTILE = 0.95
 
 
@@ -61,19 +60,19 @@ def body_lines(masks: Masks, bit_offsets: np.ndarray, scale: Scale) -> BodyLines
     grounds, heights = _follow_distance(masks, bit_offsets, box_tops, box_heights)
     lines = BodyLines(top=grounds - heights - box_tops, height=heights)
     offsets = masks.boxes.offsets
-    lost = np.add.reduceat(_share_outside(lines, box_heights), offsets[:-1]) / masks.boxes.lengths
-    for sequence in np.flatnonzero(lost > MOST_LOST):
+    is_cut = np.logical_or.reduceat(_sticks_out(lines, box_heights), offsets[:-1])
+    for sequence in np.flatnonzero(is_cut):
         frames = slice(offsets[sequence], offsets[sequence + 1])
         cutting = BodyLines(lines.top[frames], lines.height[frames])
         lines.top[frames], lines.height[frames] = _make_room(cutting, box_heights[frames])
     return lines
 
 
-def _share_outside(lines: BodyLines, box_heights: np.ndarray) -> np.ndarray:
-    """How much of each frame's box is above or below the stack."""
-    above = lines.top - ROOM_ABOVE * lines.height
-    below = box_heights - lines.top - (1 + ROOM_BELOW) * lines.height
-    return (above.clip(0) + below.clip(0)) / box_heights
+def _sticks_out(lines: BodyLines, box_heights: np.ndarray) -> np.ndarray:
+    """Whether each frame's box reaches above or below the stack."""
+    above = lines.top > ROOM_ABOVE * lines.height
+    below = box_heights - lines.top > (1 + ROOM_BELOW) * lines.height
+    return above | below
 
 
 def _make_room(lines: BodyLines, box_heights: np.ndarray) -> BodyLines:

@@ -85,3 +85,14 @@ def test_frames_that_were_cropped_one_by_one_stand_on_the_ground():
     frames[25:35, 84:104, 98:102] = True
     crops = [np.pad(tight(frame), [(index % 7, index % 3), (2, 2)]) for index, frame in enumerate(frames)]
     np.testing.assert_array_equal(ts.align(crops), ts.align(frames))
+
+
+def test_one_frame_that_reaches_past_the_room_above_keeps_its_top():
+    frames = np.zeros((60, 200, 60), bool)
+    frames[:, 100:196, 20:40] = True
+    frames[30, 60:100, 28:32] = True  # an arm
+    frames[30, 54:60, 22:38] = True  # and a hand, which is wider
+    stack = ts.align(frames)
+    top_row = stack[30][stack[30].any(axis=1)][0]
+    assert top_row.sum() > 10
+    np.testing.assert_array_equal(stack[0], stack[29])
