@@ -8,9 +8,18 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Option
 
 import gpu_topsig as ts
-from gpu_topsig.cli.options import FILTER, Device, Json, StorePath, filter_from, settings_from
+from gpu_topsig.cli.options import (
+    FILTER,
+    Device,
+    Json,
+    StorePath,
+    Target,
+    cluster_from,
+    filter_from,
+    settings_from,
+    training_from,
+)
 from gpu_topsig.cli.output import print_json, print_table, say
-from gpu_topsig.cli.recognition import Target, _cluster, _training
 from gpu_topsig.errors import InputError
 
 if TYPE_CHECKING:
@@ -63,7 +72,7 @@ def compare(
     opened = ts.open_store(store)
     settings = settings_from(choice)
     opened.method.parameters.require_known(settings)
-    with _cluster(scheduler, workers) as client:
+    with cluster_from(scheduler, workers) as client:
         found = opened.compare(
             [row for text in matchers for row in _rows(text)] if matchers else None,
             protocol,
@@ -71,7 +80,7 @@ def compare(
             masks=masks,
             options=settings_from(options),
             short=short,
-            train=_training(train),
+            train=training_from(train),
             probe=filter_from(probe),
             gallery=filter_from(gallery),
             select=filter_from(select),

@@ -4,9 +4,19 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from gpu_topsig.cli.options import Choice, Device, Json, StorePath, Where, filter_from, store_choice
+from gpu_topsig.cli.options import (
+    Choice,
+    Device,
+    Json,
+    MatcherName,
+    Options,
+    StorePath,
+    Where,
+    filter_from,
+    options_from,
+    store_choice,
+)
 from gpu_topsig.cli.output import print_json, print_table, say
-from gpu_topsig.cli.recognition import MatcherName, Options, _options
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +40,7 @@ def mistakes(
 
     opened, settings = store_choice(store, choice)
     found = opened.mistakes(
-        filter_from(where), target=target, matcher=matcher, options=_options(options), device=device, **settings
+        filter_from(where), target=target, matcher=matcher, options=options_from(options), device=device, **settings
     )
     if as_json:
         print_json(records(found))

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
 import gpu_topsig as ts
+from gpu_topsig.errors import InputError
 
 if TYPE_CHECKING:
+    from distributed import Client
+
     from gpu_topsig.api.signature_store import SignatureStore
     from gpu_topsig.recognition.filters import Filter
+    from gpu_topsig.recognition.protocols import TrainChoice
 
 FILTER = "LABEL=A,B"
 
@@ -21,6 +26,11 @@ Device = Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where to compute.
 Where = Annotated[
     list[str] | None, Option(metavar=FILTER, help="Only these sequences. LABEL!=A and LABEL=FIRST..LAST work too.")
 ]
+MatcherName = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="Such as located, learned or angle, or a file that `fit` wrote.")
+]
+Options = Annotated[list[str] | None, Option("--option", metavar="KEY=VALUE", help="An option of the matcher.")]
+Target = Annotated[str | None, Option(metavar="LABEL", help="What to recognise, in place of the protocol's choice.")]
 
 
 def settings_from(texts: list[str] | None) -> dict[str, Any]:
@@ -43,3 +53,31 @@ def store_choice(location: str, texts: list[str] | None) -> tuple[SignatureStore
     settings = settings_from(texts)
     store.method.parameters.require_known(settings)
     return store, settings
+
+
+def training_from(texts: list[str] | None) -> TrainChoice:
+    """`--train` takes one of two words, or a filter."""
+    if texts == ["others"]:
+        return "others"
+    if texts == ["gallery"]:
+        return "gallery"
+    return filter_from(texts)
+
+
+def options_from(texts: list[str] | None) -> dict[str, object]:
+    """A matcher's options. Unlike a sweep's parameters, they make no grid."""
+    options = {}
+    for name, values in settings_from(texts).items():
+        if len(values) > 1:
+            raise InputError(f"The option {name} takes one value. Write a list as {name}=[A,B].")
+        options[name] = values[0]
+    return options
+
+
+def cluster_from(scheduler: str | None, workers: int | None) -> AbstractContextManager[Client | None]:
+    """A cluster, if either option asks for one."""
+    if scheduler is None and workers is None:
+        return nullcontext()
+    from gpu_topsig.sweep.cluster import connect
+
+    return connect("cpu", workers, scheduler, dashboard=None, decoding=False)

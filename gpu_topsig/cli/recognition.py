@@ -1,6 +1,5 @@
 """The commands that ask who someone is, or what they are doing."""
 
-from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
@@ -10,28 +9,26 @@ from gpu_topsig.cli.options import (
     Choice,
     Device,
     Json,
+    MatcherName,
+    Options,
     StorePath,
+    Target,
     Where,
+    cluster_from,
     filter_from,
-    settings_from,
+    options_from,
     store_choice,
+    training_from,
 )
 from gpu_topsig.cli.output import print_json, print_table, say
 from gpu_topsig.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
-    from distributed import Client
 
     from gpu_topsig.recognition.evaluation import Evaluation
     from gpu_topsig.recognition.explanation import Explanation
-    from gpu_topsig.recognition.protocols import TrainChoice
 
-MatcherName = Annotated[
-    str | None, Option(metavar="NAME|FILE", help="Such as located, learned or angle, or a file that `fit` wrote.")
-]
-Options = Annotated[list[str] | None, Option("--option", metavar="KEY=VALUE", help="An option of the matcher.")]
-Target = Annotated[str | None, Option(metavar="LABEL", help="What to recognise, in place of the protocol's choice.")]
 Templates = Annotated[str | None, Option(metavar="LABEL", help="Rank this label's values, by their means.")]
 Frames = Annotated[bool, Option("--frames", help="Show frames in the pictures too. They are personal data.")]
 
@@ -61,7 +58,7 @@ def query(
         threshold=threshold,
         templates=templates,
         matcher=matcher,
-        options=_options(options),
+        options=options_from(options),
         device=device,
         **settings,
     )
@@ -113,18 +110,18 @@ def evaluate(
 ) -> None:
     """Measure recognition under a protocol."""
     opened, settings = store_choice(store, choice)
-    with _cluster(scheduler, workers) as client:
+    with cluster_from(scheduler, workers) as client:
         found = opened.evaluate(
             protocol,
             matcher=matcher,
-            options=_options(options),
+            options=options_from(options),
             nearest="neighbour" if nearest == "neighbor" else nearest,
             target=target,
             group=group,
             select=filter_from(select),
             gallery=filter_from(gallery),
             probe=filter_from(probe),
-            train=_training(train),
+            train=training_from(train),
             short=short,
             device=device,
             client=client,
@@ -136,15 +133,6 @@ def evaluate(
         print_json(found.to_dict())
     else:
         _print_evaluation(found, report)
-
-
-def _training(texts: list[str] | None) -> "TrainChoice":
-    """`--train` takes one of two words, or a filter."""
-    if texts == ["others"]:
-        return "others"
-    if texts == ["gallery"]:
-        return "gallery"
-    return filter_from(texts)
 
 
 def _print_evaluation(found: "Evaluation", report: str | None) -> None:
@@ -180,7 +168,7 @@ def explain(
     """Show why a probe was matched as it was."""
     _check_picture(picture, frames)
     opened, settings = store_choice(store, choice)
-    settings |= {"target": target, "matcher": matcher, "options": _options(options), "device": device}
+    settings |= {"target": target, "matcher": matcher, "options": options_from(options), "device": device}
     if protocol or gallery:
         if other or where or templates:
             raise InputError("A protocol chooses what the probe meets, so give no OTHER, --where or --templates.")
@@ -228,28 +216,9 @@ def fit(
 ) -> None:
     """Fit a matcher on labelled sequences, and save it."""
     opened, settings = store_choice(store, choice)
-    fitted = opened.fit(matcher, where=filter_from(where), target=target, options=_options(options), **settings)
+    fitted = opened.fit(matcher, where=filter_from(where), target=target, options=options_from(options), **settings)
     fitted.save(file)
     if as_json:
         print_json({"file": file, "matcher": fitted.name, "sequences": len(fitted.fitted_on)})
     else:
         say(f"Fitted {fitted.name} on {len(fitted.fitted_on):,} sequences, and saved it as {file}.")
-
-
-def _options(texts: list[str] | None) -> dict[str, object]:
-    """A matcher's options. Unlike a sweep's parameters, they make no grid."""
-    options = {}
-    for name, values in settings_from(texts).items():
-        if len(values) > 1:
-            raise InputError(f"The option {name} takes one value. Write a list as {name}=[A,B].")
-        options[name] = values[0]
-    return options
-
-
-def _cluster(scheduler: str | None, workers: int | None) -> "AbstractContextManager[Client | None]":
-    """A cluster, if either option asks for one."""
-    if scheduler is None and workers is None:
-        return nullcontext()
-    from gpu_topsig.sweep.cluster import connect
-
-    return connect("cpu", workers, scheduler, dashboard=None, decoding=False)

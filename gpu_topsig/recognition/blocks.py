@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, bounded_spans, join, offsets_of, take
+from gpu_topsig.columns import Columns, bounded_spans, offsets_of, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
-from gpu_topsig.recognition.mirrors import any_in_class, facing_away
+from gpu_topsig.recognition.mirrors import any_in_class, facing_away, with_images
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,7 @@ def _templates(collection: Collection, matcher: DistanceMatcher, rows: np.ndarra
     images = matcher.mirror(prepared) if undirected.any() else None
     if images is not None:
         away = facing_away(matcher, prepared, images, classes, undirected)
-        own = np.arange(len(rows))
-        prepared = take(join([prepared, images]), np.where(away, own + len(rows), own))
+        prepared = with_images(prepared, images, away)
     templates = matcher.templates(prepared, classes)
     if templates is None:
         raise InputError(f"The matcher {matcher.name} cannot average sequences into templates.")

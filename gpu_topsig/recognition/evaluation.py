@@ -13,13 +13,11 @@ from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.display import JsonObject, html_block, records
 from gpu_topsig.recognition.misses import TrialChoice, chosen_trial, misses_among
-from gpu_topsig.recognition.rates import ALL, GALLERY_VIEW, PROBE_VIEW, VIEWS, Rates, _weights
+from gpu_topsig.recognition.rates import GALLERY_VIEW, VIEWS, Rates
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.explanation import Explanation
     from gpu_topsig.recognition.replay import Replay
-
-__all__ = ["ALL", "GALLERY_VIEW", "PROBE_VIEW", "VIEWS", "Evaluation", "_weights"]
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)

@@ -74,7 +74,7 @@ class Rates:
         if k < 1 or not self._knows_rank(k):
             raise InputError(f"Rank {k} is not known. Ranks run from 1 to {self.exact_ranks or self.classes}.")
         trials = self._trials_where(where)
-        return _mean_percent(trials["rank"].to_numpy() <= k, _weights(trials))
+        return _mean_percent(trials["rank"].to_numpy() <= k, trial_weights(trials))
 
     def cmc(self, **where: object) -> pd.Series:
         """Compute the cumulative match characteristic: the rate at each rank.
@@ -96,7 +96,7 @@ class Rates:
         [1, 2, 3, 4]
         """
         trials = self._trials_where(where)
-        by_rank = np.bincount(trials["rank"], weights=_weights(trials), minlength=self.classes + 1)
+        by_rank = np.bincount(trials["rank"], weights=trial_weights(trials), minlength=self.classes + 1)
         hits = by_rank[1:].cumsum()
         rates = (100 * hits / hits[-1])[: self.exact_ranks]
         return pd.Series(rates, index=pd.RangeIndex(1, len(rates) + 1, name="rank"), name="rate")
@@ -256,7 +256,7 @@ class Rates:
         return pd.DataFrame([self._summary_row(trials) for trials in by_group.values()], index=index)
 
     def _summary_row(self, trials: pd.DataFrame) -> dict[str, float]:
-        weights = _weights(trials)
+        weights = trial_weights(trials)
         ranks = trials["rank"].to_numpy()
         probes = trials["sequence"].nunique()
         people, _ = pd.factorize(trials["person"])
@@ -301,7 +301,7 @@ def _mean_percent(values: np.ndarray, weights: np.ndarray) -> float:
     return 100 * float(np.average(values, weights=weights))
 
 
-def _weights(trials: pd.DataFrame) -> np.ndarray:
+def trial_weights(trials: pd.DataFrame) -> np.ndarray:
     """Each trial's weight. Across views, every pair of views weighs the same, however many trials it has."""
     if GALLERY_VIEW not in trials:
         return np.ones(len(trials))

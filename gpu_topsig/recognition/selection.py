@@ -9,9 +9,9 @@ import pandas as pd
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.evaluation import GALLERY_VIEW
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.protocols import Protocol
+from gpu_topsig.recognition.rates import GALLERY_VIEW
 from gpu_topsig.recognition.splits import Candidates, Split
 from gpu_topsig.recognition.twins import Contents, was_fitted_on
 

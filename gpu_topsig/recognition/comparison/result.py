@@ -15,7 +15,7 @@ from gpu_topsig.recognition.comparison import formats, printing
 from gpu_topsig.recognition.comparison.statistics import Difference, holm, paired_differences
 from gpu_topsig.recognition.display import JsonObject, records
 from gpu_topsig.recognition.evaluation import Evaluation
-from gpu_topsig.recognition.rates import ALL, VIEWS, _weights
+from gpu_topsig.recognition.rates import ALL, VIEWS, trial_weights
 
 METHOD = "method"  # the name of the rows' titles in a table
 TRIAL_KEY = ["split", "sequence"]
@@ -361,7 +361,7 @@ class Comparison:
         trials, *theirs = (_in_order(self[title].trials, where) for title in [self.reference, *others])
         gains = np.array([_scores(one, metric) - _scores(trials, metric) for one in theirs])
         people, names = pd.factorize(trials["person"], sort=True)
-        found = paired_differences(gains, _weights(trials), people, trials["sequence"].nunique())
+        found = paired_differences(gains, trial_weights(trials), people, trials["sequence"].nunique())
         return [{"people": len(names), **asdict(difference)} for difference in found]
 
 
