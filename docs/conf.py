@@ -29,6 +29,7 @@ root_doc = "docs/index"
 include_patterns = PAGES
 exclude_patterns = [".*", "**/.*", "**/*.zarr", "topsig-demo", "build"]  # Sphinx need not even walk through these
 myst_heading_anchors = 3
+smartquotes = False  # they would turn --set into a dash
 
 nb_execution_mode = "force"
 nb_execution_in_temp = True
@@ -39,8 +40,7 @@ nb_merge_streams = True
 nb_code_prompt_show = "Show the code for this picture"
 nb_code_prompt_hide = "Hide the code"
 
-default_role = "py:obj"
-add_module_names = False
+default_role = "literal"  # docstrings put code between single backquotes
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"  # the docstrings give the types, in words
 autodoc_preserve_defaults = True

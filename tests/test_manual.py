@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import defaultdict
 from importlib import import_module
 
 import nbformat
@@ -15,6 +16,7 @@ from docs.extensions.pages import ROOT, examples_in, page_paths
 from docs.extensions.running import as_notebook
 
 API_PAGES = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/reference/api-*.md"))
+MARKDOWN = [path for path in page_paths() if path.suffix == ".md"]
 NOTEBOOKS = [path for path in page_paths() if path.suffix == ".ipynb"]
 
 PAGE = """\
@@ -84,11 +86,21 @@ def test_examples_use_only_public_names():
     assert [(name, page) for name, page in used if name not in public] == []
 
 
-@pytest.mark.parametrize("path", [path for path in page_paths() if path.suffix == ".md"], ids=name_of)
+@pytest.mark.parametrize("path", MARKDOWN, ids=name_of)
 def test_no_example_escapes_the_build(path):
     page = path.read_text("utf-8")
     assert not any(example.is_nested for example in examples_in(page))
     assert not re.search(r"^```(py|python3|pycon|bash|shell|console)$", page, re.MULTILINE)
+
+
+def test_no_two_pages_make_a_store_of_the_same_name():
+    """The build gives each page a folder of its own, but a reader has one for them all."""
+    pages_by_store = defaultdict(set)
+    for path in MARKDOWN:
+        code = "".join(example.code for example in examples_in(path.read_text("utf-8")) if example.is_run)
+        for store in re.findall(r"[\w/-]+\.zarr", code):
+            pages_by_store[store].add(name_of(path))
+    assert [store for store, pages in pages_by_store.items() if len(pages) > 1] == ["topsig-demo/walks.zarr"]
 
 
 def test_a_page_becomes_a_notebook_that_runs_all_but_its_marked_examples(capsys):

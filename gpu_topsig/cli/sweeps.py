@@ -140,7 +140,7 @@ def _suggest_next_steps(folder: Path) -> None:
     store = str((folder.absolute() if str(folder).startswith("-") else folder) / "walks.zarr")
     commands = {
         "See who walks most like the first person": ["query", store, "001/nm-01/090"],
-        "Score every walk, with a report": ["evaluate", store, "--gallery", "take=01,02", "--report", "report.html"],
+        "Measure how often it is right": ["evaluate", store, "--gallery", "take=01,02", "--report", "report.html"],
         "Check that your own data is read well": ["preview", "YOUR_FOLDER", "sheet.png"],
         "Compute its signatures": ["run", "YOUR_FOLDER", "yours.zarr"],
     }
