@@ -23,6 +23,7 @@ _scratch = TemporaryDirectory(prefix="manual-")
 def setup(app: Sphinx) -> dict[str, bool]:
     """Sphinx's entry point."""
     app.connect("env-before-read-docs", _prepare_examples)
+    app.connect("env-before-read-docs", _notebooks_first)
     app.connect("source-read", _replace_page)
     app.connect("doctree-read", _report_warnings)
     return {"parallel_read_safe": True, "parallel_write_safe": True}
@@ -68,6 +69,11 @@ def _prepare_examples(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -
     KernelManager.transport_encryption.default_value = "auto"  # MyST-NB has no setting for this
     if any(DEMO in Path(env.doc2path(name)).read_text("utf-8") for name in docnames):
         subprocess.run(["topsig", "demo"], cwd=_scratch.name, check=True, stdout=subprocess.DEVNULL)
+
+
+def _notebooks_first(app: Sphinx, env: BuildEnvironment, docnames: list[str]) -> None:
+    """They take longest. If they came last, they would leave the other cores idle."""
+    docnames.sort(key=lambda name: not name.startswith("notebooks/"))
 
 
 def _prepend(variable: str, folder: Path) -> None:
