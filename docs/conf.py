@@ -29,7 +29,7 @@ root_doc = "docs/index"
 include_patterns = PAGES
 exclude_patterns = [".*", "**/.*", "**/*.zarr", "topsig-demo", "build"]  # Sphinx need not even walk through these
 myst_heading_anchors = 3
-smartquotes = False  # they would turn --set into a dash
+smartquotes_action = "D"  # dashes alone, since docstrings put Python's strings between plain quotes
 
 nb_execution_mode = "force"
 nb_execution_in_temp = True

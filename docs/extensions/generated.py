@@ -39,12 +39,17 @@ def _command(name: str, command: Any) -> str:
     usage = " ".join(["topsig", name, *command.collect_usage_pieces(context)]).replace("{", "").replace("}", "")
     rows = filter(None, (parameter.get_help_record(context) for parameter in command.params))
     table = _table("argument or option", rows)
-    return f"## topsig {name}\n\n{command.help}\n\n```text\n{usage}\n```\n\n{table}"
+    return f"## topsig {name}\n\n{_as_markdown(command.help)}\n\n```text\n{usage}\n```\n\n{table}"
 
 
 def _table(heading: str, rows: Iterable[tuple[str, str]]) -> str:
-    cells = [(heading, "meaning"), ("---", "---"), *((f"`{name}`", meaning) for name, meaning in rows)]
+    cells = [(heading, "meaning"), ("---", "---"), *((f"`{name}`", _as_markdown(meaning)) for name, meaning in rows)]
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in cells)
+
+
+def _as_markdown(help_text: str) -> str:
+    """With options as code, or their two hyphens would become a dash."""
+    return re.sub(r"(`[^`]*`)|(--[\w-]+)", lambda found: found[1] or f"`{found[2]}`", help_text)
 
 
 def _fill_placeholders(app: Sphinx, docname: str, source: list[str]) -> None:

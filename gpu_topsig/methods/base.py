@@ -163,7 +163,7 @@ class Method(ABC, Generic[P]):
 
     Examples
     --------
-    The manual's page "Your own method" has a whole one. The built-in methods are made in the same way:
+    The manual's page "Write a method" has a whole one. The built-in methods are made in the same way:
 
     >>> from gpu_topsig.gait.method import Gait
     >>> issubclass(Gait, ts.Method), Gait.derived_parameters
