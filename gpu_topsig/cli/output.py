@@ -29,9 +29,10 @@ def say(text: str) -> None:
 
 
 def report_error(error: Exception, as_json: bool) -> None:
-    print(f"Error: {printable(error)}", file=sys.stderr)
+    message = str(error) or type(error).__name__  # some, such as a MemoryError, have no text
+    print(f"Error: {printable(message)}", file=sys.stderr)
     if as_json:
-        print_json({"error": str(error)})
+        print_json({"error": message})
 
 
 def report_warning(message: Warning | str, *_: object, **__: object) -> None:

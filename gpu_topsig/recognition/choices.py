@@ -1,6 +1,7 @@
 """Which of a store's configurations a protocol or a fitted matcher calls for."""
 
 import shlex
+from collections.abc import Iterable
 from operator import attrgetter
 
 from gpu_topsig.errors import InputError
@@ -14,6 +15,8 @@ from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 
+ON_PROTOCOL = "The protocol "  # begins each note on how the configurations stand to those that it asks for
+
 
 def narrowed_by_matcher(store: Store, choice: Settings, matcher: MatcherChoice) -> Settings:
     """Add a fitted matcher's parameters to the user's choice, so that they need not be named again."""
@@ -22,6 +25,22 @@ def narrowed_by_matcher(store: Store, choice: Settings, matcher: MatcherChoice) 
         return choice
     narrowed = fitted_with(fitted) | choice
     return narrowed if store.matching(narrowed) else choice
+
+
+def one_collection(store: Store, choice: Settings, matcher: MatcherChoice) -> Collection:
+    """The configuration that is meant. Derived parameters need not be named if the matcher never sees them."""
+    choice = narrowed_by_matcher(store, choice, matcher)
+    configurations = store.matching(choice)
+    if len(configurations) > 1 and len({(one.shared_name, one.version) for one in configurations}) == 1:
+        collection = fullest(Collection.from_results(Results(store, one)) for one in configurations)
+        if not reads_derived_arrays(matcher_for(collection, matcher, device="cpu"), collection):
+            return collection
+    return Collection.from_results(Results(store, store.choose(choice)))
+
+
+def fullest(collections: Iterable[Collection]) -> Collection:
+    """The first of those that have most results."""
+    return max(collections, key=lambda collection: collection.ok.sum())
 
 
 def collections_for(
@@ -35,7 +54,7 @@ def collections_for(
 def called_for(
     store: Store, protocol: Protocol, choice: Settings, matcher: MatcherChoice
 ) -> tuple[list[Collection], list[str]]:
-    """The configurations that fit, and notes on any departure from the protocol. The user's choice wins."""
+    """The configurations that fit, and notes on what the protocol had to do with it. The user's choice wins."""
     choice = narrowed_by_matcher(store, choice, matcher)
     if not store.matching(choice):
         store.choose(choice)  # raises an error that lists what there is
@@ -47,7 +66,11 @@ def called_for(
     if not configurations:
         raise InputError(_how_to_compute(store, protocol, needed, choice))
     collections = [Collection.from_results(Results(store, configuration)) for configuration in configurations]
-    return collections, _departures(needed, configurations)
+    notes = _departures(needed, configurations)
+    if len(configurations) < len(store.matching(choice)):
+        chosen = {name: value for name, value in needed.items() if name not in choice}
+        notes.insert(0, f"{ON_PROTOCOL}chose {describe(chosen)} among the store's configurations.")
+    return collections, notes
 
 
 def reads_derived_arrays(matcher: Matcher, collection: Collection) -> bool:
@@ -91,7 +114,7 @@ def _departures(needed: Settings, configurations: list[Configuration]) -> list[s
     for name, value in needed.items():
         if any(getattr(configuration.parameters, name) != value for configuration in configurations):
             overridden[name] = value
-    return [f"The protocol itself has {describe(overridden)}."] if overridden else []
+    return [f"{ON_PROTOCOL}itself has {describe(overridden)}."] if overridden else []
 
 
 def _how_to_compute(store: Store, protocol: Protocol, needed: Settings, choice: Settings) -> str:
@@ -99,10 +122,11 @@ def _how_to_compute(store: Store, protocol: Protocol, needed: Settings, choice: 
     stored = store.matching(choice)[0].parameters.settings()
     wanted = {name: value for name, value in needed.items() if name not in choice}
     instead = {name: stored[name] for name, value in wanted.items() if stored[name] != value}
+    keywords = ", ".join(f"{name}={value!r}" for name, value in instead.items())
     return (
         f"{protocol.name} needs {describe(wanted)}, which this store lacks. Compute it with\n"
         f"  {_run_command(store, stored | wanted)}\n"
-        f"or depart from the protocol by choosing {describe(instead)}."
+        f"or depart from the protocol: add {shlex.join(_set_options(instead))} in the shell, or {keywords} in Python."
     )
 
 
@@ -110,7 +134,9 @@ def _run_command(store: Store, settings: Settings) -> str:
     """The shell command that adds a configuration to the store."""
     defaults = store.method.parameters().settings()
     words = ["topsig", "run", store.attributes["input"] or "INPUT", store.url, "--method", store.method.name]
-    for name, value in settings.items():
-        if value != defaults[name]:
-            words += ["--set", describe({name: value})]
-    return shlex.join(words)
+    unusual = {name: value for name, value in settings.items() if value != defaults[name]}
+    return shlex.join([*words, *_set_options(unusual)])
+
+
+def _set_options(settings: Settings) -> list[str]:
+    return [word for name, value in settings.items() for word in ("--set", describe({name: value}))]

@@ -49,7 +49,7 @@ class Replay:
     def explain(self, trial: pd.Series, frames: bool) -> Explanation:
         """Explain a row of the evaluation's trials."""
         if frames and self.frame_reader is None:
-            raise InputError("Only an evaluation from a store's `evaluate` knows where its frames are.")
+            raise InputError("Only an evaluation of a store knows where its frames are.")
         explanation = self._compared(trial) if _scores_by_distance(self.matcher) else self._distances_alone(trial)
         explanation = replace(explanation, rank=None if self.matcher.exact_ranks else int(trial["rank"]))
         return with_frames(explanation, self.frame_reader) if frames and self.frame_reader else explanation

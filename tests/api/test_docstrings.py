@@ -32,6 +32,11 @@ def public_objects():
     return [value for value in dict.fromkeys(callables) if not value.__name__.startswith("_")]
 
 
+def own_attributes(kind):
+    """The names that a class defines, or inherits from another of this package."""
+    return [name for base in kind.__mro__ if base.__module__.startswith("gpu_topsig.") for name in vars(base)]
+
+
 def unexplained(documented, function):
     """The parameters of `function` that a docstring never names."""
     names = [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
@@ -47,7 +52,7 @@ def test_it_is_documented(public):
         return
     if inspect.isfunction(public.__init__):
         assert unexplained(public, public.__init__) == []
-    for name in dir(public) if public is ts.SignatureStore else vars(public):
+    for name in own_attributes(public):
         method = getattr(public, name, None)
         if not name.startswith("_") and (inspect.isfunction(method) or inspect.ismethod(method)):
             assert (name, unexplained(method, method)) == (name, [])

@@ -219,6 +219,8 @@ def test_frames_are_read_only_if_asked_for_and_unchanged(walks, client, tmp_path
     frames = evaluation.explain(PROBE, frames=True).frames
     assert len(frames) == 3
     np.testing.assert_array_equal(frames[PROBE], ts.align(ts.read(source / PROBE), height=48))
+    for row in store.compare(["located", "gei"], gallery={"take": "02"}).evaluations.values():
+        np.testing.assert_array_equal(row.explain(PROBE, frames=True).frames[PROBE], frames[PROBE])
 
     picture = sorted((source / PROBE).iterdir())[5]
     Image.open(picture).transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(picture)

@@ -57,11 +57,11 @@ class OpenedStore:
         device: DeviceChoice,
         client: Client | None = None,
     ) -> tuple[Collection, Matcher]:
-        from gpu_topsig.recognition.choices import narrowed_by_matcher
+        from gpu_topsig.recognition.choices import one_collection
         from gpu_topsig.recognition.matchers import matcher_for
 
         self._require_known(choice)
-        collection = self._collection(narrowed_by_matcher(self._store, choice, matcher))
+        collection = one_collection(self._store, choice, matcher)
         return collection, matcher_for(collection, matcher, options, device, client)
 
     def _matching(self, choice: Settings) -> list[Configuration]:

@@ -242,7 +242,11 @@ class Searching(OpenedStore):
         >>> ts.open_store("topsig-demo/walks.zarr").fit(where={"subject": ["001", "002"]})
         <Matcher learned for gait, fitted on 8 sequences>
         """
+        from gpu_topsig.recognition.choices import narrowed_by_matcher
         from gpu_topsig.recognition.fitting import fit
+        from gpu_topsig.recognition.matchers import matcher_for
 
-        collection, chosen = self._with_matcher(choice, matcher, options, "cpu")
-        return fit(collection, chosen, target, where)
+        # A fitted matcher is bound to all of its configuration's parameters, so none is chosen for the user.
+        self._require_known(choice)
+        collection = self._collection(narrowed_by_matcher(self._store, choice, matcher))
+        return fit(collection, matcher_for(collection, matcher, options, "cpu"), target, where)

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gpu_topsig.columns import Columns, join, take
+from gpu_topsig.recognition.choices import fullest
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.comparison.rows import fullest
 from gpu_topsig.recognition.twins import FINGERPRINT
 from gpu_topsig.store.layout import OK, PENDING
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.choices import ON_PROTOCOL
 from gpu_topsig.recognition.comparison.formats import Cell, PrintedTable
 from gpu_topsig.recognition.comparison.statistics import LEVEL, least_p
 
@@ -28,21 +29,29 @@ def printed(
     caption: str | None = None,
     with_remarks: bool = False,
 ) -> PrintedTable:
-    """The keywords are `Comparison.to_latex`'s. Without all its remarks, a table still says what was left out."""
+    """The keywords are `Comparison.to_latex`'s. A paper's table has only the remarks that its readers need."""
     rates = comparison.table(metric)
     tests = None if metric == "EER" or len(rates) == 1 else comparison.differences(metric)
     intervals = intervals and metric == "rank_1"
     cells = _cells(rates, comparison.summary() if intervals else None, tests, lowest_is_best=metric == "EER")
     names = [" ".join(map(str, dict.fromkeys(group))) if isinstance(group, tuple) else str(group) for group in rates]
     shown = list(enumerate(names)) if columns is None else _chosen(columns, names)
-    left_out = [remark for remark in comparison.remarks() if remark.startswith("Left out")]
     legend = _legend(comparison, tests, intervals)
     return PrintedTable(
         caption=_caption(comparison, metric) if caption is None else caption,
         headings=[str(rates.index.name), *(heading for _, heading in shown)],
         rows={title: [row[position] for position, _ in shown] for title, row in cells.items()},
-        notes=[legend, *(comparison.remarks() if with_remarks else [*comparison.notes, *left_out])],
+        notes=[legend, *(comparison.remarks() if with_remarks else _for_readers(comparison))],
     )
+
+
+def _for_readers(comparison: Comparison) -> list[str]:
+    """The remarks on the store's parameters, on the protocol's, and on what was left out."""
+    return [
+        remark
+        for remark in comparison.remarks()
+        if remark in comparison.notes or ON_PROTOCOL in remark or remark.startswith("Left out")
+    ]
 
 
 def _cells(

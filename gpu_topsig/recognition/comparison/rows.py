@@ -11,7 +11,7 @@ from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.recognition.choices import called_for, reads_derived_arrays
+from gpu_topsig.recognition.choices import called_for, fullest, reads_derived_arrays
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.comparison.entries import Entry
 from gpu_topsig.recognition.filters import Filter
@@ -81,11 +81,6 @@ def naming_row(title: str, addition: str = "") -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(f"{title}: {error}{addition}") from error
-
-
-def fullest(collections: Iterable[Collection]) -> Collection:
-    """The first of those that have most results."""
-    return max(collections, key=lambda collection: collection.ok.sum())
 
 
 def stored_collections(store: Store, choice: Settings) -> list[Collection]:

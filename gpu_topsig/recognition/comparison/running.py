@@ -25,6 +25,7 @@ from gpu_topsig.recognition.scoring import ShortChoice, evaluate
 from gpu_topsig.recognition.selection import Participants
 from gpu_topsig.recognition.training import sequences_needed
 from gpu_topsig.store.root import Store
+from gpu_topsig.sweep.frames import FrameReader
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -63,7 +64,10 @@ def compare(
     for title, row in by_title.items():
         with naming_row(title, "".join(f" Left out, {reason}: {len(ids):,}." for reason, ids in lacked.items())):
             found = evaluator(collections[title], matcher=row.matcher, among=needed[title] & shared)
-        evaluations[title] = replace(found, notes=(*found.notes, *row.notes))
+        stored = row.collection if row.entry.collection is None else sequences
+        assert found.replay is not None
+        replay = replace(found.replay, frame_reader=FrameReader(request.store, stored.configuration))
+        evaluations[title] = replace(found, notes=(*found.notes, *row.notes), replay=replay)
     common = common_settings(rows)
     notes = (f"The store was swept with {describe(common)}.",) if common else ()
     return Comparison(_on_shared_trials(evaluations, participants.ids_left_out() | lacked), reference, notes)
