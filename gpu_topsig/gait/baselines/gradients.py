@@ -51,6 +51,7 @@ class LearnedGradientEnergy(_OfGradients, LearnedBandMatcher):
     """The same, under the learner that located signatures have."""
 
     name = "gradient-learned"
+    version = 3  # version 2 learned from finer maps
 
     def maps(self, stored: Columns) -> np.ndarray:
         return maps_to_learn_from(super().maps(stored))

@@ -38,6 +38,7 @@ class LearnedLocated(_OfLocated, LearnedBandMatcher):
     """The same, in a space that is fitted to labelled sequences."""
 
     name = "learned"
+    version = 3  # version 2 learned from other events, in finer maps
 
     def maps(self, stored: Columns) -> np.ndarray:
         return maps_to_learn_from(_counts(stored))

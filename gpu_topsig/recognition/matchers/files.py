@@ -90,6 +90,8 @@ def _restore(header: Header, state: dict[str, np.ndarray], method: AnyMethod) ->
     name = header["matcher"]
     version = header.get("matcher_version", 1)
     if (name, version) not in known:
+        if any(name == known_name and version < known_version for known_name, known_version in known):
+            raise ValueError(f"the matcher {name!r} has changed since this was saved, so fit it again")
         raise ValueError(f"the method {method.name} has no matcher {name!r} of version {version}")
     kind = known[name, version]
     matcher = kind(method, method.parameters.recorded(header["parameters"]), kind.Options.recorded(header["options"]))

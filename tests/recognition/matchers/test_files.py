@@ -37,3 +37,11 @@ def test_files_that_are_not_matchers_are_refused(with_bags, tmp_path):
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=r"is not a matcher|is damaged"):
             with_bags.distances(matcher=path, windows=4)
+
+
+def test_a_matcher_that_was_saved_before_its_kind_changed_must_be_fitted_again(with_bags, tmp_path, monkeypatch):
+    fitted = with_bags.fit(windows=4)
+    fitted.save(tmp_path / "matcher")
+    monkeypatch.setattr(type(fitted), "version", 100)
+    with pytest.raises(InputError, match="has changed since this was saved, so fit it again"):
+        with_bags.distances(matcher=tmp_path / "matcher", windows=4)
