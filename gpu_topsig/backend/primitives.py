@@ -13,7 +13,7 @@ from numba.extending import intrinsic, register_jitable
 
 Array: TypeAlias = Any  # a NumPy or CuPy array
 Pointer: TypeAlias = Any  # what `tail` returns: indexable, with no length and no bounds check
-Word: TypeAlias = Any  # 64 bits, unsigned
+Word: TypeAlias = Any  # 64 bits, unsigned. But the GPU's `<` and `>` take the top bit as a sign
 Int: TypeAlias = Any  # 32 bits on the GPU unless widened, so cast whatever may grow past that
 
 # Numba turns a sum of signed and unsigned words into a float, so constants for words are unsigned too.

@@ -194,7 +194,7 @@ def _mark_edges(
             nudge_sign = _bit_at(nudged_onward, bit) - _bit_at(nudged_back, bit)
             position = ((64 * word + bit) << NUDGE_BITS) + nudge_sign * nudge
             column = (origin + position * scale) >> (FRACTION_BITS + NUDGE_BITS)
-            if uint64(column) < uint64(columns):  # unsigned, so that a negative column fails too
+            if column >= 0 and column < columns:
                 line[column] ^= frame_bit
 
 
