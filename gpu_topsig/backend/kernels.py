@@ -29,13 +29,13 @@ class _Kernel(CPUDispatcher):
     """Compiling makes so many objects that looking for garbage meanwhile would take a tenth of its time."""
 
     def compile(self, sig: Any) -> Any:
-        was_collecting = gc.isenabled()
+        if not gc.isenabled():  # whoever turned it off, perhaps another thread here, turns it on again
+            return super().compile(sig)
         gc.disable()
         try:
             return super().compile(sig)
         finally:
-            if was_collecting:
-                gc.enable()
+            gc.enable()
 
 
 class _Step(CPUDispatcher):

@@ -4,7 +4,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from gpu_topsig.backend.devices import cpu_count
 
@@ -16,7 +16,8 @@ def rehearse(rehearsals: Sequence[Callable[[], None]]) -> None:
         return
     with ExitStack() as stack:
         for other in first_few[1:]:
-            stack.enter_context(_in_another_process(other))
+            with suppress(OSError):  # no process can be started
+                stack.enter_context(_in_another_process(other))
         first_few[0]()
 
 
@@ -24,7 +25,8 @@ def rehearse(rehearsals: Sequence[Callable[[], None]]) -> None:
 def _in_another_process(function: Callable[[], None]) -> Iterator[None]:
     """Waits for it at the end. If it fails, so will the sweep's own call, which can say why."""
     program = f"from {function.__module__} import {function.__name__}; {function.__name__}()"
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+    folders = [folder for folder in sys.path if folder and isinstance(folder, str)]  # imports ignore anything else
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
     quiet = subprocess.DEVNULL
     command = [sys.executable, "-P", "-c", program]  # -P keeps the working folder's files from being imported
     with subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet) as process:

@@ -81,9 +81,18 @@ def test_a_rehearsal_in_another_process_is_waited_for(tmp_path, monkeypatch):
         "import os\ndef sign():\n    with open(__file__ + '.log', 'a') as log:\n        print(os.getpid(), file=log)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
+    sys.path.append(tmp_path)  # not as text, as notebooks often do
     monkeypatch.setattr(compiling, "cpu_count", lambda: 2)
     from elsewhere import sign
 
     compiling.rehearse([sign, sign, sign])
     processes = (tmp_path / "elsewhere.py.log").read_text().split()
     assert (len(set(processes)), processes.count(str(os.getpid()))) == (2, 1)
+
+
+def test_rehearsing_goes_on_where_no_process_can_be_started(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiling, "cpu_count", lambda: 2)
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
+    rehearsed = []
+    compiling.rehearse([lambda: rehearsed.append("here"), os.getpid])
+    assert rehearsed == ["here"]
