@@ -9,7 +9,7 @@ from gpu_topsig.backend.primitives import Array
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait import pipeline
-from gpu_topsig.gait.batching import map_sequences, map_stacks
+from gpu_topsig.gait.batching import held, map_sequences, map_stacks
 from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.parameters import GaitParameters, Part, Scale
 from gpu_topsig.methods.base import Context, NamedDiagrams
@@ -54,7 +54,7 @@ def align(
     64
     """
     parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
-    masks = pipeline.frames_to_masks(frames, invert=parameters.invert)
+    masks = pipeline.frames_to_masks(held(frames), invert=parameters.invert)
     stacks = pipeline.masks_to_stacks(masks, parameters, CPU).stacks
     return np.ascontiguousarray(stacks.unpack(0))
 

@@ -41,10 +41,20 @@ def map_sequences(
         yield computed
 
 
+def held(frames: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
+    """A caller's frames, in a form that can be gone through twice.
+
+    Other iterables may run only once, as a progress bar round a generator does, or put every frame in one buffer.
+    """
+    if isinstance(frames, np.ndarray | Sequence):
+        return frames
+    return [np.array(frame) for frame in frames]
+
+
 def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
     """One sequence, cropped. An error says which of the sequences it was."""
     try:
-        return pipeline.frames_to_masks(frames, invert=invert)
+        return pipeline.frames_to_masks(held(frames), invert=invert)
     except InputError as error:
         raise type(error)(f"Sequence {index}: {error}") from error
 

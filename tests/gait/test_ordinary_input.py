@@ -114,3 +114,18 @@ def test_something_small_and_fast_is_a_figure_if_it_holds_its_course():
     assert crop(frames).quality == 100
     with pytest.raises(InputError, match="not one figure"):
         crop(frames[[0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11]])
+
+
+def test_frames_that_come_only_once_and_in_one_buffer_give_the_same_stack(walk):
+    class Camera:
+        def __init__(self):
+            self.frames = iter(walk * np.linspace(130, 255, len(walk))[:, None, None])
+
+        def __iter__(self):
+            buffer = np.empty(walk.shape[1:])
+            for frame in self.frames:
+                buffer[:] = frame
+                yield buffer
+
+    np.testing.assert_array_equal(ts.align(Camera()), ts.align(walk))
+    np.testing.assert_array_equal(ts.located_signatures([Camera()]), ts.located_signatures([walk]))
