@@ -67,6 +67,8 @@ class Merger:
         How many values of the label "subject" more than one source has. Recognition takes each for one person.
     pending : int
         How many inputs lack a result in some configuration, as where only one of the stores had it.
+    erased : int
+        How many of the stores' rows were left out, because another of the stores has erased their inputs.
 
     Examples
     --------
@@ -79,6 +81,7 @@ class Merger:
     sources: dict[str, str]
     shared_subjects: int
     pending: int
+    erased: int
 
 
 def remove(
@@ -134,6 +137,7 @@ def merge(
     """Join stores of one method, or copy a part of one, without computing anything.
 
     The result is the store that a run over the first one's input, and runs with `add` over the others', would fill.
+    An input that any of the stores has erased is left out.
 
     Parameters
     ----------
@@ -160,14 +164,20 @@ def merge(
         raise InputError("Give a list of the stores to merge, and then the new store.")
     first = _open(stores[0], method)
     opened = [first, *(Store(location, first.method) for location in stores[1:])]
-    chosen = [np.flatnonzero(_passing_inputs(store, where)) for store in opened]
-    if not any(map(len, chosen)):
+    passing = [_passing_inputs(store, where) for store in opened]
+    if not any(map(np.any, passing)):
         raise InputError(f"No input of these stores passes the filter {where}.")
+    chosen = [
+        np.flatnonzero(passes & ~erasing.erased_by_others(store, opened))
+        for store, passes in zip(opened, passing, strict=True)
+    ]
+    if not any(map(len, chosen)):
+        raise InputError("Each of these inputs has been erased from one of the stores, so there is nothing to merge.")
     with open_for_writing(new, first.method) as (target, lease):
         if len(target) or target.configurations:
             raise StoreError(f"{target.url} is a store already, so it was left alone. Name a new one last.")
         merging.merge(target, lease, opened, chosen)
-    return _merger(target)
+    return _merger(target, erased=int(sum(map(np.count_nonzero, passing))) - sum(map(len, chosen)))
 
 
 def _open(location: str | os.PathLike[str], method: MethodChoice | None) -> Store:
@@ -183,7 +193,7 @@ def _removal(store: Store, passing: np.ndarray, erased: bool) -> Removal:
     return Removal(store.url, ids, remaining=len(store) - len(ids), erased=erased)
 
 
-def _merger(store: Store) -> Merger:
+def _merger(store: Store, erased: int) -> Merger:
     pending = np.zeros(len(store), bool)
     for configuration in store.matching({}):
         pending |= configuration.table(store.url).read_dense("status", store.rows) == PENDING
@@ -192,7 +202,7 @@ def _merger(store: Store) -> Merger:
         sources_of.setdefault(labels.get("subject", ""), set()).add(source)
     shared = sum(len(sources) > 1 for subject, sources in sources_of.items() if subject)
     sources = {source.name: source.url for source in store.sources}
-    return Merger(store.url, len(store), sources, shared_subjects=shared, pending=int(pending.sum()))
+    return Merger(store.url, len(store), sources, shared_subjects=shared, pending=int(pending.sum()), erased=erased)
 
 
 def _passing_inputs(store: Store, where: Filter) -> np.ndarray:

@@ -138,5 +138,7 @@ def merge(
     say(f"Wrote {merger.inputs:,} inputs to {merger.store}.")
     print_some("Sources", [f"{name} ({url})" for name, url in merger.sources.items()])
     say_shared_subjects(merger.shared_subjects)
+    if merger.erased:
+        say(f"Left out {merger.erased:,} rows, whose inputs another of the stores has erased.")
     if merger.pending:
         say(f"{merger.pending:,} inputs are pending in some configuration. A run over their source computes them.")

@@ -205,6 +205,13 @@ class Method(ABC, Generic[P]):
         """The arrays, by name, that `derive` makes for these `parameters`."""
         return {}
 
+    def retired_variables(self, version: int) -> dict[str, Variable]:
+        """The shared arrays that an earlier `version` stored, and that have since been dropped or redefined.
+
+        A store must know of them to check, copy and erase its rows. Nothing else uses them.
+        """
+        return {}
+
     def coordinates(self, parameters: P) -> dict[str, Sequence[str | int]]:
         """For these `parameters`, names for the positions along the variables' dimensions."""
         return {}

@@ -5,8 +5,9 @@ survive renaming. Only where they are unknown, or another row has them too, is i
 """
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -37,6 +38,29 @@ def with_moved_copies(store: Store, erased: np.ndarray) -> np.ndarray:
     present = ~store.vanished()
     goes_for_good = np.isin(contents, contents[erased]) & ~np.isin(contents, contents[present & ~erased])
     return erased | (goes_for_good & (contents != 0))
+
+
+def erased_by_others(store: Store, stores: Sequence[Store]) -> np.ndarray:
+    """Whether each row holds an input that another of these stores has erased."""
+    erased = np.zeros(len(store), bool)
+    erasers = [other for other in stores if other.url != store.url and other.attributes["erased"]]
+    if not erasers:
+        return erased
+    content_marks = [content_mark(content) for content in stored_hashes(store, CONTENT_HASH).tolist()]
+    for other in erasers:
+        marks = set(other.attributes["erased"])
+        erased[[row for row, mark in enumerate(content_marks) if mark in marks]] = True
+        erased[[row for row, id in _ids_in(other, store) if id_mark(id) in marks]] = True
+    return erased
+
+
+def _ids_in(other: Store, store: Store) -> Iterator[tuple[int, str]]:
+    """Each of a store's rows whose source the `other` has too, with the id that it would have there."""
+    for source, theirs in product(store.sources, other.sources):
+        if source.url == theirs.url:
+            rows = np.flatnonzero(store.catalogue.read("source") == source.name).tolist()
+            paths = source.paths_of([store.ids[row] for row in rows])
+            yield from zip(rows, theirs.ids_of(paths), strict=True)
 
 
 def id_mark(id: str) -> str:

@@ -154,7 +154,8 @@ class Configuration:
 
     def shared_table(self, url: str) -> Table:
         """Its shared arrays, with their reasons, fingerprints and statuses, in the store at `url`."""
-        return Table(url, self.shared_name, self.shared_variables | PROVENANCE | STATUS, {}, self._coordinates)
+        variables = self.shared_variables | self.method.retired_variables(self.version) | PROVENANCE | STATUS
+        return Table(url, self.shared_name, variables, {}, self._coordinates)
 
     def as_stored(self, computed: Columns) -> Columns:
         """Newly computed arrays, less the arrays and facts that its version of the method did not have."""

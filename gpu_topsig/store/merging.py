@@ -6,7 +6,7 @@ import numpy as np
 
 from gpu_topsig.errors import StoreError
 from gpu_topsig.store.catalogue import COLUMNS
-from gpu_topsig.store.erasing import without_idle_rules
+from gpu_topsig.store.erasing import id_mark, without_idle_rules
 from gpu_topsig.store.layout import CONTENT_HASH, LABEL_HASH, shared_groups
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.rewriting import Piece, rewrite
@@ -30,7 +30,10 @@ def merge(target: Store, lease: Lease, stores: Sequence[Store], chosen: Sequence
     _refuse_disagreement(pieces, columns["sequence"])
 
     sources = [without_idle_rules(source, columns["sequence"]) for source in sources]
-    erased = sorted({mark for store in stores for mark in store.attributes["erased"]})
+    marks = {mark for store in stores for mark in store.attributes["erased"]}
+    if marks:  # an id that one store has erased may be that of another source's input here
+        marks -= set(map(id_mark, columns["sequence"].tolist()))
+    erased = sorted(marks)
     rewrite(target, lease, pieces, columns, sources_record(sources, set(columns["source"])) | {"erased": erased})
 
 

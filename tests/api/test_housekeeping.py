@@ -5,9 +5,12 @@ import shutil
 from contextlib import suppress
 
 import numcodecs
+import numpy as np
 import pytest
+import zarr
 
 import gpu_topsig as ts
+from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.store.attributes import ROOT_FILES
 from gpu_topsig.store.root import Store
@@ -136,3 +139,47 @@ def test_stores_that_disagree_about_an_input_are_not_merged(sweep, tmp_path):
     with pytest.raises(ts.TopsigError, match="'ben/1' with different contents"):
         ts.merge([tmp_path / "before", tmp_path / "after"], tmp_path / "merged")
     assert not (tmp_path / "merged").exists()
+
+
+@pytest.mark.parametrize("order", [("erased", "backup"), ("backup", "erased")])
+def test_merging_leaves_out_what_any_store_has_erased(order, sweep, tmp_path):
+    twin = {"zacharias/3": WANTED["ben/1"]}  # which is known by its id, and not by its contents
+    sweep(write_arrays(tmp_path / "data", WANTED | UNWANTED | twin), tmp_path / "backup")
+    shutil.copytree(tmp_path / "backup", tmp_path / "erased")
+    ts.remove(tmp_path / "erased", ZACHARIAS, yes=True)
+    assert ts.merge([tmp_path / name for name in order], tmp_path / "merged").erased == 3
+    assert contents(tmp_path / "merged") == contents(tmp_path / "erased")
+    assert traces_of("zacharias", tmp_path / "merged") == []
+
+
+def test_a_store_with_the_former_located_signature_stays_whole(sweep, tmp_path, monkeypatch):
+    data, store = write_arrays(tmp_path / "data", WANTED | UNWANTED), tmp_path / "store"
+    former = ts.Variable(np.int32, "", {"cell_row": 40, "cell_column": 32, "corner": 4, "event": 3}, heavy=True)
+    variables = Gait.shared_variables
+    with monkeypatch.context() as patch:  # version 2, as it was written
+        patch.setattr(Gait, "version", 2)
+        patch.setattr(Gait, "added_in", {})
+        patch.setattr(Gait, "retired_variables", ts.Method.retired_variables)
+        patch.setattr(Gait, "shared_variables", lambda *given: variables(*given) | {"located": former})
+        patch.setattr(pipeline, "count_in_cells", lambda stacks, *_: np.ones((len(stacks), *former.shape), np.int32))
+        assert ts.run(data, store, height=14, pattern=PATTERN, progress=False).ok == 5
+
+    assert ts.open_store(store).verify(sample=0).passed
+    assert len(ts.open_store(store).query("anna/1", k=4)) == 4
+    with pytest.raises(ts.TopsigError, match="An earlier version filled this store"):
+        ts.open_store(store).query("anna/1", matcher="located")
+    assert sweep(data, store, windows=24).repaired == []
+    ts.remove(store, ZACHARIAS, yes=True)
+    assert ts.open_store(store).verify(sample=0).passed
+    shapes = {zarr.open_array(path).shape for path in store.glob("shared/*/located")}
+    assert shapes == {(3, 40, 32, 4, 3), (3, 40, 32, 4, 2)}
+
+
+def test_an_id_that_one_store_erased_does_not_take_another_sources_input_with_it(sweep, tmp_path):
+    first = write_arrays(tmp_path / "first", WANTED)
+    sweep(first, tmp_path / "a")
+    sweep(write_arrays(tmp_path / "second", {"anna/1": 7, "carl/1": 7}), tmp_path / "b")
+    ts.remove(tmp_path / "b", {"subject": "anna"}, yes=True)
+    assert ts.merge([tmp_path / "a", tmp_path / "b"], tmp_path / "merged").inputs == 4
+    summary = sweep(first, tmp_path / "merged")
+    assert (summary.erased, summary.vanished) == (0, 0)
