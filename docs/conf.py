@@ -3,6 +3,7 @@
 The source folder is the repository's root, so that one relative link works both in the repository and on the site.
 """
 
+import logging
 import sys
 from pathlib import Path
 
@@ -10,6 +11,9 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from docs.extensions.pages import PAGES
 from gpu_topsig import __version__
+
+# The theme turns on all logging, and Jupyter would then announce each kernel.
+logging.getLogger("traitlets").setLevel(logging.WARNING)
 
 project = "gpu_topsig"
 author = copyright = "The gpu_topsig authors"
