@@ -17,6 +17,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_itemcollected(item):
+    """Whatever needs the cluster is slow, and the demo's store is filled on it."""
+    if "client" in item.fixturenames or _is_example_on_the_demo(item):
+        item.add_marker(pytest.mark.slow)
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and why_no_gpu():
         pytest.skip(why_no_gpu())
@@ -74,7 +80,11 @@ def _setting_for_examples(request):
     if not isinstance(request.node, pytest.DoctestItem):
         return
     folder = request.getfixturevalue("tmp_path")
-    if any("topsig-demo" in example.source for example in request.node.dtest.examples):
+    if _is_example_on_the_demo(request.node):
         shutil.copytree(request.getfixturevalue("demo_folder"), folder / "topsig-demo")
     request.getfixturevalue("monkeypatch").chdir(folder)
     request.getfixturevalue("doctest_namespace").update(ts=ts, np=np, dataclass=dataclass)
+
+
+def _is_example_on_the_demo(item):
+    return isinstance(item, pytest.DoctestItem) and any("topsig-demo" in one.source for one in item.dtest.examples)

@@ -34,7 +34,7 @@ DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 LOCAL_OPTIONS = {"--host": "127.0.0.1", "--interface": "lo", "--nworkers": "1", "--jobs": "1", "--cores": "1"}
 PATIENCE = 240  # seconds
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the deployments are for Linux")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="the deployments are for Linux")]
 
 
 def guide_line(start):

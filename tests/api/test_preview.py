@@ -16,6 +16,8 @@ from gpu_topsig.geometry import rig, walkers
 from tests.support.footage import dressed, filmed, jumping_jacks, paving, write_video
 from tests.support.saved import npy, write
 
+pytestmark = pytest.mark.slow
+
 
 def panels_of(input, method="gait", frames=3, **settings):
     _, panels = draw_preview(input, None, method, frames, 4, settings)

@@ -5,6 +5,8 @@ from scipy.integrate import odeint
 from gpu_topsig import embed, estimate_delay, estimate_dimension, rips
 from gpu_topsig.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def lorenz():

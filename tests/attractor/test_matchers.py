@@ -12,6 +12,8 @@ from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support import clips
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:ot", "ignore:Problem infeasible")  # a still joint has no finite bar
 def test_distances_are_sums_of_gudhis(store):

@@ -10,6 +10,8 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.protocols import load_protocol
 from tests.support import clips
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_store_holds_what_each_clip_gives_alone_and_gudhi_agrees(store, actions):
     stored = store.barcodes("wave-1-1")

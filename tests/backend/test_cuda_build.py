@@ -8,6 +8,8 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.backend.devices import Device
 
+pytestmark = pytest.mark.slow
+
 cupy = pytest.importorskip("cupy", reason="the cuda-compile dependency group is not installed")
 
 

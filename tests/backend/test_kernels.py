@@ -5,6 +5,8 @@ import pytest
 
 from gpu_topsig.backend.bits import without_lowest
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = """
 from gpu_topsig.backend.kernels import kernel
 from middle import doubled

@@ -26,6 +26,8 @@ if sys.platform != "linux":
 
 from tests.support import lanes as threads
 
+pytestmark = pytest.mark.slow
+
 
 def with_lanes(compute):
     """The result of `compute()` with the CPU changed for `Lanes`, and the names of the kernels that it launched."""

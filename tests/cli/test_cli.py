@@ -19,6 +19,8 @@ from gpu_topsig.methods.settings import describe, parse_settings
 from gpu_topsig.topology.cubical.planes import PLANES
 from tests.support.sweeping import topsig
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_demo_recognises_its_walkers_and_suggests_commands_that_work(tmp_path, monkeypatch):
     finished = topsig("demo", "Anna's $HOME", cwd=tmp_path)

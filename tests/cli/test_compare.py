@@ -9,6 +9,8 @@ from gpu_topsig.cli import app
 from tests.support.evaluating import FIRST_TWO, WALKS
 from tests.support.recognition_data import signatures_of, stored
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def compare(tmp_path, monkeypatch):

@@ -6,6 +6,8 @@ import pytest
 from gpu_topsig.cli import main
 from tests.support.recognition_data import labelled, numbered, signatures_of, stored
 
+pytestmark = pytest.mark.slow
+
 LABELS = labelled(subject=numbered(6), condition=["fn", "fb"], take=["00", "01", "02", "03"])
 
 

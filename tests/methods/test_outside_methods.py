@@ -13,6 +13,8 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
 
+pytestmark = pytest.mark.slow
+
 PAGE = (Path(__file__).parents[2] / "docs/guides/own-method.md").read_text(encoding="utf-8")
 DEFINITION, USE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 

@@ -13,6 +13,8 @@ from gpu_topsig.readers.files import find_files
 from gpu_topsig.readers.labels import find_labels
 from tests.support.saved import frame_files, load, npy, pack, png, sources, write
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def s3_bucket():

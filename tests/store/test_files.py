@@ -16,6 +16,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 import gpu_topsig as ts
 from tests.support.sweeping import HASTY_TOPSIG, Processes, contents, kill, start, wait_until, write_arrays
 
+pytestmark = pytest.mark.slow
+
 LISTENERS = [f"-{server}.port{kind}" for server in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 

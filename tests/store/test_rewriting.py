@@ -15,6 +15,8 @@ from gpu_topsig.store.root import Store
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from tests.support.sweeping import KILL_STRIDE, contents, files_of, kill_at
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def old(tmp_path):

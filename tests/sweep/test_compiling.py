@@ -15,6 +15,8 @@ from gpu_topsig.gait.method import Gait
 from gpu_topsig.sweep import cluster, compiling, runner
 from tests.support.sweeping import contents, write_arrays
 
+pytestmark = pytest.mark.slow
+
 PROGRAM = "def doubled(number):\n    return 2 * number\n"
 
 

@@ -14,6 +14,8 @@ from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_a
 import gpu_topsig as ts
 from tests.support.sweeping import write_arrays
 
+pytestmark = pytest.mark.slow
+
 HISTORIES = int(os.environ.get("TOPSIG_HISTORIES", "2"))
 STEPS = 20 if "TOPSIG_HISTORIES" in os.environ else 8
 

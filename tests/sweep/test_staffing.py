@@ -18,6 +18,8 @@ from gpu_topsig.geometry.walkers import write_frames
 from gpu_topsig.sweep import cluster, inspection, runner, schedule, staffing, tasks
 from tests.support.sweeping import FIRST, blob, contents, write_arrays
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def started(monkeypatch, client):

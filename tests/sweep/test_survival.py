@@ -29,6 +29,8 @@ from tests.support.sweeping import (
     write_blobs,
 )
 
+pytestmark = pytest.mark.slow
+
 KILLS = int(os.environ.get("TOPSIG_KILLS", "3"))
 GRID = "--set", "height=14", "--set", "windows=4,6"
 

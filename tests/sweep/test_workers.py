@@ -14,7 +14,7 @@ from gpu_topsig.sweep.runner import Options, sweep
 from tests.support import pretend_gpu
 from tests.support.sweeping import Processes, kill, wait_until, write_blobs
 
-pytestmark = pytest.mark.skipif(not why_no_gpu(), reason="every worker here would have a real GPU")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not why_no_gpu(), reason="every worker here would have a real GPU")]
 
 WITH_GPU = "--preload", pretend_gpu.__file__
 

@@ -18,6 +18,8 @@ from tests.support.rigs import (
     ring,
 )
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_kernels_compile_for_a_gpu(masks, monkeypatch):
     pytest.importorskip("cupy")

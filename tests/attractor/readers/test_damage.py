@@ -18,6 +18,8 @@ from gpu_topsig.readers.files import FileInMemory
 from tests.attractor.readers.samples import AMC, ASF, NAMES, POSITIONS, TABLES
 from tests.support import clips
 
+pytestmark = pytest.mark.slow
+
 BODY = clips.in_order("head neck pelvis left_wrist right_toe " * 5)[:4].round(2)
 WORDS = [
     b"",

@@ -13,6 +13,8 @@ from gpu_topsig.readers.video.scene import UNKNOWN, median
 from tests.support.footage import dressed, filmed, jumping_jacks, mean_iou, paving, shadow_of, stage, write_video
 from tests.support.saved import load_one, sources
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def footage(walk):

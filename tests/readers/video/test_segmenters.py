@@ -17,6 +17,8 @@ from gpu_topsig.readers.video.frames import Frame
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, mean_iou, paving, write_video
 from tests.support.saved import load_one
 
+pytestmark = pytest.mark.slow
+
 RED = (40, 40, 200)
 
 

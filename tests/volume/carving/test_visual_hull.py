@@ -29,6 +29,8 @@ from tests.support.rigs import (
     sphere_seen_by,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("distortion", [0 * BARREL, BARREL], ids=["pinhole", "barrel"])
 def test_a_sphere_is_contained_and_within_a_tenth_of_its_volume(distortion):
