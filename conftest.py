@@ -2,12 +2,14 @@
 
 import os
 import shutil
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import settings
+from zarr.errors import UnstableSpecificationWarning, ZarrUserWarning
 
 import gpu_topsig as ts
 from gpu_topsig.backend.devices import why_no_gpu
@@ -70,7 +72,10 @@ def demo_folder(tmp_path_factory, client):
     """What `topsig demo` leaves behind, with fewer people: `topsig-demo/walks` and `topsig-demo/walks.zarr`."""
     folder = tmp_path_factory.mktemp("examples") / "topsig-demo"
     write_walks(folder / "walks", people=4, takes=4)
-    ts.run(folder / "walks", folder / "walks.zarr", client=client, device="cpu", progress=False)
+    with warnings.catch_warnings():  # the first test to ask for it may be one that turns warnings into errors
+        warnings.filterwarnings("ignore", category=ZarrUserWarning)
+        warnings.filterwarnings("ignore", category=UnstableSpecificationWarning)
+        ts.run(folder / "walks", folder / "walks.zarr", client=client, device="cpu", progress=False)
     return folder
 
 

@@ -94,9 +94,9 @@ def test_the_report_draws_misses_and_frames_only_if_asked(store, tmp_path):
 
 def test_a_located_signature_is_drawn_by_the_roots_of_its_totals():
     counts = np.zeros((40, 32, 4, 2))
-    counts[10:30, 12:20] = 3
+    counts[10:30, 12:20] = 2
     counts[9, 5, 0, :2] = 2
     [image] = located(counts, ax=new_axes())[1].images
-    assert image.get_array()[[9, 10, 0], [5, 12, 0]].tolist() == [2, 6, 0]
+    assert image.get_array()[[9, 10, 0], [5, 12, 0]].tolist() == [2, 4, 0]
     with pytest.raises(InputError, match=r"These have \(2, 40, 32\)"):
         located(np.ones((2, 40, 32)))
