@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.plots.style import ABOVE, COLOURS, Picture, add_grid, add_legend, colour, prepare
+from gpu_topsig.plots.style import ABOVE, COLOURS, MARKERS, Picture, add_grid, add_legend, colour, prepare
 from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.comparison.result import Comparison
 
@@ -70,13 +70,13 @@ def cmc(evaluations: Evaluations, *, ranks: int = 20, ax: Axes | None = None, **
     labels = []
     for index, (name, rates) in enumerate(curves.items()):
         line = _draw_curve(ax, rates.index, rates, index)
-        line.set(marker="o", markersize=3.5 if len(rates) <= MOST_MARKERS else 0)
+        line.set(marker=MARKERS[index % len(MARKERS)], markersize=4 if len(rates) <= MOST_MARKERS else 0)
         lines.append(line)
         labels.append(f"{name}: {rates.iloc[0]:.1f}%")
 
     lowest = min(rates.iloc[0] for rates in curves.values())
     ax.set(xlabel="rank", ylabel="recognised (%)", ylim=_rate_limits(lowest))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=ROUND_STEPS))
+    ax.set_xticks(_rank_ticks(max(map(len, curves.values()))))
     ax.yaxis.set_major_locator(MaxNLocator(6, steps=ROUND_STEPS))
     add_grid(ax)
     add_legend(ax, lines, labels, loc="lower right", title="rank 1", title_fontsize="small")
@@ -198,6 +198,12 @@ def _draw_curve(ax: Axes, x: ArrayLike, y: ArrayLike, index: int) -> Line2D:
     dashes = DASHES[index // len(COLOURS) % len(DASHES)]
     (line,) = ax.plot(x, y, color=colour(index), linestyle=dashes, linewidth=LINE_WIDTH)
     return line
+
+
+def _rank_ticks(last: int) -> list[int]:
+    """Round ranks, and the first, which is the one that is quoted."""
+    ticks = MaxNLocator(8, integer=True, min_n_ticks=1, steps=ROUND_STEPS).tick_values(1, last)
+    return [1, *(int(tick) for tick in ticks if 1 < tick <= last)]
 
 
 def _left_edge(curves: Iterable[pd.DataFrame]) -> float:

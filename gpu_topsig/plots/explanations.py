@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-import fsspec
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
@@ -20,6 +20,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.plots.counts import Box, draw_cells, draw_figure
 from gpu_topsig.plots.style import COLOURS, FAINT, GREY, VERBATIM, Picture, add_legend, prepare, unframe
 from gpu_topsig.readers.video.survey import spread_out
+from gpu_topsig.recognition.saving import save_file
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.explanation import Explanation
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 DOTS_PER_INCH = 150
+TRUETYPE = 42  # Matplotlib's default for a PDF is Type 3 fonts, which many publishers refuse
 RIGHT, WRONG, NEUTRAL, SECOND = COLOURS[0], COLOURS[1], COLOURS[7], GREY
 HEAT = LinearSegmentedColormap.from_list(
     "heat", ["#FFE27A00", "#FFD75E50", "#FDA92FC0", "#EE6A1C", "#C9241F", "#7A0A2A"]
@@ -106,7 +108,8 @@ def render(explained: Explanation, format: str) -> bytes:
     figure = Figure(page_size(explained), layout="constrained")
     explanation(explained, ax=figure.add_subplot())
     content = io.BytesIO()
-    figure.savefig(content, format=format, dpi=DOTS_PER_INCH, facecolor="white")
+    with rc_context({"pdf.fonttype": TRUETYPE}):
+        figure.savefig(content, format=format, dpi=DOTS_PER_INCH, facecolor="white")
     return content.getvalue()
 
 
@@ -120,12 +123,7 @@ def format_of(path: str | os.PathLike[str]) -> str:
 
 def save(explained: Explanation, path: str | os.PathLike[str]) -> None:
     """Write the picture, in the format that its name asks for."""
-    content = render(explained, format_of(path))
-    try:
-        with fsspec.open(os.fspath(path), "wb") as file:
-            file.write(content)
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"The picture cannot be written to {path}: {error}") from error
+    save_file(render(explained, format_of(path)), path, "picture")
 
 
 def _differences(explained: Explanation) -> list[Differences]:

@@ -18,12 +18,11 @@ from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
 from gpu_topsig.errors import InputError, suggestion
-from gpu_topsig.plots.style import COLOURS, FAINT, GREY, VERBATIM, Picture, add_legend, prepare
+from gpu_topsig.plots.style import COLOURS, FAINT, GREY, MARKERS, VERBATIM, Picture, add_legend, prepare
 from gpu_topsig.readers.files import natural_key
 
 PALETTE = (*COLOURS, "#EE3377", "#117733", "#DDAA33", "#663311")  # as many values as a legend lists
 MISSING = "#BBBBBB"  # for a sequence that lacks the label
-MARKERS = ("o", "^", "s", "D", "v", "P")
 NAME_SIZE = 6  # points
 NAME_SHADE = 0.7  # small text needs a darker ink than its points
 LONGEST_NAME = 24  # characters

@@ -13,7 +13,6 @@ from importlib.resources import files
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
-import fsspec
 import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -22,6 +21,7 @@ from gpu_topsig import __version__
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots import curves, explanations, tables
 from gpu_topsig.plots.style import Picture
+from gpu_topsig.recognition.saving import save_file
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,11 +88,7 @@ def write_report(
     if not 0 <= misses <= MOST_EXPLAINED:
         raise InputError(f"A report draws 0 to {MOST_EXPLAINED} misses, not {misses}.")
     page = _render(evaluation, _worst_misses(evaluation, misses, frames)).encode(errors="backslashreplace")
-    try:
-        with fsspec.open(os.fspath(path), "wb") as file:
-            file.write(page)
-    except (ImportError, OSError, ValueError) as error:
-        raise InputError(f"The report cannot be written to {path}: {error}") from error
+    save_file(page, path, "report")
 
 
 def require_html_name(path: str | os.PathLike[str]) -> None:

@@ -11,6 +11,7 @@ Picture: TypeAlias = tuple[Figure, Axes]
 
 # Paul Tol's vibrant and muted colours, which colour-blind readers can tell apart.
 COLOURS = ("#0077BB", "#CC3311", "#009988", "#EE7733", "#AA4499", "#33BBEE", "#999933", "#332288")
+MARKERS = ("o", "^", "s", "D", "v", "P")  # these tell series apart when a page is printed in grey
 GREY = "#70777F"
 FAINT = "#E4E7EA"
 

@@ -14,10 +14,8 @@ from gpu_topsig.recognition.index import require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.matches import Match, Matching, Role
 from gpu_topsig.recognition.probes import NOT_STORED, Probe, Probes, find_probes, stored_probes
-from gpu_topsig.recognition.templates import labels_kept_apart, makes_templates, template_numbers
+from gpu_topsig.recognition.templates import labels_kept_apart, makes_templates, template_numbers, usual_target
 from gpu_topsig.sweep.frames import FrameReader
-
-USUAL_TARGETS = ("action", "subject")  # unless the user names a label, the first of these that there is
 
 
 @dataclass(frozen=True)
@@ -92,7 +90,7 @@ def explain_query(
         raise InputError("`where` and `templates` choose what is searched, and nothing is when both are named.")
     if templates and target not in (None, templates):
         raise InputError(f"Templates of {templates} recognise the {templates}, and not the {target}.")
-    target = templates or target or next((name for name in USUAL_TARGETS if name in collection.labels), "")
+    target = templates or target or usual_target(collection)
     found = _one_sequence(collection, distance, probe)
     explainer = Explainer(collection, distance, found, target)
     if other is not None:

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +13,6 @@ from gpu_topsig.recognition.display import JsonObject, records
 from gpu_topsig.recognition.matches import Match
 
 DISTANCE = "distance"  # the last row of the table
-# What draws an explanation is found by name, as a method is, so that recognition needs no plotting library.
-PLOTS = "gpu_topsig.plots.explanations"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -126,7 +122,9 @@ class Explanation:
         --------
         >>> ts.open_store("topsig-demo/walks.zarr").explain("001/nm-01/090").save("match.pdf")
         """
-        _plots().save(self, path)
+        from gpu_topsig.plots.explanations import save  # late, since Matplotlib is slow to import
+
+        save(self, path)
 
     def to_dict(self) -> JsonObject:
         """Give what `topsig explain --json` prints.
@@ -152,7 +150,9 @@ class Explanation:
         return "\n".join([self.title(), self.table().to_string(float_format="{:.4g}".format), *self.remarks()])
 
     def _repr_png_(self) -> bytes:
-        return _plots().render(self, "png")
+        from gpu_topsig.plots.explanations import render
+
+        return render(self, "png")
 
     def _remark(self, match: Match) -> str:
         clauses = [f"{self.target} {match.name}"] if match.name else []
@@ -163,7 +163,3 @@ class Explanation:
         if match.mirrored:
             clauses.append("against the probe's mirror image")
         return f"{match.role.capitalize()}: {', '.join(clauses)}."
-
-
-def _plots() -> Any:
-    return pkgutil.resolve_name(PLOTS)

@@ -18,7 +18,7 @@ from gpu_topsig.recognition.index import require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.recognition.suspects import Neighbourhood
-from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
+from gpu_topsig.recognition.templates import ACTION, labels_kept_apart, template_numbers, usual_target
 from gpu_topsig.recognition.twins import UNKNOWN, Contents, was_fitted_on
 from gpu_topsig.recognition.unlike import naming_unlike
 from gpu_topsig.store.layout import PENDING
@@ -27,11 +27,11 @@ Kind: TypeAlias = Literal["twin", "wrong label", "poor quality", "outlier", "dou
 KINDS = get_args(Kind)  # in the order in which they are listed
 
 MOST_IN_A_VIEW = 50_000
-ACTION = "action"
 CONDITIONS = ("condition", ACTION)  # labels whose values are each expected to differ from the rest in their own way
 QUALITY = "quality"  # a fact from 0 to 100, which a method may record
 POOR_QUALITY = 80
 COMMON_SHARE = 0.25  # where more sequences than this are short, that is the data set's nature and no mistake
+NO_TARGET = "No sequence has a subject, so only twins and poor inputs are listed. Name a label to check as the target."
 
 
 @dataclass(frozen=True)
@@ -69,16 +69,11 @@ def mistake_table(
 
 
 def _usual_target(collection: Collection) -> str:
-    """Where there are several actions, they are what the data set is about. It is empty if nothing can be checked."""
-    if ACTION in collection.labels and len(set(collection.column(ACTION)) - {""}) > 1:
-        return ACTION
-    if Protocol.person in collection.labels:
-        return Protocol.person
-    message = (
-        "No sequence has a subject, so only twins and poor inputs are listed. Name a label to check as the target."
-    )
-    warnings.warn(message, stacklevel=4)
-    return ""
+    """The label to check when none is named, with a warning if there is none."""
+    target = usual_target(collection)
+    if not target:
+        warnings.warn(NO_TARGET, stacklevel=4)
+    return target
 
 
 def _without_results(collection: Collection, where: filters.Filter) -> Iterator[Mistake]:

@@ -9,6 +9,15 @@ from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 
 NEVER_AVERAGED = ("view",)  # the labels that no template mixes, unless a protocol names others
+ACTION = "action"
+SUBJECT = "subject"
+
+
+def usual_target(collection: Collection) -> str:
+    """The label that gives the classes when none is named: the action if there are several, the subject, or ""."""
+    if ACTION in collection.labels and len(set(collection.column(ACTION)) - {""}) > 1:
+        return ACTION
+    return SUBJECT if SUBJECT in collection.labels else ""
 
 
 def labels_kept_apart(collection: Collection, chosen: Sequence[str] | None = None) -> list[str]:

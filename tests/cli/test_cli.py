@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 
 import gpu_topsig as ts
 from gpu_topsig.cli import app
+from gpu_topsig.cli.output import report_error
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.methods.settings import describe, parse_settings
 from gpu_topsig.topology.cubical.planes import PLANES
@@ -129,3 +130,9 @@ def test_a_malformed_setting_is_refused(text):
 def test_a_described_configuration_can_be_typed_back(height, invert, planes):
     parameters = GaitParameters(height=height, invert=invert, planes=tuple(planes))
     assert GaitParameters.grid(parse_settings(describe(parameters.settings()).split())) == [parameters]
+
+
+def test_an_error_with_no_text_is_named_by_its_kind(capsys):
+    report_error(MemoryError(), as_json=True)
+    printed = capsys.readouterr()
+    assert (printed.err, json.loads(printed.out)) == ("Error: MemoryError\n", {"error": "MemoryError"})

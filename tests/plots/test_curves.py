@@ -37,3 +37,11 @@ def test_threshold_curves_are_the_papers(evaluation):
     hardest = np.sort(evaluation.impostors["distance"])[: len(genuine)]
     for line, values in zip(plots.thresholds(evaluation, ax=new_axes())[1].lines, (genuine, hardest), strict=True):
         assert line.get_ydata() == pytest.approx([100 * (values <= limit).mean() for limit in line.get_xdata()])
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 20])
+def test_cmc_can_be_read_in_grey_and_marks_rank_1(evaluation, ranks):
+    _, ax = plots.cmc(dict.fromkeys("abcd", evaluation), ranks=ranks, ax=new_axes())
+    assert len({line.get_marker() for line in ax.lines}) == 4
+    assert ax.get_xticks()[0] == 1
+    assert set(ax.get_xticks()) <= set(ax.lines[0].get_xdata())

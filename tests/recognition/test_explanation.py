@@ -232,3 +232,16 @@ def test_frames_are_read_only_if_asked_for_and_unchanged(walks, client, tmp_path
     assert store.explain(PROBE).matches[0].differences is not None
     with pytest.raises(InputError, match="knows where its frames are"):
         replace(evaluation, replay=replace(evaluation.replay, frame_reader=None)).explain(PROBE, frames=True)
+
+
+@pytest.mark.parametrize(("actions", "target"), [(["walk"], "subject"), (["run", "walk"], "action")])
+def test_actions_are_the_classes_only_if_there_are_several(tmp_path, actions, target):
+    labels = labelled(subject=numbered(3), action=actions, take=numbered(2))
+    store = stored(tmp_path / "s.zarr", labels, signatures_of(labels["subject"]))
+    assert store.explain("001/walk/001").target == target
+
+
+def test_a_saved_pdf_has_fonts_that_publishers_take(tmp_path):
+    noisy().explain().save(tmp_path / "miss.pdf")
+    assert b"/CIDFontType2" in (tmp_path / "miss.pdf").read_bytes()
+    assert b"/Type3" not in (tmp_path / "miss.pdf").read_bytes()

@@ -104,8 +104,8 @@ class Searching(OpenedStore):
         where, templates
             What is searched, as for `query`.
         target : str, optional
-            The label that says who or what a sequence shows. By default it is "action" if there is one, or else
-            "subject".
+            The label that says who or what a sequence shows. By default it is "action" if the store has several
+            actions, and otherwise "subject".
         frames : bool, default False
             Whether to show the stored sequences' frames too. They are read from the data set that was swept.
         matcher, options, device

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.readers.places import file_system
 from gpu_topsig.recognition.display import framed
 from gpu_topsig.recognition.export import FORMULA
+from gpu_topsig.recognition.saving import save_file
 
 # What pandas leaves as it is, and LaTeX would still misprint, or take as an argument of the line break before it.
 LATEX_EXTRAS = str.maketrans(
@@ -106,9 +106,7 @@ def as_csv(table: pd.DataFrame) -> str:
 def written(text: str, path: str | os.PathLike[str] | None) -> str:
     """The text, after saving it as UTF-8 if there is a path."""
     if path is not None:
-        files, target = file_system(os.fspath(path))
-        files.makedirs(os.path.dirname(target), exist_ok=True)
-        files.pipe_file(target, text.encode())
+        save_file(text.encode(), path, "table")
     return text
 
 
@@ -124,7 +122,7 @@ def _latex_body(table: PrintedTable) -> list[str]:
         lines.append(_latex_line([_latex_text(title), *map(_latex_cell, cells, widths)]))
         if any(cell.interval for cell in cells):
             lines[-1] += "[-0.6ex]"
-            lines.append(_latex_line(["", *(rf"{{\scriptsize {cell.interval}}}" for cell in cells)]))
+            lines.append(_latex_line(["", *(rf"{{\scriptsize {cell.interval}}}" for cell in cells)]) + "[0.4ex]")
     return lines
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 
@@ -28,7 +28,8 @@ class Comparison:
     """Several matchers' results on the very same trials, as `compare` returns them. Rates are in per cent.
 
     Its table has a row for each matcher, and a column for each condition. `comparison[title]` is a row's
-    `Evaluation`. A matcher's name will do for a title, if only one row has that matcher.
+    `Evaluation`. A matcher's name will do for a title, if only one row has that matcher. A loop over it gives the
+    titles.
 
     Parameters
     ----------
@@ -59,6 +60,9 @@ class Comparison:
 
     def __getitem__(self, title: str) -> Evaluation:
         return self.evaluations[self._title_of(title)]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.evaluations)
 
     @property
     def left_out(self) -> dict[str, list[str]]:

@@ -126,3 +126,14 @@ def test_each_row_is_a_curve(plain, plot):
     _, ax = plot(plain, ax=Figure().add_subplot(), condition="bg")
     rate = plain.table("rank_1" if plot is ts.plots.cmc else "EER")["bg"]
     assert [text.get_text() for text in ax.get_legend().texts] == [f"{row}: {rate[row]:.1f}%" for row in rate.index]
+
+
+def test_a_place_that_cannot_be_written_is_named(plain, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(InputError, match=r"The table cannot be written to .*table\.tex"):
+        plain.to_latex(tmp_path / "file" / "table.tex")
+
+
+def test_a_loop_gives_the_titles(plain):
+    assert list(plain) == ["good", "as good", "bad"]
+    assert "worse" not in plain
