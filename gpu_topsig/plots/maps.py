@@ -136,9 +136,11 @@ def _in_order(values: pd.Series) -> list[str]:
 
 
 def _markers(table: pd.DataFrame, shape: str | None) -> np.ndarray:
-    """Each point's shape. The commonest value has the first, which is the plainest."""
+    """Each point's shape. The commonest value has the first, which is the plainest. The rest go by name."""
     values = _texts(table, shape)
-    distinct = sorted(_in_order(values), key=values.value_counts().__getitem__, reverse=True)
+    by_name = _in_order(values)
+    commonest = max(by_name, key=values.value_counts().__getitem__)
+    distinct = [commonest, *(value for value in by_name if value != commonest)]
     if len(distinct) > len(MARKERS):
         raise InputError(f"Shapes tell up to {len(MARKERS)} values apart, and {shape} has {len(distinct):,}.")
     return values.map(dict(zip(distinct, MARKERS, strict=False))).to_numpy(object)

@@ -61,7 +61,7 @@ def comparable_rows(collection: Collection, chosen: Filter, what: str) -> np.nda
 def warn_of_absent_values(collection: Collection, chosen: Filter) -> None:
     """Warn if a filter names a value that no sequence has, which may be mistyped."""
     for note in notes_on_absent_values(collection, [chosen]):
-        warnings.warn(note, stacklevel=3)
+        warnings.warn(note, stacklevel=4)
 
 
 def eligible(collection: Collection, *chosen: Filter) -> np.ndarray:

@@ -154,3 +154,14 @@ def test_movements_have_features_and_a_failed_recording_is_a_mistake(path):
     assert store.features()["sequence"].values.tolist() == store.table({"status": "ok"}).index.tolist()
     assert len(store.map()) == len(store.features())
     assert store.mistakes()[["sequence", "kind"]].values.tolist() == [["b/broken", "poor quality"]]
+
+
+@pytest.mark.parametrize("matcher", ["cosine", "learned"])
+def test_a_movement_is_explained_with_its_trials_distance(path, matcher):
+    evaluation = ts.open_store(path).evaluate("tennis", matcher=matcher)
+    trial = evaluation.trials.iloc[0]
+    explanation = evaluation.explain(trial)
+    winner, runner_up = explanation.matches
+    assert winner.name == trial["truth"] != runner_up.name
+    assert winner.distance == pytest.approx(trial["distance"], abs=1e-4)
+    assert explanation._repr_png_().startswith(b"\x89PNG")
