@@ -79,7 +79,7 @@ class Exploring(OpenedStore):
         perplexity : float, optional
             About how many neighbours each sequence keeps near it. By default 30, or a quarter of a small store.
         seed : int, default 0
-            Chooses where the points start. The same seed gives the same map.
+            Chooses where the points start. The same seed gives the same map, on one machine with as many threads.
         **choice
             Parameters that choose a configuration.
 

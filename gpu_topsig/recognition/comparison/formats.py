@@ -63,6 +63,7 @@ def as_latex(table: PrintedTable, label: str | None) -> str:
         rf"\caption{{{_latex_text(table.caption)}}}",
         *([rf"\label{{{label}}}"] if label else []),
         r"\smallskip",
+        r"\setlength{\tabcolsep}{9pt}",  # the stars take no room of their own
         rf"\begin{{tabular}}{{l{'c' * (len(table.headings) - 1)}}}",
         r"\toprule",
         _latex_line(list(map(_latex_text, table.headings))),
