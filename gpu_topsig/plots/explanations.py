@@ -17,7 +17,7 @@ from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.plots.counts import Box, draw_cells, draw_figure
+from gpu_topsig.plots.counts import INK, Box, draw_cells, draw_figure
 from gpu_topsig.plots.style import COLOURS, FAINT, GREY, VERBATIM, Picture, add_legend, prepare, unframe
 from gpu_topsig.readers.video.survey import spread_out
 from gpu_topsig.recognition.saving import save_file
@@ -258,7 +258,7 @@ def _draw_frames(ax: Axes, id: str, frames: np.ndarray, box: Box) -> None:
     pixel = min((box.height - 0.24) / rows, box.width / LEAST_FRAMES / columns)
     strip = np.hstack(spread_out(list(figures), int(box.width / (pixel * columns))))
     place = Box(box.left, box.top + 0.2, pixel * strip.shape[1], pixel * rows)
-    draw_cells(ax, strip, place, cmap="gray_r", norm=Normalize(0, 1.2))
+    draw_cells(ax, strip, place, cmap=INK, norm=Normalize(0, 1))  # a white ground would leave edges in a PDF
 
 
 def _ink(explained: Explanation, match: Match) -> str:
