@@ -49,10 +49,6 @@ def _integer(_element: CudaType) -> CudaType:
     return cuda_types.int32
 
 
-def _boolean(_element: CudaType) -> CudaType:
-    return cuda_types.bool_
-
-
 def _same_as(element: CudaType) -> CudaType:
     return element
 
@@ -68,7 +64,7 @@ _PRIMITIVES = {
     primitives.blocks: _Expression("((int)gridDim.x)", _integer),
     primitives.barrier: jit.syncthreads,
     primitives.atomic_add: jit.atomic_add,
-    primitives.replace_if_unchanged: _Expression("(atomicCAS({0} + {1}, {2}, {3}) == {2})", _boolean),
+    primitives.atomic_min: jit.atomic_min,
     primitives.latest: _Expression("(((volatile {type}*){0})[{1}])", _same_as),
     primitives.popcount: _Expression("__popcll({0})", _integer),
     primitives.leading_zeros: _Expression("__clzll({0})", _integer),

@@ -62,10 +62,11 @@ def atomic_add(values: Pointer, index: Int, amount: Int) -> Int:
 
 
 @_inlined
-def replace_if_unchanged(values: Pointer, index: Int, expected: Word, replacement: Word) -> bool:
-    """Compare and swap. A lone lane that has just read `expected` cannot be overtaken."""
-    values[index] = replacement
-    return True
+def atomic_min(values: Pointer, index: Int, value: Word) -> Word:
+    """Lower an entry to this value, unless it is lower already, and return what it was."""
+    before = values[index]
+    values[index] = min(before, value)
+    return before
 
 
 @_inlined

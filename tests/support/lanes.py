@@ -11,7 +11,6 @@ from threading import Thread
 
 import numba
 import numpy as np
-from numba import types
 from numba.extending import intrinsic
 
 from gpu_topsig.backend import primitives
@@ -57,11 +56,11 @@ def fetch_and_add(_, pointer, amount):
 
 
 @intrinsic
-def compare_and_swap(_, pointer, expected, replacement):
+def fetch_and_lower(_, pointer, value):
     def build(context, builder, signature, args):
-        return builder.extract_value(builder.cmpxchg(*args, "monotonic"), 1)
+        return builder.atomic_rmw("umin", *args, "monotonic")
 
-    return types.boolean(pointer, pointer.dtype, pointer.dtype), build
+    return pointer.dtype(pointer, pointer.dtype), build
 
 
 @intrinsic
@@ -87,9 +86,9 @@ def atomic_add(values, index, amount):
 
 
 @compile_function
-def replace_if_unchanged(values, index, expected, replacement):
+def atomic_min(values, index, value):
     sleep_microseconds(1)  # so that other lanes do overtake, however few the cores
-    return compare_and_swap(tail(values, index), expected, replacement)
+    return fetch_and_lower(tail(values, index), value)
 
 
 @compile_function
@@ -104,7 +103,7 @@ PRIMITIVES = {
     primitives.blocks: reader_of(BLOCK_COUNT),
     primitives.barrier: barrier,
     primitives.atomic_add: atomic_add,
-    primitives.replace_if_unchanged: replace_if_unchanged,
+    primitives.atomic_min: atomic_min,
     primitives.latest: latest,
 }
 

@@ -121,7 +121,7 @@ def find_basins(cubes: Cubes) -> Graphs:
         basins, saddle_counts, pinch_counts = to_host(records[counters]).astype(np.int64).T
         edges = saddle_counts + pinch_counts
         if (basins <= basin_room).all() and (edges <= edge_room).all():
-            return Graphs(records, starts=starts, basins=basins, tallies=tallies)
+            return Graphs(records, starts=starts, basins=basins, edges=edges, tallies=tallies)
         basin_room = basins
         edge_room = edges
 

@@ -38,7 +38,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.topology.cubical.stacks import Stacks
 
 LAST_MOMENT = 63  # of a cell, and so also how many moments each cell adds to a pillar
-MAX_RUNS = 1 << 32  # only a solid of nearly the largest size, in which nearly every voxel flickers, has more
+MAX_RUNS = 1 << 27  # a run makes up to six edges, whose ends have 32-bit numbers. A walk of 30,000 frames has a fifth
 
 # The measures of a pillar's position whose extremes are found: column, row, column + row and column - row.
 COLUMN, ROW, SUM, DIFFERENCE, MEASURES = range(5)

@@ -65,6 +65,7 @@ class Graphs:
     records: Array  # every graph, end to end
     starts: np.ndarray  # (graph,): where it starts in `records`
     basins: np.ndarray  # (graph,): how many it has
+    edges: np.ndarray  # (graph,): how many it has
     tallies: Tallies  # so far, minus the changes in the surface's Euler characteristic
 
 

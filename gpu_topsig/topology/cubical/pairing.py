@@ -30,6 +30,7 @@ from gpu_topsig.topology.cubical.graphs import (
 )
 from gpu_topsig.topology.cubical.merge_trees import (
     NEVER_MERGED,
+    WAITING_FIELDS,
     Tree,
     birth_level,
     death_level,
@@ -38,7 +39,7 @@ from gpu_topsig.topology.cubical.merge_trees import (
 )
 
 # The job table of both kernels, with a job for each graph and slant.
-GRAPH_START, LINKS_START, LAST_LEVEL, TALLY_START, OPPOSITE_TALLY_START, SOLID, JOB_FIELDS = range(7)
+GRAPH_START, LINKS_START, LIST_START, LAST_LEVEL, TALLY_START, OPPOSITE_TALLY_START, SOLID, JOB_FIELDS = range(8)
 
 # Where bars go: their keys, and how many there are so far.
 Output: TypeAlias = tuple[Pointer, Pointer]
@@ -47,11 +48,13 @@ Output: TypeAlias = tuple[Pointer, Pointer]
 def pair_basins(graphs: Graphs, device: Device, *, solid: bool) -> Array:
     """The keys of every bar of the eight planes, on the device and in no order."""
     links, link_starts = device.scratch(graphs.basins.repeat(SLANTS), uint64)
+    lists, list_starts = device.scratch(WAITING_FIELDS * graphs.edges.repeat(SLANTS) + 1, int32)
     tallies = graphs.tallies
     numbers = np.arange(len(graphs.starts))
     fields = {
         GRAPH_START: graphs.starts[:, None],
         LINKS_START: link_starts.reshape(-1, SLANTS),
+        LIST_START: list_starts.reshape(-1, SLANTS),
         LAST_LEVEL: tallies.last_levels,
         TALLY_START: tallies.starts,
         OPPOSITE_TALLY_START: tallies.starts[numbers ^ 1],  # quadrants are numbered in opposite pairs
@@ -60,7 +63,7 @@ def pair_basins(graphs: Graphs, device: Device, *, solid: bool) -> Array:
     table = device.upload(job_table(fields))
 
     paired = _Room(SLANTS * DIMENSIONS * int(graphs.basins.sum()), device)
-    device.launch(pair, len(table), 128, table, graphs.records, links, tallies.slots, paired.keys, paired.count)
+    device.launch(pair, len(table), 128, table, graphs.records, links, lists, tallies.slots, paired.keys, paired.count)
     if solid:
         return paired.filled()
     lasting = _Room(int(tallies.slots.sum()), device)
@@ -80,21 +83,24 @@ class _Room:
 
 
 @kernel
-def pair(jobs: Int, table: Array, records: Array, scratch: Array, tallies: Array, keys: Array, count: Array) -> None:
+def pair(
+    jobs: Int, table: Array, records: Array, links: Array, lists: Array, tallies: Array, keys: Array, count: Array
+) -> None:
     """List each plane's H0 bars and its opposite's finite H1 bars, and enter them in the `tallies`."""
     for job in range(block(), jobs, blocks()):
         entry = tail(table, JOB_FIELDS * job)
         slant = int32(job & 1)
         plane = plane_of(job >> 1, slant)
-        tree = tail(records, entry[GRAPH_START]), tail(scratch, entry[LINKS_START]), slant
+        tree = tail(records, entry[GRAPH_START]), tail(links, entry[LINKS_START]), slant
+        waiting = tail(lists, entry[LIST_START])
         output = tail(keys, 0), tail(count, 0)
 
         start_tree(tree)
-        merge_edges(tree, SADDLES)
+        merge_edges(tree, SADDLES, waiting)
         if not entry[SOLID]:
             opposite_tally = tail(tallies, entry[OPPOSITE_TALLY_START])
             _add_finite_loops(tree, opposite_of(plane), int32(entry[LAST_LEVEL]), opposite_tally, output)
-        merge_edges(tree, PINCHES)
+        merge_edges(tree, PINCHES, waiting)
         _add_components(tree, plane, int32(entry[SOLID]), tail(tallies, entry[TALLY_START]), output)
 
 

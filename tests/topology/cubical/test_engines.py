@@ -146,3 +146,10 @@ def test_shifting_levels_by_e_moves_the_barcodes_by_at_most_e():
     tree.compute_persistence(homology_coeff_field=2)
     for dimension, ours in enumerate(ts.barcodes(stack, height=1)["left"]):
         assert 0 < gudhi.bottleneck_distance(ours, tree.persistence_intervals_in_dimension(dimension)) <= shift
+
+
+def test_a_stack_that_changes_too_often_is_refused(monkeypatch):
+    monkeypatch.setattr("gpu_topsig.topology.cubical.cubes.MAX_RUNS", 1000)
+    chequerboard = np.indices((20, 10, 10)).sum(axis=0) % 2 == 0
+    with pytest.raises(ts.TopsigError, match="up to 1,000 times"):
+        ts.events(chequerboard)
