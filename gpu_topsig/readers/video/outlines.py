@@ -25,6 +25,7 @@ NEIGHBOURS = 3  # frames on either side whose boxes are looked in too, in case a
 SHADOW_SPREAD = 0.8  # the darkest of a shadow has this share of its usual brightness
 LEAST_ROWS_KEPT = 0.88  # of a figure, once its shadow is left out
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
+SMALL_HOLE = 0.05  # in heights: the side of the largest hole that is taken for clothes of the scene's colour
 
 SHADOW = "A hard shadow joins the figure, and is too like it to be left out. Film in softer light, or set segmenter."
 _SQUARE = np.ones((3, 3), np.uint8)
@@ -84,7 +85,7 @@ class Outliner:
             behind = backdrop.behind(scene, number)
             mask = _figure(self._compare(number, close_up, behind, light.darkest_shade), light.shade_is_clothes)
             if mask.any():
-                yield number, _outline(mask, close_up, behind)
+                yield number, _outline(without_small_holes(mask), close_up, behind)
 
     def _light(self, close_ups: Mapping[int, _CloseUp], backdrop: Backdrop, scene: Scene, soft: float) -> _Light:
         """What shadows are darker than `soft` shade. One is refused if leaving it out costs a part of the figure."""
@@ -159,6 +160,17 @@ def _figure(differences: Differences, shade_is_clothes: bool = False) -> np.ndar
         between[body] |= differences.amounts[body] > FAINT_SHADE
     mask = solid | (between & is_sharp & (differences.kinds != SAME))
     return cv2.medianBlur(cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _SQUARE), 3)
+
+
+def without_small_holes(mask: np.ndarray) -> np.ndarray:
+    """Fill a mask of bytes in place, but for holes as large as the gap that an arm or the legs enclose."""
+    largest_area = (SMALL_HOLE * box_of(mask).height) ** 2
+    contours, [relations] = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for contour, (_next, _previous, _child, parent) in zip(contours, relations, strict=True):
+        is_hole = parent >= 0
+        if is_hole and cv2.contourArea(contour) <= largest_area:
+            cv2.fillPoly(mask, [contour], (1,))
+    return mask
 
 
 def _outline(mask: np.ndarray, close_up: _CloseUp, behind: np.ndarray) -> Outline:
