@@ -53,7 +53,7 @@ class Ingest(SilhouetteMethod[MaskParameters]):
     """Stores each sequence's masks. Its matchers are the comparison methods, which use no topology."""
 
     name = "masks"
-    version = 2
+    version = 3
     parameters = MaskParameters
     facts = MASK_FACTS
     added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2))
