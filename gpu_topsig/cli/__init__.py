@@ -1,5 +1,7 @@
 """The `topsig` command. Commands import the rest of the package late, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 import traceback
 import warnings
@@ -82,6 +84,7 @@ app.command()(exploring.mistakes)
 
 def main() -> None:
     """Run the command, and turn any error into a message and an exit status."""
+    atexit.register(gc.freeze)  # spares a last search for garbage among Numba's objects, which takes 0.2 s
     try:
         with warnings.catch_warnings():
             warnings.showwarning = report_warning
