@@ -12,6 +12,7 @@ import typer
 
 from benchmarks import plain_gudhi
 from benchmarks.attractor import attractor
+from benchmarks.calls import calls
 from benchmarks.checksums import checksums
 from benchmarks.engine import engine
 from benchmarks.gpu import gpu_engine, gpu_sweeps
@@ -40,6 +41,7 @@ def main(
         "engine": partial(engine, baseline=signature),
         "sweeps": sweeps,
         "interfaces": interfaces,
+        "calls": calls,
         "checksums": checksums,
         "search": search,
         "attractor": attractor,

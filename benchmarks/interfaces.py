@@ -94,9 +94,11 @@ def _barcodes(work: Workload, masks: Path, count: int) -> Iterator[Finding]:
 
 
 def _pickles(work: Workload, source: Path) -> Iterator[Finding]:
+    first = _fresh_run(work, source, "--device", "cpu")
     seconds = _fresh_run(work, source, "--device", "cpu")
     count = len(ts.open_store(work.store).table())
     with TemporaryDirectory() as folder:
         masks = Path(folder, "masks.zarr")
         in_two_steps = _topsig_seconds("ingest", source, masks, repeats=1) + _fresh_run(work, masks, "--device", "cpu")
     yield Finding(f"topsig run, {count:,} pickles of CASIA-B", seconds, "s", "ingest, then run", in_two_steps)
+    yield Finding("  the first time, with the files perhaps not in the cache", first, "s", "the second", seconds)

@@ -19,7 +19,7 @@ DEVICES = get_args(DeviceChoice)
 
 Result = TypeVar("Result")
 
-CPU_BATCH_BYTES = 16 << 20
+CPU_BATCH_BYTES = 32 << 20
 MAX_GPU_BATCH_BYTES = 4 << 30
 PINNED_COPY_BYTES = 1 << 16  # larger copies to the host go through pinned memory
 
