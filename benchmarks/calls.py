@@ -20,7 +20,7 @@ def calls(work: Workload) -> Iterator[Finding]:
     yield from _on_store_of(work, work.walks)
     if work.data and (work.data / "casia-b").exists():
         yield from _on_store_of(work, work.data / "casia-b")
-        yield _learned_protocol(ts.open_store(work.store))
+        yield from _learned_protocol(ts.open_store(work.store))
 
 
 def _on_store_of(work: Workload, source: Path) -> Iterator[Finding]:
@@ -68,13 +68,13 @@ def _calls(path: Path, folder: Path) -> dict[str, Callable[[], object]]:
     }
 
 
-def _learned_protocol(store: ts.SignatureStore) -> Finding:
-    def cpu_seconds(matcher: str) -> float:
+def _learned_protocol(store: ts.SignatureStore) -> Iterator[Finding]:
+    def cpu_seconds(matcher: str, threads: int | None) -> float:
         start = time.process_time()
-        with threadpool_limits(1):  # idle threads spin, which would count as work
+        with threadpool_limits(threads):
             store.evaluate("casia-b-normal", matcher=matcher)
         return time.process_time() - start
 
-    return Finding(
-        "casia-b-normal, learned, one thread", cpu_seconds("learned"), "s", "located", cpu_seconds("located")
-    )
+    alone = cpu_seconds("learned", threads=1)
+    yield Finding("casia-b-normal, learned, CPU on one thread", alone, "s", "located", cpu_seconds("located", 1))
+    yield Finding("  on all threads, which spin as they wait", cpu_seconds("learned", threads=None), "s", "one", alone)

@@ -23,6 +23,7 @@ LEAST_SEQUENCES = 3
 PERPLEXITY = 30  # about how many neighbours each sequence keeps near it
 SMALL_SHARE = 4  # in a small collection, it keeps one sequence in so many
 STEPS = 750
+COARSENESS = 0.8  # t-SNE lumps far points together. This is the most that scikit-learn calls harmless
 NOT_MAPPED = ("status", "reason")  # the same for every sequence that has a result
 
 
@@ -82,6 +83,7 @@ def _lay_out(graph: csr_array, perplexity: float, seed: int) -> np.ndarray:
         early_exaggeration=exaggeration,
         learning_rate=graph.shape[0] / exaggeration / 4,  # its own rule, without the floor that flings a few apart
         max_iter=STEPS,
+        angle=COARSENESS,
         metric="precomputed",
         init="random",
         random_state=seed,

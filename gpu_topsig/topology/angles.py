@@ -6,11 +6,8 @@ afterwards in float64, where unit vectors in float32 would put a signature half 
 The *gap* between two vectors is 1 minus their cosine.
 """
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 from itertools import product
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy import float32
@@ -18,11 +15,9 @@ from numpy import float32
 from gpu_topsig.backend.devices import CPU, Device, to_host
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import Array
+from gpu_topsig.backend.threads import map_in_threads
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
-
-if TYPE_CHECKING:
-    from threadpoolctl import ThreadpoolController
 
 # Several times what each vector can add to the error of a sum.
 ERROR_DEGREES = 1e-3
@@ -88,7 +83,7 @@ def summed_angles(first: Columns, second: Columns, device: Device = CPU, *, degr
     if device.kind == "cpu":
         height = min(len(sums), TILE_ROWS)
         width = min(TILE_COLUMNS, TILE_CELLS // height)
-        _fill_in_threads(fill, _tiles(sums.shape, height, width))
+        map_in_threads(fill, _tiles(sums.shape, height, width))
     else:
         height = min(len(sums), GPU_TILE_ROWS)
         width = max(1, GPU_TILE_PRODUCTS // len(left) // height)
@@ -100,25 +95,6 @@ def summed_angles(first: Columns, second: Columns, device: Device = CPU, *, degr
 def _tiles(shape: tuple[int, ...], height: int, width: int) -> list[Tile]:
     corners = product(range(0, shape[0], height), range(0, shape[1], width))
     return [(slice(row, row + height), slice(column, column + width)) for row, column in corners]
-
-
-def _fill_in_threads(fill: Callable[[Tile], None], tiles: list[Tile]) -> None:
-    """Take the threads that BLAS would have used, so that they do the angles as well as the products."""
-    blas_threads = max((library["num_threads"] for library in _blas().info()), default=1)
-    threads = min(len(tiles), blas_threads)
-    if threads == 1:
-        for tile in tiles:
-            fill(tile)
-        return
-    with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(fill, tiles))  # reading the results raises any error
-
-
-@cache
-def _blas() -> "ThreadpoolController":
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
 
 
 def _add_up_on_gpu(

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpu_topsig.backend.kernels import kernel
-from gpu_topsig.backend.primitives import Array
+from gpu_topsig.backend.kernels import kernel, step
+from gpu_topsig.backend.primitives import Array, Int, Pointer, tail
 from gpu_topsig.columns import Columns
 from gpu_topsig.gait.baselines.maps import MapMatcher
 from gpu_topsig.gait.body_grid import GRID_COLUMNS, GRID_ROWS, BodyGrid
@@ -20,6 +20,7 @@ from gpu_topsig.gait.matchers.poses import PoseAndBandMatcher
 DIRECTIONS = 8  # from rightward, turning downward
 STEEPEST = 4  # Sobel's operator gives -4 to 4 on a binary picture
 SLOPES = 2 * STEEPEST + 1
+FLAT = STEEPEST * SLOPES + STEEPEST  # gradients are numbered by their downward slope, and then their rightward one
 MARGIN = 2  # of blank pixels, so that the gradient just outside the figure counts too
 
 
@@ -32,7 +33,7 @@ class _OfGradients(MapMatcher):
         cell_rows = grid.cell_rows(np.arange(-MARGIN, rows + MARGIN))
         cell_columns = grid.cell_columns(np.arange(-MARGIN, columns + MARGIN) - grid.centres[0])
         counts = count_gradients(np.ascontiguousarray(padded), cell_rows, cell_columns)
-        return counts.reshape(GRID_ROWS, GRID_COLUMNS, -1) @ _energy_of_gradients()
+        return counts @ _energy_of_gradients()
 
     def mirrored_channels(self) -> Sequence[int]:
         return [(DIRECTIONS // 2 - direction) % DIRECTIONS for direction in range(DIRECTIONS)]
@@ -59,20 +60,32 @@ class LearnedGradientEnergy(_OfGradients, LearnedBandMatcher):
 
 @kernel
 def count_gradients(frames: Array, cell_rows: Array, cell_columns: Array) -> Array:
-    """How often each Sobel gradient occurs in each cell: (cell row, cell column, downward slope, rightward slope)."""
-    counts = np.zeros((GRID_ROWS, GRID_COLUMNS, SLOPES, SLOPES), np.float32)
-    for frame in frames:
-        for row in range(1, frame.shape[0] - 1):
-            above, here, below = frame[row - 1], frame[row], frame[row + 1]
-            for column in range(1, frame.shape[1] - 1):
-                left, right = column - 1, column + 1
-                falling = below[right] - above[left]
-                rising = above[right] - below[left]
-                rightward = falling + rising + 2 * (here[right] - here[left])
-                downward = falling - rising + 2 * (below[column] - above[column])
-                if rightward or downward:
-                    counts[cell_rows[row], cell_columns[column], STEEPEST + downward, STEEPEST + rightward] += 1
+    """How often each Sobel gradient occurs in each cell: (cell row, cell column, gradient)."""
+    counts = np.zeros((GRID_ROWS, GRID_COLUMNS, SLOPES * SLOPES), np.float32)
+    frame_count, rows, columns = frames.shape
+    gradients = np.empty(columns - 2, np.int8)
+    for frame in range(frame_count):
+        for row in range(1, rows - 1):
+            _number_gradients(tail(frames, (frame * rows + row - 1) * columns), columns, gradients)
+            for column in range(columns - 2):
+                if gradients[column] != FLAT:
+                    counts[cell_rows[row], cell_columns[column + 1], gradients[column]] += 1
     return counts
+
+
+@step
+def _number_gradients(above: Pointer, columns: Int, gradients: Array) -> None:
+    """Write the gradient's number for each inner pixel of the row below this one. The CPU vectorises this loop."""
+    here = tail(above, columns)
+    below = tail(here, columns)
+    for left in range(columns - 2):
+        middle = left + 1
+        right = left + 2
+        falling = below[right] - above[left]
+        rising = above[right] - below[left]
+        rightward = falling + rising + 2 * (here[right] - here[left])
+        downward = falling - rising + 2 * (below[middle] - above[middle])
+        gradients[left] = FLAT + SLOPES * downward + rightward
 
 
 def _energy_of_gradients() -> np.ndarray:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_topsig.columns import Columns
+from gpu_topsig.backend.threads import map_in_threads
+from gpu_topsig.columns import Columns, row_count, take
 from gpu_topsig.gait.baselines.frames import MASK_ARRAYS, FrameOptions, aligned_stacks
 from gpu_topsig.gait.body_grid import BodyGrid
 from gpu_topsig.gait.matchers.bands import BandMatcher
@@ -32,6 +33,10 @@ class MapMatcher(BandMatcher):
         """The map (cell row, column, channel) of one stack (frame, row, column), which is the grid's only one."""
 
     def maps(self, stored: Columns) -> np.ndarray:
+        rows = [take(stored, slice(row, row + 1)) for row in range(row_count(stored))]
+        return np.array(map_in_threads(self._map_of_row, rows), np.float32)
+
+    def _map_of_row(self, row: Columns) -> np.ndarray:
         options = self.options
-        aligned = aligned_stacks(stored, height=options.height, part=options.part, scale=options.scale)
-        return np.array([self.map_of(stack, grid) for stack, grid in aligned], np.float32)
+        [(stack, grid)] = aligned_stacks(row, height=options.height, part=options.part, scale=options.scale)
+        return self.map_of(stack, grid)

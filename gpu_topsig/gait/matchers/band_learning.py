@@ -5,11 +5,13 @@ a class's maps are much alike. A projection keeps only what parts the classes. T
 little about anyone else unless there were many classes to learn from. Where both are used, they count equally.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
+from gpu_topsig.backend.threads import map_in_threads
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.masks import UNKNOWN
@@ -48,8 +50,8 @@ class LearnedBandMatcher(BandMatcher):
         if not many_classes or metrics.share_within(bands, classes) < ALIKE_SHARE:
             ways["whitening"] = metrics.fit_whitening
         for way, fit_band in ways.items():
-            for band, vectors in enumerate(bands):
-                self.state |= {f"{way}/{band}/{name}": array for name, array in fit_band(vectors, classes).items()}
+            for band, fitted in enumerate(map_in_threads(partial(fit_band, classes=classes), bands)):
+                self.state |= {f"{way}/{band}/{name}": array for name, array in fitted.items()}
 
     def templates(self, gallery: Columns, classes: np.ndarray) -> Columns:
         return super().templates({"maps": self._facing_forward(dense(gallery["maps"]))}, classes)
@@ -89,16 +91,20 @@ class LearnedBandMatcher(BandMatcher):
         return scale_bands(strips)
 
     def _whitened(self, bands: list[np.ndarray]) -> np.ndarray:
-        whitened = [metrics.whiten(vectors, self._fitted("whitening", band)) for band, vectors in enumerate(bands)]
+        whitened = self._apply("whitening", metrics.whiten, bands)
         return _unit_bands(np.hstack(whitened).reshape(len(bands[0]), STRIPS, -1))
 
     def _projected(self, bands: list[np.ndarray]) -> np.ndarray:
         """Each band's values lie in its first strip."""
-        projected = [metrics.project(vectors, self._fitted("projection", band)) for band, vectors in enumerate(bands)]
+        projected = self._apply("projection", metrics.project, bands)
         rows, values = projected[0].shape
         strips = np.zeros((rows, STRIPS, values), np.float32)
         strips[:, BAND_EDGES[:-1]] = np.stack(projected, axis=1)
         return _unit_bands(strips)
+
+    def _apply(self, way: str, transform: Callable[..., np.ndarray], bands: list[np.ndarray]) -> list[np.ndarray]:
+        """Transform each band's vectors by what was fitted to that band in this way."""
+        return map_in_threads(lambda band: transform(bands[band], self._fitted(way, band)), range(len(bands)))
 
     def _fitted(self, way: str, band: int) -> dict[str, np.ndarray]:
         prefix = f"{way}/{band}/"
@@ -120,7 +126,10 @@ class LearnedBandMatcher(BandMatcher):
 
     def _facing_forward(self, maps: np.ndarray) -> np.ndarray:
         """The maps, with those that clearly face the other way mirrored."""
-        away = maps.reshape(len(maps), -1) @ self.state["facing"] < -CLEAR_FACING
+        facings = np.einsum(
+            "nf,f->n", maps.reshape(len(maps), -1), self.state["facing"]
+        )  # too small for BLAS's threads
+        away = facings < -CLEAR_FACING
         if away.any():
             maps = maps.copy()
             maps[away] = self._mirrored(maps[away])

@@ -84,11 +84,11 @@ class BandMatcher(DistanceMatcher):
     def _gaps(self, first: Columns, second: Columns) -> np.ndarray:
         """1 - cosine (band, first, second), on the device."""
         products = dense(first["strips"]).transpose(1, 0, 2) @ dense(second["strips"]).transpose(1, 2, 0)
-        gaps = self.device.xp.ones((BANDS, *products.shape[1:]), np.float32)
-        for band, gap in enumerate(gaps):
-            for strip in range(BAND_EDGES[band], BAND_EDGES[band + 1]):
-                gap -= products[strip]
-        return gaps
+        top_strips = BAND_EDGES[1]
+        cosines = products[top_strips - 1 :]  # the top band's strips are added into its last, so nothing is copied
+        for strip in range(top_strips - 1):
+            cosines[0] += products[strip]
+        return self.device.xp.subtract(np.float32(1), cosines, out=cosines)
 
     def _total(self, gaps: np.ndarray) -> np.ndarray:
         gaps *= np.float32(self.sharpness)
