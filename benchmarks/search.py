@@ -23,7 +23,7 @@ BLOCK = 16_384
 def search(work: Workload) -> Iterator[Finding]:
     """Search a store of 500 times `small` signatures, a million by default, and compare a hundredth pairwise.
 
-    Located signatures are ten times the size, so a twentieth as many are searched.
+    Located signatures are far larger, so a twentieth as many are searched.
     """
     yield from _top_ten_located(work, 25 * work.small)
     counts = _varied(ts.signatures(work.stacks), 500 * work.small)

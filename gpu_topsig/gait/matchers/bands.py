@@ -59,7 +59,9 @@ class BandMatcher(DistanceMatcher):
         return {"maps": class_means(dense(gallery["maps"]), classes).astype(np.float32)}
 
     def encode(self, prepared: Columns) -> Columns:
-        return {"strips": self.device.upload(self.strips(dense(prepared["maps"])))}
+        by_strip = self.strips(dense(prepared["maps"])).transpose(1, 0, 2)
+        # In memory, each strip's rows stay together, since that is how the products read them.
+        return {"strips": self.device.upload(by_strip).transpose(1, 0, 2)}
 
     def strips(self, maps: np.ndarray) -> np.ndarray:
         """The encoded rows (row, strip, entry)."""
