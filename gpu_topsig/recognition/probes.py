@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TypeAlias, cast
 
 import numpy as np
@@ -147,11 +147,14 @@ def _warn_if_fitted_on(matcher: Matcher, ids: Sequence[str], hashes: np.ndarray)
 def _full_name(path: IdOrPath, id: str) -> str:
     """The path as it was given, and then the id of a sequence there.
 
-    If the path is itself an input, the id starts with its name, which is not repeated.
+    If the path is itself an input, or leads into one, the id starts with the path's last names. Those are not repeated.
     """
     given = os.fspath(path).rstrip("/")
-    name = os.path.basename(given)
-    id_start = re.split("[/#]", id)[0]
-    if name == id_start or name.startswith(f"{id_start}."):
-        return given + id.removeprefix(id_start)
+    given_names = PurePath(given).parts
+    id_names = id.partition("#")[0].split("/")
+    for count in range(min(len(given_names), len(id_names)), 0, -1):
+        file, *inside = given_names[-count:]
+        is_same_file = file == id_names[0] or file.startswith(f"{id_names[0]}.")
+        if is_same_file and inside == id_names[1:count]:
+            return given + id.removeprefix("/".join(id_names[:count]))
     return f"{given}/{id}"

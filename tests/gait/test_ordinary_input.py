@@ -70,6 +70,7 @@ def test_a_path_into_a_file_is_a_probe_in_the_shell(walk, tmp_path, client):
     found = topsig("query", tmp_path / "store.zarr", tmp_path / "masks.mat/ben", "--json")
     nearest = json.loads(found.stdout)[0]
     assert (nearest["sequence"], nearest["distance"]) == ("masks/ben", 0)
+    assert nearest["probe"] == str(tmp_path / "masks.mat/ben")
 
 
 def test_masks_that_touch_the_edge_are_drawn_clear_of_it(walk):
