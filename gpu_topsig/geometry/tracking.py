@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ ESTABLISHED = 5  # sightings after which a thing is more than a flicker
 FARTHEST_STEP = 0.6  # from where a thing was expected, in its own sizes
 FARTHEST_LONE_STEP = 2.0
 UNLIKE_COLOURS = 70.0  # a difference between mean colours that counts as much as such a step
+IN_PLACE = 0.25  # the unlikeness of two boxes that are all but the same
 LEAST_PERSON_FRAMES = 8
 LEAST_PERSON_HEIGHT = 0.3  # as a share of the height of the one who is followed
 
@@ -77,6 +78,7 @@ class Tracker:
         owners = _pair_off(expected, things, [len(track) for track in self._active])
         if len(things) == 1 and not owners:
             owners = self._lone_owner(frame, expected, things[0])
+        self._add_recoloured(frame, expected, things, owners)
         for index, thing in enumerate(things):
             others = set(owners.values()) - {owners.get(index)}
             inside = [
@@ -98,6 +100,15 @@ class Tracker:
         """With nothing else to be taken for, a thing may have gone further since the last frame, as in a bounce."""
         is_alone = len(self._active) == 1 and frame - 1 in self._active[0].things
         return {0: 0} if is_alone and _unlikeness(expected[0], thing, FARTHEST_LONE_STEP) < 1 else {}
+
+    def _add_recoloured(
+        self, frame: int, expected: Sequence[Thing], things: Sequence[Thing], owners: dict[int, int]
+    ) -> None:
+        """A thing that nobody owns, just where one has gone missing, is that one in another light."""
+        for (index, thing), (place, track) in product(enumerate(things), enumerate(self._active)):
+            are_free = index not in owners and place not in owners.values() and frame - 1 in track.things
+            if are_free and _unlikeness(Thing(expected[place].box), Thing(thing.box)) < IN_PLACE:
+                owners[index] = place
 
     def _start_track(self) -> Track:
         self.tracks.append(Track())

@@ -33,6 +33,8 @@ def write_video(path, frames, codec="mpeg4", pixels="yuv420p", rotation=0, codin
         stream.height, stream.width = frames[0].shape[:2]
         stream.pix_fmt = pixels
         stream.bit_rate = 1_000_000
+        if codec == "libx264":  # by default, its output differs from run to run
+            stream.options = {"x264-params": "cpu-independent=1:mbtree=0:threads=1"}
         for name, value in dict(coding).items():
             setattr(stream.codec_context, name, value)
         if rotation:
