@@ -24,9 +24,11 @@ PATTERNS = {
     "weizmann": r"(?P<subject>[a-z]+)_(?P<action>bend|jack|p?jump|run|side|skip|walk|wave[12])(?P<take>\d?)",
     "msr-action3d": r"a(?P<action>\d\d)_s(?P<subject>\d\d)_e(?P<take>\d\d)(?:_skeleton(?:3D)?)?",
     "ntu": r"S(?P<setup>\d{3})C(?P<view>\d{3})P(?P<subject>\d{3})R(?P<take>\d{3})A(?P<action>\d{3})",
+    # A sequence's name is eight random characters. The folder `probe` holds walkers who are not known.
+    "opengait-grew": r"(?:probe(?:/03)?|(?P<subject>\d{5}(?:train)?)/(?P<condition>0[012]))/(?P<take>[A-Za-z\d]{8})",
     "opengait": r"(?P<subject>[^/]+)/(?P<condition>[^/]+?)(?:-(?P<take>\d+))?/(?P<view>[^/]+)",
 }
-_OPENGAIT = "opengait"  # it fits any three folders, so it is tried last, and only where there are pickles
+_OPENGAIT = ("opengait-grew", "opengait")  # these fit much, so they are tried last, and only where there are pickles
 _ONLY_TAKE = "1"  # Weizmann numbers a take only where there are several
 
 
@@ -58,12 +60,13 @@ def id_prefixes(ids: Sequence[str], root: str) -> list[str]:
 def _from_paths(ids: Sequence[str], root: str, pattern: str | None) -> list[Labels]:
     prefixes = id_prefixes(ids, root)
     if pattern in PATTERNS:
-        return _match(ids, prefixes, [PATTERNS[pattern]])
+        names = _OPENGAIT if pattern == "opengait" else [pattern]
+        return _match(ids, prefixes, [PATTERNS[name] for name in names])
     if pattern:
         return _from_own_pattern(ids, prefixes, pattern)
-    labels = _match(ids, prefixes, [expression for name, expression in PATTERNS.items() if name != _OPENGAIT])
+    labels = _match(ids, prefixes, [expression for name, expression in PATTERNS.items() if name not in _OPENGAIT])
     if not any(labels) and _holds_a_pickle(places.join(root, ids[0])):
-        return _match(ids, [""], [PATTERNS[_OPENGAIT]])
+        return _match(ids, [""], [PATTERNS[name] for name in _OPENGAIT])
     return labels
 
 

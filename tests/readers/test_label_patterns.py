@@ -67,6 +67,18 @@ def test_opengait_is_known_by_its_pickles(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("pattern", [None, "opengait"])
+def test_grew_in_opengaits_layout_has_no_views_and_its_probes_no_subject(tmp_path, pattern):
+    folders = ["00001/01/hJ7kL9mN", "00001train/00/aB3dE5fG", "probe/03/vW6xY8zA", "probe/cD1eF3gH"]
+    write(tmp_path, {f"{folder}/{folder[-8:]}.pkl": pickle.dumps(np.zeros((2, 4, 4))) for folder in folders})
+    assert labels_at(tmp_path, pattern=pattern) == [
+        {"subject": "00001", "condition": "01", "take": "hJ7kL9mN"},
+        {"subject": "00001train", "condition": "00", "take": "aB3dE5fG"},
+        {"take": "vW6xY8zA"},
+        {"take": "cD1eF3gH"},
+    ]
+
+
 @pytest.mark.parametrize("pattern", ["{who}/*_{take}", "/{who}\\run_{take}/", "{ who }/run_{take}.avi"])
 def test_a_pattern_of_ones_own(tmp_path, pattern):
     assert find_labels(["x/anna/run_07", "run_08"], str(tmp_path), pattern) == [{"who": "anna", "take": "07"}, {}]
