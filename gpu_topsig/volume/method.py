@@ -29,7 +29,7 @@ class Volume(Method[VolumeParameters]):
     """The signature of each movement in a recording: H0 of the solid that the carved figure's projections sweep out."""
 
     name = "volume"
-    version = 3
+    version = 4
     parameters = VolumeParameters
     reader = recordings
     reading_parameters = ("invert", "voxel", "units", "up", "cut", *FootageParameters.names())

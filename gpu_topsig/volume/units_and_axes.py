@@ -24,6 +24,9 @@ UP_AXES = {
 }
 LEAST_ELONGATION = 1.3  # of a figure's points along the up axis, against the next longest
 MOST_SKEW = 0.2  # of the heights of a figure's points, which thin legs make negative
+NEAR_ORIGIN = 0.2  # how far a calibration's refinement may move its first camera, in radians and in subject's distances
+MOST_ROLL = 0.1  # the slope of a picture's rows, for a camera that was set up level by eye
+LEAST_FAN = 0.35  # the spread of two cameras' rows when 30 degrees apart; less magnifies their rolls too much
 ASK_FOR_UP = f"Set up to one of {', '.join(UP_AXES)}"
 
 
@@ -34,11 +37,13 @@ def upright_footage(footage: Footage, units: str, up: str) -> tuple[Footage, np.
     left_handed = bool((location.depths < 0).mean() > 0.9)
     if units == AUTO:
         units = _units_of_figure(float(np.median(location.lengths)), advice="Check the calibrations, or set")
-    if up == AUTO:
-        up = _up_of_cameras(footage.cameras, location, left_handed)
-
     cameras = footage.cameras
-    axes = np.array(UP_AXES[up], float)
+    is_tilted = any(_is_the_world(camera, location) for camera in cameras)
+    levelling = _levelling(cameras, up) if is_tilted else np.eye(3)
+    if up == AUTO:
+        up = _up_of_cameras([in_coordinates(camera, levelling.T) for camera in cameras], location, left_handed)
+
+    axes = np.array(UP_AXES[up]) @ levelling
     if left_handed:
         axes[1] *= -1
         cameras = [replace(camera, pose=-camera.pose) for camera in cameras]
@@ -60,6 +65,40 @@ def upright_matrix(clouds: Sequence[np.ndarray], units: str, up: str) -> np.ndar
 def in_coordinates(camera: Camera, to_world: np.ndarray) -> Camera:
     """The same camera, for coordinates that the 3x3 matrix `to_world` takes to its present ones."""
     return replace(camera, pose=np.column_stack([camera.pose[:, :3] @ to_world, camera.pose[:, 3]]))
+
+
+def _is_the_world(camera: Camera, location: Location) -> bool:
+    """Whether the world has this camera's own axes, as in Anipose and FreeMoCap, and so knows nothing of the floor."""
+    is_at_origin = np.linalg.norm(camera.centre) < NEAR_ORIGIN * np.linalg.norm(location.place)
+    return bool(is_at_origin and np.allclose(_picture_directions([camera]), np.eye(2, 3), atol=NEAR_ORIGIN))
+
+
+def _levelling(cameras: Sequence[Camera], up: str) -> np.ndarray:
+    """The rotation that takes the true vertical to the axis that is nearest to it.
+
+    However far a camera looks down, its picture's rows stay level. So the vertical is at right angles to them all.
+    """
+    nearest = np.array(UP_AXES["-y" if up == AUTO else up][2])
+    lie_on_their_sides = up.endswith("x")
+    level = _picture_directions(cameras)[:, int(lie_on_their_sides)]
+    _, spreads, directions = np.linalg.svd(level)
+    vertical = np.copysign(1, directions[2] @ nearest) * directions[2]
+    if spreads[1] >= LEAST_FAN and abs(level @ vertical).max() <= MOST_ROLL:
+        from scipy.spatial.transform import Rotation
+
+        return Rotation.align_vectors(nearest, vertical)[0].as_matrix()
+    if up == AUTO:
+        raise InputError(
+            "The calibration's world is one camera's own, and the cameras are too nearly in line, or too far from "
+            "level, to show which way is up. Calibrate to the floor, or set up=-y if that camera looks straight ahead."
+        )
+    return np.eye(3)
+
+
+def _picture_directions(cameras: Sequence[Camera]) -> np.ndarray:
+    """Unit vectors (camera, 2, 3) towards each picture's right and bottom."""
+    axes = np.array([camera.picture_axes for camera in cameras])
+    return axes / np.linalg.norm(axes, axis=2, keepdims=True)
 
 
 def _units_of_figure(length: float, advice: str) -> str:
@@ -88,11 +127,7 @@ def _up_of_points(clouds: Sequence[np.ndarray], spread: np.ndarray) -> str:
 
 def _up_of_cameras(cameras: Sequence[Camera], location: Location, left_handed: bool) -> str:
     """The axis that the tops of the pictures point along, provided that the cameras stand level."""
-    picture_axes = np.array([camera.picture_axes for camera in cameras])
-    if left_handed:
-        picture_axes = -picture_axes
-    picture_axes /= np.linalg.norm(picture_axes, axis=2, keepdims=True)
-    rightward, downward = picture_axes.swapaxes(0, 1)
+    rightward, downward = _picture_directions(cameras).swapaxes(0, 1) * (-1 if left_handed else 1)
     upward = -downward.mean(axis=0)
     axis = abs(upward).argmax()
 

@@ -8,8 +8,8 @@ import pytest
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.volume.parameters import Up
-from gpu_topsig.volume.units_and_axes import UP_AXES, in_coordinates
-from tests.support.rigs import carved, footage_of, frames_of, ring
+from gpu_topsig.volume.units_and_axes import UP_AXES, in_coordinates, upright_footage
+from tests.support.rigs import carved, filmed, footage_of, frames_of, ring
 
 
 @pytest.mark.parametrize(
@@ -37,3 +37,21 @@ def test_doubtful_units_and_axes_must_be_stated(masks, figure):
 
 def test_every_up_axis_has_its_matrix():
     assert get_args(Up) == ("auto", *UP_AXES)
+
+
+def in_world_of_first(cameras):
+    world = np.linalg.inv(np.vstack([cameras[0].pose, (0, 0, 0, 1)]))
+    return [replace(camera, pose=camera.pose @ world) for camera in cameras]
+
+
+@pytest.mark.parametrize("up", ["auto", "-y"])
+def test_a_world_that_is_a_camera_looking_down_is_levelled(masks, up):
+    upright, _ = upright_footage(footage_of(in_world_of_first(ring()), masks), "auto", up)
+    for found, true in zip(upright.cameras, ring(), strict=True):
+        np.testing.assert_allclose(found.pose[:, 2], true.pose[:, 2], atol=1e-9)  # the vertical, as each camera sees it
+
+
+def test_cameras_that_face_each_other_cannot_level_their_world(bodies):
+    footage = footage_of(in_world_of_first(ring(2)), filmed(ring(2), bodies))
+    with pytest.raises(InputError, match="world is one camera's own"):
+        upright_footage(footage, "m", "auto")
