@@ -28,7 +28,7 @@ class Attractor(Method[AttractorParameters]):
     """The persistence of attractors: Rips diagrams of the delay embedding of each of a clip's series."""
 
     name = "attractor"
-    version = 3
+    version = 4
     parameters = AttractorParameters
     reader = finding
     reading_parameters = SERIES_PARAMETERS

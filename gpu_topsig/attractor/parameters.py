@@ -76,7 +76,7 @@ class AttractorParameters(Parameters):
         "Which axis of an array is time, counting from 0. Without it, it is found from the values.",
         within=(-3, 3),
     )
-    variable: str = parameter("", "The variable that holds the clip, in a .mat file that has several arrays.")
+    variable: str = parameter("", "The variable that holds the clip, in a .npz or .mat file that has several arrays.")
 
     def __post_init__(self) -> None:
         if not self.joints:

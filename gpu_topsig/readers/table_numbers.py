@@ -1,7 +1,9 @@
 """The numbers in a table's rows, among its titles, header, units and columns of text."""
 
+import io
 import re
 from collections.abc import Callable
+from itertools import dropwhile
 
 import numpy as np
 
@@ -14,6 +16,8 @@ _BLANKS = {"", "nan", "na", "n/a", "#n/a", "null"}
 _DIGITS = r"\d{1,3}(,\d{3})+(\.\d*)?|\d{1,3}(\.\d{3})+(,\d*)?|\d+([.,]\d*)?|[.,]\d+"
 _NUMBER = re.compile(rf"[-+\N{{MINUS SIGN}}]?(({_DIGITS})(e[-+\N{{MINUS SIGN}}]?\d+)?|inf)", re.IGNORECASE)
 _EITHER_WAY = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")  # 1,300 may be 1.3 or 1300
+_WITH_COMMA = re.compile(r"[-+\N{MINUS SIGN}]?(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_NO_PAIR = re.compile(r"^[-\N{MINUS SIGN}]0,|,0\d|^[^,]+$")  # whole numbers are not written as -0 or 05, or left out
 _IN_BRACKETS = re.compile(r"\([\d.,]+\)")  # how some spreadsheets show a negative number
 _UNIT = re.compile(r"-|[(\[].*[)\]]|[mcd]?m|m?s|sec|deg|rad|°", re.IGNORECASE)
 _TYPICAL_ROWS = 20  # how many rows at the end show what a row of numbers is like
@@ -82,6 +86,24 @@ def _decimal_marks(rows: list[Row], width: int) -> set[str]:
                 "Save the table with decimal points, and no thousands separators."
             )
     return {".", ","}
+
+
+def is_one_column_with_commas(text: str) -> bool:
+    """Whether a table is one column with decimal commas. If it may as well be two of whole numbers, it is refused."""
+    lines = (line.strip() for line in io.StringIO(text))
+    cells = []
+    for line in dropwhile(lambda line: "," not in line and not _NUMBER.fullmatch(line), lines):  # titles and a header
+        if _WITH_COMMA.fullmatch(line):
+            cells.append(line)
+        elif line.lower() not in _BLANKS:
+            return False
+    example = next((cell for cell in cells if "," in cell), None)
+    if example and not any(map(_NO_PAIR.search, cells)):
+        raise InputError(
+            f"Its rows, such as {example!r}, may be one number with a decimal comma, or two. "
+            "Save it with decimal points, or give it a header that names both columns."
+        )
+    return example is not None
 
 
 def header_and_body(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:

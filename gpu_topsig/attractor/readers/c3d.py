@@ -77,17 +77,22 @@ def _layout(reader: Reader) -> _Layout:
 
 
 def _frame_count(reader: Reader) -> int:
-    """The header's count, unless the clip is too long for its 16 bits and a parameter says so."""
-    count = int(reader.header.last_frame) - int(reader.header.first_frame) + 1
+    """The count that c3d.org prescribes. The header's range may be that of the raw data, before any cropping."""
+    stated = _count(reader, "POINT:FRAMES")
     first, last = (_long_number(reader, f"TRIAL:ACTUAL_{end}_FIELD") for end in ("START", "END"))
-    if last > MAX_WORD:
-        return last - max(first, 1) + 1
-    if reader.header.last_frame == MAX_WORD:
-        for name in ("POINT:LONG_FRAMES", "POINT:FRAMES"):
-            parameter = reader.get(name)
-            if parameter and parameter.bytes_per_element == 4:
-                return int(parameter.float_value)
-    return count
+    long_count = _count(reader, "POINT:LONG_FRAMES") or last - max(first, 1) + 1
+    has_overflowed = stated in (0, MAX_WORD, long_count & MAX_WORD)  # some writers let its 16 bits wrap round
+    if has_overflowed and long_count > 0:
+        return long_count
+    return stated or int(reader.header.last_frame) - int(reader.header.first_frame) + 1
+
+
+def _count(reader: Reader, name: str) -> int:
+    """A parameter that is either a float or an unsigned word. It is 0 if there is none."""
+    parameter = reader.get(name)
+    if not parameter or not parameter.bytes:
+        return 0
+    return int(parameter.float_value if parameter.bytes_per_element == 4 else parameter.uint16_value)
 
 
 def _long_number(reader: Reader, name: str) -> int:

@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import os
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from gpu_topsig.readers import places
 from gpu_topsig.readers.files import Files, suffix_of
 
 MAX_BYTES = 512 << 20
+_SUMMARY = re.compile(r"(?<![a-z])(means?|std(s|ev)?|variances?|stats|statistics|ids|indices|labels|lengths)(?![a-z])")
 
 
 @documents(AttractorParameters, only=FILE_PARAMETERS)
@@ -31,7 +33,7 @@ def read_motion(path: str | os.PathLike[str], *, rate: float | None = None, **pa
     Parameters
     ----------
     path : path or URL
-        A BVH, AMC, C3D, TRC, CSV, TSV, `.txt`, `.skeleton`, `.npy` or `.mat` file, or a folder from OpenPose.
+        A BVH, AMC, C3D, TRC, CSV, TSV, `.txt`, `.skeleton`, `.npy`, `.npz` or `.mat` file, or a folder from OpenPose.
         An AMC file's ASF skeleton must lie beside it.
     rate : float, optional
         The frames a second, if the file states none. Without it, an AMC file is taken to be at 120.
@@ -90,6 +92,7 @@ def _parse_file(files: Files, parameters: AttractorParameters) -> Motion:
         parameters = replace(parameters, skeleton=file_format.usual_joints)
     names = sorted((entry.name for entry in files.entries), key=is_skeleton)
     motion = _parse(file_format, [files.read(name) for name in names], parameters)
+    _require_a_recording(files.own_name, motion)
     rate = motion.rate or parameters.input_rate or file_format.usual_rate
     return replace(with_skeleton(motion, parameters.skeleton), rate=rate)
 
@@ -103,6 +106,13 @@ def _parse(file_format: Format, contents: list[bytes], parameters: AttractorPara
         )
     arguments = [_as_text(content) if file_format.is_text else content for content in contents]
     return file_format.parse(*arguments, parameters) if file_format.needs_parameters else file_format.parse(*arguments)
+
+
+def _require_a_recording(name: str, motion: Motion) -> None:
+    """Data sets keep means and lists beside their clips. Numbers with no joints and no clock need a name to tell."""
+    word = _SUMMARY.search(name.lower())
+    if word and not motion.has_joints and not motion.rate:
+        raise EmptySequenceError(f"It is not a clip: it has no joints or times, and is named {word[0]!r}.")
 
 
 def _as_text(content: bytes) -> str:

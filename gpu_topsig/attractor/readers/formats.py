@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.readers.amc import parse_amc
-from gpu_topsig.attractor.readers.array_files import parse_mat, parse_npy
+from gpu_topsig.attractor.readers.array_files import parse_mat, parse_npy, parse_npz
 from gpu_topsig.attractor.readers.bvh import parse_bvh
 from gpu_topsig.attractor.readers.c3d import parse_c3d
 from gpu_topsig.attractor.readers.marker_tables import parse_trc
@@ -39,6 +39,7 @@ FORMATS = {
     ".csv": Format(parse_table, is_text=True, needs_parameters=True),
     ".c3d": Format(parse_c3d, is_text=False),
     ".npy": Format(parse_npy, is_text=False, needs_parameters=True),
+    ".npz": Format(parse_npz, is_text=False, needs_parameters=True, may_be_notes=True),
     ".tsv": Format(parse_table, is_text=True, needs_parameters=True, may_be_notes=True),
     ".mat": Format(parse_mat, is_text=False, needs_parameters=True, may_be_notes=True),
     ".txt": Format(parse_text, is_text=True, needs_parameters=True, may_be_notes=True),

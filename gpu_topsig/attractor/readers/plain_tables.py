@@ -11,10 +11,18 @@ from gpu_topsig.attractor.readers.marker_tables import parse_qualisys, parse_vic
 from gpu_topsig.attractor.readers.stacked_headers import parse_deeplabcut, parse_motive
 from gpu_topsig.attractor.readers.time_stamps import with_stamps_in_seconds
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.readers.table_numbers import columns_of_numbers, header_and_body, is_text, numbers_in, width_of
+from gpu_topsig.readers.table_numbers import (
+    columns_of_numbers,
+    header_and_body,
+    is_one_column_with_commas,
+    is_text,
+    numbers_in,
+    width_of,
+)
 from gpu_topsig.readers.tables import Row, filled_rows, split_rows
 
 MIN_ROWS = 10  # a text file with fewer rows of numbers is not taken for a clip
+_ID = re.compile(r"\d+|(?=.*\d)(?=.*[a-z_])[\w./-]+", re.IGNORECASE)
 _KEY = re.compile(
     r"(sequence|subject|participant|person|actor|patient|file|clip|probe)[\s_]*(id|name|no\.?|number)?|age|sex|gender",
     re.IGNORECASE,
@@ -23,7 +31,8 @@ _KEY = re.compile(
 
 def parse_table(text: str, parameters: AttractorParameters) -> Motion:
     """The clip in a CSV or TSV file."""
-    return _from_rows(split_rows(text), parameters, prefers_joints=False)
+    rows = split_rows(text, ";" if is_one_column_with_commas(text) else None)
+    return _from_rows(rows, parameters, prefers_joints=False)
 
 
 def parse_text(text: str, parameters: AttractorParameters) -> Motion:
@@ -40,6 +49,8 @@ def parse_text(text: str, parameters: AttractorParameters) -> Motion:
 
 
 def _from_rows(rows: list[Row], parameters: AttractorParameters, prefers_joints: bool) -> Motion:
+    if _lists_ids(filled_rows(rows)):
+        raise EmptySequenceError("It is not a clip: it is a list of ids.")
     trajectories = vicon_trajectories(rows)
     if trajectories is not None:
         return parse_vicon(trajectories)
@@ -54,6 +65,16 @@ def _from_rows(rows: list[Row], parameters: AttractorParameters, prefers_joints:
         raise EmptySequenceError(f"It is not a clip: it has a row for each {key or 'name'}, and not for each frame.")
     header, body = with_stamps_in_seconds(header, body)
     return parse_long(header, body, parameters.min_confidence) or _with_header(header, body, parameters)
+
+
+def _lists_ids(rows: list[Row]) -> bool:
+    """Whether each row is another id, perhaps with a label. No measurement is written as 007 or M007."""
+    ids = [row.cells[0] for row in rows[1:]]  # the first may be a header
+    width = width_of(rows)
+    if width > 2 or len(set(ids)) < len(ids) or not all(map(_ID.fullmatch, ids)):
+        return False
+    has_letters = sum(map(is_text, ids)) > 1  # one alone may be a slip among numbers
+    return has_letters or (width == 1 and any(re.match(r"0\d", cell) for cell in ids))
 
 
 def _with_header(header: list[str], body: list[Row], parameters: AttractorParameters) -> Motion:

@@ -10,10 +10,10 @@ from gpu_topsig.attractor.readers.columns import seconds_in
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers.tables import Row, filled_rows
 
-DAY = 86_400  # seconds
+HOUR = 3600  # seconds
 _DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}"
 _STAMP = re.compile(
-    rf"(?:(?P<date>{_DATE})(?:T|,? +))?(?:(?P<hours>\d{{1,3}}):)?(?P<minutes>\d\d?):(?P<seconds>\d\d(?:[.,]\d+)?)"
+    rf"(?:(?P<date>{_DATE})(?:T|,? +))?(?:(?P<hours>\d{{1,3}}):)?(?P<minutes>\d{{1,4}}):(?P<seconds>\d\d(?:[.,]\d+)?)"
     r" ?(?P<half>[AP]M)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?",
     re.IGNORECASE,
 )
@@ -46,7 +46,8 @@ def _seconds_since_first(rows: list[Row], column: int) -> list[float]:
     for row, stamp in zip(rows, stamps, strict=True):
         if stamp["date"] != stamps[0]["date"]:  # 01/02/2024 may be in either of two months
             raise InputError(f"Line {row.line} has another date, {stamp.string!r}. Write dates as 2024-03-01.")
-    seconds = np.unwrap([_since_midnight(stamp) for stamp in stamps], period=DAY)
+    period = 24 * HOUR if any(stamp["hours"] for stamp in stamps) else HOUR  # spreadsheets hide the hours of mm:ss
+    seconds = np.unwrap([_since_midnight(stamp) for stamp in stamps], period=period)
     return list(map(float, seconds - seconds[0]))
 
 
@@ -61,4 +62,4 @@ def _since_midnight(stamp: re.Match[str]) -> float:
     hours = int(stamp["hours"] or 0)
     if stamp["half"]:
         hours = hours % 12 + 12 * (stamp["half"].upper() == "PM")
-    return 3600 * hours + 60 * int(stamp["minutes"]) + float(stamp["seconds"].replace(",", "."))
+    return HOUR * hours + 60 * int(stamp["minutes"]) + float(stamp["seconds"].replace(",", "."))

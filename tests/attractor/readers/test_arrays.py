@@ -6,7 +6,7 @@ from scipy.io import savemat
 
 from gpu_topsig.attractor.arrays import clip_series
 from gpu_topsig.attractor.readers.clips import read_motion
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import EmptySequenceError, InputError
 from tests.support import clips
 
 
@@ -15,7 +15,7 @@ def test_arrays_in_any_order_and_type_and_never_pickles(tmp_path):
     np.save(tmp_path / "a.npy", np.asfortranarray(whole.astype(">i2")))
     np.testing.assert_array_equal(read_motion(tmp_path / "a.npy").positions, whole)
     np.save(tmp_path / "a.npy", np.array([{}], object))
-    with pytest.raises(InputError, match=r"a\.npy"):
+    with pytest.raises(InputError, match=r"a\.npy: It holds Python objects"):
         read_motion(tmp_path / "a.npy")
 
 
@@ -73,3 +73,27 @@ def test_a_confidence_is_no_depth():
 def test_a_depth_from_0_to_1_is_no_confidence():
     unit_cube = (WALK - WALK.min(axis=(0, 1))) / 200
     np.testing.assert_allclose(clip_series(unit_cube).abs(), clip_series(WALK).abs(), atol=1e-5)
+
+
+def test_joints_in_npz_as_amass_saves_them(tmp_path):
+    path = tmp_path / "a.npz"
+    others = {"poses": np.ones((61, 24, 3)), "betas": np.zeros(16), "gender": "neutral", "notes": {"take": 1}}
+    np.savez_compressed(path, marker_data=WALK, mocap_framerate=60.0, **others)
+    clip = read_motion(path)
+    np.testing.assert_array_equal(clip.positions, WALK)
+    assert clip.rate == 60
+    assert read_motion(path, variable="poses").positions.shape == (61, 72, 1)
+    with pytest.raises(InputError, match="notes holds Python objects"):
+        read_motion(path, variable="notes")
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [("Mean", np.ones(263)), ("t2m_std", np.ones((22, 3))), ("train_ids", np.arange(50)), ("names", ["a", "b"])],
+)
+def test_means_and_lists_are_not_clips(tmp_path, name, values):
+    np.save(tmp_path / name, values)
+    with pytest.raises(EmptySequenceError, match="not a clip"):
+        read_motion(tmp_path / f"{name}.npy")
+    np.save(tmp_path / name, WALK)
+    assert read_motion(tmp_path / f"{name}.npy").has_joints

@@ -49,3 +49,23 @@ def test_odd_parameters_do_not_keep_the_markers_from_being_read(tmp_path, oddity
 def test_decs_floats_as_the_library_converts_them():
     words = np.random.default_rng(0).normal(0, 1000, 100).astype("<f4").view("<u2").reshape(-1, 2)[:, ::-1].copy()
     np.testing.assert_array_equal(_from_dec(words.view("<f4").ravel()), DEC_to_IEEE_BYTES(words.tobytes()))
+
+
+@pytest.mark.filterwarnings("ignore:No analog data")
+@pytest.mark.parametrize(
+    ("header", "stated", "trial"),
+    [
+        ((1, 6), 12, (1, 6)),
+        ((1, 500), 12, (1, 500)),
+        ((65_530, 65_535), 12, (0, 0)),
+        ((1, 6), 65_535, (70_001, 70_012)),
+    ],
+)
+def test_the_frame_count_is_not_the_headers_range(tmp_path, header, stated, trial):
+    path = tmp_path / "a.c3d"
+    clips.write_c3d(path, POSITIONS, NAMES, 30)
+    content = with_parameter(path.read_bytes(), b"FRAMES", struct.pack("<bBH", 2, 0, stated))
+    for name, number in zip((b"ACTUAL_START_FIELD", b"ACTUAL_END_FIELD"), trial, strict=True):
+        content = with_parameter(content, name, struct.pack("<bBBI", 2, 1, 2, number))
+    path.write_bytes(content[:6] + struct.pack("<HH", *header) + content[10:])
+    np.testing.assert_array_equal(read_motion(path).positions, POSITIONS)

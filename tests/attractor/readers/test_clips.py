@@ -47,7 +47,8 @@ def test_every_format_gives_the_same_series(tmp_path):
         ("a.csv", 'a,b\n"1,300",2\n900,3\n', "Line 2 has '1,300', which may be 1.300 or 1300"),
         ("a.csv", "frame,joint,x,y\n0,hip,1,2\n0,hip,3,4\n", "Line 3 gives the joint 'hip' a second time"),
         ("a.trc", clips.trc(POSITIONS, NAMES, 30).replace("\n30", "\nfast"), "DataRate is 'fast'"),
-        ("a.csv", "a\n1,5\n2,5\n", "names 1 columns"),
+        ("a.csv", "a\n1.5,5\n2.5,5\n", "names 1 columns"),
+        ("a.csv", "1,5\n2,25\n", "'1,5', may be one number with a decimal comma, or two"),
     ],
 )
 def test_broken_files_are_named_with_the_cause(tmp_path, name, text, message):

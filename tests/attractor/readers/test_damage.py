@@ -58,6 +58,7 @@ TEXTS = {name: write(POSITIONS, NAMES, 30) for name, write in TABLES.items()} | 
 }
 FILES = {name: text.encode() for name, text in TEXTS.items()} | {
     "a.npy": saved(np.save, POSITIONS),
+    "a.npz": saved(np.savez_compressed, POSITIONS),
     "a.mat": saved(lambda file: savemat(file, {"joints": POSITIONS}, do_compression=True)),
 }
 

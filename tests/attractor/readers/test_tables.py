@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gpu_topsig.attractor.arrays import clip_series
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import EmptySequenceError, InputError
 from tests.attractor.readers.samples import NAMES, POSITIONS, TABLES, read
 from tests.support import clips
 
@@ -136,6 +136,9 @@ def test_columns_named_as_bvh_channels_are(tmp_path, name):
         ("", ["2024-03-01 10:15:59.960", "2024-03-01 10:16:00.000", "2024-03-01 10:16:00.040"]),
         ("Recorded", ["01/02/2024 11:59:59.96 AM", "01/02/2024 12:00:00.00 PM", "01/02/2024 12:00:00.04 PM"]),
         ("date,time (ms)", ["1.2.2024,23:59:59.96", "2.2.2024,0:00:00", "2.2.2024,0:00:00.04"]),
+        ("time", ["59:59.96", "00:00.00", "00:00.04"]),
+        ("time", ["59:59.96", "1:00:00.00", "1:00:00.04"]),
+        ("time", ["99:59.96", "100:00.00", "100:00.04"]),
         ("time", ["00:59.96", "01:00.00", "01:00.04"]),
     ],
 )
@@ -219,3 +222,17 @@ def test_an_axis_may_be_in_brackets(tmp_path, column):
 def test_times_by_other_names_give_the_rate(tmp_path, name, step):
     clip = read(tmp_path, "a.csv", f"{name},ts\n0,5\n{step},7\n")
     assert (clip.joints, clip.rate) == (("ts",), 50)
+
+
+@pytest.mark.parametrize("top", ["", "angle\n", "Take 3\n\nangle\n"])
+@pytest.mark.parametrize("last", ["2,05", "-0,5", "3"])
+def test_one_column_with_decimal_commas_is_one_series(tmp_path, top, last):
+    clip = read(tmp_path, "a.csv", f"{top}1,5\n-12,25\n{last}\n")
+    assert clip.positions.tolist() == [[[1.5]], [[-12.25]], [[float(last.replace(",", "."))]]]
+
+
+@pytest.mark.parametrize("name", ["train.txt", "train.csv"])
+@pytest.mark.parametrize("forms", [["{:06}"], ["{:06}", "M{:06}"], ["{}", "M{}"], ["{:06},3", "M{:06},4"]])
+def test_a_list_of_ids_is_no_clip(tmp_path, name, forms):
+    with pytest.raises(EmptySequenceError, match="not a clip"):
+        read(tmp_path, name, "".join(form.format(number) + "\n" for form in forms for number in range(30)))
