@@ -26,7 +26,8 @@ def open_store(location: str | os.PathLike[str], *, method: MethodChoice | None 
     Returns
     -------
     SignatureStore
-        It sees the inputs and configurations that are there now. Open the store again to see more.
+        It sees the inputs and configurations that are there now. Open the store again to see more. Once the
+        store has been rewritten or replaced, as `remove` does, reading through it is an error.
 
     Examples
     --------

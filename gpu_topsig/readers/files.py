@@ -23,6 +23,7 @@ from gpu_topsig.readers.places import Entry
 
 KEPT_BYTES = 64 << 20  # an input up to this size stays in memory between hashing and decoding
 HASHED_AT_ONCE = 4 << 20
+NO_BYTES = 1  # the identity hash of files that hold nothing
 NUMBER = re.compile(r"(\d{1,30})")  # splitting at it gives text and numbers by turns
 
 
@@ -92,6 +93,7 @@ class Files:
         self._entries = sorted(entries, key=attrgetter("name"))
         self._keeps_contents = _total_size(entries) <= KEPT_BYTES
         self._kept: dict[str, bytes] = {}
+        self._digests: dict[str, bytes] | None = None
 
     @property
     def entries(self) -> list[Entry]:
@@ -189,12 +191,35 @@ class Files:
         True
         """
         hasher = xxhash.xxh3_64()
-        own_file_first = sorted(self.entries, key=lambda entry: entry.name != self.own_name)
-        for name, size, _ in own_file_first:
+        for name, digest in self._digest_each().items():
             hashed_name = suffix_of(name) if name == self.own_name else name
-            file_hash = xxhash.xxh3_128_digest(self.read(name)) if size <= KEPT_BYTES else self._hash_in_pieces(name)
-            hasher.update(os.fsencode(hashed_name) + file_hash)
+            hasher.update(os.fsencode(hashed_name) + digest)
         return hasher.intdigest()
+
+    def identity_hash(self) -> int:
+        """Hash the contents alone. Renaming any of the files leaves this as it was.
+
+        Returns
+        -------
+        int
+            A hash of 64 bits.
+
+        Examples
+        --------
+        >>> FileInMemory("a.txt", b"3").identity_hash() == FileInMemory("b.csv", b"3").identity_hash()
+        True
+        """
+        digests = sorted(self._digest_each().values())
+        return xxhash.xxh3_64_intdigest(b"".join(digests)) if self.size else NO_BYTES
+
+    def _digest_each(self) -> dict[str, bytes]:
+        """Each file's hash by its name, with the input's own file first."""
+        if self._digests is None:
+            self._digests = {
+                name: xxhash.xxh3_128_digest(self.read(name)) if size <= KEPT_BYTES else self._hash_in_pieces(name)
+                for name, size, _ in sorted(self.entries, key=lambda entry: entry.name != self.own_name)
+            }
+        return self._digests
 
     def _hash_in_pieces(self, name: str) -> bytes:
         hasher = xxhash.xxh3_128()

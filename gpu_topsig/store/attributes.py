@@ -1,5 +1,6 @@
 """The root's attributes, which say what belongs to a store. Nothing could rebuild them, so they have a spare copy."""
 
+import secrets
 from typing import Any
 
 from gpu_topsig.errors import StoreError
@@ -8,26 +9,33 @@ from gpu_topsig.store.checksums import CHECKSUM, METADATA_FILE, Document
 from gpu_topsig.store.sources import SourceFolder
 
 FORMAT = "gpu_topsig"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 SPARE_FILE = "spare.json"
 ROOT_FILES = (METADATA_FILE, SPARE_FILE)
 UNFINISHED_ROOT = r"(zarr|spare)\.\w+\.partial"
 SHARED_FOLDER = "shared"
+_NEW_IN_FORMAT_3 = ("editions", "erasing")
 
 
 def new_attributes(method_name: str) -> dict[str, Any]:
-    """The attributes of an empty store."""
+    """The attributes of an empty store. Its first edition tells it from any other that has been at its place."""
+    return _defaults() | {"method": method_name, "editions": [secrets.token_hex(8)]}
+
+
+def _defaults() -> dict[str, Any]:
     return {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
-        "method": method_name,
+        "method": "",
         "input": None,
         "inputs": 0,
         "generation": 0,
         "revision": 0,
+        "editions": [],
         "catalogue_hashes": {},
         "sources": [],
         "erased": [],
+        "erasing": None,  # until an erasure's last file has gone: the rows that the store still has to lose
         "configurations": [],
     }
 
@@ -61,11 +69,15 @@ def read_copy(url: str, name: str) -> dict[str, Any] | None:
     return whole_attributes(checksums.parse_document(files.read_once(f"{url}/{name}")))
 
 
-def write_attributes(url: str, attributes: dict[str, Any]) -> None:
+def write_attributes(url: str, attributes: dict[str, Any], *, durably: bool = False) -> None:
     """The spare goes first. All that it names is there already, so it is right even if the root never follows."""
+    if attributes["format_version"] < FORMAT_VERSION:  # a store is mended before it is migrated
+        attributes = {name: value for name, value in attributes.items() if name not in _NEW_IN_FORMAT_3}
     content = checksums.as_json(checksums.with_checksum(checksums.group_document(attributes)))
     for name in reversed(ROOT_FILES):
         files.write(f"{url}/{name}", content)
+        if durably:
+            files.sync(url, [name])
 
 
 def write_shared_folder(url: str) -> None:
@@ -79,13 +91,13 @@ def whole_attributes(document: Document | None) -> dict[str, Any] | None:
     if document is None or document["attributes"].get("format") != FORMAT:
         return None
     found = document["attributes"]
-    ours = {name: found[name] for name in new_attributes("") if name in found}
+    ours = {name: found[name] for name in _defaults() if name in found}
     if found.get("format_version") == 1 and CHECKSUM not in found:
         return _from_format_1(ours)
     checked = {name: document.get(name) for name in checksums.group_document({})}
     checked["attributes"] = ours | {CHECKSUM: found.get(CHECKSUM)}
-    is_whole = found.get("format_version") == FORMAT_VERSION and checksums.is_whole_document(checked)
-    return new_attributes("") | ours if is_whole else None
+    is_whole = found.get("format_version") in (2, FORMAT_VERSION) and checksums.is_whole_document(checked)
+    return _defaults() | ours if is_whole else None
 
 
 def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any] | None:
@@ -93,4 +105,4 @@ def _from_format_1(attributes: dict[str, Any]) -> dict[str, Any] | None:
     if not attributes.keys() >= {"method", "inputs", "configurations"}:
         return None
     sources = [SourceFolder.at(attributes["input"]).record()] if attributes.get("input") else []
-    return new_attributes("") | attributes | {"sources": sources}
+    return _defaults() | attributes | {"sources": sources}

@@ -13,6 +13,7 @@ import xxhash
 from gpu_topsig.methods.base import Variable
 from gpu_topsig.readers.labels import UNKNOWN_ORIGIN
 from gpu_topsig.store.checksums import STALE, DamageError, damage
+from gpu_topsig.store.edition import Edition
 from gpu_topsig.store.layout import in_generation
 from gpu_topsig.store.table import CATALOGUE_BLOCK, Table
 
@@ -34,10 +35,14 @@ class Catalogue:
     hashes: dict[str, str]  # of the columns, as the root records them. They tell which copy is stale
 
     @classmethod
-    def in_generation(cls, url: str, generation: int, length: int, hashes: dict[str, str]) -> Catalogue:
+    def in_generation(
+        cls, url: str, generation: int, length: int, hashes: dict[str, str], edition: Edition | None = None
+    ) -> Catalogue:
         """The catalogue of the store at `url`."""
         paths = [in_generation(name, generation) for name in ("catalogue", "catalogue-spare")]
-        return cls([Table(url, path, VARIABLES, block=CATALOGUE_BLOCK) for path in paths], length, hashes)
+        return cls(
+            [Table(url, path, VARIABLES, block=CATALOGUE_BLOCK, edition=edition) for path in paths], length, hashes
+        )
 
     def read(self, name: str) -> np.ndarray:
         """A whole column, from whichever copy has it undamaged."""

@@ -28,7 +28,7 @@ def damage(url: str, problem: str) -> DamageError:
     """The error for the file at `url`."""
     return DamageError(
         f"{url} is damaged: {problem}. Restore it from a copy, or repeat the run that filled the store, which mends "
-        "what its inputs allow. If the store has been rewritten since it was opened, open it again."
+        "what its inputs allow."
     )
 
 

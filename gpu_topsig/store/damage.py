@@ -28,7 +28,12 @@ class Damage:
 
 def damaged_files(store: Store) -> list[str]:
     """The path below the store's root of each file that is lost or altered or, if none is, stale."""
-    paths = damaged_root_files(store)
+    return damaged_root_files(store) + damaged_tables(store)
+
+
+def damaged_tables(store: Store) -> list[str]:
+    """Those of them that belong to the catalogue or to a table of results."""
+    paths = []
     for table in (*(store.catalogue.tables if len(store) else []), *store.result_tables()):
         names = [*table.array_names, *table.coordinate_names]
         if store.is_of_format_1:

@@ -4,12 +4,13 @@ A file is replaced in one step, without hard links, which some file systems lack
 is waited for, so that its restart does not end a sweep.
 """
 
+import errno
 import os
 import posixpath
 import shutil
 import time
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -56,6 +57,34 @@ def write(url: str, content: bytes) -> None:
         os.replace(unfinished, target)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def sync(url: str, paths: Iterable[str] = ()) -> None:
+    """Wait until a folder's list of names is on the disk, and all that is at these paths in it.
+
+    A server answers for whatever it has accepted.
+    """
+    if is_url(url):
+        return
+    found = {Path(url)}
+    for path in paths:
+        top = Path(url, path)
+        found |= {top.parent, top, *top.rglob("*")}
+    for_each(_sync_one, sorted(found))
+
+
+def _sync_one(path: Path) -> None:
+    is_windows = os.name == "nt"  # which syncs no folder, and only those files that are open for writing
+    if is_windows and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if is_windows else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # which some network file systems say of folders
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def delete(url: str) -> None:

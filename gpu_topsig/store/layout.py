@@ -21,6 +21,8 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.methods.sequences import for_one_sequence
+from gpu_topsig.store.attributes import FORMAT_VERSION
+from gpu_topsig.store.edition import Edition
 from gpu_topsig.store.row_hashes import ROW_HASHES
 from gpu_topsig.store.table import FAILED, OK, PENDING, SKIPPED, Table
 
@@ -30,14 +32,17 @@ STATUSES = (OK, SKIPPED, FAILED, PENDING)  # from best to worst
 
 # The columns of the array "fingerprint".
 LISTING_HASH = 0  # of the names, sizes and times of the input's files
-CONTENT_HASH = 1
-LABEL_HASH = 2  # of the value of the label that results depend on, or zero
+CONTENT_HASH = 1  # of their contents and names, which decide its results
+IDENTITY_HASH = 2  # of their contents alone
+LABEL_HASH = 3  # of the value of the label that results depend on, or zero
 
 STATUS = {"status": Variable(str, "ok, skipped, failed or pending. Written last.")}
 PROVENANCE = {
     "reason": Variable(str, "Why the input was skipped, or failed."),
-    "fingerprint": Variable(np.uint64, "Hashes of the input's listing, its contents and the label used.", {"hash": 3}),
+    "fingerprint": Variable(np.uint64, "Hashes of the input's listing, contents, identity and label.", {"hash": 4}),
 }
+# Formats 1 and 2 had no hash of an input's identity.
+_FORMER_PROVENANCE = PROVENANCE | {"fingerprint": replace(PROVENANCE["fingerprint"], sizes={"hash": 3})}
 RESERVED_NAMES = ("sequence", "status", "reason", "fingerprint", "vanished", ROW_HASHES)
 
 _NAME = re.compile(r"[\w-]+")
@@ -66,9 +71,13 @@ class Configuration:
     parameters: Parameters
     recorded_name: str | None = field(default=None, compare=False)
     recorded_shared_name: str | None = field(default=None, compare=False)
+    format_version: int = field(default=FORMAT_VERSION, compare=False)
+    edition: Edition | None = field(default=None, compare=False)  # of the store that a reader found it in
 
     @classmethod
-    def from_record(cls, method: AnyMethod, record: Record) -> Configuration:
+    def from_record(
+        cls, method: AnyMethod, record: Record, format_version: int, edition: Edition | None
+    ) -> Configuration:
         """The configuration that a store has recorded."""
         return cls(
             method=method,
@@ -76,6 +85,8 @@ class Configuration:
             parameters=method.parameters.recorded(record["parameters"]),
             recorded_name=record["group"],
             recorded_shared_name=record["shared"],
+            format_version=format_version,
+            edition=edition,
         )
 
     def record(self) -> Record:
@@ -150,12 +161,16 @@ class Configuration:
     def table(self, url: str) -> Table:
         """Its derived arrays and its statuses, in the store at `url`."""
         variables = self.derived_variables | STATUS
-        return Table(url, self.name, variables, self.record(), self._coordinates, derived_from=self.shared_table(url))
+        shared = self.shared_table(url)
+        return Table(
+            url, self.name, variables, self.record(), self._coordinates, derived_from=shared, edition=self.edition
+        )
 
     def shared_table(self, url: str) -> Table:
         """Its shared arrays, with their reasons, fingerprints and statuses, in the store at `url`."""
-        variables = self.shared_variables | self.method.retired_variables(self.version) | PROVENANCE | STATUS
-        return Table(url, self.shared_name, variables, {}, self._coordinates)
+        provenance = PROVENANCE if self.format_version == FORMAT_VERSION else _FORMER_PROVENANCE
+        variables = self.shared_variables | self.method.retired_variables(self.version) | provenance | STATUS
+        return Table(url, self.shared_name, variables, {}, self._coordinates, edition=self.edition)
 
     def as_stored(self, computed: Columns) -> Columns:
         """Newly computed arrays, less the arrays and facts that its version of the method did not have."""

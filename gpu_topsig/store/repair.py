@@ -6,7 +6,7 @@ before anything else is done to them, so that an interrupted repair loses nothin
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -34,20 +34,29 @@ from gpu_topsig.store.table import OK, PENDING, Table, blank, split_into_blocks
 class Repairs:
     """What a repair did."""
 
-    files: list[str] = field(default_factory=list)  # the damaged ones, by their paths below the store's root
-    emptied: list[tuple[Table, np.ndarray]] = field(default_factory=list)  # the rows that lost their results
+    store: Store
+    files: list[str]  # the damaged ones, by their paths below the store's root
+    emptied: np.ndarray  # (configuration, row): whether it lost its result. Tables may be renamed, so none is kept
+
+    def note_emptied(self, table: Table, rows: np.ndarray) -> None:
+        """Record that these rows of a shared or a derived table have lost their results."""
+        for index, configuration in enumerate(self.store.configurations):
+            if table.path in (configuration.name, configuration.shared_name):
+                self.emptied[index, rows] = True
 
     def rows_still_pending(self) -> int:
         """How many of the inputs that lost a result have not had it back."""
         rows: set[int] = set()
-        for table, emptied in self.emptied:
-            rows.update(emptied[table.read_dense("status", emptied) == PENDING].tolist())
+        for configuration, emptied in zip(self.store.configurations, map(np.flatnonzero, self.emptied), strict=False):
+            if len(emptied):
+                status = configuration.table(self.store.url).read_dense("status", emptied)
+                rows.update(emptied[status == PENDING].tolist())
         return len(rows)
 
 
 def repair(store: Store) -> Repairs:
     """Find and mend all damage."""
-    repairs = Repairs(damaged_root_files(store))
+    repairs = Repairs(store, damaged_root_files(store), np.zeros((len(store.configurations), len(store)), bool))
     if any(read_copy(store.url, name) != store.attributes for name in ROOT_FILES):
         write_attributes(store.url, store.attributes)
     if SHARED_METADATA in repairs.files:
@@ -102,7 +111,8 @@ def _mend_results(store: Store, group: SharedGroup, repairs: Repairs) -> None:
     if len(repairs.files) == mended_before:
         repairs.files += unreadable
     for rows in split_into_blocks(np.arange(len(store))):
-        repairs.emptied += mend_stale_rows(group, store.url, rows)
+        for emptied in mend_stale_rows(group, store.url, rows):
+            repairs.note_emptied(*emptied)
 
 
 def _mend_files(store: Store, group: SharedGroup, repairs: Repairs) -> None:
@@ -122,7 +132,7 @@ def _mend_files(store: Store, group: SharedGroup, repairs: Repairs) -> None:
     for table in (shared, *derived):
         for name in table.variables:
             for damage in damaged_chunks(table, name, len(store)):
-                repairs.emptied.append((table, _give_up_chunk(store, group, table, damage)))
+                repairs.note_emptied(table, _give_up_chunk(store, group, table, damage))
                 repairs.files.append(damage.path)
 
 

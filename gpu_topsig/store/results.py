@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpu_topsig.columns import Columns, dense, ragged, take
+from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.methods.sequences import OWN_LABELS, Sequences
 from gpu_topsig.store.layout import OK, PENDING, Configuration
@@ -23,10 +25,46 @@ if TYPE_CHECKING:
 BOOKKEEPING = (FACTS, OWN_LABELS)
 
 
+@dataclass(frozen=True)
+class _Snapshot:
+    """Reads inputs' results, and raises if a sweep or a repair has changed any since their statuses were read."""
+
+    tables: Mapping[str, Table]  # where each array is
+    first_row: int
+    versions: np.ndarray  # for each input from there on, as `Table.versions` gave it, or zero if it had no result
+
+    def part(self, start: int, stop: int) -> _Snapshot:
+        """The snapshot of fewer inputs, which is small enough for a task."""
+        return _Snapshot(self.tables, start, self.versions[start:stop])
+
+    def read(self, names: Iterable[str], inputs: slice | np.ndarray) -> Columns:
+        """Arrays with a row for each input."""
+        columns = {name: self.tables[name].read_column(name, inputs) for name in names}
+        rows = np.arange(*inputs.indices(len(self.versions))) if isinstance(inputs, slice) else inputs
+        expected = self.versions[rows - self.first_row]
+        derived = self.tables["status"]
+        if expected.any() and (derived.versions(rows) != expected)[expected != 0].any():
+            raise StoreError(f"A run has changed results in {derived.url} since they were listed. Ask for them again.")
+        return columns
+
+    def read_expanded(self, names: list[str], inputs: np.ndarray, counts: np.ndarray) -> Columns:
+        """Arrays with a row for each sequence of these inputs, which have `counts` sequences."""
+        variables = {name: table.variables[name] for name, table in self.tables.items()}
+        counters = {variables[name].counted_by for name in names if variables[name].counted_by}
+        expanded = Sequences(counts).expand(self.read({*names, *counters}, inputs), variables)
+        return {name: expanded[name] for name in names}
+
+    def read_block(self, name: str, inputs: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
+        """One array for these inputs, which have `counts` sequences if their method yields several."""
+        columns = self.read([name], inputs) if counts is None else self.read_expanded([name], inputs, counts)
+        return dense(columns[name])
+
+
 class Results:
     """One configuration of a store, as arrays, as a DataFrame or as a Dataset.
 
-    Statuses are read first and once, so a row that they call `ok` is whole however late it is read.
+    Statuses are read first and once, and a row that they call `ok` gives the same result however late it is read, or
+    an error.
     """
 
     def __init__(self, store: Store, configuration: Configuration) -> None:
@@ -43,9 +81,11 @@ class Results:
         self._tables |= dict.fromkeys(self._derived.variables, self._derived)
 
         input_status = self._derived.read_dense("status", store.rows).astype(object)
+        versions = np.where(input_status == OK, self._derived.versions(store.rows), np.uint64(0))
+        self._snapshot = _Snapshot(self._tables, 0, versions)
         self._sequences: Sequences | None = None  # where each input is one sequence
         if self.method.several:
-            facts = ragged(self._shared.read_column(FACTS, store.rows))
+            facts = ragged(self._snapshot.read([FACTS], store.rows)[FACTS])
             self._sequences = Sequences(counts=np.where(input_status == OK, facts.lengths, 0))
         self.status = input_status[self._inputs]
 
@@ -57,9 +97,9 @@ class Results:
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """Any of the method's arrays. Only rows whose status is `ok` hold results."""
         if not self._sequences:
-            return {name: self._tables[name].read_column(name, rows) for name in names}
+            return self._snapshot.read(names, rows)
         inputs, places = self._sequences.select(rows)
-        expanded = _read_expanded(self._tables, list(names), inputs, self._sequences.counts[inputs])
+        expanded = self._snapshot.read_expanded(list(names), inputs, self._sequences.counts[inputs])
         return take(expanded, places)
 
     @cached_property
@@ -122,7 +162,7 @@ class Results:
         """For each input, the labels that the method gave its sequences, as JSON."""
         if OWN_LABELS not in self._shared.variables:
             return [""] * len(self.store)
-        return self._shared.read_dense(OWN_LABELS, self.store.rows).tolist()
+        return dense(self._snapshot.read([OWN_LABELS], self.store.rows)[OWN_LABELS]).tolist()
 
     def _read_all(self, name: str) -> np.ndarray:
         return dense(self.read([name], slice(0, len(self.status)))[name])
@@ -137,26 +177,11 @@ class Results:
         size = HEAVY_BLOCK if variable.heavy else BLOCK
         dtype = object if variable.dtype is str else variable.dtype
         chunks = []
-        for inputs in np.split(np.arange(len(self.store)), range(size, len(self.store), size)):
+        for start in range(0, max(len(self.store), 1), size):
+            inputs = np.arange(start, min(start + size, len(self.store)))
             counts = self._sequences.counts[inputs] if self._sequences else None
             rows = len(inputs) if counts is None else len(Sequences(counts).inputs)
-            values = dask.delayed(partial(_read_block, self._tables[name], name, inputs, counts))()
+            values = dask.delayed(partial(self._snapshot.part(start, start + size).read_block, name, inputs, counts))()
             chunks.append(dask.array.from_delayed(values, (rows, *variable.shape), dtype))
         dimensions = ("sequence", *variable.sizes)
         return xr.Variable(dimensions, dask.array.concatenate(chunks), {"description": variable.description})
-
-
-def _read_expanded(tables: Mapping[str, Table], names: list[str], inputs: np.ndarray, counts: np.ndarray) -> Columns:
-    """Arrays with a row for each sequence of these inputs, which have `counts` sequences."""
-    variables = {name: table.variables[name] for name, table in tables.items()}
-    counters = {variables[name].counted_by for name in names if variables[name].counted_by}
-    stored = {name: tables[name].read_column(name, inputs) for name in {*names, *counters}}
-    expanded = Sequences(counts).expand(stored, variables)
-    return {name: expanded[name] for name in names}
-
-
-def _read_block(table: Table, name: str, inputs: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-    """One array for these inputs, which have `counts` sequences if their method yields several."""
-    if counts is None:
-        return table.read_dense(name, inputs)
-    return dense(_read_expanded({name: table}, [name], inputs, counts)[name])

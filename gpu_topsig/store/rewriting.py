@@ -1,19 +1,23 @@
 """Writes a store's rows afresh, from itself or from others. Erasing, merging, renaming and migrating all do so.
 
-The rows are copied into groups with new names. One commit then turns the store over to those, and the old
-groups are deleted. A writer that is killed leaves the store as it was before or after, and the next clears up.
+The rows are copied into groups with new names. Once those are on the disk, one commit turns the store over to them,
+and the old groups are deleted. A kill or a power cut leaves the store as it was before or after, and the next writer
+clears up.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_topsig.errors import StoreError
+from gpu_topsig.readers.places import is_url
 from gpu_topsig.store import files
-from gpu_topsig.store.attributes import FORMAT_VERSION, SHARED_FOLDER, UNFINISHED_ROOT, write_shared_folder
+from gpu_topsig.store.attributes import FORMAT_VERSION, ROOT_FILES, write_shared_folder
 from gpu_topsig.store.catalogue import COLUMNS, Catalogue, column_hashes
 from gpu_topsig.store.checksums import DamageError
+from gpu_topsig.store.damage import SHARED_METADATA, damaged_tables
+from gpu_topsig.store.edition import next_edition
 from gpu_topsig.store.layout import Configuration, SharedGroup, shared_groups
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.repair import best_known_status
@@ -48,7 +52,7 @@ def rewrite(
 
     With `keep_damage`, a chunk that cannot be read is left out instead of raising, so that `repair` finds it.
     """
-    is_empty = len(store) == 0 and not store.configurations and not store.is_of_format_1
+    is_empty = len(store) == 0 and not store.configurations and not store.needs_migration
     generation = store.attributes["generation"] + (0 if is_empty else 1)
     stored = dict.fromkeys(configuration for piece in pieces for configuration in piece.store.configurations)
     renamed = {configuration: configuration.in_generation(generation) for configuration in stored}
@@ -63,21 +67,23 @@ def rewrite(
         for group in shared_groups(piece.store.configurations):
             _copy_group(piece, group, renamed, store.url, lease, keep_damage)
 
-    lease.check()
-    records = [configuration.record() for configuration in renamed.values()]
-    store.commit(
-        format_version=FORMAT_VERSION,
-        generation=generation,
-        inputs=len(ids),
-        configurations=records,
-        catalogue_hashes=column_hashes(columns),
+    changes = {
+        "format_version": FORMAT_VERSION,
+        "generation": generation,
+        "editions": [next_edition(store.attributes, ids)],
+        "inputs": len(ids),
+        "configurations": [configuration.record() for configuration in renamed.values()],
+        "catalogue_hashes": column_hashes(columns),
         **attributes,
-    )
+    }
+    _require_kept(store.as_if_committed(**changes), keep_damage)
+    lease.check()
+    store.commit(**changes)
     remove_leftovers(store)
 
 
 def migrate(store: Store, lease: Lease) -> None:
-    """Rewrite a store of format 1 with checksums."""
+    """Rewrite a store in the present format. One of format 1 can be mended only afterwards."""
     columns = {}
     for name in COLUMNS:
         try:
@@ -86,19 +92,25 @@ def migrate(store: Store, lease: Lease) -> None:
             if name == "sequence":
                 raise
             columns[name] = np.zeros(len(store), bool) if name == "vanished" else np.full(len(store), "", object)
-    rewrite(store, lease, [Piece.whole(store)], columns, attributes={}, keep_damage=True)
+    rewrite(store, lease, [Piece.whole(store)], columns, attributes={}, keep_damage=store.is_of_format_1)
 
 
 def remove_leftovers(store: Store) -> None:
-    """Delete the groups that the root does not name, and unfinished copies of the root. Users' own files stay."""
-    group = rf"({SHARED_FOLDER}/)?{re.escape(store.method.name)}-[0-9a-f]{{12}}"
-    ours = re.compile(rf"({group}|catalogue(-spare)?)(-\d+)?|{UNFINISHED_ROOT}")
-    in_use = {table.path for table in (*store.catalogue.tables, *store.result_tables())}
-    paths = files.names_in(store.url)
-    paths |= {f"{SHARED_FOLDER}/{name}" for name in files.names_in(f"{store.url}/{SHARED_FOLDER}")}
-    for path in sorted(paths - in_use):
-        if ours.fullmatch(path):
-            files.delete(f"{store.url}/{path}")
+    """Delete what the root does not name, once the root is on the disk. Users' own files stay."""
+    leftovers = store.leftovers()
+    if not leftovers:
+        return
+    files.sync(store.url, ROOT_FILES)
+    for path in leftovers:
+        files.delete(f"{store.url}/{path}")
+    files.sync(store.url, [SHARED_METADATA] if store.configurations else [])
+
+
+def _require_kept(new: Store, keep_damage: bool) -> None:
+    """Wait until the new groups are on the disk. A server may forget what it has accepted, so they are read back."""
+    files.sync(new.url, [SHARED_METADATA, *(table.path for table in (*new.catalogue.tables, *new.result_tables()))])
+    if is_url(new.url) and not keep_damage and damaged_tables(new):
+        raise StoreError(f"The server of {new.url} has lost some of what was written to it. Run the command again.")
 
 
 def _write_catalogue(url: str, generation: int, columns: Mapping[str, np.ndarray]) -> None:

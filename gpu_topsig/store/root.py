@@ -7,7 +7,11 @@ attributes. Whatever an interrupted writer leaves uncommitted is made again by t
 from __future__ import annotations
 
 import os
+import re
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -20,8 +24,17 @@ from gpu_topsig.methods.registry import method_named
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.readers.labels import PATH_ORIGIN, Labels, Origins
 from gpu_topsig.readers.places import as_url
-from gpu_topsig.store.attributes import require_attributes, write_attributes, write_shared_folder
+from gpu_topsig.store import files
+from gpu_topsig.store.attributes import (
+    FORMAT_VERSION,
+    SHARED_FOLDER,
+    UNFINISHED_ROOT,
+    require_attributes,
+    write_attributes,
+    write_shared_folder,
+)
 from gpu_topsig.store.catalogue import Catalogue, Format1Catalogue, column_hashes, from_json
+from gpu_topsig.store.edition import Edition, editions, next_edition
 from gpu_topsig.store.layout import Configuration, shared_groups
 from gpu_topsig.store.sources import SourceFolder
 from gpu_topsig.store.table import Table
@@ -32,28 +45,36 @@ SOURCE_LABEL = "source"
 class Store:
     """A store as it was when opened. Only the holder of its lease may call the methods that write.
 
-    Its method is found by the name that it records, unless `method` is given.
+    Its method is found by the name that it records, unless `method` is given. Unless it is opened for `writing`, its
+    reads raise once it has been rewritten or replaced.
     """
 
-    def __init__(self, location: str | os.PathLike[str], method: AnyMethod | None = None) -> None:
+    def __init__(
+        self, location: str | os.PathLike[str], method: AnyMethod | None = None, *, writing: bool = False
+    ) -> None:
         self.url = as_url(location)
+        self._is_for_writing = writing
         attributes = require_attributes(self.url)
         method_name = attributes["method"]
         if method is not None and method.name != method_name:
             raise StoreError(f"{self.url} holds {method_name}, not {method.name}. Name another store.")
         self.method = method or method_named(method_name)
         self._adopt(attributes)
+        if not writing and self.has_unfinished_erasure():
+            warnings.warn(self._unfinished_erasure, stacklevel=2)
 
     def _adopt(self, attributes: dict[str, Any]) -> None:
         """Take these as the root's attributes, and forget what was read under the earlier ones."""
         self.attributes = attributes
         self.sources = [SourceFolder.from_record(record) for record in attributes["sources"]]
         records = attributes["configurations"]
-        self.configurations = [Configuration.from_record(self.method, record) for record in records]
+        edition = self._edition = None if self._is_for_writing else Edition(self.url, editions(attributes)[-1])
+        version = attributes["format_version"]
+        self.configurations = [Configuration.from_record(self.method, record, version, edition) for record in records]
         if not all(configuration.has_valid_names for configuration in self.configurations):
             raise StoreError(f"{self.url} is damaged: it names groups that cannot be its own.")
         hashes = attributes["catalogue_hashes"]
-        self.catalogue = Catalogue.in_generation(self.url, attributes["generation"], len(self), hashes)
+        self.catalogue = Catalogue.in_generation(self.url, attributes["generation"], len(self), hashes, edition)
         if self.is_of_format_1:
             source = self.sources[0].name if self.sources else ""
             self.catalogue = Format1Catalogue(self.catalogue.tables[:1], len(self), {}, source, self.result_tables())
@@ -61,13 +82,49 @@ class Store:
 
     @property
     def is_of_format_1(self) -> bool:
-        """Whether it has no checksums, and must be rewritten before it is changed."""
+        """Whether it has no checksums."""
         return self.attributes["format_version"] == 1
+
+    @property
+    def needs_migration(self) -> bool:
+        """Whether it has an earlier format, and must be rewritten before it is changed."""
+        return self.attributes["format_version"] < FORMAT_VERSION
 
     def result_tables(self) -> list[Table]:
         """The shared and the derived tables of all its configurations."""
         shared = [group.table(self.url) for group in shared_groups(self.configurations)]
         return shared + [configuration.table(self.url) for configuration in self.configurations]
+
+    def reading(self) -> AbstractContextManager[None]:
+        """For reads that go around its tables: raises, as they do, if it has been rewritten or replaced."""
+        return self._edition.reading() if self._edition else nullcontext()
+
+    def leftovers(self) -> list[str]:
+        """The paths of the groups that the root does not name, and of unfinished copies of the root."""
+        group = rf"({SHARED_FOLDER}/)?{re.escape(self.method.name)}-[0-9a-f]{{12}}"
+        ours = re.compile(rf"({group}|catalogue(-spare)?)(-\d+)?|{UNFINISHED_ROOT}")
+        in_use = {table.path for table in (*self.catalogue.tables, *self.result_tables())}
+        paths = files.names_in(self.url)
+        paths |= {f"{SHARED_FOLDER}/{name}" for name in files.names_in(f"{self.url}/{SHARED_FOLDER}")}
+        return sorted(filter(ours.fullmatch, paths - in_use))
+
+    def has_unfinished_erasure(self) -> bool:
+        """Whether files of erased rows remain. Format 2 did not record that, so its files are listed."""
+        if self.needs_migration:
+            return bool(self.attributes["erased"] and self.leftovers())
+        return self.attributes["erasing"] is not None
+
+    def require_no_unfinished_erasure(self) -> None:
+        """Raise if the store still has rows that are being erased, which must not be copied elsewhere."""
+        if self.attributes["erasing"]:
+            raise StoreError(self._unfinished_erasure)
+
+    @property
+    def _unfinished_erasure(self) -> str:
+        return (
+            f"An erasure from {self.url} is unfinished, so files of the erased inputs are still there. "
+            "If it was interrupted, run the same `remove` again."
+        )
 
     # Its inputs
 
@@ -153,6 +210,7 @@ class Store:
                 table.grow(ids, start=len(self))
             grown = replace(self.catalogue, length=len(self) + len(ids), hashes={})
             attributes["catalogue_hashes"] = column_hashes(grown.read_all())
+            attributes["editions"] = [*editions(self.attributes), next_edition(self.attributes, ids)]
         self.commit(inputs=len(self) + len(ids), **attributes)
 
     def update_catalogue(self, columns: Mapping[str, np.ndarray]) -> None:
@@ -176,12 +234,20 @@ class Store:
         self.commit(configurations=[*self.attributes["configurations"], *records])
 
     def commit(self, **changes: object) -> None:
-        """Change the root's attributes, in one step."""
+        """Change the root's attributes, in one step. It waits for the disk only if a run could not redo the change."""
         updated = self.attributes | changes
         if updated != self.attributes:
             updated["revision"] = self.attributes["revision"] + 1
-            write_attributes(self.url, updated)
+            is_rewritten = editions(updated)[0] != editions(self.attributes)[0]
+            is_erasure = any(updated[name] != self.attributes[name] for name in ("erased", "erasing"))
+            write_attributes(self.url, updated, durably=is_rewritten or is_erasure)
             self._adopt(updated)
+
+    def as_if_committed(self, **changes: object) -> Store:
+        """The store that such a commit would make."""
+        store = copy(self)
+        store._adopt(self.attributes | changes)
+        return store
 
     def _with_stored_group(self, new: Configuration) -> Configuration:
         """A new configuration, pointed at its shared arrays if the store has them already."""

@@ -45,4 +45,4 @@ def _restore_vouched_for(shared: Table, derived: Sequence[Table], rows: np.ndarr
 
 def _forget_provenance(shared: Table, rows: np.ndarray) -> None:
     """The results then match no input, so a run computes them again if it can."""
-    shared.write(rows, {name: blank(variable, len(rows)) for name, variable in PROVENANCE.items()})
+    shared.write(rows, {name: blank(shared.variables[name], len(rows)) for name in PROVENANCE})

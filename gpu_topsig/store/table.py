@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
@@ -23,6 +24,7 @@ from gpu_topsig.methods.base import FACTS, Variable
 from gpu_topsig.store import checksums, files
 from gpu_topsig.store.arrays import Array
 from gpu_topsig.store.checksums import METADATA_FILE, STALE, damage
+from gpu_topsig.store.edition import Edition
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.row_hashes import ROW_HASHES, hash_rows, row_hashes_variable
 
@@ -51,11 +53,12 @@ class Table:
     coordinates: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
     block: int = BLOCK
     derived_from: Table | None = None
+    edition: Edition | None = None  # a writer has none, since its lease keeps the store as it is
     _arrays: dict[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """A copy opens the arrays afresh."""
-        description = self.variables, self.attributes, self.coordinates, self.block, self.derived_from
+        description = self.variables, self.attributes, self.coordinates, self.block, self.derived_from, self.edition
         return Table, (self.url, self.path, *description)
 
     @property
@@ -87,8 +90,11 @@ class Table:
 
     def read_column(self, name: str, rows: slice | np.ndarray) -> Column:
         """Rows of one array, in any order. Each chunk is read once."""
-        values = self._read_checked(name, rows)
+        with self._same_store():
+            values = self._read_checked(name, rows)
         variable = self._variable(name)
+        if name == "fingerprint" and values.shape[1] == 3:
+            return _from_former_fingerprints(values)
         try:
             return _from_bytes(values, variable) if variable.ragged else values
         except ValueError as error:
@@ -124,13 +130,20 @@ class Table:
 
     def hashes_of(self, name: str, values: np.ndarray) -> np.ndarray:
         """The hash of each of these rows of an array."""
-        if name == "fingerprint":  # its hash of the listing is renewed while a result stands
-            return values[:, 1:].sum(axis=1, dtype=np.uint64)
+        if name == "fingerprint":  # of the contents and the label. The others are renewed while a result stands
+            return values[:, 1] + values[:, -1]
         return hash_rows(values, self.variables[name])
 
     def recorded_hashes(self, names: Iterable[str], rows: slice | np.ndarray) -> np.ndarray:
         """For each row, the sum of the hashes that were recorded when these arrays were written."""
         return self.read_unchecked(ROW_HASHES, rows)[:, self._hash_columns(names)].sum(axis=1)
+
+    def versions(self, rows: slice | np.ndarray) -> np.ndarray:
+        """For each row of a derived table, a number that changes when its results do. Format 1 has only zeros."""
+        with self._same_store():
+            if self.array("status").has_checksums:
+                return self.recorded_hashes(["status"], rows)
+            return np.zeros(len(self.read_unchecked("status", rows)), np.uint64)
 
     def are_stale(self, name: str, rows: slice | np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """Whether each row of an array differs from what was written. Pending and failed rows are free to."""
@@ -142,6 +155,9 @@ class Table:
             return differs
         status = values if name == "status" else self.read_unchecked("status", rows)
         return differs & ((status == OK) | (status == SKIPPED))
+
+    def _same_store(self) -> AbstractContextManager[None]:
+        return self.edition.reading() if self.edition else nullcontext()
 
     def _read_checked(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
         array = self.array(name)
@@ -312,6 +328,13 @@ def _by_chunk(rows: np.ndarray, chunk_rows: int) -> list[tuple[int, slice]]:
     chunk_of_row = rows // chunk_rows
     starts = np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist()
     return [(int(chunk_of_row[start]), slice(start, stop)) for start, stop in pairwise([*starts, len(rows)])]
+
+
+def _from_former_fingerprints(former: np.ndarray) -> np.ndarray:
+    """Formats 1 and 2 have no hash of the identity. Without that of the listing too, a run will work out both."""
+    _, content, label = former.T
+    unknown = np.zeros_like(content)
+    return np.column_stack([unknown, content, unknown, label])
 
 
 def _to_bytes(column: Ragged, variable: Variable) -> np.ndarray:

@@ -33,7 +33,7 @@ def open_for_writing(location: str | os.PathLike[str], method: AnyMethod) -> Ite
         is_new = read_attributes(url) is None
         if is_new:
             write_attributes(url, new_attributes(method.name))
-        store = Store(url, method)
+        store = Store(url, method, writing=True)
         try:
             yield store, lease
         except BaseException:
@@ -48,6 +48,8 @@ def make_whole(store: Store, lease: leases.Lease) -> Repairs:
         migrate(store, lease)
     repairs = repair(store)
     remove_leftovers(store)
+    if store.needs_migration:
+        migrate(store, lease)
     return repairs
 
 

@@ -13,7 +13,7 @@ from typing import TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import InputError, StoreError
-from gpu_topsig.store.layout import CONTENT_HASH, LABEL_HASH, LISTING_HASH, SharedGroup, shared_groups
+from gpu_topsig.store.layout import CONTENT_HASH, IDENTITY_HASH, LABEL_HASH, LISTING_HASH, SharedGroup, shared_groups
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import OK, SKIPPED
 from gpu_topsig.sweep.batches import label_hashes
@@ -118,7 +118,7 @@ def invalidate_changed(
         unchanged = finished & same_label & same_input[index]
         stands[index, rows[unchanged | spared]] = True
         group.mark_pending(store.url, rows[finished & ~unchanged & ~spared])
-        _update_listings(store, group, rows[unchanged], stored[unchanged], found[unchanged, LISTING_HASH])
+        _renew_fingerprints(store, group, rows[unchanged], stored[unchanged], found[unchanged])
     return stands
 
 
@@ -131,11 +131,12 @@ def _same_input(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
     return np.where(was_hashed, same_content, was_listed & same_listing)
 
 
-def _update_listings(
-    store: Store, group: SharedGroup, rows: np.ndarray, fingerprints: np.ndarray, listings: np.ndarray
+def _renew_fingerprints(
+    store: Store, group: SharedGroup, rows: np.ndarray, stored: np.ndarray, found: np.ndarray
 ) -> None:
-    """Store the new listing hashes of inputs that were only copied or touched, so that they are not read again."""
-    stale = fingerprints[:, LISTING_HASH] != listings
-    updated = fingerprints[stale]
-    updated[:, LISTING_HASH] = listings[stale]
-    group.table(store.url).write(rows[stale], {"fingerprint": updated})
+    """Store the new listing hashes of unchanged inputs, so that they are not read again, and any missing identities."""
+    renewed = stored.copy()
+    renewed[:, LISTING_HASH] = found[:, LISTING_HASH]
+    renewed[:, IDENTITY_HASH] = np.maximum(stored[:, IDENTITY_HASH], found[:, IDENTITY_HASH])
+    differs = (renewed != stored).any(axis=1)
+    group.table(store.url).write(rows[differs], {"fingerprint": renewed[differs]})

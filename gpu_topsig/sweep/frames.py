@@ -57,7 +57,7 @@ class FrameReader:
         fingerprints = self._configuration.shared_table(store.url).read(["fingerprint"], np.array([row]))
         problem = f"The frames of {id} are no longer in {source.url}."
         for candidate in self._inputs_at(source, *source.paths_of([id])):
-            if candidate.content_hashes()[0] == dense(fingerprints["fingerprint"])[0, CONTENT_HASH]:
+            if candidate.content_hashes()[0, 0] == dense(fingerprints["fingerprint"])[0, CONTENT_HASH]:
                 return candidate
             problem = f"The frames of {id} in {source.url} have changed since they were swept."
         raise InputError(f"{problem} {ADVICE}")

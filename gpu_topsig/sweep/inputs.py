@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from operator import methodcaller
 from typing import Protocol
 
 import numpy as np
@@ -20,7 +19,7 @@ from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Origins
 from gpu_topsig.readers.places import as_url, read_ahead
 from gpu_topsig.store.attributes import read_attributes
-from gpu_topsig.store.layout import CONTENT_HASH, FAILED, OK, PENDING, SKIPPED, Configuration
+from gpu_topsig.store.layout import CONTENT_HASH, FAILED, IDENTITY_HASH, OK, PENDING, SKIPPED, Configuration
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import SourceFolder
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
@@ -34,7 +33,7 @@ class Loaded:
 
     status: np.ndarray
     reason: np.ndarray
-    hashes: np.ndarray  # for each input, its listing hash and its content hash
+    hashes: np.ndarray  # for each input, its hashes of the listing, the contents and the identity
     columns: Columns
 
     @classmethod
@@ -64,7 +63,7 @@ class Inputs(Protocol):
         """Quick hashes that change when an input may have. Zero for one that cannot be read."""
 
     def content_hashes(self) -> np.ndarray:
-        """Hashes of the contents. Zero for an input that cannot be read."""
+        """Each one's content hash and identity hash, as two columns. Zeros for an input that cannot be read."""
 
     def load(self, parameters: Parameters) -> Loaded:
         """Read them all, as `Method.compute` takes them."""
@@ -107,10 +106,11 @@ class FileInputs:
         return FileInputs(self.method, [self.sources[position] for position in positions.tolist()])
 
     def listing_hashes(self) -> np.ndarray:
-        return self._hashes(methodcaller("listing_hash"))
+        return self._hashes(np.zeros(len(self.sources), np.uint64), lambda files: files.listing_hash())
 
     def content_hashes(self) -> np.ndarray:
-        return self._hashes(methodcaller("content_hash"))
+        unknown = np.zeros((len(self.sources), 2), np.uint64)
+        return self._hashes(unknown, lambda files: (files.content_hash(), files.identity_hash()))
 
     def load(self, parameters: Parameters) -> Loaded:
         listers = [partial(self._list_to_read, position) for position in range(len(self.sources))]
@@ -121,8 +121,7 @@ class FileInputs:
             read_ahead(self.sources[position + INPUTS_AHEAD].place)
         return self.method.reader.list_files(self.sources[position])
 
-    def _hashes(self, hash_of: Callable[[Files], int]) -> np.ndarray:
-        hashes = np.zeros(len(self.sources), np.uint64)
+    def _hashes(self, hashes: np.ndarray, hash_of: Callable[[Files], int | tuple[int, int]]) -> np.ndarray:
         for index, source in enumerate(self.sources):
             with suppress(OSError, InputError):  # it then counts as changed, and loading it gives the reason
                 hashes[index] = hash_of(self.method.reader.list_files(source))
@@ -131,7 +130,7 @@ class FileInputs:
 
 @dataclass
 class IngestedInputs:
-    """Rows of an ingested store. The content hash of the files that a row came from serves as both of its hashes."""
+    """Rows of an ingested store. Each has the hashes of the files that it came from, whose sum is its listing hash."""
 
     url: str
     configuration: Configuration
@@ -148,18 +147,19 @@ class IngestedInputs:
         return IngestedInputs(self.url, self.configuration, self.rows[positions])
 
     def listing_hashes(self) -> np.ndarray:
-        return self.content_hashes()
+        return self.content_hashes().sum(axis=1)
 
     def content_hashes(self) -> np.ndarray:
         table = self.configuration.shared_table(self.url)
-        return table.read_dense("fingerprint", self.rows)[:, CONTENT_HASH]
+        return table.read_dense("fingerprint", self.rows)[:, [CONTENT_HASH, IDENTITY_HASH]]
 
     def load(self, parameters: Parameters) -> Loaded:
         table = self.configuration.shared_table(self.url)
         # The status comes first, so that a row it calls `ok` is whole even while an ingest is writing.
         status = table.read_dense("status", self.rows).astype(object)
         columns = table.read(["fingerprint", "reason", *self.configuration.shared_variables], self.rows)
-        hashes = dense(columns.pop("fingerprint"))[:, [CONTENT_HASH, CONTENT_HASH]]
+        contents = dense(columns.pop("fingerprint"))[:, [CONTENT_HASH, IDENTITY_HASH]]
+        hashes = np.column_stack([contents.sum(axis=1), contents])
         reason = dense(columns.pop("reason")).astype(object)
 
         pending = status == PENDING
@@ -187,7 +187,7 @@ def load_inputs(method: AnyMethod, listers: Sequence[Callable[[], Files]], param
     for index, list_files in enumerate(listers):
         try:
             files = list_files()
-            hashes[index] = files.listing_hash(), files.content_hash()
+            hashes[index] = files.listing_hash(), files.content_hash(), files.identity_hash()
             rows.append(method.load(files, parameters))
         except Exception as error:  # no one input may stop a sweep
             status[index], reason[index] = status_and_reason(error)
@@ -204,8 +204,8 @@ def _join_rows(method: AnyMethod, rows: Sequence[Columns]) -> Columns:
 
 
 def unknown_hashes(count: int) -> np.ndarray:
-    """A listing hash and a content hash of zero, for each of `count` inputs."""
-    return np.zeros((count, 2), np.uint64)
+    """The first three columns of a fingerprint, as zeros, for each of `count` inputs."""
+    return np.zeros((count, 3), np.uint64)
 
 
 def status_and_reason(error: Exception) -> tuple[str, str]:

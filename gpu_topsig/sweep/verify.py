@@ -114,7 +114,7 @@ def _inputs_by_row(
 
 
 def _content_hashes(data: DataSet, positions: np.ndarray) -> np.ndarray:
-    return data.inputs.select(positions).content_hashes()
+    return data.inputs.select(positions).content_hashes()[:, 0]
 
 
 def _finished_rows(store: Store, group: SharedGroup) -> list[int]:

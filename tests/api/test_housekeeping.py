@@ -124,9 +124,8 @@ def test_merging_equals_sweeping_both_folders_into_one(sweep, tmp_path):
     assert (merger.inputs, merger.shared_subjects, merger.pending) == (5, 1, 0)
     roots = dict.fromkeys(ROOT_FILES)  # they differ in how often they were written
     assert files_of(tmp_path / "merged") | roots == files_of(tmp_path / "both") | roots
-    assert Store(tmp_path / "merged").attributes | {"revision": 0} == Store(tmp_path / "both").attributes | {
-        "revision": 0
-    }
+    history = {"revision": 0, "editions": []}
+    assert Store(tmp_path / "merged").attributes | history == Store(tmp_path / "both").attributes | history
     assert sweep(second, tmp_path / "merged").computed == 0
     with pytest.raises(ts.TopsigError, match="is a store already"):
         ts.merge([tmp_path / "a"], tmp_path / "b")

@@ -11,7 +11,7 @@ from gpu_topsig.store.writing import open_for_writing
 
 
 def test_a_later_format_is_refused(tmp_path):
-    zarr.create_group(tmp_path, attributes={"format": "gpu_topsig", "format_version": 3})
+    zarr.create_group(tmp_path, attributes={"format": "gpu_topsig", "format_version": 4})
     with pytest.raises(ts.TopsigError, match="Upgrade"):
         ts.open_store(tmp_path)
 

@@ -106,7 +106,8 @@ class Reading(OpenedStore):
         self._require_known(choice)
         configuration = self._store.choose(choice)
         if configuration not in self._barcode_readers:
-            self._barcode_readers[configuration] = BarcodeReader(self._store, configuration)
+            with self._store.reading():
+                self._barcode_readers[configuration] = BarcodeReader(self._store, configuration)
         reader = self._barcode_readers[configuration]
         return reader.read([sequence])[0] if isinstance(sequence, str) else reader.read(list(sequence))
 
@@ -197,7 +198,8 @@ class Reading(OpenedStore):
         """
         from gpu_topsig.sweep.verify import verify
 
-        return verify(self._store, self._matching(choice), sample, seed, input)
+        with self._store.reading():
+            return verify(self._store, self._matching(choice), sample, seed, input)
 
 
 def _rows_passing(results: Results, where: Filter) -> np.ndarray:
