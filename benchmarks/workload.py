@@ -163,7 +163,7 @@ def _write_varied_masks(source: Path, url: str, configuration: Configuration, ro
     originals = read_masks(source)
     rng = np.random.default_rng(rows[0])
     columns = join([_varied(originals, row % len(originals), rng) for row in rows])
-    columns["fingerprint"] = rng.integers(1, 1 << 63, (len(rows), 3), np.uint64)
+    columns["fingerprint"] = rng.integers(1, 1 << 63, (len(rows), 4), np.uint64)
     columns["reason"] = np.full(len(rows), "", object)
     status = {"status": np.full(len(rows), OK, object)}
     configuration.shared_table(url).write(rows, columns | status)

@@ -191,6 +191,7 @@ def _print_sources(summary: "Summary") -> None:
     changes = {
         "added": f"Added a source, with {summary.new:,} inputs.",
         "moved": "A source has moved here.",
+        "copy": "This is a copy of a source, so the inputs that both have keep their rows.",
         "widened": "This folder holds a source of the store, and takes its place. Ids are now paths below it.",
     }
     if summary.source_change in changes:
@@ -205,7 +206,7 @@ def _print_sources(summary: "Summary") -> None:
 
 def _print_repairs(summary: "Summary") -> None:
     if summary.migrated:
-        say("The store was rewritten with checksums. Its groups have new names, which `topsig info` lists.")
+        say("The store was rewritten in a newer format. Its groups have new names, which `topsig info` lists.")
     print_some("Mended damage to", summary.repaired)
     if summary.lost:
         say(f"{summary.lost:,} inputs lost results to it. They are pending until a run has their inputs and settings.")

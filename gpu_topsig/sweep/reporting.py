@@ -49,13 +49,13 @@ class Summary:
         How many inputs the run left out, because `remove` had erased them.
     sources : dict of str to str
         The place of each of the store's sources, by the name that the label "source" has for it.
-    source_change : {'none', 'first', 'added', 'moved', 'widened'}
+    source_change : {'none', 'first', 'added', 'moved', 'copy', 'widened'}
         What the input was to the store: a source or a part of one, its first source, a further one, a source at a
-        new place, or a folder that holds a source.
+        new place, a copy of a source, or a folder that holds a source.
     shared_subjects : int
         Where a source was added or widened: how many subjects the new inputs have in common with the old.
     migrated : bool
-        Whether the store was rewritten from format 1.
+        Whether the store was rewritten from an earlier format.
     repaired : list of str
         The store's files that were found damaged, by their paths within it.
     lost : int

@@ -86,7 +86,7 @@ def sweep(
     with ExitStack() as stack:
         stack.enter_context(on_compiling(progress.compiling))
         store, lease = stack.enter_context(open_for_writing(destination, method))
-        migrated = store.is_of_format_1
+        migrated = store.needs_migration
         repairs = make_whole(store, lease)
         staffing = Staffing(stack, partial(_cluster_for, data, method, options, progress))
         if options.asks_for_cluster:

@@ -18,10 +18,10 @@ from gpu_topsig.topology.engines import Engine
 
 
 def check(inputs: Inputs, stored_listings: np.ndarray) -> np.ndarray:
-    """Each input's listing hash and content hash, as two columns.
+    """Each input's listing hash, content hash and identity hash, as three columns.
 
     `stored_listings` has the shape (group, input). Where every group has the listing hash that is found, the
-    contents are not read, and their hash is left at zero.
+    contents are not read, and their hashes are left at zero.
     """
     hashes = unknown_hashes(stored_listings.shape[1])
     with stage("list"):
@@ -29,7 +29,7 @@ def check(inputs: Inputs, stored_listings: np.ndarray) -> np.ndarray:
     listing_differs = (stored_listings != hashes[:, LISTING_HASH]).any(axis=0)
     doubtful = np.flatnonzero(listing_differs)
     with stage("hash"):
-        hashes[doubtful, CONTENT_HASH] = inputs.select(doubtful).content_hashes()
+        hashes[doubtful, CONTENT_HASH:] = inputs.select(doubtful).content_hashes()
     return hashes
 
 

@@ -4,7 +4,7 @@ import xxhash
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.readers.finding import RefusedSource, find
-from gpu_topsig.readers.files import Files, Source, list_folder, list_named
+from gpu_topsig.readers.files import NO_BYTES, Files, Source, list_folder, list_named
 from gpu_topsig.readers.formats import IMAGES, Frames, Reading, format_of
 from gpu_topsig.readers.images import is_image
 from gpu_topsig.readers.limits import MAX_FRAMES, MAX_HELD_BYTES, MAX_IMAGE_BYTES, require_at_most
@@ -76,3 +76,6 @@ class _RefusedFiles(Files):
 
     def content_hash(self) -> int:
         return self.listing_hash()
+
+    def identity_hash(self) -> int:
+        return NO_BYTES
