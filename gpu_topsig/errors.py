@@ -35,7 +35,26 @@ class UnlikeSequencesError(InputError):
 
 
 class DeviceError(TopsigError, RuntimeError):
-    """The requested device is not there."""
+    """The requested device is not there, or cannot be used."""
+
+
+class GpuFaultError(DeviceError):
+    """A GPU that gave a wrong answer or an error. Its argument says what happened, as a clause."""
+
+    @property
+    def reason(self) -> str:
+        """What happened."""
+        return str(self.args[0])
+
+    def __str__(self) -> str:
+        return (
+            f"The GPU cannot be used, since {self.reason}. Use device 'cpu' or 'auto' to go without. "
+            "`topsig doctor` examines the card."
+        )
+
+
+class GpuMemoryError(GpuFaultError):
+    """A GPU that has no room for even one input. Its other results are not in doubt."""
 
 
 class StoreError(TopsigError, RuntimeError):

@@ -65,6 +65,9 @@ class _Display(Progress):
     def connected(self, dashboard: str) -> None:
         self.console.print(f"Dashboard: {dashboard}", markup=False)
 
+    def waiting(self) -> None:
+        self.console.print("Waiting for the cluster's first worker.")
+
     def compiling(self) -> None:
         if not self.has_mentioned_compiling:
             self.has_mentioned_compiling = True

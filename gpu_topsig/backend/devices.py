@@ -5,23 +5,25 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import cache
+from functools import cache, cached_property
 from queue import Empty, LifoQueue
 from typing import Any, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
 from gpu_topsig.columns import bounded_spans, offsets_of
-from gpu_topsig.errors import DeviceError, require_choice
+from gpu_topsig.errors import DeviceError, GpuFaultError, require_choice
 
 DeviceChoice: TypeAlias = Literal["auto", "cpu", "gpu"]
 DEVICES = get_args(DeviceChoice)
 
 Result = TypeVar("Result")
 
-CPU_BATCH_BYTES = 32 << 20
+CPU_BATCH_BYTES = 56 << 20  # as a GPU would take them. Here jobs share their scratch, which about halves that
 MAX_GPU_BATCH_BYTES = 4 << 30
 PINNED_COPY_BYTES = 1 << 16  # larger copies to the host go through pinned memory
+SMALL_ARRAY_BYTES = 1 << 30  # CuPy builds a kernel afresh for arrays of over 2 GiB
+DLPACK_CUDA = (2, 13)  # the types of device for a card's own memory, and for managed memory
 
 
 class Device:
@@ -29,8 +31,9 @@ class Device:
 
     kind = "cpu"
     xp: Any = np
+    fault = ""  # what it did to lose this process's trust
 
-    @property
+    @cached_property
     def name(self) -> str:
         """What to call it in a report."""
         return "CPU"
@@ -54,9 +57,6 @@ class Device:
     def batch_bytes(self) -> int:
         """How much working memory a batch should take: here, about what stays in the cache."""
         return CPU_BATCH_BYTES
-
-    def finish(self) -> None:
-        """Wait for the work that this thread has queued."""
 
     def own_queue(self) -> AbstractContextManager[Any]:
         """Keep this thread's work apart from other threads', so that their copies and kernels overlap."""
@@ -85,24 +85,43 @@ class Gpu(Device):
     kind = "gpu"
 
     def __init__(self) -> None:
-        import cupy
-
-        self.xp = cupy
+        self.xp = _cupy()
         self._idle_streams: LifoQueue[Any] = LifoQueue()
         self._compiling = threading.Lock()
         self._compiled: set[Callable[..., None]] = set()
 
-    @property
+    @cached_property
+    def properties(self) -> dict[str, Any]:
+        """What CUDA says of the card. It is kept, since after some errors CUDA answers no more."""
+        return self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.get_device_id())
+
+    @cached_property
     def name(self) -> str:
-        properties = self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.get_device_id())
-        return properties["name"].decode()
+        return self.properties["name"].decode()
+
+    def why_unusable(self) -> str:
+        """The reason why kernels cannot be compiled for the card, or an empty string if they can."""
+        from cupy_backends.cuda.libs import nvrtc
+
+        try:
+            capability = 10 * self.properties["major"] + self.properties["minor"]
+            oldest = min(nvrtc.getSupportedArchs())
+        except (ImportError, OSError, RuntimeError) as error:
+            return f'CUDA\'s compiler cannot be used ({error}); install the extra "cu12" or "cu13"'
+        if capability < oldest:
+            return (
+                f"the card has compute capability {capability / 10}, and this CUDA toolkit needs {oldest / 10}; "
+                'the extra "cu12" serves cards from 5.0'
+            )
+        return ""
 
     def launch(self, kernel: Callable[..., None], jobs: int, lanes: int, *arrays: Any) -> None:
         from gpu_topsig.backend.cuda import bind
 
         if not jobs:
             return
-        flat_arrays = [array.reshape(-1) for array in arrays]
+        # A kernel takes only an address from each. So a short view serves, and the build that was checked always runs.
+        flat_arrays = [array.reshape(-1)[: SMALL_ARRAY_BYTES // array.itemsize] for array in arrays]
         # The first launch compiles the kernel, which one thread at a time may do.
         guard = nullcontext() if kernel in self._compiled else self._compiling
         with guard:
@@ -124,9 +143,6 @@ class Gpu(Device):
         free, _total = self.xp.cuda.runtime.memGetInfo()
         available = free + self.xp.get_default_memory_pool().free_bytes()
         return min(available // 16, MAX_GPU_BATCH_BYTES)
-
-    def finish(self) -> None:
-        self.xp.cuda.get_current_stream().synchronize()
 
     @contextmanager
     def own_queue(self) -> Iterator[None]:
@@ -162,8 +178,10 @@ def choose_device(choice: DeviceChoice = "auto") -> Device:
     if not obstacle:
         return _gpu()
     if choice == "gpu":
+        if gpu_fault():
+            raise GpuFaultError(obstacle)
         raise DeviceError(f"A GPU was asked for, but {obstacle}. Use device 'cpu' or 'auto' to go without.")
-    if why_card_is_unusable():
+    if why_card_goes_unused():
         warn_of_unused_gpu(obstacle)
     return CPU
 
@@ -176,52 +194,65 @@ def warn_of_unused_gpu(reason: str) -> None:
 
 def why_no_gpu() -> str:
     """The reason why no CUDA device is usable, or an empty string if one is."""
-    return _why_no_card() or why_card_is_unusable()
+    return _why_no_card() or why_card_goes_unused()
+
+
+def why_card_goes_unused() -> str:
+    """The same, but empty if there is no card at all."""
+    return why_card_is_unusable() or gpu_fault()
+
+
+def gpu_fault() -> str:
+    """What the card has done to lose this process's trust, if anything."""
+    return "" if _why_no_card() else _gpu().fault
 
 
 @cache
 def why_card_is_unusable() -> str:
     """The reason why kernels cannot be compiled for the card. It is empty if they can, or if there is no card."""
-    if _why_no_card():
-        return ""
-    import cupy
-    from cupy_backends.cuda.libs import nvrtc
-
-    try:
-        capability = int(cupy.cuda.Device().compute_capability)
-        oldest = min(nvrtc.getSupportedArchs())
-    except (ImportError, OSError, RuntimeError) as error:
-        return f'CUDA\'s compiler cannot be used ({error}); install the extra "cu12" or "cu13"'
-    if capability < oldest:
-        return (
-            f"the card has compute capability {capability / 10}, and this CUDA toolkit needs {oldest / 10}; "
-            'the extra "cu12" serves cards from 5.0'
-        )
-    return ""
+    return "" if _why_no_card() else _gpu().why_unusable()
 
 
 @cache
 def _why_no_card() -> str:
     try:
-        import cupy
+        return "" if _cupy().cuda.runtime.getDeviceCount() else "CUDA sees no device"
     except ImportError as error:
         return f'CuPy cannot be imported ({error}); install the extra "cu12" or "cu13"'
-    try:
-        return "" if cupy.cuda.runtime.getDeviceCount() else "CUDA sees no device"
     except RuntimeError as error:
         return f"CUDA sees no device ({error})"
 
 
-def gpu_memories() -> list[int]:
-    """The bytes that each visible card has, in the order of `CUDA_VISIBLE_DEVICES`."""
-    from cupy.cuda import runtime
+def each_gpu() -> Iterator[Gpu]:
+    """The visible cards, in the order of `CUDA_VISIBLE_DEVICES`. Each is the current one until the next is taken."""
+    if _why_no_card():
+        return
+    cuda = _cupy().cuda
+    for card in range(cuda.runtime.getDeviceCount()):
+        with cuda.Device(card):
+            yield Gpu()
 
+
+def gpu_memories() -> list[int]:
+    """The bytes that each visible card has. Unlike `each_gpu`, it takes none of them for this process."""
+    runtime = _cupy().cuda.runtime
     return [runtime.getDeviceProperties(card)["totalGlobalMem"] for card in range(runtime.getDeviceCount())]
+
+
+def cupy_for_arrays() -> Any:
+    """CuPy, or None if it can reach no card. A card that must not compute can still give up its arrays."""
+    return None if _why_no_card() else _gpu().xp
 
 
 @cache
 def _gpu() -> Gpu:
     return Gpu()
+
+
+def _cupy() -> Any:
+    import cupy
+
+    return cupy
 
 
 def to_host(array: Any) -> np.ndarray:
@@ -236,7 +267,9 @@ def to_host(array: Any) -> np.ndarray:
 
 
 def is_on_gpu(array: object) -> bool:
-    """Whether an array is in a GPU's memory. Asking does not import CuPy."""
+    """Whether an array of any library is in a CUDA card's memory. Asking does not import CuPy."""
+    if hasattr(array, "__dlpack_device__"):  # it comes first, since PyTorch has the other for tensors on the CPU too
+        return array.__dlpack_device__()[0] in DLPACK_CUDA
     return hasattr(type(array), "__cuda_array_interface__")
 
 

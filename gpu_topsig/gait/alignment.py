@@ -155,8 +155,8 @@ def _draw_row(
     centre = 2 * height * first_subrow + (2 * row + 1) * span
     if centre < 0 or centre >= int64(2 * half_row) * source_rows:
         return
-    near_row = int32(uint32(centre) // uint32(2 * half_row))  # unsigned division is the faster
-    below_near = int32(centre - (2 * near_row + 1) * half_row)
+    near_row = int32(uint64(centre) // uint64(2 * half_row))  # unsigned division is the faster
+    below_near = int32(centre - int64(2 * near_row + 1) * half_row)
     toward_far = 2 * int32(below_near > 0) - 1
     far_row = min(max(near_row + toward_far, 0), source_rows - 1)
     # If the far row has the weight w, the blend passes a half at w / (2 - 2w) pixels from the near row's edge.

@@ -4,21 +4,24 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device
+from gpu_topsig.backend.devices import CPU, DeviceChoice
+from gpu_topsig.backend.interchange import as_array
 from gpu_topsig.backend.primitives import Array
+from gpu_topsig.backend.trust import compute_on
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.batching import held, map_sequences, map_stacks
 from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.parameters import GaitParameters, Part, Scale
-from gpu_topsig.methods.base import Context, NamedDiagrams
+from gpu_topsig.gait.self_check import SELF_CHECKS
+from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.engines import count_events
 from gpu_topsig.topology.cubical.events import Bins
 from gpu_topsig.topology.cubical.planes import PLANES
-from gpu_topsig.topology.cubical.stacks import pack
+from gpu_topsig.topology.cubical.stacks import pack, shapes_of
 from gpu_topsig.topology.engines import Engine
 
 
@@ -38,7 +41,7 @@ def align(
 
     Parameters
     ----------
-    frames : iterable of ndarray, each of shape (row, column)
+    frames : iterable of arrays, each of shape (row, column)
         One sequence of silhouettes, such as `read` gives.
     {parameters}
 
@@ -72,8 +75,8 @@ def barcodes(
 
     Parameters
     ----------
-    stack : ndarray or cupy.ndarray, shape (frame, row, column)
-        A binary stack, such as `align` gives.
+    stack : array, shape (frame, row, column)
+        A binary stack, such as `align` gives. It may be NumPy's, CuPy's, PyTorch's or JAX's, on either device.
     {parameters}
     height : float, optional
         The number of rows that counts as a distance of 1. By default it is all of the stack's. For a stack of
@@ -104,7 +107,7 @@ def barcodes(
     def to_diagrams(found: Barcodes) -> list[NamedDiagrams]:
         return found.diagrams(parameters.planes, unit=height or np.shape(stack)[1])
 
-    [[diagrams]] = map_stacks(to_diagrams, [stack], parameters, Context(engine, choose_device(device)), threads=1)
+    [[diagrams]] = map_stacks(to_diagrams, [stack], parameters, engine, device, threads=1)
     return diagrams
 
 
@@ -122,8 +125,9 @@ def signatures(
 
     Parameters
     ----------
-    stacks : iterable of ndarray or cupy.ndarray, each of shape (frame, row, column)
-        Binary stacks, such as `align` gives. Their shapes may differ.
+    stacks : iterable of arrays, each of shape (frame, row, column)
+        Binary stacks, such as `align` gives. Their shapes may differ. They may be NumPy's, CuPy's, PyTorch's or
+        JAX's, on either device.
     {parameters}
     engine : {'fast', 'gudhi'}, default 'fast'
         What finds the bars. Both give the same.
@@ -149,7 +153,7 @@ def signatures(
         [columns] = pipeline.barcodes_to_signatures(found, [parameters])
         return dense(columns["signature"])
 
-    batches = map_stacks(to_counts, stacks, parameters, Context(engine, choose_device(device)), threads)
+    batches = map_stacks(to_counts, stacks, parameters, engine, device, threads)
     no_rows = np.empty((0, len(parameters.planes), 2, 2 * parameters.windows), np.int32)
     return np.concatenate([no_rows, *batches])
 
@@ -161,8 +165,8 @@ def events(stack: Array, *, engine: Engine = "fast", device: DeviceChoice = "aut
 
     Parameters
     ----------
-    stack : ndarray or cupy.ndarray, shape (frame, row, column)
-        A binary stack, such as `align` gives.
+    stack : array, shape (frame, row, column)
+        A binary stack, such as `align` gives. It may be NumPy's, CuPy's, PyTorch's or JAX's, on either device.
     engine : {'fast', 'gudhi'}, default 'fast'
         What finds the events. Both give the same.
     device : {'auto', 'cpu', 'gpu'}, default 'auto'
@@ -181,9 +185,10 @@ def events(stack: Array, *, engine: Engine = "fast", device: DeviceChoice = "aut
     >>> ts.events(np.ones((2, 4, 6), bool))[:2].tolist()
     [[0, 0, 3, 5], [0, 1, 3, 5]]
     """
-    stacks = pack([stack if hasattr(stack, "shape") else np.asarray(stack)], choose_device(device))
-    _frames, rows, columns = stacks.shapes[0]
-    [by_pixel] = count_events(stacks, Bins.of_pixels(rows, columns), engine)
+    stacks = [as_array(stack)]
+    [(_frames, rows, columns)] = shapes_of(stacks)
+    bins = Bins.of_pixels(rows, columns)
+    [by_pixel] = compute_on(device, SELF_CHECKS, lambda chosen: count_events(pack(stacks, chosen), bins, engine))
     by_corner = by_pixel.transpose(2, 3, 0, 1)
     return np.argwhere(by_corner).repeat(by_corner[by_corner > 0], axis=0)
 
@@ -225,6 +230,6 @@ def located_signatures(
     (1, 40, 32, 4, 2)
     """
     parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
-    batches = map_sequences(pipeline.masks_to_located, sequences, parameters, Context(engine, choose_device(device)))
+    batches = map_sequences(pipeline.masks_to_located, sequences, parameters, engine, device)
     no_rows = np.empty((0, *LOCATED_SIZES.values()), np.int32)
     return np.concatenate([no_rows, *(dense(computed.shared["located"]) for computed in batches)])

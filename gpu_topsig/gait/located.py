@@ -9,6 +9,7 @@ from gpu_topsig.topology.cubical.stacks import Stacks
 from gpu_topsig.topology.engines import Engine
 
 LOCATED_SIZES = {"cell_row": GRID_ROWS, "cell_column": GRID_COLUMNS, "corner": CORNERS, "event": KINDS}
+LOCATED_BYTES = 4 * GRID_ROWS * GRID_COLUMNS * CORNERS * KINDS
 
 
 def count_in_cells(stacks: Stacks, grid: BodyGrid, engine: Engine) -> np.ndarray:

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU
+from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.columns import Columns
 from gpu_topsig.gait import pipeline
 from gpu_topsig.gait.alignment import draw
 from gpu_topsig.gait.ingest import Ingest, SilhouetteMethod
 from gpu_topsig.gait.located import LOCATED_SIZES
 from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.gait.rehearsals import rehearse_engine, rehearse_the_rest
+from gpu_topsig.gait.self_check import SELF_CHECKS
 from gpu_topsig.methods.base import FACTS, Computed, Context, NamedDiagrams, Variable
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.engines import check_engine
@@ -80,11 +81,14 @@ class Gait(SilhouetteMethod[GaitParameters]):
     def derive(self, shared: Columns, configurations: Sequence[GaitParameters]) -> list[Columns]:
         return pipeline.barcodes_to_signatures(pipeline.columns_to_barcodes(shared), configurations)
 
+    def self_checks(self) -> Sequence[SelfCheck]:
+        return SELF_CHECKS
+
     def kernels(self) -> Sequence[Callable[..., object]]:
         return [draw]
 
-    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], None]]:
-        return [rehearse_engine, rehearse_the_rest] if engine == "fast" else []
+    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], object]]:
+        return SELF_CHECKS if engine == "fast" else []
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.gait.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition

@@ -11,7 +11,7 @@ from gpu_topsig.backend.devices import Device
 from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.alignment import Aligned, align
-from gpu_topsig.gait.located import count_in_cells
+from gpu_topsig.gait.located import LOCATED_BYTES, count_in_cells
 from gpu_topsig.gait.masks import RIGHTWARD, Cropped, Masks, crop
 from gpu_topsig.gait.parameters import PARTS, GaitParameters
 from gpu_topsig.gait.windows import count_in_windows
@@ -137,7 +137,7 @@ def _likely_bytes(masks: Columns, parameters: GaitParameters) -> np.ndarray:
     """The working memory of each sequence, taking its figure to be as wide as it is high."""
     frames = ragged(masks["boxes"]).lengths
     side = np.full_like(frames, parameters.height)
-    return working_bytes(np.column_stack([frames, side, side])) // PARTS[parameters.part]
+    return working_bytes(np.column_stack([frames, side // PARTS[parameters.part], side])) + LOCATED_BYTES
 
 
 def _mirrored(masks: Columns, mirror: str) -> np.ndarray:

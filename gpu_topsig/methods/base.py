@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_topsig.backend.devices import CPU, Device
+from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import Parameters
@@ -155,7 +156,8 @@ class Method(ABC, Generic[P]):
     several : bool
         Whether one input yields several sequences, stored as `gpu_topsig.methods.sequences` describes.
     uses_gpu : bool
-        Whether `compute` can use `context.device`.
+        Whether `compute` can use `context.device`. A sweep checks a share of a GPU's results on the CPU: whole
+        numbers must be equal, and floats within a thousandth of the largest in their array.
     ingested_by : str or None
         The method whose stores hold what `load` gives, and so can stand for the input files.
     short_means : str
@@ -253,6 +255,13 @@ class Method(ABC, Generic[P]):
         """For each of the `configurations`, the derived arrays, from the stored `shared` ones."""
         return [{} for _ in configurations]
 
+    def self_checks(self) -> Sequence[SelfCheck]:
+        """Functions of a module that take small fixed cases through its kernels, on the device that they are given.
+
+        Each returns columns. A GPU computes for a sweep only once it has given the same ones as the CPU.
+        """
+        return ()
+
     # What it costs
 
     def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
@@ -271,7 +280,7 @@ class Method(ABC, Generic[P]):
         """Some Numba kernels that every sweep on a CPU runs. Until they are compiled, one input goes first."""
         return ()
 
-    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], None]]:
+    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], object]]:
         """Functions of a module that each run a different share of the kernels of a sweep with this `engine`.
 
         Until the `kernels` are compiled, a sweep first runs these side by side, each in its own process.

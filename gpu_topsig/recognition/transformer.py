@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_topsig.backend.devices import DeviceChoice, choose_device
+from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.gait.batching import Compute, map_sequences
@@ -22,7 +22,7 @@ from gpu_topsig.gait.matchers.located import Located
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part, Scale
 from gpu_topsig.gait.pipeline import masks_to_located, masks_to_signatures
-from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
+from gpu_topsig.methods.base import Computed, NamedDiagrams
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.topology.engines import Engine
 
@@ -63,7 +63,7 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
 
     def _compute(self, sequences: Silhouettes, compute: Compute = masks_to_signatures) -> Iterator[Computed]:
         """The pipeline's results, a batch at a time."""
-        return map_sequences(compute, sequences, self._parameters(), Context(self.engine, choose_device(self.device)))
+        return map_sequences(compute, sequences, self._parameters(), self.engine, self.device)
 
 
 @documents(GaitParameters, only=_ALIGNMENT)

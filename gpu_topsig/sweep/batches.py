@@ -1,13 +1,15 @@
 """Calls a method on one batch of inputs, and turns what it returns into rows for the store."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import xxhash
 
+from gpu_topsig.backend.devices import Device
+from gpu_topsig.backend.trust import guarded
 from gpu_topsig.columns import Column, Columns, Ragged, dense, join, take, total_bytes
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import GpuFaultError, InputError
 from gpu_topsig.methods.base import LABEL_VALUES, Computed, Context, Variable
 from gpu_topsig.readers.labels import Labels
 from gpu_topsig.store.layout import OK, SKIPPED, Configuration, SharedGroup
@@ -129,6 +131,8 @@ def _compute_around_failures(loaded: Loaded, request: Request, context: Context)
         columns = take(loaded.columns, row_in_columns[inputs])
         try:
             computed = _call_compute(columns, request.label_values[inputs], request.group, context)
+        except GpuFaultError:
+            raise
         except Exception as error:  # no one input may stop a sweep
             if len(inputs) == 1:
                 attempt.status[inputs], attempt.reason[inputs] = status_and_reason(error)
@@ -149,7 +153,12 @@ def _call_compute(columns: Columns, values: np.ndarray, group: SharedGroup, cont
     method = group.first.method
     if group.first.label_used:
         columns[LABEL_VALUES] = values
-    computed = method.compute(columns, group.parameter_sets, context)
+
+    def compute(device: Device) -> Computed:
+        with device.own_queue():
+            return method.compute(columns, group.parameter_sets, replace(context, device=device))
+
+    computed = guarded(compute, context.device)
     if not isinstance(computed, Computed):
         raise InputError(f"{method.name} returned a {type(computed).__name__} from compute, not a Computed.")
     shared = _as_declared(

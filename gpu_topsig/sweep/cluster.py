@@ -132,7 +132,12 @@ def _has_dask_cuda(required: bool) -> bool:
 
 def _on_loopback(dashboard_address: str) -> dict[str, Any]:
     """The options that every local cluster and worker has."""
-    return {"host": LOOPBACK, "dashboard_address": dashboard_address, "silence_logs": logging.CRITICAL}
+    return {
+        "host": LOOPBACK,
+        "dashboard_address": dashboard_address,
+        "silence_logs": logging.CRITICAL,
+        "preload": [*dask.config.get(_PRELOAD_KEY), __name__],  # dask-cuda's workers ignore the configured ones
+    }
 
 
 def _dashboard_address(dashboard: str | None) -> str:
@@ -146,11 +151,10 @@ def _dashboard_address(dashboard: str | None) -> str:
 def _local_settings() -> Iterator[None]:
     """The settings under which local workers start."""
     environment = dask.config.get(_ENVIRONMENT_KEY) | WORKER_ENVIRONMENT
-    preloads = [*dask.config.get(_PRELOAD_KEY), __name__]
     with (
         _restoring_environment(environment),
         _script_not_run_again(),
-        dask.config.set({_ENVIRONMENT_KEY: environment, _PRELOAD_KEY: preloads}),
+        dask.config.set({_ENVIRONMENT_KEY: environment}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the run prints the port that it got

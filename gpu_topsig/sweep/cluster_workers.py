@@ -1,5 +1,7 @@
 """A cluster's workers, as one sweep uses them."""
 
+import asyncio
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -13,18 +15,21 @@ from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, as_c
 from distributed.comm import CommClosedError
 from distributed.core import Status
 
-from gpu_topsig import __version__
-from gpu_topsig.backend.devices import DeviceChoice, warn_of_unused_gpu, why_card_is_unusable, why_no_gpu
+from gpu_topsig.backend.devices import DeviceChoice, warn_of_unused_gpu, why_card_goes_unused, why_no_gpu
 from gpu_topsig.backend.kernels import on_compiling
+from gpu_topsig.backend.trust import prove_again
 from gpu_topsig.errors import RESUME, ClusterError, DeviceError, TopsigError
 from gpu_topsig.sweep.monitor import start_counting, watched_on
+from gpu_topsig.sweep.reporting import Progress
+from gpu_topsig.sweep.versions import code_version
 from gpu_topsig.sweep.workers import Completions, Result, Workers
 
 GPU_RESOURCE = "topsig-gpu"  # a Dask resource, of which a worker with a usable GPU has one for each thread
+RECOUNT_SECONDS = 1.0  # how often the workers are counted
 
 
 class ClusterWorkers(Workers):
-    """Submits a sweep's tasks. It refuses workers that have another version of the package, now or when they join."""
+    """Submits a sweep's tasks. It refuses workers whose code is not this client's, now or when they join."""
 
     deaths = (KilledWorker,)
 
@@ -34,7 +39,9 @@ class ClusterWorkers(Workers):
         self.dashboard = client.dashboard_link
         self.sweep_id = uuid.uuid4().hex
         self._task_numbers = count()
-        self._check_versions()
+        self._threads = 0
+        self._recount_at = 0.0
+        require_same_code(client)
         self._ask_each(_prepare_worker, self.sweep_id)
 
         if device == "gpu":
@@ -44,12 +51,14 @@ class ClusterWorkers(Workers):
             self.computing_needs = {GPU_RESOURCE: 1}
             self.has_gpu = True
         elif device == "auto":
-            self.has_gpu = not all(self._ask_each(why_no_gpu))
             self._warn_of_unused_gpus()
+        self._recount()
 
     def threads(self) -> int:
         """How many threads the cluster has now, or one if it has none."""
-        return max(1, sum(self.client.nthreads().values()))
+        if time.monotonic() >= self._recount_at:
+            self._recount()
+        return max(1, self._threads)
 
     def submit(
         self, task: Callable[..., object], *args: object, needs: dict[str, float] | None = None, priority: int = 0
@@ -57,7 +66,7 @@ class ClusterWorkers(Workers):
         """Start `task(*args)` on a worker that has the resources it `needs`. The dashboard shows its name."""
         key = (f"{task.__name__}-{self.sweep_id}", next(self._task_numbers))
         return self.client.submit(
-            _run_task, __version__, self.sweep_id, task, *args, key=key, resources=needs, priority=priority
+            _run_task, code_version(), self.sweep_id, task, *args, key=key, resources=needs, priority=priority
         )
 
     def completions(self) -> Completions:
@@ -79,55 +88,80 @@ class ClusterWorkers(Workers):
             wait(spared, timeout=seconds)
         self.client.cancel(list(futures))
 
+    def prove_gpus_again(self) -> None:
+        self._ask_each(in_thread, prove_again)
+
     def _ask_each(self, function: Callable[..., Result], *args: object) -> list[Result]:
-        """What each worker's call returns. One that dies meanwhile is left out, as the sweep can go on without it."""
-        answers = self.client.run(function, *args, on_error="return").values()
-        errors = [answer for answer in answers if isinstance(answer, Exception)]
-        for error in errors:
-            if not isinstance(error, OSError):  # which a lost connection is
-                raise error
-        return [answer for answer in answers if not isinstance(answer, Exception)]
+        return list(ask_each(self.client, function, *args).values())
 
-    def _check_versions(self) -> None:
-        # A local function travels as code, so it runs even on a worker that lacks this package.
-        def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
-            from importlib import import_module, util
-
-            if util.find_spec("gpu_topsig") is None:
-                return dask_worker.name, None
-            return dask_worker.name, import_module("gpu_topsig").__version__
-
-        complaints = [
-            _version_mismatch(name, theirs=version, ours=__version__)
-            for name, version in self._ask_each(name_and_version)
-            if version != __version__
-        ]
-        if complaints:
-            raise ClusterError(" ".join(complaints))
+    def _recount(self) -> None:
+        threads = sum(self.client.nthreads().values())
+        if self.device == "auto" and not self.has_gpu and threads > self._threads:
+            require_same_code(self.client)
+            self.has_gpu = not all(self._ask_each(why_no_gpu))
+        self._threads = threads
+        self._recount_at = time.monotonic() + RECOUNT_SECONDS
 
     def _require_a_gpu(self) -> None:
-        self.client.wait_for_workers(1)
         reasons = self._ask_each(why_no_gpu)
         if reasons and all(reasons):
             raise DeviceError(f"A GPU was asked for, but no worker has one: {reasons[0]}.")
 
     def _warn_of_unused_gpus(self) -> None:
         """A worker's own warning goes to its log, which the user may never see."""
-        for reason in filter(None, self._ask_each(why_card_is_unusable)):
+        for reason in filter(None, self._ask_each(why_card_goes_unused)):
             warn_of_unused_gpu(reason)
 
 
-@contextmanager
-def workers_of(
-    client: Client, device: DeviceChoice, title: str, compiling: Callable[[], None]
-) -> Iterator[ClusterWorkers]:
-    """The client's workers, whose tasks the dashboard shows under `title`. Losing them raises `ClusterError`.
+def ask_each(client: Client, function: Callable[..., Result], *args: object) -> dict[str, Result]:
+    """What each worker's call returns, by its address. One that dies meanwhile is left out."""
+    answers = client.run(function, *args, on_error="return")
+    for answer in answers.values():
+        if isinstance(answer, Exception) and not isinstance(answer, OSError):  # which a lost connection is
+            raise answer
+    return {address: answer for address, answer in answers.items() if not isinstance(answer, Exception)}
 
-    `compiling` is called, from another thread, whenever one of them starts to compile a kernel.
+
+async def in_thread(function: Callable[[], Result]) -> Result:
+    """Lets `ask_each` make a long call. A worker would otherwise answer nobody until it had ended."""
+    return await asyncio.to_thread(function)
+
+
+def require_same_code(client: Client) -> None:
+    """Raise `ClusterError`, naming each worker whose code is not this process's."""
+
+    # A local function travels as code, so it runs even on a worker that lacks this package, or has an old one.
+    def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
+        from importlib import import_module, util
+
+        if util.find_spec("gpu_topsig") is None:
+            return dask_worker.name, None
+        if util.find_spec("gpu_topsig.sweep.versions") is None:
+            return dask_worker.name, import_module("gpu_topsig").__version__
+        return dask_worker.name, import_module("gpu_topsig.sweep.versions").code_version()
+
+    complaints = [
+        _version_mismatch(name, theirs=version, ours=code_version())
+        for name, version in ask_each(client, name_and_version).values()
+        if version != code_version()
+    ]
+    if complaints:
+        raise ClusterError(" ".join(complaints))
+
+
+@contextmanager
+def workers_of(client: Client, device: DeviceChoice, title: str, progress: Progress) -> Iterator[ClusterWorkers]:
+    """The client's workers, once it has one. The dashboard shows their tasks under `title`.
+
+    Losing the cluster raises `ClusterError`.
     """
     try:
+        progress.connected(client.dashboard_link)
+        if not client.nthreads():
+            progress.waiting()
+            client.submit(int, pure=False).result()  # a cluster that adapts starts workers only for a task
         workers = ClusterWorkers(client, device)
-        with span(title), _subscribed(client, workers.sweep_id, compiling):
+        with span(title), _subscribed(client, workers.sweep_id, progress.compiling):
             yield workers
     except (CancelledError, CommClosedError, KilledWorker) as error:
         raise ClusterError(f"The cluster was lost ({type(error).__name__}). {RESUME}") from error
@@ -149,7 +183,7 @@ def _subscribed(client: Client, topic: str, tell: Callable[[], None]) -> Iterato
 
 def _version_mismatch(worker_name: object, theirs: str | None, ours: str) -> str:
     has = f"gpu_topsig {theirs}" if theirs else "no gpu_topsig"
-    return f"Worker {worker_name} has {has}, but this client has {ours}. Install the same version there."
+    return f"Worker {worker_name} has {has}, but this client has {ours}. Install the same code there, and restart both."
 
 
 def _gpu_marker() -> WorkerPlugin:
@@ -187,8 +221,8 @@ def _prepare_worker(sweep_id: str, dask_worker: Worker) -> None:
 def _run_task(client_version: str, sweep_id: str, task: Callable[..., Result], *args: object) -> Result:
     """Every task goes through here, since its worker may have joined after the sweep began."""
     worker = get_worker()
-    if client_version != __version__:
-        raise ClusterError(_version_mismatch(worker.name, theirs=__version__, ours=client_version))
+    if client_version != code_version():
+        raise ClusterError(_version_mismatch(worker.name, theirs=code_version(), ours=client_version))
     start_counting(worker, sweep_id)
     with watched_on(worker), on_compiling(partial(worker.log_event, sweep_id, "compiling")):
         return task(*args)

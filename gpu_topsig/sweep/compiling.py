@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from gpu_topsig.backend.devices import cpu_count
 
 
-def rehearse(rehearsals: Sequence[Callable[[], None]]) -> None:
+def rehearse(rehearsals: Sequence[Callable[[], object]]) -> None:
     """Run these side by side, which leaves their kernels in the cache. Any that are left out compile when used."""
     first_few = rehearsals[: cpu_count()]
     if len(first_few) < 2:
@@ -22,7 +22,7 @@ def rehearse(rehearsals: Sequence[Callable[[], None]]) -> None:
 
 
 @contextmanager
-def _in_another_process(function: Callable[[], None]) -> Iterator[None]:
+def _in_another_process(function: Callable[[], object]) -> Iterator[None]:
     """Waits for it at the end. If it fails, so will the sweep's own call, which can say why."""
     program = f"from {function.__module__} import {function.__name__}; {function.__name__}()"
     folders = [folder for folder in sys.path if folder and isinstance(folder, str)]  # imports ignore anything else

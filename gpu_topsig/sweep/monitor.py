@@ -72,6 +72,13 @@ def count_sequences(done: int, failed: int) -> None:
         counts.add(done, failed)
 
 
+def warn_client(message: str) -> None:
+    """Warn the user from a task. A worker's own warnings go to its log, which the user may never see."""
+    from distributed import warn
+
+    warn(message)
+
+
 def stage(name: str) -> AbstractContextManager[object]:
     """Time a part of a worker's task for the dashboard's fine performance metrics."""
     if not _counts.get():

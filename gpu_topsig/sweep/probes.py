@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from gpu_topsig.backend.devices import DeviceChoice, choose_device
+from gpu_topsig.backend.devices import Device, DeviceChoice
+from gpu_topsig.backend.trust import compute_on
 from gpu_topsig.columns import Columns, dense, ragged, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, Context
@@ -16,7 +17,7 @@ from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.readers.files import FileInMemory, Files
 from gpu_topsig.readers.labels import Labels, combined, find_labels
 from gpu_topsig.store.layout import FAILED, OK, Configuration, SharedGroup
-from gpu_topsig.sweep.batches import compute_all
+from gpu_topsig.sweep.batches import BatchResult, compute_all
 from gpu_topsig.sweep.inputs import DataSet, find_inputs, load_inputs
 from gpu_topsig.topology.engines import Engine
 
@@ -39,8 +40,11 @@ def compute_probes(
         labels = _labels_of(data, configuration)
         loaded = data.inputs.load(parameters)
 
-    context = Context(_quickest_engine(configuration), choose_device(device))
-    result = compute_all(loaded, SharedGroup([configuration]), labels, context)
+    def compute(chosen: Device) -> BatchResult:
+        context = Context(_quickest_engine(configuration), chosen)
+        return compute_all(loaded, SharedGroup([configuration]), labels, context)
+
+    result = compute_on(device, method.self_checks(), compute)
     rows = _usable_rows(input_ids, result.status, dense(result.shared["reason"]))
     ids = [input_ids[row] for row in rows]
     columns = take(result.shared | result.derived[0], rows)

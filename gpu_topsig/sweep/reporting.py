@@ -10,7 +10,10 @@ class Progress:
     """Is told how a sweep goes. This one shows nothing, and its subclasses draw a bar."""
 
     def connected(self, dashboard: str) -> None:
-        """The cluster is ready, and has its dashboard at this address."""
+        """The cluster answers, and has its dashboard at this address."""
+
+    def waiting(self) -> None:
+        """The cluster has no worker yet."""
 
     def compiling(self) -> None:
         """A kernel is being compiled, which a machine does once. Any thread may call this, for each kernel."""
@@ -66,6 +69,8 @@ class Summary:
         What found the barcodes.
     devices : list of str
         The kinds of device that computed, with the busiest first. It is empty if nothing was computed.
+    gpu_fault : str
+        What a GPU did wrong, if one did. The CPU then computed everything.
     seconds : float
         How long the whole run took.
     startup_seconds : float
@@ -101,6 +106,7 @@ class Summary:
     configurations: list[str]
     engine: Engine
     devices: list[str]
+    gpu_fault: str
     seconds: float
     startup_seconds: float
     dashboard: str

@@ -5,17 +5,14 @@ from __future__ import annotations
 import math
 import os
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gpu_topsig.backend.devices import DEVICES, DeviceChoice, choose_device
-from gpu_topsig.backend.kernels import is_compiled, on_compiling
+from gpu_topsig.backend.kernels import on_compiling
 from gpu_topsig.errors import DeviceError, InputError, require_choice
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Settings
@@ -25,7 +22,7 @@ from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import split_into_blocks
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep import tasks
-from gpu_topsig.sweep.compiling import rehearse
+from gpu_topsig.sweep.computing import compute_jobs, devices_used
 from gpu_topsig.sweep.costs import costs_of_inputs, costs_of_rows
 from gpu_topsig.sweep.enrolment import Enrolment, EnrolmentOptions
 from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs
@@ -34,7 +31,7 @@ from gpu_topsig.sweep.lost_writes import repeated_after_damage
 from gpu_topsig.sweep.outcomes import Outcomes
 from gpu_topsig.sweep.plan import GroupPlan, Plan, make_plan, rows_to_compute, rows_to_derive
 from gpu_topsig.sweep.reporting import Progress, Summary
-from gpu_topsig.sweep.schedule import Job, Schedule
+from gpu_topsig.sweep.schedule import Job
 from gpu_topsig.sweep.staffing import Staffing
 from gpu_topsig.sweep.workers import Workers
 from gpu_topsig.topology.engines import Engine, require_engine
@@ -98,10 +95,11 @@ def sweep(
         staffing.expect(_costs_of_computing(data, plan, options.engine))
         _derive(staffing, progress, store, lease, plan)
         workers = staffing.workers
-        rows_by_device = Counter[str]()
-        for plans in _sharing_reads(plan.groups):
-            job = Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, workers.device)
-            rows_by_device += _compute(workers, job, progress, on_this_machine=not options.has_own_cluster)
+        jobs = [
+            Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, workers.device)
+            for plans in _sharing_reads(plan.groups)
+        ]
+        gpu_fault = compute_jobs(workers, jobs, progress, on_this_machine=not options.has_own_cluster)
 
         outcomes = Outcomes(store, plan)
         return Summary(
@@ -123,7 +121,8 @@ def sweep(
             lost=repairs.rows_still_pending(),
             configurations=[store.describe(configuration) for configuration in configurations],
             engine=options.engine,
-            devices=[name for name, _ in rows_by_device.most_common()],
+            devices=devices_used(jobs),
+            gpu_fault=gpu_fault,
             seconds=time.perf_counter() - started,
             startup_seconds=staffing.startup_seconds,
             dashboard=staffing.dashboard,
@@ -173,8 +172,7 @@ def _cluster_for(data: DataSet, method: AnyMethod, options: Options, progress: P
             decoding = isinstance(data.inputs, FileInputs) and not all_must_compute
             cluster = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding=decoding)
             client = stack.enter_context(cluster)
-        workers = stack.enter_context(workers_of(client, options.device, f"topsig {method.name}", progress.compiling))
-        progress.connected(workers.dashboard)
+        workers = stack.enter_context(workers_of(client, options.device, f"topsig {method.name}", progress))
         yield workers
 
 
@@ -200,25 +198,6 @@ def _derive(staffing: Staffing, progress: Progress, store: Store, lease: Lease, 
         progress.begin("deriving", len(rows))
         for size, _ in workers.map(tasks.derive, calls):
             progress.advance(size)
-
-
-def _compute(workers: Workers, job: Job, progress: Progress, on_this_machine: bool) -> Counter[str]:
-    """Run a job. Kernels are compiled once for all workers: by the method's rehearsals, and then by one input."""
-    parts = [job]
-    method = job.plans[0].group.first.method
-    if on_this_machine and not workers.has_gpu and not all(map(is_compiled, method.kernels())):
-        progress.compiling()
-        rehearse(method.rehearsals(job.engine))
-        if workers.threads() > 1:
-            is_first = np.arange(len(job.positions)) == job.rows[0]
-            parts = [_only(job, is_first), _only(job, ~is_first)]
-    progress.begin("computing", len(job.rows))
-    return sum((Schedule(workers, part, progress.advance).run() for part in parts), Counter[str]())
-
-
-def _only(job: Job, chosen: np.ndarray) -> Job:
-    """The part of a job that is in the chosen rows of the store."""
-    return replace(job, plans=[replace(plan, to_compute=plan.to_compute & chosen) for plan in job.plans])
 
 
 def _sharing_reads(plans: Sequence[GroupPlan]) -> list[list[GroupPlan]]:

@@ -5,14 +5,16 @@ Results stay on the workers until a `write` task stores them. A block of rows ha
 
 import math
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Literal, TypeAlias
 
 import numpy as np
 
 from gpu_topsig.backend.devices import DeviceChoice
+from gpu_topsig.errors import GpuFaultError
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.table import BLOCK, split_into_blocks
 from gpu_topsig.sweep import tasks
@@ -24,6 +26,7 @@ from gpu_topsig.topology.engines import Engine
 BATCH_SECONDS = 4.0  # from submission to result, which includes waiting behind one other batch
 FLUSH_SECONDS = 10.0  # the most finished work that a crash can lose
 STOP_SECONDS = 2.0  # how long writes may go on after an error
+FAULT_SECONDS = 600.0  # the same after a GPU's fault, when what they write must then be withdrawn
 BATCH_BYTES = 24 << 20  # of loaded input
 GPU_BATCH_BYTES = 96 << 20  # it takes about a thousand inputs to fill a GPU
 FIRST_BATCH_SIZE = 4
@@ -34,6 +37,8 @@ COMPUTE_PRIORITY = 1
 WRITE_PRIORITY = 2
 
 WORKER_DIED = "Its worker died each time it was tried. It may need more memory, or crash a decoder."
+
+Trial: TypeAlias = Literal["none", "alone", "alone on the CPU"]  # how a suspect is being tried
 
 
 @dataclass(frozen=True)
@@ -47,6 +52,7 @@ class Job:
     plans: Sequence[GroupPlan]
     engine: Engine
     device: DeviceChoice
+    computed_on: dict[int, str] = field(default_factory=dict)  # the device's name, for each row that has been written
 
     @property
     def rows(self) -> np.ndarray:
@@ -81,42 +87,43 @@ class Schedule:
         self.waiting = deque(split_into_blocks(job.rows))  # runs of rows that are still to be submitted
         self.rows_waiting = sum(len(rows) for rows in self.waiting)
         self.blocks = {_block_number(rows): _Block(uncomputed=len(rows)) for rows in self.waiting}
-        self.suspects: deque[np.ndarray] = deque()  # single rows that were being computed when a worker died
+        self.suspects: deque[tuple[np.ndarray, Trial]] = deque()  # single rows whose workers died
 
         self.running: dict[Future, Callable[[Future], None]] = {}  # each with what to call when it ends
         self.completions = workers.completions()
         self.batches_running = 0
-        self.rows_by_device = Counter[str]()
 
         self.batch_size = max(FIRST_BATCH_SIZE, job.inputs.chunk_size) if job.engine == "fast" else 1
         batch_bytes = GPU_BATCH_BYTES if workers.has_gpu else BATCH_BYTES
         self.max_batch_size = min(BLOCK, job.inputs.max_batch_size(batch_bytes))
-        self._count_threads()
 
-    def run(self) -> Counter[str]:
-        """Compute and store every row. Returns how many results each kind of device computed."""
+    def run(self) -> None:
+        """Compute and store every row. After an error or Ctrl-C, the writes in hand finish, and the rest is dropped."""
+        seconds_to_stop = STOP_SECONDS
         try:
             self._submit_more()
             for future in self.completions:
                 self.running.pop(future)(future)
                 self._submit_more()
+        except GpuFaultError:
+            seconds_to_stop = FAULT_SECONDS
+            raise
         finally:
-            self._cancel_remaining()
-        return self.rows_by_device
+            self.workers.cancel(list(self.running), sparing=tasks.write, seconds=seconds_to_stop)
 
     # Submitting batches
 
-    def _count_threads(self) -> None:
-        self.max_batches_running = TASKS_PER_THREAD * self.workers.threads()
-        self.threads_counted_at = time.monotonic()
+    @property
+    def max_batches_running(self) -> int:
+        """It changes as workers come and go."""
+        return TASKS_PER_THREAD * self.workers.threads()
 
     def _submit_more(self) -> None:
-        if time.monotonic() > self.threads_counted_at + BATCH_SECONDS:  # workers come and go
-            self._count_threads()
-        while self.waiting and self.batches_running < self.max_batches_running:
+        """Suspects go first, each with nothing else running, since what kills one worker may kill them all."""
+        while self.waiting and not self.suspects and self.batches_running < self.max_batches_running:
             self._submit_batch(self._next_batch())
         if self.suspects and not self.running:
-            self._submit_batch(self.suspects.popleft(), alone=True)
+            self._submit_batch(*self.suspects[0])
 
     def _next_batch(self) -> np.ndarray:
         rows = self.waiting.popleft()
@@ -137,21 +144,20 @@ class Schedule:
             size -= (position + size) % chunk_size
         return size
 
-    def _submit_batch(self, rows: np.ndarray, alone: bool = False) -> None:
-        """`alone` says that nothing else of ours is running."""
+    def _submit_batch(self, rows: np.ndarray, trial: Trial = "none") -> None:
         inputs = self.job.inputs.select(self.job.positions[rows])
         parameters = self.job.plans[0].group.first.parameters
-        self._submit_compute(rows, self.workers.submit(tasks.read, inputs, parameters), alone)
+        self._submit_compute(rows, self.workers.submit(tasks.read, inputs, parameters), trial)
 
-    def _submit_compute(self, rows: np.ndarray, loaded: Future | Loaded, alone: bool = False) -> None:
+    def _submit_compute(self, rows: np.ndarray, loaded: Future | Loaded, trial: Trial = "none") -> None:
         job = self.job
         started = time.monotonic()
         requests = [plan.request(rows) for plan in job.plans if plan.to_compute[rows].any()]
-        arguments = (loaded, rows, requests, job.engine, job.device)
+        arguments = (loaded, rows, requests, job.engine, "cpu" if trial == "alone on the CPU" else job.device)
         needs = self.workers.computing_needs
         future = self.workers.submit(tasks.compute, *arguments, needs=needs, priority=COMPUTE_PRIORITY)
         self.batches_running += 1
-        self._when_done(future, partial(self._on_computed, rows=rows, alone=alone, started=started))
+        self._when_done(future, partial(self._on_computed, rows=rows, trial=trial, started=started))
 
     def _when_done(self, future: Future, callback: Callable[[Future], None]) -> None:
         self.running[future] = callback
@@ -159,11 +165,15 @@ class Schedule:
 
     # When a batch has been computed
 
-    def _on_computed(self, future: Future, rows: np.ndarray, alone: bool, started: float) -> None:
+    def _on_computed(self, future: Future, rows: np.ndarray, trial: Trial, started: float) -> None:
         self.batches_running -= 1
+        if trial != "none":
+            self.suspects.popleft()
         if self.workers.killed_by(future):
-            self._isolate(rows, alone)
+            self._isolate(rows, trial)
             return
+        if trial == "alone on the CPU":
+            raise GpuFaultError("workers died each time that a GPU computed an input which the CPU computes")
         self._adapt_batch_size(len(rows), seconds=time.monotonic() - started)
         block = self.blocks[_block_number(rows)]
         block.uncomputed -= len(rows)
@@ -176,14 +186,16 @@ class Schedule:
         largest = min(self.max_batch_size, MAX_GROWTH * self.batch_size)
         self.batch_size = int(np.clip(ideal, 1, largest))
 
-    def _isolate(self, rows: np.ndarray, alone: bool) -> None:
-        """Try each row by itself. One is blamed only if workers die while nothing else of ours runs."""
+    def _isolate(self, rows: np.ndarray, trial: Trial) -> None:
+        """Try each row by itself. One is blamed only if workers die while nothing else of ours runs, and no GPU."""
         if len(rows) > 1:
             single_rows = np.split(rows, len(rows))
             self.waiting.extendleft(reversed(single_rows))
             self.rows_waiting += len(rows)
-        elif not alone:
-            self.suspects.append(rows)
+        elif trial == "none":
+            self.suspects.append((rows, "alone"))
+        elif trial == "alone" and self.workers.has_gpu:
+            self.suspects.appendleft((rows, "alone on the CPU"))
         else:
             self._submit_compute(rows, Loaded.one_failure(WORKER_DIED))
 
@@ -205,7 +217,8 @@ class Schedule:
         if self.workers.killed_by(future):
             self._compute_again(block, batches)
             return
-        self.rows_by_device += future.result()
+        for rows, device in zip(batches, future.result(), strict=True):
+            self.job.computed_on.update(dict.fromkeys(rows.tolist(), device))
         self._write_if_due(block)
 
     def _compute_again(self, block: _Block, batches: list[np.ndarray]) -> None:
@@ -214,12 +227,6 @@ class Schedule:
         self.rows_waiting += lost
         block.uncomputed += lost
         self.advance(-lost)
-
-    # Stopping
-
-    def _cancel_remaining(self) -> None:
-        """After an error or Ctrl-C, let the writes in hand finish, and drop the rest."""
-        self.workers.cancel(list(self.running), sparing=tasks.write, seconds=STOP_SECONDS)
 
 
 def _block_number(rows: np.ndarray) -> int:

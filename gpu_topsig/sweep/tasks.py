@@ -1,19 +1,22 @@
 """The Dask tasks of a sweep. Their names are the ones on the dashboard, and any of them may run twice."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
 
-from gpu_topsig.backend.devices import DeviceChoice, choose_device
+from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device
+from gpu_topsig.backend.trust import prove
+from gpu_topsig.errors import GpuMemoryError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, LISTING_HASH, OK, SharedGroup
 from gpu_topsig.store.lease import Lease
+from gpu_topsig.sweep.audits import audit
 from gpu_topsig.sweep.batches import BatchResult, Request, compute_batch, derive_batch, merge_results
 from gpu_topsig.sweep.inputs import Inputs, Loaded, unknown_hashes
-from gpu_topsig.sweep.monitor import count_sequences, stage
+from gpu_topsig.sweep.monitor import count_sequences, stage, warn_client
 from gpu_topsig.topology.engines import Engine
 
 
@@ -51,28 +54,40 @@ def compute(
     loaded: Loaded, rows: np.ndarray, requests: Sequence[Request], engine: Engine, device: DeviceChoice
 ) -> list[BatchResult]:
     """Compute a loaded batch, which belongs in these `rows` of the store, for each group that requests it."""
-    context = Context(engine, choose_device(device), stage)
-    with context.device.own_queue():
-        results = [compute_batch(loaded, rows, request, context) for request in requests]
+    try:
+        results = _compute_checked(loaded, rows, requests, Context(engine, choose_device(device), stage))
+    except GpuMemoryError:
+        if device == "gpu":
+            raise
+        warn_client("A GPU has too little free memory for some inputs. The CPU computes their batches instead.")
+        results = _compute_checked(loaded, rows, requests, Context(engine, CPU, stage))
     failed_rows = np.concatenate([result.rows[result.status == FAILED] for result in results])
     count_sequences(done=len(rows), failed=len(np.unique(failed_rows)))
     return results
 
 
-def write(url: str, lease: Lease, *batches: Sequence[BatchResult]) -> Counter[str]:
-    """Store batches of one block, each status after its data. Returns how many rows each device computed."""
+def _compute_checked(
+    loaded: Loaded, rows: np.ndarray, requests: Sequence[Request], context: Context
+) -> list[BatchResult]:
+    prove(context.device, requests[0].group.first.method.self_checks())
+    results = [compute_batch(loaded, rows, request, context) for request in requests]
+    for result, request in zip(results, requests, strict=True):
+        audit(result, loaded, rows, request, context)
+    return results
+
+
+def write(url: str, lease: Lease, *batches: Sequence[BatchResult]) -> list[str]:
+    """Store batches of one block, each status after its data. Returns the name of the device that computed each."""
     by_group: defaultdict[str, list[BatchResult]] = defaultdict(list)
-    rows_by_device = Counter[str]()
     for result in chain.from_iterable(batches):
         by_group[result.group.name].append(result)
-        rows_by_device[result.device] += len(result.rows)
 
     with stage("store"):
         for result in map(merge_results, by_group.values()):
             result.group.table(url).write(result.rows, result.shared, lease)
             for table, columns in zip(result.group.derived_tables(url), result.derived, strict=True):
                 table.write(result.rows, columns, lease)
-    return rows_by_device
+    return [results[0].device for results in batches]
 
 
 def derive(url: str, lease: Lease, group: SharedGroup, rows: np.ndarray) -> None:

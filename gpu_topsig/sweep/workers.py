@@ -62,6 +62,10 @@ class Workers(ABC):
     def cancel(self, futures: Sequence[Any], sparing: Callable[..., object], seconds: float) -> None:
         """Drop these futures, once those of the task `sparing` have ended or had so many `seconds`."""
 
+    def prove_gpus_again(self) -> None:
+        """Have every GPU repeat its self-checks. Raises `GpuFaultError` if one fails them now."""
+        return
+
     def map(
         self, task: Callable[..., Result], calls: Iterator[tuple[Tag, tuple[object, ...]]]
     ) -> Iterator[tuple[Tag, Result]]:
@@ -69,16 +73,17 @@ class Workers(ABC):
         tags: dict[Future, Tag] = {}
         completions = self.completions()
 
-        def submit_next(how_many: int) -> None:
-            for tag, arguments in islice(calls, how_many):
+        def submit_more() -> None:
+            room = max(0, TASKS_PER_THREAD * self.threads() - len(tags))
+            for tag, arguments in islice(calls, room):
                 submitted = self.submit(task, *arguments)
                 tags[submitted] = tag
                 completions.add(submitted)
 
-        submit_next(TASKS_PER_THREAD * self.threads())
+        submit_more()
         for future in completions:
             yield tags.pop(future), future.result()
-            submit_next(1)
+            submit_more()
 
 
 class ThisProcess(Workers):

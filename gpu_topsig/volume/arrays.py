@@ -1,8 +1,10 @@
 """One recording in three dimensions, with no cluster and no store."""
 
 import os
+from functools import partial
 
-from gpu_topsig.backend.devices import DeviceChoice, choose_device
+from gpu_topsig.backend.devices import DeviceChoice
+from gpu_topsig.backend.trust import compute_on
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.documentation import documents
 from gpu_topsig.readers.places import as_url
@@ -10,6 +12,7 @@ from gpu_topsig.volume import pipeline
 from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings
 from gpu_topsig.volume.readers.recordings import Recording
+from gpu_topsig.volume.self_check import SELF_CHECKS
 from gpu_topsig.volume.voxels import Voxels
 
 
@@ -48,7 +51,7 @@ def carve(recording: str | os.PathLike[str], *, device: DeviceChoice = "auto", *
     <Voxels: 3 frames (1 to 3), about ... voxels of 0.05 m in each>
     """
     chosen = _parameters_of(parameters)
-    return pipeline.recording_to_figure(_read(recording, chosen), chosen, choose_device(device))
+    return _carve(_read(recording, chosen), chosen, device)
 
 
 @documents(VolumeParameters)
@@ -84,8 +87,11 @@ def movements(
     """
     chosen = _parameters_of(parameters)
     loaded = _read(recording, chosen)
-    figure = pipeline.recording_to_figure(loaded, chosen, choose_device(device))
-    return pipeline.figure_to_movements(figure, loaded, chosen)
+    return pipeline.figure_to_movements(_carve(loaded, chosen, device), loaded, chosen)
+
+
+def _carve(recording: Recording, parameters: VolumeParameters, device: DeviceChoice) -> Voxels:
+    return compute_on(device, SELF_CHECKS, partial(pipeline.recording_to_figure, recording, parameters))
 
 
 def _parameters_of(settings: dict[str, object]) -> VolumeParameters:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.methods.footage import FootageParameters
@@ -20,6 +21,7 @@ from gpu_topsig.volume import pipeline
 from gpu_topsig.volume.cell_counts import count_cells
 from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings
+from gpu_topsig.volume.self_check import SELF_CHECKS
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
@@ -71,6 +73,9 @@ class Volume(Method[VolumeParameters]):
 
     def derive(self, shared: Columns, configurations: Sequence[VolumeParameters]) -> list[Columns]:
         return pipeline.columns_to_signatures(shared, configurations)
+
+    def self_checks(self) -> Sequence[SelfCheck]:
+        return SELF_CHECKS
 
     def kernels(self) -> Sequence[Callable[..., object]]:
         return [count_cells]

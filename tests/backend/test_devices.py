@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import dask.system
 import numpy as np
 import pytest
@@ -21,9 +19,9 @@ def test_running_out_of_memory_splits_the_batch():
 @pytest.fixture
 def card(monkeypatch):
     """A card whose compute capability a test sets. The compiler is the real one."""
-    cupy = pytest.importorskip("cupy", reason="the cuda-compile dependency group is not installed")
-    card = SimpleNamespace()
-    monkeypatch.setattr(cupy.cuda, "Device", lambda: card)
+    pytest.importorskip("cupy", reason="the cuda-compile dependency group is not installed")
+    card = devices.Gpu()
+    monkeypatch.setattr(devices, "_gpu", lambda: card)
     monkeypatch.setattr(devices, "_why_no_card", lambda: "")
     for name in ("why_card_is_unusable", "warn_of_unused_gpu"):  # without their memories
         monkeypatch.setattr(devices, name, getattr(devices, name).__wrapped__)
@@ -31,16 +29,16 @@ def card(monkeypatch):
 
 
 def test_a_card_that_is_too_old_for_the_toolkit_is_passed_over_with_a_warning(card):
-    card.compute_capability = "35"
+    card.properties = {"major": 3, "minor": 5}
     with pytest.warns(UserWarning, match=r"goes unused, since the card has compute capability 3\.5"):
         assert choose_device("auto") is CPU
     with pytest.raises(DeviceError, match=r"compute capability 3\.5"):
         choose_device("gpu")
 
 
-@pytest.mark.parametrize("capability", ["75", "90", "120"])
-def test_a_newer_card_is_usable(card, capability):
-    card.compute_capability = capability
+@pytest.mark.parametrize(("major", "minor"), [(7, 5), (9, 0), (12, 0)])
+def test_a_newer_card_is_usable(card, major, minor):
+    card.properties = {"major": major, "minor": minor}
     assert why_no_gpu() == ""
 
 

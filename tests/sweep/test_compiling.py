@@ -12,7 +12,7 @@ import gpu_topsig as ts
 from gpu_topsig.backend.kernels import is_compiled, kernel
 from gpu_topsig.gait.ingest import Ingest
 from gpu_topsig.gait.method import Gait
-from gpu_topsig.sweep import cluster, compiling, runner
+from gpu_topsig.sweep import cluster, compiling, computing
 from tests.support.sweeping import contents, write_arrays
 
 pytestmark = pytest.mark.slow
@@ -51,10 +51,10 @@ def test_one_input_goes_ahead_so_that_one_worker_compiles_for_all(data, store, c
     ts.run(data, tmp_path / "usual.zarr", height=32, client=client, progress=False)
     assert all(map(is_compiled, Gait().kernels()))
     parts = []
-    schedule = runner.Schedule
-    monkeypatch.setattr(runner, "Schedule", lambda *given: parts.append(given[1].rows) or schedule(*given))
-    monkeypatch.setattr(runner, "is_compiled", lambda _: False)
-    monkeypatch.setattr(runner, "rehearse", lambda _: None)
+    schedule = computing.Schedule
+    monkeypatch.setattr(computing, "Schedule", lambda *given: parts.append(given[1].rows) or schedule(*given))
+    monkeypatch.setattr(computing, "is_compiled", lambda _: False)
+    monkeypatch.setattr(computing, "rehearse", lambda _: None)
     monkeypatch.setattr(cluster, "connect", lambda *_, **__: nullcontext(client))
     ts.run(data, store, height=32, workers=2, progress=False)
     assert [rows.tolist() for rows in parts] == [[0], [1, 2, 3, 4, 5]]

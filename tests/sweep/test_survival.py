@@ -145,7 +145,7 @@ def test_a_worker_that_dies_as_the_sweep_starts_is_done_without(processes, walks
 
 def test_a_worker_with_another_version_is_refused_by_name(processes, walks, tmp_path):
     start_cluster(processes, 1, "--name", "laggard", "--preload", "import gpu_topsig; gpu_topsig.__version__ = '0.0'")
-    with pytest.raises(ts.TopsigError, match=r"Worker laggard has gpu_topsig 0\.0, but"):
+    with pytest.raises(ts.TopsigError, match=r"Worker laggard has gpu_topsig 0\.0\+\w{8}, but"):
         ts.run(walks, tmp_path / "store.zarr", scheduler=processes.address, progress=False)
 
 

@@ -31,9 +31,13 @@ def words_for(frames: np.ndarray) -> np.ndarray:
 
 
 def working_bytes(shapes: np.ndarray) -> np.ndarray:
-    """About how much memory the fast engine takes for stacks of these shapes."""
+    """The most memory that the fast engine takes on a GPU for silhouettes of these shapes. Noise takes more.
+
+    A cell of 63 moments takes 96 bytes, and each of its runs 16. A walk's cells have fewer than five runs on average.
+    """
     frames, rows, columns = shapes.T
-    return 100 * words_for(frames) * (rows + 1) * (columns + 1) + 4096
+    cells = (frames // 63 + 1) * (rows + 1) * (columns + 1)
+    return (96 + 5 * 16) * cells + (32 << 10)
 
 
 def check_shapes(shapes: np.ndarray) -> None:
@@ -131,8 +135,7 @@ def _as_booleans(stack: Array) -> Array:
         return stack
     if stack.dtype.kind in "iuf":
         foreground = stack != 0
-        in_between = foreground & (stack != stack.max(initial=1))
-        if not in_between.any():
+        if not stack.size or not (foreground & (stack != stack.max().clip(1, None))).any():
             return foreground
     values = np.unique(to_host(stack))[:4].tolist()
     raise InputError(f"A stack must be binary, but this one holds {values}. Threshold it, or use align().")

@@ -1,0 +1,19 @@
+"""Tells which code a process has. Two checkouts may share a version number, and still compute other results."""
+
+from functools import cache
+from pathlib import Path
+
+import xxhash
+
+import gpu_topsig
+
+
+@cache
+def code_version() -> str:
+    """The version, and after a plus a hash of the package's source, as it was when this was first asked."""
+    root = Path(gpu_topsig.__file__).parent
+    digest = xxhash.xxh32()
+    for name in sorted(path.relative_to(root).as_posix() for path in root.rglob("[!.]*.py")):
+        digest.update(name.encode())
+        digest.update((root / name).read_text("utf-8").encode())  # as text, so that line endings do not count
+    return f"{gpu_topsig.__version__}+{digest.hexdigest()}"

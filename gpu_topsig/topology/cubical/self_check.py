@@ -1,0 +1,39 @@
+"""Small fixed stacks that go through every kernel of the fast engine, for a device to prove itself on."""
+
+import numpy as np
+
+from gpu_topsig.backend.devices import CPU, Device
+from gpu_topsig.columns import Columns
+from gpu_topsig.topology.cubical.engines import count_events, find_barcodes
+from gpu_topsig.topology.cubical.events import Bins
+from gpu_topsig.topology.cubical.planes import PLANES
+from gpu_topsig.topology.cubical.stacks import pack
+from gpu_topsig.topology.engines import Engine
+
+
+def hard_stacks() -> list[np.ndarray]:
+    """Noise, which has every kind of contact, loop and cavity.
+
+    Each is past 64 frames or has more pixels than a job has lanes, so that words and lanes must work together.
+    """
+    rng = np.random.default_rng(0)
+    sponge = rng.random((70, 9, 8)) < 0.9
+    blocks = (rng.random((4, 7, 7)) < 0.6).repeat(2, 0).repeat(2, 1).repeat(2, 2)
+    ribbon = rng.random((3, 8, 135)) < 0.9
+    return [sponge, blocks, ribbon]
+
+
+def check_engine_kernels(device: Device = CPU, engine: Engine = "fast") -> Columns:
+    """The barcodes of the stacks' surfaces and solids, and the events of the first."""
+    stacks = pack([device.upload(stack) for stack in hard_stacks()], device)
+    surfaces = find_barcodes(stacks, PLANES, engine).on_host()
+    solids = find_barcodes(stacks, PLANES, engine, solid=True).on_host()
+    _frames, rows, columns = stacks.shapes[0]
+    return {
+        "bars": surfaces.bars,
+        "bar counts": surfaces.counts,
+        "top levels": surfaces.top,
+        "bars of solids": solids.bars,
+        "bar counts of solids": solids.counts,
+        "events": count_events(stacks[:1], Bins.of_pixels(rows, columns), engine),
+    }
