@@ -14,9 +14,19 @@ from zarr.errors import UnstableSpecificationWarning, ZarrUserWarning
 import gpu_topsig as ts
 from gpu_topsig.backend.devices import why_no_gpu
 from gpu_topsig.geometry.walkers import Walker, film, write_walks
+from tests import emulator
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--emulate-gpu", action="store_true", help="run the tests marked gpu on an emulated card")
+
+
+def pytest_configure(config):
+    if config.getoption("--emulate-gpu") and not emulator.why_unavailable():
+        emulator.install()
 
 
 def pytest_itemcollected(item):
@@ -26,8 +36,14 @@ def pytest_itemcollected(item):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and why_no_gpu():
-        pytest.skip(why_no_gpu())
+    if item.get_closest_marker("gpu") and (reason := _why_gpu_test_cannot_run(item)):
+        pytest.skip(reason)
+
+
+def _why_gpu_test_cannot_run(item):
+    if not item.config.getoption("--emulate-gpu"):
+        return "it needs --emulate-gpu" if item.get_closest_marker("emulator_only") else why_no_gpu()
+    return "it needs a real card" if item.get_closest_marker("card_only") else emulator.why_unavailable()
 
 
 @pytest.fixture(scope="session")

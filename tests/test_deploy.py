@@ -30,7 +30,7 @@ JOB = yaml.safe_load((DEPLOY / "kubernetes/daskjob.yaml").read_text())
 GPU_GROUP = yaml.safe_load((DEPLOY / "kubernetes/gpu-workers.yaml").read_text())
 IMAGE_ENV = dict(pair.split("=") for line in re.findall(r"^ENV (.*)", DOCKERFILE, re.M) for pair in line.split())
 WORKER_ENV = {name: str(value) for name, value in WORKER_ENVIRONMENT.items()}
-DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
+DEVICES = ["cpu", pytest.param("gpu", marks=[pytest.mark.gpu, pytest.mark.card_only])]
 LOCAL_OPTIONS = {"--host": "127.0.0.1", "--interface": "lo", "--nworkers": "1", "--jobs": "1", "--cores": "1"}
 PATIENCE = 240  # seconds
 
