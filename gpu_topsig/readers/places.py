@@ -20,6 +20,8 @@ LISTINGS_HELD = 1024
 REMOTE_BLOCK_BYTES = 4 << 20
 READ_AHEAD_BYTES = 4 << 20
 _CLUTTER = frozenset({"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found", "Thumbs.db", "desktop.ini"})
+# The protocols whose paths start with a bucket, and whose folders are only the beginnings of names.
+_OBJECT_STORES = frozenset({"s3", "s3a", "gs", "gcs", "az", "abfs", "abfss", "oss", "tos", "lakefs"})
 # What changes whenever a file at a URL is replaced. An "mtime" does not: renaming and unpacking both keep it.
 _VERSION_KEYS = ("ETag", "etag", "LastModified", "last_modified", "updated", "created")
 
@@ -61,6 +63,16 @@ def as_url(location: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(text.removeprefix("file://")))
 
 
+def has_real_folders(path: str) -> bool:
+    """Whether a folder must be made before a file is put in it, and stays when its files have gone."""
+    return _protocol_of(path) not in {*_OBJECT_STORES, "memory"}
+
+
+def _protocol_of(path: str) -> str:
+    """Of a chain such as `simplecache::s3://bucket`, it is the last. A path on disk has none."""
+    return path.rpartition("://")[0].rpartition("::")[2]
+
+
 def is_clutter(name: str) -> bool:
     """Whether a file or a folder is hidden, or is one that an operating system leaves about."""
     return name[0] == "." or name in _CLUTTER
@@ -95,6 +107,23 @@ def file_system(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
         # s3fs gives up after 15 s, which a restart can take. An upload that is given up may land over a later one.
         system.read_timeout = 60
     return system, path
+
+
+def require_bucket(url: str) -> None:
+    """Raise if a URL leads into a bucket that its object store does not have."""
+    if _protocol_of(url) not in _OBJECT_STORES:
+        return
+    system, inner = file_system(url)
+    bucket = inner.partition("/")[0]
+    if system.exists(bucket):
+        return
+    try:
+        with suppress(PermissionError):  # a user may be allowed only a part of it
+            system.ls(bucket)
+    except FileNotFoundError as error:
+        raise InputError(
+            f"There is no bucket {bucket!r}, which {url} names. Check its name, or make it first."
+        ) from error
 
 
 def is_folder(path: str) -> bool:

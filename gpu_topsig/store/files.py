@@ -1,7 +1,7 @@
 """Reads and writes a store's files, on a disk or at a URL.
 
-A file is replaced in one step, without hard links, which some file systems lack. A server that stops answering
-is waited for, so that its restart does not end a sweep.
+On a disk, a file is replaced in one step, without hard links, which some file systems lack. A server that stops
+answering is waited for, so that its restart does not end a sweep.
 """
 
 import errno
@@ -16,8 +16,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from gpu_topsig.errors import StoreError
-from gpu_topsig.readers.places import file_system, is_url
+from gpu_topsig.errors import StoreError, TopsigError
+from gpu_topsig.readers.places import file_system, has_real_folders, is_url
 
 OUTAGE_SECONDS = 120.0
 RETRY_SECONDS = 1.0
@@ -29,11 +29,20 @@ Result = TypeVar("Result")
 
 def read(url: str) -> bytes | None:
     """A file's contents, or None if there is no such file."""
-    return _patiently(url, lambda: read_once(url))
+    return _patiently(url, lambda: _read(url))
 
 
 def read_once(url: str) -> bytes | None:
     """The same, without waiting for a server that may never have been there."""
+    try:
+        return _read(url)
+    except (OSError, TopsigError):
+        raise
+    except Exception as error:  # each protocol has its own errors for a server or credentials that are not there
+        raise StoreError(f"{url} could not be reached: {error}") from error
+
+
+def _read(url: str) -> bytes | None:
     try:
         if not is_url(url):
             return Path(url).read_bytes()
@@ -47,6 +56,8 @@ def write(url: str, content: bytes) -> None:
     """Make or replace a file, with any folders that it needs."""
     if is_url(url):
         system, path = file_system(url)
+        if has_real_folders(url):
+            _patiently(url, lambda: system.makedirs(posixpath.dirname(path), exist_ok=True))
         _patiently(url, lambda: system.pipe_file(path, content))
         return
     target = Path(url)
@@ -89,14 +100,23 @@ def _sync_one(path: Path) -> None:
 
 def delete(url: str) -> None:
     """Delete a file, or a folder with all that is in it, if there is one."""
-    system, path = file_system(url)
     with suppress(FileNotFoundError):
         if is_url(url):
-            _patiently(url, lambda: [system.rm_file(file) for file in system.find(path)])
+            _patiently(url, lambda: _delete_at_url(url))
         elif os.path.isdir(url):
             shutil.rmtree(url)
         else:
             os.remove(url)
+
+
+def _delete_at_url(url: str) -> None:
+    """fsspec's own `rm` would take brackets in a name for a pattern."""
+    system, path = file_system(url)
+    for file in system.find(path):
+        system.rm_file(file)
+    if has_real_folders(url) and system.isdir(path):
+        for folder, _, _ in reversed(list(system.walk(path))):
+            system.rmdir(folder)
 
 
 def names_in(url: str) -> set[str]:

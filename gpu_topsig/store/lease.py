@@ -23,7 +23,7 @@ import psutil
 from fsspec import AbstractFileSystem
 
 from gpu_topsig.errors import StoreError
-from gpu_topsig.readers.places import file_system
+from gpu_topsig.readers.places import file_system, has_real_folders
 from gpu_topsig.store.files import read
 
 FOLDER = "writers"
@@ -77,13 +77,15 @@ def hold(store_url: str) -> Iterator[Lease]:
         finished.set()
         if thread.is_alive():
             thread.join()
-        _release(files, path)
+        _release(files, path, store_url)
 
 
 def _acquire(files: AbstractFileSystem, path: str, store_url: str) -> None:
     for attempt in range(ATTEMPTS):
         if attempt > 0:  # two that start together both step back, and one returns first
             time.sleep(random.uniform(0, MAX_BACKOFF_SECONDS))
+        if has_real_folders(store_url):
+            files.makedirs(posixpath.dirname(path), exist_ok=True)
         _write_heartbeat(files, path)
         holders = _other_holders(files, path)
         if not holders:
@@ -93,10 +95,10 @@ def _acquire(files: AbstractFileSystem, path: str, store_url: str) -> None:
     raise StoreError(f"{store_url} is being written by {holder}. Wait for that run, or stop it.")
 
 
-def _release(files: AbstractFileSystem, path: str) -> None:
+def _release(files: AbstractFileSystem, path: str, store_url: str) -> None:
     with suppress(Exception):  # a file that is left behind falls silent
         files.rm_file(path)
-        if _has_folders(files):
+        if has_real_folders(store_url):
             files.rmdir(posixpath.dirname(path))
 
 
@@ -108,8 +110,6 @@ def _write_heartbeat(files: AbstractFileSystem, path: str) -> None:
         time=time.time(),
         started=psutil.Process().create_time(),
     )
-    if _has_folders(files):
-        files.makedirs(posixpath.dirname(path), exist_ok=True)
     files.pipe_file(path, json.dumps(heartbeat).encode())
 
 
@@ -118,7 +118,7 @@ def _other_holders(files: AbstractFileSystem, own_path: str) -> list[Heartbeat]:
     files.invalidate_cache()
     holders = []
     for path in files.ls(posixpath.dirname(own_path), detail=False):
-        if path == own_path or not path.endswith(".json"):
+        if posixpath.basename(path) == posixpath.basename(own_path) or not path.endswith(".json"):
             continue
         with suppress(FileNotFoundError):  # it was released meanwhile
             holder = _living_holder(files, path)
@@ -154,11 +154,6 @@ def _read_heartbeat(files: AbstractFileSystem, path: str) -> Heartbeat | None:
         return json.loads(content)
     except ValueError:
         return None
-
-
-def _has_folders(files: AbstractFileSystem) -> bool:
-    """An object store has none to make or remove."""
-    return "file" in files.protocol
 
 
 def _machine() -> str:
