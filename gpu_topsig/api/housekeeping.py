@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+import json
 import os
+import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from gpu_topsig.api.choosing import InputFilter
 from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.methods.registry import MethodChoice, choose_method
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.store import erasing, merging
+from gpu_topsig.store import erasing
+from gpu_topsig.store.checksums import DamageError
 from gpu_topsig.store.damage import require_whole_results
-from gpu_topsig.store.results import Results
+from gpu_topsig.store.identity import stored_contents
+from gpu_topsig.store.merging import Merge
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import PENDING
 from gpu_topsig.store.writing import make_whole, open_for_writing
+from gpu_topsig.sweep.revisiting import contents_now, places_now
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.filters import Filter
@@ -38,6 +44,10 @@ class Removal:
         How many inputs the store has without them.
     erased : bool
         Whether they were erased, and not only listed.
+    duplicates : list of str
+        The remaining inputs that have the same contents as one of them.
+    resumed : bool
+        Whether this call finished an erasure that had been interrupted.
 
     Examples
     --------
@@ -49,6 +59,8 @@ class Removal:
     ids: list[str]
     remaining: int
     erased: bool
+    duplicates: list[str]
+    resumed: bool = False
 
 
 @dataclass
@@ -96,7 +108,8 @@ def remove(
     store : path or URL
         The store. It is rewritten, which for a time takes room for a second copy.
     where : filter
-        What to erase, such as `{"subject": "007"}`. An input goes if it passes in any configuration.
+        What to erase, such as `{"subject": "007"}`. An input goes if it passes in any configuration. A filter that
+        names a value which no row has is refused, unless it is being repeated and has nothing left to erase.
     yes : bool, default False
         Erase. Without this, nothing is changed, and the result only says what would go.
     method : subclass of Method, optional
@@ -114,17 +127,30 @@ def remove(
     """
     if not filters.is_selective(where):
         raise InputError("Say what to erase with a filter, such as subject=007. To erase everything, delete the store.")
-    opened = _open(store, method)
+    request = json.dumps(where, default=str)
+    opened = _open(store, method, writing=yes)
     if not yes:
-        return _removal(opened, _to_erase(opened, where), erased=False)
+        return _removal(opened, _to_erase(InputFilter(opened, where), request), erased=False)
     with open_for_writing(opened.url, opened.method) as (opened, lease):
         require_whole_results(opened)  # mending gives up results, which only a run can compute again
+        resumed, unfinished = opened.has_unfinished_erasure(), opened.attributes["erasing"]
+        if unfinished and unfinished["request"] == erasing.request_mark(request):
+            # The filter is not applied again, since one such as {"first": 1} would now choose others.
+            removal = _removal(opened, np.isin(np.arange(len(opened)), unfinished["rows"]), erased=True)
+            make_whole(opened, lease)
+            return replace(removal, resumed=True)
+        if opened.needs_migration and not resumed:
+            with suppress(DamageError):  # a filter that is refused must leave the store in its format
+                _to_erase(InputFilter(opened, where), request)
         make_whole(opened, lease)
-        passing = _to_erase(opened, where)
+        chooser = InputFilter(opened, where)
+        passing = _to_erase(chooser, request, may_be_done=resumed)
         removal = _removal(opened, passing, erased=True)
         if passing.any():
-            erasing.erase(opened, lease, passing)
-    return removal
+            marked = passing & ~_is_cleared_copy(opened, passing) if chooser.names("vanished") else passing
+            erasing.begin_erasure(opened, passing, marked, contents_now(opened, marked), request)
+            erasing.finish_erasure(opened, lease)
+    return replace(removal, resumed=resumed)
 
 
 def merge(
@@ -137,7 +163,8 @@ def merge(
     """Join stores of one method, or copy a part of one, without computing anything.
 
     The result is the store that a run over the first one's input, and runs with `add` over the others', would fill.
-    An input that any of the stores has erased is left out.
+    So the later store's labels prevail, and copies of one data set count as one. An input that any of the stores has
+    erased is left out.
 
     Parameters
     ----------
@@ -164,33 +191,84 @@ def merge(
         raise InputError("Give a list of the stores to merge, and then the new store.")
     first = _open(stores[0], method)
     opened = [first, *(Store(location, first.method) for location in stores[1:])]
-    passing = [_passing_inputs(store, where) for store in opened]
-    if not any(map(np.any, passing)):
-        raise InputError(f"No input of these stores passes the filter {where}.")
-    chosen = [
-        np.flatnonzero(passes & ~erasing.erased_by_others(store, opened))
-        for store, passes in zip(opened, passing, strict=True)
-    ]
-    if not any(map(len, chosen)):
-        raise InputError("Each of these inputs has been erased from one of the stores, so there is nothing to merge.")
+    for store in opened:
+        store.require_no_unfinished_erasure()
+    passing = _passing_in_each(opened, where)
+    joining = Merge(opened, [_erasures_for_merging(store) for store in opened])
+    for store, doubtful, passes in zip(opened, joining.doubtful, passing, strict=True):
+        _refuse_newcomers(store, doubtful & passes)
+    chosen = joining.choose(passing)
+    left_out = sum(
+        int((passes & (erased | doubtful)).sum())
+        for passes, erased, doubtful in zip(passing, joining.erased, joining.doubtful, strict=True)
+    )
+    if not any(map(np.any, chosen)):
+        raise InputError(
+            "Each of these inputs has been erased from one of the stores, so there is nothing to merge."
+            if left_out
+            else f"No input of these stores passes the filter {where}."
+        )
     with open_for_writing(new, first.method) as (target, lease):
         if len(target) or target.configurations:
             raise StoreError(f"{target.url} is a store already, so it was left alone. Name a new one last.")
-        merging.merge(target, lease, opened, chosen)
-    return _merger(target, erased=int(sum(map(np.count_nonzero, passing))) - sum(map(len, chosen)))
+        joining.write(target, lease, chosen)
+    return _merger(target, erased=left_out)
 
 
-def _open(location: str | os.PathLike[str], method: MethodChoice | None) -> Store:
-    return Store(location, None if method is None else choose_method(method))
+def _open(location: str | os.PathLike[str], method: MethodChoice | None, writing: bool = False) -> Store:
+    return Store(location, None if method is None else choose_method(method), writing=writing)
 
 
-def _to_erase(store: Store, where: Filter) -> np.ndarray:
-    return erasing.with_moved_copies(store, _passing_inputs(store, where))
+def _to_erase(chooser: InputFilter, request: str, may_be_done: bool = False) -> np.ndarray:
+    """Whether each row goes. Raises if the filter may be mistyped, unless it has done its work already."""
+    store = chooser.store
+    passing = chooser.passing()
+    is_repeated = may_be_done or erasing.request_mark(request) in store.attributes["erased"]
+    doubt = chooser.absent_values()
+    if doubt and (passing.any() or not is_repeated):
+        raise InputError(f"{doubt} Nothing was erased. Labels are text, so 1 and 001 differ.")
+    return erasing.with_moved_copies(store, passing)
+
+
+def _is_cleared_copy(store: Store, passing: np.ndarray) -> np.ndarray:
+    """Whether each row has vanished, and its input is kept under another id. To clear it away erases nobody."""
+    contents = stored_contents(store)
+    return store.vanished() & contents.among(contents[~passing])
 
 
 def _removal(store: Store, passing: np.ndarray, erased: bool) -> Removal:
-    ids = [store.ids[row] for row in np.flatnonzero(passing).tolist()]
-    return Removal(store.url, ids, remaining=len(store) - len(ids), erased=erased)
+    ids, contents = np.array(store.ids, object), stored_contents(store)
+    duplicates = ids[~passing & contents.among(contents[passing])].tolist()
+    return Removal(store.url, ids[passing].tolist(), int((~passing).sum()), erased, duplicates)
+
+
+def _passing_in_each(stores: Sequence[Store], where: Filter) -> list[np.ndarray]:
+    if where is None:
+        return [np.ones(len(store), bool) for store in stores]
+    choosers = [InputFilter(store, where) for store in stores]
+    passing = [chooser.passing() for chooser in choosers]
+    doubts = [chooser.absent_values() for chooser in choosers]
+    if all(doubts) and any(map(np.any, passing)):
+        warnings.warn(doubts[0], stacklevel=3)
+    return passing
+
+
+def _erasures_for_merging(store: Store) -> erasing.Erasures:
+    erasures = erasing.Erasures(store)
+    if erasures.marks:
+        erasures.replace_marks_of_ids(places_now(store))
+    return erasures
+
+
+def _refuse_newcomers(store: Store, doubtful: np.ndarray) -> None:
+    """Such a row is an earlier version of the erased input, unless it is what lies at that place today."""
+    is_current = contents_now(store, doubtful).same_as(stored_contents(store)[doubtful])
+    if is_current.any():
+        id = store.ids[np.flatnonzero(doubtful)[is_current][0]]
+        raise StoreError(
+            f"{store.url} holds {id!r}, where another of the stores has erased an input with other contents. If it is "
+            "the same person's, remove it from this store too. If not, first bring the other up to date with a run."
+        )
 
 
 def _merger(store: Store, erased: int) -> Merger:
@@ -203,35 +281,3 @@ def _merger(store: Store, erased: int) -> Merger:
     shared = sum(len(sources) > 1 for subject, sources in sources_of.items() if subject)
     sources = {source.name: source.url for source in store.sources}
     return Merger(store.url, len(store), sources, shared_subjects=shared, pending=int(pending.sum()), erased=erased)
-
-
-def _passing_inputs(store: Store, where: Filter) -> np.ndarray:
-    """Whether each input passes in some configuration. One where it is pending counts only if all are so."""
-    if where is None or len(store) == 0:
-        return np.ones(len(store), bool)
-    passes_finished, passes_pending, is_finished = np.zeros((3, len(store)), bool)
-    errors = []
-    for configuration in store.configurations:
-        results = Results(store, configuration)
-        try:
-            passing = filters.matching(Collection.from_results(results), where)
-        except InputError as error:  # another configuration may have the fact or the label that it names
-            errors.append(error)
-            continue
-        rows = results.input_rows
-        _require_whole_inputs(store, rows, passing)
-        finished = results.status != PENDING
-        is_finished[rows[finished]] = True
-        passes_finished[rows[passing & finished]] = True
-        passes_pending[rows[passing & ~finished]] = True
-    if errors and len(errors) == len(store.configurations):
-        raise errors[0]
-    return np.where(is_finished, passes_finished, passes_pending)
-
-
-def _require_whole_inputs(store: Store, rows: np.ndarray, passing: np.ndarray) -> None:
-    """The sequences of one input are stored as one row."""
-    split = np.intersect1d(rows[passing], rows[~passing])
-    if len(split):
-        id = store.ids[split[0]]
-        raise InputError(f"The filter takes only some sequences of {id!r}. They go together: use input={id}.")

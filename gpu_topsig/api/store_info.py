@@ -22,6 +22,7 @@ def store_info(store: Store, configurations: Sequence[Configuration]) -> dict[st
     return {
         "store": store.url,
         **{name: store.attributes[name] for name in HEADER},
+        "unfinished_erasure": store.has_unfinished_erasure(),
         "sources": [_source_info(source, names) for source in store.sources],
         "labels": _count_label_values(chosen[0]) if chosen else {},
         "vanished": [store.ids[row] for row in np.flatnonzero(store.vanished())],

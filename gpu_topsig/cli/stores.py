@@ -39,6 +39,8 @@ def _print_info(found: dict[str, Any], short_means: str) -> None:
     problems = {problem["sequence"]: problem for each in configurations for problem in each["problems"]}
 
     say(f"{found['store']}: {found['method']}, {found['inputs']:,} inputs from {found['input']}")
+    if found["unfinished_erasure"]:
+        say("An erasure is unfinished.")
     if len(found["sources"]) > 1:
         print_some("Sources", [f"{one['name']} ({one['inputs']:,} from {one['url']})" for one in found["sources"]])
     print_some("Label patterns", [pattern for source in found["sources"] for pattern in source["patterns"]])
@@ -114,14 +116,20 @@ def remove(
     removal = ts.remove(store, filter_from(where), yes=yes)
     if as_json:
         print_json(asdict(removal))
-    elif not removal.ids:
-        say("No input passes the filter, so there is nothing to erase.")
+        return
+    if not removal.ids:
+        say(
+            "Finished the interrupted erasure."
+            if removal.resumed
+            else "No input passes the filter, so there is nothing to erase."
+        )
     elif removal.erased:
         say(f"Erased {len(removal.ids):,} inputs, and {removal.remaining:,} remain. Later runs will leave them out.")
         say("Their own files, and any other store, export or saved matcher that has them, are as they were.")
     else:
         print_some("Would erase", removal.ids)
         say(f"That is {len(removal.ids):,} inputs, and {removal.remaining:,} would remain. Add --yes to erase them.")
+    print_some("With the same contents, but not erased", removal.duplicates)
 
 
 def merge(

@@ -4,6 +4,7 @@ import secrets
 from typing import Any
 
 from gpu_topsig.errors import StoreError
+from gpu_topsig.readers.places import require_bucket
 from gpu_topsig.store import checksums, files
 from gpu_topsig.store.checksums import CHECKSUM, METADATA_FILE, Document
 from gpu_topsig.store.sources import SourceFolder
@@ -35,7 +36,7 @@ def _defaults() -> dict[str, Any]:
         "catalogue_hashes": {},
         "sources": [],
         "erased": [],
-        "erasing": None,  # until an erasure's last file has gone: the rows that the store still has to lose
+        "erasing": None,  # until an erasure's last file has gone: its request, and the rows that are left
         "configurations": [],
     }
 
@@ -59,6 +60,7 @@ def require_attributes(url: str) -> dict[str, Any]:
     attributes = read_attributes(url)
     if attributes is not None:
         return attributes
+    require_bucket(url)
     if SHARED_FOLDER in files.names_in(url) and files.read_once(f"{url}/{SHARED_FOLDER}/{METADATA_FILE}"):
         raise StoreError(f"{url}/{METADATA_FILE} is damaged or lost, and has no spare. Restore it from a copy.")
     raise StoreError(f"There is no gpu_topsig store at {url}.")

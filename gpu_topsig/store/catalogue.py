@@ -11,7 +11,7 @@ import numpy as np
 import xxhash
 
 from gpu_topsig.methods.base import Variable
-from gpu_topsig.readers.labels import UNKNOWN_ORIGIN
+from gpu_topsig.readers.labels import PATH_ORIGIN, UNKNOWN_ORIGIN, Origins, combined
 from gpu_topsig.store.checksums import STALE, DamageError, damage
 from gpu_topsig.store.edition import Edition
 from gpu_topsig.store.layout import in_generation
@@ -106,6 +106,12 @@ class Format1Catalogue(Catalogue):
 def column_hashes(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
     """What the root records of these columns."""
     return {name: _column_hash(column) for name, column in columns.items()}
+
+
+def label_columns(origins: Sequence[Origins]) -> dict[str, np.ndarray]:
+    """The two columns that hold labels. Those that all come from the path need no record of their origins."""
+    recorded = [{} if of_row.keys() <= {PATH_ORIGIN} else of_row for of_row in origins]
+    return {"label_origins": to_json(recorded), "labels": to_json(list(map(combined, origins)))}
 
 
 def to_json(objects: Sequence[Mapping[str, Any]]) -> np.ndarray:

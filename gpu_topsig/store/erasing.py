@@ -1,76 +1,127 @@
-"""Erases rows, and keeps their inputs from coming back.
+"""Erases rows, and knows their inputs again.
 
-The store keeps a one-way hash for each erased input. It is of the contents, which cannot be guessed and which
-survive renaming. Only where they are unknown, or another row has them too, is it of the id.
+An erasure is first written into the root, so that any later writer finishes it if this one is killed. For good, the
+store keeps only *marks*, which are one-way hashes of what each input held and of where it lay.
 """
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import product
 
 import numpy as np
 
 from gpu_topsig.readers.places import is_within
-from gpu_topsig.store.layout import CONTENT_HASH, shared_groups
+from gpu_topsig.store.identity import Contents, StoredSource, stored_contents, stored_places
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.rewriting import Piece, rewrite
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.sources import SourceFolder, sources_record
-from gpu_topsig.store.table import OK
+from gpu_topsig.store.sources import SourceFolder, root_of, sources_record
 
 MARK_BYTES = 10
+UNKNOWN = 0
 
 
-def erase(store: Store, lease: Lease, erased: np.ndarray) -> None:
-    """Rewrite a store without the rows where `erased` is true."""
-    kept = np.flatnonzero(~erased)
-    columns = {name: column[kept] for name, column in store.catalogue.read_all().items()}
-    marks = sorted({*store.attributes["erased"], *_marks_of_rows(store, erased)})
-    sources = [without_idle_rules(source, columns["sequence"]) for source in store.sources]
-    piece = Piece(store, kept, np.arange(len(kept)))
-    rewrite(store, lease, [piece], columns, sources_record(sources, set(columns["source"])) | {"erased": marks})
+class Erasures:
+    """A store's marks. Each method takes the places of some inputs, or their contents, or both."""
+
+    def __init__(self, store: Store) -> None:
+        self.marks: set[str] = set(store.attributes["erased"])
+        stored = StoredSource.all_of(store) if self.marks else []
+        # Format 2 marked some inputs by their ids, which these give.
+        self.sources_by_root = {root_of(one.source, one.paths): one.source for one in stored}
+
+    def hold(self, contents: Contents) -> np.ndarray:
+        """Whether each input is the same as an erased one."""
+        return self._any_of(_content_marks(contents))
+
+    def are_in_place(self, places: Sequence[str], contents: Contents) -> np.ndarray:
+        """Whether each lies where an erased input did, and cannot be told from it."""
+        as_it_was = self._any_of(
+            [_place_mark(place, content), *self._vague_marks(place)]
+            for place, content in zip(places, contents.content.tolist(), strict=True)
+        )
+        return as_it_was | (self.were_at(places) & ~contents.telling)
+
+    def were_at(self, places: Sequence[str]) -> np.ndarray:
+        """Whether an erased input lay at each place, whatever is there now."""
+        return self._any_of([_place_mark(place)] for place in places)
+
+    def add(self, places: Sequence[str], contents: Contents) -> None:
+        """Mark inputs. Once one's contents are known, its place no longer bars others."""
+        for place, content, of_contents in zip(
+            places, contents.content.tolist(), _content_marks(contents), strict=True
+        ):
+            self.marks.difference_update(self._vague_marks(place))
+            self.marks.update([_place_mark(place), _place_mark(place, content), *of_contents])
+
+    def readmit(self, places: Sequence[str], contents: Contents) -> None:
+        """Forget that these inputs were erased."""
+        for place, content, of_contents in zip(
+            places, contents.content.tolist(), _content_marks(contents), strict=True
+        ):
+            self.marks -= {_place_mark(place), _place_mark(place, content), *self._vague_marks(place), *of_contents}
+
+    def give_up(self, places: Sequence[str]) -> None:
+        """Leave these places to the other inputs that have taken them."""
+        self.marks.difference_update(map(_place_mark, places))
+
+    def replace_marks_of_ids(self, places: Sequence[str]) -> None:
+        """Mark by their places those of these inputs that format 2 marked by their ids, which are about to change."""
+        marked = [place for place in places if not self.marks.isdisjoint(self._vague_marks(place))]
+        self.add(marked, Contents(*np.full((2, len(marked)), UNKNOWN, np.uint64)))
+
+    def _vague_marks(self, place: str) -> list[str]:
+        """The marks that an input at this place has, if its contents were unknown when it was erased."""
+        ids = [
+            id
+            for root, source in self.sources_by_root.items()
+            if is_within(place, root)
+            for id in source.ids_of([place.removeprefix(root).lstrip("/")])
+        ]
+        return [_place_mark(place, UNKNOWN), *(_mark(f"id {id}") for id in ids)]
+
+    def _any_of(self, marks_of_inputs: Iterable[list[str]]) -> np.ndarray:
+        return np.array([not self.marks.isdisjoint(marks) for marks in marks_of_inputs], bool)
+
+
+def begin_erasure(store: Store, erased: np.ndarray, marked: np.ndarray, now: Contents, request: str) -> None:
+    """Record that the rows where `erased` is true must go, at this `request`, and that the `marked` ones stay out.
+
+    `now` is what lies at the marked rows' places, which no run may have seen yet.
+    """
+    erasures = Erasures(store)
+    places, stored = stored_places(store)[marked], stored_contents(store)
+    is_theirs = now.known & (now.same_as(stored[marked]) | ~now.among(stored[~erased]))
+    erasures.add(places.tolist(), stored[marked])
+    erasures.add(places[is_theirs].tolist(), now[is_theirs])
+    store.commit(
+        erased=sorted({*erasures.marks, request_mark(request)}),
+        erasing={"rows": np.flatnonzero(erased).tolist(), "request": request_mark(request)},
+    )
+
+
+def finish_erasure(store: Store, lease: Lease) -> np.ndarray:
+    """Carry out any erasure that has begun, in a store that has no leftovers. Returns the rows that were kept."""
+    erasing = store.attributes["erasing"]
+    kept = np.setdiff1d(np.arange(len(store)), erasing["rows"] if erasing else [])
+    if len(kept) < len(store):
+        columns = {name: column[kept] for name, column in store.catalogue.read_all().items()}
+        sources = [without_idle_rules(source, columns["sequence"]) for source in store.sources]
+        attributes = sources_record(sources, set(columns["source"])) | {"erasing": erasing | {"rows": []}}
+        rewrite(store, lease, [Piece(store, kept, np.arange(len(kept)))], columns, attributes)
+    store.commit(erasing=None)
+    return kept
+
+
+def request_mark(request: str) -> str:
+    """The mark by which a store knows a request to erase, when it is repeated."""
+    return _mark(f"request {request}")
 
 
 def with_moved_copies(store: Store, erased: np.ndarray) -> np.ndarray:
     """These rows, and the vanished ones that hold the same inputs under their earlier ids."""
-    contents = stored_hashes(store, CONTENT_HASH)
-    present = ~store.vanished()
-    goes_for_good = np.isin(contents, contents[erased]) & ~np.isin(contents, contents[present & ~erased])
-    return erased | (goes_for_good & (contents != 0))
-
-
-def erased_by_others(store: Store, stores: Sequence[Store]) -> np.ndarray:
-    """Whether each row holds an input that another of these stores has erased."""
-    erased = np.zeros(len(store), bool)
-    erasers = [other for other in stores if other.url != store.url and other.attributes["erased"]]
-    if not erasers:
-        return erased
-    content_marks = [content_mark(content) for content in stored_hashes(store, CONTENT_HASH).tolist()]
-    for other in erasers:
-        marks = set(other.attributes["erased"])
-        erased[[row for row, mark in enumerate(content_marks) if mark in marks]] = True
-        erased[[row for row, id in _ids_in(other, store) if id_mark(id) in marks]] = True
-    return erased
-
-
-def _ids_in(other: Store, store: Store) -> Iterator[tuple[int, str]]:
-    """Each of a store's rows whose source the `other` has too, with the id that it would have there."""
-    for source, theirs in product(store.sources, other.sources):
-        if source.url == theirs.url:
-            rows = np.flatnonzero(store.catalogue.read("source") == source.name).tolist()
-            paths = source.paths_of([store.ids[row] for row in rows])
-            yield from zip(rows, theirs.ids_of(paths), strict=True)
-
-
-def id_mark(id: str) -> str:
-    """The hash by which a store knows an erased input whose contents would not tell."""
-    return _mark(f"id {id}")
-
-
-def content_mark(content_hash: int) -> str:
-    """The hash by which it knows any other."""
-    return _mark(f"content {content_hash}")
+    contents = stored_contents(store)
+    return erased | (contents.among(contents[erased]) & ~contents.among(contents[~store.vanished() & ~erased]))
 
 
 def without_idle_rules(source: SourceFolder, ids: Iterable[str]) -> SourceFolder:
@@ -83,26 +134,17 @@ def without_idle_rules(source: SourceFolder, ids: Iterable[str]) -> SourceFolder
     return replace(source, label_rules=tuple(rules))
 
 
-def stored_hashes(store: Store, column: int) -> np.ndarray:
-    """One column of each row's fingerprint, from any group that has a result for it, or else zero."""
-    hashes = np.zeros(len(store), np.uint64)
-    for group in shared_groups(store.configurations):
-        table = group.table(store.url)
-        has_result = table.read_dense("status", store.rows) == OK
-        found = table.read_dense("fingerprint", store.rows)[:, column]
-        hashes = np.where(has_result & (found != 0), found, hashes)
-    return hashes
+def _content_marks(contents: Contents) -> Iterator[list[str]]:
+    """Both hashes are marked, since rows that formats 1 and 2 stored have only the first."""
+    for telling, content, identity in zip(
+        contents.telling.tolist(), contents.content.tolist(), contents.identity.tolist(), strict=True
+    ):
+        texts = [f"content {content}", *([f"identity {identity}"] if identity else [])]
+        yield list(map(_mark, texts)) if telling else []
 
 
-def _marks_of_rows(store: Store, erased: np.ndarray) -> Sequence[str]:
-    contents = stored_hashes(store, CONTENT_HASH)
-    is_known = contents != 0
-    has_twin = is_known & np.isin(contents, contents[~erased])
-    has_moved = has_twin & store.vanished()  # nothing is at its old path, and its contents are still wanted
-    return [
-        content_mark(int(contents[row])) if is_known[row] and not has_twin[row] else id_mark(store.ids[row])
-        for row in np.flatnonzero(erased & ~has_moved).tolist()
-    ]
+def _place_mark(place: str, content: int | None = None) -> str:
+    return _mark(f"place {place}" if content is None else f"content {content} at {place}")
 
 
 def _mark(text: str) -> str:

@@ -115,8 +115,8 @@ class Store:
         return self.attributes["erasing"] is not None
 
     def require_no_unfinished_erasure(self) -> None:
-        """Raise if the store still has rows that are being erased, which must not be copied elsewhere."""
-        if self.attributes["erasing"]:
+        """Raise if it may still have rows that are being erased, which must not be copied elsewhere."""
+        if self.has_unfinished_erasure():
             raise StoreError(self._unfinished_erasure)
 
     @property

@@ -93,6 +93,23 @@ def holds(outer: str, inner: str) -> bool:
     return _path_below(outer, inner) is not None
 
 
+def are_related(first: str, second: str) -> bool:
+    """Whether either of two places holds the other."""
+    return holds(first, second) or holds(second, first)
+
+
+def root_of(source: SourceFolder, paths: list[str]) -> str:
+    """What comes before these paths of a source in their inputs' places, with any link followed."""
+    root = _id_path(source.url if places.is_url(source.url) else os.path.realpath(source.url))
+    return root.rpartition("/")[0] if _is_named_in_paths(Member(source, paths)) else root
+
+
+def places_of(source: SourceFolder, paths: list[str]) -> list[str]:
+    """The absolute paths of a source's inputs, as ids spell them."""
+    root = root_of(source, paths)
+    return [f"{root}/{path}" for path in paths]
+
+
 def join_sources(members: Sequence[Member]) -> tuple[dict[str, SourceFolder], list[Placed]]:
     """The sources of a store that holds all these members, by name, and where each went.
 

@@ -8,10 +8,11 @@ from contextlib import contextmanager, suppress
 
 from gpu_topsig.errors import RESUME, StoreError
 from gpu_topsig.methods.base import AnyMethod
-from gpu_topsig.readers.places import as_url
+from gpu_topsig.readers.places import as_url, require_bucket
 from gpu_topsig.store import files
 from gpu_topsig.store import lease as leases
 from gpu_topsig.store.attributes import ROOT_FILES, UNFINISHED_ROOT, new_attributes, read_attributes, write_attributes
+from gpu_topsig.store.erasing import finish_erasure
 from gpu_topsig.store.repair import Repairs, repair
 from gpu_topsig.store.rewriting import migrate, remove_leftovers
 from gpu_topsig.store.root import Store
@@ -27,8 +28,10 @@ def open_for_writing(location: str | os.PathLike[str], method: AnyMethod) -> Ite
     A first run that is refused leaves nothing behind.
     """
     url = as_url(location)
-    if read_attributes(url) is None and not all(_LEFTOVER.fullmatch(name) for name in files.names_in(url)):
-        raise StoreError(f"{url} is not empty and is not a gpu_topsig store, so it was left alone.")
+    if read_attributes(url) is None:
+        require_bucket(url)
+        if not all(_LEFTOVER.fullmatch(name) for name in files.names_in(url)):
+            raise StoreError(f"{url} is not empty and is not a gpu_topsig store, so it was left alone.")
     with _explaining_full_disk(url), _removed_if_left_empty(url), leases.hold(url) as lease:
         is_new = read_attributes(url) is None
         if is_new:
@@ -43,13 +46,14 @@ def open_for_writing(location: str | os.PathLike[str], method: AnyMethod) -> Ite
 
 
 def make_whole(store: Store, lease: leases.Lease) -> Repairs:
-    """Bring a store into the current format, mend it, and clear up after any writer that was killed."""
+    """Bring a store into the current format, mend it, and finish or clear up what a killed writer left."""
     if store.is_of_format_1:
         migrate(store, lease)
     repairs = repair(store)
     remove_leftovers(store)
     if store.needs_migration:
         migrate(store, lease)
+    repairs.emptied = repairs.emptied[:, finish_erasure(store, lease)]
     return repairs
 
 

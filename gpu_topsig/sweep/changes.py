@@ -13,12 +13,12 @@ from typing import TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import InputError, StoreError
+from gpu_topsig.store.identity import Contents, sample_of
 from gpu_topsig.store.layout import CONTENT_HASH, IDENTITY_HASH, LABEL_HASH, LISTING_HASH, SharedGroup, shared_groups
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import OK, SKIPPED
 from gpu_topsig.sweep.batches import label_hashes
 
-SAMPLE_SIZE = 32  # how many ids are compared to tell one data set from another
 MOST_EDITED = 7  # if no more inputs than this have all changed where they lie, they were edited and not replaced
 
 # Runs `tasks.check` on the cluster for some rows of the store, given their stored listing hashes (group, row).
@@ -56,11 +56,6 @@ class _Known:
         return np.where(self.finished, listings, borrowed)
 
 
-def sample_of(count: int) -> np.ndarray:
-    """A few ascending numbers below `count`, which are the same each time."""
-    return np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE_SIZE])
-
-
 def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_rows: HashRows) -> None:
     """Raise if the data set at `url` has the store's ids, but other contents. A sample of the `present` rows tells."""
     if not store.configurations:
@@ -74,7 +69,8 @@ def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_r
     found = hash_rows(sample.rows, sample.fingerprints[:, :, LISTING_HASH])
     if not found[:, LISTING_HASH].any():
         raise InputError(f"The workers can read none of {sampled} inputs sampled from {url}. Can they see it?")
-    if not any(_same_input(stored, found).any() for stored in sample.fingerprints):
+    are_same = _unchanged(sample.fingerprints, found) | Contents.of(found).same_as(Contents.of(sample.fingerprints))
+    if not are_same.any():
         raise StoreError(
             f"{url} seems to be another data set than the one that filled {store.url}: all {sampled} sampled ids, "
             f"such as {store.ids[sample.rows[0]]!r}, have other contents. "
@@ -107,7 +103,7 @@ def invalidate_changed(
         listings = np.zeros_like(listings)  # which match no input, so that every one is hashed
     found = hash_rows(rows, listings)
 
-    same_input = np.array([_same_input(stored, found) for stored in known.fingerprints])
+    same_input = _unchanged(known.fingerprints, found)
     at_risk = (known.ok & ~same_input).any(axis=0)
     spared = np.zeros(len(rows), bool)
     spared[at_risk] = ~can_read(rows[at_risk])
@@ -122,13 +118,11 @@ def invalidate_changed(
     return stands
 
 
-def _same_input(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
-    """Contents decide where they were hashed, and listings elsewhere."""
-    was_hashed = found[:, CONTENT_HASH] != 0
-    was_listed = found[:, LISTING_HASH] != 0
-    same_content = stored[:, CONTENT_HASH] == found[:, CONTENT_HASH]
-    same_listing = stored[:, LISTING_HASH] == found[:, LISTING_HASH]
-    return np.where(was_hashed, same_content, was_listed & same_listing)
+def _unchanged(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """Booleans (group, row). Contents decide where they were hashed, and listings elsewhere."""
+    contents = Contents.of(found)
+    same_listing = (found[:, LISTING_HASH] != 0) & (stored[:, :, LISTING_HASH] == found[:, LISTING_HASH])
+    return np.where(contents.known, contents.unchanged_from(Contents.of(stored)), same_listing)
 
 
 def _renew_fingerprints(

@@ -3,23 +3,21 @@
 An input has a *row* in the store, and a *position* in the data set as it is today.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from gpu_topsig.errors import StoreError
-from gpu_topsig.readers.labels import Labels, Origins, combined
-from gpu_topsig.store.catalogue import from_json, to_json
-from gpu_topsig.store.erasing import content_mark, id_mark, stored_hashes
-from gpu_topsig.store.layout import CONTENT_HASH, LISTING_HASH
+from gpu_topsig.readers.labels import combined
+from gpu_topsig.store.catalogue import label_columns
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.rewriting import Piece, rewrite
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import SourceFolder, sources_record
+from gpu_topsig.sweep.exclusion import exclude_erased
 from gpu_topsig.sweep.inputs import DataSet
 from gpu_topsig.sweep.inspection import Inspector
-from gpu_topsig.sweep.labelling import LabelOptions, label_inputs, shared_subjects, worth_recording
+from gpu_topsig.sweep.labelling import LabelOptions, label_rows, shared_subjects
 from gpu_topsig.sweep.placing import Placement, place
 
 NOT_FOUND = -1  # the position of a stored input that the data set does not have
@@ -51,19 +49,21 @@ class Enrolment:
         self._store = store
         self._data = data
         self._options = options
-        self.placement = place(store, data, inspector.content_hashes, add=options.add)
+        self.placement = place(store, data, inspector.contents, add=options.add)
         ids, sources = self.placement.of_inputs(len(data.ids))
         stored_positions, unknown = _match_ids(self.placement, ids, sources)
 
-        self._marks = set(store.attributes["erased"])
-        erased = self._find_erased(inspector, ids, stored_positions)
+        erased, self._marks = exclude_erased(
+            store, self.placement, inspector, stored_positions, readmit=options.readmit
+        )
         stored_positions[np.isin(stored_positions, erased)] = NOT_FOUND
         new = np.setdiff1d(unknown, erased)
         self.positions = np.concatenate([stored_positions, new])
         self.new_ids: list[str] = ids[new].tolist()
         self.erased_ids: list[str] = ids[erased].tolist()
         self._sources = np.concatenate([self.placement.stored_sources, sources[new]])
-        self.labels, self._origins = self._of_rows(label_inputs(store, data, self.placement, options.labels))
+        self._origins = label_rows(store, data, self.placement, self.positions, options.labels)
+        self.labels = list(map(combined, self._origins))
 
     def write(self, lease: Lease) -> None:
         """Record the sources, add the new rows, and store the labels."""
@@ -73,7 +73,7 @@ class Enrolment:
         if any((store.catalogue.read(name) != column).any() for name, column in renamed.items()):
             rewrite(store, lease, [Piece.whole(store)], store.catalogue.read_all() | renamed, attributes)
         store.add_inputs(self.new_ids, self._sources[len(store) :].tolist(), **attributes)
-        store.update_catalogue({"label_origins": to_json(self._origins), "labels": to_json(self.labels)})
+        store.update_catalogue(label_columns(self._origins))
 
     def vanished(self, unreadable: np.ndarray) -> np.ndarray:
         """Whether each row's input is gone, once written. Only those at or below the data set's folders are judged."""
@@ -93,33 +93,11 @@ class Enrolment:
         old = len(self.placement.stored_ids)
         return shared_subjects(self.labels[:old], self.labels[old:])
 
-    def _find_erased(self, inspector: Inspector, ids: np.ndarray, stored_positions: np.ndarray) -> np.ndarray:
-        """The positions of the inputs that stay out. Those that are readmitted are no longer marked."""
-        if not self._marks:
-            return np.zeros(0, np.int64)
-        present = stored_positions != NOT_FOUND
-        listings = np.zeros((1, len(ids)), np.uint64)  # so that inputs which the store has, unchanged, are not read
-        listings[0, stored_positions[present]] = stored_hashes(self._store, LISTING_HASH)[present]
-        contents = inspector.check(np.arange(len(ids)), listings)[:, CONTENT_HASH].tolist()
-        marks = [{id_mark(id), content_mark(content)} for id, content in zip(ids, contents, strict=True)]
-        if self._options.readmit:
-            self._marks.difference_update(*marks)
-        return np.flatnonzero([not self._marks.isdisjoint(of_input) for of_input in marks])
-
-    def _of_rows(self, of_inputs: Sequence[Origins]) -> tuple[list[Labels], list[Origins]]:
-        """Each row's labels and their origins. Rows that the data set does not have keep theirs."""
-        catalogue = self._store.catalogue
-        labels = from_json(catalogue.read("labels")) + [{}] * len(self.new_ids)
-        origins = from_json(catalogue.read("label_origins")) + [{}] * len(self.new_ids)
-        for row, position in enumerate(self.positions.tolist()):
-            if position != NOT_FOUND:
-                labels[row] = combined(of_inputs[position])
-                origins[row] = worth_recording(of_inputs[position])
-        return labels, origins
-
     def _sources_as_read(self) -> list[SourceFolder]:
         """The sources, with this data set as the input of those that it holds whole."""
-        whole = {found.placed.source for found in self.placement.found if not found.placed.below}
+        whole = {
+            found.placed.source for found in self.placement.found if not found.placed.below and not found.is_only_a_copy
+        }
         sources = self.placement.sources.values()
         return [replace(source, input=self._data.url) if source.name in whole else source for source in sources]
 

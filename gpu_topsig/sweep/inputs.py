@@ -17,7 +17,7 @@ from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Origins
-from gpu_topsig.readers.places import as_url, read_ahead
+from gpu_topsig.readers.places import as_url, read_ahead, require_bucket
 from gpu_topsig.store.attributes import read_attributes
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, IDENTITY_HASH, OK, PENDING, SKIPPED, Configuration
 from gpu_topsig.store.root import Store
@@ -173,6 +173,7 @@ def find_inputs(location: str | os.PathLike[str], method: AnyMethod, settings: S
     url = as_url(location)
     if read_attributes(url) is not None:
         return _ingested_data_set(Store(url), method, settings)
+    require_bucket(url)
     sources = sorted(method.reader.find(url), key=lambda source: natural_key(source.id))
     ids = [source.id for source in sources]
     return DataSet(url, ids, FileInputs(method, sources), [Folder(SourceFolder.at(url), ids, np.arange(len(ids)))])
@@ -218,6 +219,7 @@ def status_and_reason(error: Exception) -> tuple[str, str]:
 def _ingested_data_set(store: Store, method: AnyMethod, settings: Settings) -> DataSet:
     if store.method.name != method.ingested_by:
         raise InputError(f"{store.url} is a store of {store.method.name}, which is not an input for {method.name}.")
+    store.require_no_unfinished_erasure()
     reading_settings = {name: settings[name] for name in method.reading_parameters if name in settings}
     configuration = store.choose(reading_settings)
     return DataSet(

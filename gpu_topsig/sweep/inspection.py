@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_topsig.methods.base import AnyMethod
-from gpu_topsig.store.layout import CONTENT_HASH, LISTING_HASH, Configuration
+from gpu_topsig.store.identity import Contents
+from gpu_topsig.store.layout import LISTING_HASH, Configuration
 from gpu_topsig.store.table import BLOCK, OK
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.costs import costs_of_inputs
@@ -50,10 +51,10 @@ class Inspector:
         hashes[doubtful] = self._check_fully(positions[doubtful], stored_listings[:, doubtful])
         return hashes
 
-    def content_hashes(self, positions: np.ndarray) -> np.ndarray:
-        """Each input's content hash, or zero if it cannot be read."""
+    def contents(self, positions: np.ndarray) -> Contents:
+        """What each input holds."""
         no_listings = np.zeros((1, len(positions)), np.uint64)
-        return self.check(positions, no_listings)[:, CONTENT_HASH]
+        return Contents.of(self.check(positions, no_listings))
 
     def try_reading(self, positions: np.ndarray, configurations: Sequence[Configuration]) -> list[Problem]:
         """Read inputs as these configurations do, and keep only how that went."""

@@ -1,9 +1,22 @@
 """Works out the labels of a run's inputs, by the rules that their sources remember and those that it names."""
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from gpu_topsig.readers.labels import PATH_ORIGIN, Labelling, LabelRule, Origins, named_rules, with_rules
+import numpy as np
+
+from gpu_topsig.errors import InputError
+from gpu_topsig.readers.labels import (
+    PATH_ORIGIN,
+    UNKNOWN_ORIGIN,
+    Labelling,
+    LabelRule,
+    Origins,
+    named_rules,
+    with_rules,
+)
 from gpu_topsig.readers.places import is_within
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import SourceFolder
@@ -20,11 +33,17 @@ class LabelOptions:
     forget: bool = False
 
 
-def label_inputs(store: Store, data: DataSet, placement: Placement, options: LabelOptions) -> list[Origins]:
-    """The labels of each of the data set's inputs. The placement's sources gain the rules that the run names."""
-    earlier = {} if options.forget else dict(zip(placement.stored_ids, store.label_origins(), strict=True))
+def label_rows(
+    store: Store, data: DataSet, placement: Placement, positions: np.ndarray, options: LabelOptions
+) -> list[Origins]:
+    """The labels of each row, the new ones included, given its position in the data set or a negative number.
+
+    The placement's sources gain the rules that the run names.
+    """
+    stored = store.label_origins()
+    earlier = {} if options.forget else dict(zip(placement.stored_ids, stored, strict=True))
     vanished = store.vanished()
-    labels: list[Origins] = [{}] * len(data.ids)
+    of_inputs: list[Origins] = [{}] * len(data.ids)
     for found in placement.found:
         named_now = named_rules(options.pattern, options.table, found.placed.below)
         source = placement.sources[found.placed.source]
@@ -35,15 +54,18 @@ def label_inputs(store: Store, data: DataSet, placement: Placement, options: Lab
         others = [placement.stored_ids[row] for row in found.other_rows.tolist() if not vanished[row]]
         paths = found.placed.paths + (source.paths_of(others) if data.label_origins is None else [])
         of_paths = [earlier.get(id, {}) for id in source.ids_of(paths)]
-        labelling = Labelling(paths, source.url, source.label_rules, named_now, of_paths)
-        for position, origins in zip(found.folder.positions.tolist(), _work_out(labelling, data, found), strict=False):
-            labels[position] = origins
-    return labels
+        root = found.folder.source.url if found.is_only_a_copy else source.url
+        labelling = Labelling(paths, root, source.label_rules, named_now, of_paths)
+        brought = None if data.label_origins is None else [data.label_origins[at] for at in found.folder.positions]
+        for position, origins in zip(found.folder.positions.tolist(), _work_out(labelling, brought), strict=False):
+            of_inputs[position] = origins
 
-
-def worth_recording(origins: Origins) -> Origins:
-    """Labels that all come from the path need no record of their origins."""
-    return {} if origins.keys() <= {PATH_ORIGIN} else origins
+        absent = found.rows[positions[found.rows] < 0].tolist()
+        absent_paths = source.paths_of([placement.stored_ids[row] for row in absent])
+        relabelled = _of_absent(labelling, brought, absent_paths, [stored[row] for row in absent])
+        for row, origins in zip(absent, relabelled, strict=True):
+            stored[row] = origins
+    return [of_inputs[position] if position >= 0 else stored[row] for row, position in enumerate(positions.tolist())]
 
 
 def shared_subjects(first: Sequence[dict[str, str]], second: Sequence[dict[str, str]]) -> int:
@@ -64,7 +86,29 @@ def _remembered(source: SourceFolder, found: Found, data: DataSet, forget: bool)
     return list(filter(stays, source.label_rules))
 
 
-def _work_out(labelling: Labelling, data: DataSet, found: Found) -> list[Origins]:
-    if data.label_origins is None:
-        return labelling.from_files()
-    return labelling.over_ingested([data.label_origins[position] for position in found.folder.positions.tolist()])
+def _work_out(labelling: Labelling, brought: list[Origins] | None) -> list[Origins]:
+    """`brought` are the labels that an ingested store has for the ids, if they come from one."""
+    return labelling.from_files() if brought is None else labelling.over_ingested(brought)
+
+
+def _of_absent(
+    labelling: Labelling, brought: list[Origins] | None, paths: list[str], earlier: list[Origins]
+) -> list[Origins]:
+    """The labels of rows whose inputs have gone, as if they were there, so that a filter still finds them.
+
+    A table that no longer lists one leaves it the labels that it gave.
+    """
+    listed = set(labelling.ids)
+    paths_left = [path for path in paths if path not in listed]  # an erased input may have a row's path
+    if not paths_left:
+        return earlier
+    of_path = dict(zip(paths, earlier, strict=True))
+    left = [of_path[path] for path in paths_left]
+    with_them = replace(labelling, ids=[*labelling.ids, *paths_left], earlier=[*labelling.earlier, *left])
+    with suppress(InputError), warnings.catch_warnings(action="ignore"):  # the inputs that are there have warned
+        found = _work_out(with_them, None if brought is None else brought + left)[len(labelling.ids) :]
+        for path, old, new in zip(paths_left, left, found, strict=True):
+            lasting = {origin: labels for origin, labels in old.items() if origin not in (*new, UNKNOWN_ORIGIN)}
+            from_path = new.pop(PATH_ORIGIN) or old.get(PATH_ORIGIN, {})
+            of_path[path] = {PATH_ORIGIN: from_path} | lasting | new
+    return [of_path[path] for path in paths]

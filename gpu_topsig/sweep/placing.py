@@ -8,19 +8,29 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gpu_topsig.errors import StoreError
-from gpu_topsig.readers.places import is_within
-from gpu_topsig.store.erasing import stored_hashes
-from gpu_topsig.store.layout import CONTENT_HASH
+from gpu_topsig.errors import StoreError, TopsigError
+from gpu_topsig.readers import places
+from gpu_topsig.store.attributes import read_attributes
+from gpu_topsig.store.erasing import Erasures
+from gpu_topsig.store.identity import Contents, Overlap, StoredSource
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.sources import Member, Placed, SourceFolder, holds, join_sources
-from gpu_topsig.sweep.changes import sample_of
+from gpu_topsig.store.sources import Member, Placed, SourceFolder, are_related, holds, join_sources, places_of
 from gpu_topsig.sweep.inputs import DataSet, Folder
 
-SourceChange: TypeAlias = Literal["none", "first", "added", "moved", "widened"]
+SourceChange: TypeAlias = Literal["none", "first", "added", "moved", "copy", "widened"]
 
-# The content hashes of the inputs at some positions of the data set.
-HashContents: TypeAlias = Callable[[np.ndarray], np.ndarray]
+# The contents of the inputs at some positions of the data set.
+HashContents: TypeAlias = Callable[[np.ndarray], Contents]
+
+
+@dataclass
+class Match:
+    """The source that a folder is, though the store has it at another place."""
+
+    stored: StoredSource
+    former: SourceFolder  # as the store recorded it
+    kind: Literal["moved", "copy"]
+    takes_its_place: bool  # as a fuller copy does too
 
 
 @dataclass
@@ -31,6 +41,12 @@ class Found:
     placed: Placed
     rows: np.ndarray  # the stored rows at or below it
     other_rows: np.ndarray  # that source's other rows
+    match: Match | None
+
+    @property
+    def is_only_a_copy(self) -> bool:
+        """Whether the source stays at another place."""
+        return self.match is not None and not self.match.takes_its_place
 
 
 @dataclass
@@ -53,42 +69,20 @@ class Placement:
         return ids, names
 
 
-@dataclass
-class StoredSource:
-    """A source of the store, with its rows and their paths."""
-
-    source: SourceFolder
-    rows: np.ndarray
-    paths: list[str]
-
-    @classmethod
-    def all_of(cls, store: Store) -> list[StoredSource]:
-        """Those that have any rows."""
-        names = store.catalogue.read("source")
-        stored = []
-        for source in store.sources:
-            rows = np.flatnonzero(names == source.name)
-            if len(rows):
-                stored.append(cls(source, rows, source.paths_of([store.ids[row] for row in rows.tolist()])))
-        return stored
-
-    def in_common(self, folder: Folder) -> tuple[np.ndarray, np.ndarray]:
-        """The rows whose paths the folder has too, and their positions in the data set."""
-        position_of = dict(zip(folder.paths, folder.positions.tolist(), strict=True))
-        positions = np.array([position_of.get(path, -1) for path in self.paths])
-        return self.rows[positions >= 0], positions[positions >= 0]
-
-
 def place(store: Store, data: DataSet, hash_contents: HashContents, *, add: bool) -> Placement:
     """Find the data set among the store's sources. Raises if it is none of them, unless it is to be added."""
     stored = StoredSource.all_of(store)
-    has_moved = _follow_moves(store, stored, data.folders, hash_contents)
-    is_known = any(_are_related(one.source.url, folder.source.url) for one in stored for folder in data.folders)
+    matches = _match_sources(stored, data.folders, hash_contents, add)
+    incoming = [
+        replace(folder.source, url=match.stored.source.url) if match else folder.source
+        for folder, match in zip(data.folders, matches, strict=True)
+    ]
+    is_known = any(are_related(one.source.url, source.url) for one in stored for source in incoming)
     if stored and not is_known and not add:
         raise _another_data_set(store, data)
 
     members = [Member(one.source, one.paths, is_settled=True) for one in stored]
-    members += [Member(folder.source, folder.paths, is_settled=not stored) for folder in data.folders]
+    members += [Member(source, one.paths, not stored) for source, one in zip(incoming, data.folders, strict=True)]
     sources, placed = join_sources(members)
     ids = np.array(store.ids, object)
     names = np.full(len(store), "", object)
@@ -98,53 +92,89 @@ def place(store: Store, data: DataSet, hash_contents: HashContents, *, add: bool
         names[one.rows] = member.source
         paths[one.rows] = member.paths
 
-    found = [_found(*pair, names, paths) for pair in zip(data.folders, placed[len(stored) :], strict=True)]
-    change = _change(stored, sources, has_moved)
-    return Placement(sources, ids.tolist(), names, found, change)
+    found = [_found(*one, names, paths) for one in zip(data.folders, placed[len(stored) :], matches, strict=True)]
+    return Placement(sources, ids.tolist(), names, found, _change(stored, sources, found))
 
 
-def agreement(store: Store, folder: Folder, hash_contents: HashContents, stored: StoredSource) -> float:
-    """The share of a sample of the paths in both whose contents are the same. It is 1 if none has a result."""
-    rows, positions = stored.in_common(folder)
-    if len(rows) == 0:
-        return 0.0
-    contents = stored_hashes(store, CONTENT_HASH)[rows]
-    known = np.flatnonzero(contents)
-    sample = known[sample_of(len(known))]
-    return float(np.mean(hash_contents(positions[sample]) == contents[sample])) if len(sample) else 1.0
-
-
-def _follow_moves(
-    store: Store, stored: Sequence[StoredSource], folders: Sequence[Folder], hash_contents: HashContents
-) -> bool:
-    """Give each source that has moved its new place, and say whether any has."""
+def _match_sources(
+    stored: Sequence[StoredSource], folders: Sequence[Folder], hash_contents: HashContents, add: bool
+) -> list[Match | None]:
+    """For each folder, the source that it is a copy or a move of. That source is given any new place."""
     unclaimed = [one for one in stored if not any(_are_same(one.source.url, f.source.url) for f in folders)]
-    has_moved = False
+    matches: list[Match | None] = []
     for folder in folders:
-        if any(_are_same(one.source.url, folder.source.url) for one in stored):
+        is_source = any(_are_same(one.source.url, folder.source.url) for one in stored)
+        candidates = [] if is_source else unclaimed
+        match = None if add else _as_move(candidates, folder, hash_contents)
+        if match is None and not any(are_related(one.source.url, folder.source.url) for one in stored):
+            match = _as_copy(candidates, folder, hash_contents, add)
+        if match:
+            unclaimed = [one for one in unclaimed if one is not match.stored]
+        if match and match.takes_its_place:
+            url = folder.source.url
+            source = match.former.moved_to(url) if match.kind == "moved" else match.former
+            match.stored.source = replace(source, url=url, input=folder.source.input)
+        matches.append(match)
+    return matches
+
+
+def _as_move(candidates: Sequence[StoredSource], folder: Folder, hash_contents: HashContents) -> Match | None:
+    """A run replaces the results that differ in a moved source, so one that is still at its place has not moved."""
+    for one in candidates:
+        if _is_gone(one.source.url) and _overlap(one, folder, hash_contents, sample=True).is_mostly_same:
+            return Match(one, one.source, "moved", takes_its_place=True)
+    return None
+
+
+def _as_copy(
+    candidates: Sequence[StoredSource], folder: Folder, hash_contents: HashContents, add: bool
+) -> Match | None:
+    """A copy changes no result. Unless it is added, it must also have just the inputs that the source has."""
+    for one in candidates:
+        sampled = _overlap(one, folder, hash_contents, sample=True)
+        if sampled.different or not sampled.same:
             continue
-        moved = next((one for one in unclaimed if _is_moved(store, one, folder, hash_contents)), None)
-        if moved is not None:
-            unclaimed = [one for one in unclaimed if one is not moved]
-            has_moved |= moved.source.input != folder.source.input
-            moved.source = replace(moved.source.moved_to(folder.source.url), input=folder.source.input)
-    return has_moved
+        overlap = _overlap(one, _without_erased(one, folder, hash_contents), hash_contents)
+        if overlap.is_copy and (add or not (overlap.only_stored or overlap.only_other)):
+            return Match(one, one.source, "copy", takes_its_place=overlap.only_other > 0)
+    return None
 
 
-def _is_moved(store: Store, stored: StoredSource, folder: Folder, hash_contents: HashContents) -> bool:
-    """Whether a folder has at least half of a source's present inputs, under their paths and with their contents."""
-    rows, _ = stored.in_common(folder)
-    present = int(np.count_nonzero(~store.vanished()[stored.rows]))
-    return 2 * len(rows) >= present and agreement(store, folder, hash_contents, stored) >= 0.5
+def _overlap(stored: StoredSource, folder: Folder, hash_contents: HashContents, sample: bool = False) -> Overlap:
+    return stored.overlap(folder.paths, lambda indices: hash_contents(folder.positions[indices]), sample=sample)
 
 
-def _found(folder: Folder, placed: Placed, names: np.ndarray, paths: np.ndarray) -> Found:
+def _without_erased(stored: StoredSource, folder: Folder, hash_contents: HashContents) -> Folder:
+    """A copy still has the inputs that were erased from the store."""
+    erasures = Erasures(stored.store)
+    if not erasures.marks:
+        return folder
+    further = np.setdiff1d(np.arange(len(folder.paths)), stored.indices_in(folder.paths))
+    contents = hash_contents(folder.positions[further])
+    in_source = np.array(places_of(stored.source, folder.paths), object)[further].tolist()
+    erased = further[erasures.hold(contents) | erasures.are_in_place(in_source, contents)]
+    return Folder(
+        folder.source, np.delete(np.array(folder.paths, object), erased).tolist(), np.delete(folder.positions, erased)
+    )
+
+
+def _is_gone(url: str) -> bool:
+    """Format 1 recorded a mask store in place of the folder behind it, so a store counts as gone too."""
+    try:
+        if not places.is_folder(url):
+            return not places.is_file(url)
+        return not any(places.list_names(url)) or read_attributes(url) is not None
+    except (OSError, TopsigError):  # it is out of reach, and may well be there
+        return False
+
+
+def _found(folder: Folder, placed: Placed, match: Match | None, names: np.ndarray, paths: np.ndarray) -> Found:
     of_source = np.flatnonzero(names == placed.source)
-    is_below = np.array([is_within(path, placed.below) for path in paths[of_source]], bool)
-    return Found(folder, placed, rows=of_source[is_below], other_rows=of_source[~is_below])
+    is_below = np.array([places.is_within(path, placed.below) for path in paths[of_source]], bool)
+    return Found(folder, placed, rows=of_source[is_below], other_rows=of_source[~is_below], match=match)
 
 
-def _change(stored: Sequence[StoredSource], sources: dict[str, SourceFolder], has_moved: bool) -> SourceChange:
+def _change(stored: Sequence[StoredSource], sources: dict[str, SourceFolder], found: Sequence[Found]) -> SourceChange:
     urls = {source.url for source in sources.values()}
     if not stored:
         return "first"
@@ -152,20 +182,19 @@ def _change(stored: Sequence[StoredSource], sources: dict[str, SourceFolder], ha
         return "widened"
     if len(sources) > len(stored):
         return "added"
-    return "moved" if has_moved else "none"
+    # A move that a mask store has followed is no news to a store that reads it.
+    kinds = (one.match.kind for one in found if one.match and one.match.former.input != one.folder.source.input)
+    return next(kinds, "none")
 
 
 def _are_same(first: str, second: str) -> bool:
     return holds(first, second) and holds(second, first)
 
 
-def _are_related(first: str, second: str) -> bool:
-    return holds(first, second) or holds(second, first)
-
-
 def _another_data_set(store: Store, data: DataSet) -> StoreError:
     filled_from = " and ".join(source.url for source in store.sources)
     return StoreError(
         f"{data.url} seems to be another data set than the one in {store.url}, which came from {filled_from}. "
-        "To enrol it there as well, use --add. Else name a new store."
+        "To enrol it there as well, use --add. If the data set has moved here, its old place must be gone first. "
+        "Else name a new store."
     )

@@ -13,12 +13,12 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.readers.labels import Labels
 from gpu_topsig.store.damage import damaged_files
+from gpu_topsig.store.identity import Contents, StoredSource
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration, SharedGroup, shared_groups
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import Table
 from gpu_topsig.sweep.batches import compute_all
-from gpu_topsig.sweep.inputs import DataSet, Inputs, find_inputs
-from gpu_topsig.sweep.placing import StoredSource, agreement
+from gpu_topsig.sweep.inputs import DataSet, Folder, Inputs, find_inputs
 from gpu_topsig.topology.engines import require_engine
 
 NO_CHECKSUMS = (
@@ -107,14 +107,17 @@ def _inputs_by_row(
             continue
         candidates = [one for one in stored if moved_to or one.source.input == place]
         for folder in data.folders if candidates else []:
-            best = max(candidates, key=partial(agreement, store, folder, partial(_content_hashes, data)))
-            rows, positions = best.in_common(folder)
-            found |= {row: (data, position) for row, position in zip(rows.tolist(), positions.tolist(), strict=True)}
+            best = max(candidates, key=partial(_agreement, data, folder))
+            pairs = zip(best.rows.tolist(), best.indices_in(folder.paths).tolist(), strict=True)
+            found |= {row: (data, int(folder.positions[index])) for row, index in pairs if index >= 0}
     return found
 
 
-def _content_hashes(data: DataSet, positions: np.ndarray) -> np.ndarray:
-    return data.inputs.select(positions).content_hashes()[:, 0]
+def _agreement(data: DataSet, folder: Folder, stored: StoredSource) -> float:
+    def contents_at(indices: np.ndarray) -> Contents:
+        return Contents(*data.inputs.select(folder.positions[indices]).content_hashes().T)
+
+    return stored.overlap(folder.paths, contents_at, sample=True).agreement
 
 
 def _finished_rows(store: Store, group: SharedGroup) -> list[int]:

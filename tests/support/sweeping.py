@@ -118,6 +118,30 @@ def write_arrays(root, seeds):
     return root
 
 
+def write_folders(root, seeds):
+    """A tiny folder of frames for each id, in place of whatever is there."""
+    for id, seed in seeds.items():
+        shutil.rmtree(root / id, ignore_errors=True)
+        write_frames(root / id, blob(seed))
+    return root
+
+
+def rename_frames(root):
+    for frame in list(root.rglob("*.png")):
+        frame.rename(frame.with_name(f"f{frame.name}"))
+
+
+def sweep_here(data, store, **options):
+    """Sweep tiny sequences, which needs no cluster."""
+    defaults = {"height": 14, "windows": 4, "pattern": "{subject}/{take}", "device": "cpu", "progress": False}
+    return ts.run(data, store, **(defaults | options))
+
+
+def current_ids(store):
+    """The ids of the rows that have not vanished."""
+    return sorted(ts.open_store(store).table().query("not vanished").index)
+
+
 def files_of(location):
     """The contents of each file of a store, by its path there."""
     return {path.relative_to(location).as_posix(): path.read_bytes() for path in location.rglob("*") if path.is_file()}

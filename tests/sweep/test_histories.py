@@ -1,187 +1,259 @@
-"""Whatever has happened to the inputs and to the store, after a run it answers as a fresh sweep does."""
+"""Whatever happens to the inputs and to the store, it answers as a fresh sweep of a simple model's inputs would."""
 
 import itertools
 import os
 import shutil
+import warnings
+from contextlib import suppress
+from functools import cache, partial
 
-import pandas as pd
 import pytest
-import xarray as xr
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 import gpu_topsig as ts
-from tests.support.sweeping import write_arrays
+from tests.support.sweeping import blob, kill_at, rename_frames, sweep_here, write_folders
 
 pytestmark = pytest.mark.slow
 
 HISTORIES = int(os.environ.get("TOPSIG_HISTORIES", "2"))
-STEPS = 20 if "TOPSIG_HISTORIES" in os.environ else 8
+STEPS = 20 if "TOPSIG_HISTORIES" in os.environ else 10
 
 PEOPLE = ("anna", "ben", "carl")
 people = st.sampled_from(PEOPLE)
-ids = st.sampled_from([f"{person}/{take}" for person in PEOPLE for take in (1, 2)])
-LASTING = {"dora/1": 0, "dora/2": 1}  # so that there is always something to find
-PATTERN = "{subject}/{take}"
+paths = st.sampled_from([f"first/{person}/{take}" for person in PEOPLE for take in (1, 2)])
+kills = st.none() | st.integers(0, 150)  # how many files are changed before the command is killed
+# Dora stays, so that there is always something to find. The second folder has one of her walks, and another.
+FIRST = {"first/dora/1": 0, "first/dora/2": 1, "first/anna/1": 2, "first/anna/2": 3, "first/ben/1": 4}
+SECOND = {"second/dora/1": 0, "second/dora/2": 5}
+
+
+@cache
+def signature_of(seed):
+    return ts.signatures([ts.align(blob(seed), height=14)], windows=4)[0].astype(int).tobytes()
+
+
+def answers(dataset):
+    """By id, what a dataset says of the sequences that recognition uses."""
+    dataset = dataset[["signature", "status", "vanished"]].load(scheduler="synchronous")
+    used = dataset.isel(sequence=(dataset["status"] == "ok").values & ~dataset["vanished"].values)
+    labels = [used[name].values for name in ("subject", "team")]
+    rows = zip(used["sequence"].values, *labels, used["signature"].values, strict=True)
+    return {id: (subject, team, signature.astype(int).tobytes()) for id, subject, team, signature in rows}
 
 
 class Histories(RuleBasedStateMachine):
-    """No two files ever have the same contents, but all have one size and one time of modification."""
+    """The model knows each walk by the seed that it was drawn from, and by its path below the folder `home`."""
 
-    def __init__(self, client, folder):
+    def __init__(self, folder):
         super().__init__()
-        self.options = {"client": client, "progress": False}
         self.folder = folder
         self.numbers = itertools.count(10)
-        self.data = write_arrays(folder / "first", LASTING | {"anna/1": 2, "anna/2": 3, "ben/1": 4, "carl/1": 5})
-        self.second = folder / "second"
-        self.store = folder / "store.zarr"
-        self.masks = folder / "masks.zarr"
-        self.deleted = {}
-        self.erased = set()  # the contents of files
-        self.tables = {self.data / "labels.csv": {"dora/1": "dot"}, folder / "fix.csv": {"dora/2": "dot"}}
-        for table in self.tables:
-            self.write_table(table)
-        labelled = {"pattern": PATTERN, "labels": folder / "fix.csv"}
-        self.sweep(self.data, self.store, **labelled)
-        ts.ingest(self.data, self.masks, **self.options, **labelled)
+        self.walks = dict(FIRST)  # those on the disk
+        self.swept = {}  # each walk's seed and team, as of the last run over it
+        self.erased = set()
+        self.is_widened = False
+        self.deleted = []
+        self.backup = self.reader = None
 
-    def sweep(self, data, store, **options):
-        return ts.run(data, store, height=14, windows=4, **self.options, **options)
-
-    def file(self, id):
-        path = self.data / f"{id}.npy"
-        path.parent.mkdir(exist_ok=True)
-        return path
-
-    def write_table(self, table):
-        rows = self.tables[table].items()
-        table.write_text("".join(f"{id},{subject}\n" for id, subject in [("sequence", "subject"), *rows]))
+        self.home = write_folders(folder / "home", FIRST)
+        self.store, self.masks = folder / "store.zarr", folder / "masks.zarr"
+        self.teams = {"own": {"dora/1": "red"}, "named": {"dora/2": "blue"}}
+        self.write_tables()
+        self.sweep("first", labels=folder / "named.csv")
+        self.ingest()
 
     def new_path(self):
         return self.folder / f"{next(self.numbers)}"
 
+    def write_tables(self):
+        for name, path in (("own", self.home / "first/labels.csv"), ("named", self.folder / "named.csv")):
+            path.write_text("sequence,team\n" + "".join(f"{id},{team}\n" for id, team in self.teams[name].items()))
+
+    def ingest(self):
+        ts.ingest(self.home / "first", self.masks, pattern="{subject}/{take}", progress=False)
+
+    def sweep(self, below, through=None, kill=None, **options):
+        """Run over a folder below `home`, or `through` what stands for it, and tell the model."""
+        run = partial(sweep_here, through or self.home / below, self.store, **options)
+        if kill is not None:
+            kill_at(kill, run)
+        run()
+        teams = {f"first/{id}": team for id, team in (self.teams["own"] | self.teams["named"]).items()}
+        self.swept = {path: walk for path, walk in self.swept.items() if not path.startswith(below)} | {
+            path: (seed, teams.get(path, ""))
+            for path, seed in self.walks.items()
+            if path.startswith(below) and seed not in self.erased
+        }
+
+    def sweep_all(self):
+        for source in [""] if self.is_widened else sorted({path.partition("/")[0] for path in self.walks}):
+            self.sweep(source)
+
+    def expected(self):
+        above = "" if self.is_widened else "first/"
+        swept = self.swept.items()
+        return {
+            path.removeprefix(above): (path.split("/")[1], team, signature_of(seed)) for path, (seed, team) in swept
+        }
+
     # What happens to the inputs
 
-    @rule(id=ids)
-    def add_or_edit(self, id):
-        write_arrays(self.data, {id: next(self.numbers)})
+    @rule(path=paths)
+    def add_or_edit(self, path):
+        self.walks[path] = next(self.numbers)
+        write_folders(self.home, {path: self.walks[path]})
 
-    @rule(id=ids)
-    def spoil(self, id):
-        self.delete(id)
-        self.file(id).write_bytes(b"")
+    @rule(path=paths, leave_folder=st.booleans())
+    def delete(self, path, leave_folder):
+        if path in self.walks:
+            self.deleted.append(self.walks.pop(path))
+        shutil.rmtree(self.home / path, ignore_errors=True)
+        if leave_folder:
+            (self.home / path).mkdir(parents=True)
 
-    @rule(first=ids, second=ids)
-    def swap_or_rename(self, first, second):
-        spare = self.folder / "spare"
-        for old, new in ((self.file(first), spare), (self.file(second), self.file(first)), (spare, self.file(second))):
-            if old.exists():
-                old.rename(new)
-
-    @rule(id=ids)
-    def delete(self, id):
-        if self.file(id).exists():
-            self.deleted[id] = self.file(id).rename(self.new_path())
-
-    @rule()
-    def restore(self):
+    @rule(path=paths)
+    def restore(self, path):
         if self.deleted:
-            id, path = self.deleted.popitem()
-            path.replace(self.file(id))
+            self.walks[path] = self.deleted.pop()
+            write_folders(self.home, {path: self.walks[path]})
+
+    @rule(first=paths, second=paths)
+    def swap_or_rename(self, first, second):
+        moving = {new: self.walks.pop(old) for old, new in {first: second, second: first}.items() if old in self.walks}
+        for path in (first, second):
+            shutil.rmtree(self.home / path, ignore_errors=True)
+        self.walks |= moving
+        write_folders(self.home, moving)
+
+    @rule(person=people)
+    def rename_someones_frames(self, person):
+        rename_frames(self.home / "first" / person)
+
+    @rule(table=st.sampled_from(["own", "named"]), path=paths, team=st.sampled_from(["", "green", "gold"]))
+    def edit_labels(self, table, path, team):
+        id = path.removeprefix("first/")
+        self.teams[table].pop(id, None)
+        self.teams[table] |= {id: team} if team else {}
+        self.write_tables()
 
     @rule()
-    def move_the_data_set(self):
-        self.run("files")
-        ts.ingest(self.data, self.masks, **self.options)
-        self.data = self.data.rename(self.new_path())
-        own, named = self.tables
-        self.tables = {self.data / "labels.csv": self.tables[own], named: self.tables[named]}
-        ts.ingest(self.data, self.masks, **self.options)
-        self.run("files")
-
-    @rule(which=st.integers(0, 1), id=ids, subject=st.none() | people)
-    def edit_labels(self, which, id, subject):
-        table = list(self.tables)[which]
-        self.tables[table].pop(id, None)
-        self.tables[table] |= {id: subject} if subject else {}
-        self.write_table(table)
+    def move_everything(self):
+        self.sweep_all()
+        self.ingest()
+        self.home = self.home.rename(self.new_path())
+        self.ingest()
+        self.sweep_all()
 
     # What is done to the store
 
-    @rule(route=st.sampled_from(["files", "masks", "a part first"]))
-    def run(self, route):
+    @rule(route=st.sampled_from(["files", "masks", "a part"]), kill=kills)
+    def run(self, route, kill):
         if route == "masks":
-            ts.ingest(self.data, self.masks, **self.options)
-        elif route == "a part first":
-            self.sweep(self.data / "dora", self.store)
-        self.sweep(self.masks if route == "masks" else self.data, self.store)
-        self.compare_with_a_fresh_sweep()
+            self.ingest()
+        self.sweep("first/dora" if route == "a part" else "first", self.masks if route == "masks" else None, kill)
 
-    @rule(person=people)
-    def enrol(self, person):
-        number = next(self.numbers)
-        write_arrays(self.second, {f"{person}/{number}": number})
-        self.sweep(self.second, self.store, add=True, pattern=PATTERN)
+    @rule(person=people, kill=kills)
+    def add(self, person, kill):
+        seed = next(self.numbers)
+        added = SECOND | {f"second/{person}/{seed}": seed}
+        self.walks |= added
+        write_folders(self.home, added)
+        self.sweep("second", kill=kill, add=True)
 
-    @rule(person=people)
-    def remove(self, person):
-        self.sweep(self.data, self.store)
-        for id in ts.remove(self.store, {"subject": person, "status": "ok", "vanished": False}).ids:
-            if not ts.open_store(self.store).table().loc[id, "vanished"]:
-                self.erased.add((self.folder / f"{id}.npy" if "second" in id else self.file(id)).read_bytes())
-        ts.remove(self.store, {"subject": person, "status": "ok", "vanished": False}, yes=True)
-        self.compare_with_a_fresh_sweep()
+    @rule(kill=kills)
+    def widen(self, kill):
+        self.is_widened = True
+        self.sweep("", kill=kill)
 
-    @rule()
-    def split_and_merge(self):
+    @rule(merged=st.booleans())
+    def bring_in_a_copy(self, merged):
+        self.sweep_all()
+        copy = shutil.copytree(self.home / ("" if self.is_widened else "first"), self.new_path() / "copy")
+        if merged:
+            sweep_here(copy, other := self.new_path())
+            ts.merge([self.store, other], merged := self.new_path())
+            self.store = merged
+        else:
+            sweep_here(copy, self.store, add=True)
+        assert answers(ts.open_store(self.store).dataset()).keys() == self.expected().keys()
+        self.sweep_all()
+
+    @rule(person=people, kill=kills)
+    def erase(self, person, kill):
+        self.sweep_all()
+        self.backup = shutil.copytree(self.store, self.new_path())
+        theirs = {path for path in self.swept if path.split("/")[1] == person}
+        if not theirs:
+            return
+        remove = partial(ts.remove, self.store, {"subject": person, "vanished": False}, yes=True)
+        if kill is not None and kill_at(kill, remove) and kill > 0:
+            self.sweep("first/dora")  # any run finishes it
+        else:
+            remove()
+        self.erased |= {self.swept.pop(path)[0] for path in theirs}
+
+    @rule(kill=kills)
+    def split_and_merge(self, kill):
         parts = [self.new_path(), self.new_path()]
         ts.merge([self.store], parts[0], where={"take": "1"})
         ts.merge([self.store], parts[1], where={"take": {"except": "1"}})
         self.store = self.new_path()
-        ts.merge(parts, self.store)
+        merge = partial(ts.merge, parts, self.store)
+        if kill is not None:
+            kill_at(kill, merge)
+        with suppress(ts.TopsigError):  # it is refused if the first got far enough
+            merge()
+
+    @rule(backup_first=st.booleans())
+    def merge_with_the_backup(self, backup_first):
+        """That may be refused, or keep the backup's own rows and ids. But it brings nobody back."""
+        if self.backup:
+            with suppress(ts.TopsigError):
+                ts.merge([self.backup, self.store][:: 1 if backup_first else -1], merged := self.new_path())
+                self.assert_nobody_is_back(merged)
+
+    @rule()
+    def open_a_reader(self):
+        opened = ts.open_store(self.store)
+        self.reader = opened, opened.dataset(), self.expected(), self.store
+
+    # The promises
+
+    def assert_nobody_is_back(self, store):
+        stored = ts.open_store(store).dataset()["signature"].compute(scheduler="synchronous").values.astype(int)
+        assert not {row.tobytes() for row in stored} & set(map(signature_of, self.erased))
+
+    @invariant()
+    def answers_as_the_model_does(self):
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "An erasure")
+            assert answers(ts.open_store(self.store).dataset()) == self.expected()
+        self.assert_nobody_is_back(self.store)
+
+    @invariant()
+    def an_old_reader_is_right_or_refuses(self):
+        if self.reader is None:
+            return
+        opened, lazy, then, location = self.reader
+        with suppress(ts.TopsigError):
+            assert answers(lazy.copy()) == then
+        with suppress(ts.TopsigError):
+            if location == self.store:
+                assert answers(opened.dataset()).items() <= self.expected().items()
 
     def teardown(self):
-        self.run("files")
-
-    # The promise
-
-    def without_erased(self, data, copy):
-        shutil.copytree(data, copy)
-        for path in list(copy.rglob("*.npy")):
-            if path.read_bytes() in self.erased:
-                path.unlink()
-        return copy
-
-    def compare_with_a_fresh_sweep(self):
-        folder = self.new_path()
-        fresh = folder / "fresh.zarr"
-        first = self.without_erased(self.data, folder / "first")
-        self.sweep(first, fresh, pattern=PATTERN, labels=self.folder / "fix.csv")
-        if self.second.exists() and any(self.without_erased(self.second, folder / "second").rglob("*.npy")):
-            self.sweep(folder / "second", fresh, add=True, pattern=PATTERN)
-
-        (dataset, distances), (fresh_dataset, fresh_distances) = answers(self.store), answers(fresh)
-        xr.testing.assert_identical(dataset, fresh_dataset)
-        pd.testing.assert_frame_equal(distances, fresh_distances, atol=1e-3)
+        self.sweep_all()
+        self.answers_as_the_model_does()
 
 
-def answers(location):
-    """All that is stored of the sequences that recognition uses, and the distances between them."""
-    store = ts.open_store(location)
-    distances = store.distances(matcher="angle").sort_index().sort_index(axis=1)
-    return store.dataset().sel(sequence=distances.index.tolist()).load(scheduler="synchronous"), distances
-
-
-@pytest.mark.filterwarnings("ignore:.*name no sequence")
-def test_after_any_history_a_store_answers_as_a_fresh_sweep(client, tmp_path_factory):
+@pytest.mark.filterwarnings("ignore:.*(name no sequence|lie where erased ones did)")
+def test_after_any_history_a_store_answers_as_a_fresh_sweep(tmp_path_factory):
     budget = settings(
         max_examples=HISTORIES,
         stateful_step_count=STEPS,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(
-        lambda: Histories(client, tmp_path_factory.mktemp("history")), settings=budget, _min_steps=STEPS
-    )
+    run_state_machine_as_test(lambda: Histories(tmp_path_factory.mktemp("history")), settings=budget, _min_steps=STEPS)
