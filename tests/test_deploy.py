@@ -176,21 +176,46 @@ def test_kubernetes_commands_sweep_over_tls(host, walks, device):
     assert_strangers_are_refused(host)
 
 
-def test_slurm_script_sweeps_through_its_job_script_and_cancels_the_job(host, walks):
+RUN_JOB = "cat >job.sh; SLURM_JOB_ID=$job bash job.sh >job.log 2>&1 & echo $job"
+
+
+def start_on_slurm(host, sbatch, squeue):
+    """Run the guide's command, with these scripts in place of Slurm's commands. `$job` counts the submissions."""
     stand_ins = {
-        "sbatch": 'cp "$1" job.sh; bash job.sh >job.log 2>&1 & echo $! | tee job.id',
-        "scancel": 'echo "$1" >cancelled.id',
+        "sbatch": f"echo >>submitted; job=$(wc -l <submitted); {sbatch}",
+        "squeue": f"job=$(wc -l <submitted); {squeue}",
+        "scancel": 'echo "$@" >>cancelled',
     }
     for name, script in stand_ins.items():
         (host.root / name).write_text(f"#!/bin/sh\n{script}\n")
         (host.root / name).chmod(0o755)
+    hasty = f"import sys; sys.path.append({str(DEPLOY)!r}); import slurm; slurm.SQUEUE_SECONDS = 0; exit(slurm.main())"
     arguments = shlex.split(guide_line("python deploy/slurm.py"))
-    client = host.start([sys.executable, str(DEPLOY / "slurm.py"), *arguments, "--json"], {"CUDA_VISIBLE_DEVICES": ""})
+    return host.start([sys.executable, "-c", hasty, *arguments, "--json"], {"CUDA_VISIBLE_DEVICES": ""})
+
+
+def test_slurm_script_sweeps_replaces_a_job_that_has_worked_and_cancels_the_last(host, walks):
+    first_ends_once_it_has_worked = "[ $job = 1 ] && [ -e walks.zarr/catalogue ] || echo $job None"
+    client = start_on_slurm(host, f"if [ $job = 1 ]; then {RUN_JOB}; else echo $job; fi", first_ends_once_it_has_worked)
     assert finish_sweep(host, client, walks) == {"127.0.0.1"}
     script = (host.root / "job.sh").read_text()
     assert "tls://127.0.0.1:" in script
     assert all(f" {name}={value}" in script for name, value in WORKER_ENV.items())
-    assert (host.root / "cancelled.id").read_text() == (host.root / "job.id").read_text()
+    assert (host.root / "cancelled").read_text() == "2\n"
+
+
+@pytest.mark.parametrize(
+    ("sbatch", "squeue", "reason"),
+    [
+        ("echo 'sbatch: error: invalid partition' >&2; exit 1", "", "sbatch: error: invalid partition"),
+        ("echo $job", "echo $job PartitionTimeLimit", "never start job 1. Its reason is PartitionTimeLimit"),
+        ("echo 'No module named dask' >topsig-logs/topsig-$job.err; echo $job", "", "ends:\nNo module named dask"),
+    ],
+    ids=["refused", "hopeless", "broken"],
+)
+def test_slurm_script_ends_with_the_reason_when_it_can_get_no_workers(host, capfd, sbatch, squeue, reason):
+    assert start_on_slurm(host, sbatch, squeue).wait(PATIENCE) == 2
+    assert re.search(f"Error: The sweep can get no workers. .*{reason}", capfd.readouterr().err)
 
 
 def closed(schema):

@@ -1,5 +1,6 @@
 """Clusters on which some workers have a GPU, for which a preload stands in."""
 
+import itertools
 import os
 import signal
 
@@ -72,6 +73,23 @@ def test_auto_says_why_a_workers_card_goes_unused(cluster, tmp_path):
     with pytest.warns(UserWarning, match="A GPU goes unused, since it is an antique"):
         summary = sweep_blobs(tmp_path, client, "auto", Progress())
     assert (summary.ok, summary.devices) == (60, ["CPU"])
+
+
+def test_a_worker_that_joins_late_gets_a_share_of_the_calls(cluster):
+    processes, client = cluster
+    processes.start_worker("--no-nanny")
+    client.wait_for_workers(1)
+    workers = ClusterWorkers(client, "cpu")
+    submitted = []
+    calls = ((submitted.append(number), ()) for number in itertools.count())
+    answers = workers.map(os.getpid, calls)
+    next(answers)
+    processes.start_worker("--no-nanny", "--nthreads", "3")
+    wait_until(lambda: workers.threads() == 4)
+    assert len(submitted) == 2
+    next(answers)
+    assert len(submitted) == 1 + 2 * 4
+    wait_until(lambda: next(answers)[1] == processes.workers[1].pid)
 
 
 def test_a_task_that_had_no_gpu_worker_runs_when_one_joins(cluster):
