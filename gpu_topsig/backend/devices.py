@@ -19,7 +19,7 @@ DEVICES = get_args(DeviceChoice)
 
 Result = TypeVar("Result")
 
-CPU_BATCH_BYTES = 56 << 20  # as a GPU would take them. Here jobs share their scratch, which about halves that
+CPU_BATCH_BYTES = 60 << 20  # as a GPU would take them. Here jobs share their scratch, which about halves that
 MAX_GPU_BATCH_BYTES = 4 << 30
 PINNED_COPY_BYTES = 1 << 16  # larger copies to the host go through pinned memory
 SMALL_ARRAY_BYTES = 1 << 30  # CuPy builds a kernel afresh for arrays of over 2 GiB
@@ -98,6 +98,12 @@ class Gpu(Device):
     @cached_property
     def name(self) -> str:
         return self.properties["name"].decode()
+
+    @property
+    def description(self) -> str:
+        """Its name, its memory and the newest CUDA that its driver serves."""
+        major, minor = divmod(self.xp.cuda.runtime.driverGetVersion() // 10, 100)
+        return f"{self.name}, {self.properties['totalGlobalMem'] / 2**30:.0f} GiB, driver for CUDA {major}.{minor}"
 
     def why_unusable(self) -> str:
         """The reason why kernels cannot be compiled for the card, or an empty string if they can."""

@@ -6,6 +6,7 @@ A card that gives a wrong answer or an error is not used again by this process.
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -41,7 +42,7 @@ def prove(device: Device, self_checks: Sequence[SelfCheck]) -> None:
     with _proving:
         for self_check in self_checks:
             if device.kind == "gpu" and (device, self_check) not in _passed:
-                _run(self_check, device)
+                run_self_check(self_check, device)
                 _passed.add((device, self_check))
 
 
@@ -49,10 +50,12 @@ def prove_again() -> None:
     """Repeat every check that has been passed, since a card may have gone wrong while it worked."""
     for device, self_check in tuple(_passed):
         if not device.fault:
-            _run(self_check, device)
+            with suppress(GpuMemoryError):  # another program may have filled it
+                run_self_check(self_check, device)
 
 
-def _run(self_check: SelfCheck, device: Device) -> None:
+def run_self_check(self_check: SelfCheck, device: Device) -> None:
+    """Raise `GpuFaultError` unless the device gives what the CPU does."""
     require_agreement(guarded(self_check, device), self_check(CPU), device, occasion="in its self-check")
 
 
@@ -76,9 +79,14 @@ def require_agreement(
     found: Mapping[str, Column], expected: Mapping[str, Column], device: Device, occasion: str
 ) -> None:
     """Raise `GpuFaultError` unless what the device `found` is what the CPU did."""
-    wrong = [name for name in expected if not _agree(found[name], expected[name])]
+    wrong = disagreements(found, expected)
     if wrong:
         raise _condemned(device, f"gave wrong values {occasion} ({', '.join(wrong)})")
+
+
+def disagreements(found: Mapping[str, Column], expected: Mapping[str, Column]) -> list[str]:
+    """The names of the columns that differ."""
+    return [name for name in expected if not _agree(found[name], expected[name])]
 
 
 def _agree(found: Column, expected: Column) -> bool:

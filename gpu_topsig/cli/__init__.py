@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from gpu_topsig import __version__
-from gpu_topsig.cli import compare, exploring, preview, recognition, stores, sweeps
+from gpu_topsig.cli import compare, doctor, exploring, preview, recognition, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
 from gpu_topsig.errors import TopsigError
@@ -80,6 +80,7 @@ app.command()(recognition.explain)
 app.command()(compare.compare)
 app.command()(recognition.fit)
 app.command()(exploring.mistakes)
+app.command()(doctor.doctor)
 
 
 def main() -> None:

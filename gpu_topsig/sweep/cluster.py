@@ -119,15 +119,21 @@ def _allowing_slow_deaths(cluster: LocalCluster) -> Iterator[None]:
 
 def _has_dask_cuda(required: bool) -> bool:
     """Whether local workers can be given GPUs. If not, it is an error where that is `required`, and else a warning."""
+    reason = why_no_dask_cuda()
+    if reason and required:
+        raise ClusterError(f"A GPU was asked for, but {reason}.")
+    if reason:
+        warn_of_unused_gpu(reason)
+    return not reason
+
+
+def why_no_dask_cuda() -> str:
+    """The reason why local workers cannot be given GPUs, or an empty string if they can."""
     try:
         import_module("dask_cuda")
     except ImportError as error:
-        reason = f'a local GPU sweep needs dask-cuda ({error}), which the extras "cu12" and "cu13" install on Linux'
-        if required:
-            raise ClusterError(f"A GPU was asked for, but {reason}.") from error
-        warn_of_unused_gpu(reason)
-        return False
-    return True
+        return f'a local GPU sweep needs dask-cuda ({error}), which the extras "cu12" and "cu13" install on Linux'
+    return ""
 
 
 def _on_loopback(dashboard_address: str) -> dict[str, Any]:

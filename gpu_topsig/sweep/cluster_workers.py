@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from importlib import import_module
 from itertools import count
+from typing import Any
 
 from dask.utils import key_split
 from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, as_completed, get_worker, span, wait
@@ -113,9 +114,11 @@ class ClusterWorkers(Workers):
             warn_of_unused_gpu(reason)
 
 
-def ask_each(client: Client, function: Callable[..., Result], *args: object) -> dict[str, Result]:
+def ask_each(
+    client: Client, function: Callable[..., Any], *args: object, workers: list[str] | None = None
+) -> dict[str, Any]:
     """What each worker's call returns, by its address. One that dies meanwhile is left out."""
-    answers = client.run(function, *args, on_error="return")
+    answers = client.run(function, *args, workers=workers, on_error="return")
     for answer in answers.values():
         if isinstance(answer, Exception) and not isinstance(answer, OSError):  # which a lost connection is
             raise answer
@@ -129,6 +132,14 @@ async def in_thread(function: Callable[[], Result]) -> Result:
 
 def require_same_code(client: Client) -> None:
     """Raise `ClusterError`, naming each worker whose code is not this process's."""
+    workers = code_of_workers(client).values()
+    complaints = [version_mismatch(name, version) for name, version in workers if version != code_version()]
+    if complaints:
+        raise ClusterError(" ".join(complaints))
+
+
+def code_of_workers(client: Client) -> dict[str, tuple[object, str | None]]:
+    """By address, each worker's name and its `code_version`, which is None if it lacks this package."""
 
     # A local function travels as code, so it runs even on a worker that lacks this package, or has an old one.
     def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
@@ -140,13 +151,7 @@ def require_same_code(client: Client) -> None:
             return dask_worker.name, import_module("gpu_topsig").__version__
         return dask_worker.name, import_module("gpu_topsig.sweep.versions").code_version()
 
-    complaints = [
-        _version_mismatch(name, theirs=version, ours=code_version())
-        for name, version in ask_each(client, name_and_version).values()
-        if version != code_version()
-    ]
-    if complaints:
-        raise ClusterError(" ".join(complaints))
+    return ask_each(client, name_and_version)
 
 
 @contextmanager
@@ -181,7 +186,9 @@ def _subscribed(client: Client, topic: str, tell: Callable[[], None]) -> Iterato
             client.unsubscribe_topic(topic)
 
 
-def _version_mismatch(worker_name: object, theirs: str | None, ours: str) -> str:
+def version_mismatch(worker_name: object, theirs: str | None, ours: str | None = None) -> str:
+    """What to tell the user. `ours` is the client's version, which by default is this process's."""
+    ours = ours or code_version()
     has = f"gpu_topsig {theirs}" if theirs else "no gpu_topsig"
     return f"Worker {worker_name} has {has}, but this client has {ours}. Install the same code there, and restart both."
 
@@ -222,7 +229,7 @@ def _run_task(client_version: str, sweep_id: str, task: Callable[..., Result], *
     """Every task goes through here, since its worker may have joined after the sweep began."""
     worker = get_worker()
     if client_version != code_version():
-        raise ClusterError(_version_mismatch(worker.name, theirs=code_version(), ours=client_version))
+        raise ClusterError(version_mismatch(worker.name, theirs=code_version(), ours=client_version))
     start_counting(worker, sweep_id)
     with watched_on(worker), on_compiling(partial(worker.log_event, sweep_id, "compiling")):
         return task(*args)

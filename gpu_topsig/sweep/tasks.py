@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device
-from gpu_topsig.backend.trust import prove
+from gpu_topsig.backend.trust import prove, prove_again
 from gpu_topsig.errors import GpuMemoryError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.methods.parameters import Parameters
@@ -57,6 +57,7 @@ def compute(
     try:
         results = _compute_checked(loaded, rows, requests, Context(engine, choose_device(device), stage))
     except GpuMemoryError:
+        prove_again()  # a faulty kernel may ask for any amount of memory
         if device == "gpu":
             raise
         warn_client("A GPU has too little free memory for some inputs. The CPU computes their batches instead.")
