@@ -46,6 +46,13 @@ def _why_gpu_test_cannot_run(item):
     return "it needs a real card" if item.get_closest_marker("card_only") else emulator.why_unavailable()
 
 
+@pytest.fixture
+def card():
+    """The settings of a new emulated card. Another replaces it after the test."""
+    yield emulator.new_card()
+    emulator.new_card()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds the public data sets, each unpacked under its own name."""

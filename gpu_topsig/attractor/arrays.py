@@ -18,6 +18,7 @@ from gpu_topsig.attractor.readers.bare_arrays import from_array
 from gpu_topsig.attractor.readers.clips import read_clip
 from gpu_topsig.attractor.skeletons import with_skeleton
 from gpu_topsig.attractor.stored import by_name
+from gpu_topsig.backend.interchange import as_host_array
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.methods.documentation import documents
@@ -219,7 +220,7 @@ def _as_series(values: ArrayLike) -> np.ndarray:
 
 
 def _as_finite_array(values: ArrayLike, what: str, axes: tuple[str, ...]) -> np.ndarray:
-    array = np.asarray(values)
+    array = as_host_array(values)
     if array.dtype.kind not in "fiu" or array.ndim != len(axes) or array.size == 0:
         raise InputError(f"{what} is numbers ({', '.join(axes)}), not {array.dtype} {array.shape}.")
     not_finite = np.count_nonzero(~np.isfinite(array))

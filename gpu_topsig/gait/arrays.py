@@ -104,8 +104,10 @@ def barcodes(
     if height is not None and not height > 0:
         raise InputError(f"height must be above 0, not {height}.")
 
+    stack = as_array(stack)
+
     def to_diagrams(found: Barcodes) -> list[NamedDiagrams]:
-        return found.diagrams(parameters.planes, unit=height or np.shape(stack)[1])
+        return found.diagrams(parameters.planes, unit=height or stack.shape[1])
 
     [[diagrams]] = map_stacks(to_diagrams, [stack], parameters, engine, device, threads=1)
     return diagrams

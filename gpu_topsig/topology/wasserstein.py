@@ -15,6 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpu_topsig.backend.interchange import as_host_array
 from gpu_topsig.columns import Ragged, offsets_of
 from gpu_topsig.errors import InputError
 from gpu_topsig.topology.bars import BIRTH, DEATH, require_intact
@@ -59,7 +60,7 @@ class Diagrams:
 
 def tidy(diagram: ArrayLike) -> np.ndarray:
     """A diagram's bars off the diagonal, sorted by death and then birth."""
-    bars = np.asarray(diagram, np.float64)
+    bars = as_host_array(diagram).astype(np.float64, copy=False)
     if bars.size and bars.shape[1:] != (2,):
         raise InputError(f"A diagram has a (birth, death) row for each bar, not the shape {bars.shape}.")
     bars = bars.reshape(-1, 2)

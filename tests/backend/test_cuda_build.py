@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-import gpu_topsig as ts
-from gpu_topsig.backend.devices import Device
+from gpu_topsig.backend.devices import CPU, Device
+from tests.support.gpu import SELF_CHECKS, launched_kernels
 
 pytestmark = pytest.mark.slow
 
@@ -14,8 +14,8 @@ cupy = pytest.importorskip("cupy", reason="the cuda-compile dependency group is 
 
 
 @pytest.fixture
-def launches(monkeypatch, walk):
-    """Each kernel that computing a signature launches, with the types of its arrays."""
+def launches(monkeypatch):
+    """Each kernel that the self-checks launch, with the types of its arrays."""
     seen = {}
     launch = Device.launch
 
@@ -24,8 +24,8 @@ def launches(monkeypatch, walk):
         launch(device, kernel, jobs, lanes, *arrays)
 
     monkeypatch.setattr(Device, "launch", record)
-    ts.signatures([ts.align(walk)], device="cpu")
-    ts.located_signatures([walk], device="cpu")
+    for self_check in SELF_CHECKS:
+        self_check(CPU)
     return seen
 
 
@@ -61,17 +61,7 @@ def compile_for_hopper(built):
     return nvrtc.getCUBIN(program)
 
 
-def test_every_kernel_compiles_to_machine_code(launches):
-    names = {kernel.__name__ for kernel in launches}
-    assert names >= {
-        "draw",
-        "pack_frames",
-        "voxelise",
-        "sweep",
-        "pair",
-        "list_lasting_loops",
-        "count_bars",
-        "count_births",
-    }
+def test_every_kernel_has_a_self_check_and_compiles_to_machine_code(launches):
+    assert {kernel.__name__ for kernel in launches} == launched_kernels()
     for kernel, dtypes in launches.items():
         assert kernel.__name__.encode() in compile_for_hopper(cuda_source(kernel, dtypes))

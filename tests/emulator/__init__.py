@@ -49,7 +49,7 @@ def install():
 
 
 def new_card():
-    """Replace the card with a sound one that has yet to prove itself."""
+    """Replace the card with a sound one that has yet to prove itself, and return its settings."""
     from tests.emulator import arrays, kernels
 
     kernels.settings = kernels.Settings()
@@ -57,6 +57,7 @@ def new_card():
     trust._passed.clear()
     for remembered in (devices._gpu, devices._why_no_card, devices.why_card_is_unusable, devices.warn_of_unused_gpu):
         remembered.cache_clear()
+    return kernels.settings
 
 
 def dask_setup(worker):

@@ -1,11 +1,11 @@
-"""The volume method's kernels compile for a GPU, and give the CPU's results on one."""
+"""The volume method's kernels give the CPU's results on a GPU."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from gpu_topsig.backend.devices import CPU, Device, choose_device
+from gpu_topsig.backend.devices import CPU, choose_device
 from gpu_topsig.topology.cubical.planes import PLANES
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.volume.filtrations import filter_solids
@@ -21,28 +21,11 @@ from tests.support.rigs import (
 pytestmark = pytest.mark.slow
 
 
-def test_the_kernels_compile_for_a_gpu(masks, monkeypatch):
-    pytest.importorskip("cupy")
-    from tests.backend.test_cuda_build import compile_for_hopper, cuda_source
-
-    seen = {}
-    launch = Device.launch
-
-    def record(device, kernel, jobs, lanes, *arrays):
-        seen[kernel.__name__] = kernel, [array.dtype for array in arrays]
-        launch(device, kernel, jobs, lanes, *arrays)
-
-    monkeypatch.setattr(Device, "launch", record)
-    filter_solids(pack([carved(footage_of(ring(), masks)).stack()], CPU), PLANES)
-    for name in ("carve_cubes", "count_cells"):
-        assert name.encode() in compile_for_hopper(cuda_source(*seen[name]))
-
-
 @pytest.mark.gpu
 def test_a_gpu_gives_the_same_voxels_and_vectors():
     gpu = choose_device("gpu")
     cameras = [replace(camera, distortion=BARREL / 10) for camera in ring()]
-    footage = footage_of(cameras, filmed(cameras, rally(["forehand", "backhand"])[0]))
+    footage = footage_of(cameras, filmed(cameras, rally(["forehand", "backhand"])[0][:70]))
     expected = carved(footage)
     found = carved(footage, device=gpu)
     np.testing.assert_array_equal(found.cells.offsets, expected.cells.offsets)

@@ -17,23 +17,25 @@ def hard_stacks() -> list[np.ndarray]:
     Each is past 64 frames or has more pixels than a job has lanes, so that words and lanes must work together.
     """
     rng = np.random.default_rng(0)
-    sponge = rng.random((70, 9, 8)) < 0.9
+    sponge = rng.random((75, 9, 8)) < 0.9
     blocks = (rng.random((4, 7, 7)) < 0.6).repeat(2, 0).repeat(2, 1).repeat(2, 2)
-    ribbon = rng.random((3, 8, 135)) < 0.9
-    return [sponge, blocks, ribbon]
+    wide = rng.random((3, 8, 135)) < 0.9
+    tall = rng.random((3, 70, 4)) < 0.9
+    return [sponge, blocks, wide, tall]
 
 
 def check_engine_kernels(device: Device = CPU, engine: Engine = "fast") -> Columns:
-    """The barcodes of the stacks' surfaces and solids, and the events of the first."""
+    """The barcodes of the stacks' surfaces and solids, and their events."""
     stacks = pack([device.upload(stack) for stack in hard_stacks()], device)
     surfaces = find_barcodes(stacks, PLANES, engine).on_host()
     solids = find_barcodes(stacks, PLANES, engine, solid=True).on_host()
-    _frames, rows, columns = stacks.shapes[0]
+    _frames, rows, columns = stacks.shapes.max(axis=0)
+    bins = Bins((7, 5), np.arange(rows) % 7, np.arange(columns + len(stacks)) % 5, np.arange(len(stacks)))
     return {
         "bars": surfaces.bars,
         "bar counts": surfaces.counts,
         "top levels": surfaces.top,
         "bars of solids": solids.bars,
         "bar counts of solids": solids.counts,
-        "events": count_events(stacks[:1], Bins.of_pixels(rows, columns), engine),
+        "events": count_events(stacks, bins, engine),
     }

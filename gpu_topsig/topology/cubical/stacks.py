@@ -33,11 +33,11 @@ def words_for(frames: np.ndarray) -> np.ndarray:
 def working_bytes(shapes: np.ndarray) -> np.ndarray:
     """The most memory that the fast engine takes on a GPU for silhouettes of these shapes. Noise takes more.
 
-    A cell of 63 moments takes 96 bytes, and each of its runs 16. A walk's cells have fewer than five runs on average.
+    A cell of 63 moments takes 96 bytes, and each of its runs 16. A walk's cells have fewer than six runs on average.
     """
     frames, rows, columns = shapes.T
     cells = (frames // 63 + 1) * (rows + 1) * (columns + 1)
-    return (96 + 5 * 16) * cells + (32 << 10)
+    return (96 + 6 * 16) * cells + (32 << 10)
 
 
 def check_shapes(shapes: np.ndarray) -> None:
