@@ -5,10 +5,14 @@ A genuine distance is from a probe to its own class, and an impostor's is to ano
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
+from scipy.special import betaincinv
 
-Z_95 = 1.959963984540054  # standard deviations either side of a normal distribution's mean that hold 95% of it
+LEVEL = 0.05  # the share of true values that an interval may miss, and of false findings that a test allows
+# A small study often lacks the rare person on whom a matcher always fails. Intervals and tests allow for this much of
+# one. `python -m benchmarks.coverage` measures how they then hold.
+UNSEEN_PERSON = 0.2
 CURVE_POINTS = 500
-NO_VARIANCE = 1e-20  # anything less is rounding
 
 
 def ranks_and_winners(distances: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -81,28 +85,52 @@ def thinned(curve: pd.DataFrame) -> pd.DataFrame:
     return curve.iloc[np.unique(rows)]
 
 
-def interval(hits: np.ndarray, weights: np.ndarray, people: np.ndarray, probes: int) -> tuple[float, float]:
-    """Wilson's 95% interval for the rate of hits, with as many independent trials as these are worth.
+def interval(
+    hits: np.ndarray, weights: np.ndarray, people: np.ndarray, probes: int, covariance: float = 0
+) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for the rate of hits, with as many independent trials as these are worth.
 
-    One person's trials succeed or fail together, and splits use a probe again. So the count is the one that
-    would give the variance seen between people, and never more than the number of different probes.
+    One person's trials succeed or fail together, and splits use a probe again. So, as Korn and Graubard do, the count
+    is the one that would give the variance seen between people. It lies between the number of people and that of
+    different `probes`, until a `look_alike_covariance` lowers it.
     """
     weights = weights / weights.sum()
     rate = float(np.clip(weights @ hits, 0, 1))
-    residuals = np.bincount(people, weights=weights * (hits - rate))
-    variance = (residuals**2).sum() * len(residuals) / max(1, len(residuals) - 1)
-    if variance <= NO_VARIANCE:
-        return _wilson(rate, probes)
-    return _wilson(rate, min(probes, rate * (1 - rate) / variance))
+    shares = np.bincount(people, weights)
+    residuals = np.bincount(people, weights * (hits - rate))
+    trials = min(probes, _trials_worth(rate, shares, residuals)) / look_alike_effect(covariance, shares, residuals)
+    right, wrong = trials * rate, trials * (1 - rate)
+    low = betaincinv(right, wrong + 1, LEVEL / 2) if hits.any() else 0
+    high = 1 if hits.all() else betaincinv(right + 1, wrong, 1 - LEVEL / 2)
+    return 100 * float(low), 100 * float(high)
 
 
-def _wilson(rate: float, trials: float) -> tuple[float, float]:
-    spread = Z_95**2 / trials
-    centre = rate + spread / 2
-    reach = np.sqrt(spread * rate * (1 - rate) + spread**2 / 4)
-    low = max(0.0, (centre - reach) / (1 + spread))
-    high = min(1.0, (centre + reach) / (1 + spread))
-    return 100 * low, 100 * high
+def look_alike_covariance(losses: csr_array) -> float:
+    """What a rate's variance gains because two people who look alike are each taken for the other.
+
+    `losses` (person, person) has what the rate lost by taking the first for the second.
+    """
+    pairs = losses.shape[0] * (losses.shape[0] - 1)
+    by_chance = losses.sum() ** 2 / max(1, pairs)
+    return max(0.0, float(losses.multiply(losses.T).sum() - by_chance))
+
+
+def look_alike_effect(covariance: float, shares: np.ndarray, residuals: np.ndarray) -> float:
+    """The factor by which that covariance raises the variance between people. At worst two people count as one."""
+    variance = residuals @ residuals + UNSEEN_PERSON * (shares @ shares) ** 2
+    return 1 + min(1.0, float(covariance / variance))
+
+
+def _trials_worth(rate: float, shares: np.ndarray, residuals: np.ndarray) -> float:
+    """From each person's share of the weight, and the weighted sum of their hits less the rate."""
+    if len(shares) == 1:
+        return 1
+    people = 1 / (shares @ shares)  # Kish's number of equal people that these are worth
+    variance = (residuals**2 / (1 - shares)).sum()  # a heavy person pulls the rate to their own, which this undoes
+    # The unseen person hits always or never, and so adds as much to the spread that is seen as to the most possible.
+    most = people * rate * (1 - rate) + UNSEEN_PERSON
+    seen = people**2 * variance + UNSEEN_PERSON
+    return float(people * max(1, most / seen))
 
 
 def _share_up_to(ascending: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import metrics
@@ -259,9 +260,8 @@ class Rates:
         weights = trial_weights(trials)
         ranks = trials["rank"].to_numpy()
         probes = trials["sequence"].nunique()
-        people, _ = pd.factorize(trials["person"])
         row = {"probes": probes, "trials": len(trials), "rank_1": _mean_percent(ranks == 1, weights)}
-        row["low"], row["high"] = metrics.interval(ranks == 1, weights, people, probes)
+        row["low"], row["high"] = rank_1_interval(trials)
         for k in HIGHER_RANKS:
             if k < self.classes and self._knows_rank(k):
                 row[f"rank_{k}"] = _mean_percent(ranks <= k, weights)
@@ -306,3 +306,25 @@ def trial_weights(trials: pd.DataFrame) -> np.ndarray:
     if GALLERY_VIEW not in trials:
         return np.ones(len(trials))
     return 1 / trials.groupby(VIEWS)["rank"].transform("size").to_numpy()
+
+
+def rank_1_interval(trials: pd.DataFrame) -> tuple[float, float]:
+    """The 95% interval for these trials' rank 1."""
+    hits = trials["rank"].to_numpy() == 1
+    people, _ = pd.factorize(trials["person"])
+    covariance = metrics.look_alike_covariance(losses_between_people(trials, hits))
+    return metrics.interval(hits, trial_weights(trials), people, trials["sequence"].nunique(), covariance)
+
+
+def losses_between_people(trials: pd.DataFrame, scores: np.ndarray) -> csr_array:
+    """What the mean of the trials' scores lost by taking each person (row) for each other (column).
+
+    It is empty unless the classes are the people.
+    """
+    people, names = pd.factorize(trials["person"], sort=True)
+    winners = names.get_indexer(trials["predicted"])
+    are_people = (trials["truth"] == trials["person"]).all()
+    confused = are_people & (winners >= 0) & (winners != people)
+    weights = trial_weights(trials)
+    losses = (1 - scores) * weights / weights.sum()
+    return csr_array((losses[confused], (people[confused], winners[confused])), shape=(len(names), len(names)))

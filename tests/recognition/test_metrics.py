@@ -1,11 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.stats import beta, binomtest
 from sklearn.metrics import auc, roc_curve
 
 from gpu_topsig.recognition import metrics
+from gpu_topsig.recognition.rates import rank_1_interval
 
 scores = st.lists(st.integers(0, 20), min_size=1, max_size=30).map(lambda found: np.array(found, float))
 
@@ -24,10 +26,34 @@ def test_threshold_curves_use_as_many_impostors_as_there_are_true_matches():
     assert found.to_numpy().tolist() == [[1, 50, 0], [3, 50, 50], [4, 100, 50], [5, 100, 100]]
 
 
-def test_repeating_probes_does_not_narrow_the_interval():
+@pytest.mark.parametrize("right", [0, 1, 30, 40])
+def test_with_one_probe_each_the_interval_is_scipys_exact_one_however_often_it_is_used(right):
     people = np.arange(40)
-    hits = people < 30
-    once = metrics.interval(hits, np.ones(40), people, 40)
-    np.testing.assert_allclose(once, 100 * np.array(binomtest(30, 40).proportion_ci(method="wilson")), atol=0.3)
-    assert metrics.interval(hits.repeat(9), np.ones(360), people.repeat(9), 40) == pytest.approx(once)
-    assert metrics.interval(hits, np.ones(40), people // 5, 40)[0] < once[0] - 10
+    hits = people < right
+    exact = 100 * np.array(binomtest(right, 40).proportion_ci())
+    assert metrics.interval(hits, np.ones(40), people, 40) == pytest.approx(exact)
+    assert metrics.interval(hits.repeat(9), np.ones(360), people.repeat(9), 40) == pytest.approx(exact)
+
+
+@pytest.mark.parametrize(("right", "people"), [(5, 5), (3, 5), (0, 5), (1, 1)])
+def test_people_who_always_hit_or_always_miss_count_once_each(right, people):
+    persons = np.arange(people).repeat(20)
+    found = metrics.interval(persons < right, np.ones(len(persons)), persons, len(persons))
+    assert found == pytest.approx(100 * np.array(binomtest(right, people).proportion_ci()))
+
+
+def test_an_interval_worked_by_hand():
+    """Four people hit 6, 7, 8 and 9 times in 10. The variance of the mean of those rates is 0.05 / 3 / 4."""
+    hits = (np.arange(10) < np.array([[6], [7], [8], [9]])).ravel()
+    trials = 4 * (4 * 0.75 * 0.25 + 0.2) / (16 * 0.05 / 12 + 0.2)
+    expected = beta.ppf([0.025, 0.975], [0.75 * trials, 0.75 * trials + 1], [0.25 * trials + 1, 0.25 * trials])
+    assert metrics.interval(hits, np.ones(40), np.arange(4).repeat(10), 40) == pytest.approx(100 * expected)
+
+
+def test_two_people_who_are_taken_for_each_other_are_less_evidence_than_two_who_are_not():
+    people = np.arange(50).astype(str)
+    trials = pd.DataFrame({"sequence": people, "person": people, "truth": people, "rank": [2] * 10 + [1] * 40})
+    apart = trials.assign(predicted=[*people[10:20], *people[10:]])
+    mutual = trials.assign(predicted=[*people[:10][::-1], *people[10:]])
+    assert rank_1_interval(apart) == pytest.approx(100 * np.array(binomtest(40, 50).proportion_ci()))
+    assert rank_1_interval(mutual) == pytest.approx(100 * np.array(binomtest(20, 25).proportion_ci()))

@@ -10,7 +10,8 @@ import pandas as pd
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.choices import ON_PROTOCOL
 from gpu_topsig.recognition.comparison.formats import Cell, PrintedTable
-from gpu_topsig.recognition.comparison.statistics import LEVEL, least_p
+from gpu_topsig.recognition.comparison.statistics import least_p
+from gpu_topsig.recognition.metrics import LEVEL
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.comparison.result import Comparison

@@ -15,7 +15,8 @@ from gpu_topsig.recognition.comparison import formats, printing
 from gpu_topsig.recognition.comparison.statistics import Difference, holm, paired_differences
 from gpu_topsig.recognition.display import JsonObject, records
 from gpu_topsig.recognition.evaluation import Evaluation
-from gpu_topsig.recognition.rates import ALL, VIEWS, trial_weights
+from gpu_topsig.recognition.metrics import look_alike_covariance
+from gpu_topsig.recognition.rates import ALL, VIEWS, losses_between_people, trial_weights
 
 METHOD = "method"  # the name of the rows' titles in a table
 TRIAL_KEY = ["split", "sequence"]
@@ -363,10 +364,18 @@ class Comparison:
         values = group if isinstance(group, tuple) else (group,)
         where = {} if set(values) == {ALL} else dict(zip(self._reference.groups, values, strict=True))
         trials, *theirs = (_in_order(self[title].trials, where) for title in [self.reference, *others])
-        gains = np.array([_scores(one, metric) - _scores(trials, metric) for one in theirs])
-        people, names = pd.factorize(trials["person"], sort=True)
-        found = paired_differences(gains, trial_weights(trials), people, trials["sequence"].nunique())
-        return [{"people": len(names), **asdict(difference)} for difference in found]
+        return [
+            {"people": trials["person"].nunique(), **asdict(one)} for one in differences_between(trials, theirs, metric)
+        ]
+
+
+def differences_between(reference: pd.DataFrame, others: list[pd.DataFrame], metric: str) -> list[Difference]:
+    """Test each of the other tables of trials against the reference. All have the same trials in the same order."""
+    gains = np.array([_scores(one, metric) - _scores(reference, metric) for one in others])
+    losses, *their_losses = (losses_between_people(one, _scores(one, metric)) for one in [reference, *others])
+    covariances = [look_alike_covariance(losses - one) for one in their_losses]
+    people, _ = pd.factorize(reference["person"], sort=True)
+    return paired_differences(gains, trial_weights(reference), people, reference["sequence"].nunique(), covariances)
 
 
 def title_of(name: str, matcher_names: Mapping[str, str]) -> str:

@@ -3,13 +3,18 @@
 One person's trials succeed or fail together, so they are added up first. If two matchers were equally good, each
 person's total difference would be as likely to have the other sign. The test counts how many ways of changing the
 signs give a result as far from zero as the real one. The interval holds the differences that this test would accept.
+
+A matcher that fails badly on a rare person breaks that symmetry. So each side of the test adds a part of an unseen
+person, whose whole difference lies against it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-LEVEL = 0.05  # the share of false findings that a test allows, and of true values that an interval misses
+from gpu_topsig.recognition.metrics import LEVEL, UNSEEN_PERSON, look_alike_effect
+
 EXACT_PEOPLE = 16  # up to so many, every way of changing signs is counted. Beyond it, as many ways are drawn.
 LEAST_PEOPLE = 6  # with fewer, even a lead for every one of them has a p-value above LEVEL
 PEOPLE_AT_ONCE = 64
@@ -26,18 +31,27 @@ class Difference:
     p: float
 
 
-def paired_differences(gains: np.ndarray, weights: np.ndarray, people: np.ndarray, probes: int) -> list[Difference]:
+@dataclass(frozen=True)
+class _Totals:
+    """Sums over each person's trials, and over those of each subset of the people."""
+
+    by_person: np.ndarray
+    by_subset: np.ndarray
+
+
+def paired_differences(
+    gains: np.ndarray, weights: np.ndarray, people: np.ndarray, probes: int, covariances: Sequence[float] | float = 0
+) -> list[Difference]:
     """A difference for each row of `gains` (matcher, trial), which says how much better it did than the reference.
 
-    Each trial has a weight and its person's number. There are so many different `probes` among them.
+    Each trial has a weight and its person's number. There are so many different `probes` among them. `covariances`
+    has each row's `look_alike_covariance`.
     """
     weights = weights / weights.sum()
     totals = np.array([np.bincount(people, weights * values) for values in (np.ones(len(people)), *gains)])
-    subset_weights, *subset_gains = _sums_over_subsets(totals)
-    return [
-        _difference(by_person, by_subset, subset_weights, probes)
-        for by_person, by_subset in zip(totals[1:], subset_gains, strict=True)
-    ]
+    shares, *by_person = (_Totals(*both) for both in zip(totals, _sums_over_subsets(totals), strict=True))
+    rows = zip(by_person, np.broadcast_to(covariances, len(by_person)), strict=True)
+    return [_difference(row, shares, probes, covariance) for row, covariance in rows]
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
@@ -68,16 +82,31 @@ def _sums_over_subsets(totals: np.ndarray) -> np.ndarray:
     return sums
 
 
-def _difference(by_person: np.ndarray, by_subset: np.ndarray, subset_weights: np.ndarray, probes: int) -> Difference:
-    """Changing a subset's signs raises the whole just where the subset's own mean is below zero."""
-    is_empty = subset_weights == 0
-    means = np.sort(by_subset[~is_empty] / subset_weights[~is_empty]).round(DECIMALS)
-    as_far = is_empty.sum() + min((means <= 0).sum(), (means >= 0).sum())
-    beyond = int(LEVEL / 2 * len(by_subset)) - is_empty.sum()
-    low, high = (means[beyond], means[-1 - beyond]) if beyond >= 0 else (-1, 1)
-    if np.count_nonzero(by_person.round(DECIMALS)) < LEAST_PEOPLE:
+def _difference(gains: _Totals, shares: _Totals, probes: int, covariance: float) -> Difference:
+    difference = round(gains.by_person.sum(), DECIMALS) + 0.0  # which turns -0 into 0
+    effect = look_alike_effect(covariance, shares.by_person, gains.by_person - difference * shares.by_person)
+    low, p_ahead = _lower_side(gains, shares, effect)
+    negated_high, p_behind = _lower_side(_Totals(-gains.by_person, -gains.by_subset), shares, effect)
+    high = -negated_high
+    if np.count_nonzero(gains.by_person.round(DECIMALS)) < LEAST_PEOPLE:
         # So few differences say little of their spread. Allow for as many as these probes could all have missed.
         unseen = 1 - (LEVEL / 2) ** (1 / probes)
-        low, high = max(-1, low - unseen), min(1, high + unseen)
-    difference = round(by_person.sum(), DECIMALS) + 0.0  # which turns -0 into 0
-    return Difference(100 * difference, 100.0 * low, 100.0 * high, p=min(1.0, 2 * as_far / len(by_subset)))
+        low, high = low - unseen, high + unseen
+    p = min(1.0, 2 * p_ahead, 2 * p_behind)
+    return Difference(100 * difference, 100 * max(-1.0, low), 100 * min(1.0, high), p)
+
+
+def _lower_side(gains: _Totals, shares: _Totals, effect: float) -> tuple[float, float]:
+    """The interval's lower end, and the one-sided p-value of a lead. Their variance is multiplied by `effect`.
+
+    Changing a subset's signs raises the whole just where the subset's own mean is below zero. Each subset is taken
+    without the unseen person, and with them.
+    """
+    unseen = UNSEEN_PERSON * (shares.by_person @ shares.by_person)
+    sums = np.concatenate([gains.by_subset, gains.by_subset - unseen])
+    weights = np.concatenate([shares.by_subset, shares.by_subset + unseen])
+    means = np.divide(sums, weights, out=np.full(len(sums), -1.0), where=weights > 0)
+    whole = gains.by_person.sum()
+    means = (whole + np.sqrt(effect) * (means - whole)).round(DECIMALS)
+    beyond = int(LEVEL / 2 * len(means))
+    return float(np.partition(means, beyond)[beyond]), float((means <= 0).mean())
