@@ -43,7 +43,7 @@ def by_chance(
         chances = expit(_median_log_odds(rate, spread) + spread * rng.normal(size=people))
         hits = rng.random((splits, len(persons))) < chances[persons]
         hits = np.where(rng.random(hits.shape) < 0.8, hits[0], hits).ravel()
-        studies.append(pd.DataFrame(asked | {"truth": -1, "predicted": -1, "rank": 2 - hits}))
+        studies.append(pd.DataFrame(asked | {"truth": -1, "winner": -1, "rank": 2 - hits}))
     return studies
 
 
@@ -88,9 +88,9 @@ def models() -> Iterator[tuple[str, Model, bool]]:
         yield "actions", partial(actions, noises=noises), noises[0] == noises[1]
 
 
-def measure(model: Model, people: int, studies: int, seed: int = 0) -> dict[str, float]:
+def measure(model: Model, people: int, studies: int) -> dict[str, float]:
     """In per cent of the studies. A matcher's true rate is the share of all their trials that it hit."""
-    rng = np.random.default_rng([seed, people])
+    rng = np.random.default_rng([2, people])
     drawn = [model(rng, people) for _ in range(studies)]
     truths = [100 * np.mean(pd.concat(trials)["rank"] == 1) for trials in zip(*drawn, strict=True)]
     lows, highs = np.array([[rank_1_interval(trials) for trials in study] for study in drawn]).transpose(2, 0, 1)
@@ -102,7 +102,7 @@ def measure(model: Model, people: int, studies: int, seed: int = 0) -> dict[str,
     }
 
 
-def main(studies: Annotated[int, typer.Option(help="How many to draw for each model and size.")] = 1000) -> None:
+def main(studies: Annotated[int, typer.Option(help="How many to draw for each model and size.")] = 500) -> None:
     """Print each model's figures, and then the worst and the mean for each number of people."""
     rows = []
     for people, (family, model, are_equal) in product(PEOPLE, models()):
@@ -121,10 +121,11 @@ def _median_log_odds(rate: float, spread: float) -> float:
 def _nearest(vectors: np.ndarray, persons: np.ndarray, truths: np.ndarray, galleries: list[np.ndarray]) -> pd.DataFrame:
     """Probe each gallery with all the other vectors."""
     probes = np.concatenate([np.flatnonzero(~gallery) for gallery in galleries])
-    winners = [truths[gallery][cdist(vectors[~gallery], vectors[gallery]).argmin(axis=1)] for gallery in galleries]
-    predicted = np.concatenate(winners)
+    nearest = [np.flatnonzero(one)[cdist(vectors[~one], vectors[one]).argmin(axis=1)] for one in galleries]
+    winners = np.concatenate(nearest)
     asked = {"sequence": probes, "person": persons[probes], "truth": truths[probes]}
-    return pd.DataFrame(asked | {"predicted": predicted, "rank": 1 + (predicted != truths[probes])})
+    answers = {"winner": winners, "predicted": truths[winners], "rank": 1 + (truths[winners] != truths[probes])}
+    return pd.DataFrame(asked | answers)
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from gpu_topsig.cli.options import (
     store_choice,
 )
 from gpu_topsig.cli.output import print_json, print_table, say
+from gpu_topsig.cli.recognition import USUAL_TARGET
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,9 +25,7 @@ if TYPE_CHECKING:
 
 def mistakes(
     store: StorePath,
-    target: Annotated[
-        str | None, Option(metavar="LABEL", help="The label to check. Default: action, or else subject.")
-    ] = None,
+    target: Annotated[str | None, Option(metavar="LABEL", help=f"The label to check. {USUAL_TARGET}")] = None,
     top: Annotated[int, Option(min=1, help="How many to print. --json lists all.")] = 20,
     where: Where = None,
     matcher: MatcherName = None,

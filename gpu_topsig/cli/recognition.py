@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.evaluation import Evaluation
     from gpu_topsig.recognition.explanation import Explanation
 
+USUAL_TARGET = "Default: action if there are several, or else subject."
+
 Templates = Annotated[str | None, Option(metavar="LABEL", help="Rank this label's values, by their means.")]
 Frames = Annotated[bool, Option("--frames", help="Show frames in the pictures too. They are personal data.")]
 
@@ -72,7 +74,8 @@ def _print_neighbours(found: "pd.DataFrame", with_shares: bool, threshold: float
     if found.empty:
         say("The probe is the only sequence to search.")
         return
-    columns = [name for name in found.columns if with_shares or not name.startswith("share_")]
+    shares = [name for name in found.select_dtypes("floating") if name.startswith("share_")]  # a label is text
+    columns = [name for name in found.columns if with_shares or name not in shares]
     print_table(found.to_dict("records"), columns, float_format=".4g")
     if threshold is not None:
         rejected = found[(found["rank"] == 1) & ~found["accepted"]]
@@ -99,6 +102,9 @@ def evaluate(
     ] = None,
     short: Annotated[Literal["keep", "drop"], Option(help="Sequences shorter than a stride.")] = "keep",
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
+    misses: Annotated[
+        int | None, Option(metavar="N", help="Draw so many of the worst misses in it. They are personal data.")
+    ] = None,
     frames: Frames = False,
     device: Device = "auto",
     scheduler: Annotated[
@@ -126,6 +132,7 @@ def evaluate(
             device=device,
             client=client,
             report=report,
+            misses=misses,
             report_frames=frames,
             **settings,
         )
@@ -158,7 +165,7 @@ def explain(
     templates: Templates = None,
     protocol: Annotated[str | None, Option(metavar="NAME|FILE", help="Explain a trial of this protocol.")] = None,
     gallery: Annotated[list[str] | None, Option(metavar=FILTER, help="Explain a trial with these enrolled.")] = None,
-    target: Annotated[str | None, Option(metavar="LABEL", help="What to recognise.")] = None,
+    target: Annotated[str | None, Option(metavar="LABEL", help=f"What to recognise. {USUAL_TARGET}")] = None,
     matcher: MatcherName = None,
     options: Options = None,
     device: Device = "auto",
@@ -210,7 +217,7 @@ def fit(
     matcher: Annotated[str, Option(metavar="NAME", help="A matcher that learns.")] = "learned",
     options: Options = None,
     where: Where = None,
-    target: Annotated[str, Option(metavar="LABEL", help="What it should tell apart.")] = "subject",
+    target: Annotated[str | None, Option(metavar="LABEL", help=f"What it should tell apart. {USUAL_TARGET}")] = None,
     choice: Choice = None,
     as_json: Json = False,
 ) -> None:

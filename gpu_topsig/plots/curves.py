@@ -15,6 +15,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, COLOURS, MARKERS, Picture, add_grid, add_legend, colour, prepare
 from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.comparison.result import Comparison
+from gpu_topsig.recognition.names import apart_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -186,10 +187,10 @@ def _by_curve(evaluations: Evaluations, where: Mapping[str, object]) -> dict[str
     groups = chosen.trials[columns].drop_duplicates()
     if groups.empty or len(groups) > len(COLOURS):
         return {"all": chosen}
-    curves = {}
+    curves: dict[str, Evaluation] = {}
     for group in groups.sort_values(columns).to_dict("records"):
         label = " ".join(str(value) for value in group.values())
-        curves[label] = chosen.restrict(**group)
+        curves[apart_from(curves, label)] = chosen.restrict(**group)
     return curves
 
 

@@ -20,6 +20,8 @@ from matplotlib.transforms import Bbox
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.plots.style import COLOURS, FAINT, GREY, MARKERS, VERBATIM, Picture, add_legend, prepare
 from gpu_topsig.readers.files import natural_key
+from gpu_topsig.recognition.names import apart_from
+from gpu_topsig.recognition.templates import usual_target
 
 PALETTE = (*COLOURS, "#EE3377", "#117733", "#DDAA33", "#663311")  # as many values as a legend lists
 MISSING = "#BBBBBB"  # for a sequence that lacks the label
@@ -56,7 +58,7 @@ def map(
     points : DataFrame, SignatureStore or Collection
         What a store's `map` returned, or any table with the columns "x" and "y". Given a store, it makes the map first.
     by : str, optional
-        The label or fact to colour by. By default "subject", if there is such a label.
+        The label or fact to colour by. By default "action" if there are several actions, and otherwise "subject".
     shape : str, optional
         A label with up to six values, which each get a shape of their own.
     ax : Axes, optional
@@ -79,8 +81,7 @@ def map(
     >>> figure.savefig("map.png")
     """
     table = _table_of(points, [by, shape], keywords)
-    if by is None and "subject" in table:
-        by = "subject"
+    by = by or usual_target(table) or None
     markers = _markers(table, shape)
     figure, ax = prepare(ax, (7.5, 6) if len(table) > 200 else (5.5, 4))
     ax.set(xticks=[], yticks=[])
@@ -202,7 +203,7 @@ def _explain(ax: Axes, sections: dict[str | None, dict[str, Line2D]]) -> None:
             heading = ["", label] if texts else [label]
             headings.append(len(texts) + len(heading) - 1)
             handles += [_key("none", GREY)] * len(heading) + list(keys.values())
-            texts += [*heading, *(_shortened(value) or "none" for value in keys)]
+            texts += [*heading, *(_shortened(value) or apart_from(keys, "none") for value in keys)]
     if not handles:
         return
     add_legend(ax, handles, texts, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, borderaxespad=0)

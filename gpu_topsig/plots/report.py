@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from importlib.resources import files
+from numbers import Integral
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
@@ -34,7 +35,7 @@ CURVE_SIZE = (4, 3.3)  # inches, for three across the page
 DOTS_PER_INCH = 100  # of the pixels within a picture
 DOTS_FOR_FIGURES = 60  # a figure that is drawn from a signature has no finer detail, and the page stays small
 LISTED_MISTAKES = 15
-EXPLAINED_MISSES = 4
+MISSES_FOR_FRAMES = 4  # how many are drawn if frames are asked for, and no number is
 MOST_EXPLAINED = 50
 LISTED_IDS = 200  # for each reason to leave sequences out
 
@@ -61,12 +62,11 @@ class _Miss:
 
 
 def write_report(
-    evaluation: Evaluation, path: str | os.PathLike[str], *, misses: int = EXPLAINED_MISSES, frames: bool = False
+    evaluation: Evaluation, path: str | os.PathLike[str], *, misses: int | None = None, frames: bool = False
 ) -> None:
     """Write an evaluation's tables and pictures to one self-contained page.
 
-    The page names sequences and labels. It draws the worst misses as `Evaluation.explain` does, from their signatures,
-    and holds no frames unless they are asked for.
+    The page names sequences and labels. It has no picture of anyone, unless `misses` or `frames` asks for some.
 
     Parameters
     ----------
@@ -74,8 +74,9 @@ def write_report(
         What `evaluate` returns.
     path : str or path-like
         The HTML file to write, as a path or an fsspec URL. A name such as `report.pdf` is refused.
-    misses : int, default 4
-        How many of the worst misses to draw, up to 50. With 0, the page has no picture of anyone.
+    misses : int, optional
+        How many of the worst misses to draw as `Evaluation.explain` does, up to 50. The figures show each person's
+        build. By default none is drawn, or four with `frames`.
     frames : bool, default False
         Whether to show those misses' frames too. They are personal data.
 
@@ -85,9 +86,9 @@ def write_report(
     >>> ts.plots.write_report(evaluation, "report.html")
     """
     require_html_name(path)
-    if not 0 <= misses <= MOST_EXPLAINED:
-        raise InputError(f"A report draws 0 to {MOST_EXPLAINED} misses, not {misses}.")
-    page = _render(evaluation, _worst_misses(evaluation, misses, frames)).encode(errors="backslashreplace")
+    page = _render(evaluation, _worst_misses(evaluation, misses_to_draw(misses, frames), frames)).encode(
+        errors="backslashreplace"
+    )
     save_file(page, path, "report")
 
 
@@ -110,6 +111,30 @@ def require_html_name(path: str | os.PathLike[str]) -> None:
         raise InputError(
             f"A report is an HTML page, so end its name in .html, not {suffix}. A browser can print it as a PDF."
         )
+
+
+def misses_to_draw(misses: int | None, frames: bool) -> int:
+    """Check how many misses a report was asked to draw. Call it before an evaluation, which may take long.
+
+    Parameters
+    ----------
+    misses, frames
+        As for `write_report`.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> misses_to_draw(None, frames=False)
+    0
+    """
+    if misses is None:
+        return MISSES_FOR_FRAMES if frames else 0
+    if not isinstance(misses, Integral) or not 0 <= misses <= MOST_EXPLAINED:
+        raise InputError(f"A report draws 0 to {MOST_EXPLAINED} misses, not {misses!r}.")
+    return int(misses)
 
 
 def _render(evaluation: Evaluation, misses: list[_Miss]) -> str:

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import FAINT, VERBATIM, Picture, add_title, prepare, unframe
+from gpu_topsig.recognition.names import apart_from
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +62,7 @@ def confusion(evaluation: Evaluation, *, classes: int = 40, ax: Axes | None = No
     table = shown_rows.reindex(columns=shown, fill_value=0)
     if some_hidden:
         rest = shown_rows.drop(columns=shown, errors="ignore").sum(axis=1)
-        table.insert(len(shown), "(the rest)", rest, allow_duplicates=True)
+        table.insert(len(shown), apart_from(shown, "(the rest)"), rest)
 
     figure, ax = _heat_map(table, ax, hide_zeros=True)
     ax.set_xlabel("taken for")

@@ -20,7 +20,7 @@ from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.embeddings import EMBEDDING, Embeddings, embedding_columns
-from gpu_topsig.recognition.given_labels import LabelsGiven, labels_as_text, labels_for, some_of
+from gpu_topsig.recognition.given_labels import LabelsGiven, labels_for, labels_for_arrays, some_of
 from gpu_topsig.recognition.questions import Questions
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
 from gpu_topsig.store.results import Results
@@ -110,7 +110,7 @@ class Collection(Questions):
             Finite numbers of either sign. If a row has several dimensions, it is flattened.
         labels : DataFrame, mapping of columns, or list
             A row for each sequence, and a column for each label, with the ids as the index. A plain list gives the
-            label "subject". If `vectors` has ids too, rows are paired by id, and otherwise by position. The labels
+            label "subject". If both have ids, rows are paired by id, and otherwise by position. The labels
             may be left out if `vectors` is an xarray whose coordinates hold them.
 
         Returns
@@ -147,6 +147,7 @@ class Collection(Questions):
             A plain array (sequence, feature), alone or under a name, goes to `from_embeddings`.
         labels : DataFrame
             A row for each sequence, and a column for each label. Its index gives the ids. All become text.
+            Rows are paired as by `from_embeddings`.
         method : str or subclass of Method, optional
             The method whose arrays they are. The default is the same as for `run`.
         **parameters
@@ -171,9 +172,10 @@ class Collection(Questions):
             return cls.from_embeddings(cast(ArrayLike, first), labels)
         chosen = choose_method(method)
         configuration = Configuration(chosen, chosen.version, chosen.parameters.of(parameters))
-        table = labels_as_text(labels)
-        collection = cls._in_memory(configuration, describe(parameters) or "defaults", dict(columns), table)
-        _require_finite_counts(columns, configuration, collection.ids)
+        table = labels_for_arrays(columns, labels)
+        arrays = {name: np.asarray(column) if hasattr(column, "dims") else column for name, column in columns.items()}
+        collection = cls._in_memory(configuration, describe(parameters) or "defaults", arrays, table)
+        _require_finite_counts(arrays, configuration, collection.ids)
         return collection
 
     @classmethod
@@ -216,6 +218,13 @@ class Collection(Questions):
     def ids(self) -> np.ndarray:
         """Each sequence's id."""
         return self.table.index.to_numpy(object)
+
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        """The id of the input that each sequence came from."""
+        if not self.method.several:
+            return self.ids
+        return np.array([SEQUENCE_NUMBER.sub("", id) for id in self.ids], object)
 
     @cached_property
     def ok(self) -> np.ndarray:
@@ -303,7 +312,7 @@ class Collection(Questions):
         if name == "sequence":
             return self.ids
         if name == "input":
-            return self._input_ids
+            return self.inputs
         known = f"Their labels are {', '.join(self.labels)}" if self.labels else "They have no labels"
         raise InputError(f"No sequence has the label {name!r}. {known}; run again with --pattern or --labels for more.")
 
@@ -390,12 +399,6 @@ class Collection(Questions):
         for start in range(0, len(rows), size):
             block = rows[start : start + size]
             yield block, self.read(names, block)
-
-    @cached_property
-    def _input_ids(self) -> np.ndarray:
-        if not self.method.several:
-            return self.ids
-        return np.array([SEQUENCE_NUMBER.sub("", id) for id in self.ids], object)
 
     @cached_property
     def _facts(self) -> dict[str, np.ndarray]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -11,13 +12,18 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition import metrics
+from gpu_topsig.recognition.departures import in_words
 from gpu_topsig.recognition.display import JsonObject, html_block, records
 from gpu_topsig.recognition.misses import TrialChoice, chosen_trial, misses_among
+from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.rates import GALLERY_VIEW, VIEWS, Rates
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.explanation import Explanation
     from gpu_topsig.recognition.replay import Replay
+
+UNNAMED_PROTOCOLS = ("filter", "custom")  # these promise no rules, so nothing departs from them
+MODIFIED = " (modified)"
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -31,7 +37,9 @@ class Evaluation(Rates):
     Attributes
     ----------
     protocol, description : str
-        The protocol's name, and what it does.
+        The protocol's name, and what it does. The name ends in "(modified)" if there are `departures`.
+    departures : tuple of str
+        What has changed a named protocol, such as "select subject=001,002".
     target : str
         The label that was recognised.
     matcher, configuration : str
@@ -82,6 +90,7 @@ class Evaluation(Rates):
     left_out: dict[str, list[str]]
     short: list[str]
     short_means: str = Method.short_means
+    departures: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     parameters: Settings = field(default_factory=dict)
     configurations: dict[str, Evaluation] = field(default_factory=dict)
@@ -103,11 +112,33 @@ class Evaluation(Rates):
         """
         evaluations = list(self.configurations.values()) or [self]
         varied = [name for name in self.parameters if self._varies(name, evaluations)]
-        if not varied:
-            summaries = {evaluation.configuration: evaluation.summary() for evaluation in evaluations}
-            return pd.concat(summaries, names=["configuration"])
-        keys = [_index_key(evaluation.parameters, varied) for evaluation in evaluations]
-        return pd.concat([evaluation.summary() for evaluation in evaluations], keys=keys, names=varied)
+        keys = [_index_key(one.parameters, varied) or (one.configuration,) for one in evaluations]
+        levels = varied or ["configuration"]
+        groups = label_columns(self.summary().index.names, levels).values()
+        return pd.concat([one.summary() for one in evaluations], keys=keys).rename_axis([*levels, *groups])
+
+    def restrict(self, /, **where: object) -> Evaluation:
+        """Keep only some trials. That is a departure from a named protocol.
+
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. The trials that have them are kept.
+
+        Returns
+        -------
+        Evaluation
+            A copy with those trials and their impostors.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> len(evaluation.restrict(person=["001", "002"]).trials)
+        6
+        """
+        trials = self._trials_where(where)
+        kept = replace(self, trials=trials, impostors=self.impostors[self._belong_to(trials)])
+        return with_departures(kept, [f"only trials of {in_words(where)}"] if len(trials) < len(self.trials) else [])
 
     def misses(self, **where: object) -> pd.DataFrame:
         """List the probes that were taken for another class, worst first.
@@ -201,7 +232,7 @@ class Evaluation(Rates):
         Returns
         -------
         list of str
-            The `notes`, and then how many sequences were left out or are short.
+            Any `departures`, the `notes`, and then how many sequences were left out or are short.
 
         Examples
         --------
@@ -209,7 +240,9 @@ class Evaluation(Rates):
         >>> store.evaluate(gallery={"take": "01", "subject": ["001", "002"]}).remarks()[0]
         'Left out, probes whose class has no gallery entry: 8.'
         """
-        remarks = list(self.notes)
+        name = self.protocol.removesuffix(MODIFIED)
+        remarks = [f"The protocol {name} was modified: {'; '.join(self.departures)}."] if self.departures else []
+        remarks += self.notes
         remarks += [f"Left out, {reason}: {len(ids):,}." for reason, ids in self.left_out.items()]
         if self.short:
             remarks.append(f"{self.short_means.capitalize()}, and kept: {len(self.short):,}.")
@@ -232,6 +265,7 @@ class Evaluation(Rates):
         attributes = ("protocol", "description", "target", "matcher", "configuration", "classes", "left_out", "short")
         confusions = self.trials.groupby(["truth", "predicted"]).size()
         result = {name: getattr(self, name) for name in attributes}
+        result["departures"] = list(self.departures)
         result["notes"] = list(self.notes)
         result["parameters"] = self.parameters
         result["summary"] = records(self.summary().reset_index())
@@ -256,6 +290,14 @@ class Evaluation(Rates):
 
     def _varies(self, parameter: str, evaluations: list[Evaluation]) -> bool:
         return any(other.parameters[parameter] != self.parameters[parameter] for other in evaluations)
+
+
+def with_departures(evaluation: Evaluation, departures: Iterable[str]) -> Evaluation:
+    """Record these too. They go into the protocol's name, so that it is never shown as if nothing had changed."""
+    known = tuple(dict.fromkeys([*evaluation.departures, *departures]))
+    if not known or evaluation.protocol in UNNAMED_PROTOCOLS:
+        return evaluation
+    return replace(evaluation, protocol=evaluation.protocol.removesuffix(MODIFIED) + MODIFIED, departures=known)
 
 
 def _index_key(parameters: Settings, names: list[str]) -> tuple[object, ...]:

@@ -11,6 +11,7 @@ import pandas as pd
 
 from gpu_topsig.recognition.display import JsonObject, records
 from gpu_topsig.recognition.matches import Match
+from gpu_topsig.recognition.names import apart_from
 
 DISTANCE = "distance"  # the last row of the table
 
@@ -72,7 +73,7 @@ class Explanation:
         ['band_1', 'distance']
         """
         columns = {match.role: [*match.shares, match.distance] for match in self.matches}
-        return pd.DataFrame(columns, index=pd.Index([*self.parts, DISTANCE], name="part"))
+        return pd.DataFrame(columns, index=pd.Index([*self.parts, apart_from(self.parts, DISTANCE)], name="part"))
 
     def title(self) -> str:
         """Say in one line what became of the probe.

@@ -18,6 +18,7 @@ from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.readers.places import file_system
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.store.results import BOOKKEEPING
 
 # What a row holds: a sequence with the arrays that are compared, one bar, or a sequence with no arrays.
@@ -100,8 +101,8 @@ def _tables(collection: Collection, what: str, rows: np.ndarray, as_csv: bool) -
             described = {name: values.take(sequence_of_bar) for name, values in described.items()}
         else:
             results = _entry_columns(collection, stored, missing=~collection.ok[block])
-        columns = {f"label_{name}" if name in results else name: values for name, values in described.items()}
-        columns |= results
+        names = label_columns(described, results)
+        columns = {names[name]: values for name, values in described.items()} | results
         headings = _to_arrow(pd.Series(list(columns)), as_csv).to_pylist()
         yield pa.table(list(columns.values()), headings)
 

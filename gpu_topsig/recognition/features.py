@@ -15,6 +15,7 @@ from gpu_topsig.recognition.index import require_distance
 from gpu_topsig.recognition.matchers import matchers_for
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
+from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.unlike import naming_unlike
 
 if TYPE_CHECKING:
@@ -32,10 +33,8 @@ def feature_array(collection: Collection, matcher: Matcher, where: filters.Filte
     rows = filters.comparable_rows(collection, where, "these features")
     with naming_unlike(collection):
         values = _vectors_facing_one_way(collection, matcher, rows)
-    labels = {
-        f"label_{name}" if name in ("sequence", "feature") else name: ("sequence", collection.column(name)[rows])
-        for name in collection.labels
-    }
+    names = label_columns(collection.labels, ["sequence", "feature"])
+    labels = {coordinate: ("sequence", collection.column(name)[rows]) for name, coordinate in names.items()}
     attributes = {"method": collection.method.name, "matcher": matcher.name, "configuration": collection.name}
     coordinates = {"sequence": collection.ids[rows], **labels}
     return xr.DataArray(values, coordinates, dims=("sequence", "feature"), name="features", attrs=attributes)

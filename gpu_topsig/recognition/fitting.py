@@ -7,14 +7,16 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.templates import SUBJECT, usual_target
 from gpu_topsig.recognition.trials import Features
 from gpu_topsig.recognition.twins import Contents
 
 
-def fit(collection: Collection, matcher: Matcher, target: str, where: filters.Filter = None) -> Matcher:
+def fit(collection: Collection, matcher: Matcher, target: str | None, where: filters.Filter = None) -> Matcher:
     """Fit a matcher to tell the values of the label `target` apart, on the sequences that pass a filter."""
     if not matcher.learns:
         raise InputError(f"The matcher {matcher.name} has nothing to learn beforehand. `evaluate` uses it as it is.")
+    target = target or usual_target(collection) or SUBJECT
     labels = collection.column(target)
     labelled = filters.eligible(collection, where) & (labels != "")
     rows = np.flatnonzero(filters.choose(collection, where, labelled, "training"))

@@ -86,7 +86,7 @@ def comparable_inputs(
     def inputs_of(collection: Collection) -> set[str]:
         chosen = matcher_for(collection, matcher, options, device="cpu")
         selection = Selection(collection, protocol, chosen, select=select, drop_short=short == "drop", among=True)
-        return set(collection.column("input")[sequences_needed(selection, chosen)])
+        return set(collection.inputs[sequences_needed(selection, chosen)])
 
     inputs, unusable = _try_each(collections, inputs_of)
     comparable, set_aside = _comparable(inputs)
@@ -132,7 +132,7 @@ def _evaluate_without(
     evaluator: Evaluator, inputs: set[str], collection: Collection, among: np.ndarray | bool = True
 ) -> Evaluation:
     """Evaluate without these inputs' sequences, and list them as left out."""
-    excluded = pd.Index(collection.column("input")).isin(inputs)
+    excluded = pd.Index(collection.inputs).isin(inputs)
     evaluation = evaluator(collection, among=among & ~excluded)
     if not excluded.any():
         return evaluation

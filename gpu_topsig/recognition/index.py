@@ -14,6 +14,7 @@ from gpu_topsig.recognition import filters, search
 from gpu_topsig.recognition.blocks import Block, sequence_blocks, template_blocks
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
+from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.probes import NOT_STORED, Probe, find_probes
 from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.unlike import naming_unlike
@@ -132,12 +133,13 @@ class Index:
     def _nearest_sequences(
         self, probes: Block, k: int, allowed: np.ndarray
     ) -> tuple[list[search.Neighbours], pd.DataFrame]:
-        """Each probe's neighbours, and a row of labels for each of them in turn."""
+        """Each probe's neighbours, and the id and labels of each of them in turn."""
         blocks = self._blocks or sequence_blocks(self.collection, self.matcher, np.flatnonzero(allowed))
         with naming_unlike(self.collection):
             neighbours = search.nearest(self.matcher, probes, blocks, k, allowed)
         rows = np.concatenate([found.numbers for found in neighbours])
-        return neighbours, self.collection.table.iloc[rows][self.collection.labels]
+        labels = self.collection.table.iloc[rows][self.collection.labels]
+        return neighbours, labels.rename(columns=label_columns(labels, ["sequence"])).reset_index(names="sequence")
 
     def _nearest_templates(
         self, probes: Block, k: int, allowed: np.ndarray, label: str, without: np.ndarray
@@ -150,10 +152,13 @@ class Index:
         apart = [name for name in labels_kept_apart(self.collection) if name != label]
         numbers = template_numbers(self.collection, [label, *apart])[rows]
         _, first_members, templates = np.unique(numbers, return_index=True, return_inverse=True)
-        entries = self.collection.table.iloc[rows[first_members]][apart].assign(sequences=np.bincount(templates))
-        entries.index = pd.Index(values[rows[first_members]], name=label)
+        names = label_columns([label, *apart], ["sequences"])
+        entries = pd.DataFrame(
+            {column: self.collection.column(name)[rows[first_members]] for name, column in names.items()}
+        )
+        entries["sequences"] = np.bincount(templates)
 
-        classes, _ = pd.factorize(entries.index)
+        classes, _ = pd.factorize(entries[names[label]])
         enough = k * int(np.bincount(classes).max())  # so many templates hold at least k classes
         blocks = template_blocks(self.collection, self.matcher, rows, templates)
         nearest = search.nearest(self.matcher, probes, blocks, enough)
@@ -173,7 +178,6 @@ class Index:
         columns = {
             "probe": np.repeat(np.array(probe_ids, object), counts),
             "rank": np.concatenate([np.arange(1, count + 1) for count in counts]),
-            entries.index.name: entries.index.to_numpy(),
             "distance": everyone.distances,
         }
         if threshold is not None:
@@ -182,9 +186,11 @@ class Index:
             columns["mirrored"] = everyone.mirrored
         by_part = zip(self.matcher.parts, everyone.shares.T, strict=False)  # a matcher may have no parts
         shares = {f"share_{part}": values for part, values in by_part}
-        taken = {*columns, *shares}
-        labels = {f"label_{name}" if name in taken else name: values.to_numpy() for name, values in entries.items()}
-        return pd.DataFrame(columns | labels | shares)
+        names = label_columns(entries, [*columns, *shares])
+        table = pd.DataFrame(columns | {names[name]: values.to_numpy() for name, values in entries.items()} | shares)
+        who = names[entries.columns[0]]  # the id, or the template's label, which goes beside the rank
+        table.insert(2, who, table.pop(who))
+        return table
 
 
 def distance_table(

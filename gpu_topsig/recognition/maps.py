@@ -13,6 +13,7 @@ from gpu_topsig.recognition.all_pairs import distance_strips, least_in_rows, req
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.index import require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
+from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.unlike import naming_unlike
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ def map_table(
     x, y = _lay_out(graph, perplexity, seed).T
     table = collection.table.iloc[rows]
     table = table.drop(columns=[name for name in NOT_MAPPED if name in table and name not in collection.labels])
-    table = table.rename(columns={"x": "label_x", "y": "label_y"})
+    table = table.rename(columns=label_columns(table, ["x", "y", "sequence"]))
     return pd.concat([pd.DataFrame({"x": x, "y": y}, table.index), table], axis=1)
 
 

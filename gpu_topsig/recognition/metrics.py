@@ -12,6 +12,7 @@ LEVEL = 0.05  # the share of true values that an interval may miss, and of false
 # A small study often lacks the rare person on whom a matcher always fails. Intervals and tests allow for this much of
 # one. `python -m benchmarks.coverage` measures how they then hold.
 UNSEEN_PERSON = 0.2
+HITS_KEPT = 1 - np.append(0, np.geomspace(1e-6, 0.3, 120))  # shares of the real hits, in studies that went worse
 CURVE_POINTS = 500
 
 
@@ -98,11 +99,15 @@ def interval(
     rate = float(np.clip(weights @ hits, 0, 1))
     shares = np.bincount(people, weights)
     residuals = np.bincount(people, weights * (hits - rate))
-    trials = min(probes, _trials_worth(rate, shares, residuals)) / look_alike_effect(covariance, shares, residuals)
-    right, wrong = trials * rate, trials * (1 - rate)
-    low = betaincinv(right, wrong + 1, LEVEL / 2) if hits.any() else 0
-    high = 1 if hits.all() else betaincinv(right + 1, wrong, 1 - LEVEL / 2)
-    return 100 * float(low), 100 * float(high)
+    effect = look_alike_effect(covariance, shares, residuals)
+    if len(shares) == 1:
+        probes, variance = 1, 0.0
+    else:  # a heavy person pulls the rate towards their own, which the divisor undoes
+        variance = (residuals**2 / (1 - shares)).sum()
+    equal_people = 1 / (shares @ shares)  # Kish's number of them that these are worth
+    low = _lower_end(rate, variance, equal_people, probes, effect) if hits.any() else 0.0
+    high = 1.0 if hits.all() else 1 - _lower_end(1 - rate, variance, equal_people, probes, effect)
+    return 100 * low, 100 * high
 
 
 def look_alike_covariance(losses: csr_array) -> float:
@@ -121,16 +126,14 @@ def look_alike_effect(covariance: float, shares: np.ndarray, residuals: np.ndarr
     return 1 + min(1.0, float(covariance / variance))
 
 
-def _trials_worth(rate: float, shares: np.ndarray, residuals: np.ndarray) -> float:
-    """From each person's share of the weight, and the weighted sum of their hits less the rate."""
-    if len(shares) == 1:
-        return 1
-    people = 1 / (shares @ shares)  # Kish's number of equal people that these are worth
-    variance = (residuals**2 / (1 - shares)).sum()  # a heavy person pulls the rate to their own, which this undoes
+def _lower_end(rate: float, variance: float, people: float, probes: int, effect: float) -> float:
+    """Few misses say little of how people differ. But the end is never lower than if everyone had missed more."""
+    rates, variances = rate * HITS_KEPT, variance * HITS_KEPT**2
     # The unseen person hits always or never, and so adds as much to the spread that is seen as to the most possible.
-    most = people * rate * (1 - rate) + UNSEEN_PERSON
-    seen = people**2 * variance + UNSEEN_PERSON
-    return float(people * max(1, most / seen))
+    most = people * rates * (1 - rates) + UNSEEN_PERSON
+    seen = people**2 * variances + UNSEEN_PERSON
+    trials = np.minimum(probes, people * np.maximum(1, most / seen)) / effect
+    return float(betaincinv(trials * rates, trials * (1 - rates) + 1, LEVEL / 2).max())
 
 
 def _share_up_to(ascending: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -153,7 +153,7 @@ def _sources(collection: Collection, target: str) -> np.ndarray:
 
     Those are the sequences of one input and, where the target is such as an action, of one person.
     """
-    inputs = template_numbers(collection, ["input"])
+    inputs, _ = pd.factorize(collection.inputs, sort=True)
     if target == Protocol.person or Protocol.person not in collection.labels:
         return inputs
     people = collection.column(Protocol.person)

@@ -92,7 +92,7 @@ def _stored_rows(collection: Collection, probe: IdOrPath) -> np.ndarray:
         if id in collection.table.index:
             return collection.rows_of([id])
         if collection.method.several:
-            of_input = collection.ids[collection.column("input") == id].tolist()
+            of_input = collection.ids[collection.inputs == id].tolist()
             if of_input:
                 return collection.rows_of(of_input)
     if not _is_place(probe, collection):

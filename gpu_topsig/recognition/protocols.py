@@ -13,9 +13,11 @@ from typing import Final, Literal, TypeAlias
 
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.parameters import Settings
+from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.filters import Filter
 from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, Nearest
 from gpu_topsig.recognition.splits import LEAVE_ONE_OUT, Splitter, splitter_from
+from gpu_topsig.recognition.templates import SUBJECT, usual_target
 
 NAMED = Path(__file__).parents[1] / "protocols"
 LONGEST_QUOTE = 200  # characters of a faulty line
@@ -52,8 +54,8 @@ class Protocol:
 
     name: str = "custom"
     description: str = ""
-    target: str = "subject"  # the label to recognise
-    person: str = "subject"  # the label that tells people apart, for intervals and for picking from a grid
+    target: str = ""  # the label to recognise; by default the `usual_target`
+    person: str = SUBJECT  # the label that tells people apart, for intervals and for picking from a grid
     report_by: list[str] | None = None  # by default "condition", if there is such a label
     nearest: Nearest = TEMPLATE
     across: str | None = None  # a label, such as "view", whose values are enrolled in turn and probed from the rest
@@ -69,6 +71,7 @@ class Protocol:
     probe: Filter = None  # those that may be probes
     split: Settings = field(default_factory=dict)  # as `splitter_from` takes it
     never_average: list[str] | None = None  # labels whose values each get a template; by default "view"
+    original: Protocol | None = field(default=None, repr=False, compare=False)  # as it was before any change; no key
 
     def __post_init__(self) -> None:
         for name, kind in KEY_TYPES.items():
@@ -94,7 +97,17 @@ class Protocol:
             return self
         if self.split.get("kind", LEAVE_ONE_OUT) != LEAVE_ONE_OUT:
             raise InputError(f"{self.name} has its own splits. A group is for leave-one-group-out.")
-        return replace(self, split={"kind": LEAVE_ONE_OUT, "label": label})
+        return replace(self, split={"kind": LEAVE_ONE_OUT, "label": label}, original=self.original or self)
+
+    def for_collection(self, collection: Collection) -> Protocol:
+        """The same protocol, with the collection's usual target if it names none."""
+        return self if self.target else replace(self, target=usual_target(collection) or SUBJECT)
+
+    def as_named(self) -> Protocol:
+        """The rules that its name stands for. A name that comes with the package always stands for that protocol."""
+        if self.name in named_protocols():
+            return load_protocol(self.name)
+        return self.original or self
 
     @property
     def splitter(self) -> Splitter:
@@ -121,25 +134,25 @@ def named_protocols() -> dict[str, Path]:
 
 def load_protocol(choice: ProtocolChoice, **changes: object) -> Protocol:
     """The protocol that a user chose, with these `changes` to its keys. Those that are None are not made."""
-    keys = [key.name for key in fields(Protocol)]
-    settings: Settings
     if isinstance(choice, Protocol):
-        settings = {key: getattr(choice, key) for key in keys}
-    elif isinstance(choice, Mapping):
-        settings = dict(choice)
+        protocol = choice
     else:
-        settings = _read_toml(_find_file(choice))
-    settings |= {name: value for name, value in changes.items() if value is not None}
+        protocol = Protocol(**_checked(choice if isinstance(choice, Mapping) else _read_toml(_find_file(choice))))
+    made = _checked({name: value for name, value in changes.items() if value is not None})
+    return replace(protocol, **made, original=protocol.original or protocol) if made else protocol
+
+
+def _checked(settings: Mapping[str, object]) -> Settings:
+    keys = [key.name for key in fields(Protocol) if key.name != "original"]
     unknown = [name for name in settings if name not in keys]
     if unknown:
         hint = suggestion(unknown[0], keys)
         raise InputError(f"A protocol has no key {unknown[0]!r}.{hint} Its keys are {', '.join(keys)}.")
-    return Protocol(**_in_usual_form(settings))
+    return _in_usual_form(dict(settings))
 
 
 def _in_usual_form(settings: Settings) -> Settings:
     """Allow one label or a tuple where a list is meant, and the American spelling."""
-    settings = dict(settings)
     for key in LISTS_OF_LABELS:
         labels = settings.get(key)
         if isinstance(labels, str):

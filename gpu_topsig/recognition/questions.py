@@ -133,7 +133,7 @@ class Questions:
         matcher: MatcherChoice = "learned",
         *,
         where: Filter = None,
-        target: str = "subject",
+        target: str | None = None,
         options: Options = None,
     ) -> Matcher:
         """Fit a matcher to labelled sequences.

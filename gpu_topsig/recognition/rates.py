@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -13,12 +12,15 @@ from scipy.sparse import csr_array
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import metrics
+from gpu_topsig.recognition.names import apart_from
 
 HIGHER_RANKS = (2, 5)  # those that a summary shows besides rank 1
 ALL = "all"  # the name of the summary's row for every trial
 GALLERY_VIEW = "gallery_view"
 PROBE_VIEW = "probe_view"
 VIEWS = [GALLERY_VIEW, PROBE_VIEW]
+# What tables that are made from trials add beside the labels that divide them.
+OWN_COLUMNS = ("probes", "trials", "missed", "rank_1", "low", "high", "rank_2", "rank_5", "mAP", "EER", *VIEWS)
 VALUES_SHOWN = 12
 
 
@@ -40,8 +42,8 @@ class Rates:
         Returns
         -------
         DataFrame
-            A row for each group, and one for all. The columns are probes, trials, rank_1 with its 95% interval
-            (low, high), the higher ranks, mAP and EER.
+            A row for each group, and last the row "all", which is "(all)" if a group has that name. The columns are
+            probes, trials, rank_1 with its 95% interval (low, high), the higher ranks, mAP and EER.
 
         Examples
         --------
@@ -223,34 +225,10 @@ class Rates:
         hits = trials["rank"] == 1
         return 100 * hits.groupby([trials[GALLERY_VIEW], trials[PROBE_VIEW]]).mean().unstack()
 
-    def restrict(self, **where: object) -> Self:
-        """Keep only some trials.
-
-        Parameters
-        ----------
-        **where
-            A value, or a list of values, for any columns of `trials`. The trials that have them are kept.
-
-        Returns
-        -------
-        Evaluation
-            A copy with those trials and their impostors.
-
-        Examples
-        --------
-        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
-        >>> len(evaluation.restrict(person=["001", "002"]).trials)
-        6
-        """
-        trials = self._trials_where(where)
-        return replace(self, trials=trials, impostors=self.impostors[self._belong_to(trials)])
-
     @cached_property
     def _summary(self) -> pd.DataFrame:
         names = list(self.groups) or ["group"]
-        by_group = dict(iter(self.trials.groupby(names))) if self.groups else {}
-        if len(by_group) != 1:  # a single group's row is the row for all
-            by_group[(ALL,) * len(names)] = self.trials
+        by_group = trials_by_group(self.trials, self.groups)
         index = pd.MultiIndex.from_tuples(list(by_group), names=names)
         if len(names) == 1:
             index = index.get_level_values(0)
@@ -308,6 +286,15 @@ def trial_weights(trials: pd.DataFrame) -> np.ndarray:
     return 1 / trials.groupby(VIEWS)["rank"].transform("size").to_numpy()
 
 
+def trials_by_group(trials: pd.DataFrame, groups: Sequence[str]) -> dict[tuple[str, ...], pd.DataFrame]:
+    """The trials of each row of a summary. A single group's row is also the row for all."""
+    by_group = dict(iter(trials.groupby(list(groups)))) if groups else {}
+    if len(by_group) != 1:
+        total = apart_from({value for group in by_group for value in group}, ALL)
+        by_group[(total,) * max(1, len(groups))] = trials
+    return by_group
+
+
 def rank_1_interval(trials: pd.DataFrame) -> tuple[float, float]:
     """The 95% interval for these trials' rank 1."""
     hits = trials["rank"].to_numpy() == 1
@@ -317,14 +304,16 @@ def rank_1_interval(trials: pd.DataFrame) -> tuple[float, float]:
 
 
 def losses_between_people(trials: pd.DataFrame, scores: np.ndarray) -> csr_array:
-    """What the mean of the trials' scores lost by taking each person (row) for each other (column).
-
-    It is empty unless the classes are the people.
-    """
+    """What the mean of the trials' scores lost because each person (row) was nearest to each other (column)."""
     people, names = pd.factorize(trials["person"], sort=True)
-    winners = names.get_indexer(trials["predicted"])
-    are_people = (trials["truth"] == trials["person"]).all()
-    confused = are_people & (winners >= 0) & (winners != people)
+    if (trials["truth"] == trials["person"]).all():
+        winners = names.get_indexer(trials["predicted"])
+    else:  # as for actions, where the winning sequence shows someone. A template shows nobody.
+        sequences, ids = pd.factorize(trials["sequence"])
+        owners = np.full(len(ids) + 1, -1)
+        owners[sequences] = people
+        winners = owners[ids.get_indexer(trials["winner"])]
+    confused = (winners >= 0) & (winners != people)
     weights = trial_weights(trials)
     losses = (1 - scores) * weights / weights.sum()
     return csr_array((losses[confused], (people[confused], winners[confused])), shape=(len(names), len(names)))

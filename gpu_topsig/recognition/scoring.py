@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 
 from gpu_topsig.backend.devices import DeviceChoice
-from gpu_topsig.errors import InputError, require_choice
-from gpu_topsig.recognition import filters
+from gpu_topsig.errors import require_choice
+from gpu_topsig.recognition import departures, filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.entries import entry_names
-from gpu_topsig.recognition.evaluation import Evaluation
+from gpu_topsig.recognition.evaluation import Evaluation, with_departures
 from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
-from gpu_topsig.recognition.rates import PROBE_VIEW
+from gpu_topsig.recognition.rates import OWN_COLUMNS, PROBE_VIEW
 from gpu_topsig.recognition.replay import Replay, detached
-from gpu_topsig.recognition.selection import Selection, people_of
+from gpu_topsig.recognition.selection import Selection, knows_people, people_of
 from gpu_topsig.recognition.splits import EXPERIMENT
 from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.training import Training
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 # What to do with the sequences that the method finds too short to trust.
 ShortChoice: TypeAlias = Literal["keep", "drop"]
 
+NO_PEOPLE = "No sequence has a subject, so each input counts as another person. A protocol's `person` can name a label."
 MAX_IMPOSTORS = 5_000_000  # past so many comparisons, only a sample of the distances to wrong classes is kept
 
 
@@ -98,7 +100,9 @@ def evaluate(
     with naming_unlike(collection):
         trials = _run_trials(selection, training, chosen, sampling)
     notes = _notes(selection, training, select, sampling)
-    return replace(_evaluation(selection, chosen, trials, notes=notes, sampling=sampling), replay=replay)
+    evaluation = replace(_evaluation(selection, chosen, trials, notes=notes, sampling=sampling), replay=replay)
+    changed_parameters = departures.of_parameters(collection, selection.protocol, chosen.name)
+    return with_departures(evaluation, [*departures.of_rules(selection, select), *changed_parameters])
 
 
 def _templates(selection: Selection) -> np.ndarray:
@@ -137,6 +141,8 @@ def _notes(selection: Selection, training: Training, select: filters.Filter, sam
         notes.append(f"Vanished from the input, and used because a filter asks for them: {vanished:,}.")
     notes += _notes_on_twins(selection)
     notes += training.notes()
+    if not knows_people(selection.collection, protocol):
+        notes.append(NO_PEOPLE)
     if sampling < 1:
         notes.append(f"Curves use {sampling:.2%} of the impostors.")
     return notes
@@ -156,8 +162,7 @@ def _evaluation(
 ) -> Evaluation:
     collection = selection.collection
     protocol = selection.protocol
-    report_by = _labels_to_report_by(collection, protocol)
-    table = _labelled_trials(selection, trials.table(), report_by)
+    table, groups = _labelled_trials(selection, trials.table())
     return Evaluation(
         protocol=protocol.name,
         description=protocol.description,
@@ -165,7 +170,7 @@ def _evaluation(
         matcher=matcher.name,
         configuration=collection.name,
         parameters=collection.parameters.settings(),
-        groups=tuple(name for name in (EXPERIMENT, *report_by) if name in table),
+        groups=groups,
         trials=table,
         impostors=trials.impostors(),
         sampling=sampling,
@@ -184,8 +189,8 @@ def _labels_to_report_by(collection: Collection, protocol: Protocol) -> list[str
     return ["condition"] if "condition" in collection.labels else []
 
 
-def _labelled_trials(selection: Selection, trials: pd.DataFrame, report_by: list[str]) -> pd.DataFrame:
-    """The table of `Trials`, with ids and labels in place of numbers."""
+def _labelled_trials(selection: Selection, trials: pd.DataFrame) -> tuple[pd.DataFrame, tuple[str, ...]]:
+    """The table of `Trials`, with ids and labels in place of numbers, and the columns that divide its summary."""
     collection = selection.collection
     rows = trials["row"].to_numpy()
     columns = {
@@ -206,8 +211,8 @@ def _labelled_trials(selection: Selection, trials: pd.DataFrame, report_by: list
         columns[name] = by_split[trials["split"]]
     if selection.protocol.across:
         columns[PROBE_VIEW] = collection.column(selection.protocol.across)[rows]
-    clashes = [name for name in report_by if name in columns and name != "sequence"]
-    if clashes:
-        raise InputError(f"Results have their own {clashes[0]!r}, and cannot be reported by a label of that name.")
-    labels = {name: collection.column(name)[rows] for name in report_by}
-    return pd.DataFrame(columns | labels)
+    experiments = [EXPERIMENT] if EXPERIMENT in columns else []
+    taken = {*columns, *OWN_COLUMNS} - ({"sequence"} - set(collection.labels))  # unless it is a label, it is the id
+    report_by = label_columns(_labels_to_report_by(collection, selection.protocol), taken)
+    labels = {column: collection.column(name)[rows] for name, column in report_by.items()}
+    return pd.DataFrame(columns | labels), (*experiments, *labels)

@@ -10,6 +10,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.names import apart_from
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.recognition.rates import GALLERY_VIEW
 from gpu_topsig.recognition.splits import Candidates, Split
@@ -49,7 +50,7 @@ class Participants:
         among: np.ndarray | bool = True,
     ) -> None:
         self.collection = collection
-        self.protocol = protocol
+        self.protocol = protocol = protocol.for_collection(collection)
 
         self.left_out: dict[str, np.ndarray] = {}
         self.usable = np.full(len(collection), among)
@@ -119,7 +120,7 @@ class Selection(Participants):
         among: np.ndarray | bool,
     ) -> None:
         super().__init__(collection, protocol, select=select, drop_short=drop_short, among=among)
-        self.truths, self.class_names = pd.factorize(collection.column(protocol.target), sort=True)
+        self.truths, self.class_names = pd.factorize(collection.column(self.protocol.target), sort=True)
 
         self.contents = Contents(collection, matcher.arrays)
         self.twins = np.zeros(len(collection), bool)
@@ -220,9 +221,16 @@ def _fair_probes(split: Split, unfair: dict[str, np.ndarray]) -> np.ndarray:
 
 def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
     """Who each sequence shows. Where no label says, each input counts as another person."""
-    inputs = collection.column("input")
-    is_default_label = protocol.person == Protocol.person
-    if is_default_label and protocol.person not in collection.labels:
+    inputs = collection.inputs
+    if not knows_people(collection, protocol):
         return inputs
     people = collection.column(protocol.person)
-    return np.where(people == "", inputs, people)
+    named = set(people)
+    return np.array(
+        [apart_from(named, id) if person == "" else person for person, id in zip(people, inputs, strict=True)], object
+    )
+
+
+def knows_people(collection: Collection, protocol: Protocol) -> bool:
+    """Whether a label tells people apart."""
+    return protocol.person != Protocol.person or protocol.person in collection.labels

@@ -152,9 +152,9 @@ class _Lottery:
     def __init__(self, candidates: Candidates) -> None:
         collection = candidates.collection
         self._is_candidate = candidates.gallery | candidates.probes
-        keys = {name: collection.column(name)[self._is_candidate] for name in (candidates.target, "input")}
+        keys = [values[self._is_candidate] for values in (collection.column(candidates.target), collection.inputs)]
         # Sorted, so that the draws do not depend on the order in which sequences were stored.
-        self._ticket_of_candidate, tickets = pd.MultiIndex.from_frame(pd.DataFrame(keys)).factorize(sort=True)
+        self._ticket_of_candidate, tickets = pd.MultiIndex.from_arrays(keys).factorize(sort=True)
         self._classes, _ = pd.factorize(tickets.get_level_values(0), sort=True)
         self._inputs, _ = pd.factorize(tickets.get_level_values(-1), sort=True)
 

@@ -13,11 +13,17 @@ ACTION = "action"
 SUBJECT = "subject"
 
 
-def usual_target(collection: Collection) -> str:
-    """The label that gives the classes when none is named: the action if there are several, the subject, or ""."""
-    if ACTION in collection.labels and len(set(collection.column(ACTION)) - {""}) > 1:
+def usual_target(sequences: Collection | pd.DataFrame) -> str:
+    """The label that gives the classes when none is named: the action if there are several, the subject, or "".
+
+    Every call that takes a target asks this, so that all of them agree.
+    """
+    labels = (
+        sequences if isinstance(sequences, pd.DataFrame) else sequences.table.loc[~sequences.vanished, sequences.labels]
+    )
+    if ACTION in labels and len(set(labels[ACTION]) - {""}) > 1:
         return ACTION
-    return SUBJECT if SUBJECT in collection.labels else ""
+    return SUBJECT if SUBJECT in labels else ""
 
 
 def labels_kept_apart(collection: Collection, chosen: Sequence[str] | None = None) -> list[str]:

@@ -53,6 +53,14 @@ def test_evaluate(topsig, tmp_path):
     assert topsig("evaluate", "--group take --set windows=6 --json")["summary"][-1]["trials"] == 48
 
 
+def test_the_report_draws_misses_only_when_asked(topsig, tmp_path):
+    line = "--gallery subject=001 --target take --set windows=4"
+    for option, drawn in [("", 0), ("--misses 1", 1)]:
+        topsig("evaluate", f"{line} --report page.html {option}")
+        assert (tmp_path / "page.html").read_text("utf-8").count('<figure class="miss">') == drawn
+    assert "name a file" in topsig("evaluate", f"{line} --misses 1", status=2)
+
+
 def test_fit_then_query(topsig):
     assert topsig("fit", "m.npz --where subject!=001 --set windows=6 --json")["sequences"] == 40
     assert topsig("query", "001/fb/00 --matcher m.npz --templates subject --json")[0]["subject"] == "001"

@@ -17,13 +17,13 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 
 class Page(HTMLParser):
-    def __init__(self, evaluation, folder, misses=0):
+    def __init__(self, evaluation, folder, **options):
         super().__init__()
         self.tags = set()
         self.links = []
         self.texts = []
         self.pictures = {}
-        plots.write_report(evaluation, folder / "new" / "report.html", misses=misses)
+        plots.write_report(evaluation, folder / "new" / "report.html", **options)
         self.feed((folder / "new" / "report.html").read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
@@ -59,6 +59,11 @@ def test_the_worst_misses_are_drawn_with_their_labels_as_text(evaluation, tmp_pa
     assert not page.tags & {"script", "b", "i"}
     copied = Page(replace(pruned, replay=None), tmp_path, misses=1)
     assert any("cannot be drawn" in text for text in copied.texts)
+
+
+def test_nobody_is_drawn_unless_asked(evaluation, tmp_path):
+    assert len(evaluation.misses())
+    assert list(Page(replace(evaluation, exact_ranks=1), tmp_path).pictures) == ["Confusion"]
 
 
 def test_a_report_of_a_grid_across_views(across_views, tmp_path):

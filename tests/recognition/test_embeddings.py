@@ -130,6 +130,58 @@ def test_every_usual_form_gives_the_same_collection(vectors, labels):
     assert found["take"].values.tolist() == LABELS["take"].tolist()
 
 
+ORDER = np.random.default_rng(0).permutation(60)
+NUMBERED = LABELS.reset_index(drop=True)
+REORDERED = pd.DataFrame(VECTORS).iloc[ORDER]
+BY_ID = pd.DataFrame(VECTORS, LABELS.index)
+
+
+@pytest.mark.parametrize(
+    ("vectors", "labels"),
+    [
+        (REORDERED, NUMBERED.iloc[ORDER].to_dict("list")),
+        (REORDERED, NUMBERED["subject"].iloc[ORDER].tolist()),
+        (REORDERED, NUMBERED["subject"].to_numpy()[ORDER]),
+        (REORDERED, NUMBERED.iloc[::-1]),
+        (REORDERED[:30], NUMBERED),
+        (REORDERED.to_numpy(), NUMBERED.iloc[ORDER]),
+        (pd.Series(list(VECTORS)).iloc[ORDER], NUMBERED.iloc[ORDER].to_dict("list")),
+        (xr.DataArray(REORDERED), NUMBERED.iloc[ORDER].to_dict("list")),
+        (BY_ID, {"take": SHUFFLED["take"], "subject": LABELS["subject"].tolist()}),
+        (BY_ID, {"take": LABELS["take"], "subject": SHUFFLED["subject"]}),
+        (BY_ID, SHUFFLED.to_dict()),
+        (BY_ID, xr.DataArray(SHUFFLED["subject"])),
+    ],
+)
+def test_everyone_keeps_their_own_vectors_in_any_order(vectors, labels):
+    found = embed(vectors, labels).features(matcher="euclidean")
+    assert found["subject"].values.tolist() == LABELS["subject"].iloc[cdist(found, VECTORS).argmin(axis=1)].tolist()
+
+
+@pytest.mark.parametrize(
+    ("vectors", "labels", "message"),
+    [
+        (REORDERED, NUMBERED, "index of the vectors holds reordered row numbers"),
+        (pd.DataFrame(VECTORS), NUMBERED["subject"].iloc[ORDER], "index of the labels holds reordered row numbers"),
+        (VECTORS, {"subject": LABELS["subject"], "take": SHUFFLED["take"]}, "'subject' and 'take' have different ids"),
+        (BY_ID, SHUFFLED.reset_index(names="file"), "'file' holds the vectors' ids in another order"),
+    ],
+)
+def test_a_pairing_that_could_be_read_in_two_ways_is_refused(vectors, labels, message):
+    with pytest.raises(InputError, match=message):
+        embed(vectors, labels)
+
+
+def test_from_arrays_pairs_a_stores_arrays_by_id(demo_folder):
+    store = ts.open_store(demo_folder / "walks.zarr")
+    arrays, labels = store.dataset().compute(), store.table()[["subject", "take"]]
+    found = ts.Collection.from_arrays({"signature": arrays["signature"]}, labels.sample(frac=1, random_state=0))
+    assert found.table[["subject", "take"]].to_dict("split") == labels.to_dict("split")
+    assert found.evaluate(gallery={"take": ["01", "02"]}).rank(1) == 100
+    with pytest.raises(InputError, match="'signature' and 'located' have different ids"):
+        ts.Collection.from_arrays({"signature": arrays["signature"], "located": arrays["located"][::-1]}, labels)
+
+
 @pytest.mark.parametrize("given", [VECTORS, {"signature": VECTORS}, {"embedding": VECTORS}])
 def test_from_arrays_takes_a_plain_matrix(given):
     found = evaluate(ts.Collection.from_arrays(given, LABELS), {"gallery": GALLERY}, matcher="cosine")

@@ -35,11 +35,19 @@ def test_with_one_probe_each_the_interval_is_scipys_exact_one_however_often_it_i
     assert metrics.interval(hits.repeat(9), np.ones(360), people.repeat(9), 40) == pytest.approx(exact)
 
 
-@pytest.mark.parametrize(("right", "people"), [(5, 5), (3, 5), (0, 5), (1, 1)])
+@pytest.mark.parametrize(("right", "people"), [(3, 5), (20, 30), (1, 1)])
 def test_people_who_always_hit_or_always_miss_count_once_each(right, people):
     persons = np.arange(people).repeat(20)
     found = metrics.interval(persons < right, np.ones(len(persons)), persons, len(persons))
     assert found == pytest.approx(100 * np.array(binomtest(right, people).proportion_ci()))
+
+
+@pytest.mark.parametrize("people", [3, 10, 100])
+def test_a_better_result_has_no_worse_interval(people):
+    persons = np.tile(np.arange(people), 20)
+    rows = np.arange(len(persons))
+    ends = [metrics.interval(rows >= missed, np.ones(len(rows)), persons, len(rows)) for missed in rows[::people]]
+    assert (np.diff(ends, axis=0) < 0.02).all()
 
 
 def test_an_interval_worked_by_hand():

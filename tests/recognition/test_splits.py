@@ -1,3 +1,4 @@
+from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.protocols import load_protocol
 from tests.support.evaluating import ACTIONS, spied
 from tests.support.recognition_data import labelled
@@ -13,9 +14,10 @@ def test_weizmann_draws_a_and_b_of_each_action_whatever_the_stores_order():
     assert set(log[0][1].index) != set(log[1][1].index)
 
 
-def test_random_splits_keep_a_recordings_movements_together():
-    labels = labelled(action=["fore", "back"], input=list("abcd"), stroke=list("123"))
+def test_random_splits_keep_a_recordings_movements_together(monkeypatch):
+    labels = labelled(action=["fore", "back"], recording=list("abcd"), stroke=list("123"))
+    monkeypatch.setattr(Collection, "inputs", labels["recording"].to_numpy())
     protocol = {"target": "action", "split": {"kind": "random", "probes": 1, "repeats": 9}}
     for _, gallery, probes in spied(labels, protocol):
         assert len(probes) == 6
-        assert not set(gallery["input"]) & set(probes["input"])
+        assert not set(gallery["recording"]) & set(probes["recording"])

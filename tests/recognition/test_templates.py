@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from gpu_topsig.errors import InputError
@@ -42,3 +43,15 @@ def test_a_query_ranks_each_class_once_by_its_nearest_view(tmp_path):
     assert found["view"].astype(int).tolist() == (90 * views).ravel().tolist()
     assert set(found["sequences"]) == {2}
     assert sorted(store.query(probes[0], templates="view", matcher="angle")["view"]) == ["000", "090", "180"]
+
+
+@pytest.mark.parametrize(("actions", "target"), [(["hop", "run"], "action"), (["run"], "subject")])
+def test_every_call_has_the_same_default_target(actions, target, tmp_path):
+    labels = labelled(subject=numbered(3), action=actions, take=numbered(3, 2))
+    store = stored(tmp_path / "s.zarr", labels, signatures_of(labels[target]))
+    gallery = {"take": "01"}
+    assert store.explain(labels.index[0]).target == target
+    assert store.evaluate(gallery=gallery).target == target
+    assert store.compare(["angle"], {"gallery": gallery})["angle"].target == target
+    np.testing.assert_equal(store.fit().state, store.fit(target=target).state)
+    pd.testing.assert_frame_equal(store.mistakes(), store.mistakes(target=target))

@@ -43,6 +43,7 @@ class Scoring(OpenedStore):
         device: DeviceChoice = "auto",
         client: Client | None = None,
         report: str | os.PathLike[str] | None = None,
+        misses: int | None = None,
         report_frames: bool = False,
         **choice: Any,
     ) -> Evaluation:
@@ -58,7 +59,8 @@ class Scoring(OpenedStore):
         nearest : {'template', 'neighbour'}, optional
             Compare a probe with each class's mean, or with its nearest member. By default, as the protocol says.
         target : str, optional
-            The label to recognise, in place of the protocol's.
+            The label to recognise, in place of the protocol's. If neither names one, it is "action" if the store has
+            several actions, and otherwise "subject".
         group : str, optional
             A label whose values are left out of the gallery in turn.
         select : filter, optional
@@ -75,8 +77,10 @@ class Scoring(OpenedStore):
             A cluster to share out distances that are costly for each pair.
         report : path or URL, optional
             Also write the results as an HTML page.
+        misses : int, optional
+            How many of the worst misses that page draws. The figures are personal data, so by default it draws nobody.
         report_frames : bool, default False
-            Whether that page shows frames of the worst misses. They are personal data.
+            Whether it shows their frames too. Unless `misses` says otherwise, it then draws four.
         **choice
             Parameters that choose configurations. If several match, each is scored.
 
@@ -98,9 +102,12 @@ class Scoring(OpenedStore):
         if report_frames:
             _require_frames_can_be_reported(self.method, report)
         if report is not None:
-            from gpu_topsig.plots.report import require_html_name
+            from gpu_topsig.plots.report import misses_to_draw, require_html_name
 
             require_html_name(report)  # before the evaluation, which may be long
+            misses = misses_to_draw(misses, report_frames)
+        elif misses:
+            raise InputError("Misses are drawn in the report, so name a file for that too.")
         chosen = load_protocol(protocol, nearest=nearest, target=target, gallery=gallery, probe=probe, train=train)
         chosen = chosen.grouped(group)
         collections, notes = collections_for(self._store, chosen, choice, matcher)
@@ -119,7 +126,7 @@ class Scoring(OpenedStore):
         if report is not None:
             from gpu_topsig.plots.report import write_report
 
-            write_report(evaluation, report, frames=report_frames)
+            write_report(evaluation, report, misses=misses, frames=report_frames)
         return evaluation
 
     def _with_frames(self, evaluation: Evaluation) -> Evaluation:

@@ -213,7 +213,7 @@ class Searching(OpenedStore):
         matcher: MatcherChoice = "learned",
         *,
         where: Filter = None,
-        target: str = "subject",
+        target: str | None = None,
         options: Mapping[str, object] | None = None,
         **choice: Any,
     ) -> Matcher:
@@ -225,8 +225,9 @@ class Searching(OpenedStore):
             One that learns.
         where : filter, optional
             The sequences to learn from. Choose other people than those whom you will look for.
-        target : str, default 'subject'
-            The label whose values it should tell apart.
+        target : str, optional
+            The label whose values it should tell apart. By default it is "action" if the store has several actions,
+            and otherwise "subject".
         options : mapping, optional
             The matcher's options.
         **choice

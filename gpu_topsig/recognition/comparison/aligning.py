@@ -43,8 +43,8 @@ def part_by_id(sequences: Collection, collection: Collection) -> Part:
     rows = collection.table.index.get_indexer(sequences.ids)
     if sequences.method.several and collection.method.several:
         # An input that was cut into another number of sequences has the same ids for other stretches of time.
-        inputs = pd.Series(sequences.column("input"))
-        their_counts = pd.Series(collection.column("input")).value_counts()
+        inputs = pd.Series(sequences.inputs)
+        their_counts = pd.Series(collection.inputs).value_counts()
         rows[(inputs.map(their_counts) != inputs.map(inputs.value_counts())).to_numpy()] = ABSENT
     return Part(collection, rows)
 
@@ -52,9 +52,10 @@ def part_by_id(sequences: Collection, collection: Collection) -> Part:
 def aligned(sequences: Collection, parts: Sequence[Part]) -> Collection:
     """The parts' arrays under the store's ids, labels and facts. A sequence that no part holds has no result."""
     holds = np.array([part.spread(part.collection.ok) for part in parts])
-    table = sequences.table.assign(status=np.where(holds.any(axis=0), OK, PENDING), input=sequences.column("input"))
+    table = sequences.table.assign(status=np.where(holds.any(axis=0), OK, PENDING))
     read = partial(_read, sequences, parts, holds.argmax(axis=0))
     collection = replace(parts[0].collection, table=table, labels=sequences.labels, read=read)
+    collection.inputs = sequences.inputs
     collection.moved = sequences.moved
     # Whether to try a mirror image is a matter of how the arrays were made, and not of the store's facts.
     collection.undirected = np.any([part.spread(part.collection.undirected) for part in parts], axis=0)

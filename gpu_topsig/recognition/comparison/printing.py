@@ -11,13 +11,14 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.choices import ON_PROTOCOL
 from gpu_topsig.recognition.comparison.formats import Cell, PrintedTable
 from gpu_topsig.recognition.comparison.statistics import least_p
+from gpu_topsig.recognition.evaluation import UNNAMED_PROTOCOLS
 from gpu_topsig.recognition.metrics import LEVEL
+from gpu_topsig.recognition.names import apart_from
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.comparison.result import Comparison
 
 MARKS = {"*": LEVEL, "**": 0.01}  # for corrected p-values up to these
-UNNAMED_PROTOCOLS = ("filter", "custom")
 RATE_NAMES = {"mAP": "Mean average precision", "EER": "Equal error rate"}
 
 
@@ -35,15 +36,26 @@ def printed(
     tests = None if metric == "EER" or len(rates) == 1 else comparison.differences(metric)
     intervals = intervals and metric == "rank_1"
     cells = _cells(rates, comparison.summary() if intervals else None, tests, lowest_is_best=metric == "EER")
-    names = [" ".join(map(str, dict.fromkeys(group))) if isinstance(group, tuple) else str(group) for group in rates]
+    names = _column_names(rates.columns)
     shown = list(enumerate(names)) if columns is None else _chosen(columns, names)
+    headings = [heading for _, heading in shown]
     legend = _legend(comparison, tests, intervals)
     return PrintedTable(
         caption=_caption(comparison, metric) if caption is None else caption,
-        headings=[str(rates.index.name), *(heading for _, heading in shown)],
+        headings=[apart_from(headings, str(rates.index.name)), *headings],
         rows={title: [row[position] for position, _ in shown] for title, row in cells.items()},
         notes=[legend, *(comparison.remarks() if with_remarks else _for_readers(comparison))],
     )
+
+
+def _column_names(groups: pd.Index) -> list[str]:
+    """A name for each group, which no other has. The total's is not repeated for each label."""
+    names: list[str] = []
+    for group in groups:
+        values = group if isinstance(group, tuple) else (group,)
+        name = str(values[0]) if len(set(values)) == 1 else " ".join(map(str, values))
+        names.append(apart_from(names, name))
+    return names
 
 
 def _for_readers(comparison: Comparison) -> list[str]:
@@ -87,7 +99,7 @@ def _chosen(columns: Mapping[str, str], names: list[str]) -> list[tuple[int, str
 def _caption(comparison: Comparison, metric: str) -> str:
     evaluation = comparison[comparison.reference]
     rate = RATE_NAMES.get(metric, f"Rank-{metric.removeprefix('rank_')} rate")
-    under = "" if evaluation.protocol in UNNAMED_PROTOCOLS else f" under the protocol {evaluation.protocol}"
+    under = "" if comparison.protocol in UNNAMED_PROTOCOLS else f" under the protocol {comparison.protocol}"
     return f"{rate} in per cent, recognising {evaluation.target}{under}."
 
 

@@ -16,7 +16,8 @@ from gpu_topsig.recognition.comparison.statistics import Difference, holm, paire
 from gpu_topsig.recognition.display import JsonObject, records
 from gpu_topsig.recognition.evaluation import Evaluation
 from gpu_topsig.recognition.metrics import look_alike_covariance
-from gpu_topsig.recognition.rates import ALL, VIEWS, losses_between_people, trial_weights
+from gpu_topsig.recognition.names import label_columns
+from gpu_topsig.recognition.rates import VIEWS, losses_between_people, trial_weights, trials_by_group
 
 METHOD = "method"  # the name of the rows' titles in a table
 TRIAL_KEY = ["split", "sequence"]
@@ -64,6 +65,11 @@ class Comparison:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.evaluations)
+
+    @property
+    def protocol(self) -> str:
+        """The protocol's name, which ends in "(modified)" if any row departs from it."""
+        return max(self.evaluations.values(), key=lambda one: len(one.departures)).protocol
 
     @property
     def left_out(self) -> dict[str, list[str]]:
@@ -136,7 +142,11 @@ class Comparison:
         if metric == "EER":
             raise InputError("The EER is no mean over trials, so it has no paired test. Test a rank, or mAP.")
         others = [title for title in known.index[known] if title != self.reference and known[self.reference]]
-        by_group = [self._differences_in(group, others, metric) for group in self._groups]
+        columns = (
+            trials_by_group(_in_order(self[title].trials), self._reference.groups).values()
+            for title in [self.reference, *others]
+        )
+        by_group = [_difference_rows(trials, theirs, metric) for trials, *theirs in zip(*columns, strict=True)]
         rows = [found[number] for number in range(len(others)) for found in by_group]
         index = self._summary.index[self._summary.index.isin(others, level=0)]
         table = pd.DataFrame(rows, index, ["people", *(column.name for column in fields(Difference))])
@@ -162,7 +172,7 @@ class Comparison:
         """
         return replace(self, reference=reference)
 
-    def restrict(self, **where: object) -> Comparison:
+    def restrict(self, /, **where: object) -> Comparison:
         """Keep only some trials, in every row.
 
         Parameters
@@ -322,11 +332,18 @@ class Comparison:
         >>> [row["method"] for row in comparison.to_dict()["differences"]]
         ['angle']
         """
-        result: JsonObject = {name: getattr(self._reference, name) for name in ("protocol", "description", "target")}
+        result: JsonObject = {"protocol": self.protocol}
+        result |= {name: getattr(self._reference, name) for name in ("description", "target")}
         result["reference"] = self.reference
         result["metric"] = metric
         result["rows"] = [
-            {METHOD: title, "matcher": one.matcher, "parameters": one.parameters, "cmc": one.cmc().tolist()}
+            {
+                METHOD: title,
+                "matcher": one.matcher,
+                "parameters": one.parameters,
+                "departures": list(one.departures),
+                "cmc": one.cmc().tolist(),
+            }
             for title, one in self.evaluations.items()
         ]
         result["summary"] = records(_flat(self._summary))
@@ -353,20 +370,16 @@ class Comparison:
     @cached_property
     def _summary(self) -> pd.DataFrame:
         summary = pd.concat({title: one.summary() for title, one in self.evaluations.items()})
-        groups = [f"label_{name}" if name == METHOD else name for name in self._groups.names]
-        return summary.rename_axis([METHOD, *groups])
+        return summary.rename_axis([METHOD, *label_columns(self._groups.names, [METHOD]).values()])
 
     def _title_of(self, name: str) -> str:
         return title_of(name, {title: one.matcher for title, one in self.evaluations.items()})
 
-    def _differences_in(self, group: str | tuple[str, ...], others: list[str], metric: str) -> list[dict[str, float]]:
-        """The differences in one column of the table."""
-        values = group if isinstance(group, tuple) else (group,)
-        where = {} if set(values) == {ALL} else dict(zip(self._reference.groups, values, strict=True))
-        trials, *theirs = (_in_order(self[title].trials, where) for title in [self.reference, *others])
-        return [
-            {"people": trials["person"].nunique(), **asdict(one)} for one in differences_between(trials, theirs, metric)
-        ]
+
+def _difference_rows(reference: pd.DataFrame, others: list[pd.DataFrame], metric: str) -> list[dict[str, float]]:
+    """The differences in one column of the table."""
+    people = reference["person"].nunique()
+    return [{"people": people, **asdict(one)} for one in differences_between(reference, others, metric)]
 
 
 def differences_between(reference: pd.DataFrame, others: list[pd.DataFrame], metric: str) -> list[Difference]:
@@ -392,13 +405,11 @@ def title_of(name: str, matcher_names: Mapping[str, str]) -> str:
 def _posed(evaluation: Evaluation) -> pd.DataFrame:
     """What an evaluation's trials asked, without their answers."""
     names = dict.fromkeys([*TRIAL_KEY, "person", "truth", *evaluation.groups, *VIEWS])
-    return _in_order(evaluation.trials, {}).filter(list(names))
+    return _in_order(evaluation.trials).filter(list(names))
 
 
-def _in_order(trials: pd.DataFrame, where: Mapping[str, str]) -> pd.DataFrame:
-    """The trials that have these values, in an order that does not depend on the matcher."""
-    for name, value in where.items():
-        trials = trials[trials[name] == value]
+def _in_order(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials in an order that does not depend on the matcher."""
     return trials.sort_values(TRIAL_KEY, ignore_index=True)
 
 
@@ -411,5 +422,4 @@ def _scores(trials: pd.DataFrame, metric: str) -> np.ndarray:
 
 def _flat(table: pd.DataFrame) -> pd.DataFrame:
     """With its index as columns. A label gives way to a column of the same name."""
-    names = [f"label_{name}" if name in table else name for name in table.index.names]
-    return table.rename_axis(names).reset_index()
+    return table.rename_axis(list(label_columns(table.index.names, table).values())).reset_index()

@@ -14,13 +14,14 @@ from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.errors import InputError, require_choice, suggestion
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.methods.settings import describe
+from gpu_topsig.recognition import departures
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.comparison.aligning import aligned, part_by_id, store_sequences
 from gpu_topsig.recognition.comparison.ingested import InputFinder
 from gpu_topsig.recognition.comparison.result import TRIAL_KEY, Comparison, title_of
 from gpu_topsig.recognition.comparison.rows import Request, Row, naming_row, stored_collections
 from gpu_topsig.recognition.comparison.titles import common_settings, titled
-from gpu_topsig.recognition.evaluation import Evaluation
+from gpu_topsig.recognition.evaluation import Evaluation, with_departures
 from gpu_topsig.recognition.scoring import ShortChoice, evaluate
 from gpu_topsig.recognition.selection import Participants
 from gpu_topsig.recognition.training import sequences_needed
@@ -59,7 +60,8 @@ def compare(
     shared = ~np.any(list(lacking.values()), axis=0)
     lacked = _ids_lacked(lacking, sequences.ids)
 
-    evaluator = partial(evaluate, protocol=request.protocol, select=request.select, device=device, client=client)
+    evaluator = partial(evaluate, protocol=participants.protocol, select=request.select, device=device, client=client)
+    changed_rules = departures.of_rules(participants, request.select)
     evaluations = {}
     for title, row in by_title.items():
         with naming_row(title, "".join(f" Left out, {reason}: {len(ids):,}." for reason, ids in lacked.items())):
@@ -67,7 +69,8 @@ def compare(
         stored = row.collection if row.entry.collection is None else sequences
         assert found.replay is not None
         replay = replace(found.replay, frame_reader=FrameReader(request.store, stored.configuration))
-        evaluations[title] = replace(found, notes=(*found.notes, *row.notes), replay=replay)
+        found = replace(found, notes=(*found.notes, *row.notes), replay=replay)
+        evaluations[title] = with_departures(found, changed_rules)
     common = common_settings(rows)
     notes = (f"The store was swept with {describe(common)}.",) if common else ()
     return Comparison(_on_shared_trials(evaluations, participants.ids_left_out() | lacked), reference, notes)

@@ -17,6 +17,7 @@ from gpu_topsig.recognition.metrics import LEVEL, UNSEEN_PERSON, look_alike_effe
 
 EXACT_PEOPLE = 16  # up to so many, every way of changing signs is counted. Beyond it, as many ways are drawn.
 LEAST_PEOPLE = 6  # with fewer, even a lead for every one of them has a p-value above LEVEL
+UNSEEN_AT_FAR_END = 0.5  # rare failures mostly hide a larger gap. Allowing for more of them there costs no finding.
 PEOPLE_AT_ONCE = 64
 DECIMALS = 12  # a difference that is zero to so many places is rounding
 
@@ -85,8 +86,10 @@ def _sums_over_subsets(totals: np.ndarray) -> np.ndarray:
 def _difference(gains: _Totals, shares: _Totals, probes: int, covariance: float) -> Difference:
     difference = round(gains.by_person.sum(), DECIMALS) + 0.0  # which turns -0 into 0
     effect = look_alike_effect(covariance, shares.by_person, gains.by_person - difference * shares.by_person)
-    low, p_ahead = _lower_side(gains, shares, effect)
-    negated_high, p_behind = _lower_side(_Totals(-gains.by_person, -gains.by_subset), shares, effect)
+    low, p_ahead = _lower_side(gains, shares, effect, is_far_end=difference < 0)
+    negated_high, p_behind = _lower_side(
+        _Totals(-gains.by_person, -gains.by_subset), shares, effect, is_far_end=difference > 0
+    )
     high = -negated_high
     if np.count_nonzero(gains.by_person.round(DECIMALS)) < LEAST_PEOPLE:
         # So few differences say little of their spread. Allow for as many as these probes could all have missed.
@@ -96,13 +99,13 @@ def _difference(gains: _Totals, shares: _Totals, probes: int, covariance: float)
     return Difference(100 * difference, 100 * max(-1.0, low), 100 * min(1.0, high), p)
 
 
-def _lower_side(gains: _Totals, shares: _Totals, effect: float) -> tuple[float, float]:
+def _lower_side(gains: _Totals, shares: _Totals, effect: float, *, is_far_end: bool) -> tuple[float, float]:
     """The interval's lower end, and the one-sided p-value of a lead. Their variance is multiplied by `effect`.
 
     Changing a subset's signs raises the whole just where the subset's own mean is below zero. Each subset is taken
     without the unseen person, and with them.
     """
-    unseen = UNSEEN_PERSON * (shares.by_person @ shares.by_person)
+    unseen = (UNSEEN_AT_FAR_END if is_far_end else UNSEEN_PERSON) * (shares.by_person @ shares.by_person)
     sums = np.concatenate([gains.by_subset, gains.by_subset - unseen])
     weights = np.concatenate([shares.by_subset, shares.by_subset + unseen])
     means = np.divide(sums, weights, out=np.full(len(sums), -1.0), where=weights > 0)

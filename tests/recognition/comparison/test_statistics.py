@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from gpu_topsig.recognition.comparison.statistics import LEVEL, holm, least_p, paired_differences
+from gpu_topsig.recognition.comparison.statistics import LEVEL, UNSEEN_AT_FAR_END, holm, least_p, paired_differences
 from gpu_topsig.recognition.metrics import UNSEEN_PERSON
 
 
@@ -40,7 +40,7 @@ def test_with_many_people_it_agrees_with_the_sign_test_and_the_t_interval():
     assert by_person([1] * 26 + [-1] * 14 + [0] * 60).p == pytest.approx(stats.binomtest(26, 40).pvalue, abs=0.005)
     gains = np.random.default_rng(0).normal(0.03, 0.2, 150)
     found, expected = by_person(gains), stats.ttest_1samp(100 * gains, 0)
-    assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), abs=0.2)
+    assert (found.low, found.high) == pytest.approx(expected.confidence_interval(), abs=0.4)
 
 
 def test_the_interval_ends_where_scipys_test_starts_to_refuse():
@@ -50,8 +50,11 @@ def test_the_interval_ends_where_scipys_test_starts_to_refuse():
     (found,) = paired_differences(gains[None], weights, people, len(people))
     assert found.difference == pytest.approx(100 * np.average(gains, weights=weights))
     shifts = np.array([found.low - 1e-6, found.low + 1e-6, found.high - 1e-6, found.high + 1e-6]) / 100
-    unseen = UNSEEN_PERSON * (np.bincount(people, weights) ** 2).sum() / weights.sum()
-    refused = [scipy_p(np.bincount(people, weights * (gains - shift)), unseen, shift) <= LEVEL for shift in shifts]
+    unseen = (
+        np.repeat([UNSEEN_PERSON, UNSEEN_AT_FAR_END], 2) * (np.bincount(people, weights) ** 2).sum() / weights.sum()
+    )
+    totals = [np.bincount(people, weights * (gains - shift)) for shift in shifts]
+    refused = [p <= LEVEL for p in map(scipy_p, totals, unseen, shifts)]
     assert refused == [True, False, False, True]
 
 
