@@ -68,9 +68,8 @@ def _differs(collection: Collection, key: str, protocol: Protocol, original: Pro
     ours, theirs = (one.training if key == "train" else getattr(one, key) for one in (protocol, original))
     if key in (*FILTER_KEYS, "train") and not isinstance(ours, str) and not isinstance(theirs, str):
         try:
-            return bool(
-                (filters.matching(collection, ours) != filters.matching(collection, theirs))[collection.ok].any()
-            )
+            disputed = filters.matching(collection, ours) != filters.matching(collection, theirs)
         except InputError:  # the protocol's own filter names a label that these sequences lack
             return True
+        return bool(disputed[collection.ok].any())
     return bool(ours != theirs)

@@ -36,7 +36,9 @@ def labels_for(vectors: Any, labels: LabelsGiven) -> pd.DataFrame:
     rows = None if own is None else own.index
     if isinstance(labels, pd.DataFrame):
         return _as_text(_paired(labels, rows))
-    return _as_text(_from_columns(labels if isinstance(labels, Mapping) else {"subject": labels}, rows))
+    if not isinstance(labels, Mapping):
+        labels = {"subject": labels if _is_indexed(labels) else np.asarray(labels, object)}
+    return _as_text(_from_columns(labels, rows))
 
 
 def labels_for_arrays(arrays: Mapping[str, Any], labels: LabelsGiven) -> pd.DataFrame:
@@ -71,9 +73,8 @@ def _from_columns(columns: Mapping[str, Any], rows: pd.Index | None) -> pd.DataF
     indexed = {name: _as_series(values) for name, values in columns.items() if _is_indexed(values)}
     indexed = {name: _paired(values.to_frame(name), rows)[name] for name, values in indexed.items()}
     _require_one_order({name: values.index for name, values in indexed.items()}, "labels")
-    plain = {name: np.asarray(indexed.get(name, values), object) for name, values in columns.items()}
     try:
-        table = pd.DataFrame(plain)
+        table = pd.DataFrame({**columns, **{name: values.array for name, values in indexed.items()}})
     except ValueError as error:
         raise InputError(f"Each label needs one value for each sequence. {error}.") from error
     if indexed:

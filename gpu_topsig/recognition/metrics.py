@@ -104,7 +104,7 @@ def interval(
         probes, variance = 1, 0.0
     else:  # a heavy person pulls the rate towards their own, which the divisor undoes
         variance = (residuals**2 / (1 - shares)).sum()
-    equal_people = 1 / (shares @ shares)  # Kish's number of them that these are worth
+    equal_people = 1 / float(shares @ shares)  # Kish's number of them that these are worth
     low = _lower_end(rate, variance, equal_people, probes, effect) if hits.any() else 0.0
     high = 1.0 if hits.all() else 1 - _lower_end(1 - rate, variance, equal_people, probes, effect)
     return 100 * low, 100 * high
