@@ -1,14 +1,15 @@
 """Fixtures for the tests, and the setting in which the docstrings' examples run."""
 
 import os
+import re
 import shutil
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import settings
 from zarr.errors import UnstableSpecificationWarning, ZarrUserWarning
 
 import gpu_topsig as ts
@@ -16,8 +17,11 @@ from gpu_topsig.backend.devices import why_no_gpu
 from gpu_topsig.geometry.walkers import Walker, film, write_walks
 from tests import emulator
 
-settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
-settings.load_profile("seeded")
+with suppress(ImportError):  # the GPU tests do without it
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+    settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
@@ -27,6 +31,13 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("--emulate-gpu") and not emulator.why_unavailable():
         emulator.install()
+
+
+def pytest_ignore_collect(collection_path, config):
+    """`-m gpu` imports only the files that have such tests, since a CUDA host may lack what the others need."""
+    if config.getoption("markexpr") != "gpu" or collection_path.suffix != ".py":
+        return None
+    return None if re.search(r"mark\.gpu|ON_THE_EMULATOR", collection_path.read_text("utf-8")) else True
 
 
 def pytest_itemcollected(item):

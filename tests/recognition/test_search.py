@@ -1,8 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from threadpoolctl import threadpool_limits
 
 from gpu_topsig.recognition import collection as collections
@@ -20,9 +18,10 @@ def in_memory(signatures, matcher="angle", device="cpu"):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@given(seed=st.integers(0, 999), largest=st.sampled_from([1, 3, 200, 3000, 2_000_000]), zeros=st.floats(0, 0.6))
-def test_distances_follow_the_definition_and_a_signature_is_zero_from_itself(device, seed, largest, zeros):
-    rng = np.random.default_rng(seed)
+@pytest.mark.parametrize("largest", [1, 3, 200, 3000, 2_000_000])
+@pytest.mark.parametrize("zeros", [0, 0.1, 0.3, 0.6])
+def test_distances_follow_the_definition_and_a_signature_is_zero_from_itself(device, largest, zeros):
+    rng = np.random.default_rng(largest + int(10 * zeros))
     counts = rng.integers(0, largest + 1, (5, 8, 2, 6)) * (rng.random((5, 8, 2, 1)) > zeros)
     counts[4] = counts[0] + (rng.random(counts[0].shape) < 0.05)
     found = distance_table(*in_memory(counts, device=device), None, None).to_numpy()
@@ -43,10 +42,12 @@ def test_a_matrix_of_many_tiles_and_blocks(monkeypatch, threads):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@given(seed=st.integers(0, 999), k=st.integers(1, 70), block=st.sampled_from([1, 7, 100]), loaded=st.booleans())
-def test_search_equals_sorting_every_exact_distance(device, seed, k, block, loaded):
+@pytest.mark.parametrize("k", [1, 2, 8, 30, 59, 70])
+@pytest.mark.parametrize("block", [1, 7, 100])
+@pytest.mark.parametrize("loaded", [False, True])
+def test_search_equals_sorting_every_exact_distance(device, k, block, loaded):
     """Rows differ by less than float32 can tell, and some not at all."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng([k, block, loaded])
     counts = rng.integers(500, 1500, (1, 8, 2, 4)) + (rng.random((60, 8, 2, 4)) < 0.02)
     counts[0] = rng.integers(500, 1500, (8, 2, 4))
     sequences, matcher = in_memory(counts, device=device)
