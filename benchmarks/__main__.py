@@ -12,6 +12,7 @@ import typer
 
 from benchmarks import plain_gudhi
 from benchmarks.attractor import attractor
+from benchmarks.audits import audits
 from benchmarks.calls import calls
 from benchmarks.checksums import checksums
 from benchmarks.engine import engine
@@ -43,6 +44,7 @@ def main(
         "interfaces": interfaces,
         "calls": calls,
         "checksums": checksums,
+        "audits": audits,
         "search": search,
         "attractor": attractor,
         "volume": volume,

@@ -14,7 +14,7 @@ from gpu_topsig.store.layout import OK, SKIPPED
 from gpu_topsig.sweep.batches import BatchResult, Request, compute_batch
 from gpu_topsig.sweep.inputs import Loaded
 
-RESULTS_PER_AUDIT = 200
+RESULTS_PER_AUDIT = 500
 
 _results_given = Counter[str]()  # by this process's GPU, for each group of configurations
 _counting = threading.Lock()
@@ -50,6 +50,6 @@ def audits_among(results: int) -> int:
     """A fixed share, and one more each time that their number doubles, which finds most faults at the start.
 
     >>> [audits_among(results) for results in (1, 10, 1000, 100_000)]
-    [1, 4, 15, 517]
+    [1, 4, 12, 217]
     """
     return results // RESULTS_PER_AUDIT + results.bit_length()

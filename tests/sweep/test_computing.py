@@ -73,7 +73,7 @@ def be_wrong_beyond_the_self_check():
 
 
 def go_wrong_between_audits():
-    audits._results_given = defaultdict(lambda: 1200)
+    audits._results_given = defaultdict(lambda: 1100)
     after_some_batches(be_wrong)
 
 
