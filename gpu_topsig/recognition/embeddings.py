@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import xxhash
 
+from gpu_topsig.backend.interchange import as_host_array
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context, Method, Variable
@@ -111,10 +112,10 @@ def _as_array(vectors: Any, ids: Sequence[str]) -> np.ndarray:
         return vectors.toarray()
     if isinstance(vectors, pd.DataFrame) and vectors.dtypes.map(pd.api.types.is_numeric_dtype).all():
         return vectors.astype(float).to_numpy()  # a missing value of a nullable column becomes NaN
-    array = None if isinstance(vectors, list | tuple) else np.asarray(vectors)
+    array = None if isinstance(vectors, list | tuple) else as_host_array(vectors)
     if array is not None and (array.dtype != object or array.ndim == 0):
         return array
-    rows = [np.asarray(row) for row in (vectors if array is None else array.tolist())]
+    rows = [as_host_array(row) for row in (vectors if array is None else array.tolist())]
     shapes = Counter(row.shape for row in rows)
     if len(shapes) > 1:
         [(usual, _)] = shapes.most_common(1)

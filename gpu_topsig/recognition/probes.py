@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TypeAlias, cast
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from gpu_topsig.backend.devices import DeviceChoice
+from gpu_topsig.backend.interchange import as_host_array, is_array
 from gpu_topsig.columns import Columns, join
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers.places import as_url
@@ -50,6 +51,8 @@ class Probes:
 
 def find_probes(collection: Collection, matcher: Matcher, probe: Probe) -> Probes:
     """Read the probes that are stored, and compute the others."""
+    if is_array(probe):
+        probe = as_host_array(probe)
     if isinstance(probe, np.ndarray) and probe.dtype.kind not in TEXT_KINDS:
         return _compute(collection, matcher, probe)
     items = _ids_and_paths(probe)
@@ -120,7 +123,7 @@ def _read(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Probes:
 def _compute(collection: Collection, matcher: Matcher, source: IdOrPath | np.ndarray) -> Probes:
     from gpu_topsig.sweep.probes import compute_probes
 
-    device = cast(DeviceChoice, matcher.device.kind)
+    device: DeviceChoice = "auto" if matcher.device.kind == "gpu" else "cpu"
     if isinstance(collection.method, Embeddings):
         ids, columns = embeddings_as_probes(source, collection.variables)
     else:

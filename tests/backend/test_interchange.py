@@ -49,6 +49,13 @@ def test_series_and_diagrams(tensor):
     assert ts.wasserstein(tensor([[0.0, 2.0]]), tensor([[0.0, 3.0]])) == 1
 
 
+def test_embeddings_and_probes(tensor):
+    vectors = np.random.default_rng(0).normal(size=(5, 4))
+    for given in (tensor(vectors), list(tensor(vectors))):
+        collection = ts.Collection.from_embeddings(given, {"subject": list("abcde")})
+        assert collection.query(tensor(vectors[3] * 2), k=1).subject.tolist() == ["d"]
+
+
 def test_memory_on_the_host_is_shared():
     array = np.arange(6)[::2]
     assert np.shares_memory(interchange.as_array(Tensor(array)), array)

@@ -100,3 +100,13 @@ def test_a_card_that_is_only_full_is_used_again(card, walk):
         on_cpu = ts.signatures(stacks)
     pool.set_limit(0)
     np.testing.assert_array_equal(ts.signatures(stacks, device="gpu"), on_cpu)
+
+
+@on_the_emulator
+def test_a_search_does_without_a_card_whose_products_are_wrong(card, monkeypatch):
+    kind = choose_device("gpu").xp.ndarray
+    product = kind.__matmul__
+    monkeypatch.setattr(kind, "__matmul__", lambda first, second: -product(first, second))
+    collection = ts.Collection.from_embeddings(np.eye(3), {"subject": list("abc")})
+    with pytest.warns(UserWarning, match=r"wrong values in its self-check \(matrix products\)"):
+        assert collection.query(np.array([0, 1, 0.1]), k=1).subject.tolist() == ["b"]

@@ -11,7 +11,11 @@ from collections.abc import Mapping
 from copy import copy
 from typing import TYPE_CHECKING, TypeAlias
 
-from gpu_topsig.backend.devices import DeviceChoice, choose_device
+import numpy as np
+
+from gpu_topsig.backend.devices import Device, DeviceChoice, to_host
+from gpu_topsig.backend.trust import compute_on
+from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings
@@ -75,13 +79,23 @@ def choose_matcher(
     matcher = existing_matcher(choice, method)
     if matcher is None:
         kind = _matcher_class(choice, method)
-        return kind(method, parameters, _options_for(kind, options), choose_device(device), client)
+        return kind(method, parameters, _options_for(kind, options), _checked_device(device), client)
     if options:
         raise InputError("A fitted matcher keeps the options that it was fitted with.")
     _require_same_parameters(matcher, parameters)
-    matcher.device = choose_device(device)
+    matcher.device = _checked_device(device)
     matcher.client = client
     return matcher
+
+
+def _checked_device(choice: DeviceChoice) -> Device:
+    return compute_on(choice, [_check_products], lambda device: device)
+
+
+def _check_products(device: Device) -> Columns:
+    """Matchers launch no kernel of ours. What they ask of a GPU is mostly matrix products."""
+    vectors = device.upload(np.random.default_rng(0).random((70, 300), np.float32))
+    return {"matrix products": to_host(vectors @ vectors.T)}
 
 
 def existing_matcher(choice: MatcherChoice, method: AnyMethod) -> Matcher | None:
