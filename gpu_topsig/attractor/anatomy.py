@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 # Joints by name. Each is the mean of some of a clip's points, given by index. Most are a single point.
@@ -15,6 +16,7 @@ SIDE_MARKS = {"left": ("left", "l", "lt"), "right": ("right", "r", "rt"), "": ("
 ARM = ("shoulder", "elbow", "wrist")
 LEG = ("hip", "knee", "ankle")
 LIMB_JOINTS = frozenset(f"{side}_{part}" for side in SIDES for part in ARM + LEG)
+BONES = [(f"{side}_{near}", f"{side}_{far}") for side in SIDES for limb in (ARM, LEG) for near, far in pairwise(limb)]
 
 # A limb is named after its joints, after the bones that start at them or, in ASF, after the bones that end at them.
 # Its middle joint shows which, and so whether "shoulder" is a collarbone and whether "foot" is an ankle.
@@ -54,6 +56,7 @@ ASF_MIDDLE: Naming = {"pelvis": "root", "neck": "thorax", "head": "upperneck"}
 BETWEEN = {"pelvis": "hip", "neck": "shoulder"}  # where a joint is put if the skeleton lacks it
 PELVIS_MARKERS = "asi asis ias fwt"  # on its front
 HIPS = "hip upleg upperleg"
+FOOT = ("heel", "smalltoe")  # the points that trackers put on a foot, beside the standard toe
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 

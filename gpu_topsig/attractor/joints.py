@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gpu_topsig.attractor.anatomy import HIPS, LEG, LIMB_JOINTS, PELVIS_MARKERS, SIDES, JointIndices, Names
+from gpu_topsig.attractor.anatomy import FOOT, HIPS, LEG, LIMB_JOINTS, PELVIS_MARKERS, SIDES, JointIndices, Names
 from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.errors import EmptySequenceError, InputError
 
 UNLABELLED = re.compile(r"(\*\d+|unlabell?ed[ _:]?\d*)?", re.IGNORECASE)  # no name, or one such as *7
@@ -22,6 +23,12 @@ class Joints:
     standard: JointIndices  # by the names that every skeleton is given
     is_skeleton: bool  # whether it has every joint of both arms and both legs, and is no set of markers
     hips: list[tuple[int, ...]]  # the left and the right, or none
+    feet: list[tuple[int, ...]] = field(default_factory=list)  # the left and the right of each point beyond the ankles
+
+    @property
+    def basis(self) -> tuple[bool, bool]:
+        """Whether it has the hips that positions are measured from, and a leg to measure them in."""
+        return bool(self.hips), bool(self.legs())
 
     def choose(self, wanted: Sequence[str]) -> JointIndices:
         """The wanted joints, in order of name. "auto" is the standard joints of a skeleton, and else "all"."""
@@ -39,6 +46,17 @@ class Joints:
         """The hip, knee and ankle of each leg that has all three."""
         legs = [[self.standard.get(f"{side}_{part}", ()) for part in LEG] for side in SIDES]
         return [joint for leg in legs if all(leg) for joint in leg]
+
+    def pairs(self, part: str) -> list[tuple[int, ...]]:
+        """The left and the right point of a standard joint as one pair, or else no pair."""
+        both = self.standard.get(f"left_{part}", ()) + self.standard.get(f"right_{part}", ())
+        return [both] if len(both) == len(SIDES) else []
+
+    def points_needed(self, parameters: AttractorParameters) -> list[int]:
+        """The points that make the wanted joints, and the body's frame and scale if those are wanted."""
+        hips = self.hips if parameters.frame == "body" else []
+        legs = self.legs() if parameters.scale == "body" else []
+        return sorted({index for joint in [*self.choose(parameters.joints).values(), *hips, *legs] for index in joint})
 
     def without(self, lost: np.ndarray) -> "Joints":
         """Only the joints that need none of the points for which `lost` is true."""
@@ -72,7 +90,9 @@ def find_joints(motion: Motion) -> Joints:
     standard = names.standard_joints()
     has_hips = "left_hip" in standard and "right_hip" in standard
     hips = [standard["left_hip"], standard["right_hip"]] if has_hips else names.pair(HIPS)
-    return Joints(own, standard, is_skeleton=standard.keys() >= LIMB_JOINTS, hips=hips)
+    joints = Joints(own, standard, is_skeleton=standard.keys() >= LIMB_JOINTS, hips=hips)
+    others = [pair[0] + pair[1] for pair in map(names.pair, FOOT) if pair]
+    return replace(joints, feet=joints.pairs("toe") + others)
 
 
 def _own_names(labelled: dict[int, str]) -> JointIndices:

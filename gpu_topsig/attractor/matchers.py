@@ -1,14 +1,24 @@
 """The matchers for attractor stores.
 
-A store may hold clips with different joints. So what is prepared is ragged, with an item for each series, until
-clips are compared; if their series then differ, the error says how.
+A store may hold clips with different joints. So what is prepared is ragged, with an item for each series, and
+two clips are compared on the series that they share.
 """
+
+from collections.abc import Callable
+from itertools import product
 
 import numpy as np
 
-from gpu_topsig.attractor.stored import diagrams_by_clip, diagrams_by_series, require_same_series
+from gpu_topsig.attractor.stored import (
+    SeriesSet,
+    by_series_set,
+    diagrams_by_clip,
+    diagrams_by_series,
+    require_same_series,
+    shared_series,
+)
 from gpu_topsig.attractor.summaries import features, sketches
-from gpu_topsig.columns import Columns, Ragged, ragged
+from gpu_topsig.columns import Columns, Ragged, ragged, row_count, take
 from gpu_topsig.recognition.matchers.base import Gallery, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.topology.wasserstein import paired_sums
@@ -29,15 +39,24 @@ class Wasserstein(PairwiseMatcher):
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
         from scipy.spatial.distance import cdist
 
-        require_same_series(first, second)
-        rows = _as_vectors(first, "sketches")
-        others = _as_vectors(second, "sketches")
-        slack = ROUNDING * np.add.outer(rows.sum(axis=1), others.sum(axis=1))
-        return cdist(rows, others, "cityblock") - slack
+        def bounds(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+            return cdist(rows, others, "cityblock") - ROUNDING * np.add.outer(rows.sum(axis=1), others.sum(axis=1))
+
+        return _sums_over_series(first, second, "sketches", bounds)
 
     def between(self, first: Columns, second: Columns, pairs: np.ndarray) -> np.ndarray:
-        require_same_series(first, second)
-        return paired_sums(diagrams_by_clip(first), diagrams_by_clip(second), pairs)
+        distances = np.empty(len(pairs))
+        for (names, rows), (other_names, others) in product(
+            by_series_set(first).items(), by_series_set(second).items()
+        ):
+            wanted = np.isin(pairs[:, 0], rows) & np.isin(pairs[:, 1], others)
+            if wanted.any():
+                series, other_series = shared_series(names, other_names)
+                ours = diagrams_by_clip(take(first, rows), series)
+                theirs = diagrams_by_clip(take(second, others), other_series)
+                within = np.column_stack([rows.searchsorted(pairs[wanted, 0]), others.searchsorted(pairs[wanted, 1])])
+                distances[wanted] = paired_sums(ours, theirs, within) * _making_up(names, other_names)
+        return distances
 
 
 class Learned(Matcher):
@@ -51,18 +70,20 @@ class Learned(Matcher):
         return {"features": _by_clip(by_series, stored), "series_names": stored["series_names"]}
 
     def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:
-        from sklearn.ensemble import ExtraTreesClassifier
-
-        require_same_series(gallery)
-        forest = ExtraTreesClassifier(self.TREES, random_state=0)
-        forest.fit(_as_vectors(gallery, "features"), classes)
-        first_clip = {"series_names": gallery["series_names"][:1]}
-        return Gallery(forest.classes_, model=(forest, first_clip))
+        return Gallery(np.unique(classes), model=(gallery, classes, {}))
 
     def score(self, gallery: Gallery, probes: Columns) -> np.ndarray:
-        forest, first_clip = gallery.model
-        require_same_series(first_clip, probes)
-        return 1 - forest.predict_proba(_as_vectors(probes, "features"))
+        """Trees are grown for each set of series that probes have, when it is first met."""
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        enrolled, classes, forests = gallery.model
+        scores = np.empty((row_count(probes), len(gallery.classes)))
+        for names, rows in by_series_set(probes).items():
+            if names not in forests:
+                training = _features_of(enrolled, names)
+                forests[names] = ExtraTreesClassifier(self.TREES, random_state=0).fit(training, classes)
+            scores[rows] = 1 - forests[names].predict_proba(_as_vectors(take(probes, rows), "features"))
+        return scores
 
     def vectors(self, prepared: Columns) -> np.ndarray:
         require_same_series(prepared)
@@ -83,11 +104,12 @@ class Chaos(Matcher):
         from scipy.spatial.distance import cdist
 
         enrolled, spreads = gallery.model
-        require_same_series(probes, enrolled)
-        rows = _as_vectors(probes, "invariants")
-        others = _as_vectors(enrolled, "invariants")
-        variances = np.resize(spreads**2, rows.shape[1])  # the same for every series
-        return cdist(rows, others, "seuclidean", V=variances)
+
+        def squares(rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+            variances = np.resize(spreads**2, rows.shape[1])  # the same for every series
+            return cdist(rows, others, "seuclidean", V=variances) ** 2
+
+        return np.sqrt(_sums_over_series(probes, enrolled, "invariants", squares))
 
     def vectors(self, prepared: Columns) -> np.ndarray:
         require_same_series(prepared)
@@ -99,10 +121,41 @@ def _by_clip(by_series: np.ndarray, stored: Columns) -> Ragged:
     return Ragged(by_series, ragged(stored["bar_counts"]).offsets)
 
 
-def _as_vectors(clips: Columns, name: str) -> np.ndarray:
-    """A ragged column as a vector for each clip. The clips must have the same series."""
+def _as_vectors(clips: Columns, name: str, series: np.ndarray | slice = slice(None)) -> np.ndarray:
+    """A ragged column as a vector for each clip, of the series at these places. All must have the same series."""
     column = ragged(clips[name])
-    return column.values.reshape(len(column), -1)
+    return column.values.reshape(len(column), column.lengths[0], -1)[:, series].reshape(len(column), -1)
+
+
+def _sums_over_series(
+    first: Columns, second: Columns, name: str, measure: Callable[[np.ndarray, np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """For each pair of clips, a `measure` between their vectors in one column, which is a sum over shared series."""
+    sums = np.empty((row_count(first), row_count(second)))
+    ours, theirs = (
+        [(names, rows, take({name: clips[name]}, rows)) for names, rows in by_series_set(clips).items()]
+        for clips in (first, second)
+    )
+    for (names, rows, clips), (other_names, others, other_clips) in product(ours, theirs):
+        series, other_series = shared_series(names, other_names)
+        block = measure(_as_vectors(clips, name, series), _as_vectors(other_clips, name, other_series))
+        sums[np.ix_(rows, others)] = block * _making_up(names, other_names)
+    return sums
+
+
+def _making_up(first: SeriesSet, second: SeriesSet) -> float:
+    """What a sum over shared series is multiplied by, or a clip that lacks some would be near to every other."""
+    return max(len(first), len(second)) / len(shared_series(first, second)[0])
+
+
+def _features_of(clips: Columns, wanted: SeriesSet) -> np.ndarray:
+    """Each clip's features for the `wanted` series. Those that it lacks are the mean, and so tell no class apart."""
+    table = np.ma.masked_all((row_count(clips), len(wanted), *ragged(clips["features"]).values.shape[1:]))
+    for names, rows in by_series_set(clips).items():
+        places, series = shared_series(wanted, names)
+        vectors = _as_vectors(take(clips, rows), "features", series)
+        table[np.ix_(rows, places)] = vectors.reshape(len(rows), len(series), *table.shape[2:])
+    return np.where(table.mask, table.mean(axis=0).filled(0), table.data).reshape(len(table), -1)
 
 
 MATCHERS = (Wasserstein, Learned, Chaos)

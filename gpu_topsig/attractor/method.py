@@ -21,7 +21,8 @@ from gpu_topsig.topology.engines import Engine, require_engine
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
 
-LOADED_FACTS = ("frames", "filled", "series", "trimmed", "lost", "people")
+MENDING_FACTS = ("joined", "swapped", "t_pose", "rescaled")
+LOADED_FACTS = ("frames", "filled", "series", "trimmed", "lost", "people", *MENDING_FACTS)
 
 
 class Attractor(Method[AttractorParameters]):
@@ -33,7 +34,7 @@ class Attractor(Method[AttractorParameters]):
     reader = finding
     reading_parameters = SERIES_PARAMETERS
     facts = (*LOADED_FACTS, "points", "stride")
-    added_in = MappingProxyType({"trimmed": 2, "lost": 2, "people": 2})
+    added_in = MappingProxyType({"trimmed": 2, "lost": 2, "people": 2} | dict.fromkeys(MENDING_FACTS, 4))
     compared = ("bars", "bar_counts", "series_names")
 
     def shared_variables(self, parameters: AttractorParameters) -> dict[str, Variable]:

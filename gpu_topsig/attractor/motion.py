@@ -29,6 +29,8 @@ class Motion:
         The vertical axis, if the file shows it.
     people : int, default 1
         The most people that the file shows at once. The positions are one person's.
+    joined : int, default 0
+        How many breaks in that person's track were closed.
 
     Examples
     --------
@@ -43,6 +45,7 @@ class Motion:
     metres: float | None = None
     up: str | None = None
     people: int = 1
+    joined: int = 0
 
     @property
     def has_joints(self) -> bool:
@@ -57,3 +60,13 @@ class Motion:
     def __repr__(self) -> str:
         rate = f" at {self.rate:g} Hz" if self.rate else ""
         return f"<Motion: {len(self.positions):,} frames{rate}, {len(self.joints)} joints>"
+
+
+@dataclass(frozen=True)
+class Detections:
+    """The people that a tracker found in each frame, before any of them is followed."""
+
+    poses: Motion  # with a row for each detection, where a clip has one for each frame
+    frames: np.ndarray  # each detection's frame, from 0
+    ids: list[str]  # the tracker's name for each one's person, which may be empty
+    length: int  # how many frames there are

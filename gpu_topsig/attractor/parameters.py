@@ -13,8 +13,8 @@ RATES = (0.001, 1_000_000)
 DURATIONS = (0, 1_000_000)
 
 # The parameters that say what a file does not, and then all that turn a clip into series. The others make diagrams.
-FILE_PARAMETERS = ("skeleton", "coordinates", "min_confidence", "time_axis", "variable")
-SERIES_PARAMETERS = ("joints", "frame", "scale", "rate", "input_rate", "max_gap", "up", *FILE_PARAMETERS)
+FILE_PARAMETERS = ("skeleton", "coordinates", "min_confidence", "time_axis", "variable", "person")
+SERIES_PARAMETERS = ("joints", "frame", "scale", "rate", "input_rate", "max_gap", "mend_legs", "up", *FILE_PARAMETERS)
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,10 @@ class AttractorParameters(Parameters):
         within=RATES,
     )
     max_gap: float = parameter(
-        0.25, "The longest gap that is filled, in seconds. A longer one is an error.", within=DURATIONS
+        0.25, "The longest gap that is filled, in seconds. A joint with a longer one is left out.", within=DURATIONS
+    )
+    mend_legs: bool = parameter(
+        True, "Whether a left and a right leg that a tracker has exchanged are put back.", formerly=False
     )
     dimension: int = parameter(3, "The dimension of the delay embedding.", within=(1, 32))
     delay: float = parameter(
@@ -77,6 +80,12 @@ class AttractorParameters(Parameters):
         within=(-3, 3),
     )
     variable: str = parameter("", "The variable that holds the clip, in a .npz or .mat file that has several arrays.")
+    person: int | None = parameter(
+        None,
+        "Whom to follow in a file that shows several people: 1 moves most, 2 is next, and so on. "
+        "Without it, one must clearly move most.",
+        within=(1, 1000),
+    )
 
     def __post_init__(self) -> None:
         if not self.joints:

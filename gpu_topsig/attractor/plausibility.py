@@ -1,16 +1,13 @@
 """Refuses joints that cannot be a moving body. Plain series, and points with no such names, may be anything."""
 
-from itertools import pairwise
-
 import numpy as np
 
-from gpu_topsig.attractor.anatomy import ARM, LEG, SIDES, JointIndices
+from gpu_topsig.attractor.anatomy import BONES, JointIndices
 from gpu_topsig.errors import EmptySequenceError
 
 # Typical changes in a bone's length, as shares of it. Independent random points give about 0.3 and 0.4.
 MAX_STRETCH = 0.25  # from its usual length
 MAX_JUMP = 0.25  # from one frame to the next
-BONES = [(f"{side}_{near}", f"{side}_{far}") for side in SIDES for limb in (ARM, LEG) for near, far in pairwise(limb)]
 
 
 def require_a_body(positions: np.ndarray, standard: JointIndices) -> None:

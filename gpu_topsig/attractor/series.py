@@ -4,25 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpu_topsig.attractor import body_frame, presence
-from gpu_topsig.attractor.joints import Joints, find_joints, is_open_choice
+from gpu_topsig.attractor import body_frame
+from gpu_topsig.attractor.cleaning import Repairs, clean
 from gpu_topsig.attractor.motion import AXES, Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.plausibility import require_a_body
-from gpu_topsig.attractor.resampling import fill_gaps, require_rate_within_reach, resample
 from gpu_topsig.errors import EmptySequenceError, InputError
 
 KEPT_BITS = 24
 MAX_MAGNITUDE = 1e100  # so that squares are finite
-
-
-@dataclass(frozen=True)
-class Repairs:
-    """What was done about the positions that a clip lacks."""
-
-    filled: int  # how many positions of single joints were gaps
-    trimmed: int  # how many frames were cut from its ends
-    lost: int  # how many joints were left out for being mostly unseen
+MAX_VALUES = 1 << 27  # a gigabyte of series
+MAX_UPSAMPLING = 10  # beyond it, nearly all the samples would be made up
 
 
 @dataclass(frozen=True)
@@ -65,21 +56,17 @@ def _require_ordinary_numbers(positions: np.ndarray) -> None:
 
 
 def _sample_joints(motion: Motion, parameters: AttractorParameters) -> _Samples:
-    """Only the joints that are needed are filled, so that a long gap in any other does no harm."""
     own_rate = motion.rate or parameters.rate
-    require_rate_within_reach(own_rate, parameters.rate)
-    longest = round(parameters.max_gap * own_rate)
-    joints, frames, lost = _usable_part(motion, parameters, longest)
-    chosen = joints.choose(parameters.joints)
-    hips = joints.hips if parameters.frame == "body" else []
-    legs = joints.legs() if parameters.scale == "body" else []
-
-    needed = sorted({index for joint in [*chosen.values(), *hips, *legs] for index in joint})
-    in_view = presence.frames_in_full_view(motion.seen[frames, needed], longest)
-    frames = slice(frames.start + in_view.start, frames.start + in_view.stop)
-    positions, filled = fill_gaps(motion, needed, frames, longest)
-    repairs = Repairs(filled, trimmed=len(motion.positions) - len(positions), lost=lost)
-    positions = resample(positions, stride=own_rate / parameters.rate)
+    if parameters.rate > MAX_UPSAMPLING * own_rate:
+        raise InputError(
+            f"Its rate, {own_rate:g} Hz, is far below {parameters.rate:g} Hz. Set rate, or give its times in seconds."
+        )
+    cleaned = clean(motion, parameters)
+    chosen = cleaned.joints.choose(parameters.joints)
+    hips = cleaned.joints.hips if parameters.frame == "body" else []
+    legs = cleaned.joints.legs() if parameters.scale == "body" else []
+    needed = cleaned.joints.points_needed(parameters)
+    positions = _resample(cleaned.positions[:, needed], stride=own_rate / parameters.rate)
 
     def positions_of(wanted: list[tuple[int, ...]]) -> np.ndarray:
         """A joint is halfway from its first point to its last, which is usually the same one."""
@@ -91,26 +78,24 @@ def _sample_joints(motion: Motion, parameters: AttractorParameters) -> _Samples:
         points=positions_of(list(chosen.values())),
         hips=positions_of(hips) if hips else None,
         legs=positions_of(legs) if legs else None,
-        repairs=repairs,
+        repairs=cleaned.repairs,
     )
 
 
-def _usable_part(motion: Motion, parameters: AttractorParameters, longest: int) -> tuple[Joints, slice, int]:
-    """The joints that are seen enough, the frames that have the subject, and how many wanted joints are lost."""
-    named = find_joints(motion)
-    seen = motion.seen
-    labelled = [index for (index,) in named.own.values()]
-    frames = presence.frames_with_subject(seen[:, labelled]) if motion.has_joints else slice(0, len(seen))
-    if named.is_skeleton:
-        with np.errstate(invalid="ignore"):  # an infinite value is a gap
-            require_a_body(motion.positions[frames], named.standard)
-    if not is_open_choice(parameters.joints):  # a joint that was asked for by name is never left out
-        return named.without(seen.sum(axis=0) == 0), frames, 0
-    joints = named.without(presence.mostly_lost(seen[frames], longest))
-    kept = len(joints.choose(parameters.joints))
-    if kept == 0:
-        raise EmptySequenceError("Each of its joints is missing from most of its frames.")
-    return joints, frames, len(named.choose(parameters.joints)) - kept
+def _resample(positions: np.ndarray, stride: float) -> np.ndarray:
+    """The positions at every `stride` frames, which need not be a whole number, along straight lines."""
+    last_frame = len(positions) - 1
+    samples = int(last_frame / stride + 1e-6) + 1  # a sample that only rounding puts past the end is kept
+    series = positions[0].size
+    if samples * series > MAX_VALUES:
+        raise InputError(f"At this rate it would have {samples:,} samples of {series:,} series. Check the rates.")
+    if samples < 2:
+        raise EmptySequenceError(f"Its {len(positions):,} frames make only one sample at this rate.")
+    times = np.arange(samples) * stride
+    before = np.minimum(times.astype(int), last_frame)
+    after = np.minimum(before + 1, last_frame)
+    fractions = (times - before)[:, None, None]
+    return positions[before] + fractions * (positions[after] - positions[before])
 
 
 def _in_body_frame(samples: _Samples, up_axis: str | None) -> np.ndarray:

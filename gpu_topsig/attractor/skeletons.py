@@ -14,6 +14,8 @@ SkeletonName: TypeAlias = Literal[
     "coco17",
     "halpe26",
     "h36m17",
+    "mpii16",
+    "openpose15",
     "openpose18",
     "body25",
     "body25b",
@@ -69,8 +71,12 @@ SKELETONS: dict[SkeletonName, Skeleton] = {
         "head",
     ),
     "coco17": _skeleton(*_COCO, other_counts=(133,)),
-    "halpe26": _skeleton(*_COCO, "head neck pelvis", _both_sides(_FOOT), other_counts=(136,)),
+    "halpe26": _skeleton(*_COCO, "head neck pelvis", _both_sides(_FOOT), other_counts=(68, 136)),
     "h36m17": _skeleton("pelvis", _right(_LEG), _left(_LEG), "spine neck nose head", _left(_ARM), _right(_ARM)),
+    "mpii16": _skeleton(
+        _right("ankle knee hip"), _left(_LEG), "pelvis thorax neck head", _right("wrist elbow shoulder"), _left(_ARM)
+    ),
+    "openpose15": _skeleton("head neck", _right(_ARM), _left(_ARM), _right(_LEG), _left(_LEG), "chest"),
     "openpose18": _skeleton(*_OPENPOSE_TOP, *_OPENPOSE_REST),
     "body25": _skeleton(*_OPENPOSE_TOP, "pelvis", *_OPENPOSE_REST, _left(_FOOT), _right(_FOOT)),
     "body25b": _skeleton(*_COCO, "upper_neck head_top", _left(_FOOT), _right(_FOOT)),

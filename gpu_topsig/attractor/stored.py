@@ -5,14 +5,21 @@ series, and "bars" with the bars of all those diagrams in turn. Clips in one sto
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import TypeAlias
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, Ragged, ragged
+from gpu_topsig.attractor.joints import find_joints
+from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.columns import Columns, Ragged, offsets_of, ragged
 from gpu_topsig.errors import InputError, UnlikeSequencesError
 from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.topology.wasserstein import Diagrams
+
+SeriesSet: TypeAlias = tuple[str, ...]  # the names of one clip's series
 
 
 def pack_names(names: Sequence[str]) -> Ragged:
@@ -49,26 +56,54 @@ def diagrams_by_series(clips: Columns) -> Diagrams:
     return Diagrams(ragged(clips["bars"]).values, ragged(clips["bar_counts"]).values)
 
 
-def diagrams_by_clip(clips: Columns) -> Diagrams:
-    """A row for each clip, of the H0 and H1 diagrams of each series in turn. The clips must have the same series."""
+def diagrams_by_clip(clips: Columns, series: np.ndarray) -> Diagrams:
+    """A row for each clip, of the H0 and H1 diagrams of the series at these places. All must have the same series."""
     counts = ragged(clips["bar_counts"])
     if len(set(counts.lengths.tolist())) > 1:
         raise InputError("These diagrams are damaged: their counts do not match their series.")
-    diagrams_per_clip = 2 * counts.lengths.max(initial=0)
-    return Diagrams(ragged(clips["bars"]).values, counts.values.reshape(len(counts), diagrams_per_clip))
+    every = Diagrams(ragged(clips["bars"]).values, counts.values.reshape(len(counts), -1))
+    if np.array_equal(series, np.arange(counts.lengths[0])):
+        return every
+    kept = (counts.offsets[:-1, None] + series).ravel()
+    bars = Ragged(every.bars, offsets_of(counts.values.sum(axis=1)))[kept]
+    return Diagrams(bars.values, counts.values[kept].reshape(len(counts), -1))
 
 
-def require_same_series(*batches: Columns) -> None:
-    """Refuse clips whose series differ, since clips are compared series by series."""
-    columns = [ragged(batch["series_names"]) for batch in batches if len(batch["series_names"])]
-    if not columns:
-        return
-    first_row = columns[0][0].tobytes()
-    if all(column.values.tobytes() == first_row * len(column) for column in columns):
-        return
-    distinct_rows = {row.tobytes(): row for column in columns for row in column}
-    series_sets = [set(unpack_names(row)) for row in distinct_rows.values()]
-    raise UnlikeSequencesError(_how_they_differ(series_sets), "series_names")
+def by_series_set(clips: Columns) -> dict[SeriesSet, np.ndarray]:
+    """The rows of the clips that have each set of series."""
+    column = ragged(clips["series_names"])
+    if len(column) and column.values.tobytes() == column[0].tobytes() * len(column):  # as in most stores
+        return {tuple(unpack_names(column[0])): np.arange(len(column))}
+    rows = defaultdict(list)
+    for row, packed in enumerate(column):
+        rows[packed.tobytes()].append(row)
+    return {tuple(unpack_names(column[same[0]])): np.array(same) for same in rows.values()}
+
+
+@lru_cache(4096)
+def shared_series(first: SeriesSet, second: SeriesSet) -> tuple[np.ndarray, np.ndarray]:
+    """Where the series that two clips share are in each. They must be most of each clip's, and be measured alike."""
+    _, in_first, in_second = np.intersect1d(first, second, return_indices=True)
+    if first != second and (2 * len(in_first) <= max(len(first), len(second)) or _basis(first) != _basis(second)):
+        raise UnlikeSequencesError(_how_they_differ([set(first), set(second)]), "series_names")
+    return np.sort(in_first), in_second[in_first.argsort()]
+
+
+def require_same_series(clips: Columns) -> None:
+    """Refuse clips whose series differ, for what needs one vector of a fixed size for each."""
+    series_sets = by_series_set(clips)
+    if len(series_sets) > 1:
+        raise UnlikeSequencesError(_how_they_differ([set(names) for names in series_sets]), "series_names")
+
+
+@lru_cache(1024)
+def _basis(series: SeriesSet) -> tuple[object, ...]:
+    """Whether these series are in space, are seen from the hips, and are in legs."""
+    joints = tuple(dict.fromkeys(map(_joint_of, series)))
+    if len({joint.rstrip("0123456789") for joint in joints}) == 1:
+        return series  # a number may mean another joint in a clip that has more
+    named = find_joints(Motion(np.zeros((1, len(joints), 3)), joints, parents=()))
+    return any(name.endswith(".z") for name in series), *named.basis
 
 
 def _how_they_differ(series_sets: list[set[str]]) -> str:

@@ -7,9 +7,11 @@ from gpu_topsig.attractor.method import Attractor
 from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.stored import pack_names
 from gpu_topsig.columns import Ragged, join_column
+from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.scoring import evaluate
+from gpu_topsig.topology.wasserstein import wasserstein
 from tests.support import clips
 
 pytestmark = pytest.mark.slow
@@ -51,7 +53,7 @@ def test_the_baseline_tells_noise_from_cycles_whatever_their_size():
     loaded = {
         "values": Ragged.from_rows(series),
         "series_names": join_column([pack_names(["x"])] * 12),
-        "facts": np.tile([200, 0, 1, 0, 0, 1], (12, 1)),
+        "facts": np.tile([200, 0, 1, 0, 0, 1, 0, 0, 0, 0], (12, 1)),
     }
     labels = pd.DataFrame({"action": ["noise", "cycle"] * 6})
     computed = Attractor().compute(loaded, [AttractorParameters()], Context())
@@ -81,3 +83,29 @@ def test_clips_have_features_a_map_and_no_mistakes(store):
     np.testing.assert_allclose(first, stored["invariants"][0].ravel())
     assert len(store.map()) == len(store.table())
     assert store.mistakes(target="action").empty
+
+
+def test_clips_that_lack_different_joints_are_compared_on_those_that_they_share(tmp_path):
+    (folder := tmp_path / "clips").mkdir()
+    for seed, hidden in enumerate(["Head_end", "LeftWrist", "RightToe"]):
+        for action in ("walk", "wave"):
+            clip = clips.motion(action, seed, seconds=1)
+            clip.positions[5:20, clip.joints.index(hidden)] = np.nan
+            (folder / f"{action}-{seed}.csv").write_text(clips.table(clip.positions, clip.joints, 30))
+    (folder / "labels.csv").write_text(
+        "file,action,subject\n" + "".join(f"{a}-{s},{a},{s}\n" for a in ("walk", "wave") for s in range(3))
+    )
+    store = clips.sweep(folder, tmp_path / "store.zarr")
+    assert store.table()["lost"].tolist() == [0, 1, 1] * 2
+    one, other = store.barcodes("walk-1"), store.barcodes("wave-2")
+    shared = sum(sum(map(wasserstein, one[name], other[name])) for name in one.keys() & other.keys())
+    distances = store.distances()
+    assert distances.loc["walk-1", "wave-2"] == pytest.approx(shared * 48 / 45)
+    assert store.query(folder / "walk-1.csv", k=3)["sequence"].tolist() == list(distances["walk-1"].nsmallest(3).index)
+    assert [store.evaluate("hdm05", matcher=matcher).rank() for matcher in ("wasserstein", "learned")] == [100, 100]
+    assert np.isfinite(store.evaluate("hdm05", matcher="chaos").trials["distance"]).all()
+
+    clip.positions[:, clip.joints.index("LeftHip")] = np.nan  # so that it is not seen from the hips, as the others are
+    (tmp_path / "odd.csv").write_text(clips.table(clip.positions, clip.joints, 30))
+    with pytest.raises(InputError, match="only some have left_hip"):
+        store.query(tmp_path / "odd.csv")

@@ -74,7 +74,7 @@ def test_a_rerun_replaces_the_first_versions_default(tmp_path, client):
     ts.run(folder, path, method="attractor", client=client, progress=False)
     new = ts.open_store(path)
     np.testing.assert_equal(new.barcodes("slow"), attractor_diagrams(folder / "slow.npy", temporal_links=False))
-    assert new.table()["trimmed"].tolist() == [0, 0]
+    assert not new.table()[["trimmed", "joined", "swapped", "t_pose", "rescaled"]].to_numpy().any()
 
 
 def test_the_papers_protocol_asks_for_links(store):

@@ -51,12 +51,12 @@ def test_short_gaps_are_filled_and_long_ones_refused():
     lost = WALK.positions.copy()
     lost[20:40, WALK.joints.index("LeftWrist")] = np.nan
     with pytest.raises(InputError, match="LeftWrist is missing for 20 frames from frame 21"):
-        clip_series(replace(WALK, positions=lost))
+        clip_series(replace(WALK, positions=lost), joints="left_wrist")
     assert clip_series(replace(WALK, positions=lost), joints="head").equals(clip_series(WALK, joints="head"))
 
 
 def repairs(clip):
-    return astuple(scalar_series(clip, AttractorParameters()).repairs)
+    return astuple(scalar_series(clip, AttractorParameters()).repairs)[:3]
 
 
 @pytest.mark.parametrize("empty", [2, 100])

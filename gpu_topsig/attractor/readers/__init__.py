@@ -6,5 +6,5 @@
 - Positions of `markers`: `c3d`, and the `bare_arrays` of `array_files`.
 - Tables: `plain_tables` tells which kind one is, among `marker_tables`, `stacked_headers`, `long_tables` and
   `bare_tables`. `columns` says what the names in a header mean.
-- Files that show several `people`: `openpose` and `ntu`.
+- Files that show several people: `keypoints` and `ntu`. They give every detection, and `cleaning` follows one person.
 """

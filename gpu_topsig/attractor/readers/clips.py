@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.cleaning import follow_person
+from gpu_topsig.attractor.motion import Detections, Motion
 from gpu_topsig.attractor.parameters import FILE_PARAMETERS, AttractorParameters
 from gpu_topsig.attractor.readers.finding import find, list_files
 from gpu_topsig.attractor.readers.formats import Format, format_of, is_skeleton
-from gpu_topsig.attractor.readers.openpose import parse_openpose
+from gpu_topsig.attractor.readers.keypoints import parse_openpose
 from gpu_topsig.attractor.skeletons import with_skeleton
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.methods.documentation import documents
@@ -33,8 +34,8 @@ def read_motion(path: str | os.PathLike[str], *, rate: float | None = None, **pa
     Parameters
     ----------
     path : path or URL
-        A BVH, AMC, C3D, TRC, CSV, TSV, `.txt`, `.skeleton`, `.npy`, `.npz` or `.mat` file, or a folder from OpenPose.
-        An AMC file's ASF skeleton must lie beside it.
+        A BVH, AMC, C3D, TRC, CSV, TSV, `.txt`, `.skeleton`, `.npy`, `.npz` or `.mat` file, AlphaPose's JSON file,
+        or a folder from OpenPose. An AMC file's ASF skeleton must lie beside it.
     rate : float, optional
         The frames a second, if the file states none. Without it, an AMC file is taken to be at 120.
     {parameters}
@@ -82,7 +83,7 @@ def decode(files: Files, parameters: AttractorParameters) -> Motion:
 
 def _parse_frames(files: Files, parameters: AttractorParameters) -> Motion:
     contents = {entry.name: files.read(entry.name) for entry in files.entries}
-    motion = parse_openpose(contents, parameters.min_confidence, parameters.skeleton)
+    motion = follow_person(parse_openpose(contents, parameters), parameters.person)
     return replace(motion, rate=parameters.input_rate)
 
 
@@ -92,12 +93,14 @@ def _parse_file(files: Files, parameters: AttractorParameters) -> Motion:
         parameters = replace(parameters, skeleton=file_format.usual_joints)
     names = sorted((entry.name for entry in files.entries), key=is_skeleton)
     motion = _parse(file_format, [files.read(name) for name in names], parameters)
+    if isinstance(motion, Detections):
+        motion = follow_person(motion, parameters.person or file_format.usual_person)
     _require_a_recording(files.own_name, motion)
     rate = motion.rate or parameters.input_rate or file_format.usual_rate
     return replace(with_skeleton(motion, parameters.skeleton), rate=rate)
 
 
-def _parse(file_format: Format, contents: list[bytes], parameters: AttractorParameters) -> Motion:
+def _parse(file_format: Format, contents: list[bytes], parameters: AttractorParameters) -> Motion | Detections:
     if not contents[0]:
         raise (EmptySequenceError if file_format.may_be_notes else InputError)("It is empty.")
     if file_format.needs_skeleton and len(contents) == 1:

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_topsig.attractor.motion import AXES, Motion
+from gpu_topsig.attractor.motion import AXES, Detections, Motion
 from gpu_topsig.attractor.readers.markers import FRAME_NUMBERS, marker_motion, where_confident, with_skipped_frames
 from gpu_topsig.errors import EmptySequenceError, InputError
 
 _SPELLINGS = {1.0: "s sec secs seconds", 1e-3: "ms msec millis milliseconds", 1e-6: "us microseconds", 1e-9: "ns"}
 SECONDS = {"": 1.0} | {unit: seconds for seconds, units in _SPELLINGS.items() for unit in units.split()}
 CONFIDENCE = "likelihood|confidence|conf|score|visibility|probability|prob|c|p|v"
+MIN_FOLLOWED = 3  # joints; fewer have no size or shape to know them by
 
 # Names of columns, such as "Time (ms)"; "Frame #", or none; "knee_x", "knee[x]", "knee.X (mm)" or
 # "knee.Xposition"; and "x_knee" or "x7".
@@ -20,6 +21,10 @@ _TIME = re.compile(
     re.IGNORECASE,
 )
 _FRAME_NUMBER = re.compile(r"(frame|sample|index)[\s_]*(#|no\.?|num|number|id|idx|index)?|unnamed: 0|", re.IGNORECASE)
+_TRACK = re.compile(
+    r"(track(er|let)?|person|individual)[\s_]*(id|idx|index|name)?|((tracking|instance|body|player|object)[\s_]*)?id",
+    re.IGNORECASE,
+)
 _AXIS_LAST = re.compile(
     r"(?P<joint>.*?)(?P<gap>[\s_.:(\[-]{0,4})(?P<axis>[xyz])(?:[\s_.-]?pos(?:ition)?)?[)\]]?"
     r"(?:[\s_]{0,4}[(\[]?(?P<unit>[mcd]?m|px)[)\]]?)?",
@@ -39,6 +44,11 @@ def clock_columns(header: list[str]) -> list[int]:
     return [*(column for column, name in enumerate(header) if seconds_in(name)), *frame_columns]
 
 
+def track_column(header: list[str], taken: int | None = None) -> int | None:
+    """The column that says whose a row is, among several people in one scene."""
+    return next((column for column, name in enumerate(header) if _TRACK.fullmatch(name) and column != taken), None)
+
+
 def from_named_columns(header: list[str], values: np.ndarray, min_confidence: float) -> Motion:
     """The clip in a table with a row for each frame. Its first clock shows which are missing, and times give a rate."""
     clocks = clock_columns(header)
@@ -52,14 +62,34 @@ def from_named_columns(header: list[str], values: np.ndarray, min_confidence: fl
     filled = values[~np.isnan(values).all(axis=1)]
     if len(filled) == 0:
         raise EmptySequenceError("It has no frames.")
-    clock = filled[:, clocks[0]]
-    seconds = seconds_in(header[clocks[0]])
-    series = with_skipped_frames(filled[:, value_columns], clock, "times" if seconds else FRAME_NUMBERS)
-    motion = _joints_or_series(names, series, min_confidence)
-    if not seconds or len(series) < 2:
-        return motion
-    frames_per_unit = (len(series) - 1) / (clock[-1] - clock[0])
-    return replace(motion, rate=float(frames_per_unit / seconds))
+    series, rate = _on_clock(filled[:, value_columns], filled[:, clocks[0]], header[clocks[0]])
+    return replace(_joints_or_series(names, series, min_confidence), rate=rate)
+
+
+def from_tracks(header: list[str], values: np.ndarray, ids: list[str], min_confidence: float) -> Motion | Detections:
+    """The same for a table whose rows have these ids. If they show several tracks, each row is a detection."""
+    clocks = clock_columns(header)
+    poses = _joints_or_series(header, values, min_confidence)
+    can_follow = clocks and poses.has_joints and len(poses.joints) >= MIN_FOLLOWED
+    clock_repeats = clocks and len(np.unique(values[:, clocks[0]])) < len(ids)
+    has_several = 1 < len(set(ids)) < len(ids)  # an id that is new in each row only counts them
+    if not clock_repeats and not (has_several and poses.has_joints):
+        return from_named_columns(header, values, min_confidence)
+    if not can_follow:
+        raise InputError(
+            "It has several tracks, and one is followed only in a table with a clock and a body's joints. "
+            "Give each track a file of its own."
+        )
+    times, moments = np.unique(values[:, clocks[0]], return_inverse=True)
+    rows, rate = _on_clock(times[:, None], times, header[clocks[0]])
+    return Detections(replace(poses, rate=rate), np.flatnonzero(np.isfinite(rows))[moments], ids, length=len(rows))
+
+
+def _on_clock(rows: np.ndarray, clock: np.ndarray, name: str) -> tuple[np.ndarray, float | None]:
+    """A row for every frame, and the rate if the clock called `name` tells the time."""
+    seconds = seconds_in(name)
+    rows = with_skipped_frames(rows, clock, "times" if seconds else FRAME_NUMBERS)
+    return rows, float((len(rows) - 1) / (clock[-1] - clock[0]) / seconds) if seconds and len(rows) > 1 else None
 
 
 def seconds_in(name: str) -> float | None:

@@ -3,10 +3,11 @@
 import os
 import re
 from collections import Counter
+from contextlib import suppress
 from functools import cache
 
 from gpu_topsig.attractor.readers.formats import FORMATS, SKELETON_SUFFIX, is_skeleton
-from gpu_topsig.attractor.readers.openpose import FRAME_FILE, videos_among
+from gpu_topsig.attractor.readers.keypoints import FRAME_FILE, WHOLE_VIDEO, videos_among
 from gpu_topsig.readers import places
 from gpu_topsig.readers.files import (
     Files,
@@ -20,6 +21,7 @@ from gpu_topsig.readers.files import (
     suffix_of,
 )
 
+PEEKED_BYTES = 4096
 # Files that say what the clips are. Others of the kind are known by their contents, and are skipped.
 _ABOUT_CLIPS = re.compile(
     r"(.*[\W_])?(labels|metadata)\.(csv|tsv|txt|mat)|participants\.[ct]sv|(readme|licen[cs]e|copying).*\.txt"
@@ -34,7 +36,8 @@ def find(root: str) -> list[Source]:
     others = Counter[str]()
     for folder in folders_at(root):
         clips = [name for name in folder.names if suffix_of(name) in FORMATS and not _ABOUT_CLIPS.fullmatch(name)]
-        sources += _files_in(folder, clips) + _videos_in(folder)
+        videos, other_json = _sort_json(folder)
+        sources += _files_in(folder, [name for name in clips if name not in other_json]) + _videos_in(folder, videos)
         others.update("labels or notes" if suffix_of(name) in FORMATS else suffix_of(name) for name in folder.names)
     if not sources:
         raise nothing_found(root, f"{' '.join(FORMATS)} and OpenPose's _keypoints.json files", others)
@@ -62,9 +65,22 @@ def _files_in(folder: places.Folder, clips: list[str]) -> list[Source]:
     return sources
 
 
-def _videos_in(folder: places.Folder) -> list[Source]:
+def _sort_json(folder: places.Folder) -> tuple[list[str], set[str]]:
+    """The videos that have a JSON file for each frame, and the JSON files that are no clips by themselves."""
+
+    def is_whole_video(name: str) -> bool:
+        with suppress(OSError), places.open_file(places.join(folder.path, name)) as file:
+            return bool(WHOLE_VIDEO.match(file.read(PEEKED_BYTES)))
+        return False
+
+    video_of = {name: _video_of(name) for name in folder.names if suffix_of(name) == ".json"}
+    examples = {video: name for name, video in video_of.items()}
+    videos = [video for video in videos_among(video_of) if not is_whole_video(examples[video])]
+    return videos, {name for name, video in video_of.items() if video in videos or not is_whole_video(name)}
+
+
+def _videos_in(folder: places.Folder, videos: list[str]) -> list[Source]:
     """A folder of one video's frames gives the clip its id. Where there are several, each adds its own name."""
-    videos = videos_among(folder.names)
     _, folder_name = places.split(folder.path)
     if len(videos) == 1:
         return [Source(as_id(folder.below or folder_name), folder.path, detail=(videos[0],))]

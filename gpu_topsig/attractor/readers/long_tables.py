@@ -4,8 +4,8 @@ import re
 
 import numpy as np
 
-from gpu_topsig.attractor.motion import Motion
-from gpu_topsig.attractor.readers.columns import CONFIDENCE, clock_columns, from_named_columns
+from gpu_topsig.attractor.motion import Detections, Motion
+from gpu_topsig.attractor.readers.columns import CONFIDENCE, clock_columns, from_tracks, track_column
 from gpu_topsig.attractor.readers.markers import numbered
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers.limits import require_at_most
@@ -22,7 +22,7 @@ _VALUE = re.compile(
 )
 
 
-def parse_long(header: list[str], body: list[Row], min_confidence: float) -> Motion | None:
+def parse_long(header: list[str], body: list[Row], min_confidence: float) -> Motion | Detections | None:
     """The clip in a table of a clock, a joint, x, y and perhaps more, or None if this is no such table."""
     values = {column: match for column, name in enumerate(header) if (match := _VALUE.fullmatch(name))}
     if not {match["axis"].lower() for match in values.values() if match["axis"]} >= {"x", "y"}:
@@ -30,20 +30,31 @@ def parse_long(header: list[str], body: list[Row], min_confidence: float) -> Mot
     rows = filled_rows(body)
     clocks = {header[column]: numbers_in(rows, [column])[:, 0] for column in clock_columns(header) if header[column]}
     clock_name = next((name for name, clock in clocks.items() if len(np.unique(clock)) < len(rows)), None)
-    joint_of_row = _joints_of_rows(header, rows, clocks[clock_name]) if clock_name else None
-    if not clock_name or not joint_of_row:
+    if not clock_name:
+        return None
+    joint_column = _joint_column(header)
+    track = track_column(header, taken=joint_column)
+    if track is not None and len(set(zip(clocks[clock_name], (row.cell(track) for row in rows), strict=True))) == len(
+        rows
+    ):
+        track = None  # with one row each in a frame, these ids are not those of bodies
+    ids, id_of_row = np.unique(["" if track is None else row.cell(track) for row in rows], return_inverse=True)
+    poses, pose_of_row = np.unique(np.column_stack([clocks[clock_name], id_of_row]), axis=0, return_inverse=True)
+    joint_of_row = _joints_of_rows(joint_column, rows, pose_of_row)
+    if not joint_of_row:
         return None
 
-    clock, frame_of_row = np.unique(clocks[clock_name], return_inverse=True)
+    clock = poses[:, 0]
     joints, places = _in_order(joint_of_row)
     require_at_most("Its table", len(clock) * len(joints) * len(values), MAX_CELLS, "cells")
-    _require_once_each(rows, frame_of_row * len(joints) + places, joint_of_row)
+    _require_once_each(rows, pose_of_row * len(joints) + places, joint_of_row)
     wide = np.full((len(clock), len(joints), len(values)), np.nan)
-    wide[frame_of_row, places] = numbers_in(rows, list(values))
+    wide[pose_of_row, places] = numbers_in(rows, list(values))
 
     endings = [match["axis"] + (match["unit"] or "") if match["axis"] else "confidence" for match in values.values()]
     names = [clock_name, *(f"{joint}_{ending}" for joint in joints for ending in endings)]
-    return from_named_columns(names, np.column_stack([clock, wide.reshape(len(clock), -1)]), min_confidence)
+    table = np.column_stack([clock, wide.reshape(len(clock), -1)])
+    return from_tracks(names, table, ids[poses[:, 1].astype(int)].tolist(), min_confidence)
 
 
 def rows_in_each_frame(clock: np.ndarray) -> int | None:
@@ -53,12 +64,11 @@ def rows_in_each_frame(clock: np.ndarray) -> int | None:
     return int(counts[0]) if is_regular else None
 
 
-def _joints_of_rows(header: list[str], rows: list[Row], clock: np.ndarray) -> list[str]:
+def _joints_of_rows(column: int | None, rows: list[Row], pose_of_row: np.ndarray) -> list[str]:
     """Each row's joint. With no column of joints, every frame must list them all, and they are numbered."""
-    column = _joint_column(header)
     if column is not None:
         return [row.cell(column) for row in rows]
-    count = rows_in_each_frame(clock)
+    count = rows_in_each_frame(pose_of_row)
     return numbered(count) * (len(rows) // count) if count else []
 
 
@@ -88,5 +98,5 @@ def _require_once_each(rows: list[Row], cells: np.ndarray, joint_of_row: list[st
         repeat = np.setdiff1d(np.arange(len(rows)), first_rows)[0]
         raise InputError(
             f"Line {rows[repeat].line} gives the joint {joint_of_row[repeat]!r} a second time in one frame. "
-            "Give each person and each take a file of their own."
+            "Give each take a file of its own, and several people in one take a column named track."
         )

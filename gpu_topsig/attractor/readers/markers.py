@@ -44,7 +44,10 @@ def with_skipped_frames(rows: np.ndarray, clock: np.ndarray, clock_name: str) ->
     steps = np.diff(clock)
     if not (steps > 0).all():
         wrong = np.argmin(steps > 0)
-        raise InputError(f"Its {clock_name} must rise, but {clock[wrong + 1]:g} follows {clock[wrong]:g}.")
+        raise InputError(
+            f"Its {clock_name} must rise, but {clock[wrong + 1]:g} follows {clock[wrong]:g}. If it holds several "
+            "takes, give each a file of its own. Several people in one take need a column named track."
+        )
     if len(steps) == 0:
         return rows
     frames_per_step = np.maximum(1, np.round(steps / _one_frame(steps, clock_name)))

@@ -1,40 +1,33 @@
 """The `.skeleton` files of NTU RGB+D: for each frame, the bodies that a Kinect saw, with a line for each joint."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.motion import Detections
 from gpu_topsig.attractor.readers.markers import marker_motion
-from gpu_topsig.attractor.readers.people import Track, positions_of
 from gpu_topsig.attractor.skeletons import SKELETONS
-from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.errors import InputError
 
 JOINTS = SKELETONS["kinect25"].joints
 RATE = 30.0
-NEARLY_AS_LONG = 0.8  # as a share of the longest track's frames
 
 _Lines = Iterator[tuple[int, list[str]]]  # each line's number and words
 
 
-def parse_ntu(text: str) -> Motion:
-    """The clip of the main actor: of the bodies that are there for longest, the one that moves most."""
+def parse_ntu(text: str) -> Detections:
+    """Every body in every frame."""
     lines = ((number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip())
-    frames = _count(lines)
-    tracks: dict[str, Track] = {}
-    people = 0
-    for frame in range(frames):
-        bodies = _count(lines)
-        people = max(people, bodies)
-        for _ in range(bodies):
+    length = _count(lines)
+    frames, ids, poses = [], [], []
+    for frame in range(length):
+        for _ in range(_count(lines)):
             _, (body_id, *_) = _next(lines)
-            tracks.setdefault(body_id, {})[frame] = _joints(lines)
-    if not tracks:
-        raise EmptySequenceError("Nobody is in any of its frames.")
-    longest = max(map(len, tracks.values()))
-    actor = max((track for track in tracks.values() if len(track) >= NEARLY_AS_LONG * longest), key=_movement)
-    return replace(marker_motion(positions_of(actor, frames), JOINTS, rate=RATE, unit="m"), people=people)
+            frames.append(frame)
+            ids.append(body_id)
+            poses.append(_joints(lines))
+    bodies = marker_motion(np.reshape(poses, (-1, len(JOINTS), 3)), JOINTS, rate=RATE, unit="m")
+    return Detections(bodies, np.array(frames, int), ids, length)
 
 
 def _next(lines: _Lines) -> tuple[int, list[str]]:
@@ -64,7 +57,3 @@ def _joints(lines: _Lines) -> np.ndarray:
             raise InputError(f"Line {number} should start with a joint's x, y and z.") from None
         points.append((x, y, z))
     return np.array(points)
-
-
-def _movement(track: Track) -> float:
-    return float(np.nan_to_num(np.var(list(track.values()), axis=0)).sum())

@@ -2,10 +2,16 @@
 
 import re
 
-from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.motion import Detections, Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.readers.bare_tables import from_bare_table
-from gpu_topsig.attractor.readers.columns import clock_columns, from_named_columns, names_joints
+from gpu_topsig.attractor.readers.columns import (
+    clock_columns,
+    from_named_columns,
+    from_tracks,
+    names_joints,
+    track_column,
+)
 from gpu_topsig.attractor.readers.long_tables import parse_long
 from gpu_topsig.attractor.readers.marker_tables import parse_qualisys, parse_vicon, vicon_trajectories
 from gpu_topsig.attractor.readers.stacked_headers import parse_deeplabcut, parse_motive
@@ -29,13 +35,13 @@ _KEY = re.compile(
 )
 
 
-def parse_table(text: str, parameters: AttractorParameters) -> Motion:
+def parse_table(text: str, parameters: AttractorParameters) -> Motion | Detections:
     """The clip in a CSV or TSV file."""
     rows = split_rows(text, ";" if is_one_column_with_commas(text) else None)
     return _from_rows(rows, parameters, prefers_joints=False)
 
 
-def parse_text(text: str, parameters: AttractorParameters) -> Motion:
+def parse_text(text: str, parameters: AttractorParameters) -> Motion | Detections:
     """The joints in a `.txt` file. Most such files are notes, so only one that plainly holds joints is a clip."""
     rows = split_rows(text)
     filled = filled_rows(rows)
@@ -43,12 +49,12 @@ def parse_text(text: str, parameters: AttractorParameters) -> Motion:
     if len(numeric) < MIN_ROWS or 2 * len(numeric) < len(filled):
         raise EmptySequenceError("It is not a clip: it holds no table of numbers.")
     motion = _from_rows(rows, parameters, prefers_joints=True)
-    if not motion.has_joints:
+    if isinstance(motion, Motion) and not motion.has_joints:
         raise EmptySequenceError("Its numbers do not show any joints. Set skeleton or, for plain series, name it .csv.")
     return motion
 
 
-def _from_rows(rows: list[Row], parameters: AttractorParameters, prefers_joints: bool) -> Motion:
+def _from_rows(rows: list[Row], parameters: AttractorParameters, prefers_joints: bool) -> Motion | Detections:
     if _lists_ids(filled_rows(rows)):
         raise EmptySequenceError("It is not a clip: it is a list of ids.")
     trajectories = vicon_trajectories(rows)
@@ -77,10 +83,14 @@ def _lists_ids(rows: list[Row]) -> bool:
     return has_letters or (width == 1 and any(re.match(r"0\d", cell) for cell in ids))
 
 
-def _with_header(header: list[str], body: list[Row], parameters: AttractorParameters) -> Motion:
+def _with_header(header: list[str], body: list[Row], parameters: AttractorParameters) -> Motion | Detections:
     columns = columns_of_numbers(body, len(header))
     names = [header[column] for column in columns]
-    return from_named_columns(names, numbers_in(body, columns), parameters.min_confidence)
+    track = track_column(header)
+    if track is None:
+        return from_named_columns(names, numbers_in(body, columns), parameters.min_confidence)
+    rows = filled_rows(body)
+    return from_tracks(names, numbers_in(rows, columns), [row.cell(track) for row in rows], parameters.min_confidence)
 
 
 def _key_column(header: list[str], body: list[Row], number_columns: list[int]) -> str | None:

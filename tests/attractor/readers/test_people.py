@@ -1,4 +1,6 @@
-"""OpenPose's folders and NTU's files, which may show several people."""
+"""The files of OpenPose, AlphaPose and NTU, and tables of tracks, which may show several people."""
+
+import json
 
 import numpy as np
 import pytest
@@ -70,3 +72,53 @@ def test_ntu_gives_the_body_that_moves(tmp_path):
     np.testing.assert_array_equal(clip.positions[1:], BODY)
     assert np.isnan(clip.positions[0]).all()
     assert (clip.joints[12], clip.rate, clip.metres, clip.people) == ("left_hip", 30, 1, 2)
+
+
+def alphapose(form, poses):
+    """One video's file in one of AlphaPose's formats. Its frames are listed as their names sort."""
+    named = sorted((f"{frame}.jpg", pose.ravel().tolist()) for frame, pose in enumerate(poses))
+    if form == "coco":
+        return json.dumps([{"image_id": name, "keypoints": values, "idx": [0.0]} for name, values in named])
+    people, joints = {"open": ("people", "pose_keypoints_2d"), "cmu": ("bodies", "joints")}[form]
+    return json.dumps({name: {"version": 0.1, people: [{joints: values}]} for name, values in named})
+
+
+@pytest.mark.parametrize(
+    ("form", "count", "last"), [("coco", 17, "right_ankle"), ("open", 18, "left_ear"), ("cmu", 15, "chest")]
+)
+def test_alphapose_has_a_file_for_each_video(tmp_path, form, count, last):
+    for number in range(10):  # so many numbered files could also be one video's frames
+        (tmp_path / f"walk_{number}.json").write_text(alphapose(form, POSES[:, :count]))
+    (tmp_path / "settings.json").write_text('{"keypoints": 17}')
+    assert sorted(source.id for source in find(str(tmp_path))) == [f"walk_{number}" for number in range(10)]
+    clip = read_motion(tmp_path / "walk_3.json")
+    np.testing.assert_array_equal(clip.positions, POSES[:, :count, :2])
+    assert clip.joints[-1] == last
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+@pytest.mark.parametrize("column", ["track", "person_id", "id"])
+def test_a_table_of_several_tracks_gives_the_one_who_moves_under_any_id(tmp_path, layout, column):
+    body, names = BODY[:, :5], list("abcde")
+    found = [(frame / 25, "t1" if frame < 8 else "t3", pose) for frame, pose in enumerate(body)]
+    found += [(frame / 25, "t2", body[0] + 300) for frame in range(20)]
+    if layout == "wide":
+        header = [f"{name}.{axis}" for name in names for axis in "xyz"]
+        rows = [[time, track, *pose.ravel()] for time, track, pose in found]
+    else:
+        header = ["joint", *"xyz"]
+        rows = [[time, track, name, *pose[joint]] for time, track, pose in found for joint, name in enumerate(names)]
+    clip = read(tmp_path, "a.csv", clips.rows(["time", column, *header], *rows))
+    np.testing.assert_array_equal(clip.positions, body)
+    assert (list(clip.joints), clip.rate, clip.people, clip.joined) == (names, 25, 2, 1)
+
+
+def test_several_tracks_that_are_no_bodies_are_refused_for_that(tmp_path):
+    with pytest.raises(InputError, match="several tracks"):
+        read(tmp_path, "a.csv", "frame,track,angle\n0,1,5.5\n0,2,6.5\n1,1,5.6\n1,2,6.6\n")
+
+
+def test_an_id_may_only_number_the_joints(tmp_path):
+    rows = [[frame, joint, f"p{joint}", *BODY[frame, joint]] for frame in range(20) for joint in range(5)]
+    clip = read(tmp_path, "a.csv", clips.rows(["frame", "id", "name", *"xyz"], *rows))
+    np.testing.assert_array_equal(clip.positions, BODY[:, :5])
