@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+import warnings
 from contextlib import suppress
 
 import numcodecs
@@ -60,13 +61,33 @@ def test_nothing_of_erased_rows_is_left_wherever_the_command_was_killed(client, 
     for step in itertools.count(step=KILL_STRIDE):
         store = shutil.copytree(everyone, tmp_path / f"{step}")
         was_killed = kill_at(step, lambda: ts.remove(store, ZACHARIAS, yes=True))  # noqa: B023
-        assert contents(store) in states, step
+        with warnings.catch_warnings(record=True, action="always") as said:
+            assert contents(store) in states, step
+        is_untouched = files_of(store) == files_of(everyone)
+        assert is_untouched or not traces_of("zacharias", store) or "is unfinished" in str(said[0].message), step
         ts.remove(store, ZACHARIAS, yes=True)
         assert traces_of("zacharias", store) == [], step
         assert chunks_of(store) == chunks_of(fresh), step
         if not was_killed:
             break
     assert step > 20
+
+
+@pytest.mark.parametrize("finisher", ["run", "remove"])
+def test_a_killed_erasure_is_told_of_and_the_next_writer_finishes_it(sweep, tmp_path, finisher):
+    data, store = write_arrays(tmp_path / "data", WANTED | UNWANTED), tmp_path / "store"
+    last = {"subject": {"after_first": 2}} if finisher == "run" else {"subject": {"first": 1}}
+    sweep(data, store)
+    assert kill_at(5, lambda: ts.remove(store, last, yes=True))
+    with pytest.warns(UserWarning, match="is unfinished"):
+        assert ts.open_store(store).info()["unfinished_erasure"]
+    with pytest.warns(UserWarning, match="is unfinished"), pytest.raises(ts.TopsigError, match="is unfinished"):
+        ts.merge([store], tmp_path / "copy")
+    if finisher == "run":
+        assert (sweep(data, store).erased, traces_of("zacharias", store)) == (2, [])
+    else:
+        assert (ts.remove(store, last, yes=True).ids, len(Store(store))) == (["anna/1", "anna/2"], 3)
+    assert not ts.open_store(store).info()["unfinished_erasure"]
 
 
 def test_remove_only_lists_until_told_and_what_it_erased_stays_out_until_readmitted(sweep, tmp_path):

@@ -73,3 +73,14 @@ def test_an_edit_at_a_url_changes_the_listing_hash(url, walk):
 def test_an_unknown_protocol_is_explained():
     with pytest.raises(InputError, match="nosuch://walks cannot be opened"):
         ts.read("nosuch://walks")
+
+
+def test_a_missing_bucket_is_named_and_is_not_made(s3_bucket, walks, tmp_path):
+    for command in (
+        lambda: ts.run("s3://absent/walks", tmp_path / "store", progress=False),
+        lambda: ts.run(walks, "s3://absent/store", progress=False),
+        lambda: ts.open_store("s3://absent/store"),
+    ):
+        with pytest.raises(InputError, match="There is no bucket 'absent'"):
+            command()
+    assert not fsspec.filesystem("s3").exists("absent")

@@ -14,7 +14,7 @@ from distributed import Client
 from fsspec.implementations.memory import MemoryFileSystem
 
 import gpu_topsig as ts
-from tests.support.sweeping import HASTY_TOPSIG, Processes, contents, kill, start, wait_until, write_arrays
+from tests.support.sweeping import HASTY_TOPSIG, Processes, contents, kill, start, sweep_here, wait_until, write_arrays
 
 pytestmark = pytest.mark.slow
 
@@ -52,6 +52,26 @@ def test_a_run_mends_what_a_server_accepts_and_forgets(forgotten, tmp_path, monk
         assert ts.run(data, store, **options).repaired
         ts.run(data, tmp_path / "local", **options)
     assert contents(store) == contents(tmp_path / "local")
+
+
+def test_a_rewrite_deletes_nothing_if_the_server_has_forgotten_a_new_file(tmp_path, monkeypatch):
+    store = f"memory://{tmp_path}/store"
+    sweep_here(write_arrays(tmp_path / "data", {"anna/1": 1, "ben/1": 2}), store)
+    pipe_file = MemoryFileSystem.pipe_file
+    with monkeypatch.context() as patch:
+        patch.setattr(MemoryFileSystem, "pipe_file", lambda *given: "/bars/c/" in given[1] or pipe_file(*given))
+        with pytest.raises(ts.TopsigError, match="has lost some of what was written"):
+            ts.remove(store, {"subject": "ben"}, yes=True)
+    assert ts.remove(store, {"subject": "ben"}, yes=True).remaining == 1
+    assert ts.open_store(store).verify().passed
+
+
+def test_a_store_at_a_url_with_real_folders(client, tmp_path):
+    data, store = write_arrays(tmp_path / "data", {"anna/1": 1, "ben/1": 2}), tmp_path / "not/there/store"
+    assert sweep_here(data, f"local://{store}", client=client).ok == 2
+    ts.remove(f"local://{store}", {"subject": "ben"}, yes=True)
+    assert ts.open_store(f"local://{store}").verify().passed
+    assert {path.name for path in store.glob("[cw]*")} == {"catalogue-1", "catalogue-spare-1"}
 
 
 class SeaweedFS:

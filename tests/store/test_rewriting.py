@@ -1,9 +1,12 @@
-"""Stores of format 1, and their migration.
+"""Rewriting a store, and migrating those of formats 1 and 2.
 
-`format-1.zip` holds a store of each method, of synthetic inputs, as that format first wrote them.
+`format-1.zip` holds a store of each method, of synthetic inputs, as release 0.1.0 wrote them. `format-2.zip` holds
+synthetic walks, with their masks and their gait store as release 0.2.0 wrote them. That release then erased Carl from
+the gait store: `carl/1` by its contents, and `carl/2`, which is the same as `anna/1`, by its id.
 """
 
 import itertools
+import os
 import shutil
 from pathlib import Path
 
@@ -11,9 +14,21 @@ import pytest
 import xarray as xr
 
 import gpu_topsig as ts
+from gpu_topsig.store import files as store_files
+from gpu_topsig.store.attributes import write_attributes
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.writing import make_whole, open_for_writing
-from tests.support.sweeping import KILL_STRIDE, contents, files_of, kill_at
+from tests.support.sweeping import (
+    IS_THOROUGH,
+    KILL_STRIDE,
+    contents,
+    current_ids,
+    files_of,
+    kill_at,
+    rename_frames,
+    sweep_here,
+    write_folders,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -22,6 +37,12 @@ pytestmark = pytest.mark.slow
 def old(tmp_path):
     shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path / "old")
     return tmp_path / "old"
+
+
+@pytest.fixture
+def second(tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name("format-2.zip"), tmp_path / "second")
+    return tmp_path / "second"
 
 
 def migrate(location):
@@ -47,10 +68,12 @@ def test_reading_format_1_changes_no_file_and_migrating_changes_no_result(old, m
     assert (verification.passed, verification.unchecked) == (True, [])
 
 
-def test_a_migration_that_is_killed_at_any_step_loses_nothing(old, tmp_path):
+@pytest.mark.parametrize("format", ["old", "second"])
+def test_a_migration_that_is_killed_at_any_step_loses_nothing(format, request, tmp_path):
+    old = request.getfixturevalue(format)
     before = contents(old / "masks.zarr")
     migrate(shutil.copytree(old / "masks.zarr", tmp_path / "whole"))
-    for step in itertools.count(step=KILL_STRIDE):
+    for step in itertools.count(step=1 if IS_THOROUGH else 2 * KILL_STRIDE):
         store = shutil.copytree(old / "masks.zarr", tmp_path / f"{step}")
         if not kill_at(step, lambda: migrate(store)):  # noqa: B023
             break
@@ -76,3 +99,102 @@ def test_a_store_of_format_1_is_continued_from_its_masks_and_keeps_its_labels(ol
     summary = ts.run(old / "masks.zarr", old / "gait.zarr", client=client, progress=False, **settings)
     assert (summary.migrated, summary.ok, summary.new) == (True, 2, 0)
     assert Store(old / "gait.zarr").labels() == labels
+
+
+def test_format_2_is_read_as_it_is_and_migrated_without_computing_or_losing_an_erasure(second):
+    store, walks = second / "gait.zarr", second / "walks"
+    files, dataset = files_of(store), ts.open_store(store).dataset().load()
+    assert ts.open_store(store).verify(input=walks).passed
+    with pytest.raises(ts.TopsigError, match="Nothing was erased"):
+        ts.remove(store, {"subject": "nobody"}, yes=True)
+    assert files_of(store) == files
+
+    summary = sweep_here(walks, store)
+    assert (summary.migrated, summary.computed, summary.erased, summary.repaired) == (True, 0, 2, [])
+    xr.testing.assert_identical(ts.open_store(store).dataset().load(), dataset)
+    assert sweep_here(second / "masks.zarr", store).computed == 0  # which still has format 2
+
+    rename_frames(walks)
+    (walks / "carl").rename(walks / "karl")
+    assert (sweep_here(walks, store).erased, current_ids(store)) == (2, ["anna/1", "anna/2", "ben/1"])
+
+
+@pytest.mark.parametrize("route", ["parent", "merged"])
+def test_the_marks_of_format_2_hold_when_ids_change(second, tmp_path, route):
+    store, walks = second / "gait.zarr", second / "walks"
+    root = Store(store).attributes  # as if the walks had always been here
+    write_attributes(str(store), root | {"sources": [root["sources"][0] | {"url": str(walks), "input": str(walks)}]})
+    if route == "merged":
+        other = write_folders(tmp_path / "other", {"dora/1": 8})
+        sweep_here(other, tmp_path / "a")
+        store = ts.merge([tmp_path / "a", store], tmp_path / "merged").store
+        assert sweep_here(write_folders(other, {"carl/2": 9}), store).new == 1
+    assert sweep_here(walks if route == "merged" else second, store).erased == 2
+
+
+def test_rows_of_format_2_are_erased_by_their_identity_once_a_run_has_seen_them(second):
+    masks, walks = second / "masks.zarr", second / "walks"
+    assert ts.ingest(walks, masks, progress=False).computed == 0
+    (walks / "ben").rename(second / "aside")
+    ts.remove(masks, {"subject": "ben"}, yes=True)
+    rename_frames((second / "aside").rename(walks / "bert"))
+    assert ts.ingest(walks, masks, progress=False).erased == 1
+
+
+def test_damage_to_format_2_is_mended_on_the_way(second):
+    before = contents(second / "gait.zarr")
+    for pattern in ("shared/*/fingerprint/zarr.json", "shared/*/bars/c/0", "spare.json"):
+        next((second / "gait.zarr").glob(pattern)).write_bytes(b"spoiled")
+    summary = sweep_here(second / "walks", second / "gait.zarr")
+    assert (len(summary.repaired), summary.lost, summary.computed) == (3, 0, 3)
+    after = contents(second / "gait.zarr")
+    assert all(after[name] == rows for name, rows in before.items() if "fingerprint" not in name)
+
+
+def test_an_erasure_that_format_2_left_unfinished_is_reported_and_finished(second):
+    store = second / "gait.zarr"
+    shutil.copytree(store / "catalogue-1", store / "catalogue")
+    with pytest.warns(UserWarning, match="is unfinished"):
+        assert ts.open_store(store).info()["unfinished_erasure"]
+    assert ts.remove(store, {"subject": "carl"}, yes=True).resumed
+    assert not (store / "catalogue").exists()
+
+
+def test_a_reader_of_format_1_does_not_take_migrated_files_for_blank_ones(old):
+    lazy = ts.open_store(old / "gait.zarr").dataset()["signature"]
+    lazy.compute()
+    migrate(old / "gait.zarr")
+    with pytest.raises(ts.TopsigError, match="since it was opened"):
+        lazy.compute()
+
+
+@pytest.mark.parametrize("command", ["migrate", "remove"])
+def test_all_that_a_rewrite_keeps_is_on_the_disk_before_it_deletes_anything(second, monkeypatch, command):
+    store = second / "masks.zarr"
+    if command == "remove":
+        migrate(store)
+    synced, unsynced = set(), []
+    fsync, delete = os.fsync, store_files.delete
+
+    def state(status):
+        return status.st_ino, status.st_mtime_ns
+
+    def note_what_is_unsynced(url):
+        if os.path.exists(url) and not unsynced:
+            now = Store(store, writing=True)
+            groups = [store / table.path for table in (*now.catalogue.tables, *now.result_tables())]
+            kept = [store, store / "shared", store / "zarr.json", *groups]
+            kept += [path for group in groups for path in group.rglob("*")]
+            unsynced.append([path for path in kept if state(path.stat()) not in synced])
+        delete(url)
+
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(state(os.fstat(descriptor))) or fsync(descriptor))
+    monkeypatch.setattr(store_files, "delete", note_what_is_unsynced)
+    migrate(store) if command == "migrate" else ts.remove(store, {"subject": "ben"}, yes=True)
+    assert unsynced == [[]]
+
+
+def test_a_sweep_does_not_wait_for_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda _: pytest.fail("it waited"))
+    for seed in (1, 2):
+        assert sweep_here(write_folders(tmp_path / "data", {f"anna/{seed}": seed}), tmp_path / "store").computed == 1

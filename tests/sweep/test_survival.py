@@ -4,11 +4,13 @@ import json
 import os
 import random
 import resource
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import fsspec
 import pytest
@@ -16,6 +18,7 @@ from distributed import Client
 
 import gpu_topsig as ts
 from gpu_topsig.store.attributes import read_attributes
+from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import BLOCK
 from tests.support.sweeping import (
     HASTY_TOPSIG,
@@ -105,6 +108,54 @@ def test_a_sweep_resumes_to_the_same_store_after_any_kill(processes, blobs, unin
         assert_ok_rows_are_whole(store, uninterrupted)
         finish(blobs, store, scheduler=processes.address)
         assert contents(store) == uninterrupted, f"after killing the {victim} in attempt {attempt}"
+
+
+@pytest.mark.filterwarnings("ignore:An erasure from")
+def test_housekeeping_loses_nothing_and_is_finished_after_any_kill(blobs, client, tmp_path):
+    rng = random.Random(0)
+    whole = tmp_path / "whole.zarr"
+    finish(blobs, whole, client=client)
+    for format in (1, 2):
+        shutil.unpack_archive(Path(__file__).parents[1] / f"store/format-{format}.zip", tmp_path / f"format-{format}")
+    store = tmp_path / "store.zarr"
+    remove = "remove", store, "--yes", "--where"
+    # The store that each starts from, if any, and the command. An erasure that has nothing to erase only migrates.
+    commands = [
+        (whole, (*remove, "sequence=0/7,9/7")),
+        (None, ("merge", whole, store)),
+        (tmp_path / "format-2/masks.zarr", (*remove, "status=pending")),
+        (tmp_path / "format-1/masks.zarr", (*remove, "status=pending")),
+    ]
+
+    def begin(original, command):
+        shutil.rmtree(store, ignore_errors=True)
+        if original:
+            shutil.copytree(original, store)
+        process = start(*TOPSIG, *command)
+        wait_until(lambda: (store / "writers").exists() or process.poll() is not None)
+        return process
+
+    for number, (original, command) in enumerate(commands):
+        landed = 0  # kills that came while the command held the store
+        wanted = len(range(number, KILLS, len(commands)))
+        if wanted == 0:
+            continue
+        process, started = begin(original, command), time.monotonic()
+        wait_until(lambda: not (store / "writers").exists())
+        seconds = time.monotonic() - started
+        assert process.wait() == 0
+        before, after = contents(original) if original else {"labels": {}}, contents(store)
+        while landed < wanted:
+            process = begin(original, command)
+            time.sleep(rng.uniform(0, seconds))
+            kill(process)
+            landed += (store / "writers").exists()
+            found = contents(store) if read_attributes(str(store)) else before
+            assert found in (before, after), command
+            if original or found != after:
+                assert topsig(*command).returncode == 0
+            finished = Store(store)
+            assert (contents(store), finished.leftovers(), finished.has_unfinished_erasure()) == (after, [], False)
 
 
 def test_two_runs_at_once_lose_nothing(blobs, uninterrupted, client, tmp_path):
