@@ -1,6 +1,6 @@
 """Applies a filter to whole inputs, over all of a store's configurations, for `remove` and `merge`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -72,9 +72,9 @@ class InputFilter:
 
 def _absent_value(collection: Collection, name: str, operators: Mapping[str, object]) -> str:
     """An end of a range counts too, unless the range is of a measured number."""
-    if "except" in operators and np.size(np.array(operators["except"], object)) == 0:
+    if "except" in operators and not _as_texts(operators["except"]):
         return f"The filter excepts no value of {name}, and so passes them all."
-    if set(map(str, np.ravel(np.array(operators.get("in", []), object)))) <= FIXED_VALUES.get(name, set()):
+    if _as_texts(operators.get("in", [])) <= FIXED_VALUES.get(name, set()):
         operators = {operator: value for operator, value in operators.items() if operator != "in"}
     for note in filters.notes_on_absent_values(collection, [{name: operators}]):
         return note
@@ -83,6 +83,10 @@ def _absent_value(collection: Collection, name: str, operators: Mapping[str, obj
         if not is_measured and not filters.matching(collection, {name: {"from": end, "to": end}}).any():
             return f"The filter has a range that ends at {name} {end!r}, which no sequence has."
     return ""
+
+
+def _as_texts(values: object) -> set[str]:
+    return set(map(str, values)) if isinstance(values, Iterable) and not isinstance(values, str) else {str(values)}
 
 
 def _with_personal_labels(results: Results, collection: Collection) -> Collection:

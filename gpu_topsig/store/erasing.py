@@ -4,8 +4,11 @@ An erasure is first written into the root, so that any later writer finishes it 
 store keeps only *marks*, which are one-way hashes of what each input held and of where it lay.
 """
 
+from __future__ import annotations
+
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -30,11 +33,17 @@ class Erasures:
         # Format 2 marked some inputs by their ids, which these give.
         self.sources_by_root = {root_of(one.source, one.paths): one.source for one in stored}
 
+    def without(self, others: Erasures) -> Erasures:
+        """Those marks that the others lack."""
+        further = copy(self)
+        further.marks = self.marks - others.marks
+        return further
+
     def hold(self, contents: Contents) -> np.ndarray:
         """Whether each input is the same as an erased one."""
         return self._any_of(_content_marks(contents))
 
-    def are_in_place(self, places: Sequence[str], contents: Contents) -> np.ndarray:
+    def are_in_place(self, places: Collection[str], contents: Contents) -> np.ndarray:
         """Whether each lies where an erased input did, and cannot be told from it."""
         as_it_was = self._any_of(
             [_place_mark(place, content), *self._vague_marks(place)]
@@ -42,11 +51,11 @@ class Erasures:
         )
         return as_it_was | (self.were_at(places) & ~contents.telling)
 
-    def were_at(self, places: Sequence[str]) -> np.ndarray:
+    def were_at(self, places: Collection[str]) -> np.ndarray:
         """Whether an erased input lay at each place, whatever is there now."""
         return self._any_of([_place_mark(place)] for place in places)
 
-    def add(self, places: Sequence[str], contents: Contents) -> None:
+    def add(self, places: Collection[str], contents: Contents) -> None:
         """Mark inputs. Once one's contents are known, its place no longer bars others."""
         for place, content, of_contents in zip(
             places, contents.content.tolist(), _content_marks(contents), strict=True
@@ -54,18 +63,18 @@ class Erasures:
             self.marks.difference_update(self._vague_marks(place))
             self.marks.update([_place_mark(place), _place_mark(place, content), *of_contents])
 
-    def readmit(self, places: Sequence[str], contents: Contents) -> None:
+    def readmit(self, places: Collection[str], contents: Contents) -> None:
         """Forget that these inputs were erased."""
         for place, content, of_contents in zip(
             places, contents.content.tolist(), _content_marks(contents), strict=True
         ):
             self.marks -= {_place_mark(place), _place_mark(place, content), *self._vague_marks(place), *of_contents}
 
-    def give_up(self, places: Sequence[str]) -> None:
+    def give_up(self, places: Collection[str]) -> None:
         """Leave these places to the other inputs that have taken them."""
         self.marks.difference_update(map(_place_mark, places))
 
-    def replace_marks_of_ids(self, places: Sequence[str]) -> None:
+    def replace_marks_of_ids(self, places: Collection[str]) -> None:
         """Mark by their places those of these inputs that format 2 marked by their ids, which are about to change."""
         marked = [place for place in places if not self.marks.isdisjoint(self._vague_marks(place))]
         self.add(marked, Contents(*np.full((2, len(marked)), UNKNOWN, np.uint64)))
@@ -92,8 +101,8 @@ def begin_erasure(store: Store, erased: np.ndarray, marked: np.ndarray, now: Con
     erasures = Erasures(store)
     places, stored = stored_places(store)[marked], stored_contents(store)
     is_theirs = now.known & (now.same_as(stored[marked]) | ~now.among(stored[~erased]))
-    erasures.add(places.tolist(), stored[marked])
-    erasures.add(places[is_theirs].tolist(), now[is_theirs])
+    erasures.add(places, stored[marked])
+    erasures.add(places[is_theirs], now[is_theirs])
     store.commit(
         erased=sorted({*erasures.marks, request_mark(request)}),
         erasing={"rows": np.flatnonzero(erased).tolist(), "request": request_mark(request)},

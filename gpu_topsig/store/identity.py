@@ -145,6 +145,10 @@ class StoredSource:
         """What its rows' inputs held."""
         return stored_contents(self.store)[self.rows]
 
+    @cached_property
+    def _vanished(self) -> np.ndarray:
+        return self.store.vanished()[self.rows]
+
     def indices_in(self, paths: Sequence[str]) -> np.ndarray:
         """Where each of its paths is among these, or -1."""
         index_of = {path: index for index, path in enumerate(paths)}
@@ -163,7 +167,7 @@ class StoredSource:
         same = theirs.same_as(self.contents[compared])
         return Overlap(
             common=int(is_common.sum()),
-            only_stored=int((~is_common & ~self.store.vanished()[self.rows]).sum()),
+            only_stored=int((~is_common & ~self._vanished).sum()),
             only_other=len(paths) - int(is_common.sum()),
             same=int(same.sum()),
             different=int((theirs.known & ~same).sum()),

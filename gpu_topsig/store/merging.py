@@ -65,16 +65,19 @@ class Merge:
             self._find_erased_by_place(index)
 
     def choose(self, passing: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The rows that are not erased, and that pass a filter in the store whose labels they will have."""
-        keys = [self._places_once_merged(store) for store in self._stores]
-        passes: dict[str, bool] = {}
-        for are_vanished in (True, False):
-            for store, of_rows, passed in zip(self._stores, keys, passing, strict=True):
-                rows = store.vanished() == are_vanished
-                passes.update(zip(of_rows[rows].tolist(), passed[rows].tolist(), strict=True))
+        """The rows that pass a filter and are not erased. One whose labels are overruled is judged by the new ones."""
+        chosen = [passes.copy() for passes in passing]
+        prevailing: dict[str, tuple[str, bool]] = {}
+        for are_vanished in (False, True) if not all(map(np.all, passing)) else ():
+            for store, passes in zip(self._stores[::-1], chosen[::-1], strict=True):
+                where, labels = self._places_once_merged(store), store.catalogue.read("labels")
+                for row in np.flatnonzero(store.vanished() == are_vanished).tolist():
+                    new_labels, new_ones_pass = prevailing.setdefault(where[row], (labels[row], passes[row]))
+                    if new_labels != labels[row]:
+                        passes[row] = new_ones_pass
         return [
-            np.array([passes[key] for key in of_rows], bool) & ~erased & ~doubtful
-            for of_rows, erased, doubtful in zip(keys, self.erased, self.doubtful, strict=True)
+            passes & ~erased & ~doubtful
+            for passes, erased, doubtful in zip(chosen, self.erased, self.doubtful, strict=True)
         ]
 
     def write(self, target: Store, lease: Lease, chosen: Sequence[np.ndarray]) -> None:
@@ -119,9 +122,11 @@ class Merge:
         return [one for pair in zip(self._stores, chosen, strict=True) for one in StoredSource.all_of(*pair)]
 
     def _erasers(self, index: int) -> Iterator[tuple[Store, Erasures]]:
+        """The stores that have marks which this one lacks. Any row that it has despite its own, it has kept."""
         for other, erasures in zip(self._stores, self._erasures, strict=True):
-            if erasures.marks and other.url != self._stores[index].url:
-                yield other, erasures
+            further = erasures.without(self._erasures[index])
+            if further.marks:
+                yield other, further
 
     def _erased_by_contents(self, index: int) -> np.ndarray:
         store, contents = self._stores[index], self._contents[index]

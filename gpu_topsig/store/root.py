@@ -23,7 +23,7 @@ from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.methods.settings import describe
 from gpu_topsig.readers.labels import PATH_ORIGIN, Labels, Origins
-from gpu_topsig.readers.places import as_url
+from gpu_topsig.readers.places import as_url, is_url
 from gpu_topsig.store import files
 from gpu_topsig.store.attributes import (
     FORMAT_VERSION,
@@ -111,7 +111,8 @@ class Store:
     def has_unfinished_erasure(self) -> bool:
         """Whether files of erased rows remain. Format 2 did not record that, so its files are listed."""
         if self.needs_migration:
-            return bool(self.attributes["erased"] and self.leftovers())
+            can_list = self._is_for_writing or not is_url(self.url)  # a reader may be allowed no listing
+            return bool(self.attributes["erased"] and can_list and self.leftovers())
         return self.attributes["erasing"] is not None
 
     def require_no_unfinished_erasure(self) -> None:

@@ -1,7 +1,7 @@
 """Decides which of a run's inputs stay out because they were erased, and keeps the store's marks up to date."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from gpu_topsig.store.identity import Contents, stored_fingerprints
 from gpu_topsig.store.layout import LISTING_HASH
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import places_of, root_of
+from gpu_topsig.sweep.inputs import DataSet
 from gpu_topsig.sweep.inspection import Inspector
 from gpu_topsig.sweep.placing import Placement
 
@@ -24,41 +25,50 @@ def exclude_erased(
     erasures = Erasures(store)
     if not erasures.marks:
         return np.zeros(0, np.int64), set()
-    data = inspector.data
-    ids, _ = placement.of_inputs(len(data.ids))
-    here, formerly = _places(placement, erasures, len(ids))
     stored = stored_fingerprints(store, even_if_pending=True)
-    contents, has_row = _contents(inspector, stored, positions)
+    found, has_row = _contents(inspector, stored, positions)
+    new = np.flatnonzero(~has_row)
+    ids, contents = placement.of_inputs(len(has_row))[0][new], found[new]
+    here, formerly = _places(placement, erasures, len(has_row))[:, new]
 
-    erased = ~has_row & (erasures.are_in_place(here, contents) | erasures.are_in_place(formerly, contents))
-    elsewhere = ~has_row & ~erased & erasures.hold(contents)
+    erased = erasures.are_in_place(here, contents) | erasures.are_in_place(formerly, contents)
+    elsewhere = ~erased & erasures.hold(contents)
     # A row that was kept may hold the same as an erased input. It is free to move, as any other is.
-    is_in_place = has_row if data.vanished is None else has_row & ~data.vanished
-    rows = np.concatenate([found.rows for found in placement.found])
-    missing = rows[~store.vanished()[rows] & ~np.isin(positions[rows], np.flatnonzero(is_in_place))]
+    missing = _newly_missing(store, placement, inspector.data, positions, has_row)
     for row in missing[Contents.of(stored[missing]).among(contents[elsewhere])].tolist():
         candidates = np.flatnonzero(elsewhere & contents.same_as(Contents.of(stored[row])))
-        elsewhere[candidates[_most_alike(placement.stored_ids[row], ids[candidates].tolist())]] = False
+        elsewhere[candidates[_most_alike(placement.stored_ids[row], ids[candidates])]] = False
     erased |= elsewhere
 
-    is_newcomer = ~erased & ~has_row & (erasures.were_at(here) | erasures.were_at(formerly))
-    for places in (np.array(here, object), np.array(formerly, object)):
-        erasures.give_up(places[is_newcomer].tolist())
+    is_newcomer = ~erased & (erasures.were_at(here) | erasures.were_at(formerly))
+    for places in (here, formerly):
+        erasures.give_up(places[is_newcomer])
         if readmit:
-            erasures.readmit(places[erased].tolist(), contents[erased])
+            erasures.readmit(places[erased], contents[erased])
         else:  # it may be under a new name, or have been marked by an earlier release
-            erasures.add(places[erased & contents.telling].tolist(), contents[erased & contents.telling])
-    if is_newcomer.any() and not readmit:
+            erasures.add(places[erased & contents.telling], contents[erased & contents.telling])
+    if readmit:
+        return new[:0], erasures.marks
+    if is_newcomer.any():
         warnings.warn(
             f"{is_newcomer.sum():,} inputs, such as {ids[is_newcomer][0]!r}, lie where erased ones did, but have other "
             "contents, and so are taken as new. If they are of the person who was erased, remove them too.",
             stacklevel=2,
         )
-    return np.flatnonzero(erased & (not readmit)), erasures.marks
+    return new[erased], erasures.marks
 
 
-def _places(placement: Placement, erasures: Erasures, count: int) -> tuple[list[str], list[str]]:
-    """Each input's place, and the one that it has in the source of which its folder is a move or a copy."""
+def _newly_missing(
+    store: Store, placement: Placement, data: DataSet, positions: np.ndarray, has_row: np.ndarray
+) -> np.ndarray:
+    """The rows that this run speaks for, whose inputs were in their places until now."""
+    is_in_place = has_row if data.vanished is None else has_row & ~data.vanished
+    rows = np.concatenate([found.rows for found in placement.found])
+    return rows[~store.vanished()[rows] & ~np.isin(positions[rows], np.flatnonzero(is_in_place))]
+
+
+def _places(placement: Placement, erasures: Erasures, count: int) -> np.ndarray:
+    """Two rows: each input's place, and the one that it has in the source of which its folder is a move or a copy."""
     here, formerly = np.empty((2, count), object)
     for found in placement.found:
         folder = found.folder
@@ -68,7 +78,7 @@ def _places(placement: Placement, erasures: Erasures, count: int) -> tuple[list[
             erasures.sources_by_root.setdefault(
                 root_of(folder.source, folder.paths), placement.sources[found.placed.source]
             )
-    return here.tolist(), formerly.tolist()
+    return np.stack([here, formerly])
 
 
 def _contents(inspector: Inspector, stored: np.ndarray, positions: np.ndarray) -> tuple[Contents, np.ndarray]:
@@ -82,7 +92,7 @@ def _contents(inspector: Inspector, stored: np.ndarray, positions: np.ndarray) -
     return contents, looks_unchanged | contents.same_as(Contents.of(of_rows))
 
 
-def _most_alike(id: str, candidates: Sequence[str]) -> list[int]:
+def _most_alike(id: str, candidates: Iterable[str]) -> list[int]:
     """The index of the one candidate that has most of an id's names in its path. There is none if two have as many."""
     shared = [len(set(id.split("/")) & set(candidate.split("/"))) for candidate in candidates]
     best = [index for index, count in enumerate(shared) if count == max(shared)]

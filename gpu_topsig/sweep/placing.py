@@ -151,7 +151,7 @@ def _without_erased(stored: StoredSource, folder: Folder, hash_contents: HashCon
         return folder
     further = np.setdiff1d(np.arange(len(folder.paths)), stored.indices_in(folder.paths))
     contents = hash_contents(folder.positions[further])
-    in_source = np.array(places_of(stored.source, folder.paths), object)[further].tolist()
+    in_source = np.array(places_of(stored.source, folder.paths), object)[further]
     erased = further[erasures.hold(contents) | erasures.are_in_place(in_source, contents)]
     return Folder(
         folder.source, np.delete(np.array(folder.paths, object), erased).tolist(), np.delete(folder.positions, erased)

@@ -151,13 +151,15 @@ def test_an_erasure_outlasts_new_names_for_frames_and_folders_and_spares_a_dupli
     assert (sweep_here(data, store).erased, current_ids(store), Store(store).ids) == (2, kept, kept)
 
 
-def test_a_duplicate_that_was_kept_may_be_renamed(data, tmp_path):
+def test_a_duplicate_that_was_kept_may_be_renamed_and_merged(data, tmp_path):
     store = tmp_path / "store"
     sweep_here(write_folders(data, {"carl/9": WALKS["ben/1"]}), store)
     ts.remove(store, BEN, yes=True)
     (data / "carl").rename(data / "cleo")
     (data / "ben").rename(data / "bert")
     assert (sweep_here(data, store).erased, current_ids(store)) == (2, [*KEPT, "cleo/9"])
+    parts = [ts.merge([store], tmp_path / name, where={"subject": name}).store for name in ("anna", "cleo")]
+    assert current_ids(ts.merge(parts, tmp_path / "merged").store) == [*KEPT, "cleo/9"]
 
 
 def test_an_erasure_does_not_bar_whoever_takes_the_place(data, tmp_path):
@@ -213,7 +215,7 @@ def test_an_erasure_reaches_the_persons_vanished_rows_and_nobody_elses(data, sto
     [
         {"subject": {"except": "Anna"}},
         {"subject": ["ben", "bne"]},
-        {"subject": {"except": []}},
+        {"subject": {"except": set()}},
         {"subject": {"to": "zen"}},
         {"take": {"from": "0", "to": "1"}},
         {"status": {"except": "okay"}},
