@@ -22,7 +22,8 @@ from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.embeddings import EMBEDDING, Embeddings, embedding_columns
 from gpu_topsig.recognition.given_labels import LabelsGiven, labels_for, labels_for_arrays, some_of
 from gpu_topsig.recognition.questions import Questions
-from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
+from gpu_topsig.store.identity import Contents
+from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
@@ -246,8 +247,8 @@ class Collection(Questions):
             return gone
         present = self.ok & ~self.vanished
         fingerprints = dense(self.read(["fingerprint"], np.arange(len(self)))["fingerprint"])
-        contents = fingerprints[:, CONTENT_HASH]
-        return gone & (contents != 0) & np.isin(contents, contents[present])
+        contents = Contents.of(fingerprints)
+        return gone & contents.among(contents[present])
 
     @cached_property
     def current(self) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 
 import gpu_topsig as ts
 from gpu_topsig.store.table import BLOCK
-from tests.support.sweeping import FIRST, in_memory, stored, write_blobs
+from tests.support.sweeping import FIRST, in_memory, rename_frames, stored, write_blobs
 
 
 def test_new_windows_come_from_stored_bars_even_for_vanished_inputs(run, data, store):
@@ -33,7 +33,7 @@ def test_a_store_grows_across_blocks(run, tmp_path, store):
 
 def test_a_moved_sequence_is_not_recognised_by_its_old_self(run, data, store):
     run()
-    (data / "001/nm-02").rename(data / "001/nm-03")
+    rename_frames((data / "001/nm-02").rename(data / "001/nm-03"))
     shutil.rmtree(data / "003/nm-02")
     assert run().vanished == 2
     opened = ts.open_store(store)
