@@ -18,6 +18,7 @@ _NUMBER = re.compile(rf"[-+\N{{MINUS SIGN}}]?(({_DIGITS})(e[-+\N{{MINUS SIGN}}]?
 _EITHER_WAY = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")  # 1,300 may be 1.3 or 1300
 _WITH_COMMA = re.compile(r"[-+\N{MINUS SIGN}]?(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
 _NO_PAIR = re.compile(r"^[-\N{MINUS SIGN}]0,|,0\d|^[^,]+$")  # whole numbers are not written as -0 or 05, or left out
+_CLOCK = re.compile(r"[-\d/.T ]*\d(:\d\d)+([.,]\d+)?Z?")
 _IN_BRACKETS = re.compile(r"\([\d.,]+\)")  # how some spreadsheets show a negative number
 _UNIT = re.compile(r"-|[(\[].*[)\]]|[mcd]?m|m?s|sec|deg|rad|°", re.IGNORECASE)
 _TYPICAL_ROWS = 20  # how many rows at the end show what a row of numbers is like
@@ -172,7 +173,7 @@ def _header_among(rows: list[Row]) -> Row | None:
     filled = filled_rows(rows)
     for row in reversed(filled):
         cells = row.cells if row is filled[0] else [cell for cell in row.cells if cell]
-        if not all(_UNIT.fullmatch(cell) for cell in cells):
+        if not all(_UNIT.fullmatch(cell) or (cell and cell.lower() in _BLANKS) for cell in cells):
             return row
     return None
 
@@ -185,7 +186,8 @@ def _holds_text(body: list[Row], column: int) -> bool:
 
 
 def _count_numbers(row: Row) -> int:
-    return sum(1 for cell in row.cells if _NUMBER.fullmatch(cell))
+    """A clock that starts the row counts too, or a first frame with no values would pass for the header."""
+    return sum(1 for cell in row.cells if _NUMBER.fullmatch(cell)) + bool(_CLOCK.fullmatch(row.cell(0)))
 
 
 def is_text(cell: str) -> bool:

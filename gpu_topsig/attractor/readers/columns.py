@@ -80,6 +80,8 @@ def from_tracks(header: list[str], values: np.ndarray, ids: list[str], min_confi
             "It has several tracks, and one is followed only in a table with a clock and a body's joints. "
             "Give each track a file of its own."
         )
+    if not np.isfinite(values[:, clocks[0]]).all():
+        raise InputError(f"Some of its rows have no {header[clocks[0]]}.")
     times, moments = np.unique(values[:, clocks[0]], return_inverse=True)
     rows, rate = _on_clock(times[:, None], times, header[clocks[0]])
     return Detections(replace(poses, rate=rate), np.flatnonzero(np.isfinite(rows))[moments], ids, length=len(rows))

@@ -236,3 +236,9 @@ def test_one_column_with_decimal_commas_is_one_series(tmp_path, top, last):
 def test_a_list_of_ids_is_no_clip(tmp_path, name, forms):
     with pytest.raises(EmptySequenceError, match="not a clip"):
         read(tmp_path, name, "".join(form.format(number) + "\n" for form in forms for number in range(30)))
+
+
+@pytest.mark.parametrize("blank", ["", "NaN"])
+def test_a_first_frame_with_only_a_clock_is_no_header(tmp_path, blank):
+    clip = read(tmp_path, "a.csv", f"time,knee\n00:00.0,{blank}\n00:00.1,1.5\n00:00.2,2.5\n")
+    assert (clip.joints, len(clip.positions), clip.rate) == (("knee",), 3, 10)
