@@ -25,7 +25,7 @@ UP_AXES = {
 LEAST_ELONGATION = 1.3  # of a figure's points along the up axis, against the next longest
 MOST_SKEW = 0.2  # of the heights of a figure's points, which thin legs make negative
 NEAR_ORIGIN = 0.2  # how far a calibration's refinement may move its first camera, in radians and in subject's distances
-MOST_ROLL = 0.1  # the slope of a picture's rows, for a camera that was set up level by eye
+MOST_DOUBT = 0.07  # radians: the greatest standard error of the vertical, which is 4 degrees
 LEAST_FAN = 0.35  # the spread of two cameras' rows when 30 degrees apart; less magnifies their rolls too much
 ASK_FOR_UP = f"Set up to one of {', '.join(UP_AXES)}"
 
@@ -83,7 +83,8 @@ def _levelling(cameras: Sequence[Camera], up: str) -> np.ndarray:
     level = _picture_directions(cameras)[:, int(lie_on_their_sides)]
     _, spreads, directions = np.linalg.svd(level)
     vertical = np.copysign(1, directions[2] @ nearest) * directions[2]
-    if spreads[1] >= LEAST_FAN and abs(level @ vertical).max() <= MOST_ROLL:
+    typical_roll = np.linalg.norm(level @ vertical) / np.sqrt(max(len(cameras) - 2, 1))
+    if spreads[1] >= LEAST_FAN and typical_roll <= MOST_DOUBT * spreads[1]:
         from scipy.spatial.transform import Rotation
 
         return Rotation.align_vectors(nearest, vertical)[0].as_matrix()

@@ -5,6 +5,7 @@ from typing import get_args
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.volume.parameters import Up
@@ -55,3 +56,10 @@ def test_cameras_that_face_each_other_cannot_level_their_world(bodies):
     footage = footage_of(in_world_of_first(ring(2)), filmed(ring(2), bodies))
     with pytest.raises(InputError, match="world is one camera's own"):
         upright_footage(footage, "m", "auto")
+
+
+def test_cameras_that_are_far_from_level_cannot_level_their_world(masks):
+    rolls = Rotation.from_euler("z", [[20], [-20], [0], [20], [-20]], degrees=True).as_matrix()
+    rolled = [replace(camera, pose=roll @ camera.pose) for camera, roll in zip(ring(), rolls, strict=True)]
+    with pytest.raises(InputError, match="too far from level"):
+        upright_footage(footage_of(in_world_of_first(rolled), masks), "m", "auto")
