@@ -30,7 +30,7 @@ class Match:
     stored: StoredSource
     former: SourceFolder  # as the store recorded it
     kind: Literal["moved", "copy"]
-    takes_its_place: bool  # as a fuller copy does too
+    takes_its_place: bool  # as a fuller copy does too, if it is added
 
 
 @dataclass
@@ -129,14 +129,14 @@ def _as_move(candidates: Sequence[StoredSource], folder: Folder, hash_contents: 
 def _as_copy(
     candidates: Sequence[StoredSource], folder: Folder, hash_contents: HashContents, add: bool
 ) -> Match | None:
-    """A copy changes no result. Unless it is added, it must also have just the inputs that the source has."""
+    """A copy changes no result. Unless it is added, it may lack none of the source's inputs, which would vanish."""
     for one in candidates:
         sampled = _overlap(one, folder, hash_contents, sample=True)
         if sampled.different or not sampled.same:
             continue
         overlap = _overlap(one, _without_erased(one, folder, hash_contents), hash_contents)
-        if overlap.is_copy and (add or not (overlap.only_stored or overlap.only_other)):
-            return Match(one, one.source, "copy", takes_its_place=overlap.only_other > 0)
+        if overlap.is_copy and (add or not overlap.only_stored):
+            return Match(one, one.source, "copy", takes_its_place=add and overlap.only_other > 0)
     return None
 
 

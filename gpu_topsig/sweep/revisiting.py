@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 
 from gpu_topsig.errors import TopsigError
+from gpu_topsig.store.attributes import read_attributes
 from gpu_topsig.store.identity import Contents, StoredSource
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import SourceFolder, places_of
@@ -32,12 +33,19 @@ def places_now(store: Store) -> list[str]:
 
 
 def _folders_of(store: Store, source: SourceFolder) -> Iterator[tuple[DataSet, Folder]]:
-    """The source itself, and then what an ingested store that was swept in its place has of it."""
+    """The source's own files, and then what an ingested store that was swept in their place has of them."""
     settings = store.configurations[-1].parameters.settings() if store.configurations else {}
-    for place in dict.fromkeys([source.url, source.input]):
+    behind: list[str] = []
+    with suppress(TopsigError, OSError):  # format 1 recorded the ingested store as the source
+        behind = [record["url"] for record in (read_attributes(source.url) or {}).get("sources", [])][:1]
+    for place in dict.fromkeys([*behind, source.url, source.input]):
         try:
             with warnings.catch_warnings(action="ignore"):  # they are a run's to give
                 data = find_inputs(place, store.method, settings)
         except (TopsigError, OSError):
             continue
-        yield from ((data, folder) for folder in data.folders if source.url in (folder.source.url, data.url))
+        yield from (
+            (data, folder)
+            for folder in data.folders
+            if place != source.input or source.url in (folder.source.url, place)
+        )

@@ -51,10 +51,11 @@ def test_a_copy_gets_no_rows_of_its_own_and_the_fuller_one_becomes_the_source(da
         summary = sweep_here(copy, store, add=add)
         assert (summary.source_change, summary.computed, summary.sources) == ("copy", 0, {"data": str(data)})
     write_folders(copy, {"carl/1": 5})
-    with pytest.raises(ts.TopsigError, match="--add"):
-        sweep_here(copy, store)
+    assert sweep_here(copy, shutil.copytree(store, tmp_path / "other")).sources == {"data": str(data)}
     summary = sweep_here(copy, store, add=True)
     assert (summary.new, summary.sources, current_ids(store)) == (1, {"data": str(copy)}, [*WALKS, "carl/1"])
+    with pytest.raises(ts.TopsigError, match="--add"):
+        sweep_here(data, store)
 
 
 def test_a_data_set_whose_frames_are_all_renamed_is_still_that_data_set(data, store, tmp_path):
