@@ -72,6 +72,11 @@ def eligible(collection: Collection, *chosen: Filter) -> np.ndarray:
     return collection.current | (collection.ok & ~collection.moved & matching(collection, asking))
 
 
+def labels_named(chosen: Filter) -> set[str]:
+    """The labels on which a filter sets conditions."""
+    return {name for name, _ in _conditions(chosen)}
+
+
 def is_selective(chosen: Filter) -> bool:
     """Whether a filter has a condition in each of its alternatives, without which it passes everything."""
     return all(conditions and all(map(_operators, conditions.values())) for conditions in _alternatives(chosen))

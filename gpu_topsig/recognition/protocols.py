@@ -14,7 +14,7 @@ from typing import Final, Literal, TypeAlias
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.filters import Filter
+from gpu_topsig.recognition.filters import Filter, labels_named
 from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, Nearest
 from gpu_topsig.recognition.splits import LEAVE_ONE_OUT, Splitter, splitter_from
 from gpu_topsig.recognition.templates import SUBJECT, usual_target
@@ -54,7 +54,7 @@ class Protocol:
 
     name: str = "custom"
     description: str = ""
-    target: str = ""  # the label to recognise; by default the `usual_target`
+    target: str = SUBJECT  # the label to recognise. An empty one stands for the `usual_target`
     person: str = SUBJECT  # the label that tells people apart, for intervals and for picking from a grid
     report_by: list[str] | None = None  # by default "condition", if there is such a label
     nearest: Nearest = TEMPLATE
@@ -100,8 +100,15 @@ class Protocol:
         return replace(self, split={"kind": LEAVE_ONE_OUT, "label": label}, original=self.original or self)
 
     def for_collection(self, collection: Collection) -> Protocol:
-        """The same protocol, with the collection's usual target if it names none."""
-        return self if self.target else replace(self, target=usual_target(collection) or SUBJECT)
+        """The same protocol, with the collection's usual target if it names none.
+
+        A label that tells the gallery from the probes cannot be what they have in common.
+        """
+        if self.target:
+            return self
+        usual = usual_target(collection)
+        splits_by_it = usual in labels_named(self.gallery) | labels_named(self.probe)
+        return replace(self, target=usual if usual and not splits_by_it else SUBJECT)
 
     def as_named(self) -> Protocol:
         """The rules that its name stands for. A name that comes with the package always stands for that protocol."""

@@ -52,6 +52,13 @@ def test_every_call_has_the_same_default_target(actions, target, tmp_path):
     gallery = {"take": "01"}
     assert store.explain(labels.index[0]).target == target
     assert store.evaluate(gallery=gallery).target == target
-    assert store.compare(["angle"], {"gallery": gallery})["angle"].target == target
+    assert store.compare(["angle"], gallery=gallery)["angle"].target == target
     np.testing.assert_equal(store.fit().state, store.fit(target=target).state)
     pd.testing.assert_frame_equal(store.mistakes(), store.mistakes(target=target))
+
+
+def test_a_written_protocol_and_a_split_by_action_recognise_subjects(tmp_path):
+    labels = labelled(subject=numbered(3), action=["hop", "run"], take=numbered(3, 2))
+    store = stored(tmp_path / "s.zarr", labels, signatures_of(labels["subject"]))
+    for evaluation in (store.evaluate({"gallery": {"take": "01"}}), store.evaluate(gallery={"action": "hop"})):
+        assert (evaluation.target, evaluation.rank(1)) == ("subject", 100)

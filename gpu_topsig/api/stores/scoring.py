@@ -59,8 +59,8 @@ class Scoring(OpenedStore):
         nearest : {'template', 'neighbour'}, optional
             Compare a probe with each class's mean, or with its nearest member. By default, as the protocol says.
         target : str, optional
-            The label to recognise, in place of the protocol's. If neither names one, it is "action" if the store has
-            several actions, and otherwise "subject".
+            The label to recognise, in place of the protocol's. With neither, it is "action" if the store has
+            several actions and `gallery` and `probe` do not choose by them, and otherwise "subject".
         group : str, optional
             A label whose values are left out of the gallery in turn.
         select : filter, optional
