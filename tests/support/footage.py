@@ -27,7 +27,7 @@ def shadow_of(mask):
     return np.roll(mask, 9, axis=1) & ~mask
 
 
-def write_video(path, frames, codec="mpeg4", pixels="yuv420p", rotation=0, coding=(), **options):
+def write_video(path, frames, codec="mpeg4", pixels="yuv420p", display=(), coding=(), sound="", **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream(codec, rate=25)
         stream.height, stream.width = frames[0].shape[:2]
@@ -37,8 +37,13 @@ def write_video(path, frames, codec="mpeg4", pixels="yuv420p", rotation=0, codin
             stream.options = {"x264-params": "cpu-independent=1:mbtree=0:threads=1"}
         for name, value in dict(coding).items():
             setattr(stream.codec_context, name, value)
-        if rotation:
-            stream.set_display_rotation(rotation)
+        if display:
+            stream.set_display_rotation(*display)
+        if sound:  # it outlasts the pictures
+            audio = container.add_stream(sound, rate=44100, layout="mono", bit_rate=64_000)
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 3000 * len(frames)), np.int16), layout="mono")
+            silence.sample_rate, silence.pts = 44100, 0
+            container.mux(audio.encode(silence) + audio.encode())
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), format="bgr24")))
         container.mux(stream.encode())

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import islice
-from typing import TYPE_CHECKING, cast
+from typing import IO, TYPE_CHECKING, cast
 
 import cv2
 import numpy as np
@@ -16,6 +16,7 @@ from gpu_topsig.readers.excerpts import WHOLE, Excerpt
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.limits import MAX_SIDE, check_frames
 from gpu_topsig.readers.video.frames import Frame, Plane, placing
+from gpu_topsig.readers.video.truncation import is_cut_short
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -43,7 +44,6 @@ _PLANAR_BYTES = {f"yuv{kind}{sampling}p" for kind in ("", "j") for sampling in (
 _FEW_COLOURS = ("pal8", "bgra")  # FFmpeg decodes a GIF to the latter
 _FULL_RANGE = 2  # FFmpeg's numbers for a range of colours,
 _BT709 = 1  # and for the colours of high definition
-MISSING_SECONDS = 0.2  # a file that ends so much sooner than it says is cut short
 
 
 @dataclass(frozen=True)
@@ -62,38 +62,36 @@ class Video:
                 self.files.open(self.name) as file,
                 av.open(file, "r", options=_FFMPEG_OPTIONS, metadata_errors="replace") as container,
             ):
-                stream = self._first_stream(container)
-                yield from self._show(self._decode(container, stream), float(stream.sample_aspect_ratio or 1))
+                stream = self._first_stream(container, file)
+                yield from self._show(self._decode(container, stream, file), float(stream.sample_aspect_ratio or 1))
         except (av.FFmpegError, OSError) as error:
             raise self._not_whole(error.strerror) from error
 
-    def _first_stream(self, container: InputContainer) -> VideoStream:
+    def _first_stream(self, container: InputContainer, file: IO[bytes]) -> VideoStream:
         if not container.streams.video:
+            if is_cut_short(file, container.format.name):
+                raise self._not_whole("it is cut short")
             raise InputError(f"{self.name} holds no video.")
         stream = container.streams.video[0]
         if stream.codec_context is None:
             raise InputError(f"{self.name} uses a codec that FFmpeg cannot decode.")
-        check_frames(self.name, len(range(stream.frames)[self.excerpt.frames]), stream.height, stream.width)
+        listed = 0 if container.format.name == "avi" else stream.frames  # AVI lists ticks of its clock
+        check_frames(self.name, len(range(listed)[self.excerpt.frames]), stream.height, stream.width)
         stream.codec_context.thread_count = 1  # a sweep already fills the cores
         return stream
 
-    def _decode(self, container: InputContainer, stream: VideoStream) -> Iterator[VideoFrame]:
+    def _decode(self, container: InputContainer, stream: VideoStream, file: IO[bytes]) -> Iterator[VideoFrame]:
         count = 0
-        time_reached = 0
+        frames: list[VideoFrame] = []
         for packet in container.demux(stream):
             if packet.is_corrupt:
                 raise self._not_whole(f"it is damaged after {count:,} frames")
-            packet_time = packet.pts or packet.dts or 0
-            allowance = 2 * (packet.duration or 1)
-            time_reached = max(time_reached, packet_time + allowance)
-            for frame in packet.decode():
-                count += 1
-                yield frame
-        # A whole file may show fewer frames than it lists, but not end early.
-        if count < stream.frames and time_reached < _end_time(container, stream):
-            raise self._not_whole(f"it ends after {count:,} of {stream.frames:,} frames")
-        if _matroska_seconds(container, stream) - float(time_reached * (stream.time_base or 0)) > MISSING_SECONDS:
-            raise self._not_whole(f"it ends early, after {count:,} frames")
+            is_repeat = packet.size == 0 and packet.pts is not None  # as Theora writes one. It would end the decoding
+            frames = frames[-1:] if is_repeat else packet.decode()
+            count += len(frames)
+            yield from frames
+        if is_cut_short(file, container.format.name):
+            raise self._not_whole(f"it is cut short after {count:,} frames")
 
     def _show(self, decoded: Iterator[VideoFrame], pixel_width: float) -> Iterator[Frame]:
         layout = None
@@ -107,10 +105,11 @@ class Video:
         rows = frame.height
         columns = max(1, round(frame.width * pixel_width))
         check_frames(self.name, 1, rows, columns)
-        to_shares = placing(0, 0, 1 / columns, 1 / rows)
-        for _ in range(round(frame.rotation / 90) % 4):  # quarter turns anticlockwise, as a phone asks
-            to_shares = to_shares @ np.array([[0, -1, columns], [1, 0, 0], [0, 0, 1]])
+        turning = _turning(frame)
+        to_shares = placing(0.5, 0.5, 1 / columns, 1 / rows) @ turning
+        if turning[0, 0] == 0:
             rows, columns = columns, rows
+        to_shares = to_shares @ placing(-columns / 2, -rows / 2)
         box = self.excerpt.box_in((rows, columns))
         return (int(box.height), int(box.width)), to_shares @ placing(box.left, box.top)
 
@@ -118,17 +117,16 @@ class Video:
         return InputError(f"{self.name} is not a whole video: {reason}.")
 
 
-def _end_time(container: InputContainer, stream: VideoStream) -> int:
-    """When a stream says that it ends. AVI counts its time in frames."""
-    if container.format.name == "avi":
-        return stream.frames
-    return stream.duration or 0
-
-
-def _matroska_seconds(container: InputContainer, stream: VideoStream) -> float:
-    """Matroska lists no frames, only how long the file lasts. That is the video's length if it has no sound."""
-    is_known = container.format.name.startswith("matroska") and len(container.streams) == 1
-    return (container.duration or 0) / 1e6 if is_known else 0
+def _turning(frame: VideoFrame) -> np.ndarray:
+    """The quarter turns and mirroring that take the picture, as it is shown, to the frame, as it is stored."""
+    turning = np.eye(3)
+    if (display_matrix := frame.side_data.get("DISPLAYMATRIX")) is not None:
+        shown = np.frombuffer(cast(bytes, display_matrix), np.int32).reshape(3, 3)[:2, :2].astype(float)
+        straight = np.diag(np.diag(shown))
+        nearest = straight if abs(straight).sum() >= abs(shown - straight).sum() else shown - straight
+        if np.linalg.det(nearest):
+            turning[:2, :2] = np.sign(nearest)
+    return turning
 
 
 def _as_frame(frame: VideoFrame, shape: tuple[int, int], to_shares: np.ndarray) -> Frame:

@@ -1,7 +1,10 @@
 """Video files as people have them."""
 
 from fractions import Fraction
+from pathlib import Path
+from types import SimpleNamespace
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -31,26 +34,86 @@ def test_tags_need_not_be_utf8(footage, tmp_path):
     assert load_one(tmp_path / "b.avi") == load_one(tmp_path / "a.avi")
 
 
-def test_a_phones_rotation_is_applied(walk, footage, tmp_path):
-    path = write_video(tmp_path / "a.mp4", [np.rot90(frame, -1) for frame in footage[::2]], rotation=90)
-    assert mean_iou(ts.read(path), walk[::2]) > 0.75
+def pictures(name, content):
+    return [frame.rgb() for frame in Video(FileInMemory(name, content), name)]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+@pytest.mark.parametrize("quarters", range(4))
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_all_eight_orientations_are_shown_as_a_player_shows_them(tmp_path, name, quarters, is_mirrored):
+    stored = np.uint8([[20, 60, 100], [140, 180, 220]]).repeat(16, axis=0).repeat(16, axis=1)
+    path = write_video(tmp_path / name, [np.dstack([stored] * 3)], display=(90 * quarters, is_mirrored))
+    (shown,) = pictures(name, path.read_bytes())
+    turned = np.rot90(stored, quarters)
+    np.testing.assert_allclose(shown[:, :, 1], np.fliplr(turned) if is_mirrored else turned, atol=6)
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("a.avi", {}), ("a.mkv", {}), ("a.mp4", {}), ("a.mp4", {"movflags": "faststart"})]
+    ("name", "options"),
+    [
+        ("a.avi", {}),
+        ("a.avi", {"sound": "mp2"}),
+        ("a.mkv", {}),
+        ("a.mkv", {"sound": "mp2"}),
+        ("a.mp4", {}),
+        ("a.mp4", {"movflags": "faststart"}),
+        ("a.mts", {"codec": "mpeg2video", "sound": "mp2"}),
+        ("a.wmv", {"codec": "wmv2", "sound": "wmav2"}),
+        ("a.ogv", {"codec": "libvpx"}),
+        ("a.flv", {"codec": "flv"}),
+    ],
 )
-@pytest.mark.parametrize("share", [0, 0.6])
-def test_a_truncated_video_fails_by_name(footage, tmp_path, name, options, share):
-    content = write_video(tmp_path / name, footage, **options).read_bytes()
-    with pytest.raises(InputError, match=f"{name} is not a whole video"):
-        load_one(write(tmp_path, {name: content[: int(share * len(content))]}))
+def test_a_truncated_video_fails_by_name(footage, tmp_path, name, options):
+    content = write_video(tmp_path / name, [frame[:64, :96] for frame in footage], **options).read_bytes()
+    assert len(pictures(name, content)) == len(footage)
+    for share in (0, 0.6, 0.93):
+        with pytest.raises(InputError, match=f"{name} is not a whole video"):
+            pictures(name, content[: int(share * len(content)) | 1])
 
 
 def test_a_video_cut_between_frames_fails(footage, tmp_path):
     content = write_video(tmp_path / "a.avi", footage, "rawvideo").read_bytes()
-    cut = content.index(b"00dc", len(content) // 2)
-    with pytest.raises(InputError, match=r"ends after \d+ of 30 frames"):
-        load_one(write(tmp_path, {"a.avi": content[:cut]}))
+    with pytest.raises(InputError, match=r"cut short after 1\d frames"):
+        pictures("a.avi", content[: content.index(b"00dc", len(content) // 2)])
+
+
+def test_a_video_that_was_trimmed_by_its_edit_list_is_whole(footage, tmp_path):
+    content = bytearray(write_video(tmp_path / "a.mov", footage).read_bytes())
+    duration = content.rindex(b"elst") + 12
+    content[duration : duration + 4] = (400).to_bytes(4)  # milliseconds
+    assert len(pictures("a.mov", bytes(content))) == 10
+
+
+@pytest.mark.parametrize(("kind", "codec"), [("avi", "mpeg4"), ("matroska", "mpeg4"), ("asf", "wmv2")])
+def test_a_video_that_was_streamed_states_no_size_and_is_read(kind, codec):
+    pieces = []
+    with av.open(SimpleNamespace(write=pieces.append), "w", format=kind) as container:
+        container.mux(grey_packets(container.add_stream(codec, rate=25), [50, 100, 150]))
+    assert len(pictures("a", b"".join(pieces))) == 3
+
+
+def grey_packets(stream, levels, ticks=1):
+    stream.width = stream.height = 32
+    frames = [av.VideoFrame.from_ndarray(np.full((32, 32, 3), level, np.uint8)) for level in levels]
+    for index, frame in enumerate(frames):
+        frame.pts = index * ticks
+    return [packet for frame in [*frames, None] for packet in stream.encode(frame)]
+
+
+def test_an_empty_packet_in_ogg_repeats_the_frame_before():
+    """The file is libtheora's encoding of five dark frames and five light ones. PyAV cannot write Theora."""
+    content = Path(__file__).with_name("repeats.ogv").read_bytes()
+    assert [picture.mean() > 127 for picture in pictures("a.ogv", content)] == [False] * 5 + [True] * 5
+
+
+def test_an_avi_whose_clock_is_finer_than_its_frames_is_read(tmp_path):
+    with av.open(tmp_path / "a.avi", "w") as container:
+        packets = grey_packets(container.add_stream("mpeg4", rate=10_000), [100] * 80, ticks=400)
+        for packet in packets:
+            packet.duration = 400
+        container.mux(packets)
+    assert len(pictures("a.avi", (tmp_path / "a.avi").read_bytes())) == 80
 
 
 def test_a_playlist_named_as_a_video_is_not_followed(footage, tmp_path, monkeypatch):
