@@ -16,7 +16,7 @@ from gpu_topsig.geometry.tracking import Thing, Tracker, prominence
 from gpu_topsig.readers.video.following import Follower
 from gpu_topsig.readers.video.frames import Frame, moved_box
 from gpu_topsig.readers.video.replaying import Replayed
-from gpu_topsig.readers.video.segmenters import Model, SegmentingFunction, open_segmenter, segment
+from gpu_topsig.readers.video.segmenters import Function, Model, SegmentingFunction, open_segmenter
 from gpu_topsig.readers.video.soundness import of_whole_person
 from gpu_topsig.readers.video.subtraction import choose_track, outline_track
 from gpu_topsig.readers.video.survey import CLOSER, STRETCH, Survey, empty_scene, small_window, survey
@@ -57,7 +57,10 @@ def _by_segmenter(video: Iterable[Frame], seen: Survey, segmenter: Model | Segme
     if isinstance(segmenter, Model):
         followed = _by_model(video, seen, segmenter)
     else:
-        followed = _from_masks((segment(segmenter, frame.rgb()) for frame in video), alone)
+        function = Function(segmenter)
+        followed = _from_masks((function.mask(frame.rgb()) for frame in video), alone)
+        if function.has_erred:
+            followed = _from_masks((function.mask(frame.rgb()) for frame in video), alone)
     if not followed.sightings:
         raise EmptySequenceError("The segmenter finds nobody. If the person is small in the picture, set region.")
     return replace(followed, sightings=of_whole_person(followed.sightings)) if alone else followed

@@ -28,6 +28,7 @@ MODEL_SIDE = 256  # of the square picture that a model is given
 MASK_SHAPES = ((MODEL_SIDE, MODEL_SIDE), (2, MODEL_SIDE, MODEL_SIDE))
 MODEL_SUFFIXES = (".tflite", ".onnx")
 FUNCTION = "function:"
+OVERSHOOT = 1 / 3  # resizing takes chances below 0 by less than this
 _TRIAL = f"""
 import sys, cv2, numpy
 network = getattr(cv2.dnn, sys.argv[1])(numpy.frombuffer(sys.stdin.buffer.read(), numpy.uint8))
@@ -142,6 +143,8 @@ class Model:
         if not _gives_a_mask(read.__name__, content):
             raise self._unusable()
         self._network = read(np.frombuffer(content, np.uint8))
+        noise = np.random.default_rng(0).integers(0, 256, (MODEL_SIDE, MODEL_SIDE, 3), np.uint8)
+        self._gives_chances = _mask_among(self._run(noise)).min() > -OVERSHOOT
 
     def scores(self, picture: np.ndarray) -> np.ndarray:
         """For each pixel of RGB bytes (256, 256, 3), a number that is above 0 on the person in the middle."""
@@ -149,11 +152,10 @@ class Model:
         # An output of one number is the chance that anybody is there.
         if any(output.size == 1 and output.item() < 0.5 for output in outputs):
             return np.full((MODEL_SIDE, MODEL_SIDE), -1, np.float32)
-        mask = next(output for output in outputs if output.shape in MASK_SHAPES)
+        mask = _mask_among(outputs)
         if mask.ndim == 3:  # the scene's score, then the person's
             return mask[1] - mask[0]
-        is_chance = mask.min() >= 0 and mask.max() <= 1
-        return 16 * (mask - 0.5) if is_chance else mask
+        return 16 * (mask - 0.5) if self._gives_chances else mask
 
     def _run(self, picture: np.ndarray) -> list[np.ndarray]:
         try:
@@ -177,11 +179,41 @@ def _gives_a_mask(reader: str, content: bytes) -> bool:
     return subprocess.run(command, input=content, capture_output=True, check=False).returncode == 0
 
 
-def segment(function: SegmentingFunction, picture: np.ndarray) -> np.ndarray:
-    """Booleans, from a function that gives booleans, chances, scores about 0, bytes or people's numbers."""
-    mask = np.squeeze(function(picture))
-    if mask.shape != picture.shape[:2] or mask.dtype.kind not in "biuf":
-        raise InputError(f"The segmenter gave {mask.dtype} of shape {mask.shape} for a picture of {picture.shape}.")
-    if mask.max() > 127 and mask.min() >= 0:
-        return np.greater(mask, 127, order="C")
-    return np.greater(mask, 0.5 if mask.min() >= 0 else 0, order="C")
+def _mask_among(outputs: list[np.ndarray]) -> np.ndarray:
+    return next(output for output in outputs if output.shape in MASK_SHAPES)
+
+
+class Function:
+    """Makes masks with a function that gives booleans, chances, scores about 0, bytes or people's numbers.
+
+    One frame may not show which, so all of them count. If `has_erred`, the masks must be made again.
+    """
+
+    def __init__(self, function: SegmentingFunction) -> None:
+        self._function = function
+        self._lowest, self._highest = 0.0, 1.0
+        self._thresholds: set[float] = set()
+
+    @property
+    def has_erred(self) -> bool:
+        """Whether a frame was cut at a threshold that later ones showed to be wrong."""
+        return bool(self._thresholds - {self._threshold()})
+
+    def mask(self, picture: np.ndarray) -> np.ndarray:
+        """Booleans (row, column), from RGB bytes."""
+        values = np.squeeze(self._function(picture))
+        if values.shape != picture.shape[:2] or values.dtype.kind not in "biuf":
+            raise InputError(f"The segmenter gave {values.dtype} of shape {values.shape} for one of {picture.shape}.")
+        peak = float(values.max())
+        # People's numbers leave the scene at 0. Small bytes all over are faint chances.
+        are_faint_bytes = values.dtype == np.uint8 and peak > 1 and 2 * np.count_nonzero(values) > values.size
+        self._lowest = min(self._lowest, float(values.min()))
+        self._highest = max(self._highest, 255 if are_faint_bytes else peak)
+        if peak > 0:
+            self._thresholds.add(self._threshold())
+        return np.greater(values, self._threshold(), order="C")
+
+    def _threshold(self) -> float:
+        if self._lowest < -OVERSHOOT * self._highest:
+            return 0
+        return 127 if self._highest > 127 else 0.5

@@ -14,6 +14,7 @@ from gpu_topsig.geometry.sightings import Followed
 from gpu_topsig.readers.video import segmenters
 from gpu_topsig.readers.video.following import Follower
 from gpu_topsig.readers.video.frames import Frame
+from gpu_topsig.readers.video.people import find_person
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, mean_iou, paving, write_video
 from tests.support.saved import load_one
 
@@ -62,10 +63,37 @@ def test_one_of_two_people_is_followed(walk, tmp_path, segmenter):
     assert load_one(path, segmenter=segmenter)["people"] == 2
 
 
-@pytest.mark.parametrize("form", [np.float32, lambda mask: mask * np.uint8(255), lambda mask: 9 * mask - 4.0])
-def test_a_function_may_give_chances_bytes_or_scores(jacks, form):
-    _, path = jacks
-    assert load_one(path, segmenter=lambda picture: form(red_pixels(picture))) == load_one(path, segmenter=red_pixels)
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda mask, noise: np.float32(mask),
+        lambda mask, noise: mask + 0.02 * noise - 0.03,
+        lambda mask, noise: np.uint8(250 * mask + noise),
+        lambda mask, noise: np.uint8(250 * mask + (noise == 4)),
+        lambda mask, noise: 250.0 * mask + noise - 1,
+        lambda mask, noise: 9 * mask - 4.0,
+        lambda mask, noise: np.uint8(15 * mask),
+    ],
+    ids=["chances", "resized chances", "bytes", "bytes with specks", "resized bytes", "scores", "numbers"],
+)
+def test_a_functions_scale_is_settled_for_the_whole_video(form):
+    masks = jumping_jacks(8)
+    masks[:2] = False
+    frames = [Frame.of_rgb(np.uint8([[90, 90, 90], RED[::-1]])[mask.view(np.uint8)]) for mask in masks]
+    noise = np.random.default_rng(0).integers(0, 5, masks.shape[1:])
+    segmenter = segmenters.name_segmenter(lambda picture: form(red_pixels(picture), noise))
+    np.testing.assert_array_equal(find_person(frames, segmenter=segmenter).stacked(), masks)
+
+
+def test_bytes_that_are_small_throughout_show_nobody(jacks):
+    with pytest.raises(EmptySequenceError, match="finds nobody"):
+        ts.read(jacks[1], segmenter=lambda picture: picture[:, :, 0] % 5)
+
+
+def test_a_models_chances_may_dip_below_zero(jacks, tmp_path):
+    masks, path = jacks
+    model = colour_model(tmp_path / "red.onnx", weights=(0.1, -0.1, -0.9), bias=0.7)
+    assert mean_iou(ts.read(path, segmenter=model), masks) > 0.85
 
 
 def test_a_segmenter_that_cannot_serve_is_named(jacks, tmp_path):
