@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from gpu_topsig import __version__
-from gpu_topsig.cli import compare, doctor, exploring, preview, recognition, stores, sweeps
+from gpu_topsig.cli import compare, doctor, exploring, preview, recognition, segmenter, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
 from gpu_topsig.errors import TopsigError
@@ -69,6 +69,7 @@ app.command()(sweeps.demo)
 app.command(cls=SweepCommand)(sweeps.run)
 app.command(cls=IngestCommand)(sweeps.ingest)
 app.command()(preview.preview)
+app.command()(segmenter.segmenter)
 app.command()(stores.info)
 app.command()(stores.verify)
 app.command()(stores.export)
