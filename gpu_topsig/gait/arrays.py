@@ -25,7 +25,7 @@ from gpu_topsig.topology.cubical.stacks import pack, shapes_of
 from gpu_topsig.topology.engines import Engine
 
 
-@documents(GaitParameters, only=["invert", "height", "scale", "part", "mirror"])
+@documents(GaitParameters, only=["invert", "least_quality", "height", "scale", "part", "mirror"])
 def align(
     frames: Iterable[np.ndarray],
     *,
@@ -34,6 +34,7 @@ def align(
     part: Part = GaitParameters.part,
     mirror: str | bool = GaitParameters.mirror,
     invert: bool = GaitParameters.invert,
+    least_quality: int = GaitParameters.least_quality,
 ) -> np.ndarray:
     """Crop, scale and centre the figure in each frame, and stack the frames, as a sweep does.
 
@@ -56,8 +57,9 @@ def align(
     >>> ts.align(frames, height=64).shape[1]
     64
     """
-    parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
-    masks = pipeline.frames_to_masks(held(frames), invert=parameters.invert)
+    alignment = {"height": height, "scale": scale, "part": part, "mirror": mirror}
+    parameters = GaitParameters.of(alignment | {"invert": invert, "least_quality": least_quality})
+    masks = pipeline.frames_to_masks(held(frames), invert=parameters.invert, least_quality=parameters.least_quality)
     stacks = pipeline.masks_to_stacks(masks, parameters, CPU).stacks
     return np.ascontiguousarray(stacks.unpack(0))
 
@@ -195,7 +197,7 @@ def events(stack: Array, *, engine: Engine = "fast", device: DeviceChoice = "aut
     return np.argwhere(by_corner).repeat(by_corner[by_corner > 0], axis=0)
 
 
-@documents(GaitParameters, only=["invert", "height", "scale", "part", "mirror"])
+@documents(GaitParameters, only=["invert", "least_quality", "height", "scale", "part", "mirror"])
 def located_signatures(
     sequences: Iterable[Iterable[np.ndarray]],
     *,
@@ -204,6 +206,7 @@ def located_signatures(
     part: Part = GaitParameters.part,
     mirror: str | bool = GaitParameters.mirror,
     invert: bool = GaitParameters.invert,
+    least_quality: int = GaitParameters.least_quality,
     engine: Engine = "fast",
     device: DeviceChoice = "auto",
 ) -> np.ndarray:
@@ -231,7 +234,8 @@ def located_signatures(
     >>> ts.located_signatures([ts.read("topsig-demo/walks/001/nm-01/090")]).shape
     (1, 40, 32, 4, 2)
     """
-    parameters = GaitParameters.of({"height": height, "scale": scale, "part": part, "mirror": mirror, "invert": invert})
+    alignment = {"height": height, "scale": scale, "part": part, "mirror": mirror}
+    parameters = GaitParameters.of(alignment | {"invert": invert, "least_quality": least_quality})
     batches = map_sequences(pipeline.masks_to_located, sequences, parameters, engine, device)
     no_rows = np.empty((0, *LOCATED_SIZES.values()), np.int32)
     return np.concatenate([no_rows, *(dense(computed.shared["located"]) for computed in batches)])

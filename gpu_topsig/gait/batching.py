@@ -43,7 +43,7 @@ def map_sequences(
     def compute_batch(masks: Columns, device: Device) -> Computed:
         return compute(masks, [parameters], Context(engine, device))
 
-    masks = (_masks(frames, index, parameters.invert) for index, frames in enumerate(sequences))
+    masks = (_masks(frames, index, parameters) for index, frames in enumerate(sequences))
     done = 0
     while batch := list(islice(masks, SEQUENCES_PER_BATCH)):
         computed = compute_on(choice, SELF_CHECKS, partial(compute_batch, join(batch)))
@@ -68,10 +68,10 @@ def held(frames: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
     return [as_host_array(frame).copy() for frame in frames]
 
 
-def _masks(frames: Iterable[np.ndarray], index: int, invert: bool) -> Columns:
+def _masks(frames: Iterable[np.ndarray], index: int, parameters: GaitParameters) -> Columns:
     """One sequence, cropped. An error says which of the sequences it was."""
     try:
-        return pipeline.frames_to_masks(held(frames), invert=invert)
+        return pipeline.frames_to_masks(held(frames), invert=parameters.invert, least_quality=parameters.least_quality)
     except InputError as error:
         raise type(error)(f"Sequence {index}: {error}") from error
 

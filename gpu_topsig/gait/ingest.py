@@ -34,7 +34,9 @@ class SilhouetteMethod(Method[P]):
 
     def load(self, files: Files, parameters: P) -> Columns:
         frames = silhouettes.open_frames(files, parameters.reading)
-        return frames_to_masks(frames.pictures, invert=parameters.invert, gaps=frames.gaps)
+        return frames_to_masks(
+            frames.pictures, invert=parameters.invert, gaps=frames.gaps, least_quality=parameters.least_quality
+        )
 
     def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
         return costs.seconds_from_files(files, parameter_sets)
@@ -53,7 +55,7 @@ class Ingest(SilhouetteMethod[MaskParameters]):
     """Stores each sequence's masks. Its matchers are the comparison methods, which use no topology."""
 
     name = "masks"
-    version = 3
+    version = 4
     parameters = MaskParameters
     facts = MASK_FACTS
     added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2))

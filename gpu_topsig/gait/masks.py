@@ -65,7 +65,7 @@ class Cropped:
     people: int  # how many were seen, of whom one was followed
 
 
-def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
+def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int = LEAST_QUALITY) -> Cropped:
     """Crop each frame to its figure, and drop those that are blank or cut off by the picture's edge."""
     found = find_figures(list(frames) if isinstance(frames, Iterator) else frames, invert)
     seen = _frames_with_figure(found.figures, found.shapes, invert)
@@ -80,8 +80,8 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False) -> Cropped:
     bits = found.bits_of(usable)
     # The few frames of noise that happen not to be cut off may happen to be alike, too.
     score = quality(boxes, bits) if 2 * len(usable) >= len(seen) else _quality_of(found, seen)
-    if score < LEAST_QUALITY:
-        raise EmptySequenceError(not_a_figure(score))
+    if score < least_quality:
+        raise EmptySequenceError(not_a_figure(score, least_quality))
     positions = _positions(figures) + drift[:, LEFT] / _usual_height(figures)
     return Cropped(
         Masks(Ragged(boxes, np.array([0, len(boxes)])), Ragged(bits, np.array([0, len(bits)]))),

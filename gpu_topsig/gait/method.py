@@ -32,7 +32,7 @@ class Gait(SilhouetteMethod[GaitParameters]):
     """The signature of a periodic motion: barcodes of the surface of its stacked silhouettes."""
 
     name = "gait"
-    version = 3  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
+    version = 4  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
     parameters = GaitParameters
     derived_parameters = ("windows",)
     facts = (*pipeline.MASK_FACTS, "mirrored")

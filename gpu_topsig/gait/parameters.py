@@ -40,7 +40,7 @@ class MaskParameters(FootageParameters):
     @property
     def reading(self) -> Reading:
         """What the readers need to know."""
-        return Reading(self.pickle, self.excerpt, self.segmenter)
+        return Reading(self.pickle, self.excerpt, self.segmenter, self.least_quality)
 
 
 @dataclass(frozen=True)

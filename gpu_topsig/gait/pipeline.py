@@ -29,9 +29,11 @@ MIRROR_LABEL_VALUES = TRUTHS | {"right": True, "left": False}
 NO_CUBE = "The stack has no cube: no 2x2 block of the figure lasts two frames."
 
 
-def frames_to_masks(frames: Iterable[np.ndarray], *, invert: bool, gaps: int = 0) -> Columns:
+def frames_to_masks(
+    frames: Iterable[np.ndarray], *, invert: bool, gaps: int = 0, least_quality: int = LEAST_QUALITY
+) -> Columns:
     """Crop one sequence's frames to its figure, as one row. `gaps` counts the frames that its files lack."""
-    return cropped_to_columns(crop(frames, invert), gaps)
+    return cropped_to_columns(crop(frames, invert, least_quality), gaps)
 
 
 def cropped_to_columns(cropped: Cropped, gaps: int) -> Columns:
@@ -88,7 +90,8 @@ def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters]
     facts = _all_facts(masks)
     shared[FACTS] = np.column_stack([facts, _mirrored(masks, parameters.mirror)])
     without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
-    return Computed(shared, derived, skipped=_not_figures(facts) | dict.fromkeys(without_cubes.tolist(), NO_CUBE))
+    skipped = _not_figures(facts, parameters.least_quality) | dict.fromkeys(without_cubes.tolist(), NO_CUBE)
+    return Computed(shared, derived, skipped=skipped)
 
 
 def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
@@ -100,13 +103,13 @@ def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], c
         return {"located": count_in_cells(stacks, grid, context.engine)}
 
     batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
-    return Computed(join(batches), [], skipped=_not_figures(_all_facts(masks)))
+    return Computed(join(batches), [], skipped=_not_figures(_all_facts(masks), parameters.least_quality))
 
 
-def _not_figures(facts: np.ndarray) -> dict[int, str]:
+def _not_figures(facts: np.ndarray, least_quality: int) -> dict[int, str]:
     """The rows whose quality is too low, each with its reason."""
     scores = facts[:, MASK_FACTS.index("quality")].tolist()
-    return {row: not_a_figure(score) for row, score in enumerate(scores) if score < LEAST_QUALITY}
+    return {row: not_a_figure(score, least_quality) for row, score in enumerate(scores) if score < least_quality}
 
 
 def _all_facts(masks: Columns) -> np.ndarray:

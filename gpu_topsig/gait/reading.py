@@ -24,6 +24,7 @@ def read(
     stop: int | None = None,
     region: Sequence[int] = (),
     segmenter: SegmenterChoice | None = None,
+    least_quality: int = MaskParameters.least_quality,
     invert: bool = False,
     pickle: str = "",
 ) -> np.ndarray | list[np.ndarray]:
@@ -52,7 +53,8 @@ def read(
     [[[False, True, False]], [[False, False, True]]]
     """
     excerpt = {"start": start, "stop": stop, "region": region}
-    parameters = MaskParameters.of(excerpt | {"segmenter": segmenter, "invert": invert, "pickle": pickle})
+    of_video = {"segmenter": segmenter, "least_quality": least_quality}
+    parameters = MaskParameters.of(excerpt | of_video | {"invert": invert, "pickle": pickle})
     stored = read_stored(as_url(path), parameters)
     if stored is not None:
         return stored

@@ -45,11 +45,11 @@ def quality_of_masks(masks: np.ndarray) -> int:
     return quality(*crop_figures(masks))
 
 
-def not_a_figure(score: int) -> str:
+def not_a_figure(score: int, least_quality: int) -> str:
     """Why a sequence with too low a score is refused."""
     return (
         f"The foreground is not one figure: it is in shreds, or changes wholly from frame to frame. Its quality is "
-        f"{score} of 100, and {LEAST_QUALITY} is needed. `topsig preview` shows it."
+        f"{score} of 100, and {least_quality} is needed. `topsig preview` shows it. If it is good, lower least_quality."
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from gpu_topsig.geometry.quality import LEAST_QUALITY
 from gpu_topsig.methods.parameters import Parameters, Settings, parameter
 from gpu_topsig.readers.excerpts import Excerpt
 
@@ -11,7 +12,7 @@ LAST_FRAME = 2**31 - 1
 
 @dataclass(frozen=True, kw_only=True)
 class FootageParameters(Parameters):
-    """Which frames are read, and how the person is found in a video."""
+    """Which frames are read, how the person is found in a video, and how good the masks must be."""
 
     start: int = parameter(0, "The first frame to read, counting from 0.", within=(0, LAST_FRAME))
     stop: int | None = parameter(None, "The frame to stop before. By default all are read.", within=(1, LAST_FRAME))
@@ -19,6 +20,9 @@ class FootageParameters(Parameters):
         "",
         "What finds the person in a video: a .tflite or .onnx model file or, in Python, a function from an RGB "
         "picture to its mask. By default the person is what differs from the scene.",
+    )
+    least_quality: int = parameter(
+        LEAST_QUALITY, "The quality, out of 100, below which a sequence is refused.", within=(0, 100)
     )
 
     def __post_init__(self) -> None:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.geometry.quality import LEAST_QUALITY
 from gpu_topsig.readers.arrays import read_npy
 from gpu_topsig.readers.excerpts import WHOLE, Excerpt
 from gpu_topsig.readers.files import Files
@@ -40,6 +41,7 @@ class Reading(NamedTuple):
     pickle: str = ""  # part of a name, to choose among several pickles in a folder
     excerpt: Excerpt = WHOLE
     segmenter: str = ""
+    least_quality: int = LEAST_QUALITY
 
 
 def unpack_first(name: str) -> EmptySequenceError:
@@ -82,7 +84,9 @@ def _read_chosen_pickle(files: Files, reading: Reading) -> Frames:
 def _read_video(files: Files, reading: Reading) -> Frames:
     name, *backgrounds = sorted((entry.name for entry in files.entries), key=is_background)
     background = Video(files, backgrounds[0], Excerpt(region=reading.excerpt.region)) if backgrounds else None
-    return Frames(find_person(Video(files, name, reading.excerpt), background, reading.segmenter))
+    return Frames(
+        find_person(Video(files, name, reading.excerpt), background, reading.segmenter, reading.least_quality)
+    )
 
 
 IMAGES = Format(IMAGE_SUFFIXES, "frame", _read_images)

@@ -30,7 +30,7 @@ Silhouettes: TypeAlias = Iterable[Iterable[np.ndarray]]
 Diagrams: TypeAlias = Mapping[str, Sequence[np.ndarray]]
 InfiniteRule: TypeAlias = Literal["cap", "drop", "keep"]
 
-_ALIGNMENT = ["invert", "height", "scale", "part", "mirror"]
+_ALIGNMENT = ["invert", "least_quality", "height", "scale", "part", "mirror"]
 
 
 # scikit-learn wants each parameter kept under its own name and untouched, which is what a dataclass does.
@@ -41,6 +41,7 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
     part: Part = GaitParameters.part
     mirror: str | bool = GaitParameters.mirror
     invert: bool = GaitParameters.invert
+    least_quality: int = GaitParameters.least_quality
     engine: Engine = "fast"
     device: DeviceChoice = "auto"
 

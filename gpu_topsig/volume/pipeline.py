@@ -11,7 +11,7 @@ import numpy as np
 from gpu_topsig.backend.devices import Device
 from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.geometry.quality import LEAST_QUALITY, not_a_figure, quality_of_masks
+from gpu_topsig.geometry.quality import not_a_figure, quality_of_masks
 from gpu_topsig.methods.base import FACTS, Computed, Context, NamedDiagrams
 from gpu_topsig.methods.sequences import OWN_LABELS
 from gpu_topsig.topology.bars import NEVER
@@ -120,7 +120,7 @@ def _recording_to_columns(recording: Recording, parameters: VolumeParameters, co
     with context.stage("align"):
         movements = figure_to_movements(figure, recording, parameters)
         stacks = movements_to_stacks(movements, parameters)
-        scores = qualities(stacks[:: len(parameters.views)])
+        scores = qualities(stacks[:: len(parameters.views)], parameters.least_quality)
     with context.stage("barcodes"):
         filtrations = stacks_to_filtrations(stacks, parameters, context)
     arrays = {
@@ -136,11 +136,11 @@ def _recording_to_columns(recording: Recording, parameters: VolumeParameters, co
     return columns
 
 
-def qualities(stacks: Sequence[np.ndarray]) -> list[int]:
+def qualities(stacks: Sequence[np.ndarray], least_quality: int) -> list[int]:
     """Each movement's quality, from one view of it. A recording is refused if any is not of a figure."""
     scores = [quality_of_masks(stack) for stack in stacks]
-    if min(scores) < LEAST_QUALITY:
-        raise EmptySequenceError(not_a_figure(min(scores)))
+    if min(scores) < least_quality:
+        raise EmptySequenceError(not_a_figure(min(scores), least_quality))
     return scores
 
 

@@ -117,6 +117,17 @@ def test_something_small_and_fast_is_a_figure_if_it_holds_its_course():
         crop(frames[[0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11]])
 
 
+def test_least_quality_lowers_the_bar(walk, tmp_path):
+    shredded = walk.repeat(3, axis=2)
+    shredded[:, ::2, ::2] = False
+    write(tmp_path, {"walk.npy": npy(shredded)})
+    with pytest.raises(InputError, match="lower least_quality"):
+        load_one(tmp_path)
+    assert load_one(tmp_path, least_quality=0)["quality"] < 60
+    assert len(ts.align(shredded, least_quality=0)) == len(walk)
+    assert ts.SignatureTransformer(least_quality=0).transform([shredded]).any()
+
+
 def test_frames_that_come_only_once_and_in_one_buffer_give_the_same_stack(walk):
     class Camera:
         def __init__(self):

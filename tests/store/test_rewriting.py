@@ -14,6 +14,8 @@ import pytest
 import xarray as xr
 
 import gpu_topsig as ts
+from gpu_topsig.gait.ingest import Ingest
+from gpu_topsig.gait.method import Gait
 from gpu_topsig.store import files as store_files
 from gpu_topsig.store.attributes import write_attributes
 from gpu_topsig.store.root import Store
@@ -40,7 +42,9 @@ def old(tmp_path):
 
 
 @pytest.fixture
-def second(tmp_path):
+def second(tmp_path, monkeypatch):
+    for method in (Gait, Ingest):  # a later version of a method computes again, whatever the format
+        monkeypatch.setattr(method, "version", 3)
     shutil.unpack_archive(Path(__file__).with_name("format-2.zip"), tmp_path / "second")
     return tmp_path / "second"
 

@@ -25,12 +25,11 @@ def test_the_thirds_share_out_the_stack(seed):
 
 
 @pytest.mark.parametrize("engine", ["fast", "gudhi"])
-def test_subvolumes_are_filtered_along_time(engine, monkeypatch):
-    monkeypatch.setattr("gpu_topsig.volume.pipeline.LEAST_QUALITY", 0)  # random voxels are no figure
+def test_subvolumes_are_filtered_along_time(engine):
     rng = np.random.default_rng(0)
     method = Volume()
     figure = voxels_of([np.argwhere(rng.random((2, 9, 12)) < 0.06) for _ in range(7)])
-    parameters = VolumeParameters(cut="never", views=(0, 90), planes=("top",), subvolumes=True)
+    parameters = VolumeParameters(cut="never", views=(0, 90), planes=("top",), subvolumes=True, least_quality=0)
     computed = method.compute({"recording": [Recording(figure, listed=[])]}, [parameters], Context(engine))
     shared = Sequences(np.array([1])).expand(computed.shared, method.shared_variables(parameters))
     (diagrams,) = method.diagrams(shared, parameters)

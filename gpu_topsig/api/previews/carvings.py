@@ -29,7 +29,9 @@ def show_files(panel: Panel, files: Files, parameters: VolumeParameters, count: 
     shown = figure[np.unique(nearest)]
     for view in (parameters.views[0], parameters.views[0] + 90):
         panel.rows.append(Row(f"carved, from {view:g}°", list(shown.stack(view)), list(map(str, shown.numbers))))
-    scores = pipeline.qualities([movement.stack(parameters.views[0]) for movement in movements])
+    scores = pipeline.qualities(
+        [movement.stack(parameters.views[0]) for movement in movements], parameters.least_quality
+    )
     panel.remark = f"frames {len(figure)}, movements {len(movements)}, quality {min(scores)}"
 
 

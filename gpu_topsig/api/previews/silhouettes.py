@@ -29,7 +29,7 @@ def show_files(panel: Panel, files: Files, parameters: GaitParameters, count: in
     frames = None
     try:
         frames = silhouettes.open_frames(files, parameters.reading)
-        cropped = crop(frames.pictures, parameters.invert)
+        cropped = crop(frames.pictures, parameters.invert, parameters.least_quality)
     except InputError:
         shown = video or (frames.pictures if frames else None)
         if shown is not None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.geometry.boxes import Box
+from gpu_topsig.geometry.quality import LEAST_QUALITY
 from gpu_topsig.geometry.sightings import Crowd, Followed, Sighting
 from gpu_topsig.geometry.tracking import Thing, Tracker, prominence
 from gpu_topsig.readers.video.following import Follower
@@ -29,7 +30,12 @@ WHITE_ABOVE = 191
 
 
 def find_person(
-    video: Iterable[Frame], background: Iterable[Frame] | None = None, segmenter: str = "", *, alone: bool = True
+    video: Iterable[Frame],
+    background: Iterable[Frame] | None = None,
+    segmenter: str = "",
+    least_quality: int = LEAST_QUALITY,
+    *,
+    alone: bool = True,
 ) -> Followed:
     """Follow the most prominent person. Unless they are wanted `alone`, others may be left in the masks.
 

@@ -165,7 +165,8 @@ def _masks_of_video(
 ) -> list[Mask]:
     """All that moves is kept, since cameras might each choose a different person. Carving then finds the subject."""
     try:
-        person = find_person(Video(files, path, parameters.excerpt), background, parameters.segmenter, alone=False)
+        video = Video(files, path, parameters.excerpt)
+        person = find_person(video, background, parameters.segmenter, parameters.least_quality, alone=False)
     except EmptySequenceError as error:
         raise EmptySequenceError(f"{path}: {error}") from error
     return masks_of_frames(path, person, invert=False)
