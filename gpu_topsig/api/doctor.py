@@ -7,12 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from importlib import metadata, util
-from itertools import islice
 from typing import Literal
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, Device, Gpu, cpu_count, each_gpu, gpu_fault, why_no_gpu
+from gpu_topsig.backend.devices import CPU, Device, Gpu, cpu_count, visible_gpus, why_no_gpu
 from gpu_topsig.backend.trust import disagreements, guarded, run_self_check
 from gpu_topsig.columns import Columns, join
 from gpu_topsig.errors import GpuFaultError
@@ -82,9 +81,7 @@ def examine_workers(scheduler: str) -> dict[str, MachineReport]:
 
 def _examine(cards: int | None) -> MachineReport:
     cpu = _examine_cpu()
-    gpus = [_examine_gpu(gpu) for gpu in islice(each_gpu(), cards)]
-    if gpu_fault():  # in an earlier sweep on this worker
-        gpus[0] = DeviceReport(gpus[0].name, "faulty", gpu_fault())
+    gpus = [_examine_gpu(gpu) for gpu in visible_gpus()[:cards]]
     return MachineReport(
         version=code_version(),
         python=platform.python_version(),
@@ -92,7 +89,7 @@ def _examine(cards: int | None) -> MachineReport:
         cores=cpu_count(),
         packages=_packages(),
         devices=[cpu, *gpus],
-        why_no_gpu=why_no_gpu() or next((gpu.remark for gpu in gpus if gpu.status == "faulty"), ""),
+        why_no_gpu=why_no_gpu(),
     )
 
 
@@ -108,7 +105,9 @@ def _examine_cpu() -> DeviceReport:
 
 def _examine_gpu(gpu: Gpu) -> DeviceReport:
     if gpu.why_unusable():
-        return DeviceReport(gpu.description, "unusable", gpu.why_unusable())
+        return DeviceReport(f"GPU {gpu.card}", "unusable", gpu.why_unusable())
+    if gpu.fault:  # in an earlier sweep on this worker
+        return DeviceReport(gpu.description, "faulty", gpu.fault)
     try:
         for self_check in dict.fromkeys([*gait.SELF_CHECKS, *volume.SELF_CHECKS]):
             run_self_check(self_check, gpu)
@@ -131,7 +130,8 @@ def _walks_per_second(device: Device) -> float:
 
 def _seconds(masks: Columns, device: Device) -> float:
     started = time.perf_counter()
-    pipeline.masks_to_signatures(masks, [GaitParameters()], Context("fast", device))
+    with device.own_queue():
+        pipeline.masks_to_signatures(masks, [GaitParameters()], Context("fast", device))
     return time.perf_counter() - started
 
 

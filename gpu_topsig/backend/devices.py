@@ -80,12 +80,13 @@ class Device:
 
 
 class Gpu(Device):
-    """The current CUDA device."""
+    """A CUDA device, by its number among the visible ones."""
 
     kind = "gpu"
 
-    def __init__(self) -> None:
+    def __init__(self, card: int = 0) -> None:
         self.xp = _cupy()
+        self.card = card
         self._idle_streams: LifoQueue[Any] = LifoQueue()
         self._compiling = threading.Lock()
         self._compiled: set[Callable[..., None]] = set()
@@ -93,7 +94,7 @@ class Gpu(Device):
     @cached_property
     def properties(self) -> dict[str, Any]:
         """What CUDA says of the card. It is kept, since after some errors CUDA answers no more."""
-        return self.xp.cuda.runtime.getDeviceProperties(self.xp.cuda.get_device_id())
+        return self.xp.cuda.runtime.getDeviceProperties(self.card)
 
     @cached_property
     def name(self) -> str:
@@ -152,7 +153,14 @@ class Gpu(Device):
 
     @contextmanager
     def own_queue(self) -> Iterator[None]:
-        """Give this thread a stream of its own. CuPy pools memory by stream, so streams are used again."""
+        """A new thread starts on the first card, whichever its parent had chosen."""
+        cuda = self.xp.cuda
+        with nullcontext() if cuda.get_device_id() == self.card else cuda.Device(self.card), self._own_stream():
+            yield
+
+    @contextmanager
+    def _own_stream(self) -> Iterator[None]:
+        """CuPy pools memory by stream, so streams are used again."""
         try:
             stream = self._idle_streams.get_nowait()
         except Empty:
@@ -229,20 +237,10 @@ def _why_no_card() -> str:
         return f"CUDA sees no device ({error})"
 
 
-def each_gpu() -> Iterator[Gpu]:
-    """The visible cards, in the order of `CUDA_VISIBLE_DEVICES`. Each is the current one until the next is taken."""
-    if _why_no_card():
-        return
-    cuda = _cupy().cuda
-    for card in range(cuda.runtime.getDeviceCount()):
-        with cuda.Device(card):
-            yield Gpu()
-
-
-def gpu_memories() -> list[int]:
-    """The bytes that each visible card has. Unlike `each_gpu`, it takes none of them for this process."""
-    runtime = _cupy().cuda.runtime
-    return [runtime.getDeviceProperties(card)["totalGlobalMem"] for card in range(runtime.getDeviceCount())]
+def visible_gpus() -> list[Gpu]:
+    """Every card, in the order of `CUDA_VISIBLE_DEVICES`. Listing them takes none for this process."""
+    count = 0 if _why_no_card() else _cupy().cuda.runtime.getDeviceCount()
+    return [_numbered_gpu(card) for card in range(count)]
 
 
 def cupy_for_arrays() -> Any:
@@ -250,9 +248,15 @@ def cupy_for_arrays() -> Any:
     return None if _why_no_card() else _gpu().xp
 
 
-@cache
 def _gpu() -> Gpu:
-    return Gpu()
+    """This thread's current card."""
+    try:
+        return _numbered_gpu(_cupy().cuda.get_device_id())
+    except RuntimeError:  # after some faults CUDA answers no more
+        return _numbered_gpu(0)
+
+
+_numbered_gpu = cache(Gpu)
 
 
 def _cupy() -> Any:

@@ -1,5 +1,6 @@
 """Takes in arrays from other libraries, such as PyTorch and JAX, through DLPack."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,8 @@ def as_array(value: Any) -> Array:
             return cupy.asarray(value)
         return cupy.asarray(cupy.from_dlpack(value))  # it is copied only if it is on another card
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        with suppress(RuntimeError, TypeError, AttributeError):
+            return value.__array__()  # JAX exports no array that is spread over devices, but can gather it
         kind = f"{type(value).__name__} of {getattr(value, 'dtype', 'this type')}"
         raise InputError(f"A {kind} cannot be read ({error}). Give a dense array of a type that NumPy has.") from error
 

@@ -19,6 +19,7 @@ SelfCheck: TypeAlias = Callable[[Device], Columns]
 Result = TypeVar("Result")
 
 ROUNDING = 1e-3  # how far floats may differ between devices, as a share of the largest in their column
+CUDA_OUT_OF_MEMORY = 2  # the status of an error outside CuPy's pool, in both the runtime and the driver
 
 _passed: set[tuple[Device, SelfCheck]] = set()
 _proving = threading.Lock()
@@ -56,7 +57,12 @@ def prove_again() -> None:
 
 def run_self_check(self_check: SelfCheck, device: Device) -> None:
     """Raise `GpuFaultError` unless the device gives what the CPU does."""
-    require_agreement(guarded(self_check, device), self_check(CPU), device, occasion="in its self-check")
+
+    def check(on: Device) -> Columns:
+        with on.own_queue():
+            return self_check(on)
+
+    require_agreement(guarded(check, device), self_check(CPU), device, occasion="in its self-check")
 
 
 def guarded(compute: Callable[[Device], Result], device: Device) -> Result:
@@ -70,9 +76,10 @@ def guarded(compute: Callable[[Device], Result], device: Device) -> Result:
     except Exception as error:
         failure = error
     compute(CPU)  # raises if the input is at fault
-    if isinstance(failure, MemoryError):
-        raise GpuMemoryError(f"{device.name} ran out of memory ({failure})") from failure
-    raise _condemned(device, f"failed where the CPU does not ({type(failure).__name__}: {failure})") from failure
+    # The failure is quoted and not chained, since a client without CuPy could not unpickle it.
+    if isinstance(failure, MemoryError) or getattr(failure, "status", None) == CUDA_OUT_OF_MEMORY:
+        raise GpuMemoryError(f"{device.name} ran out of memory ({failure})")
+    raise _condemned(device, f"failed where the CPU does not ({type(failure).__name__}: {failure})")
 
 
 def require_agreement(

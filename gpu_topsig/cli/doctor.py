@@ -45,7 +45,7 @@ def _print_machine(machine: "MachineReport") -> None:
     if machine.why_no_gpu:
         say(f"A sweep here would use no GPU, since {machine.why_no_gpu}.")
     else:
-        say("A sweep here would use the CPU's cores, and each GPU that is ok.")
+        say("A sweep here would use the CPU's cores and the GPUs. CUDA_VISIBLE_DEVICES can hide any that is not ok.")
 
 
 def _print_workers(workers: dict[str, "MachineReport"], client: "MachineReport") -> None:

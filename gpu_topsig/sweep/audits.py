@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_topsig.backend.devices import CPU
-from gpu_topsig.backend.trust import require_agreement
+from gpu_topsig.backend.trust import prove_again, require_agreement
 from gpu_topsig.columns import take
 from gpu_topsig.methods.base import Context
 from gpu_topsig.store.layout import OK, SKIPPED
@@ -23,14 +23,18 @@ _counting = threading.Lock()
 def audit(result: BatchResult, loaded: Loaded, rows: np.ndarray, request: Request, context: Context) -> None:
     """Raise `GpuFaultError` unless the CPU agrees with a sample of what `compute_batch` gave for these arguments.
 
-    Every input that the GPU skipped is in the sample, since a fault may make a figure look empty.
+    Every input that the GPU skipped is in the sample, since a fault may make a figure look empty. A card that has
+    gone wrong shows it in the last result, so that one is taken first. If none is due, the self-checks stand in.
     """
     if context.device.kind == "cpu":
         return
     was_read = loaded.status[request.wanted] == OK
     chosen = was_read & (result.status == SKIPPED)
     ok = np.flatnonzero(result.status == OK)
-    chosen[np.random.default_rng().permutation(ok)[: _audits_due(request.group.name, len(ok))]] = True
+    due = _audits_due(request.group.name, len(ok))
+    chosen[np.append(ok[-1:], np.random.default_rng().permutation(ok[:-1]))[:due]] = True
+    if not due:
+        prove_again()
     if not chosen.any():
         return
     sample = replace(request, wanted=np.isin(rows, result.rows[chosen]))

@@ -17,7 +17,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster, Nanny, Worker
 
-from gpu_topsig.backend.devices import DeviceChoice, choose_device, cpu_count, gpu_memories, warn_of_unused_gpu
+from gpu_topsig.backend.devices import DeviceChoice, choose_device, cpu_count, visible_gpus, warn_of_unused_gpu
 from gpu_topsig.errors import ClusterError, InputError
 
 LOOPBACK = "127.0.0.1"
@@ -212,7 +212,7 @@ def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) 
         workers_per_gpu = cores_per_gpu
         threads = GPU_THREADS
     else:
-        fit_in_memory = min(gpu_memories()[:gpus]) // GPU_BYTES_PER_WORKER
+        fit_in_memory = min(gpu.properties["totalGlobalMem"] for gpu in visible_gpus()[:gpus]) // GPU_BYTES_PER_WORKER
         workers_per_gpu = max(1, min(cores_per_gpu // GPU_THREADS, fit_in_memory))
         threads = max(GPU_THREADS, cores_per_gpu // workers_per_gpu)
 

@@ -16,10 +16,10 @@ from distributed import Client, Future, KilledWorker, Worker, WorkerPlugin, as_c
 from distributed.comm import CommClosedError
 from distributed.core import Status
 
-from gpu_topsig.backend.devices import DeviceChoice, warn_of_unused_gpu, why_card_goes_unused, why_no_gpu
+from gpu_topsig.backend.devices import DeviceChoice, gpu_fault, warn_of_unused_gpu, why_card_goes_unused, why_no_gpu
 from gpu_topsig.backend.kernels import on_compiling
 from gpu_topsig.backend.trust import prove_again
-from gpu_topsig.errors import RESUME, ClusterError, DeviceError, TopsigError
+from gpu_topsig.errors import RESUME, ClusterError, DeviceError, GpuFaultError, TopsigError
 from gpu_topsig.sweep.monitor import start_counting, watched_on
 from gpu_topsig.sweep.reporting import Progress
 from gpu_topsig.sweep.versions import code_version
@@ -27,6 +27,8 @@ from gpu_topsig.sweep.workers import Completions, Result, Workers
 
 GPU_RESOURCE = "topsig-gpu"  # a Dask resource, of which a worker with a usable GPU has one for each thread
 RECOUNT_SECONDS = 1.0  # how often the workers are counted
+SILENT_SECONDS = 10.0  # after so long without a result, a local cluster is asked whether it can still compute
+RESTART_SECONDS = 30.0
 
 
 class ClusterWorkers(Workers):
@@ -34,7 +36,8 @@ class ClusterWorkers(Workers):
 
     deaths = (KilledWorker,)
 
-    def __init__(self, client: Client, device: DeviceChoice) -> None:
+    def __init__(self, client: Client, device: DeviceChoice, is_ours: bool = False) -> None:
+        """A cluster `is_ours` if the sweep started it. Nobody else will then give it workers."""
         self.client = client
         self.device = device
         self.dashboard = client.dashboard_link
@@ -42,8 +45,10 @@ class ClusterWorkers(Workers):
         self._task_numbers = count()
         self._threads = 0
         self._recount_at = 0.0
+        self._is_ours = is_ours
         require_same_code(client)
         self._ask_each(_prepare_worker, self.sweep_id)
+        self._earlier_faults = {} if device == "cpu" else ask_each(client, gpu_fault)
 
         if device == "gpu":
             self._require_a_gpu()
@@ -71,6 +76,8 @@ class ClusterWorkers(Workers):
         )
 
     def completions(self) -> Completions:
+        if self._is_ours:
+            return _Watched(self._require_workers, loop=self.client.loop)
         return as_completed(loop=self.client.loop)
 
     def killed_by(self, future: Future) -> bool:
@@ -91,6 +98,20 @@ class ClusterWorkers(Workers):
 
     def prove_gpus_again(self) -> None:
         self._ask_each(in_thread, prove_again)
+        for _, fault in ask_each(self.client, gpu_fault).items() - self._earlier_faults.items():
+            if fault:  # another sweep on this cluster has found it
+                raise GpuFaultError(fault)
+
+    def _require_workers(self) -> None:
+        """Raise if no worker can compute, and no nanny restarts one that can in good time."""
+        deadline = time.monotonic() + RESTART_SECONDS
+        while not (reasons := self._ask_each(why_no_gpu if self.device == "gpu" else str)) or all(reasons):
+            if time.monotonic() < deadline:
+                time.sleep(RECOUNT_SECONDS)
+            elif self.device == "gpu":
+                raise GpuFaultError(f"no worker has one any more ({next(iter(reasons), 'all have died')})")
+            else:
+                raise ClusterError(f"Every worker has died, and none could be started again. {RESUME}")
 
     def _ask_each(self, function: Callable[..., Result], *args: object) -> list[Result]:
         return list(ask_each(self.client, function, *args).values())
@@ -112,6 +133,24 @@ class ClusterWorkers(Workers):
         """A worker's own warning goes to its log, which the user may never see."""
         for reason in filter(None, self._ask_each(why_card_goes_unused)):
             warn_of_unused_gpu(reason)
+
+
+class _Watched(as_completed):
+    """Calls `on_silence` whenever no future has ended for a while."""
+
+    def __init__(self, on_silence: Callable[[], None], loop: object) -> None:
+        super().__init__(loop=loop)
+        self._on_silence = on_silence
+
+    def __next__(self) -> Future:
+        since = time.monotonic()
+        while not (self.has_ready() or self.is_empty()):
+            with self.thread_condition:
+                self.thread_condition.wait(timeout=0.1)  # as Dask itself waits
+            if time.monotonic() > since + SILENT_SECONDS:
+                self._on_silence()
+                since = time.monotonic()
+        return super().__next__()
 
 
 def ask_each(
@@ -155,7 +194,9 @@ def code_of_workers(client: Client) -> dict[str, tuple[object, str | None]]:
 
 
 @contextmanager
-def workers_of(client: Client, device: DeviceChoice, title: str, progress: Progress) -> Iterator[ClusterWorkers]:
+def workers_of(
+    client: Client, device: DeviceChoice, title: str, progress: Progress, is_ours: bool
+) -> Iterator[ClusterWorkers]:
     """The client's workers, once it has one. The dashboard shows their tasks under `title`.
 
     Losing the cluster raises `ClusterError`.
@@ -165,7 +206,7 @@ def workers_of(client: Client, device: DeviceChoice, title: str, progress: Progr
         if not client.nthreads():
             progress.waiting()
             client.submit(int, pure=False).result()  # a cluster that adapts starts workers only for a task
-        workers = ClusterWorkers(client, device)
+        workers = ClusterWorkers(client, device, is_ours)
         with span(title), _subscribed(client, workers.sweep_id, progress.compiling):
             yield workers
     except (CancelledError, CommClosedError, KilledWorker) as error:

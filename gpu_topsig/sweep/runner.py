@@ -172,8 +172,8 @@ def _cluster_for(data: DataSet, method: AnyMethod, options: Options, progress: P
             decoding = isinstance(data.inputs, FileInputs) and not all_must_compute
             cluster = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding=decoding)
             client = stack.enter_context(cluster)
-        workers = stack.enter_context(workers_of(client, options.device, f"topsig {method.name}", progress))
-        yield workers
+        title = f"topsig {method.name}"
+        yield stack.enter_context(workers_of(client, options.device, title, progress, not options.has_own_cluster))
 
 
 def _costs_of_computing(data: DataSet, plan: Plan, engine: Engine) -> Iterator[float]:

@@ -194,7 +194,7 @@ class Schedule:
             self.rows_waiting += len(rows)
         elif trial == "none":
             self.suspects.append((rows, "alone"))
-        elif trial == "alone" and self.workers.has_gpu:
+        elif trial == "alone" and self.workers.has_gpu and self.job.device != "cpu":
             self.suspects.appendleft((rows, "alone on the CPU"))
         else:
             self._submit_compute(rows, Loaded.one_failure(WORKER_DIED))

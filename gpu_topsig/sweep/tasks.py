@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device
+from gpu_topsig.backend.devices import CPU, DeviceChoice, choose_device, why_no_gpu
 from gpu_topsig.backend.trust import prove, prove_again
-from gpu_topsig.errors import GpuMemoryError
+from gpu_topsig.errors import GpuFaultError, GpuMemoryError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, LISTING_HASH, OK, SharedGroup
@@ -54,6 +54,8 @@ def compute(
     loaded: Loaded, rows: np.ndarray, requests: Sequence[Request], engine: Engine, device: DeviceChoice
 ) -> list[BatchResult]:
     """Compute a loaded batch, which belongs in these `rows` of the store, for each group that requests it."""
+    if device == "gpu" and why_no_gpu():  # it had one when it was chosen
+        raise GpuFaultError(why_no_gpu())
     try:
         results = _compute_checked(loaded, rows, requests, Context(engine, choose_device(device), stage))
     except GpuMemoryError:

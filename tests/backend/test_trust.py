@@ -110,3 +110,26 @@ def test_a_search_does_without_a_card_whose_products_are_wrong(card, monkeypatch
     collection = ts.Collection.from_embeddings(np.eye(3), {"subject": list("abc")})
     with pytest.warns(UserWarning, match=r"wrong values in its self-check \(matrix products\)"):
         assert collection.query(np.array([0, 1, 0.1]), k=1).subject.tolist() == ["b"]
+
+
+@on_the_emulator
+def test_a_lack_of_memory_outside_the_pool_is_no_fault_either(card):
+    from cupy.cuda.runtime import CUDARuntimeError
+
+    def refuse(kernel, jobs):
+        raise CUDARuntimeError(2)
+
+    card.before_launch = refuse
+    with pytest.raises(DeviceError, match=r"ran out of memory \(cudaErrorMemoryAllocation"):
+        ts.signatures(random_volumes(0, 1), device="gpu")
+    assert choose_device("auto").kind == "gpu"
+
+
+@on_the_emulator
+def test_every_thread_computes_on_the_callers_current_card(card):
+    cuda = choose_device("gpu").xp.cuda
+    cards = set()
+    card.before_launch = lambda kernel, jobs: cards.add(cuda.get_device_id())
+    with cuda.Device(1):
+        ts.signatures(random_volumes(0, 8), device="gpu", threads=4)
+    assert cards == {1}

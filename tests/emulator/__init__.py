@@ -55,8 +55,9 @@ def new_card():
     kernels.settings = kernels.Settings()
     arrays.pool.set_limit(0)
     trust._passed.clear()
-    for remembered in (devices._gpu, devices._why_no_card, devices.why_card_is_unusable, devices.warn_of_unused_gpu):
+    for remembered in (devices._numbered_gpu, devices._why_no_card, devices.why_card_is_unusable):
         remembered.cache_clear()
+    devices.warn_of_unused_gpu.cache_clear()
     return kernels.settings
 
 

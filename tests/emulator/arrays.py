@@ -9,7 +9,7 @@ import os
 import re
 import threading
 import weakref
-from contextlib import nullcontext
+from contextlib import contextmanager
 from functools import cache
 from types import SimpleNamespace
 
@@ -45,6 +45,16 @@ _NULL_STREAM = Stream()
 
 def current_stream():
     return getattr(_thread, "stream", _NULL_STREAM)
+
+
+@contextmanager
+def current_card(card):
+    """Each thread has its own choice. All choices lead to the same emulated card."""
+    outer, _thread.card = cupy.cuda.get_device_id(), card
+    try:
+        yield
+    finally:
+        _thread.card = outer
 
 
 class Pool:
@@ -285,10 +295,10 @@ cupy.asarray = asarray
 cupy.from_dlpack = lambda array: array.__dlpack__(stream=1)
 cupy.get_default_memory_pool = lambda: pool
 cupy.cuda = SimpleNamespace(
-    Device=nullcontext,
+    Device=current_card,
     Stream=Stream,
     get_current_stream=current_stream,
-    get_device_id=lambda: 0,
+    get_device_id=lambda: getattr(_thread, "card", 0),
     runtime=SimpleNamespace(
         driverGetVersion=lambda: 13000,
         getDeviceCount=lambda: int(os.environ.get("CUDA_VISIBLE_DEVICES") != ""),

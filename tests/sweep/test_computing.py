@@ -1,18 +1,21 @@
 """Whatever a card does in a sweep, "auto" gives the right store and "gpu" an error. Neither leaves a wrong row."""
 
 import os
+import pickle
 import re
 import warnings
 from collections import Counter, defaultdict
+from pathlib import Path
 
 import dask.config
 import pytest
 
 import gpu_topsig as ts
+from gpu_topsig.backend.devices import choose_device
 from gpu_topsig.errors import DeviceError
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.geometry.rig import write_recording
-from gpu_topsig.sweep import audits, schedule
+from gpu_topsig.sweep import audits, cluster_workers, schedule
 from gpu_topsig.sweep.cluster import connect
 from tests import emulator
 from tests.support.gpu import ON_THE_EMULATOR, QUIET_FAULTS, plant
@@ -58,7 +61,7 @@ def after_some_batches(deed):
     from tests.emulator import kernels
 
     def before_launch(kernel, jobs):
-        if kernel == "draw" and kernels.settings.launches["draw"] == 4:  # the first is the self-check
+        if kernel == "draw" and kernels.settings.launches["draw"] == 4:
             deed()
 
     kernels.settings.before_launch = before_launch
@@ -79,7 +82,9 @@ def go_wrong_between_audits():
 
 def raise_once():
     def fail():
-        raise RuntimeError("cudaErrorLaunchFailure")
+        from cupy.cuda.runtime import CUDARuntimeError
+
+        raise CUDARuntimeError(719)
 
     after_some_batches(fail)
 
@@ -88,7 +93,7 @@ MISDEEDS = {
     be_wrong: r"gave wrong values in its self-check \(events\)",
     be_wrong_beyond_the_self_check: r"gave wrong values for some inputs \(located\)",
     go_wrong_between_audits: r"gave wrong values in its self-check \(events\)",
-    raise_once: r"failed where the CPU does not \(RuntimeError: cudaErrorLaunchFailure\)",
+    raise_once: r"failed where the CPU does not \(CUDARuntimeError: cudaErrorLaunchFailure",
 }
 
 
@@ -109,8 +114,9 @@ def test_a_sound_card_computes_everything_but_a_bad_input(sweep, blobs, store, t
 
 @pytest.mark.parametrize("misdeed", MISDEEDS)
 def test_gpu_stops_and_keeps_nothing_and_auto_finishes_on_the_cpu(sweep, blobs, store, misdeed):
-    with pytest.raises(DeviceError, match=MISDEEDS[misdeed]):
+    with pytest.raises(DeviceError, match=MISDEEDS[misdeed]) as stopped:
         sweep("gpu", misdeed)
+    assert b"cupy_backends.cuda" not in pickle.dumps([stopped.value.__cause__, stopped.value.__context__])
     assert statuses(store) == {"pending"}
     with pytest.warns(UserWarning, match=f"A GPU was given up, since Emulated GPU {MISDEEDS[misdeed]}"):
         summary = sweep("auto", misdeed)
@@ -133,6 +139,20 @@ def test_a_fault_in_any_kernel(sweep, blobs, store, tmp_path, kernel):
     ts.run(job.pop("source"), tmp_path / "cpu.zarr", device="cpu", progress=False, **job)
     assert statuses(store) == {"ok"}
     assert contents(store) == contents(tmp_path / "cpu.zarr")
+
+
+def test_no_wrong_batch_is_written_though_the_last_self_check_never_comes(sweep, monkeypatch):
+    """A worker may die or leave before the end, or the user may press Ctrl-C."""
+    monkeypatch.setattr(cluster_workers.ClusterWorkers, "prove_gpus_again", lambda _: None)
+    with pytest.raises(DeviceError, match="gave wrong values"):
+        sweep("gpu", go_wrong_between_audits)
+
+
+def test_a_fault_that_another_sweep_has_found_counts_at_the_end(client, sweep):
+    workers = cluster_workers.ClusterWorkers(client, "auto")
+    client.run(lambda: setattr(choose_device("gpu"), "fault", "it smokes"))
+    with pytest.raises(DeviceError, match="it smokes"):
+        workers.prove_gpus_again()
 
 
 def be_full():
@@ -173,3 +193,24 @@ def test_a_card_that_kills_its_workers_fails_no_input(store, tmp_path):
     ):
         summary = ts.run(one, store, method=Crashing, height=14, client=client, progress=False)
     assert (summary.ok, summary.devices) == (1, ["CPU"])
+
+
+class Vanishing(Crashing):
+    """Its worker restarts, and sees no card."""
+
+    def compute(self, loaded, configurations, context):
+        Path(os.environ["CARD_HAS_GONE"]).touch()
+        os._exit(1)
+
+
+def test_a_local_sweep_ends_when_its_card_has_gone(store, tmp_path, monkeypatch):
+    monkeypatch.setattr(cluster_workers, "SILENT_SECONDS", 0.5)
+    monkeypatch.setattr(cluster_workers, "RESTART_SECONDS", 1)
+    monkeypatch.setenv("CARD_HAS_GONE", str(tmp_path / "gone"))
+    hiding = "import os\nif os.path.exists(os.environ['CARD_HAS_GONE']): os.environ['CUDA_VISIBLE_DEVICES'] = ''"
+    with (
+        dask.config.set({"distributed.worker.preload": [emulator.__name__, hiding]}),
+        pytest.raises(DeviceError, match="no worker has one any more"),
+    ):
+        ts.run(write_blobs(tmp_path / "one", 1), store, method=Vanishing, device="gpu", dashboard="0", progress=False)
+    assert statuses(store) == {"pending"}
