@@ -15,7 +15,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, COLOURS, MARKERS, Picture, add_grid, add_legend, colour, prepare
 from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.comparison.result import Comparison
-from gpu_topsig.recognition.names import apart_from
+from gpu_topsig.store.names import apart_from
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import FAINT, VERBATIM, Picture, add_title, prepare, unframe
-from gpu_topsig.recognition.names import apart_from
+from gpu_topsig.store.names import apart_from
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,8 +15,8 @@ from gpu_topsig.recognition import metrics
 from gpu_topsig.recognition.departures import in_words
 from gpu_topsig.recognition.display import JsonObject, html_block, records
 from gpu_topsig.recognition.misses import TrialChoice, chosen_trial, misses_among
-from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.rates import GALLERY_VIEW, VIEWS, Rates
+from gpu_topsig.store.names import label_columns
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.explanation import Explanation

@@ -11,7 +11,7 @@ import pandas as pd
 
 from gpu_topsig.recognition.display import JsonObject, records
 from gpu_topsig.recognition.matches import Match
-from gpu_topsig.recognition.names import apart_from
+from gpu_topsig.store.names import apart_from
 
 DISTANCE = "distance"  # the last row of the table
 

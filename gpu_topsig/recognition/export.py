@@ -15,10 +15,10 @@ from fsspec import AbstractFileSystem
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.methods.base import NamedDiagrams
-from gpu_topsig.readers.places import file_system
+from gpu_topsig.readers.places import file_system, require_bucket
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.names import label_columns
+from gpu_topsig.store.names import label_columns
 from gpu_topsig.store.results import BOOKKEEPING
 
 # What a row holds: a sequence with the arrays that are compared, one bar, or a sequence with no arrays.
@@ -44,6 +44,7 @@ def export(
     suffix = os.path.splitext(target)[1].lower()
     if suffix not in (".csv", ".parquet"):
         raise InputError(f"{os.fspath(path)} must end in .csv or .parquet.")
+    require_bucket(os.fspath(path))
     if files.isdir(target):
         raise InputError(f"{os.fspath(path)} is a folder. Name a file.")
     what = _choose_contents(collection, what)

@@ -15,8 +15,8 @@ from gpu_topsig.recognition.index import require_distance
 from gpu_topsig.recognition.matchers import matchers_for
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
-from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.unlike import naming_unlike
+from gpu_topsig.store.names import label_columns
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.names import label_columns
+from gpu_topsig.store.names import label_columns
 
 # A table, its columns by name, or each sequence's subject.
 LabelsGiven: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike | None

@@ -14,10 +14,10 @@ from gpu_topsig.recognition import filters, search
 from gpu_topsig.recognition.blocks import Block, sequence_blocks, template_blocks
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
-from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.probes import NOT_STORED, Probe, find_probes
 from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.unlike import naming_unlike
+from gpu_topsig.store.names import label_columns
 
 LOADED_SCALE = 8  # loaded blocks are larger than streamed ones, so that each keeps many cores or a GPU busy
 

@@ -13,8 +13,8 @@ from gpu_topsig.recognition.all_pairs import distance_strips, least_in_rows, req
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.index import require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
-from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.unlike import naming_unlike
+from gpu_topsig.store.names import label_columns
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

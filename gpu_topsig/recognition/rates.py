@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import metrics
-from gpu_topsig.recognition.names import apart_from
+from gpu_topsig.store.names import apart_from
 
 HIGHER_RANKS = (2, 5)  # those that a summary shows besides rank 1
 ALL = "all"  # the name of the summary's row for every trial

@@ -17,7 +17,6 @@ from gpu_topsig.recognition.entries import entry_names
 from gpu_topsig.recognition.evaluation import Evaluation, with_departures
 from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
 from gpu_topsig.recognition.matchers.base import Matcher
-from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
 from gpu_topsig.recognition.rates import OWN_COLUMNS, PROBE_VIEW
 from gpu_topsig.recognition.replay import Replay, detached
@@ -27,6 +26,7 @@ from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.training import Training
 from gpu_topsig.recognition.trials import Trials
 from gpu_topsig.recognition.unlike import naming_unlike
+from gpu_topsig.store.names import label_columns
 
 if TYPE_CHECKING:
     from distributed import Client

@@ -10,11 +10,11 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import Matcher
-from gpu_topsig.recognition.names import apart_from
 from gpu_topsig.recognition.protocols import Protocol
 from gpu_topsig.recognition.rates import GALLERY_VIEW
 from gpu_topsig.recognition.splits import Candidates, Split
 from gpu_topsig.recognition.twins import Contents, was_fitted_on
+from gpu_topsig.store.names import apart_from
 
 # Reasons for leaving a sequence out.
 NO_RESULT = "with no result"

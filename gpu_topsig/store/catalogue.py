@@ -108,7 +108,7 @@ def column_hashes(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
     return {name: _column_hash(column) for name, column in columns.items()}
 
 
-def label_columns(origins: Sequence[Origins]) -> dict[str, np.ndarray]:
+def origin_columns(origins: Sequence[Origins]) -> dict[str, np.ndarray]:
     """The two columns that hold labels. Those that all come from the path need no record of their origins."""
     recorded = [{} if of_row.keys() <= {PATH_ORIGIN} else of_row for of_row in origins]
     return {"label_origins": to_json(recorded), "labels": to_json(list(map(combined, origins)))}

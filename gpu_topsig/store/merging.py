@@ -11,7 +11,7 @@ from gpu_topsig.errors import StoreError
 from gpu_topsig.readers import places
 from gpu_topsig.readers.labels import OWN_TABLE_ORIGIN, PATH_ORIGIN, UNKNOWN_ORIGIN, Origins, combined
 from gpu_topsig.store import files
-from gpu_topsig.store.catalogue import label_columns
+from gpu_topsig.store.catalogue import origin_columns
 from gpu_topsig.store.erasing import Erasures, without_idle_rules
 from gpu_topsig.store.identity import Contents, StoredSource, stored_contents, stored_places
 from gpu_topsig.store.lease import Lease
@@ -92,7 +92,7 @@ class Merge:
             "sequence": np.array(list(merged), object),
             "source": np.array([row.placed.source for row in merged.values()], object),
             "vanished": np.array([row.vanished for row in merged.values()], bool),
-            **label_columns([row.origins for row in merged.values()]),
+            **origin_columns([row.origins for row in merged.values()]),
         }
         pieces = [_piece(store, list(of_store), merged) for store, of_store in groupby(rows, attrgetter("store"))]
         kept = [without_idle_rules(source, columns["sequence"]) for source in sources]

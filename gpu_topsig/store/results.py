@@ -14,6 +14,7 @@ from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.methods.sequences import OWN_LABELS, Sequences
 from gpu_topsig.store.layout import OK, PENDING, Configuration
+from gpu_topsig.store.names import label_columns
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, Table
 
@@ -120,7 +121,7 @@ class Results:
         for name, table in self._tables.items():
             taken.add(name)
             taken.update(table.variables[name].sizes)
-        return [f"label_{name}" if name in taken else name for name in self.labels.columns]
+        return list(label_columns(self.labels.columns, taken).values())
 
     @cached_property
     def table(self) -> pd.DataFrame:

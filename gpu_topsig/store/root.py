@@ -36,6 +36,7 @@ from gpu_topsig.store.attributes import (
 from gpu_topsig.store.catalogue import Catalogue, Format1Catalogue, column_hashes, from_json
 from gpu_topsig.store.edition import Edition, editions, next_edition
 from gpu_topsig.store.layout import Configuration, shared_groups
+from gpu_topsig.store.names import label_columns
 from gpu_topsig.store.sources import SourceFolder
 from gpu_topsig.store.table import Table
 
@@ -262,8 +263,8 @@ class Store:
 
 def _with_source(labels: Labels, name: str) -> Labels:
     """A user's own label of that name gives way, as it does to an array."""
-    displaced = {f"label_{SOURCE_LABEL}": labels[SOURCE_LABEL]} if SOURCE_LABEL in labels else {}
-    return labels | displaced | {SOURCE_LABEL: name}
+    columns = label_columns(labels, [SOURCE_LABEL])
+    return {columns[label]: value for label, value in labels.items()} | {SOURCE_LABEL: name}
 
 
 def _unwrap_single(value: object) -> object:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_topsig.errors import StoreError
 from gpu_topsig.readers.labels import combined
-from gpu_topsig.store.catalogue import label_columns
+from gpu_topsig.store.catalogue import origin_columns
 from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.rewriting import Piece, rewrite
 from gpu_topsig.store.root import Store
@@ -73,7 +73,7 @@ class Enrolment:
         if any((store.catalogue.read(name) != column).any() for name, column in renamed.items()):
             rewrite(store, lease, [Piece.whole(store)], store.catalogue.read_all() | renamed, attributes)
         store.add_inputs(self.new_ids, self._sources[len(store) :].tolist(), **attributes)
-        store.update_catalogue(label_columns(self._origins))
+        store.update_catalogue(origin_columns(self._origins))
 
     def vanished(self, unreadable: np.ndarray) -> np.ndarray:
         """Whether each row's input is gone, once written. Only those at or below the data set's folders are judged."""

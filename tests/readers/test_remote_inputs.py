@@ -76,10 +76,14 @@ def test_an_unknown_protocol_is_explained():
 
 
 def test_a_missing_bucket_is_named_and_is_not_made(s3_bucket, walks, tmp_path):
+    ts.run(walks, tmp_path / "local.zarr", height=16, progress=False)
+    opened = ts.open_store(tmp_path / "local.zarr")
     for command in (
         lambda: ts.run("s3://absent/walks", tmp_path / "store", progress=False),
         lambda: ts.run(walks, "s3://absent/store", progress=False),
         lambda: ts.open_store("s3://absent/store"),
+        lambda: opened.export("s3://absent/table.csv"),
+        lambda: opened.evaluate(gallery={"take": "01"}, report="s3://absent/report.html"),
     ):
         with pytest.raises(InputError, match="There is no bucket 'absent'"):
             command()

@@ -13,7 +13,7 @@ from gpu_topsig.recognition.comparison.formats import Cell, PrintedTable
 from gpu_topsig.recognition.comparison.statistics import least_p
 from gpu_topsig.recognition.evaluation import UNNAMED_PROTOCOLS
 from gpu_topsig.recognition.metrics import LEVEL
-from gpu_topsig.recognition.names import apart_from
+from gpu_topsig.store.names import apart_from
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.comparison.result import Comparison

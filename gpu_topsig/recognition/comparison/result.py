@@ -16,8 +16,8 @@ from gpu_topsig.recognition.comparison.statistics import Difference, holm, paire
 from gpu_topsig.recognition.display import JsonObject, records
 from gpu_topsig.recognition.evaluation import Evaluation
 from gpu_topsig.recognition.metrics import look_alike_covariance
-from gpu_topsig.recognition.names import label_columns
 from gpu_topsig.recognition.rates import VIEWS, losses_between_people, trial_weights, trials_by_group
+from gpu_topsig.store.names import label_columns
 
 METHOD = "method"  # the name of the rows' titles in a table
 TRIAL_KEY = ["split", "sequence"]

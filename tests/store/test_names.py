@@ -9,7 +9,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.recognition.comparison.printing import printed
 from gpu_topsig.recognition.comparison.result import Comparison
-from gpu_topsig.recognition.names import label_columns
+from gpu_topsig.store.names import label_columns
 from tests.support.recognition_data import labelled, numbered
 
 LABELS = labelled(subject=numbered(8), take=numbered(5, 1))
@@ -87,3 +87,10 @@ def test_no_label_is_lost_to_the_new_name_of_another():
     assert expected <= set(collection.query("001/1").iloc[0])
     assert expected <= set(collection.map({"take": "1"}).reset_index().iloc[0])
     assert expected <= {values.item() for values in collection.features()[0].coords.values()}
+
+
+def test_a_displaced_label_does_not_take_the_place_of_another(data, store):
+    (data / "labels.csv").write_text("subject,frames,label_frames\n001,few,many\n")
+    ts.run(data, store, height=16, progress=False)
+    row = ts.open_store(store).table().iloc[0]
+    assert (row["label_label_frames"], row["label_frames"]) == ("few", "many")
