@@ -29,11 +29,14 @@ class InputFilter:
         errors = []
         for configuration in store.configurations if len(store) else []:
             results = Results(store, configuration)
-            collection = _with_personal_labels(results, Collection.from_results(results))
+            collection, guessed = _with_personal_labels(results, Collection.from_results(results))
             try:
-                self._applied.append((results, collection, filters.matching(collection, where)))
+                passing = filters.matching(collection, where)
             except InputError as error:  # another configuration may have the fact or the label that it names
                 errors.append(error)
+                continue
+            _require_no_guess(collection.ids[passing != filters.matching(guessed, where)])
+            self._applied.append((results, collection, passing))
         if errors and not self._applied:
             raise errors[0]
 
@@ -89,30 +92,39 @@ def _as_texts(values: object) -> set[str]:
     return set(map(str, values)) if isinstance(values, Iterable) and not isinstance(values, str) else {str(values)}
 
 
-def _with_personal_labels(results: Results, collection: Collection) -> Collection:
+def _with_personal_labels(results: Results, collection: Collection) -> tuple[Collection, Collection]:
     """Give vanished rows the labels that describe their people today, since a later table may not list them.
 
     A label describes people if it comes from a table, each person's present inputs agree on it, and people differ.
+    One input is too few to overrule a value that a row has, so only the second collection does that too.
     """
     table = collection.table
     vanished = results.store.vanished()[results.input_rows]
     if not vanished.any() or "subject" not in collection.labels:
-        return collection
+        return collection, collection
     given = [
         (origin, name) for origins in results.store.label_origins() for origin in origins for name in origins[origin]
     ]
     from_tables = {name for _, name in given} - {name for origin, name in given if origin == PATH_ORIGIN}
     sources = results.store.catalogue.read("source")[results.input_rows]
     people = pd.Series(sources + "/" + table["subject"].to_numpy(object), table.index).where(table["subject"] != "")
-    # Where each person has one input, any label would seem to describe people. So it only fills gaps.
-    may_replace = people[~vanished].dropna().duplicated().any()
-    personal = {}
+    has_several = people.map(people[~vanished].value_counts()) > 1
+    sure, guessed = {}, {}
     for name in from_tables.intersection(collection.labels):
         of_people = table.loc[~vanished, name].groupby(people[~vanished])
         if (of_people.nunique() == 1).all() and of_people.first().nunique() > 1:
             today = people.map(of_people.first()).fillna("")
-            personal[name] = table[name].mask(vanished & (today != "") & (may_replace | (table[name] == "")), today)
-    return replace(collection, table=table.assign(**personal))
+            guessed[name] = table[name].mask(vanished & (today != ""), today)
+            sure[name] = guessed[name].where(has_several | (table[name] == ""), table[name])
+    return replace(collection, table=table.assign(**sure)), replace(collection, table=table.assign(**guessed))
+
+
+def _require_no_guess(doubtful_ids: np.ndarray) -> None:
+    if len(doubtful_ids):
+        raise InputError(
+            f"{doubtful_ids[0]!r} has vanished, and its labels differ from those of the person's remaining input, so "
+            "the filter may or may not mean it. Choose by subject, or add vanished=False."
+        )
 
 
 def _require_whole_inputs(store: Store, rows: np.ndarray, passing: np.ndarray) -> None:

@@ -24,7 +24,7 @@ from gpu_topsig.store.merging import Merge
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import PENDING
 from gpu_topsig.store.writing import make_whole, open_for_writing
-from gpu_topsig.sweep.revisiting import contents_now, places_now
+from gpu_topsig.sweep.revisiting import contents_now, places_now, renew_marks
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.filters import Filter
@@ -142,7 +142,10 @@ def remove(
         if opened.needs_migration and not resumed:
             with suppress(DamageError):  # a filter that is refused must leave the store in its format
                 _to_erase(InputFilter(opened, where), request)
+        is_old = opened.needs_migration
         make_whole(opened, lease)
+        if is_old:
+            renew_marks(opened)
         chooser = InputFilter(opened, where)
         passing = _to_erase(chooser, request, may_be_done=resumed)
         removal = _removal(opened, passing, erased=True)
@@ -261,10 +264,11 @@ def _erasures_for_merging(store: Store) -> erasing.Erasures:
 
 
 def _refuse_newcomers(store: Store, doubtful: np.ndarray) -> None:
-    """Such a row is an earlier version of the erased input, unless it is what lies at that place today."""
-    is_current = contents_now(store, doubtful).same_as(stored_contents(store)[doubtful])
-    if is_current.any():
-        id = store.ids[np.flatnonzero(doubtful)[is_current][0]]
+    """Such a row is an earlier version of the erased input only if something else lies at that place today."""
+    now = contents_now(store, doubtful)
+    may_be_new = ~now.known | now.same_as(stored_contents(store)[doubtful])
+    if may_be_new.any():
+        id = store.ids[np.flatnonzero(doubtful)[may_be_new][0]]
         raise StoreError(
             f"{store.url} holds {id!r}, where another of the stores has erased an input with other contents. If it is "
             "the same person's, remove it from this store too. If not, first bring the other up to date with a run."

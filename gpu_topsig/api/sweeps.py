@@ -73,6 +73,7 @@ def run(
         Hash every input, instead of trusting sizes and times to show what has changed.
     add : bool, default False
         Enrol these inputs beside those that the store has, even from another data set, and mark none as vanished.
+        Without `recheck`, an input that would replace a stored result is refused.
     readmit : bool, default False
         Take in again those of the inputs that `remove` has erased. Otherwise they are left out.
     pattern : str, optional

@@ -105,12 +105,17 @@ def parse_filter(texts: Sequence[str] | None) -> dict[str, Operators] | None:
         negated = parts["sign"] == "!="
         ends = RANGE_TEXT.fullmatch(parts["values"])
         if ends and not negated:
-            operators |= {operator: end for operator, end in ends.groupdict().items() if end}
+            given = {operator: end for operator, end in ends.groupdict().items() if end}
+            if given.keys() & operators.keys():
+                raise InputError(f"{text!r} is a second range of {parts['label']}. Give one, or list the values.")
+            operators |= given
         elif ".." in parts["values"]:
             raise InputError(f"In {text!r}, a range must stand alone after =. List the values instead.")
         else:
-            listed = operators.setdefault("except" if negated else "in", [])
-            listed += [value.strip() for value in parts["values"].split(",")]
+            values = [value.strip() for value in parts["values"].split(",")]
+            if len(values) > 1 and "" in values:  # it would stand for every sequence that lacks the label
+                raise InputError(f"{text!r} has a comma too many.")
+            operators.setdefault("except" if negated else "in", []).extend(values)
     return conditions or None
 
 

@@ -33,10 +33,10 @@ class Erasures:
         # Format 2 marked some inputs by their ids, which these give.
         self.sources_by_root = {root_of(one.source, one.paths): one.source for one in stored}
 
-    def without(self, others: Erasures) -> Erasures:
-        """Those marks that the others lack."""
+    def without(self, marks: Collection[str]) -> Erasures:
+        """The others of its marks."""
         further = copy(self)
-        further.marks = self.marks - others.marks
+        further.marks = self.marks.difference(marks)
         return further
 
     def hold(self, contents: Contents) -> np.ndarray:
@@ -62,6 +62,10 @@ class Erasures:
         ):
             self.marks.difference_update(self._vague_marks(place))
             self.marks.update([_place_mark(place), _place_mark(place, content), *of_contents])
+
+    def add_identities(self, contents: Contents) -> None:
+        """Mark those of these inputs that are erased by their identities too, which format 2 did not."""
+        self.marks.update(*_content_marks(contents[self.hold(contents)]))
 
     def readmit(self, places: Collection[str], contents: Contents) -> None:
         """Forget that these inputs were erased."""
@@ -100,7 +104,8 @@ def begin_erasure(store: Store, erased: np.ndarray, marked: np.ndarray, now: Con
     """
     erasures = Erasures(store)
     places, stored = stored_places(store)[marked], stored_contents(store)
-    is_theirs = now.known & (now.same_as(stored[marked]) | ~now.among(stored[~erased]))
+    may_be_edited = ~store.vanished()[marked] & ~now.among(stored[~erased])  # a vacated place may have a newcomer
+    is_theirs = now.known & (now.same_as(stored[marked]) | may_be_edited)
     erasures.add(places, stored[marked])
     erasures.add(places[is_theirs], now[is_theirs])
     store.commit(

@@ -97,7 +97,8 @@ class Merge:
         pieces = [_piece(store, list(of_store), merged) for store, of_store in groupby(rows, attrgetter("store"))]
         kept = [without_idle_rules(source, columns["sequence"]) for source in sources]
         marks = sorted(set().union(*(erasures.marks for erasures in self._erasures)))
-        rewrite(target, lease, pieces, columns, sources_record(kept, set(columns["source"])) | {"erased": marks})
+        target.commit(erased=marks)  # so that even a merge that is killed lets nobody back in
+        rewrite(target, lease, pieces, columns, sources_record(kept, set(columns["source"])))
         files.sync(places.split(target.url)[0])
 
     def _join(self, chosen: Sequence[np.ndarray]) -> tuple[list[SourceFolder], list[_Row]]:
@@ -124,7 +125,7 @@ class Merge:
     def _erasers(self, index: int) -> Iterator[tuple[Store, Erasures]]:
         """The stores that have marks which this one lacks. Any row that it has despite its own, it has kept."""
         for other, erasures in zip(self._stores, self._erasures, strict=True):
-            further = erasures.without(self._erasures[index])
+            further = erasures.without(self._erasures[index].marks)
             if further.marks:
                 yield other, further
 
@@ -163,12 +164,12 @@ class Merge:
         for first, second in combinations(stored, 2):
             if first.store is second.store or are_related(*(self._at_home(one.source).url for one in (first, second))):
                 continue
-            same = first.overlap(second.paths, second.contents.__getitem__).same
+            same = int(first.contents.among(second.contents).sum())
             if 2 * same > min(len(first.rows), len(second.rows)):
                 raise StoreError(
                     f"{first.store.url} and {second.store.url} seem to come from two copies of one data set, "
-                    f"{first.source.url} and {second.source.url}, which have {same:,} inputs in common and differ in "
-                    "others. Make the copies alike and bring both stores up to date, or leave one store out."
+                    f"{first.source.url} and {second.source.url}, which have {same:,} inputs in common, but differ in "
+                    "others or in their paths. Make the copies alike and update both stores, or leave one store out."
                 )
 
 

@@ -56,8 +56,11 @@ class _Known:
         return np.where(self.finished, listings, borrowed)
 
 
-def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_rows: HashRows) -> None:
-    """Raise if the data set at `url` has the store's ids, but other contents. A sample of the `present` rows tells."""
+def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_rows: HashRows, moved: bool) -> None:
+    """Raise if the data set at `url` has the store's ids, but other contents. A sample of the `present` rows tells.
+
+    That it has `moved` there is only inferred, so then more than a few edits are refused too.
+    """
     if not store.configurations:
         return
     known = _Known.read(store, shared_groups(store.configurations), present)
@@ -69,12 +72,28 @@ def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_r
     found = hash_rows(sample.rows, sample.fingerprints[:, :, LISTING_HASH])
     if not found[:, LISTING_HASH].any():
         raise InputError(f"The workers can read none of {sampled} inputs sampled from {url}. Can they see it?")
-    are_same = _unchanged(sample.fingerprints, found) | Contents.of(found).same_as(Contents.of(sample.fingerprints))
-    if not are_same.any():
+    changed = sample.rows[~_are_same(sample.fingerprints, found).any(axis=0)]
+    if len(changed) == sampled or (moved and len(changed) > MOST_EDITED):
+        how_many = "all" if len(changed) == sampled else f"{len(changed)} of"
         raise StoreError(
-            f"{url} seems to be another data set than the one that filled {store.url}: all {sampled} sampled ids, "
-            f"such as {store.ids[sample.rows[0]]!r}, have other contents. "
-            "If you changed them all and want the results replaced, use --recheck. Else name a new store."
+            f"{url} seems to be another data set than the one that filled {store.url}: {how_many} {sampled} sampled "
+            f"ids, such as {store.ids[changed[0]]!r}, have other contents. "
+            "If you changed them and want the results replaced, use --recheck. Else name a new store."
+        )
+
+
+def refuse_to_replace(store: Store, present: np.ndarray, hash_rows: HashRows) -> None:
+    """Raise if another input has the id of a good result. Whoever adds inputs expects to lose none."""
+    if not store.configurations:
+        return
+    known = _Known.read(store, shared_groups(store.configurations), present)
+    known = known.take((known.ok & Contents.of(known.fingerprints).known).any(axis=0))
+    found = hash_rows(known.rows, known.finished_listings())
+    replaced = known.rows[Contents.of(found).telling & ~_are_same(known.fingerprints, found).any(axis=0)]
+    if len(replaced):
+        raise StoreError(
+            f"{len(replaced):,} inputs, such as {store.ids[replaced[0]]!r}, have the ids of stored results, but other "
+            "contents. To add them, give them other paths. To replace those results, use --recheck."
         )
 
 
@@ -123,6 +142,11 @@ def _unchanged(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
     contents = Contents.of(found)
     same_listing = (found[:, LISTING_HASH] != 0) & (stored[:, :, LISTING_HASH] == found[:, LISTING_HASH])
     return np.where(contents.known, contents.unchanged_from(Contents.of(stored)), same_listing)
+
+
+def _are_same(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
+    """The same, but allowing for frames that were renamed."""
+    return _unchanged(stored, found) | Contents.of(found).same_as(Contents.of(stored))
 
 
 def _renew_fingerprints(

@@ -48,7 +48,7 @@ class Enrolment:
     def __init__(self, store: Store, data: DataSet, inspector: Inspector, options: EnrolmentOptions) -> None:
         self._store = store
         self._data = data
-        self._options = options
+        self.options = options
         self.placement = place(store, data, inspector.contents, add=options.add)
         ids, sources = self.placement.of_inputs(len(data.ids))
         stored_positions, unknown = _match_ids(self.placement, ids, sources)
@@ -78,7 +78,7 @@ class Enrolment:
     def vanished(self, unreadable: np.ndarray) -> np.ndarray:
         """Whether each row's input is gone, once written. Only those at or below the data set's folders are judged."""
         vanished = self._store.vanished()
-        if not self._options.add:
+        if not self.options.add:
             for found in self.placement.found:
                 vanished[found.rows] = True
         present = self.positions != NOT_FOUND

@@ -22,9 +22,10 @@ def exclude_erased(
 
     `positions` has the position of the input that has each row's id, or a negative number.
     """
-    erasures = Erasures(store)
+    brought = inspector.data.marks  # an ingested store has already applied its own
+    erasures = Erasures(store).without(brought)
     if not erasures.marks:
-        return np.zeros(0, np.int64), set()
+        return np.zeros(0, np.int64), set(brought)
     stored = stored_fingerprints(store, even_if_pending=True)
     found, has_row = _contents(inspector, stored, positions)
     new = np.flatnonzero(~has_row)
@@ -48,14 +49,14 @@ def exclude_erased(
         else:  # it may be under a new name, or have been marked by an earlier release
             erasures.add(places[erased & contents.telling], contents[erased & contents.telling])
     if readmit:
-        return new[:0], erasures.marks
+        return new[:0], erasures.marks | brought
     if is_newcomer.any():
         warnings.warn(
             f"{is_newcomer.sum():,} inputs, such as {ids[is_newcomer][0]!r}, lie where erased ones did, but have other "
             "contents, and so are taken as new. If they are of the person who was erased, remove them too.",
             stacklevel=2,
         )
-    return new[erased], erasures.marks
+    return new[erased], erasures.marks | brought
 
 
 def _newly_missing(

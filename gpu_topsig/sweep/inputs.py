@@ -80,7 +80,7 @@ class Folder:
 
 @dataclass
 class DataSet:
-    """Everything found at one place. The last three fields are what an ingested store brings with it."""
+    """Everything found at one place. The last four fields are what an ingested store brings with it."""
 
     url: str
     ids: list[str]
@@ -89,6 +89,7 @@ class DataSet:
     label_origins: list[Origins] | None = None
     settings: Settings = field(default_factory=dict)  # the parameters that it has already fixed
     vanished: np.ndarray | None = None  # whether it has outlived each input's files
+    marks: frozenset[str] = frozenset()  # of the inputs that were erased from it
 
 
 @dataclass
@@ -230,6 +231,7 @@ def _ingested_data_set(store: Store, method: AnyMethod, settings: Settings) -> D
         label_origins=store.label_origins(),
         settings=configuration.parameters.settings(),
         vanished=store.vanished(),
+        marks=frozenset(store.attributes["erased"]),
     )
 
 

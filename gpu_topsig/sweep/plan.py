@@ -13,7 +13,7 @@ from gpu_topsig.store.lease import Lease
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import OK, PENDING
 from gpu_topsig.sweep.batches import Request, label_values
-from gpu_topsig.sweep.changes import invalidate_changed, refuse_replaced_data_set
+from gpu_topsig.sweep.changes import invalidate_changed, refuse_replaced_data_set, refuse_to_replace
 from gpu_topsig.sweep.enrolment import NOT_FOUND, Enrolment
 from gpu_topsig.sweep.inspection import Inspector, Problem
 
@@ -69,7 +69,10 @@ def make_plan(
 
     # Whatever refuses the run comes before the first write.
     if not recheck:
-        refuse_replaced_data_set(store, inspector.data.url, present[: len(store)], hash_rows)
+        moved = enrolment.placement.change == "moved"
+        refuse_replaced_data_set(store, inspector.data.url, present[: len(store)], hash_rows, moved)
+        if enrolment.options.add:
+            refuse_to_replace(store, present[: len(store)], hash_rows)
     for configuration in configurations:
         _require_label(configuration, enrolment.labels)
     enrolment.write(lease)

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpu_topsig.errors import TopsigError
 from gpu_topsig.store.attributes import read_attributes
+from gpu_topsig.store.erasing import Erasures
 from gpu_topsig.store.identity import Contents, StoredSource
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import SourceFolder, places_of
@@ -30,6 +31,17 @@ def places_now(store: Store) -> list[str]:
     """The places of all the inputs in the store's sources."""
     folders = [folder for source in store.sources for _, folder in _folders_of(store, source)]
     return [place for folder in folders for place in places_of(folder.source, folder.paths)]
+
+
+def renew_marks(store: Store) -> None:
+    """After a migration, know the erased inputs of every source by marks that outlast a renaming of their frames."""
+    erasures = Erasures(store)
+    for stored in StoredSource.all_of(store) if erasures.marks else []:
+        for data, folder in _folders_of(store, stored.source):
+            without_row = np.setdiff1d(np.arange(len(folder.paths)), stored.indices_in(folder.paths))
+            with suppress(TopsigError):
+                erasures.add_identities(Contents(*data.inputs.select(folder.positions[without_row]).content_hashes().T))
+    store.commit(erased=sorted(erasures.marks))
 
 
 def _folders_of(store: Store, source: SourceFolder) -> Iterator[tuple[DataSet, Folder]]:

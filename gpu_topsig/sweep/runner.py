@@ -31,6 +31,7 @@ from gpu_topsig.sweep.lost_writes import repeated_after_damage
 from gpu_topsig.sweep.outcomes import Outcomes
 from gpu_topsig.sweep.plan import GroupPlan, Plan, make_plan, rows_to_compute, rows_to_derive
 from gpu_topsig.sweep.reporting import Progress, Summary
+from gpu_topsig.sweep.revisiting import renew_marks
 from gpu_topsig.sweep.schedule import Job
 from gpu_topsig.sweep.staffing import Staffing
 from gpu_topsig.sweep.workers import Workers
@@ -85,6 +86,8 @@ def sweep(
         store, lease = stack.enter_context(open_for_writing(destination, method))
         migrated = store.needs_migration
         repairs = make_whole(store, lease)
+        if migrated:
+            renew_marks(store)
         staffing = Staffing(stack, partial(_cluster_for, data, method, options, progress))
         if options.asks_for_cluster:
             staffing.cluster()

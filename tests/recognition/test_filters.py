@@ -22,3 +22,11 @@ def test_a_value_that_no_sequence_has_is_pointed_out():
 def test_filters_from_the_shell(texts, expected):
     labels = labelled(subject=["a"], view=["-30", "000", "018", "090", "180", ""])
     assert labels["view"][filters.matching(collection(labels), filters.parse_filter(texts))].tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("texts", "complaint"), [(["consent=no,"], "a comma too many"), (["take=1..2", "take=4..5"], "a second range")]
+)
+def test_a_slip_that_would_choose_other_sequences_is_refused(texts, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        filters.parse_filter(texts)

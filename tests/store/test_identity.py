@@ -8,7 +8,7 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.store.root import Store
-from tests.support.sweeping import contents, current_ids, files_of, rename_frames, sweep_here, write_folders
+from tests.support.sweeping import contents, current_ids, files_of, kill_at, rename_frames, sweep_here, write_folders
 
 pytestmark = pytest.mark.slow
 
@@ -110,7 +110,6 @@ def test_a_merge_leaves_out_an_earlier_version_of_what_was_erased(data, store, t
     backup = shutil.copytree(store, tmp_path / "backup")
     sweep_here(write_folders(data, {"ben/1": 7}), store)
     ts.remove(store, BEN, yes=True)
-    shutil.rmtree(data / "ben")
     merger = ts.merge([backup, store] if backup_first else [store, backup], tmp_path / "merged")
     assert (merger.erased, Store(tmp_path / "merged").ids) == (2, list(KEPT))
 
@@ -202,13 +201,77 @@ def test_an_erasure_reaches_the_persons_vanished_rows_and_nobody_elses(data, sto
     table = data / "labels.csv"
     if earlier:
         table.write_text(earlier)
-        sweep_here(write_folders(data, {"anna/3": 5}), store)
-        later += "anna/3,yes\n"
+        sweep_here(write_folders(data, {"ben/3": 5}), store)
+        later += "ben/3,no\n"
     for path in (gone, "anna/2"):
         shutil.rmtree(data / path)
     table.write_text(later)
     sweep_here(data, store)
-    assert ts.remove(store, where).ids == ["ben/1", "ben/2"]
+    assert ts.remove(store, where).ids == ["ben/1", "ben/2", *["ben/3"] * bool(earlier)]
+
+
+def test_one_input_does_not_overrule_a_vanished_rows_own_label(data, store):
+    (data / "labels.csv").write_text("sequence,grade\nanna/1,good\nanna/2,good\nben/1,good\nben/2,bad\n")
+    shutil.rmtree(data / "ben/1")
+    sweep_here(data, store)
+    with pytest.raises(ts.TopsigError, match="'ben/1' has vanished"):
+        ts.remove(store, {"grade": "bad"}, yes=True)
+    assert ts.remove(store, {"grade": "bad", "vanished": False}).ids == ["ben/2"]
+
+
+def test_erasing_a_vanished_person_does_not_bar_a_newcomer_who_is_there_already(data, store):
+    shutil.rmtree(data / "ben")
+    sweep_here(data, store)
+    write_folders(data, {"ben/1": 8})
+    ts.remove(store, BEN, yes=True)
+    (data / "ben").rename(data / "carl")
+    assert (sweep_here(data, store).erased, Store(store).ids) == (0, [*KEPT, "carl/1"])
+
+
+def test_a_mask_stores_erasures_hold_in_a_store_that_was_swept_from_it(data, tmp_path):
+    ts.ingest(write_folders(data, {"anna/3": WALKS["ben/1"]}), tmp_path / "masks", pattern="{subject}/{take}")
+    ts.remove(tmp_path / "masks", BEN, yes=True)
+    for source in (tmp_path / "masks", tmp_path / "masks", data):
+        sweep_here(source, tmp_path / "swept")
+        assert Store(tmp_path / "swept").ids == [*KEPT, "anna/3"]
+
+
+def test_a_merge_that_was_killed_lets_nobody_back_in(data, store, tmp_path):
+    ts.remove(store, BEN, yes=True)
+    assert kill_at(8, lambda: ts.merge([store], tmp_path / "merged"))
+    assert sweep_here(data, tmp_path / "merged").erased == 2
+
+
+def test_a_merge_does_not_drop_a_newcomer_whose_files_are_out_of_reach(data, store, tmp_path):
+    ts.remove(store, BEN, yes=True)
+    sweep_here(write_folders(data, {"ben/1": 8, "ben/2": 9}), tmp_path / "later")
+    shutil.rmtree(data)
+    with pytest.raises(ts.TopsigError, match="where another of the stores has erased an input"):
+        ts.merge([store, tmp_path / "later"], tmp_path / "merged")
+
+
+def test_copies_under_other_paths_are_not_merged_into_double_rows(store, tmp_path):
+    sweep_here(write_folders(tmp_path / "copy", {f"x{id}": seed for id, seed in WALKS.items()}), tmp_path / "other")
+    with pytest.raises(ts.TopsigError, match="two copies of one data set"):
+        ts.merge([store, tmp_path / "other"], tmp_path / "merged")
+
+
+def test_adding_from_a_folder_that_is_used_again_replaces_nothing_unasked(data, store):
+    before = contents(store)
+    with pytest.raises(ts.TopsigError, match="such as 'ben/1', have the ids of stored results"):
+        sweep_here(write_folders(data, {"ben/1": 8}), store, add=True)
+    assert contents(store) == before
+    assert sweep_here(data, store, add=True, recheck=True).computed == 1
+
+
+def test_a_move_with_many_other_inputs_replaces_nothing_unasked(tmp_path):
+    walks = {f"anna/{take}": take for take in range(20)}
+    sweep_here(write_folders(tmp_path / "first", walks), tmp_path / "many")
+    shutil.rmtree(tmp_path / "first")
+    second = write_folders(tmp_path / "second", walks | {f"anna/{take}": 50 + take for take in range(8)})
+    with pytest.raises(ts.TopsigError, match="8 of 20 sampled ids"):
+        sweep_here(second, tmp_path / "many")
+    assert sweep_here(second, tmp_path / "many", recheck=True).computed == 8
 
 
 @pytest.mark.parametrize(

@@ -136,6 +136,15 @@ def test_the_marks_of_format_2_hold_when_ids_change(second, tmp_path, route):
     assert sweep_here(walks if route == "merged" else second, store).erased == 2
 
 
+def test_migration_renews_the_marks_of_a_source_that_is_not_being_swept(second, tmp_path):
+    store, walks = second / "gait.zarr", second / "walks"
+    root = Store(store).attributes
+    write_attributes(str(store), root | {"sources": [root["sources"][0] | {"url": str(walks), "input": str(walks)}]})
+    sweep_here(write_folders(tmp_path / "other", {"dora/1": 8}), store, add=True)
+    rename_frames(walks)
+    assert sweep_here(walks, store).erased == 2
+
+
 def test_rows_of_format_2_are_erased_by_their_identity_once_a_run_has_seen_them(second):
     masks, walks = second / "masks.zarr", second / "walks"
     assert ts.ingest(walks, masks, progress=False).computed == 0
