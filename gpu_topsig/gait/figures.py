@@ -21,6 +21,7 @@ class FoundFigures(NamedTuple):
     shapes: np.ndarray  # each picture's rows and columns
     drift: np.ndarray  # what to add to a figure's top and left to undo the camera's movement
     people: int  # how many were seen in the whole sequence
+    quality: int = 100  # by the evidence of a video, if they are from one
 
     def bits_of(self, frames: np.ndarray) -> np.ndarray:
         """The words of these ascending frames' figures."""
@@ -78,4 +79,4 @@ def _of_followed(followed: Followed) -> FoundFigures:
     found = _gather(cropped, followed.people)
     for number, (across, down) in followed.drift.items():
         found.drift[number] = round(down), round(across)
-    return found._replace(drift=found.drift - found.drift.min(axis=0))
+    return found._replace(drift=found.drift - found.drift.min(axis=0), quality=followed.quality)

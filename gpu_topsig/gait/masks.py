@@ -89,7 +89,7 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int 
         dropped=len(found.figures) - len(usable),
         direction=_direction(positions),
         short=bool(len(usable) < STRIDE_FRAMES and np.ptp(positions) < STRIDE_HEIGHTS),
-        quality=score,
+        quality=min(score, found.quality),
         people=found.people,
     )
 

@@ -45,6 +45,7 @@ class Followed:
     people: int = 1  # how many were seen
     # For each sighting, what to add to its place (across, down) to undo the camera's movement.
     drift: dict[int, tuple[float, float]] = field(default_factory=dict)
+    quality: int = 100  # how well other evidence in a video bears the masks out
 
     def __len__(self) -> int:
         return self.frames

@@ -31,12 +31,11 @@ _TO_CENTRES = placing(-0.5, -0.5)
 def warp(picture: np.ndarray, to_picture: np.ndarray, shape: tuple[int, ...], *, extend: bool = False) -> np.ndarray:
     """A new picture, whose points the matrix takes to the old one's. Beyond that it is 0, or its edges `extend`."""
     matrix = _TO_CENTRES @ to_picture @ _FROM_CENTRES
-    size = (shape[1], shape[0])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     border = cv2.BORDER_REPLICATE if extend else cv2.BORDER_CONSTANT
     if matrix[2, 0] == 0 and matrix[2, 1] == 0:
-        return cv2.warpAffine(picture, matrix[:2] / matrix[2, 2], size, flags=flags, borderMode=border)
-    return cv2.warpPerspective(picture, matrix, size, flags=flags, borderMode=border)
+        return cv2.warpAffine(picture, matrix[:2] / matrix[2, 2], (shape[1], shape[0]), flags=flags, borderMode=border)
+    return cv2.warpPerspective(picture, matrix, (shape[1], shape[0]), flags=flags, borderMode=border)
 
 
 def moved_box(box: Box, matrix: np.ndarray) -> Box:
@@ -66,9 +65,10 @@ class Window:
         rows, columns = self.shape
         return placing(self.box.left, self.box.top, self.box.width / columns, self.box.height / rows)
 
-    def inside(self, box: Box) -> Box:
-        """Where a box of the picture is in the window."""
-        return box.moved(-self.box.left, -self.box.top).scaled(1 / self.scale)
+    @cached_property
+    def from_picture(self) -> np.ndarray:
+        """The matrix from the picture's points to its own."""
+        return np.linalg.inv(self.to_picture)
 
 
 @dataclass
@@ -101,14 +101,24 @@ class Frame:
     to_rgb: np.ndarray  # 3 x 4, from the planes' values and 1
 
     @classmethod
-    def of_rgb(cls, picture: np.ndarray) -> Frame:
-        """From bytes (row, column, 3)."""
-        rows, columns, _ = picture.shape
-        return cls((rows, columns), [Plane(plane, IDENTITY) for plane in cv2.split(picture)], np.eye(3, 4))
+    def of_rgb(cls, picture: np.ndarray, window: Window | None = None) -> Frame:
+        """From bytes (row, column, 3), which may be what a `window` on the whole frame shows."""
+        window = window or Window(Box.of_picture(picture.shape), 1)
+        planes = [Plane(plane, window.from_picture) for plane in cv2.split(picture)]
+        return cls((int(window.box.height), int(window.box.width)), planes, np.eye(3, 4))
+
+    def evened(self, gains: np.ndarray) -> Frame:
+        """With these gains of red, green and blue undone."""
+        return Frame(self.shape, self.planes, self.to_rgb / gains[:, None])
 
     def view(self, to_picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """RGB bytes (row, column, 3) of this shape, whose points the matrix takes to the picture's."""
         return cv2.transform(cv2.merge([plane.view(to_picture, shape) for plane in self.planes]), self.to_rgb)
+
+    def view_on_black(self, to_picture: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """The same, but 0 beyond the picture's edges, and nowhere else."""
+        in_view = warp(np.ones(self.shape, np.uint8), to_picture, shape)
+        return cv2.copyTo(cv2.max(self.view(to_picture, shape), (1, 1, 1, 0)), in_view)
 
     def through(self, window: Window) -> np.ndarray:
         """RGB bytes of what a window shows."""

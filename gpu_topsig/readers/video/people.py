@@ -1,102 +1,75 @@
 """One person's masks from a video, by whichever way suits it."""
 
-from __future__ import annotations
-
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import chain, islice
 
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.geometry.boxes import Box
-from gpu_topsig.geometry.quality import LEAST_QUALITY
 from gpu_topsig.geometry.sightings import Crowd, Followed, Sighting
-from gpu_topsig.geometry.tracking import Thing, Tracker, prominence
-from gpu_topsig.readers.video.following import Follower
-from gpu_topsig.readers.video.frames import Frame, moved_box
-from gpu_topsig.readers.video.replaying import Replayed
-from gpu_topsig.readers.video.segmenters import Function, Model, SegmentingFunction, open_segmenter
-from gpu_topsig.readers.video.soundness import of_whole_person
-from gpu_topsig.readers.video.subtraction import choose_track, outline_track
-from gpu_topsig.readers.video.survey import CLOSER, STRETCH, Survey, empty_scene, small_window, survey
+from gpu_topsig.readers.video.following import follow
+from gpu_topsig.readers.video.frames import Frame
+from gpu_topsig.readers.video.segmenters import Function, Model, open_segmenter
+from gpu_topsig.readers.video.subtraction import choose_track, of_usual_size, subtract
+from gpu_topsig.readers.video.survey import STRETCH, Survey, survey
 
-# In a video of masks
-GREEN = 1  # the channel that is read
-MID_GREY = 127
-DARK_BELOW = 64
-WHITE_ABOVE = 191
+KEPT_BYTES = 192 << 20  # a video that fits is decoded only once: ten seconds at 480p, or two at 1080p
+DARK_BELOW, WHITE_ABOVE = 64, 191  # in a video of masks
 
 
 def find_person(
-    video: Iterable[Frame],
-    background: Iterable[Frame] | None = None,
-    segmenter: str = "",
-    least_quality: int = LEAST_QUALITY,
-    *,
-    alone: bool = True,
+    video: Iterable[Frame], background: Iterable[Frame] | None, segmenter: str, least_quality: int, alone: bool = True
 ) -> Followed:
     """Follow the most prominent person. Unless they are wanted `alone`, others may be left in the masks.
 
     `background` shows the empty scene, and `segmenter` is a name from `name_segmenter`. A video of masks needs neither.
     """
-    video = Replayed(video)
-    first = next(iter(video), None)
+    decoder = iter(video)
+    first = next(decoder, None)
     if first is None:
         raise EmptySequenceError("The video has no frames, or none from start to stop.")
+    room = KEPT_BYTES // sum(plane.pixels.nbytes for plane in first.planes)
+    kept = [first, *islice(decoder, room)]
+    if len(kept) <= room:
+        video = kept
     if _shows_masks(video):
-        return _from_masks((frame.rgb()[:, :, GREEN] > MID_GREY for frame in video), alone)
-    empty = empty_scene(background, first.shape) if background else None
-    seen = survey(video, first.shape, empty)
+        return _from_masks((frame.rgb()[:, :, 1] > 127 for frame in video), alone)
+    seen = survey(chain(kept, decoder), first, background)
     if segmenter:
-        followed = _by_segmenter(video, seen, open_segmenter(segmenter), alone)
+        followed = _by_segmenter(video, seen, segmenter, alone)
     else:
-        if seen.is_too_coarse:
-            seen = survey(video, first.shape, empty, CLOSER)
-        track, people = choose_track(seen)
-        followed = Followed(seen.shape, len(seen.shots), outline_track(video, seen, track, alone=alone), people)
-    return replace(followed, drift=_drift(followed.sightings, seen)) if seen.is_steadied else followed
+        followed = subtract(video, seen, least_quality, alone)
+    boxes = {number: sighting.box for number, sighting in followed.sightings.items()}
+    return replace(followed, drift=seen.drift(boxes)) if seen.is_steady or not segmenter else followed
 
 
-def _by_segmenter(video: Iterable[Frame], seen: Survey, segmenter: Model | SegmentingFunction, alone: bool) -> Followed:
-    if isinstance(segmenter, Model):
+def _by_segmenter(video: Iterable[Frame], seen: Survey, name: str, alone: bool) -> Followed:
+    segmenter = open_segmenter(name)
+    if isinstance(segmenter, Function):
+        followed = _from_masks(map(segmenter.mask, video), alone)
+        if segmenter.has_erred:
+            followed = _from_masks(map(segmenter.mask, video), alone)
+    else:
         followed = _by_model(video, seen, segmenter)
-    else:
-        function = Function(segmenter)
-        followed = _from_masks((function.mask(frame.rgb()) for frame in video), alone)
-        if function.has_erred:
-            followed = _from_masks((function.mask(frame.rgb()) for frame in video), alone)
     if not followed.sightings:
         raise EmptySequenceError("The segmenter finds nobody. If the person is small in the picture, set region.")
-    return replace(followed, sightings=of_whole_person(followed.sightings)) if alone else followed
+    return replace(followed, sightings=of_usual_size(followed.sightings)) if alone else followed
 
 
 def _by_model(video: Iterable[Frame], seen: Survey, model: Model) -> Followed:
-    guide = None
-    people = 1
+    """What moves guides the model, unless it is mostly hidden, or turns out to be no person or only a limb."""
     with suppress(EmptySequenceError):
         guide, people = choose_track(seen)
-    sightings = dict(Follower(model, guide).sightings(video))
-    if guide and 2 * len(sightings) < len(guide):  # what moved was not a person
-        guide = None
-        people = 1
-        sightings = dict(Follower(model, None).sightings(video))
-    if sightings and not guide:
-        sightings = _of_one_person(sightings, seen.shape)
-    return Followed(seen.shape, len(seen.shots), sightings, people)
+        sightings = follow(model, video, guide) if len(guide) > len(guide.hidden) else {}
+        if 2 * sum(sighting.box.height < 1.5 * guide.height for sighting in sightings.values()) > len(guide):
+            return Followed(seen.shape, len(seen.shots), sightings, people)
+    # A search that follows a loss may find someone else, so one person is picked.
+    return _from_masks(Followed(seen.shape, len(seen.shots), follow(model, video)), alone=True)
 
 
-def _of_one_person(sightings: Mapping[int, Sighting], shape: tuple[int, int]) -> dict[int, Sighting]:
-    """A search that follows a loss may have found someone else."""
-    tracker = Tracker()
-    for number, sighting in sightings.items():
-        tracker.add(number, [Thing(sighting.box)])
-    track = max(tracker.tracks, key=lambda track: prominence(track, shape))
-    return {number: sightings[number] for number in track.things}
-
-
-def _from_masks(masks: Iterator[np.ndarray], alone: bool) -> Followed:
+def _from_masks(masks: Iterable[np.ndarray], alone: bool) -> Followed:
     crowd = Crowd()
     everyone = {}
     for number, mask in enumerate(masks):
@@ -107,28 +80,13 @@ def _from_masks(masks: Iterator[np.ndarray], alone: bool) -> Followed:
     return followed if alone else replace(followed, sightings=everyone)
 
 
-def _drift(sightings: Mapping[int, Sighting], seen: Survey) -> dict[int, tuple[float, float]]:
-    """How far the camera has moved the scene behind the person, added up from each sighting to the next."""
-    drift = dict.fromkeys(sightings, (0.0, 0.0))
-    for before, number in pairwise(sightings):
-        across, down = sightings[number].box.centre
-        earlier = moved_box(Box(across, down, across, down), seen.between(number, before))
-        drift[number] = (drift[before][0] + earlier.left - across, drift[before][1] + earlier.top - down)
-    return drift
-
-
 def _shows_masks(video: Iterable[Frame]) -> bool:
     """Whether a video is already white figures on black, give or take their edges."""
     has_figure = False
     for frame in islice(video, STRETCH):
-        if 2 * (frame.through(small_window(frame.shape)).max(axis=2) < DARK_BELOW).mean() < 1:
-            return False
-        picture = frame.rgb()[::2, ::2]  # not averaged, which would make edges grey
-        rows, columns, _ = picture.shape
-        dark = (picture.max(axis=2) < DARK_BELOW).sum()
-        white = (picture.min(axis=2) > WHITE_ABOVE).sum()
-        in_between = rows * columns - dark - white
-        if in_between > white / 4 + 4:
+        channels = frame.rgb()[::2, ::2].transpose(2, 0, 1).copy()  # not averaged, which would make edges grey
+        dark, white = (channels.max(axis=0) < DARK_BELOW).sum(), (channels.min(axis=0) > WHITE_ABOVE).sum()
+        if 2 * dark < channels[0].size or channels[0].size - dark - white > white / 4 + 4:
             return False
         has_figure |= white > 0
     return has_figure

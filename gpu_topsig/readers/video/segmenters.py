@@ -20,6 +20,7 @@ import xxhash
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers.limits import MAX_HELD_BYTES, require_at_most
+from gpu_topsig.readers.video.frames import Frame
 
 SegmentingFunction: TypeAlias = Callable[[np.ndarray], np.ndarray]
 SegmenterChoice: TypeAlias = str | os.PathLike[str] | SegmentingFunction
@@ -53,8 +54,7 @@ class SegmenterName(str):
     def __eq__(self, other: object) -> bool:
         return isinstance(other, str) and _digest_in(self) == _digest_in(other)
 
-    def __ne__(self, other: object) -> bool:
-        return not self == other
+    __ne__ = object.__ne__  # the opposite of that, which `str`'s is not
 
     def __hash__(self) -> int:
         return hash(_digest_in(self))
@@ -83,12 +83,12 @@ def name_segmenter(choice: object) -> str:
     return _remember(f"{path}#{xxhash.xxh3_64_hexdigest(_read_model(path))}", path)
 
 
-def open_segmenter(name: str) -> Model | SegmentingFunction:
+def open_segmenter(name: str) -> Model | Function:
     """What a name stands for."""
     location, _, digest = name.rpartition("#")
     given = _given.get(digest)
     if callable(given):
-        return given
+        return Function(given)
     if name.startswith(FUNCTION):
         raise InputError(f"These masks need the Python {name}. Pass that function as segmenter.")
     return _open_model(given or Path(location), digest)
@@ -137,50 +137,36 @@ class Model:
     """A network that is given RGB from 0 to 1, of shape (1, 3, 256, 256), and has an output of that size."""
 
     def __init__(self, path: Path, content: bytes) -> None:
-        self._name = path.name
-        self._lock = threading.Lock()  # a network holds its input
         read = cv2.dnn.readNetFromONNX if path.suffix.lower() == ".onnx" else cv2.dnn.readNetFromTFLite
-        if not _gives_a_mask(read.__name__, content):
-            raise self._unusable()
+        # It is tried in a process of its own, since OpenCV may crash on a model that is made for another size.
+        trial = [sys.executable, "-P", "-c", _TRIAL, read.__name__]
+        if subprocess.run(trial, input=content, capture_output=True, check=False).returncode:
+            raise InputError(
+                f"{path.name} cannot be the segmenter: OpenCV {cv2.__version__} gets no mask from it. It must take "
+                f"a picture of {MODEL_SIDE} x {MODEL_SIDE} and give a mask of that size. Wrap any other in a function."
+            )
         self._network = read(np.frombuffer(content, np.uint8))
+        self._lock = threading.Lock()  # a network holds its input
         noise = np.random.default_rng(0).integers(0, 256, (MODEL_SIDE, MODEL_SIDE, 3), np.uint8)
-        self._gives_chances = _mask_among(self._run(noise)).min() > -OVERSHOOT
+        self._gives_chances = self._run(noise)[0].min() > -OVERSHOOT
 
     def scores(self, picture: np.ndarray) -> np.ndarray:
         """For each pixel of RGB bytes (256, 256, 3), a number that is above 0 on the person in the middle."""
-        outputs = self._run(picture)
-        # An output of one number is the chance that anybody is there.
-        if any(output.size == 1 and output.item() < 0.5 for output in outputs):
+        mask, shows_anybody = self._run(picture)
+        if not shows_anybody:
             return np.full((MODEL_SIDE, MODEL_SIDE), -1, np.float32)
-        mask = _mask_among(outputs)
         if mask.ndim == 3:  # the scene's score, then the person's
             return mask[1] - mask[0]
         return 16 * (mask - 0.5) if self._gives_chances else mask
 
-    def _run(self, picture: np.ndarray) -> list[np.ndarray]:
-        try:
-            with self._lock:
-                self._network.setInput(cv2.dnn.blobFromImage(picture, 1 / 255))
-                outputs = self._network.forward(self._network.getUnconnectedOutLayersNames())
-                return [np.squeeze(output).copy() for output in outputs]
-        except cv2.error as error:
-            raise self._unusable() from error
-
-    def _unusable(self) -> InputError:
-        return InputError(
-            f"{self._name} cannot be the segmenter: OpenCV {cv2.__version__} gets no mask from it. A model must take a "
-            f"picture of {MODEL_SIDE} x {MODEL_SIDE} pixels and give a mask of that size. Wrap any other in a function."
-        )
-
-
-def _gives_a_mask(reader: str, content: bytes) -> bool:
-    """Try a model in a process of its own, since OpenCV may crash on one that is made for another size."""
-    command = [sys.executable, "-P", "-c", _TRIAL, reader]
-    return subprocess.run(command, input=content, capture_output=True, check=False).returncode == 0
-
-
-def _mask_among(outputs: list[np.ndarray]) -> np.ndarray:
-    return next(output for output in outputs if output.shape in MASK_SHAPES)
+    def _run(self, picture: np.ndarray) -> tuple[np.ndarray, bool]:
+        """The mask, and whether anybody is there. An output of one number is the chance of that."""
+        with self._lock:
+            self._network.setInput(cv2.dnn.blobFromImage(picture, 1 / 255))
+            names = self._network.getUnconnectedOutLayersNames()
+            outputs = [output.squeeze().copy() for output in self._network.forward(names)]
+        mask = next(output for output in outputs if output.shape in MASK_SHAPES)
+        return mask, all(output >= 0.5 for output in outputs if output.size == 1)
 
 
 class Function:
@@ -199,11 +185,11 @@ class Function:
         """Whether a frame was cut at a threshold that later ones showed to be wrong."""
         return bool(self._thresholds - {self._threshold()})
 
-    def mask(self, picture: np.ndarray) -> np.ndarray:
-        """Booleans (row, column), from RGB bytes."""
-        values = np.squeeze(self._function(picture))
-        if values.shape != picture.shape[:2] or values.dtype.kind not in "biuf":
-            raise InputError(f"The segmenter gave {values.dtype} of shape {values.shape} for one of {picture.shape}.")
+    def mask(self, frame: Frame) -> np.ndarray:
+        """Booleans (row, column)."""
+        values = np.squeeze(self._function(frame.rgb()))
+        if values.shape != frame.shape or values.dtype.kind not in "biuf":
+            raise InputError(f"The segmenter gave {values.dtype} of shape {values.shape} for one of {frame.shape}.")
         peak = float(values.max())
         # People's numbers leave the scene at 0. Small bytes all over are faint chances.
         are_faint_bytes = values.dtype == np.uint8 and peak > 1 and 2 * np.count_nonzero(values) > values.size

@@ -1,122 +1,148 @@
-"""Finds the person as what differs from the empty scene, or says why that cannot be done."""
+"""Finds the person as what differs from the empty scene, and judges the masks by evidence that did not make them."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Mapping
 
-from collections.abc import Iterable
-
+import cv2
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import median_filter, uniform_filter1d
 
 from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.geometry.boxes import Box
-from gpu_topsig.geometry.sightings import Sighting
-from gpu_topsig.geometry.tracking import Track, count_people, prominence
-from gpu_topsig.readers.video.frames import Frame, moved_box
-from gpu_topsig.readers.video.outlines import Outliner
-from gpu_topsig.readers.video.pendulums import pendulum_in
-from gpu_topsig.readers.video.soundness import of_usual_size, of_whole_person
-from gpu_topsig.readers.video.survey import Survey
+from gpu_topsig.geometry.quality import LEAST_QUALITY
+from gpu_topsig.geometry.sightings import Followed, Sighting
+from gpu_topsig.geometry.tracking import ESTABLISHED, Track, count_people, prominence
+from gpu_topsig.readers.video.frames import Frame, moved_box, placing, warp
+from gpu_topsig.readers.video.outlines import Outline, outlines
+from gpu_topsig.readers.video.scene import SQUARE
+from gpu_topsig.readers.video.survey import Survey, spread_out
 
 SWING_FRAMES = 15  # places are averaged over so many, so that a limb's swing does not count as travel
 LEAST_TRAVEL = 0.5  # in heights
-FAR_TRAVEL = 1.2  # no limb goes so far without its body
-WHOLE = 0.75  # a thing that has this share of the height of all that moves near it is no mere limb
-MOST_CROSSINGS = 2.5  # of a short way, there and back. More is a swing
-NEARBY_FRAMES = 60
-LEAST_PRESENCE = 0.42
-MOVING_CAMERA = 0.25  # of the picture's size
+FAR_TRAVEL = 1.5  # no limb goes so far without its body
+MOST_CROSSINGS = 2.5  # of a shorter way. More is a swing
+PASSER_BY = 4  # someone who is this many times less prominent than something on the spot is not the subject
+USUAL_FRAMES = 45  # a figure's area is compared with that in so many frames around,
+USUAL_AREA = 1.35  # and may be larger or smaller by this factor
+SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
+JUDGED_FRAMES = 24  # in which the movement is compared with the masks
 
-_SEGMENTER = "set segmenter to a model file"
-NOBODY = (
-    "Nothing moves in the video. If someone is small in it, set region. "
-    f"If they keep still, give a background video of the empty scene, or {_SEGMENTER}."
-)
-CAMERA_MOVES = (
-    "The camera moves too much, or the whole picture keeps changing, so the person cannot be told from the scene. "
-    f"Film from one place, with a background video if they stay on the spot, or {_SEGMENTER}."
-)
-ON_THE_SPOT = (
-    "The figure stays in one place, so it cannot be told from the scene. Put a video of the empty scene beside this "
-    f"one, named background.avi or background.mp4, or {_SEGMENTER}."
-)
+_BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
+_SEGMENTER = "set segmenter to the model that `topsig segmenter` fetches"
+NOBODY = f"Nothing moves. If someone is small in the video, set region. If they are still, {_SEGMENTER}."
+CAMERA_MOVES = f"The camera moves too much, or the whole picture keeps changing. Use a tripod, or {_SEGMENTER}."
+ON_THE_SPOT = f"The figure stays in one place, so it is taken for the scene. Either {_BACKGROUND}, or {_SEGMENTER}."
 WRONG_BACKGROUND = f"The background does not match the video. Film both from one place in one light, or {_SEGMENTER}."
+WAYS_ON = f"If the figure stays in one place, {_BACKGROUND}. If other things move, set region. Or {_SEGMENTER}."
 
 
-def choose_track(survey: Survey) -> tuple[Track, int]:
-    """The most prominent person, and how many were seen. Without a background, they must travel or swing."""
-    if not survey.is_steadied:
-        raise _cannot_tell(survey)
-    tracks = [track for track in survey.tracker.tracks if len(track) > 1]
-    if not tracks:
-        raise EmptySequenceError(NOBODY)
-    people = tracks if survey.background else [track for track in tracks if _travels(track, survey)]
-    greatest = max(prominence(track, survey.shape) for track in tracks)
-    chosen = max(people, key=lambda track: prominence(track, survey.shape), default=None)
-    if chosen is not None and prominence(chosen, survey.shape) < greatest / 8:
-        chosen = None  # a passer-by, far behind the subject
-    is_brief = chosen is None or 2 * len(chosen) < len(survey.shots)  # it may be a piece of a pendulum
-    if is_brief and (pendulum := pendulum_in(survey)):
-        return pendulum, 1
-    if chosen is None:
-        raise _cannot_tell(survey)
-    moving = [track for track in tracks if np.ptp(_path(track, survey), axis=0).max() > LEAST_TRAVEL * track.height]
-    return chosen, count_people(moving, chosen)
-
-
-def outline_track(video: Iterable[Frame], survey: Survey, track: Track, *, alone: bool) -> dict[int, Sighting]:
+def subtract(video: Iterable[Frame], survey: Survey, least_quality: int, alone: bool) -> Followed:
     """The person in each frame that shows them well. Unless they are wanted `alone`, all else that moves is kept."""
+    track, people = choose_track(survey)
     if alone:
         boxes = {number: thing.box for number, thing in track.things.items()}
     else:
-        shots = enumerate(survey.shots)
-        boxes = {number: Box.around(thing.box for thing in shot.things) for number, shot in shots if shot.things}
-    outlines = dict(Outliner(survey, boxes, alone).outlines(video))
-    sightings = {number: outline.sighting for number, outline in outlines.items()}
-    keep_sound = of_whole_person if alone else of_usual_size
-    sound = keep_sound(sightings) if sightings else {}
-    present = [number for number in sound if survey.background or outlines[number].presence >= LEAST_PRESENCE]
-    if 2 * len(present) < len(boxes):
-        raise _cannot_tell(survey)
-    return {number: sightings[number] for number in present}
+        boxes = {n: Box.around(box for box, _ in shot.things) for n, shot in enumerate(survey.shots) if shot.things}
+    found = dict(outlines(video, survey, boxes))
+    if not found:
+        raise EmptySequenceError(NOBODY)
+    sightings, quality, fault = _judge(found, survey, alone)
+    if quality < least_quality:
+        doubt = f"The figure is in doubt: {fault}. Its quality is {quality}, and least_quality is {least_quality}."
+        raise EmptySequenceError(f"{doubt} {WAYS_ON}" if survey.is_steady else CAMERA_MOVES)
+    return Followed(survey.shape, len(survey.shots), sightings, people, quality=quality)
 
 
-def _cannot_tell(survey: Survey) -> EmptySequenceError:
-    if survey.background:
-        return EmptySequenceError(WRONG_BACKGROUND)
-    camera_moves = not survey.is_steadied or survey.camera_travel > MOVING_CAMERA
-    return EmptySequenceError(CAMERA_MOVES if camera_moves else ON_THE_SPOT)
-
-
-def _path(track: Track, survey: Survey) -> np.ndarray:
-    """Where a thing is in the scene, as (sighting, across and down) in pixels."""
-    numbers = list(track.things)
-    middle = numbers[len(numbers) // 2]
-    centres = [moved_box(track.things[number].box, survey.between(number, middle)).centre for number in numbers]
-    return uniform_filter1d(centres, SWING_FRAMES, axis=0, mode="nearest")
+def choose_track(survey: Survey) -> tuple[Track, int]:
+    """The most prominent person, and how many were seen. Without a background, they must travel."""
+    if 2 * sum(shot.is_explained for shot in survey.shots) <= len(survey.shots):
+        raise EmptySequenceError(WRONG_BACKGROUND if survey.background else CAMERA_MOVES)
+    tracks = [track for track in survey.tracker.tracks if len(track) >= min(ESTABLISHED, len(survey.shots) / 2)]
+    tracks.sort(key=lambda track: prominence(track, survey.shape), reverse=True)
+    travellers = [track for track in tracks if _travels(track, survey)]
+    for track in tracks if survey.background else travellers:
+        if PASSER_BY * prominence(track, survey.shape) > prominence(tracks[0], survey.shape):
+            return track, count_people(travellers, track)
+    raise EmptySequenceError((ON_THE_SPOT if survey.tracker.tracks else NOBODY) if survey.is_steady else CAMERA_MOVES)
 
 
 def _travels(track: Track, survey: Survey) -> bool:
-    """Whether a thing is all of someone who crosses the scene. Of someone on the spot, only the limbs are seen."""
-    path = _path(track, survey)
-    across, down = np.ptp(path, axis=0)
-    if max(across, down) < LEAST_TRAVEL * track.height:
-        return False
-    height = _height_of_movement(track, survey)
-    if max(across, down) > FAR_TRAVEL * height:
-        return True
-    swings = np.abs(np.diff(path[:, 0])).sum() > MOST_CROSSINGS * across
-    return bool(across > LEAST_TRAVEL * height and track.height > WHOLE * height and not swings)
+    """Whether a thing crosses the scene. Of someone on the spot only the limbs are seen, and those swing."""
+    boxes = {number: thing.box for number, thing in track.things.items()}
+    centres = [boxes[number].moved(*drift).centre for number, drift in survey.drift(boxes).items()]
+    path = uniform_filter1d(centres, SWING_FRAMES, axis=0, mode="nearest") / track.height
+    reach = np.ptp(path, axis=0).max()
+    swings = np.abs(np.diff(path, axis=0)).sum(axis=0).max() > MOST_CROSSINGS * reach
+    return bool(reach > (FAR_TRAVEL if swings else LEAST_TRAVEL))
 
 
-def _height_of_movement(track: Track, survey: Survey) -> float:
-    """How tall all that moves near a track gets, taken together, during it and shortly before and after."""
-    first = min(track.things)
-    box = track.things[first].box
-    heights = []
-    for number in range(max(0, first - NEARBY_FRAMES), min(max(track.things) + NEARBY_FRAMES, len(survey.shots))):
-        box = track.things[number].box if number in track.things else box
-        reach = box.grown(box.size / 2)
-        near = [other.box for other in survey.shots[number].things if other.box.share_in(reach) > 0]
-        if near:
-            heights.append(Box.around(near).height)
-    return float(np.quantile(heights, 0.85))
+def of_usual_size(sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
+    """Without the frames in which the figure is half hidden, or joined to something."""
+    areas = np.array([sighting.area for sighting in sightings.values()])
+    usual = median_filter(areas, USUAL_FRAMES, mode="reflect")
+    is_usual = np.maximum(areas, usual) < USUAL_AREA * np.minimum(areas, usual)
+    return {number: sightings[number] for number, kept in zip(sightings, is_usual, strict=True) if kept}
+
+
+def _judge(found: Mapping[int, Outline], survey: Survey, alone: bool) -> tuple[dict[int, Sighting], int, str]:
+    """The sightings that are sound, their quality from 0 to 100, and the fault that lowers it most."""
+    sightings = {number: outline.sighting for number, outline in found.items()}
+    usual = of_usual_size(sightings)
+    sound = {number: usual[number] for number in usual if found[number].on_edges > 0.5}
+    whole = [number for number in found if not _is_at_a_side(sightings[number].box, survey)] or list(found)
+    # For each fault: a measure, the value at which it alone refuses the masks, and the value that leaves no doubt.
+    faults = {
+        "much that moves near it is left out": (_movement_explained(sightings, survey), 0.8, 0.92),
+        "its outline does not lie on edges": (np.median([found[n].on_edges for n in whole]), 0.62, 0.72),
+        "its size keeps changing": (np.mean([number in usual for number in whole]), 0.75, 0.95),
+        "it is lost in many frames": (len(sound) / _frames_present(sightings, survey), 0.6, 0.9),
+    }
+    if alone:
+        faults["a hard shadow seems to join it"] = (abs(np.mean([found[n].shadow for n in whole])), 0.17, 0.1)
+        faults["it is too small, or only a limb"] = (np.median([sightings[n].area for n in whole]), 400, 600)
+    doubts = {fault: max(0, (sure - value) / (sure - refused)) for fault, (value, refused, sure) in faults.items()}
+    quality = 100 - (100 - LEAST_QUALITY) * np.linalg.norm(list(doubts.values()))
+    return sound, max(0, int(quality)), max(doubts, key=doubts.__getitem__)
+
+
+def _is_at_a_side(box: Box, survey: Survey) -> bool:
+    return box.left <= 0 or box.right >= survey.shape[1]
+
+
+def _movement_near(sighting: Sighting, number: int, survey: Survey) -> np.ndarray:
+    """Bytes of the small picture, which are 1 on or near a figure where it has changed since the frame before."""
+    shot, before, shape = survey.shots[number], survey.shots[max(number - 1, 0)], survey.window.shape
+    movement, shade = np.unpackbits([shot.movement, shot.shade | before.shade], 1, np.prod(shape)).reshape(2, *shape)
+    box = moved_box(sighting.box, survey.window.from_picture)
+    # Shade beside the figure is a shadow. Above it, or below a mere trunk, it may be clothes that the mask lacks.
+    is_whole = sighting.box.height**2 > SLENDER * sighting.area
+    shadow_rows, _ = (box._replace(bottom=shape[0]) if is_whole else box).pixels
+    movement[shadow_rows] &= ~shade[shadow_rows]
+    near = np.zeros_like(movement)
+    near[box.grown(box.size / 2).pixels] = 1
+    return movement & near
+
+
+def _movement_explained(sightings: Mapping[int, Sighting], survey: Survey) -> float:
+    """The share of the movement near the figure that is on its mask or on the one before, in a typical frame."""
+    shares, amounts = [1.0], [1]  # someone who keeps still leaves nothing to explain
+    for number in spread_out([number for number in sightings if number - 1 in sightings], JUDGED_FRAMES):
+        movement = _movement_near(sightings[number], number, survey)
+        covered = np.zeros_like(movement)
+        for one in (sightings[number - 1], sightings[number]):
+            to_mask = placing(-one.box.left, -one.box.top) @ survey.window.to_picture
+            covered |= warp(one.mask.view(np.uint8), to_mask, covered.shape)
+        amounts.append(int(movement.sum()))
+        shares.append(np.count_nonzero(movement & cv2.dilate(covered, SQUARE)) / max(amounts[-1], 1))
+    return float(np.quantile(shares, 0.5, weights=np.sqrt(amounts), method="inverted_cdf"))
+
+
+def _frames_present(sightings: Mapping[int, Sighting], survey: Survey) -> int:
+    """From the first sighting to the last. Those beyond count too if the movement goes on there, as a limb's does."""
+    first, last = min(sightings), max(sightings)
+    judged = spread_out(list(sightings), JUDGED_FRAMES)
+    usual = np.median([_movement_near(sightings[number], number, survey).sum() for number in judged])
+    frames = last - first + 1
+    for end, beyond in (sightings[first], range(first)), (sightings[last], range(last + 1, len(survey.shots))):
+        if not _is_at_a_side(end.box.grown(end.box.size / 4), survey):
+            frames += sum(2 * _movement_near(end, number, survey).sum() > usual for number in beyond)
+    return frames

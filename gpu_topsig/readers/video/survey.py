@@ -1,11 +1,9 @@
 """A first look at a whole video, at a small size: where the camera pointed, and what moved where."""
 
-from __future__ import annotations
-
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple, TypeVar
 
 import cv2
@@ -14,21 +12,15 @@ import numpy as np
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.boxes import Box, separate_things
 from gpu_topsig.geometry.tracking import MAX_THINGS, Thing, Tracker
-from gpu_topsig.readers.video.clothes import darkest_shade_in
-from gpu_topsig.readers.video.differences import SAME, compare
-from gpu_topsig.readers.video.frames import Frame, Window, moved_box, placing, warp
-from gpu_topsig.readers.video.scene import SAME_EXPOSURE, SAMPLES, Scene, as_sample, exposure_of, in_view, median
-from gpu_topsig.readers.video.steadying import Steadier
+from gpu_topsig.readers.video.frames import Frame, Window, moved_box, warp
+from gpu_topsig.readers.video.scene import DARKENED, NOISE, SAME, SAMPLES, SHADED, Scene, compare, contrast
+from gpu_topsig.readers.video.steadying import Camera, Steadier
 
 SMALL_PIXELS = 40_000
-CLOSER = 3  # times, for a second survey of a video in which all that moves is small
-LEAST_ROWS = 16  # of a small picture, that a thing must span to be followed well
 STRETCH = 400  # frames that share one scene, and so are held together: about a quarter of a minute
-CHECKED_FRAMES = 7  # in each stretch, for shadows and for clothes that look like them
 MOST_CHANGED = 0.4  # of a frame's pixels; more means that the scene does not explain the frame
-LEAST_THING = 0.04  # of the picture's shorter side, unless it is surveyed closer
-
-_CLOSING = np.ones((5, 3), np.uint8)
+MOST_MOVING = 0.05  # of the pixels, from one frame to the next, unless the camera could not be followed
+LEAST_THING = 0.04  # of the picture's shorter side
 
 Item = TypeVar("Item")
 
@@ -36,11 +28,11 @@ Item = TypeVar("Item")
 class Shot(NamedTuple):
     """What is known of one frame. Places are in the pixels of the whole picture."""
 
-    to_scene: np.ndarray
-    exposure: np.ndarray
+    camera: Camera
     things: list[Thing]  # what differs from the scene
     is_explained: bool  # whether most of it is the scene
-    darkest_shade: float  # of the scene's brightness. What is darker is a thing
+    movement: np.ndarray  # packed bits of the small picture: what differs from the frame before,
+    shade: np.ndarray  # and what looks like shade
 
 
 @dataclass
@@ -48,83 +40,30 @@ class Survey:
     """What is known of a video."""
 
     shape: tuple[int, int]
-    background: Frame | None  # the empty scene, if the user gave it
+    window: Window  # the small picture
+    background: list[tuple[Frame, Camera]]  # samples of the empty scene, if the user gave it
     shots: list[Shot] = field(default_factory=list)
     stretches: list[range] = field(default_factory=list)
     tracker: Tracker = field(default_factory=Tracker)
-    unmatched: int = 0  # how many frames could not be matched with those before them
 
     @property
-    def is_explained(self) -> bool:
-        """Whether the scene explains most frames."""
-        return 2 * sum(shot.is_explained for shot in self.shots) > len(self.shots)
+    def is_steady(self) -> bool:
+        """Whether little of the picture changes from frame to frame, once the camera's movement is undone."""
+        return bool(np.median([np.unpackbits(shot.movement).mean() for shot in self.shots]) < MOST_MOVING)
 
-    @property
-    def is_steadied(self) -> bool:
-        """Whether it is known how the camera moved."""
-        return self.is_explained and 3 * self.unmatched < len(self.shots)
-
-    @property
-    def is_too_coarse(self) -> bool:
-        """Whether nothing large moves, so that someone small may have been missed."""
-        scale = small_window(self.shape).scale
-        sizes = [thing.box.size for shot in self.shots for thing in shot.things[:1]]
-        return scale > 1 and self.is_steadied and (not sizes or bool(np.median(sizes) < LEAST_ROWS * scale))
-
-    @property
-    def camera_travel(self) -> float:
-        """The farthest that an edge of the picture has moved in the scene, as a share of the picture's size."""
-        picture = Box.of_picture(self.shape)
-        edges = np.array([moved_box(picture, shot.to_scene) for shot in self.shots])
-        return float(np.ptp(edges, axis=0).max() / picture.size)
-
-    def between(self, frame: int, other: int) -> np.ndarray:
-        """The matrix from one frame's points to another's."""
-        return np.linalg.solve(self.shots[other].to_scene, self.shots[frame].to_scene)
+    def drift(self, boxes: Mapping[int, Box]) -> dict[int, tuple[float, float]]:
+        """How far the camera has moved the scene behind a thing, added up from each of its frames to the next."""
+        drift = dict.fromkeys(boxes, (0.0, 0.0))
+        for before, number in pairwise(boxes):
+            back = np.linalg.solve(self.shots[before].camera.to_scene, self.shots[number].camera.to_scene)
+            centre = boxes[number].centre
+            drift[number] = tuple(np.add(drift[before], moved_box(Box(*centre, *centre), back).centre) - centre)
+        return drift
 
 
-class _Small(NamedTuple):
-    picture: np.ndarray
-    to_scene: np.ndarray
-
-
-def small_window(shape: tuple[int, int], zoom: int = 1) -> Window:
+def small_window(shape: tuple[int, int]) -> Window:
     """The whole of a picture, at the size that it is surveyed at."""
-    return Window(Box.of_picture(shape), max(1, math.sqrt(math.prod(shape) / SMALL_PIXELS) / zoom))
-
-
-def survey(video: Iterable[Frame], shape: tuple[int, int], background: Frame | None, zoom: int = 1) -> Survey:
-    """Go through a video whose pictures have this shape. The scene is the `background`, or else is learnt."""
-    window = small_window(shape, zoom)
-    steadier = Steadier()
-    found = Survey(shape, background)
-    empty = [_shrink(background, window, steadier)] if background else []
-    smalls = (_shrink(frame, window, steadier) for frame in video)
-    for stretch in _in_stretches(smalls, STRETCH // zoom):
-        scene, to_canvas = _learn_scene(empty or spread_out(stretch, SAMPLES))
-        checked = spread_out(stretch, CHECKED_FRAMES)
-        darkest_shade = darkest_shade_in(
-            (small.picture, scene.view(to_canvas @ small.to_scene, window.shape)) for small in checked
-        )
-        first = len(found.shots)
-        for frame, small in enumerate(stretch, first):
-            shot = _examine(small, scene.view(to_canvas @ small.to_scene, window.shape), window, darkest_shade)
-            found.shots.append(shot)
-            found.tracker.add(frame, shot.things)
-        found.stretches.append(range(first, len(found.shots)))
-    found.unmatched = steadier.unmatched
-    return found
-
-
-def empty_scene(frames: Iterable[Frame], shape: tuple[int, int]) -> Frame:
-    """One picture without noise, from the first frames of a background for a video of this shape."""
-    pictures = [as_sample(frame.rgb(), SAME_EXPOSURE) for frame in islice(frames, 0, 2 * SAMPLES, 4)]
-    if not pictures:
-        raise EmptySequenceError("The background has no frames.")
-    rows, columns, _ = pictures[0].shape
-    if (rows, columns) != shape:
-        raise InputError(f"The video is {shape[1]} x {shape[0]} pixels, but its background is {columns} x {rows}.")
-    return Frame.of_rgb(median(np.stack(pictures)))
+    return Window(Box.of_picture(shape), max(1, math.sqrt(math.prod(shape) / SMALL_PIXELS)))
 
 
 def spread_out(items: Sequence[Item], count: int) -> list[Item]:
@@ -133,67 +72,66 @@ def spread_out(items: Sequence[Item], count: int) -> list[Item]:
     return [items[round(place)] for place in places]
 
 
-def _shrink(frame: Frame, window: Window, steadier: Steadier) -> _Small:
-    picture = frame.through(window)
-    return _Small(picture, steadier.place(picture))
+def survey(video: Iterable[Frame], first: Frame, background: Iterable[Frame] | None) -> Survey:
+    """Go through a video. The scene is the `background`, or else is learnt."""
+    window = small_window(first.shape)
+    empty = list(islice(background or (), 0, 2 * SAMPLES, 4))
+    if background and not empty:
+        raise EmptySequenceError("The background has no frames.")
+    if empty and empty[0].shape != first.shape:
+        sizes = [f"{columns} x {rows}" for rows, columns in (first.shape, empty[0].shape)]
+        raise InputError(f"The video is {sizes[0]} pixels, but its background is {sizes[1]}.")
+    steadier = Steadier([*empty, first][0].through(window))
+
+    def shrink(frame: Frame) -> tuple[np.ndarray, Camera]:
+        picture = frame.through(window)
+        to_scene, gains = steadier.place(picture)
+        return picture, Camera(window.to_picture @ to_scene @ window.from_picture, gains)
+
+    found = Survey(first.shape, window, [(frame, shrink(frame)[1]) for frame in empty])
+    held = []
+    for frame in video:
+        held.append(shrink(frame))
+        if 2 * len(held) >= 3 * STRETCH:  # so the last stretch is not too short to learn from
+            _survey_stretch(found, held[:STRETCH])
+            del held[:STRETCH]
+    _survey_stretch(found, held)
+    return found
 
 
-def _in_stretches(frames: Iterable[_Small], length: int) -> Iterator[list[_Small]]:
-    """The last stretch takes what is left over, so that none is too short to learn from."""
-    held: list[_Small] = []
-    for frame in frames:
-        held.append(frame)
-        if 2 * len(held) >= 3 * length:
-            yield held[:length]
-            del held[:length]
-    if held:
-        yield held
-
-
-def _learn_scene(samples: Sequence[_Small]) -> tuple[Scene, np.ndarray]:
-    """The scene on a canvas that holds all the samples, and the matrix from the scene's points to the canvas's."""
-    shape = samples[0].picture.shape
-    picture = Box.of_picture(shape)
-    to_middle = np.linalg.inv(samples[len(samples) // 2].to_scene)
-    covered = Box.around(moved_box(picture, to_middle @ sample.to_scene) for sample in samples)
-    canvas = Window(covered.grown(-1e-6).within(picture.grown(picture.size)).rounded(), 1)
-    to_canvas = placing(-canvas.box.left, -canvas.box.top) @ to_middle
-    laid_out = []
+def _survey_stretch(found: Survey, stretch: list[tuple[np.ndarray, Camera]]) -> None:
+    window = found.window
+    if not found.background:  # a video may fade in, so the first frame's exposure is no standard
+        usual = np.median([camera.gains for _, camera in stretch], axis=0)
+        stretch = [(picture, camera._replace(gains=camera.gains / usual)) for picture, camera in stretch]
+    samples = found.background or [(Frame.of_rgb(rgb, window), camera) for rgb, camera in spread_out(stretch, SAMPLES)]
+    scene = Scene([window] * len(samples), [camera for _, camera in samples], found.shape)
     for sample in samples:
-        to_picture = np.linalg.inv(to_canvas @ sample.to_scene)
-        colours = warp(sample.picture, to_picture, canvas.shape, extend=True)
-        laid_out.append((colours, in_view(shape, to_picture, canvas.shape)))
-    rough = median(np.stack([as_sample(colours, SAME_EXPOSURE, known) for colours, known in laid_out]))
-    evened = []
-    for colours, known in laid_out:
-        exposure = exposure_of(as_sample(colours, SAME_EXPOSURE, known), rough)
-        evened.append(as_sample(colours, exposure, known))
-    return Scene.learn(evened), to_canvas
+        scene.learn_from(*sample)
+    before = None
+    for unevened, camera in stretch:
+        picture = cv2.transform(unevened, np.diag(1 / camera.gains))
+        behind = scene.behind(window, camera)
+        kinds, _ = compare(picture, behind)
+        is_explained = bool(np.count_nonzero(kinds != SAME) < MOST_CHANGED * kinds.size)
+        things = _things_in((kinds >= DARKENED).view(np.uint8), picture, window) if is_explained else []
+        now = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), camera.to_scene @ window.to_picture
+        shade = np.packbits(kinds == SHADED)
+        found.tracker.add(len(found.shots), things)
+        found.shots.append(Shot(camera, things, is_explained, _movement(*now, *(before or now)), shade))
+        before = now
+    found.stretches.append(range(len(found.shots) - len(stretch), len(found.shots)))
 
 
-def _examine(small: _Small, behind: np.ndarray, window: Window, darkest_shade: float) -> Shot:
-    exposure = exposure_of(small.picture, behind)
-    differences = compare(small.picture, behind, exposure, darkest_shade)
-    changed = np.count_nonzero(differences.kinds != SAME) + np.count_nonzero(behind[::4, ::4, 3] == 255) * 16
-    is_explained = changed < MOST_CHANGED * differences.kinds.size
-    things = _things_in(differences.solid, small.picture, exposure, window) if is_explained else []
-    to_picture = window.to_picture
-    to_scene = to_picture @ small.to_scene @ np.linalg.inv(to_picture)
-    return Shot(to_scene, exposure, things, bool(is_explained), darkest_shade)
+def _movement(grey: np.ndarray, to_scene: np.ndarray, before: np.ndarray, before_to_scene: np.ndarray) -> np.ndarray:
+    """It owes nothing to the empty scene, so it is evidence on the masks."""
+    steadied = warp(before, np.linalg.solve(before_to_scene, to_scene), grey.shape, extend=True)
+    change = cv2.min(cv2.absdiff(grey, steadied), cv2.absdiff(grey, before))  # steadying may itself slip
+    return np.packbits(cv2.addWeighted(change, 1, contrast(grey), -0.25, 0) > NOISE)
 
 
-def _things_in(solid: np.ndarray, picture: np.ndarray, exposure: np.ndarray, window: Window) -> list[Thing]:
-    mask = cv2.morphologyEx(cv2.medianBlur(solid, 3), cv2.MORPH_CLOSE, _CLOSING)
-    rows, columns = window.shape
-    across = window.box.width / columns
-    down = window.box.height / rows
-    least_size = LEAST_THING * min(rows, columns, math.sqrt(SMALL_PIXELS))
-    things = []
-    for box in separate_things(mask)[:MAX_THINGS]:
-        if box.size >= least_size:
-            colour = cv2.mean(picture[box.pixels], mask[box.pixels])
-            evened = tuple(
-                (level - offset) / gain for level, (gain, offset) in zip(colour, exposure.tolist(), strict=False)
-            )
-            things.append(Thing(Box(box.left * across, box.top * down, box.right * across, box.bottom * down), evened))
-    return things
+def _things_in(solid: np.ndarray, picture: np.ndarray, window: Window) -> list[Thing]:
+    mask = cv2.morphologyEx(cv2.medianBlur(solid, 3), cv2.MORPH_CLOSE, np.ones((5, 3), np.uint8))
+    boxes = [box for box in separate_things(mask)[:MAX_THINGS] if box.size >= LEAST_THING * min(window.shape)]
+    colours = [cv2.mean(picture[box.pixels], mask[box.pixels])[:3] for box in boxes]
+    return [Thing(moved_box(box, window.to_picture), colour) for box, colour in zip(boxes, colours, strict=True)]

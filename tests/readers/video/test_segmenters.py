@@ -12,7 +12,7 @@ from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.geometry.sightings import Followed
 from gpu_topsig.readers.video import segmenters
-from gpu_topsig.readers.video.following import Follower
+from gpu_topsig.readers.video.following import follow
 from gpu_topsig.readers.video.frames import Frame
 from gpu_topsig.readers.video.people import find_person
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, mean_iou, paving, write_video
@@ -82,7 +82,7 @@ def test_a_functions_scale_is_settled_for_the_whole_video(form):
     frames = [Frame.of_rgb(np.uint8([[90, 90, 90], RED[::-1]])[mask.view(np.uint8)]) for mask in masks]
     noise = np.random.default_rng(0).integers(0, 5, masks.shape[1:])
     segmenter = segmenters.name_segmenter(lambda picture: form(red_pixels(picture), noise))
-    np.testing.assert_array_equal(find_person(frames, segmenter=segmenter).stacked(), masks)
+    np.testing.assert_array_equal(find_person(frames, None, segmenter, 0).stacked(), masks)
 
 
 def test_bytes_that_are_small_throughout_show_nobody(jacks):
@@ -134,7 +134,8 @@ def test_a_configuration_tells_functions_apart_and_carries_one_to_a_worker(monke
     monkeypatch.setattr(segmenters, "_given", {})
     with pytest.raises(InputError, match="Pass that function"):
         segmenters.open_segmenter(parameters.segmenter)
-    assert segmenters.open_segmenter(pickle.loads(sent).segmenter) is red_pixels
+    arrived = segmenters.open_segmenter(pickle.loads(sent).segmenter)
+    assert arrived.mask(Frame.of_rgb(np.uint8([[RED, RED[::-1]]] * 2))).tolist() == [[False, True]] * 2
 
 
 def test_a_model_that_crashes_opencv_is_refused(jacks, tmp_path, monkeypatch):
@@ -177,5 +178,5 @@ def test_someone_who_leans_is_shown_to_a_model_upright(side):
         reach = np.rint(60 * np.array([side * np.sin(index / 12), np.cos(index / 12)])).astype(int)
         cv2.line(mask, (100 - reach).tolist(), (100 + reach).tolist(), 1, 12)
     frames = [Frame.of_rgb(np.uint8([[90, 90, 90], RED[::-1]])[mask]) for mask in masks]
-    found = Followed(masks.shape[1:], len(masks), dict(Follower(UprightOnly(), None).sightings(frames)))
+    found = Followed(masks.shape[1:], len(masks), follow(UprightOnly(), frames))
     assert mean_iou(found.stacked()[-4:], masks[-4:] > 0) > 0.9
