@@ -72,9 +72,9 @@ def start_cluster(processes, workers, *options):
 def assert_ok_rows_are_whole(store, expected):
     if read_attributes(str(store)) is None:
         return
-    found = contents(store)
-    for name, rows in found.items():
-        statuses = found.get(f"{name.rpartition('/')[0]}/status", {})
+    earlier = contents(store)  # as any reader does, it takes statuses first: a dead client's workers may still write
+    for name, rows in contents(store).items():
+        statuses = earlier.get(f"{name.rpartition('/')[0]}/status", {})
         assert all(rows[id] == expected[name][id] for id, status in statuses.items() if status == "ok"), name
 
 
