@@ -24,13 +24,9 @@ def placing(left: float, top: float, scale: float = 1, scale_down: float | None 
     return np.array([[scale, 0, left], [0, scale_down or scale, top], [0, 0, 1]], float)
 
 
-_FROM_CENTRES = placing(0.5, 0.5)  # OpenCV's whole numbers are the centres of pixels
-_TO_CENTRES = placing(-0.5, -0.5)
-
-
 def warp(picture: np.ndarray, to_picture: np.ndarray, shape: tuple[int, ...], *, extend: bool = False) -> np.ndarray:
     """A new picture, whose points the matrix takes to the old one's. Beyond that it is 0, or its edges `extend`."""
-    matrix = _TO_CENTRES @ to_picture @ _FROM_CENTRES
+    matrix = placing(-0.5, -0.5) @ to_picture @ placing(0.5, 0.5)  # OpenCV's whole numbers are the centres of pixels
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     border = cv2.BORDER_REPLICATE if extend else cv2.BORDER_CONSTANT
     if matrix[2, 0] == 0 and matrix[2, 1] == 0:

@@ -16,7 +16,8 @@ FIGURE_ROWS = 192  # a larger figure is looked at in so many rows, and its outli
 MARGIN = 0.12  # around the figure, in heights
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
 SMALL_HOLE = 0.05  # in heights: the side of the largest hole that is taken for clothes of the scene's colour
-ASIDE = 0.06  # in heights: how far from the trunk's middle a pixel is beside it
+ASIDE = 0.06  # in heights: how far from the trunk's middle a shadow is beside it,
+STRIDE = 0.3  # and how far it must be in a row that is all dark, since dark legs go so far
 
 
 class Outline(NamedTuple):
@@ -93,4 +94,5 @@ def _shadow(mask: np.ndarray, kinds: np.ndarray) -> float:
     darkened = mask & ((kinds == SHADED) | (kinds == DARKENED))
     trunk = (mask - 0.9 * darkened)[: int(box.centre[1]) + 1].sum(axis=0).cumsum()  # what may be shadow hardly counts
     offsets = np.arange(mask.shape[1]) - trunk.searchsorted(trunk[-1] / 2)
-    return float(darkened.sum(axis=0) @ (np.sign(offsets) * (abs(offsets) > ASIDE * box.height)) / mask.sum())
+    reach = box.height * np.where((mask - darkened).sum(axis=1, keepdims=True) > ASIDE * box.height, ASIDE, STRIDE)
+    return float((darkened * np.sign(offsets))[abs(offsets) > reach].sum() / mask.sum())

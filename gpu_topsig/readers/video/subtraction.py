@@ -85,27 +85,29 @@ def of_usual_size(sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
 
 def _judge(found: Mapping[int, Outline], survey: Survey, alone: bool) -> tuple[dict[int, Sighting], int, str]:
     """The sightings that are sound, their quality from 0 to 100, and the fault that lowers it most."""
+    missed = _frames_missed({number: outline.sighting for number, outline in found.items()}, survey)
+    whole = {number: outline for number, outline in found.items() if not _is_at_an_edge(outline.sighting.box, survey)}
+    found = whole if alone and 4 * len(whole) > len(found) else found  # in a tight picture, nobody is ever whole
     sightings = {number: outline.sighting for number, outline in found.items()}
     usual = of_usual_size(sightings)
     sound = {number: usual[number] for number in usual if found[number].on_edges > 0.5}
-    whole = [number for number in found if not _is_at_a_side(sightings[number].box, survey)] or list(found)
     # For each fault: a measure, the value at which it alone refuses the masks, and the value that leaves no doubt.
     faults = {
         "much that moves near it is left out": (_movement_explained(sightings, survey), 0.8, 0.92),
-        "its outline does not lie on edges": (np.median([found[n].on_edges for n in whole]), 0.62, 0.72),
-        "its size keeps changing": (np.mean([number in usual for number in whole]), 0.75, 0.95),
-        "it is lost in many frames": (len(sound) / _frames_present(sightings, survey), 0.6, 0.9),
+        "its outline does not lie on edges": (np.median([one.on_edges for one in found.values()]), 0.64, 0.72),
+        "its size keeps changing": (len(usual) / len(found), 0.75, 0.95),
+        "it is lost in many frames": (len(sound) / (len(found) + missed), 0.6, 0.9),
     }
     if alone:
-        faults["a hard shadow seems to join it"] = (abs(np.mean([found[n].shadow for n in whole])), 0.17, 0.1)
-        faults["it is too small, or only a limb"] = (np.median([sightings[n].area for n in whole]), 400, 600)
+        faults["a hard shadow seems to join it"] = (abs(np.mean([one.shadow for one in found.values()])), 0.14, 0.07)
+        faults["it is too small, or only a limb"] = (np.median([one.area for one in sightings.values()]), 400, 600)
     doubts = {fault: max(0, (sure - value) / (sure - refused)) for fault, (value, refused, sure) in faults.items()}
     quality = 100 - (100 - LEAST_QUALITY) * np.linalg.norm(list(doubts.values()))
     return sound, max(0, int(quality)), max(doubts, key=doubts.__getitem__)
 
 
-def _is_at_a_side(box: Box, survey: Survey) -> bool:
-    return box.left <= 0 or box.right >= survey.shape[1]
+def _is_at_an_edge(box: Box, survey: Survey) -> bool:
+    return min(box.left, box.top) <= 0 or box.right >= survey.shape[1] or box.bottom >= survey.shape[0]
 
 
 def _movement_near(sighting: Sighting, number: int, survey: Survey) -> np.ndarray:
@@ -136,13 +138,13 @@ def _movement_explained(sightings: Mapping[int, Sighting], survey: Survey) -> fl
     return float(np.quantile(shares, 0.5, weights=np.sqrt(amounts), method="inverted_cdf"))
 
 
-def _frames_present(sightings: Mapping[int, Sighting], survey: Survey) -> int:
-    """From the first sighting to the last. Those beyond count too if the movement goes on there, as a limb's does."""
+def _frames_missed(sightings: Mapping[int, Sighting], survey: Survey) -> int:
+    """Those between the sightings, and those before or after in which the movement goes on, as a limb's does."""
     first, last = min(sightings), max(sightings)
     judged = spread_out(list(sightings), JUDGED_FRAMES)
     usual = np.median([_movement_near(sightings[number], number, survey).sum() for number in judged])
-    frames = last - first + 1
+    frames = last - first + 1 - len(sightings)
     for end, beyond in (sightings[first], range(first)), (sightings[last], range(last + 1, len(survey.shots))):
-        if not _is_at_a_side(end.box.grown(end.box.size / 4), survey):
+        if not _is_at_an_edge(end.box.grown(end.box.size / 4), survey):
             frames += sum(2 * _movement_near(end, number, survey).sum() > usual for number in beyond)
     return frames

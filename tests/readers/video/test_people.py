@@ -152,6 +152,22 @@ def test_a_hard_shadow_is_left_out_or_refused(walk, scene, film, shadow, trouser
         assert np.quantile([mean_iou([mask], [true]) for mask, true in pairs if mask.any()], 0.1) > 0.7
 
 
+def test_a_dark_runner_who_leans_is_not_taken_for_a_shadow(brisk, scene, film):
+    lean = np.array([[1, 0.35, -20], [0, 1, 0]])
+    masks = [cv2.warpAffine(mask.view(np.uint8), lean, mask.shape[::-1]) > 0 for mask in brisk]
+    assert mean_iou(ts.read(film([dressed(scene, mask, (45, 48, 51), (45, 48, 51)) for mask in masks])), masks) > 0.85
+
+
+def test_someone_who_comes_in_from_above_is_kept_only_once_they_are_whole(brisk, film):
+    masks = [np.pad(mask, [(4 * index, 120 - 4 * index), (0, 0)])[80:] for index, mask in enumerate(brisk)]
+    scene = paving(masks[0].shape)
+    seen = ts.read(film([dressed(scene, mask) for mask in masks])).any(axis=(1, 2))
+    is_cut_off = np.array([mask[0].any() for mask in masks])
+    assert is_cut_off.mean() >= 0.5
+    assert not seen[is_cut_off].any()
+    assert seen[-8:].all()
+
+
 def test_a_kerb_does_not_join_the_walker_when_the_camera_shakes(walk, scene, film):
     ground = scene.copy()
     ground[112:116] = 20
