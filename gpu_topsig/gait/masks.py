@@ -12,7 +12,8 @@ from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.figures import FoundFigures, find_figures
 from gpu_topsig.geometry.figure import WORD_BITS, Figures
 from gpu_topsig.geometry.foreground import MAX_FLASHES
-from gpu_topsig.geometry.quality import LEAST_QUALITY, not_a_figure, quality
+from gpu_topsig.geometry.quality import not_a_figure, quality
+from gpu_topsig.readers.excerpts import LEAST_QUALITY
 
 # A frame's box in the picture. The centroid is measured from the box's left side, in 1/256 pixel.
 BOX_FIELDS = ("top", "left", "height", "width", "centroid")

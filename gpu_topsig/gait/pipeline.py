@@ -15,9 +15,10 @@ from gpu_topsig.gait.located import LOCATED_BYTES, count_in_cells
 from gpu_topsig.gait.masks import RIGHTWARD, Cropped, Masks, crop
 from gpu_topsig.gait.parameters import PARTS, GaitParameters
 from gpu_topsig.gait.windows import count_in_windows
-from gpu_topsig.geometry.quality import LEAST_QUALITY, not_a_figure, quality
+from gpu_topsig.geometry.quality import not_a_figure, quality
 from gpu_topsig.methods.base import FACTS, LABEL_VALUES, Computed, Context
 from gpu_topsig.methods.parameters import TRUTHS
+from gpu_topsig.readers.excerpts import LEAST_QUALITY
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.engines import find_barcodes
 from gpu_topsig.topology.cubical.stacks import Stacks, working_bytes

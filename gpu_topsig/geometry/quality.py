@@ -11,7 +11,6 @@ from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, popcount, tail
 from gpu_topsig.geometry.figure import HEIGHT, LEFT, TOP, WIDTH, WORD_BITS, WORD_SHIFT, crop_figures
 
-LEAST_QUALITY = 60  # out of 100
 PAIRS = 24  # of successive frames that are compared
 GRID = 32  # points a side, at which they are compared
 GRID_WORDS = GRID + 2  # one for each row, with a blank row above and below

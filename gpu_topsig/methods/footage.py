@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gpu_topsig.geometry.quality import LEAST_QUALITY
 from gpu_topsig.methods.parameters import Parameters, Settings, parameter
-from gpu_topsig.readers.excerpts import Excerpt
+from gpu_topsig.readers.excerpts import LEAST_QUALITY, Excerpt
 
 LAST_FRAME = 2**31 - 1
 

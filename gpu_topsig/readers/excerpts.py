@@ -9,6 +9,8 @@ import numpy as np
 from gpu_topsig.errors import InputError
 from gpu_topsig.geometry.boxes import Box
 
+LEAST_QUALITY = 60  # out of 100; by default, nothing of a sequence that scores lower is used
+
 
 @dataclass(frozen=True)
 class Excerpt:

@@ -10,9 +10,8 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.geometry.quality import LEAST_QUALITY
 from gpu_topsig.readers.arrays import read_npy
-from gpu_topsig.readers.excerpts import WHOLE, Excerpt
+from gpu_topsig.readers.excerpts import LEAST_QUALITY, WHOLE, Excerpt
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.images import IMAGE_SUFFIXES, Images
 from gpu_topsig.readers.packed import ARCHIVES, CONTAINERS

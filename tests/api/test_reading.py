@@ -26,8 +26,10 @@ def test_a_table_lists_what_passes_whatever_its_status(store):
 
 def test_a_dataset_stays_lazy(store, monkeypatch):
     read = []
-    read_dense = Table.read_dense
-    monkeypatch.setattr(Table, "read_dense", lambda self, name, rows: read.append(name) or read_dense(self, name, rows))
+    read_column = Table.read_column
+    monkeypatch.setattr(
+        Table, "read_column", lambda self, name, rows: read.append(name) or read_column(self, name, rows)
+    )
     dataset = store.dataset(where={"subject": {"from": "003"}, "take": "01"})
     assert dataset["sequence"].values.tolist() == ["003/01", "004/01"]
     assert "signature" not in read

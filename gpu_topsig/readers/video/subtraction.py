@@ -8,9 +8,9 @@ from scipy.ndimage import median_filter, uniform_filter1d
 
 from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.geometry.boxes import Box
-from gpu_topsig.geometry.quality import LEAST_QUALITY
 from gpu_topsig.geometry.sightings import Followed, Sighting
 from gpu_topsig.geometry.tracking import ESTABLISHED, Track, count_people, prominence
+from gpu_topsig.readers.excerpts import LEAST_QUALITY
 from gpu_topsig.readers.video.frames import Frame, moved_box, placing, warp
 from gpu_topsig.readers.video.outlines import Outline, outlines
 from gpu_topsig.readers.video.scene import SQUARE
