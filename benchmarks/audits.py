@@ -29,7 +29,8 @@ def audits(work: Workload) -> Iterator[Finding]:
     rows = np.arange(min(BLOCK, len(data.ids)))
     loaded = data.inputs.select(rows).load(configuration.parameters)
     request = Request(SharedGroup([configuration]), np.ones(len(rows), bool), np.full(len(rows), "", object))
-    compute_batch(loaded, rows, request, Context())  # loads the kernels
+    for self_check in method.self_checks():  # they load the kernels
+        self_check(CPU)
     batches = work.large // len(rows)
 
     started = process_time()
