@@ -21,8 +21,8 @@ from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.geometry.walkers import Walker, film
 from gpu_topsig.methods.base import Context
 from gpu_topsig.sweep.cluster import connect, why_no_dask_cuda
-from gpu_topsig.sweep.cluster_workers import ask_each, code_of_workers, in_thread, version_mismatch
-from gpu_topsig.sweep.versions import code_version
+from gpu_topsig.sweep.cluster_workers import ask_each, code_of_workers, in_thread
+from gpu_topsig.sweep.versions import code_version, version_mismatch
 from gpu_topsig.topology.cubical.self_check import check_engine_kernels
 from gpu_topsig.volume import self_check as volume
 

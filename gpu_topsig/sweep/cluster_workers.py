@@ -22,13 +22,13 @@ from gpu_topsig.backend.trust import prove_again
 from gpu_topsig.errors import RESUME, ClusterError, DeviceError, GpuFaultError, TopsigError
 from gpu_topsig.sweep.monitor import start_counting, watched_on
 from gpu_topsig.sweep.reporting import Progress
-from gpu_topsig.sweep.versions import code_version
+from gpu_topsig.sweep.versions import code_version, version_mismatch
 from gpu_topsig.sweep.workers import Completions, Result, Workers
 
 GPU_RESOURCE = "topsig-gpu"  # a Dask resource, of which a worker with a usable GPU has one for each thread
 RECOUNT_SECONDS = 1.0  # how often the workers are counted
 SILENT_SECONDS = 10.0  # after so long without a result, a local cluster is asked whether it can still compute
-RESTART_SECONDS = 30.0
+RESTART_SECONDS = 30.0  # how long its nannies then have to bring a worker back
 
 
 class ClusterWorkers(Workers):
@@ -105,13 +105,20 @@ class ClusterWorkers(Workers):
     def _require_workers(self) -> None:
         """Raise if no worker can compute, and no nanny restarts one that can in good time."""
         deadline = time.monotonic() + RESTART_SECONDS
-        while not (reasons := self._ask_each(why_no_gpu if self.device == "gpu" else str)) or all(reasons):
+        while not self._can_compute():
             if time.monotonic() < deadline:
                 time.sleep(RECOUNT_SECONDS)
             elif self.device == "gpu":
-                raise GpuFaultError(f"no worker has one any more ({next(iter(reasons), 'all have died')})")
+                reason = next(iter(self._ask_each(why_no_gpu)), "all have died")
+                raise GpuFaultError(f"no worker has one any more ({reason})")
             else:
                 raise ClusterError(f"Every worker has died, and none could be started again. {RESUME}")
+
+    def _can_compute(self) -> bool:
+        return self._some_have_a_gpu() if self.device == "gpu" else bool(self.client.nthreads())
+
+    def _some_have_a_gpu(self) -> bool:
+        return not all(self._ask_each(why_no_gpu))
 
     def _ask_each(self, function: Callable[..., Result], *args: object) -> list[Result]:
         return list(ask_each(self.client, function, *args).values())
@@ -119,8 +126,8 @@ class ClusterWorkers(Workers):
     def _recount(self) -> None:
         threads = sum(self.client.nthreads().values())
         if self.device == "auto" and not self.has_gpu and threads > self._threads:
-            require_same_code(self.client)
-            self.has_gpu = not all(self._ask_each(why_no_gpu))
+            require_same_code(self.client)  # a worker with other code could not answer the next question
+            self.has_gpu = self._some_have_a_gpu()
         self._threads = threads
         self._recount_at = time.monotonic() + RECOUNT_SECONDS
 
@@ -225,13 +232,6 @@ def _subscribed(client: Client, topic: str, tell: Callable[[], None]) -> Iterato
     finally:
         if client.status == "running":
             client.unsubscribe_topic(topic)
-
-
-def version_mismatch(worker_name: object, theirs: str | None, ours: str | None = None) -> str:
-    """What to tell the user. `ours` is the client's version, which by default is this process's."""
-    ours = ours or code_version()
-    has = f"gpu_topsig {theirs}" if theirs else "no gpu_topsig"
-    return f"Worker {worker_name} has {has}, but this client has {ours}. Install the same code there, and restart both."
 
 
 def _gpu_marker() -> WorkerPlugin:
