@@ -26,6 +26,7 @@ class Outline(NamedTuple):
     sighting: Sighting
     on_edges: float  # how much of the contrast along the outline is the frame's, or 0 if the window cuts it
     shadow: float  # the share that is darkened scene to the trunk's right, less that to its left
+    length: float  # of the outline, holes and all, in sizes of the figure
 
 
 def outlines(video: Iterable[Frame], survey: Survey, boxes: Mapping[int, Box]) -> Iterator[tuple[int, Outline]]:
@@ -63,7 +64,8 @@ def _outline_stretch(
         sighting = Sighting.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
         if sighting.area:
             is_cut = 5 * mask[:, [0, -1]].sum(axis=0) @ (box.left > 0, box.right < survey.shape[1]) > len(mask)
-            yield number, Outline(sighting, 0 if is_cut else _on_edges(mask, close_up, behind), _shadow(mask, kinds))
+            on_edges = 0 if is_cut else _on_edges(mask, close_up, behind)
+            yield number, Outline(sighting, on_edges, _shadow(mask, kinds), _length(mask))
 
 
 def _figure(kinds: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -86,6 +88,11 @@ def _on_edges(mask: np.ndarray, picture: np.ndarray, behind: np.ndarray) -> floa
     """It is under a half for a ghost: the place where someone stood so long that they were learnt as the scene."""
     in_frame, in_scene = (sum(cv2.mean(contrast(each), contrast(mask))[:3]) for each in (picture, behind))
     return in_frame / (in_frame + in_scene + 1e-9)
+
+
+def _length(mask: np.ndarray) -> float:
+    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    return sum(cv2.arcLength(contour, closed=True) for contour in contours) / box_of(mask).size
 
 
 def _shadow(mask: np.ndarray, kinds: np.ndarray) -> float:

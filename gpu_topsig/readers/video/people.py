@@ -61,10 +61,10 @@ def _by_segmenter(video: Iterable[Frame], seen: Survey, name: str, alone: bool) 
 def _by_model(video: Iterable[Frame], seen: Survey, model: Model) -> Followed:
     """What moves guides the model, unless it is mostly hidden, or turns out to be no person or only a limb."""
     with suppress(EmptySequenceError):
-        guide, people = choose_track(seen)
+        guide, others = choose_track(seen)
         sightings = follow(model, video, guide) if len(guide) > len(guide.hidden) else {}
         if 2 * sum(sighting.box.height < 1.5 * guide.height for sighting in sightings.values()) > len(guide):
-            return Followed(seen.shape, len(seen.shots), sightings, people)
+            return Followed(seen.shape, len(seen.shots), sightings, 1 + len(others))
     # A search that follows a loss may find someone else, so one person is picked.
     return _from_masks(Followed(seen.shape, len(seen.shots), follow(model, video)), alone=True)
 

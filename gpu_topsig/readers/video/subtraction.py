@@ -24,6 +24,7 @@ PASSER_BY = 4  # someone who is this many times less prominent than something on
 USUAL_FRAMES = 45  # a figure's area is compared with that in so many frames around,
 USUAL_AREA = 1.35  # and may be larger or smaller by this factor
 SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
+LONGEST_OUTLINE = 5  # in sizes. A longer one has gaps where clothes match the scene, or takes in other things
 JUDGED_FRAMES = 24  # in which the movement is compared with the masks
 
 _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
@@ -37,7 +38,7 @@ WAYS_ON = f"If the figure stays in one place, {_BACKGROUND}. If other things mov
 
 def subtract(video: Iterable[Frame], survey: Survey, least_quality: int, alone: bool) -> Followed:
     """The person in each frame that shows them well. Unless they are wanted `alone`, all else that moves is kept."""
-    track, people = choose_track(survey)
+    track, others = choose_track(survey)
     if alone:
         boxes = {number: thing.box for number, thing in track.things.items()}
     else:
@@ -45,15 +46,15 @@ def subtract(video: Iterable[Frame], survey: Survey, least_quality: int, alone: 
     found = dict(outlines(video, survey, boxes))
     if not found:
         raise EmptySequenceError(NOBODY)
-    sightings, quality, fault = _judge(found, survey, alone)
+    sightings, quality, fault = _judge(found, survey, others, alone)
     if quality < least_quality:
         doubt = f"The figure is in doubt: {fault}. Its quality is {quality}, and least_quality is {least_quality}."
         raise EmptySequenceError(f"{doubt} {WAYS_ON}" if survey.is_steady else CAMERA_MOVES)
-    return Followed(survey.shape, len(survey.shots), sightings, people, quality=quality)
+    return Followed(survey.shape, len(survey.shots), sightings, 1 + len(others), quality=quality)
 
 
-def choose_track(survey: Survey) -> tuple[Track, int]:
-    """The most prominent person, and how many were seen. Without a background, they must travel."""
+def choose_track(survey: Survey) -> tuple[Track, list[Track]]:
+    """The most prominent person, and the others who travel. Without a background, the person too must travel."""
     if 2 * sum(shot.is_explained for shot in survey.shots) <= len(survey.shots):
         raise EmptySequenceError(WRONG_BACKGROUND if survey.background else CAMERA_MOVES)
     tracks = [track for track in survey.tracker.tracks if len(track) >= min(ESTABLISHED, len(survey.shots) / 2)]
@@ -61,7 +62,7 @@ def choose_track(survey: Survey) -> tuple[Track, int]:
     travellers = [track for track in tracks if _travels(track, survey)]
     for track in tracks if survey.background else travellers:
         if PASSER_BY * prominence(track, survey.shape) > prominence(tracks[0], survey.shape):
-            return track, count_people(travellers, track)
+            return track, [other for other in travellers if count_people([other], track) > 1]
     raise EmptySequenceError((ON_THE_SPOT if survey.tracker.tracks else NOBODY) if survey.is_steady else CAMERA_MOVES)
 
 
@@ -83,14 +84,17 @@ def of_usual_size(sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
     return {number: sightings[number] for number, kept in zip(sightings, is_usual, strict=True) if kept}
 
 
-def _judge(found: Mapping[int, Outline], survey: Survey, alone: bool) -> tuple[dict[int, Sighting], int, str]:
+def _judge(
+    found: Mapping[int, Outline], survey: Survey, others: list[Track], alone: bool
+) -> tuple[dict[int, Sighting], int, str]:
     """The sightings that are sound, their quality from 0 to 100, and the fault that lowers it most."""
     missed = _frames_missed({number: outline.sighting for number, outline in found.items()}, survey)
     whole = {number: outline for number, outline in found.items() if not _is_at_an_edge(outline.sighting.box, survey)}
     found = whole if alone and 4 * len(whole) > len(found) else found  # in a tight picture, nobody is ever whole
     sightings = {number: outline.sighting for number, outline in found.items()}
     usual = of_usual_size(sightings)
-    sound = {number: usual[number] for number in usual if found[number].on_edges > 0.5}
+    longest = LONGEST_OUTLINE if alone else np.inf
+    sound = {n: usual[n] for n in usual if found[n].on_edges > 0.5 and found[n].length < longest}
     # For each fault: a measure, the value at which it alone refuses the masks, and the value that leaves no doubt.
     faults = {
         "much that moves near it is left out": (_movement_explained(sightings, survey), 0.8, 0.92),
@@ -99,6 +103,8 @@ def _judge(found: Mapping[int, Outline], survey: Survey, alone: bool) -> tuple[d
         "it is lost in many frames": (len(sound) / (len(found) + missed), 0.6, 0.9),
     }
     if alone:
+        company = sum(number in other.things for other in others for number in found) / len(found)
+        faults["the scene is crowded"] = (company, 1.5, 0.5)
         faults["a hard shadow seems to join it"] = (abs(np.mean([one.shadow for one in found.values()])), 0.14, 0.07)
         faults["it is too small, or only a limb"] = (np.median([one.area for one in sightings.values()]), 400, 600)
     doubts = {fault: max(0, (sure - value) / (sure - refused)) for fault, (value, refused, sure) in faults.items()}

@@ -286,6 +286,23 @@ def test_of_two_people_who_cross_one_is_followed_and_both_are_counted(walk, film
     assert load_one(path)["people"] == 2
 
 
+def test_a_crowd_is_refused_until_a_region_picks_one_of_them(brisk, scene, film):
+    path = film([np.hstack([dressed(scene, mask)] * 3 + [scene]) for mask in brisk[:20]])
+    with pytest.raises(EmptySequenceError, match=r"crowded.*set region"):
+        ts.read(path)
+    assert mean_iou(ts.read(path, region=(0, 0, *scene.shape[1::-1])), brisk[:20]) > 0.85
+
+
+def test_frames_in_which_a_box_is_drawn_around_the_walker_are_dropped(brisk, scene, film):
+    """The box is too thin to change the figure's area by much."""
+    frames = [dressed(scene, mask) for mask in brisk]
+    for frame, mask in zip(frames[10:13], brisk[10:13], strict=True):
+        left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
+        cv2.rectangle(frame, (left - 3, top - 3, width + 6, height + 6), (150, 220, 170), 1)
+    seen = ts.read(film(frames)).any(axis=(1, 2))
+    assert np.flatnonzero(~seen).tolist() == [10, 11, 12]
+
+
 def test_start_stop_and_region_narrow_where_to_look(walk, scene, film):
     above = walk[:, :, ::-1]
     path = film(
