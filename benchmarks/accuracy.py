@@ -13,12 +13,12 @@ import typer
 from scipy.io import loadmat
 
 import gpu_topsig as ts
+from gpu_topsig.methods.parameters import describe
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.methods.settings import describe
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.evaluation import Evaluation
+from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+from gpu_topsig.recognition.evaluate.protocols import ProtocolChoice, load_protocol
 from gpu_topsig.recognition.matchers import matchers_for
-from gpu_topsig.recognition.protocols import ProtocolChoice, load_protocol
 from gpu_topsig.recognition.scoring import evaluate
 
 HERE = Path(__file__).parent

@@ -24,13 +24,13 @@ from gpu_topsig.attractor import pipeline
 from gpu_topsig.attractor.arrays import attractor_diagrams, clip_series
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.readers.clips import decode, read_motion
-from gpu_topsig.attractor.readers.finding import find, list_files
-from gpu_topsig.attractor.stored import diagrams_to_columns, pack_names
+from gpu_topsig.attractor.pipeline import diagrams_to_columns, pack_names
+from gpu_topsig.attractor.readers.clips import decode, find, list_files, read_motion
+from gpu_topsig.attractor.series import motion_to_series
 from gpu_topsig.columns import join
 from gpu_topsig.readers.files import Source
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.protocols import load_protocol
+from gpu_topsig.recognition.evaluate.protocols import load_protocol
 from gpu_topsig.recognition.scoring import evaluate
 from gpu_topsig.topology.rips.diagrams import rips_diagrams
 from gpu_topsig.topology.wasserstein import Diagrams
@@ -69,7 +69,7 @@ def _reading(kind: str, sources: list[Source]) -> Finding:
     def read() -> list[Motion]:
         return [decode(list_files(source), AttractorParameters()) for source in sources]
 
-    clouds = [_clouds(pipeline.motion_to_series(motion, AttractorParameters()).values) for motion in read()]
+    clouds = [_clouds(motion_to_series(motion, AttractorParameters()).values) for motion in read()]
     topology = best_seconds(lambda: [rips_diagrams(clip, links=False) for clip in clouds], 2)
     to_ms_each = 1e3 / len(sources)
     reading = best_seconds(read)

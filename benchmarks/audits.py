@@ -12,9 +12,8 @@ from gpu_topsig.gait.method import Gait
 from gpu_topsig.methods.base import Context
 from gpu_topsig.store.layout import Configuration, SharedGroup
 from gpu_topsig.store.table import BLOCK
-from gpu_topsig.sweep.audits import audit
-from gpu_topsig.sweep.batches import Request, compute_batch
 from gpu_topsig.sweep.inputs import find_inputs
+from gpu_topsig.sweep.tasks import Request, audit, compute_batch
 
 
 class _Audited(Device):

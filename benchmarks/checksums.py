@@ -8,8 +8,8 @@ from benchmarks.measure import Finding, best_seconds
 from benchmarks.sweeps import local_cluster
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import cpu_count
-from gpu_topsig.store.checksums import is_whole_chunk
-from gpu_topsig.store.damage import damaged_files
+from gpu_topsig.store.files import is_whole_chunk
+from gpu_topsig.store.repair import damaged_files
 from gpu_topsig.store.root import Store
 
 

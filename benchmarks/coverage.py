@@ -16,9 +16,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 from scipy.stats import norm
 
-from gpu_topsig.recognition.comparison.result import differences_between
-from gpu_topsig.recognition.metrics import LEVEL
-from gpu_topsig.recognition.rates import rank_1_interval
+from gpu_topsig.recognition.compare.comparison import differences_between
+from gpu_topsig.recognition.evaluate.metrics import LEVEL, rank_1_interval
 
 PEOPLE = (3, 5, 8, 12, 30, 100)
 TAKES = 6

@@ -18,8 +18,11 @@ from benchmarks.measure import Finding, best_seconds, timed
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import CPU, Device
 from gpu_topsig.columns import join
-from gpu_topsig.gait import pipeline
+from gpu_topsig.gait import method
+from gpu_topsig.gait.alignment import masks_to_stacks
+from gpu_topsig.gait.cropping import frames_to_masks
 from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.gait.signatures import barcodes_to_signatures
 from gpu_topsig.methods.base import Context
 from gpu_topsig.topology.cubical.planes import PLANES, directions
 
@@ -113,16 +116,16 @@ def _against_cubical_ripser(sample: list[np.ndarray]) -> Finding:
 
 def _both_signatures(sample: list[np.ndarray]) -> Finding:
     """What a sweep computes from masks, beside the same steps for the papers' signature alone."""
-    masks = join([pipeline.frames_to_masks(stack, invert=False) for stack in sample])
+    masks = join([frames_to_masks(stack, invert=False) for stack in sample])
     parameters = GaitParameters(scale="frame")
     context = Context(device=CPU)
 
     def papers_alone() -> None:
-        stacks, _grid = pipeline.masks_to_stacks(masks, parameters, CPU)
-        barcodes = pipeline.stacks_to_barcodes(stacks, parameters, context)
-        pipeline.barcodes_to_signatures(barcodes, [parameters])
+        stacks, _grid = masks_to_stacks(masks, parameters, CPU)
+        barcodes = method.stacks_to_barcodes(stacks, parameters, context)
+        barcodes_to_signatures(barcodes, [parameters])
 
-    both = partial(pipeline.masks_to_signatures, masks, [parameters], context)
+    both = partial(method.masks_to_signatures, masks, [parameters], context)
     both_milliseconds, alone_milliseconds = (1e3 * best_seconds(run, 20) / len(sample) for run in (both, papers_alone))
     return Finding("masks to both signatures", both_milliseconds, "ms/walk", "the papers' alone", alone_milliseconds)
 

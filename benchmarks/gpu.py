@@ -14,7 +14,7 @@ from benchmarks.sweeps import local_cluster, sweep_seconds
 from benchmarks.workload import Workload, packed_stacks, read_masks
 from gpu_topsig.backend.devices import Device, Gpu, choose_device, cpu_count
 from gpu_topsig.backend.primitives import Array
-from gpu_topsig.gait.windows import count_in_windows
+from gpu_topsig.gait.signatures import count_in_windows
 from gpu_topsig.topology.cubical.engines import find_barcodes
 
 ON_DEVICE = 8192

@@ -13,7 +13,7 @@ from benchmarks.engine import run_python
 from benchmarks.measure import Finding, best_seconds, timed
 from benchmarks.workload import Workload, aligned, read_masks
 from gpu_topsig.backend.devices import cpu_count
-from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.gait import reader
 
 FEW_WALKS = 10
 COMPUTED_WALKS = 100
@@ -36,7 +36,7 @@ def interfaces(work: Workload) -> Iterator[Finding]:
 
 
 def _few_walks(work: Workload, folder: Path) -> Path:
-    for number, source in enumerate(silhouettes.find(str(work.walks))[:FEW_WALKS]):
+    for number, source in enumerate(reader.find(str(work.walks))[:FEW_WALKS]):
         shutil.copytree(source.path, folder / "walks" / str(number))
     return folder / "walks"
 
@@ -55,9 +55,7 @@ def _info(work: Workload) -> float:
 
 def _rerun(work: Workload, source: Path) -> Finding:
     """The store must have been filled from `source`."""
-    hashes, listing = timed(
-        lambda: [silhouettes.list_files(one).listing_hash() for one in silhouettes.find(str(source))]
-    )
+    hashes, listing = timed(lambda: [reader.list_files(one).listing_hash() for one in reader.find(str(source))])
     seconds = _topsig_seconds("run", source, work.store)
     return Finding(
         f"nothing to do for {len(hashes):,}, less the listing", seconds - listing, "s", "topsig info", _info(work)

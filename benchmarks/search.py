@@ -10,7 +10,7 @@ import gpu_topsig as ts
 from benchmarks.measure import Finding, best_seconds, timed
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import DeviceChoice, why_no_gpu
-from gpu_topsig.gait.masks import LEFTWARD
+from gpu_topsig.gait.cropping import LEFTWARD
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.table import blank

@@ -15,7 +15,7 @@ from benchmarks.engine import run_python
 from benchmarks.measure import SAMPLES_A_SECOND, Finding, best_seconds, memory_trace
 from benchmarks.workload import Workload, aligned, read_masks
 from gpu_topsig.backend.devices import DeviceChoice, cpu_count
-from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.gait import reader
 from gpu_topsig.sweep.cluster import connect
 
 FOLDERS_A_TASK = 25
@@ -108,7 +108,7 @@ def _memory(work: Workload, client: Client, *, few: Path, many: Path) -> Iterato
 
 
 def _from_images(work: Workload, client: Client) -> Iterator[Finding]:
-    folders = [source.path for source in silhouettes.find(str(work.images))]
+    folders = [source.path for source in reader.find(str(work.images))]
     batches = [folders[start : start + FOLDERS_A_TASK] for start in range(0, len(folders), FOLDERS_A_TASK)]
     decoding = best_seconds(lambda: client.gather(client.map(_decode, batches, pure=False)), 2)
     first = sweep_seconds(work, work.images, client, repeats=2)

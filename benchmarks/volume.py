@@ -16,14 +16,13 @@ from gpu_topsig.geometry.rig import camera_ring, play, write_recording
 from gpu_topsig.geometry.walkers import Walker
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.topology.engines import Engine
-from gpu_topsig.volume.carving.subject import carve_subject
-from gpu_topsig.volume.filtrations import filter_solids
+from gpu_topsig.volume.filtrations import count_in_windows, filter_solids
 from gpu_topsig.volume.footage import Footage
 from gpu_topsig.volume.parameters import PAPER_PLANES, VolumeParameters
 from gpu_topsig.volume.readers import recordings
 from gpu_topsig.volume.readers.cameras import read_footage
+from gpu_topsig.volume.subject import carve_subject
 from gpu_topsig.volume.voxels import Voxels
-from gpu_topsig.volume.windows import count_in_windows
 
 ROOM = (75, 75, 60)  # voxels
 DEFAULTS = VolumeParameters()

@@ -15,10 +15,9 @@ import numpy as np
 import gpu_topsig as ts
 from gpu_topsig.backend.devices import CPU, Device, cpu_count
 from gpu_topsig.columns import Columns, Ragged, join, ragged
+from gpu_topsig.gait import reader
 from gpu_topsig.gait.alignment import align
-from gpu_topsig.gait.masks import CENTROID, HEIGHT, WIDTH, Masks
-from gpu_topsig.gait.pipeline import MASK_FACTS
-from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.gait.cropping import CENTROID, HEIGHT, MASK_FACTS, WIDTH, Masks
 from gpu_topsig.geometry.walkers import write_frames, write_walks
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
@@ -54,7 +53,7 @@ class Workload:
         """`small` folders of PNG files: the walks, each time stretched and sheared anew."""
         root = self.folder / f"images-{self.small}"
         if not (root / ".complete").exists():
-            sources = sorted(source.path for source in silhouettes.find(str(self.walks)))
+            sources = sorted(source.path for source in reader.find(str(self.walks)))
             _in_parallel(partial(_write_variant, root, sources), range(self.small))
             (root / ".complete").touch()
         return root

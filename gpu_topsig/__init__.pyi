@@ -1,13 +1,15 @@
 # The public names. Type checkers read this file, and `__init__.py` imports each name from it on first use.
 
 from . import plots as plots
-from .api.housekeeping import merge as merge
-from .api.housekeeping import remove as remove
+from .api.manage import Merger as Merger
+from .api.manage import Removal as Removal
+from .api.manage import merge as merge
+from .api.manage import remove as remove
 from .api.preview import preview as preview
-from .api.signature_store import SignatureStore as SignatureStore
-from .api.signature_store import open_store as open_store
-from .api.sweeps import ingest as ingest
-from .api.sweeps import run as run
+from .api.run import ingest as ingest
+from .api.run import run as run
+from .api.store import SignatureStore as SignatureStore
+from .api.store import open_store as open_store
 from .attractor.arrays import attractor_diagrams as attractor_diagrams
 from .attractor.arrays import clip_series as clip_series
 from .attractor.arrays import embed as embed
@@ -22,8 +24,8 @@ from .gait.arrays import align as align
 from .gait.arrays import barcodes as barcodes
 from .gait.arrays import events as events
 from .gait.arrays import located_signatures as located_signatures
+from .gait.arrays import read as read
 from .gait.arrays import signatures as signatures
-from .gait.reading import read as read
 from .methods.base import Computed as Computed
 from .methods.base import Context as Context
 from .methods.base import Method as Method
@@ -33,14 +35,16 @@ from .methods.parameters import parameter as parameter
 from .readers.files import FileReader as FileReader
 from .readers.files import Files as Files
 from .recognition.collection import Collection as Collection
-from .recognition.comparison.result import Comparison as Comparison
-from .recognition.evaluation import Evaluation as Evaluation
-from .recognition.explanation import Explanation as Explanation
-from .recognition.index import Index as Index
+from .recognition.compare.comparison import Comparison as Comparison
+from .recognition.evaluate.evaluation import Evaluation as Evaluation
+from .recognition.explain.explanation import Explanation as Explanation
+from .recognition.search.index import Index as Index
 from .recognition.transformer import BarcodeTransformer as BarcodeTransformer
 from .recognition.transformer import DiagramPicker as DiagramPicker
 from .recognition.transformer import LocatedTransformer as LocatedTransformer
 from .recognition.transformer import SignatureTransformer as SignatureTransformer
+from .sweep.run import Summary as Summary
+from .sweep.verify import Verification as Verification
 from .topology.wasserstein import wasserstein as wasserstein
 from .volume.arrays import carve as carve
 from .volume.arrays import movements as movements

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias, overload
@@ -147,3 +147,20 @@ def row_count(columns: Mapping[str, Column]) -> int:
 def total_bytes(columns: Mapping[str, Column]) -> int:
     """The memory that a batch takes."""
     return sum(column.nbytes for column in columns.values())
+
+
+def label_columns(labels: Iterable[str], taken: Iterable[str]) -> dict[str, str]:
+    """Each label's column. One whose name is taken gains the prefix "label_", as often as it needs to be free."""
+    columns = {label: label for label in labels}
+    ours = set(taken)
+    for label in [label for label in columns if label in ours]:
+        while columns[label] in ours or list(columns.values()).count(columns[label]) > 1:
+            columns[label] = f"label_{columns[label]}"
+    return columns
+
+
+def apart_from(values: Container[object], name: str) -> str:
+    """Our own name for a row or a column that stands among a user's values. It gains brackets if one has it."""
+    while name in values:
+        name = f"({name})"
+    return name

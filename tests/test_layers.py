@@ -21,7 +21,7 @@ LAYERS = [
     ["store"],
     ["methods"],
     ["readers"],
-    ["geometry"],
+    ["masks", "geometry"],
     ["topology"],
     ["backend"],
     ["columns"],

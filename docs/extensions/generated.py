@@ -8,7 +8,7 @@ import typer
 from sphinx.application import Sphinx
 
 from gpu_topsig.cli import app as command_line
-from gpu_topsig.methods.documentation import help_rows
+from gpu_topsig.methods.parameters import help_rows
 from gpu_topsig.methods.registry import method_named
 
 PLACEHOLDER = re.compile(r"^<!-- generated: (\w+) ?(.*) -->$", re.MULTILINE)

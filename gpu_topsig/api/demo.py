@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpu_topsig.api.signature_store import open_store
-from gpu_topsig.api.sweeps import run
+from gpu_topsig.api.run import run
+from gpu_topsig.api.store import open_store
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.geometry.walkers import write_walks
-from gpu_topsig.sweep.reporting import Summary
+from gpu_topsig.sweep.run import Summary
 
 PEOPLE = 8
 TAKES = 4

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.store.attributes import SourceFolder
 from gpu_topsig.store.layout import FAILED, SKIPPED, STATUSES, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.sources import SourceFolder
 
 HEADER = ("format_version", "method", "input", "inputs")
 

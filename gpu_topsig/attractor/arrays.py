@@ -10,23 +10,23 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpu_topsig.attractor import embedding, pipeline
-from gpu_topsig.attractor.embedding_estimates import best_delay, best_dimension
-from gpu_topsig.attractor.motion import Motion
-from gpu_topsig.attractor.parameters import SERIES_PARAMETERS, AttractorParameters
-from gpu_topsig.attractor.readers.bare_arrays import from_array
+from gpu_topsig.attractor import pipeline
+from gpu_topsig.attractor.motion import Motion, with_skeleton
+from gpu_topsig.attractor.parameters import MIN_POINTS, SERIES_PARAMETERS, AttractorParameters
+from gpu_topsig.attractor.pipeline import by_name, delay_embedding
+from gpu_topsig.attractor.readers.arrays import from_array
 from gpu_topsig.attractor.readers.clips import read_clip
-from gpu_topsig.attractor.skeletons import with_skeleton
-from gpu_topsig.attractor.stored import by_name
+from gpu_topsig.attractor.series import motion_to_series
 from gpu_topsig.backend.interchange import as_host_array
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import NamedDiagrams
-from gpu_topsig.methods.documentation import documents
+from gpu_topsig.methods.parameters import documents
 from gpu_topsig.topology.engines import Engine, require_engine
 from gpu_topsig.topology.rips.diagrams import rips_diagrams
 
 if TYPE_CHECKING:
     import pandas as pd
+
 
 Clip: TypeAlias = str | os.PathLike[str] | Motion | ArrayLike
 
@@ -59,7 +59,7 @@ def attractor_diagrams(clip: Clip, *, engine: Engine = "fast", **parameters: obj
     """
     require_engine(engine)
     chosen = AttractorParameters.of(parameters)
-    series = pipeline.motion_to_series(_as_motion(clip, chosen), chosen)
+    series = motion_to_series(_as_motion(clip, chosen), chosen)
     attractors = pipeline.series_to_attractors(series.values, chosen)
     return by_name(series.names, pipeline.attractors_to_diagrams(attractors, chosen, engine))
 
@@ -90,7 +90,7 @@ def clip_series(clip: Clip, **parameters: object) -> pd.DataFrame:
     import pandas as pd
 
     chosen = AttractorParameters.of(parameters)
-    series = pipeline.motion_to_series(_as_motion(clip, chosen), chosen)
+    series = motion_to_series(_as_motion(clip, chosen), chosen)
     times = pd.Index(np.arange(series.values.shape[1]) / chosen.rate, name="time")
     return pd.DataFrame(series.values.T, index=times, columns=series.names)
 
@@ -118,7 +118,7 @@ def embed(series: ArrayLike, dimension: int = 3, delay: int = 3) -> np.ndarray:
     [[0.0, 2.0], [1.0, 3.0], [2.0, 4.0], [3.0, 5.0]]
     """
     _require_counts(dimension=dimension, delay=delay)
-    return embedding.embed(_as_series(series), dimension, delay).copy()
+    return pipeline.delay_embedding(_as_series(series), dimension, delay).copy()
 
 
 def rips(points: ArrayLike, *, temporal_links: bool = False, engine: Engine = "fast") -> list[np.ndarray]:
@@ -233,3 +233,77 @@ def _require_counts(**counts: int) -> None:
     for name, count in counts.items():
         if not isinstance(count, Integral) or count < 1:
             raise InputError(f"{name} must be a whole number from 1, not {count!r}.")
+
+
+MIN_SAMPLES = 8
+BIN_SHIFTS = 8
+RIPPLE_REACH = 2  # a minimum must be the lowest within this many delays on either side
+
+# A neighbour is false if one more coordinate pulls it to this many times its distance, or the series' deviation.
+MAX_DISTANCE_RATIO = 15
+MAX_DEVIATIONS = 2
+
+
+def best_delay(series: np.ndarray, longest: int, bins: int) -> int:
+    """The first minimum of the mutual information, within `longest` samples and a quarter of the series."""
+    if len(series) < MIN_SAMPLES:
+        raise InputError(f"The series has {len(series)} samples, and an estimate needs at least {MIN_SAMPLES}.")
+    information = mutual_information(series, min(longest, len(series) // 4), bins)
+    for delay in range(1, len(information)):
+        nearby = information[max(0, delay - RIPPLE_REACH) : delay + RIPPLE_REACH + 1]
+        if information[delay] <= nearby.min():
+            return delay
+    return 1
+
+
+def mutual_information(series: np.ndarray, longest: int, bins: int) -> np.ndarray:
+    """The bits that a series shares with itself delayed by 0 to `longest` samples, over bins of equal width.
+
+    It is the mean over several shifts of the bins, since where their edges fall makes ripples that pass for minima.
+    """
+    scaled = (series - series.min()) * (bins / (np.ptp(series) or 1))
+    curves = []
+    for shift in range(BIN_SHIFTS):
+        binned = (scaled + shift / BIN_SHIFTS).astype(int)
+        curves.append([_information_at(binned, delay, bins + 1) for delay in range(longest + 1)])
+    return np.mean(curves, axis=0)
+
+
+def _information_at(binned: np.ndarray, delay: int, bins: int) -> float:
+    earlier = binned[: len(binned) - delay]
+    later = binned[delay:]
+    pair_counts = np.bincount(earlier * bins + later, minlength=bins * bins).reshape(bins, bins)
+    joint = pair_counts / len(earlier)
+    independent = np.outer(joint.sum(axis=1), joint.sum(axis=0))
+    seen = joint > 0
+    return joint[seen] @ np.log2(joint[seen] / independent[seen])
+
+
+def best_dimension(series: np.ndarray, delay: int, tolerance: float, highest: int) -> int:
+    """The least dimension with a share of false neighbours within `tolerance`, or else the one with fewest."""
+    highest_that_fits = (len(series) - MIN_POINTS) // delay
+    last = max(1, min(highest, highest_that_fits))
+    shares = []
+    for dimension in range(1, last + 1):
+        shares.append(false_neighbours(series, dimension, delay))
+        if shares[-1] <= tolerance:
+            break
+    return 1 + int(np.argmin(shares))
+
+
+def false_neighbours(series: np.ndarray, dimension: int, delay: int) -> float:
+    """The share of nearest neighbours that one more coordinate pulls apart (Kennel, Brown and Abarbanel, 1992)."""
+    from scipy.spatial import KDTree
+
+    extended = delay_embedding(series, dimension + 1, delay)
+    points = extended[:, :-1]
+    added = extended[:, -1]
+    two_distances, two_nearest = KDTree(points).query(points, k=2)  # the nearest of all is the point itself
+    distances = two_distances[:, 1]
+    pulled = np.abs(added - added[two_nearest[:, 1]])
+
+    deviation = series.std()
+    rounding_error = 1e-9 * deviation  # a periodic series returns to where it was, to within this
+    grown = pulled > MAX_DISTANCE_RATIO * distances + rounding_error
+    far = np.hypot(distances, pulled) > MAX_DEVIATIONS * deviation
+    return float((grown | far).mean())

@@ -10,14 +10,12 @@ from itertools import product
 
 import numpy as np
 
-from gpu_topsig.attractor.anatomy import ARM, BONES, LEG, SIDES
-from gpu_topsig.attractor.joints import Joints, find_joints, is_open_choice
+from gpu_topsig.attractor.joints import ARM, BONES, LEG, SIDES, JointIndices, Joints, find_joints, is_open_choice
 from gpu_topsig.attractor.motion import NO_PARENT, Detections, Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.plausibility import require_a_body
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.readers.limits import require_at_most
-from gpu_topsig.readers.table_numbers import MAX_CELLS
+from gpu_topsig.readers.tables import MAX_CELLS
 
 # Lengths are shares of the body's size, which is about its height.
 MAX_STEP = 0.35  # how far a pose may lie from where it was expected: a sprinter's step at 15 frames a second
@@ -451,3 +449,33 @@ def _longest_gap(seen: np.ndarray) -> tuple[int, int]:
     starts = np.concatenate([[0], frames + 1])
     lengths = np.concatenate([frames, [len(seen)]]) - starts
     return int(starts[lengths.argmax()]), int(lengths.max())
+
+
+# Typical changes in a bone's length, as shares of it. Independent random points give about 0.3 and 0.4.
+MAX_STRETCH = 0.25  # from its usual length
+MAX_JUMP = 0.25  # from one frame to the next
+
+
+def require_a_body(positions: np.ndarray, standard: JointIndices) -> None:
+    """Refuse a skeleton's positions (frame, joint, coordinate) if nothing moves, or if its limbs keep no length."""
+    if not (np.fmax.reduce(positions) > np.fmin.reduce(positions)).any():
+        raise EmptySequenceError("None of its joints ever moves.")
+    ends = [(*standard[near], *standard[far]) for near, far in BONES]
+    changes = [_changes(np.linalg.norm(positions[:, near] - positions[:, far], axis=1)) for near, far in ends]
+    known = [change for change in changes if change]
+    stretch, jump = np.median(known, axis=0) if known else (0, 0)
+    in_space = positions.shape[2] == 3  # in a picture, a limb shortens as it turns
+    if jump > MAX_JUMP or (in_space and stretch > MAX_STRETCH):
+        raise EmptySequenceError(
+            f"It is not a body: its limbs change in length by {max(stretch, jump):.0%} in a typical frame. "
+            "Check the order of its joints (skeleton) and of its axes (time_axis)."
+        )
+
+
+def _changes(lengths: np.ndarray) -> tuple[float, float] | None:
+    """A bone's typical stretch and jump, from its length in each frame, if it is ever seen twice."""
+    lengths = lengths[np.isfinite(lengths) & (lengths > 0)]
+    if len(lengths) < 2:
+        return None
+    shares = lengths / np.median(lengths)
+    return float(np.median(np.abs(shares - 1))), float(np.median(np.abs(np.diff(shares))))

@@ -1,27 +1,101 @@
-"""The matchers for attractor stores.
+"""Clips' diagrams as a store keeps them, and the way back.
 
-A store may hold clips with different joints. So what is prepared is ragged, with an item for each series, and
-two clips are compared on the series that they share.
+Each clip has a row of three ragged columns: "series_names", then "bar_counts" with an (H0, H1) pair for each
+series, and "bars" with the bars of all those diagrams in turn. Clips in one store may have different series.
 """
 
+import math
+import re
+from collections import defaultdict
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import product
+from typing import TypeAlias
 
 import numpy as np
 
-from gpu_topsig.attractor.stored import (
-    SeriesSet,
-    by_series_set,
-    diagrams_by_clip,
-    diagrams_by_series,
-    require_same_series,
-    shared_series,
-)
-from gpu_topsig.attractor.summaries import features, sketches
-from gpu_topsig.columns import Columns, Ragged, ragged, row_count, take
+from gpu_topsig.attractor.joints import find_joints
+from gpu_topsig.attractor.motion import Motion
+from gpu_topsig.attractor.pipeline import unpack_names
+from gpu_topsig.backend.kernels import kernel, step
+from gpu_topsig.backend.primitives import Array
+from gpu_topsig.columns import Columns, Ragged, offsets_of, ragged, row_count, take
+from gpu_topsig.errors import InputError, UnlikeSequencesError
 from gpu_topsig.recognition.matchers.base import Gallery, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
-from gpu_topsig.topology.wasserstein import paired_sums
+from gpu_topsig.topology.wasserstein import Diagrams, paired_sums
+
+SeriesSet: TypeAlias = tuple[str, ...]  # the names of one clip's series
+
+
+def diagrams_by_series(clips: Columns) -> Diagrams:
+    """A row of an H0 and an H1 diagram for each series of each clip in turn."""
+    return Diagrams(ragged(clips["bars"]).values, ragged(clips["bar_counts"]).values)
+
+
+def diagrams_by_clip(clips: Columns, series: np.ndarray) -> Diagrams:
+    """A row for each clip, of the H0 and H1 diagrams of the series at these places. All must have the same series."""
+    counts = ragged(clips["bar_counts"])
+    if len(set(counts.lengths.tolist())) > 1:
+        raise InputError("These diagrams are damaged: their counts do not match their series.")
+    every = Diagrams(ragged(clips["bars"]).values, counts.values.reshape(len(counts), -1))
+    if np.array_equal(series, np.arange(counts.lengths[0])):
+        return every
+    kept = (counts.offsets[:-1, None] + series).ravel()
+    bars = Ragged(every.bars, offsets_of(counts.values.sum(axis=1)))[kept]
+    return Diagrams(bars.values, counts.values[kept].reshape(len(counts), -1))
+
+
+def by_series_set(clips: Columns) -> dict[SeriesSet, np.ndarray]:
+    """The rows of the clips that have each set of series."""
+    column = ragged(clips["series_names"])
+    if len(column) and column.values.tobytes() == column[0].tobytes() * len(column):  # as in most stores
+        return {tuple(unpack_names(column[0])): np.arange(len(column))}
+    rows = defaultdict(list)
+    for row, packed in enumerate(column):
+        rows[packed.tobytes()].append(row)
+    return {tuple(unpack_names(column[same[0]])): np.array(same) for same in rows.values()}
+
+
+@lru_cache(4096)
+def shared_series(first: SeriesSet, second: SeriesSet) -> tuple[np.ndarray, np.ndarray]:
+    """Where the series that two clips share are in each. They must be most of each clip's, and be measured alike."""
+    _, in_first, in_second = np.intersect1d(first, second, return_indices=True)
+    if first != second and (2 * len(in_first) <= max(len(first), len(second)) or _basis(first) != _basis(second)):
+        raise UnlikeSequencesError(_how_they_differ([set(first), set(second)]), "series_names")
+    return np.sort(in_first), in_second[in_first.argsort()]
+
+
+def require_same_series(clips: Columns) -> None:
+    """Refuse clips whose series differ, for what needs one vector of a fixed size for each."""
+    series_sets = by_series_set(clips)
+    if len(series_sets) > 1:
+        raise UnlikeSequencesError(_how_they_differ([set(names) for names in series_sets]), "series_names")
+
+
+@lru_cache(1024)
+def _basis(series: SeriesSet) -> tuple[object, ...]:
+    """Whether these series are in space, are seen from the hips, and are in legs."""
+    joints = tuple(dict.fromkeys(map(_joint_of, series)))
+    if len({joint.rstrip("0123456789") for joint in joints}) == 1:
+        return series  # a number may mean another joint in a clip that has more
+    named = find_joints(Motion(np.zeros((1, len(joints), 3)), joints, parents=()))
+    return any(name.endswith(".z") for name in series), *named.basis
+
+
+def _how_they_differ(series_sets: list[set[str]]) -> str:
+    joint_sets = [{_joint_of(name) for name in names} for names in series_sets]
+    shared = set.intersection(*joint_sets)
+    differing = set.union(*joint_sets) - shared
+    if not differing:  # the same name is a joint in one clip, and a plain series in another
+        differing = set.union(*series_sets) - set.intersection(*series_sets)
+    advice = f"Run with joints=[{','.join(sorted(shared))}], which all have." if shared else "They share none."
+    return f"These clips cannot be compared, as only some have {', '.join(sorted(differing))}. {advice}"
+
+
+def _joint_of(series_name: str) -> str:
+    return re.sub(r"\.[xyz]$", "", series_name)
+
 
 ROUNDING = 1e-6  # as a share of a sketch's total, which is more than float32 loses
 
@@ -159,3 +233,76 @@ def _features_of(clips: Columns, wanted: SeriesSet) -> np.ndarray:
 
 
 MATCHERS = (Wasserstein, Learned, Chaos)
+
+
+BINS_PER_OCTAVE = 3
+OCTAVES = 6
+BINS = BINS_PER_OCTAVE * OCTAVES
+PERIOD = 1 << OCTAVES  # levels that differ by this factor fall in the same bin
+
+FEATURES = ("longest", "second", "third", "total", "birth_of_longest", "death_of_longest", "last_death")
+RANKED_LENGTHS = 3  # how many of the features are the lengths of the longest bars
+
+
+def sketches(diagrams: Diagrams) -> np.ndarray:
+    """Binned Betti curves: how much length of bar lies in each bin of levels, as (row, diagram, bin).
+
+    Matched bars cost the length that only one of them covers, so the L1 distance between two sketches is a lower
+    bound on the Wasserstein distance, whatever the bins. These grow geometrically and repeat every six octaves,
+    and so suit levels in any unit.
+    """
+    bars, starts = diagrams.flat()
+    edges = 2 ** (np.arange(BINS + 1) / BINS_PER_OCTAVE)
+    lengths = np.zeros((diagrams.counts.size, BINS))
+    _sketch(bars, starts, edges, lengths)
+    return lengths.reshape(*diagrams.counts.shape, BINS)
+
+
+@kernel
+def _sketch(bars: Array, starts: Array, edges: Array, lengths: Array) -> None:
+    for diagram in range(len(lengths)):
+        for bar in range(starts[diagram], starts[diagram + 1]):
+            birth = bars[bar, 0]
+            death = bars[bar, 1]
+            if death < np.inf:
+                _add_levels_below(death, 1.0, edges, lengths[diagram])
+                _add_levels_below(birth, -1.0, edges, lengths[diagram])
+
+
+@step
+def _add_levels_below(level: float, sign: float, edges: Array, bins: Array) -> None:
+    """Add, or subtract, each bin's share of the levels from 0 to this one."""
+    if level > 0:
+        octave = math.frexp(level)[1] - 1
+        period_start = math.ldexp(1.0, octave // OCTAVES * OCTAVES)
+        for index in range(BINS):
+            low = period_start * edges[index]
+            width = period_start * (edges[index + 1] - edges[index])
+            in_lower_periods = width / (PERIOD - 1)  # the sum of a geometric series
+            in_own_period = min(max(level - low, 0.0), width)
+            bins[index] += sign * (in_lower_periods + in_own_period)
+
+
+def features(diagrams: Diagrams) -> np.ndarray:
+    """The `FEATURES`, as (row, diagram, feature). A diagram with too few bars has zeros for those that it lacks."""
+    count = diagrams.counts.size
+    finite = np.isfinite(diagrams.bars[:, 1])
+    bars = diagrams.bars[finite]
+    owners = np.arange(count).repeat(diagrams.counts.ravel())[finite]  # each bar's diagram
+    lengths = bars[:, 1] - bars[:, 0]
+
+    longest_first = np.lexsort([-lengths, owners])  # within each diagram, so `owners` still applies
+    ranks = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    is_ranked = ranks < RANKED_LENGTHS
+    ranked_lengths = np.zeros((count, RANKED_LENGTHS))
+    ranked_lengths[owners[is_ranked], ranks[is_ranked]] = lengths[longest_first[is_ranked]]
+
+    is_longest = ranks == 0
+    longest_bars = np.zeros((count, 2))
+    longest_bars[owners[is_longest]] = bars[longest_first[is_longest]]
+
+    totals = np.bincount(owners, weights=lengths, minlength=count)
+    last_deaths = np.zeros(count)
+    np.maximum.at(last_deaths, owners, bars[:, 1])
+    table = np.column_stack([ranked_lengths, totals, longest_bars, last_deaths])
+    return table.reshape(*diagrams.counts.shape, len(FEATURES))

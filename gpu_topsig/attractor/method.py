@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_topsig.attractor import pipeline, stored
+from gpu_topsig.attractor import pipeline
 from gpu_topsig.attractor.chaos import INVARIANTS, measure_chaos
 from gpu_topsig.attractor.parameters import SERIES_PARAMETERS, AttractorParameters
-from gpu_topsig.attractor.readers import clips, finding
+from gpu_topsig.attractor.pipeline import diagrams_to_columns, named_diagrams, pack_names
+from gpu_topsig.attractor.readers import clips
+from gpu_topsig.attractor.series import motion_to_series
 from gpu_topsig.columns import Columns, Ragged, join
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.readers.files import Files
@@ -31,7 +33,7 @@ class Attractor(Method[AttractorParameters]):
     name = "attractor"
     version = 4
     parameters = AttractorParameters
-    reader = finding
+    reader = clips
     reading_parameters = SERIES_PARAMETERS
     facts = (*LOADED_FACTS, "points", "stride")
     added_in = MappingProxyType({"trimmed": 2, "lost": 2, "people": 2} | dict.fromkeys(MENDING_FACTS, 4))
@@ -55,12 +57,12 @@ class Attractor(Method[AttractorParameters]):
 
     def load(self, files: Files, parameters: AttractorParameters) -> Columns:
         motion = clips.decode(files, parameters)
-        series = pipeline.motion_to_series(motion, parameters)
+        series = motion_to_series(motion, parameters)
         facts = {"frames": len(motion.positions), "series": len(series.names), "people": motion.people}
         facts |= asdict(series.repairs)
         return {
             "values": Ragged.from_rows([series.values.ravel()]),
-            "series_names": stored.pack_names(series.names),
+            "series_names": pack_names(series.names),
             FACTS: np.array([[facts[name] for name in LOADED_FACTS]], np.int32),
         }
 
@@ -80,7 +82,7 @@ class Attractor(Method[AttractorParameters]):
         return MATCHERS
 
     def diagrams(self, shared: Columns, parameters: AttractorParameters) -> list[NamedDiagrams]:
-        return stored.named_diagrams(shared)
+        return named_diagrams(shared)
 
 
 def _compute_clip(values: np.ndarray, facts: np.ndarray, parameters: AttractorParameters, context: Context) -> Columns:
@@ -93,7 +95,7 @@ def _compute_clip(values: np.ndarray, facts: np.ndarray, parameters: AttractorPa
         invariants = pipeline.attractors_to_invariants(attractors, parameters)
     points = attractors.clouds.shape[1]
     return {
-        **stored.diagrams_to_columns(diagrams),
+        **diagrams_to_columns(diagrams),
         "invariants": Ragged.from_rows([invariants.astype(np.float32)]),
         FACTS: np.array([[*facts, points, attractors.stride]], np.int32),
     }

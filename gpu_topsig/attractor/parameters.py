@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from gpu_topsig.attractor.skeletons import SkeletonName
+from gpu_topsig.attractor.motion import SkeletonName
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import Parameters, parameter
 

@@ -1,20 +1,20 @@
 """From a clip to its diagrams. The sweep and the array functions both come through here."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gpu_topsig.attractor.chaos import INVARIANTS, chaotic_invariants
-from gpu_topsig.attractor.embedding import embed, thin
-from gpu_topsig.attractor.motion import Motion
-from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.series import Series, scalar_series
-from gpu_topsig.errors import InputError
+from gpu_topsig.attractor.parameters import MIN_POINTS, AttractorParameters
+from gpu_topsig.columns import Columns, Ragged
+from gpu_topsig.errors import EmptySequenceError
+from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.topology.engines import Engine
 from gpu_topsig.topology.rips.diagrams import rips_diagrams
 from gpu_topsig.topology.wasserstein import Diagrams
-
-MAX_SERIES = 3000
 
 
 @dataclass(frozen=True)
@@ -25,18 +25,9 @@ class Attractors:
     stride: int  # how many samples apart the points are
 
 
-def motion_to_series(motion: Motion, parameters: AttractorParameters) -> Series:
-    """The scalar series of a clip's chosen joints."""
-    series = scalar_series(motion, parameters)
-    count = len(series.names)
-    if count > MAX_SERIES:
-        raise InputError(f"It has {count:,} series; a clip may have {MAX_SERIES:,}. Time is its first axis.")
-    return series
-
-
 def series_to_attractors(values: np.ndarray, parameters: AttractorParameters) -> Attractors:
     """Embed each row of `values` (series, sample), and thin the points of a long clip."""
-    points = embed(values, parameters.dimension, parameters.delay_samples)
+    points = delay_embedding(values, parameters.dimension, parameters.delay_samples)
     clouds, stride = thin(points, parameters.max_points)
     return Attractors(clouds, stride)
 
@@ -53,3 +44,53 @@ def attractors_to_invariants(attractors: Attractors, parameters: AttractorParame
     points_per_second = parameters.rate / attractors.stride
     invariants[:, INVARIANTS.index("lyapunov")] *= points_per_second
     return invariants
+
+
+def delay_embedding(series: np.ndarray, dimension: int, delay: int) -> np.ndarray:
+    """Points (..., point, dimension) from series (..., sample), as a view.
+
+    The series 0, 1, 2, 3, 4, 5 with dimension 2 and delay 2 gives (0, 2), (1, 3), (2, 4), (3, 5).
+    """
+    samples = series.shape[-1]
+    span = (dimension - 1) * delay + 1
+    needed = span + MIN_POINTS - 1
+    if samples < needed:
+        raise EmptySequenceError(
+            f"It has {samples} samples. Dimension {dimension} with a delay of {delay} samples needs at least {needed}."
+        )
+    return sliding_window_view(series, span, axis=-1)[..., ::delay]
+
+
+def thin(points: np.ndarray, most: int) -> tuple[np.ndarray, int]:
+    """Every k-th of the points (..., point, dimension), for the least k that leaves at most `most`; and k."""
+    stride = math.ceil(points.shape[-2] / most)
+    return points[..., ::stride, :], stride
+
+
+def pack_names(names: Sequence[str]) -> Ragged:
+    """One clip's row of "series_names"."""
+    return Ragged.from_rows([np.frombuffer("\n".join(names).encode(), np.uint8)])
+
+
+def unpack_names(packed: np.ndarray) -> list[str]:
+    """The names in one row of "series_names"."""
+    return packed.tobytes().decode().split("\n")
+
+
+def diagrams_to_columns(diagrams: Diagrams) -> Columns:
+    """One clip's row of "bars" and "bar_counts", from a row of diagrams for each of its series."""
+    return {
+        "bars": Ragged.from_rows([diagrams.bars]),
+        "bar_counts": Ragged.from_rows([diagrams.counts.astype(np.int32)]),
+    }
+
+
+def by_name(names: Sequence[str], diagrams: Diagrams) -> NamedDiagrams:
+    """One clip's diagrams by the name of their series, from a row of diagrams for each."""
+    return dict(zip(names, diagrams.rows(), strict=True))
+
+
+def named_diagrams(clips: Columns) -> list[NamedDiagrams]:
+    """For each clip, its diagrams by the name of their series."""
+    rows = zip(clips["series_names"], clips["bars"], clips["bar_counts"], strict=True)
+    return [by_name(unpack_names(names), Diagrams(bars, counts)) for names, bars, counts in rows]

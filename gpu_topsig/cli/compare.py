@@ -23,7 +23,7 @@ from gpu_topsig.cli.output import print_json, print_table, say
 from gpu_topsig.errors import InputError
 
 if TYPE_CHECKING:
-    from gpu_topsig.recognition.comparison.result import Comparison
+    from gpu_topsig.recognition.compare.comparison import Comparison
 
 WRITERS = {".tex": "to_latex", ".md": "to_markdown", ".csv": "to_csv"}
 MATCHER_HELP = (
@@ -120,7 +120,7 @@ def _rows(text: str) -> list[str | dict[str, str]]:
 
 
 def _print_comparison(found: Comparison, metric: str, outputs: list[str]) -> None:
-    from gpu_topsig.recognition.comparison.printing import printed
+    from gpu_topsig.recognition.compare.comparison import printed
 
     table = printed(found, metric, with_remarks=True)
     say(table.caption)

@@ -35,7 +35,7 @@ def mistakes(
     as_json: Json = False,
 ) -> None:
     """List likely mistakes in the data: twins, wrong labels, poor inputs and outliers."""
-    from gpu_topsig.recognition.display import records
+    from gpu_topsig.recognition.output import records
 
     opened, settings = store_choice(store, choice)
     found = opened.mistakes(

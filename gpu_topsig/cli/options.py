@@ -13,9 +13,9 @@ from gpu_topsig.errors import InputError
 if TYPE_CHECKING:
     from distributed import Client
 
-    from gpu_topsig.api.signature_store import SignatureStore
+    from gpu_topsig.api.store import SignatureStore
+    from gpu_topsig.recognition.evaluate.protocols import TrainChoice
     from gpu_topsig.recognition.filters import Filter
-    from gpu_topsig.recognition.protocols import TrainChoice
 
 FILTER = "LABEL=A,B"
 
@@ -35,7 +35,7 @@ Target = Annotated[str | None, Option(metavar="LABEL", help="What to recognise, 
 
 def settings_from(texts: list[str] | None) -> dict[str, Any]:
     """The values of each `--set` or `--option`, by name."""
-    from gpu_topsig.methods.settings import parse_settings
+    from gpu_topsig.methods.parameters import parse_settings
 
     return parse_settings(texts or [])
 

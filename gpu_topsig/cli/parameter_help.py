@@ -20,7 +20,7 @@ class SweepCommand(TyperCommand):
         return super().parse_args(ctx, args)
 
     def format_epilog(self, ctx: Any, formatter: Any) -> None:
-        from gpu_topsig.methods.documentation import help_rows
+        from gpu_topsig.methods.parameters import help_rows
         from gpu_topsig.methods.registry import method_named
 
         method = method_named(ctx.meta.get("method", self.default_method))

@@ -26,8 +26,8 @@ from gpu_topsig.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpu_topsig.recognition.evaluation import Evaluation
-    from gpu_topsig.recognition.explanation import Explanation
+    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+    from gpu_topsig.recognition.explain.explanation import Explanation
 
 USUAL_TARGET = "Default: action if there are several, or else subject."
 
@@ -50,7 +50,7 @@ def query(
     as_json: Json = False,
 ) -> None:
     """Find the nearest stored sequences."""
-    from gpu_topsig.recognition.display import records
+    from gpu_topsig.recognition.output import records
 
     opened, settings = store_choice(store, choice)
     found = opened.query(

@@ -24,7 +24,7 @@ from gpu_topsig.cli.output import (
 from gpu_topsig.errors import RESUME, TopsigError
 
 if TYPE_CHECKING:
-    from gpu_topsig.sweep.reporting import Summary
+    from gpu_topsig.sweep.run import Summary
 
 Input = Annotated[str, Argument(metavar="INPUT", help="A data set, or a store that `ingest` has filled.")]
 Settings = Annotated[
@@ -152,7 +152,7 @@ def _suggest_next_steps(folder: Path) -> None:
 def _sweep(input: str, store: str, *, method: str, texts: list[str] | None, as_json: bool, **options: Any) -> None:
     """Call `run` with these options and the settings in `texts`, print its summary, and exit."""
     try:
-        from gpu_topsig.api.sweeps import run
+        from gpu_topsig.api.run import run
         from gpu_topsig.methods.registry import method_named
 
         settings = settings_from(texts)

@@ -7,11 +7,10 @@ from contextlib import suppress
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.parameters import GaitParameters, MaskParameters
 from gpu_topsig.readers import png
-from gpu_topsig.readers.arrays import frames_shape, npy_header
+from gpu_topsig.readers.arrays import frames_shape, npy_header, read_pickle
 from gpu_topsig.readers.files import Files, suffix_of
 from gpu_topsig.readers.packed import PackedFiles
-from gpu_topsig.readers.pickles import read_pickle
-from gpu_topsig.readers.places import Entry
+from gpu_topsig.readers.paths import Entry
 
 FILE_SECONDS = 30e-6  # to open a file of any size
 FRAME_SECONDS = 3e-6  # to crop a frame of any size

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpu_topsig.geometry.figure import LEFT, MEASURE_COUNT, TOP, Figures, crop_figures
-from gpu_topsig.geometry.foreground import map_foreground, map_stacked_foreground
-from gpu_topsig.geometry.sightings import Crowd, Followed
+from gpu_topsig.masks.crop import LEFT, MEASURE_COUNT, TOP, Figures, crop_figures
+from gpu_topsig.masks.foreground import map_foreground, map_stacked_foreground
+from gpu_topsig.masks.tracking import Crowd, Followed
 
 RIVAL_AREA = 0.3  # foreground apart from the figure that has this share of its area may be someone else
 RIVAL_FRAMES = 3
@@ -71,10 +71,10 @@ def _of_followed(followed: Followed) -> FoundFigures:
     shapes = np.array([followed.shape])
     blank = _CroppedFrames(np.zeros((1, MEASURE_COUNT), np.int64), _NO_FRAMES.bits, shapes)
     cropped = [blank] * len(followed)
-    for number, sighting in followed.sightings.items():
-        measures, bits = crop_figures(np.pad(sighting.mask, 1)[np.newaxis])  # none of it is then on the picture's edge
-        measures[:, TOP] += sighting.box.top - 1
-        measures[:, LEFT] += sighting.box.left - 1
+    for number, detection in followed.detections.items():
+        measures, bits = crop_figures(np.pad(detection.mask, 1)[np.newaxis])  # none of it is then on the picture's edge
+        measures[:, TOP] += detection.box.top - 1
+        measures[:, LEFT] += detection.box.left - 1
         cropped[number] = _CroppedFrames(measures, bits, shapes)
     found = _gather(cropped, followed.people)
     for number, (across, down) in followed.drift.items():

@@ -1,31 +1,109 @@
-"""The gait method, as a sweep and a store see it."""
+"""The method behind `ingest`, which stops at cropped masks so that later sweeps need not decode."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU
+from gpu_topsig.backend.devices import CPU, Device, to_host
 from gpu_topsig.backend.trust import SelfCheck
-from gpu_topsig.columns import Columns
-from gpu_topsig.gait import pipeline
-from gpu_topsig.gait.alignment import draw
-from gpu_topsig.gait.ingest import Ingest, SilhouetteMethod
-from gpu_topsig.gait.located import LOCATED_SIZES
-from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.gait.self_check import SELF_CHECKS
-from gpu_topsig.methods.base import FACTS, Computed, Context, NamedDiagrams, Variable
+from gpu_topsig.columns import Columns, dense, join, ragged, take
+from gpu_topsig.errors import InputError
+from gpu_topsig.gait import costs
+from gpu_topsig.gait import reader as silhouettes
+from gpu_topsig.gait.alignment import are_mirrored, draw, masks_to_stacks
+from gpu_topsig.gait.cropping import BOX_FIELDS, LATER_FACTS, MASK_FACTS, UNKNOWN, frames_to_masks
+from gpu_topsig.gait.parameters import PARTS, GaitParameters, MaskParameters
+from gpu_topsig.gait.signatures import (
+    LOCATED_BYTES,
+    LOCATED_SIZES,
+    NO_CUBE,
+    barcodes_to_columns,
+    barcodes_to_signatures,
+    columns_to_barcodes,
+    count_in_cells,
+    count_in_windows,
+)
+from gpu_topsig.masks.crop import crop_frames
+from gpu_topsig.masks.quality import not_a_figure, quality
+from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
+from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.bars import NEVER
-from gpu_topsig.topology.cubical.engines import check_engine
+from gpu_topsig.topology.cubical.barcodes import Barcodes
+from gpu_topsig.topology.cubical.engines import check_engine, find_barcodes
 from gpu_topsig.topology.cubical.events import CORNER_PLANES, EVENT_KINDS
+from gpu_topsig.topology.cubical.self_check import check_engine_kernels
+from gpu_topsig.topology.cubical.stacks import Stacks, working_bytes
 from gpu_topsig.topology.engines import Engine
 
 if TYPE_CHECKING:
+    from gpu_topsig.recognition.explain.matches import Differences, Side
     from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
-    from gpu_topsig.recognition.matches import Differences, Side
+
+
+P = TypeVar("P", bound=MaskParameters)
+
+
+class SilhouetteMethod(Method[P]):
+    """What the methods that read silhouettes share: `load` gives cropped masks."""
+
+    reader = silhouettes
+    reading_parameters = tuple(MaskParameters.names())
+    short_means = "shorter than a stride"
+
+    def load(self, files: Files, parameters: P) -> Columns:
+        frames = silhouettes.open_frames(files, parameters.reading)
+        return frames_to_masks(
+            frames.pictures, invert=parameters.invert, gaps=frames.gaps, least_quality=parameters.least_quality
+        )
+
+    def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
+        return costs.seconds_from_files(files, parameter_sets)
+
+    def seconds_from_facts(self, facts: Mapping[str, np.ndarray], parameter_sets: Sequence[P]) -> float:
+        return costs.seconds_from_frames(int(facts["frames"].sum()), parameter_sets)
+
+    def is_short(self, facts: Mapping[str, np.ndarray]) -> np.ndarray:
+        return facts["short"] == 1
+
+    def may_face_either_way(self, facts: Mapping[str, np.ndarray], parameters: P) -> np.ndarray:
+        return facts["direction"] == UNKNOWN
+
+
+class Ingest(SilhouetteMethod[MaskParameters]):
+    """Stores each sequence's masks. Its matchers are the comparison methods, which use no topology."""
+
+    name = "masks"
+    version = 4
+    parameters = MaskParameters
+    facts = MASK_FACTS
+    added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2))
+
+    def shared_variables(self, parameters: MaskParameters) -> dict[str, Variable]:
+        box_fields = {"field": len(BOX_FIELDS)}
+        return {
+            "boxes": Variable(np.int32, f"For each frame: {', '.join(BOX_FIELDS)}.", box_fields, ragged=True),
+            "bits": Variable(np.uint64, "Each frame's rows, width // 64 + 1 words a row.", ragged=True, heavy=True),
+            FACTS: self.facts_variable(),
+        }
+
+    def compute(self, loaded: Columns, configurations: Sequence[MaskParameters], context: Context) -> Computed:
+        return Computed(loaded)
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        return [crop_frames]
+
+    def matchers(self) -> Sequence[type[Matcher]]:
+        from gpu_topsig.gait.baselines import MATCHERS  # late, so that a sweep's workers import none of recognition
+
+        return MATCHERS
+
+    def diagrams(self, shared: Columns, parameters: MaskParameters) -> list[NamedDiagrams]:
+        raise InputError("A store of masks has no barcodes. Give it to `run` as the input.")
 
 
 class Gait(SilhouetteMethod[GaitParameters]):
@@ -35,8 +113,8 @@ class Gait(SilhouetteMethod[GaitParameters]):
     version = 4  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
     parameters = GaitParameters
     derived_parameters = ("windows",)
-    facts = (*pipeline.MASK_FACTS, "mirrored")
-    added_in = MappingProxyType(dict.fromkeys(pipeline.LATER_FACTS, 2) | {"located": 3})
+    facts = (*MASK_FACTS, "mirrored")
+    added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2) | {"located": 3})
     compared = ("signature",)
     barcode_arrays = ("bars", "bar_counts", "top_level")
     uses_gpu = True
@@ -76,10 +154,10 @@ class Gait(SilhouetteMethod[GaitParameters]):
         return parameters.mirror_label
 
     def compute(self, loaded: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
-        return pipeline.masks_to_signatures(loaded, configurations, context)
+        return masks_to_signatures(loaded, configurations, context)
 
     def derive(self, shared: Columns, configurations: Sequence[GaitParameters]) -> list[Columns]:
-        return pipeline.barcodes_to_signatures(pipeline.columns_to_barcodes(shared), configurations)
+        return barcodes_to_signatures(columns_to_barcodes(shared), configurations)
 
     def self_checks(self) -> Sequence[SelfCheck]:
         return SELF_CHECKS
@@ -96,19 +174,110 @@ class Gait(SilhouetteMethod[GaitParameters]):
         return MATCHERS
 
     def diagrams(self, shared: Columns, parameters: GaitParameters) -> list[NamedDiagrams]:
-        return pipeline.columns_to_barcodes(shared).diagrams(parameters.planes, parameters.height)
+        return columns_to_barcodes(shared).diagrams(parameters.planes, parameters.height)
 
     def locate_differences(self, matcher: DistanceMatcher, probe: Side, entry: Side) -> Differences | None:
-        from gpu_topsig.gait.differences import locate
-        from gpu_topsig.gait.matchers.bands import BandMatcher
+        from gpu_topsig.gait.matchers.bands import BandMatcher, locate
 
         if isinstance(matcher, BandMatcher) and "located" in matcher.arrays:
             return locate(matcher, probe, entry)
         return None
 
     def frames(self, loaded: Columns, parameters: GaitParameters) -> np.ndarray:
-        return pipeline.masks_to_stacks(loaded, parameters, CPU).stacks.unpack(0)
+        return masks_to_stacks(loaded, parameters, CPU).stacks.unpack(0)
 
     def may_face_either_way(self, facts: Mapping[str, np.ndarray], parameters: GaitParameters) -> np.ndarray:
         """Only under `mirror=auto`: any other rule says which way each sequence faces."""
         return super().may_face_either_way(facts, parameters) & (parameters.mirror == "auto")
+
+
+NOT_COUNTED = 0
+
+
+def stacks_to_barcodes(stacks: Stacks, parameters: GaitParameters, context: Context) -> Barcodes:
+    """The barcodes of each stack's surface, left on the device."""
+    with context.stage("barcodes"):
+        return find_barcodes(stacks, parameters.planes, context.engine)
+
+
+def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
+    """All the steps after cropping, for as many sequences at a time as suit the device."""
+    parameters = configurations[0]
+
+    def compute_batch(rows: slice) -> list[Columns]:
+        with context.stage("align"):
+            stacks, grid = masks_to_stacks(take(masks, rows), parameters, context.device)
+        barcodes = stacks_to_barcodes(stacks, parameters, context)
+        with context.stage("vectors"):
+            shared = barcodes_to_columns(barcodes) | {"located": count_in_cells(stacks, grid, context.engine)}
+            return [shared, *barcodes_to_signatures(barcodes, configurations)]
+
+    batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
+    shared, *derived = (join(pieces) for pieces in zip(*batches, strict=True))
+    facts = _all_facts(masks)
+    shared[FACTS] = np.column_stack([facts, are_mirrored(masks, parameters.mirror)])
+    without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
+    skipped = _not_figures(facts, parameters.least_quality) | dict.fromkeys(without_cubes.tolist(), NO_CUBE)
+    return Computed(shared, derived, skipped=skipped)
+
+
+def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
+    """The located signatures alone, which spares finding the barcodes."""
+    parameters = configurations[0]
+
+    def compute_batch(rows: slice) -> Columns:
+        stacks, grid = masks_to_stacks(take(masks, rows), parameters, context.device)
+        return {"located": count_in_cells(stacks, grid, context.engine)}
+
+    batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
+    return Computed(join(batches), [], skipped=_not_figures(_all_facts(masks), parameters.least_quality))
+
+
+def _not_figures(facts: np.ndarray, least_quality: int) -> dict[int, str]:
+    """The rows whose quality is too low, each with its reason."""
+    scores = facts[:, MASK_FACTS.index("quality")].tolist()
+    return {row: not_a_figure(score, least_quality) for row, score in enumerate(scores) if score < least_quality}
+
+
+def _all_facts(masks: Columns) -> np.ndarray:
+    """Masks from a store that lacks the later facts are scored now. Their people were never counted."""
+    facts = dense(masks[FACTS])
+    if facts.shape[1] == len(MASK_FACTS):
+        return facts
+    scores = list(map(quality, ragged(masks["boxes"]), ragged(masks["bits"])))
+    return np.column_stack([facts, scores, np.full(len(facts), NOT_COUNTED)]).astype(np.int32)
+
+
+def _likely_bytes(masks: Columns, parameters: GaitParameters) -> np.ndarray:
+    """The working memory of each sequence, taking its figure to be as wide as it is high."""
+    frames = ragged(masks["boxes"]).lengths
+    side = np.full_like(frames, parameters.height)
+    return working_bytes(np.column_stack([frames, side // PARTS[parameters.part], side])) + LOCATED_BYTES
+
+
+def check_gait_kernels(device: Device = CPU) -> Columns:
+    """Align two sequences, of which one is mirrored, and count some bars in windows."""
+    stacks, _grid = masks_to_stacks(_check_masks(), GaitParameters(height=130), device)
+    signatures = count_in_windows(_random_barcodes(device), [5, 40])
+    return {"aligned stacks": to_host(stacks.words), "signatures": np.concatenate(signatures, axis=-1)}
+
+
+SELF_CHECKS = (check_engine_kernels, check_gait_kernels)  # they take about as long as each other to compile
+
+
+@cache
+def _check_masks() -> Columns:
+    """A leaning ellipse that crosses the picture in over 64 frames, growing past 64 pixels wide, and runs back."""
+    frame, row, column = np.ogrid[:66, :200, :300]
+    across = (column - 60 - 2.5 * frame + (row - 100) / 5) / (20 + frame / 4)
+    frames = across**2 + ((row - 100) / 95) ** 2 < 1
+    frames &= (row < 100) | (column % 9 > 0)  # slits, whose two edges may land in one column
+    return join([frames_to_masks(one, invert=False) for one in (frames, frames[::-9].copy())])
+
+
+def _random_barcodes(device: Device) -> Barcodes:
+    counts = np.array([[[70, 0], [3, 40]]])
+    bars = np.sort(np.random.default_rng(0).integers(0, 51, (counts.sum(), 2)), axis=1).astype(np.uint16)
+    bars[::7, 1] = NEVER
+    bars[0] = 50, NEVER  # born at the top level, which the last window holds too
+    return Barcodes(device.upload(bars), counts, top=np.array([[50, 61]]), device=device)

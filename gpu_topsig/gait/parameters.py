@@ -4,8 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gpu_topsig.methods.footage import FootageParameters
-from gpu_topsig.methods.parameters import Settings, parameter
+from gpu_topsig.methods.parameters import FootageParameters, Settings, parameter
 from gpu_topsig.readers.excerpts import Excerpt
 from gpu_topsig.readers.formats import Reading
 from gpu_topsig.topology.cubical.planes import PLANES, directions

@@ -21,8 +21,8 @@ from gpu_topsig.readers.files import Files, Reader
 from gpu_topsig.topology.engines import Engine
 
 if TYPE_CHECKING:
+    from gpu_topsig.recognition.explain.matches import Differences, Side
     from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
-    from gpu_topsig.recognition.matches import Differences, Side
 
 P = TypeVar("P", bound=Parameters)
 

@@ -2,8 +2,10 @@
 
 import math
 import numbers
+import re
+import textwrap
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import Field, asdict, dataclass, field, fields
 from functools import cache
 from itertools import product
 from types import NoneType, UnionType
@@ -12,6 +14,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, cast, get_args, get_o
 import numpy as np
 
 from gpu_topsig.errors import InputError, require_choice, suggestion
+from gpu_topsig.readers.excerpts import LEAST_QUALITY, Excerpt
 
 MAX_CONFIGURATIONS = 10_000
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
@@ -168,3 +171,142 @@ def _convert(value: object, kind: type) -> object:
     if kind is not str and isinstance(value, numbers.Real) and kind(value) == value:
         return kind(value)
     raise ValueError(value)
+
+
+LAST_FRAME = 2**31 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class FootageParameters(Parameters):
+    """Which frames are read, how the person is found in a video, and how good the masks must be."""
+
+    start: int = parameter(0, "The first frame to read, counting from 0.", within=(0, LAST_FRAME))
+    stop: int | None = parameter(None, "The frame to stop before. By default all are read.", within=(1, LAST_FRAME))
+    segmenter: str = parameter(
+        "",
+        "What finds the person in a video: a .tflite or .onnx model file or, in Python, a function from an RGB "
+        "picture to its mask. By default the person is what differs from the scene.",
+    )
+    least_quality: int = parameter(
+        LEAST_QUALITY, "The quality, out of 100, below which a sequence is refused.", within=(0, 100)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _ = self.excerpt  # which checks itself
+
+    @classmethod
+    def coerce(cls, settings: Mapping[str, object]) -> Settings:
+        """As for any parameters, but a segmenter in `settings` becomes a name that ends in its hash."""
+        coerced = super().coerce({name: value for name, value in settings.items() if name != "segmenter"})
+        if settings.get("segmenter") == "":
+            coerced["segmenter"] = ""
+        elif "segmenter" in settings:
+            from gpu_topsig.readers.video.segmenters import name_segmenter  # late, since it brings in OpenCV
+
+            coerced["segmenter"] = name_segmenter(settings["segmenter"])
+        return coerced
+
+    @property
+    def excerpt(self) -> Excerpt:
+        """What to look at."""
+        return Excerpt(self.start, self.stop)
+
+
+_VALUE = r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)"  # a list in brackets, or text with no bracket or comma
+_VALUES = re.compile(f"({_VALUE}(,{_VALUE})*)?")
+_NEXT_VALUE = re.compile(r"\[[^\]]*\]|[^,\s][^,]*")
+
+
+def parse_settings(texts: Iterable[str]) -> dict[str, list[str | tuple[str, ...]]]:
+    """Each setting's values. Commas part them, and brackets make one value that is a tuple.
+
+    >>> parse_settings(["windows=16,24", "planes=[left,top]"])
+    {'windows': ['16', '24'], 'planes': [('left', 'top')]}
+    """
+    settings: dict[str, list[str | tuple[str, ...]]] = {}
+    for text in texts:
+        name, equals, values = (part.strip() for part in text.partition("="))
+        if not (name and equals and _VALUES.fullmatch(values)):
+            raise InputError(f"{text!r} is not KEY=VALUE, KEY=VALUE,VALUE or KEY=[ITEM,ITEM].")
+        listed = _NEXT_VALUE.findall(values) or [""]
+        settings.setdefault(name, []).extend(_parse_value(value) for value in listed)
+    return settings
+
+
+def _parse_value(text: str) -> str | tuple[str, ...]:
+    if not text.startswith("["):
+        return text.strip()
+    items = (item.strip() for item in text[1:-1].split(","))
+    return tuple(item for item in items if item)
+
+
+def describe(settings: Mapping[str, object]) -> str:
+    """The settings as `--set` takes them.
+
+    >>> describe({"invert": True, "planes": ("left", "top")})
+    'invert=true planes=[left,top]'
+    """
+    return " ".join(f"{name}={as_text(value)}" for name, value in settings.items())
+
+
+def as_text(value: object) -> str:
+    """One value as `--set` takes it."""
+    if isinstance(value, tuple | list):
+        return f"[{','.join(map(as_text, value))}]"
+    if isinstance(value, bool | None):
+        return str(value).lower()
+    return str(value)
+
+
+Documented = TypeVar("Documented")
+
+WIDTH = 100
+
+
+def documents(
+    parameters: type[Parameters], only: Iterable[str] | None = None, *, marker: str = "{parameters}"
+) -> Callable[[Documented], Documented]:
+    """A decorator that puts NumPy-style entries for `parameters` in place of a docstring's line `marker`.
+
+    `only` names the fields to list, where a function does not take them all.
+    """
+    names = parameters.names() if only is None else list(only)
+    entries = "\n".join(_entry(parameters, declared) for declared in fields(parameters) if declared.name in names)
+
+    def decorate(documented: Documented) -> Documented:
+        line = re.compile(rf"^( *){re.escape(marker)}$", re.MULTILINE)
+        documented.__doc__ = line.sub(lambda found: textwrap.indent(entries, found[1]), documented.__doc__ or "")
+        return documented
+
+    return decorate
+
+
+def help_rows(parameters: type[Parameters]) -> list[tuple[str, str]]:
+    """For each field: `name=default` as `--set` takes it, and what it means."""
+    return [(f"{declared.name}={as_text(declared.default)}", _meaning(declared)) for declared in fields(parameters)]
+
+
+def _entry(parameters: type[Parameters], declared: Field[object]) -> str:
+    kind = _type_name(field_types(parameters)[declared.name])
+    heading = f"{declared.name} : {kind}, default {declared.default!r}"
+    meaning = textwrap.fill(_meaning(declared), WIDTH, initial_indent="    ", subsequent_indent="    ")
+    return f"{heading}\n{meaning}"
+
+
+def _meaning(declared: Field[object]) -> str:
+    meaning = declared.metadata.get("meaning", "")
+    if declared.metadata.get("within"):
+        lowest, highest = declared.metadata["within"]
+        return f"{meaning} From {lowest:,} to {highest:,}."
+    return meaning
+
+
+def _type_name(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return "{" + ", ".join(map(repr, get_args(kind))) + "}"
+    if get_origin(kind) is tuple:
+        return f"tuple of {_type_name(get_args(kind)[0])}"
+    if isinstance(kind, UnionType):
+        return f"{_type_name(get_args(kind)[0])} or None"
+    return kind.__name__

@@ -20,7 +20,7 @@ _BUILT_IN = {
     "gait": EntryPoint("gait", "gpu_topsig.gait.method:Gait", GROUP),
     "attractor": EntryPoint("attractor", "gpu_topsig.attractor.method:Attractor", GROUP),
     "volume": EntryPoint("volume", "gpu_topsig.volume.method:Volume", GROUP),
-    "masks": EntryPoint("masks", "gpu_topsig.gait.ingest:Ingest", GROUP),
+    "masks": EntryPoint("masks", "gpu_topsig.gait.method:Ingest", GROUP),
 }
 
 # Classes that this process has been handed, so that the stores they fill open by name afterwards.

@@ -10,7 +10,7 @@ from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.body_grid import GRID_COLUMNS, GRID_ROWS
+from gpu_topsig.gait.alignment import GRID_COLUMNS, GRID_ROWS
 from gpu_topsig.gait.matchers.bands import BAND_EDGES, STRIP_ROWS
 from gpu_topsig.plots.style import ABOVE, FAINT, GREY, VERBATIM, Picture, add_legend, colour, prepare, unframe
 from gpu_topsig.topology.cubical.planes import PLANES

@@ -11,16 +11,16 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 from numpy.typing import ArrayLike
 
+from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, COLOURS, MARKERS, Picture, add_grid, add_legend, colour, prepare
-from gpu_topsig.recognition import metrics
-from gpu_topsig.recognition.comparison.result import Comparison
-from gpu_topsig.store.names import apart_from
+from gpu_topsig.recognition.compare.comparison import Comparison
+from gpu_topsig.recognition.evaluate import metrics
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpu_topsig.recognition.evaluation import Evaluation
+    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
 
 Evaluations: TypeAlias = "Evaluation | Comparison | Mapping[str, Evaluation]"
 

@@ -20,11 +20,11 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.plots.counts import INK, Box, draw_cells, draw_figure
 from gpu_topsig.plots.style import COLOURS, FAINT, GREY, VERBATIM, Picture, add_legend, prepare, unframe
 from gpu_topsig.readers.video.survey import spread_out
-from gpu_topsig.recognition.saving import save_file
+from gpu_topsig.recognition.output import save_file
 
 if TYPE_CHECKING:
-    from gpu_topsig.recognition.explanation import Explanation
-    from gpu_topsig.recognition.matches import Differences, Match
+    from gpu_topsig.recognition.explain.explanation import Explanation
+    from gpu_topsig.recognition.explain.matches import Differences, Match
 
 FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 DOTS_PER_INCH = 150

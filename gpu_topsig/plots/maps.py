@@ -17,11 +17,11 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
+from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.plots.style import COLOURS, FAINT, GREY, MARKERS, VERBATIM, Picture, add_legend, prepare
 from gpu_topsig.readers.files import natural_key
-from gpu_topsig.recognition.templates import usual_target
-from gpu_topsig.store.names import apart_from
+from gpu_topsig.recognition.filters import usual_target
 
 PALETTE = (*COLOURS, "#EE3377", "#117733", "#DDAA33", "#663311")  # as many values as a legend lists
 MISSING = "#BBBBBB"  # for a sequence that lacks the label

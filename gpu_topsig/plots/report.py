@@ -22,13 +22,13 @@ from gpu_topsig import __version__
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots import curves, explanations, tables
 from gpu_topsig.plots.style import Picture
-from gpu_topsig.recognition.saving import save_file
+from gpu_topsig.recognition.output import save_file
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpu_topsig.recognition.evaluation import Evaluation
-    from gpu_topsig.recognition.explanation import Explanation
+    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+    from gpu_topsig.recognition.explain.explanation import Explanation
 
 HTML_SUFFIXES = (".html", ".htm", "")  # a name with no suffix promises no other format
 CURVE_SIZE = (4, 3.3)  # inches, for three across the page

@@ -8,7 +8,7 @@ from scipy import ndimage
 from gpu_topsig.backend.devices import CPU, to_host
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.gait.pipeline import NO_CUBE
+from gpu_topsig.gait.signatures import NO_CUBE
 from gpu_topsig.plots import oblique
 from gpu_topsig.plots.style import GREY, Picture, colour, prepare, unframe
 from gpu_topsig.topology.cubical.planes import direction

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.axes import Axes
 
+from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import FAINT, VERBATIM, Picture, add_title, prepare, unframe
-from gpu_topsig.store.names import apart_from
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from gpu_topsig.recognition.evaluation import Evaluation
+    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
 
 LABEL_LENGTH = 28
 NUMBERED_COLUMNS = 16  # in a wider table, a colour bar takes the numbers' place

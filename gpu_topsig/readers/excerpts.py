@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.geometry.boxes import Box
+from gpu_topsig.masks.boxes import Box
 
 LEAST_QUALITY = 60  # out of 100; by default, nothing of a sequence that scores lower is used
 

@@ -18,8 +18,8 @@ from typing import IO, Protocol
 import xxhash
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.readers import places
-from gpu_topsig.readers.places import Entry
+from gpu_topsig.readers import paths
+from gpu_topsig.readers.paths import Entry
 
 KEPT_BYTES = 64 << 20  # an input up to this size stays in memory between hashing and decoding
 HASHED_AT_ONCE = 4 << 20
@@ -56,7 +56,7 @@ class Source:
     @property
     def place(self) -> str:
         """The path by which a message names it."""
-        return places.join(self.path, *self.names[:1])
+        return paths.join(self.path, *self.names[:1])
 
 
 class Files:
@@ -123,12 +123,12 @@ class Files:
         >>> FileInMemory("steps.txt", b"3 1 4").read("steps.txt")
         b'3 1 4'
         """
-        if self._keeps_contents and not self._kept and places.is_url(self.folder):
-            self._kept = places.fetch(self.folder, [entry.name for entry in self.entries])
+        if self._keeps_contents and not self._kept and paths.is_url(self.folder):
+            self._kept = paths.fetch(self.folder, [entry.name for entry in self.entries])
         if name in self._kept:
             return self._kept[name]
         try:
-            content = places.read_file(f"{self.folder}/{name}")
+            content = paths.read_file(f"{self.folder}/{name}")
         except OSError as error:  # `reading` is too slow to enter for every frame
             raise _unreadable(name, error) from error
         if self._keeps_contents:
@@ -157,7 +157,7 @@ class Files:
         if self._keeps_contents:
             return io.BytesIO(self.read(name))
         with reading(name):
-            return places.open_file(f"{self.folder}/{name}")
+            return paths.open_file(f"{self.folder}/{name}")
 
     def listing_hash(self) -> int:
         """Hash the names, sizes, times and inodes. A sweep reads nothing while this stays the same.
@@ -313,13 +313,13 @@ class FileReader:
 def list_folder(folder: str, wanted: Callable[[str], bool]) -> Files:
     """The files directly in a folder whose names are wanted."""
     with reading(folder):
-        return Files(folder, places.describe_files(folder, wanted))
+        return Files(folder, paths.describe_files(folder, wanted))
 
 
 def list_named(folder: str, names: Sequence[str]) -> Files:
     """An input's own file in a folder, then any that it needs. A name may lead through subfolders."""
     with reading(folder):
-        entries = [places.describe_file(folder, name) for name in names]
+        entries = [paths.describe_file(folder, name) for name in names]
     return Files(folder, entries, own_name=names[0])
 
 
@@ -339,13 +339,13 @@ def find_files(root: str, suffixes: tuple[str, ...]) -> list[Source]:
     return require_distinct(sources)
 
 
-def folders_at(root: str) -> Iterable[places.Folder]:
+def folders_at(root: str) -> Iterable[paths.Folder]:
     """Every folder at or below a path. A file is given as its folder, with nothing else in it."""
-    if places.is_file(root):
-        parent, name = places.split(root)
-        return [places.Folder(parent, below="", folders=[], names=[name])]
-    if places.is_folder(root):
-        return places.walk(root)
+    if paths.is_file(root):
+        parent, name = paths.split(root)
+        return [paths.Folder(parent, below="", folders=[], names=[name])]
+    if paths.is_folder(root):
+        return paths.walk(root)
     raise InputError(f"There is nothing at {root}.")
 
 
@@ -392,7 +392,7 @@ def suffix_of(name: str) -> str:
 
 def as_id(*parts: str) -> str:
     """A path as text that any store can hold, and that is the same whichever system spelled the accents."""
-    path = places.join(*parts)
+    path = paths.join(*parts)
     if path.isascii():
         return path
     valid_text = path.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -3,6 +3,7 @@
 To add a format, write a function that reads it, and add a row.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -10,12 +11,11 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.readers.arrays import read_npy
+from gpu_topsig.readers.arrays import read_npy, read_pickle
 from gpu_topsig.readers.excerpts import LEAST_QUALITY, WHOLE, Excerpt
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.images import IMAGE_SUFFIXES, Images
 from gpu_topsig.readers.packed import ARCHIVES, CONTAINERS
-from gpu_topsig.readers.pickles import read_pickle
 from gpu_topsig.readers.video.decoding import VIDEO_SUFFIXES, Video
 from gpu_topsig.readers.video.people import find_person
 
@@ -147,3 +147,14 @@ def _choose_pickle(names: list[str], choice: str) -> str:
         f"The folder has {len(names):,} pickles: {listed}. Set pickle=NAME, with part of the name of the one "
         "that holds silhouettes, or give each sequence its own folder."
     )
+
+
+(PICKLE,) = PICKLES.suffixes  # labels know OpenGait's layout by it
+
+_ANY_SUFFIX = "|".join(map(re.escape, FILE_SUFFIXES))
+_SUFFIX_AT_END = re.compile(f"(?:{_ANY_SUFFIX})$", re.IGNORECASE)
+
+
+def stem_of(name: str) -> str:
+    """A name or a path without its suffix, if that is one of a file of sequences or of an archive."""
+    return _SUFFIX_AT_END.sub("", name)

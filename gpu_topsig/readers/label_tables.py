@@ -2,13 +2,16 @@
 
 import csv
 import os
+import re
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.readers import places
+from gpu_topsig.readers import paths as places
 from gpu_topsig.readers.files import as_id, reading
+from gpu_topsig.readers.formats import PICKLE, stem_of
 from gpu_topsig.readers.packed import ARCHIVES, ArchivePath, PackedFiles, open_archive
 from gpu_topsig.readers.tables import TITLE_LINES, HeaderTest, Row, delimiter_of_header, filled_rows, split_rows
 
@@ -132,3 +135,153 @@ def _labels_in(name: str, row: Row, columns: list[str]) -> Labels:
             f"Line {row.line} of {name} has more cells than the header. Quote a label that has a delimiter."
         )
     return {column: cell for column, cell in zip(columns, row.cells, strict=False) if column and cell}
+
+
+NO_ROW = 0  # lines count from 1
+_ABSOLUTE = re.compile(r"[/\\~]|\.\.|\w+:[/\\]")
+_ANY_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
+
+
+class NoMatchError(InputError):
+    """No row of a table names any of the sequences."""
+
+
+def join_table(table: Table, ids: Sequence[str], prefixes: Sequence[str], known: list[Labels]) -> list[Labels]:
+    """The labels that the table gives each id.
+
+    `prefixes` are the paths that may come before the ids, and `known` are the labels that they have already.
+    """
+    if not table.rows and any(column in KEY_COLUMNS for column in table.columns):  # its last row was deleted
+        return [{} for _ in ids]
+    for column in _possible_keys(table):
+        keys = {line: row[column] for line, row in table.rows.items() if column in row}
+        known_values = [labels.get(column, "") for labels in known]
+        if any(known_values):
+            lines_by_key = _lines_by_key(table, column, keys)
+            lines = [lines_by_key.get(value, NO_ROW) for value in known_values]
+        else:
+            lines = _match_paths(table, column, keys, ids, prefixes)
+        if any(lines):
+            _warn_of_leftovers(table, keys, ids, lines)
+            given = {line: _without(row, column) for line, row in table.rows.items()}
+            return [given.get(line, {}) for line in lines]
+    raise _no_match(table, ids)
+
+
+def _possible_keys(table: Table) -> list[str]:
+    """The columns that have a key's name, and then the first column."""
+    named = [column for column in KEY_COLUMNS if column in table.columns]
+    first = list(table.columns)[:1]
+    return list(dict.fromkeys(named + first))
+
+
+def _without(row: Labels, column: str) -> Labels:
+    return {name: value for name, value in row.items() if name != column}
+
+
+def _lines_by_key(table: Table, column: str, keys: dict[int, str]) -> dict[str, int]:
+    """The first line that has each key. Any other that has it must give the same labels."""
+    lines: dict[str, int] = {}
+    for line, key in keys.items():
+        first = lines.setdefault(key, line)
+        if first != line and _without(table.rows[first], column) != _without(table.rows[line], column):
+            raise InputError(f"Lines {first} and {line} of {table.name} give {key!r} different labels.")
+    return lines
+
+
+def _match_paths(
+    table: Table, column: str, keys: dict[int, str], ids: Sequence[str], prefixes: Sequence[str]
+) -> list[int]:
+    """Each id's line, where the keys are paths.
+
+    Absolute paths may be from another machine, so they lose their shared folders, one by one, until some fit.
+    """
+    sequence_names = {id.rpartition("/")[2] for id in ids}
+    header_names_a_sequence = _id_parts(table.columns[column], sequence_names)[-1] in sequence_names
+    if column not in KEY_COLUMNS and header_names_a_sequence:
+        return []  # the table has no header
+    parts_by_line = {line: _id_parts(key, sequence_names) for line, key in keys.items()}
+    droppable = 0
+    if all(_ABSOLUTE.match(key) for key in keys.values()):
+        droppable = len(shared_folders(["/".join(parts) for parts in parts_by_line.values()]))
+    for dropped in range(droppable + 1):
+        paths = {line: "/".join(parts[dropped:]) for line, parts in parts_by_line.items()}
+        lines = _match_endings(table, _lines_by_key(table, column, paths), ids, prefixes)
+        if any(lines):
+            return lines
+    return []
+
+
+def _id_parts(path: str, sequence_names: set[str]) -> list[str]:
+    """The folders and name of a path, as an id would spell them: with no suffixes."""
+    parts = [part for part in as_id(path).replace("\\", "/").split("/") if part not in ("", ".")]
+    *given_folders, name = parts or [""]
+    folders = folder_stems(given_folders)
+    if name in sequence_names:
+        return [*folders, name]
+    if name.lower().endswith(PICKLE) and folders and folders[-1] in sequence_names:
+        return folders  # a pickle's sequence is named after its folder
+    stem = stem_of(name)
+    return [*folders, _ANY_SUFFIX.sub("", name) if "." in stem else stem]
+
+
+def folder_stems(folders: list[str]) -> list[str]:
+    """Folders and archives without suffixes. An archive's top folder of the same name, as in 088.tar/088, is one."""
+    stems = []
+    previous = ""
+    for folder in folders:
+        repeats_its_archive = folder != previous and folder == stem_of(previous)
+        if not repeats_its_archive:
+            stems.append(stem_of(folder))
+        previous = folder
+    return stems
+
+
+def _match_endings(
+    table: Table, lines_by_path: dict[str, int], ids: Sequence[str], prefixes: Sequence[str]
+) -> list[int]:
+    """Each id's line: that of the id itself, or else the spare line with the longest ending of its whole path."""
+    exact_paths = set(ids)
+    spare = {path: line for path, line in lines_by_path.items() if path not in exact_paths}
+    owners: dict[int, str] = {}
+    lines = []
+    for id in ids:
+        line = lines_by_path.get(id) or _line_of_ending(id, prefixes, spare)
+        if line != NO_ROW and owners.setdefault(line, id) != id:
+            raise InputError(f"Line {line} of {table.name} fits both {owners[line]!r} and {id!r}. Give its whole path.")
+        lines.append(line)
+    return lines
+
+
+def _line_of_ending(id: str, prefixes: Sequence[str], lines_by_path: dict[str, int]) -> int:
+    for prefix in prefixes:
+        ending = f"{prefix}/{id}"
+        while "/" in ending:
+            ending = ending.partition("/")[2]
+            if ending in lines_by_path:
+                return lines_by_path[ending]
+    return NO_ROW
+
+
+def _warn_of_leftovers(table: Table, keys: dict[int, str], ids: Sequence[str], lines: list[int]) -> None:
+    """A table may cover more or less than the data set, but both at once suggest a typing mistake."""
+    used = {keys[line] for line in lines if line != NO_ROW}
+    unused = [key for key in keys.values() if key not in used]
+    unlisted = [id for id, line in zip(ids, lines, strict=True) if line == NO_ROW]
+    if unused and unlisted:
+        warnings.warn(
+            f"{len(unlisted):,} sequences, such as {unlisted[0]!r}, have no row in {table.name}, "
+            f"and {len(unused):,} of its rows, such as {unused[0]!r}, name no sequence.",
+            stacklevel=2,
+        )
+
+
+def _no_match(table: Table, ids: Sequence[str]) -> NoMatchError:
+    example = ""
+    if table.rows:
+        first_row = next(iter(table.rows.values()))
+        example = f"; its first row is {', '.join(first_row.values())}"
+    return NoMatchError(
+        f"No row of {table.name} names a sequence. It needs a header with a column 'sequence', of ids such as "
+        f"{ids[0]!r}, with any leading zeros. Its columns are {', '.join(table.columns)}{example}."
+    )

@@ -13,14 +13,12 @@ from typing import IO, NamedTuple
 import xxhash
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.readers import places
-from gpu_topsig.readers.archives import AnyArchive, Part, SizeCheck, Zip
-from gpu_topsig.readers.arrays import Npz
+from gpu_topsig.readers import paths
+from gpu_topsig.readers.archives import AnyArchive, Part, SizeCheck, Tar, Zip
+from gpu_topsig.readers.arrays import Mat, Npz
 from gpu_topsig.readers.files import Files, Source, reading
 from gpu_topsig.readers.limits import MAX_HELD_BYTES, MAX_NESTING, require_at_most
-from gpu_topsig.readers.matlab import Mat
-from gpu_topsig.readers.places import Entry
-from gpu_topsig.readers.tars import Tar
+from gpu_topsig.readers.paths import Entry
 
 # By suffix: the archives, which hold any files, and the containers, which hold arrays.
 ARCHIVES: dict[str, type[AnyArchive]] = {".zip": Zip, ".tar.gz": Tar, ".tgz": Tar, ".tar": Tar}
@@ -42,9 +40,9 @@ class ArchivePath(NamedTuple):
     @classmethod
     def to(cls, folder: str, name: str) -> ArchivePath:
         """The path to an archive that lies in a folder."""
-        path = places.join(folder, name)
+        path = paths.join(folder, name)
         with reading(name):
-            return cls(path, places.describe_file(folder, name))
+            return cls(path, paths.describe_file(folder, name))
 
     def then(self, part: Part) -> ArchivePath:
         """This path, continued to a part of the archive that it leads to."""
@@ -58,8 +56,8 @@ class ArchivePath(NamedTuple):
     @property
     def inner_path(self) -> str:
         """The text of the path from the outermost file to the last part's folder."""
-        archives = [places.join(part.folder, part.names[0]) for part in self.parts[:-1]]
-        return places.join(*archives, self.parts[-1].folder)
+        archives = [paths.join(part.folder, part.names[0]) for part in self.parts[:-1]]
+        return paths.join(*archives, self.parts[-1].folder)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -70,7 +68,7 @@ class PackedSource(Source):
 
     @property
     def place(self) -> str:
-        return places.join(self.path, self.archive_path.inner_path, *self.names[:1])
+        return paths.join(self.path, self.archive_path.inner_path, *self.names[:1])
 
 
 def open_archive(archive_path: ArchivePath) -> AnyArchive:
@@ -90,7 +88,7 @@ def _open(archive_path: ArchivePath) -> AnyArchive:
     else:
         name = archive_path.entry.name
         with reading(name):
-            file = places.open_file(archive_path.path)
+            file = paths.open_file(archive_path.path)
     classes = ARCHIVES | CONTAINERS
     suffix = next(suffix for suffix in classes if name.lower().endswith(suffix))
     archive = classes[suffix](name, file)
@@ -126,7 +124,7 @@ class PackedFiles(Files):
 
     def __init__(self, archive_path: ArchivePath, wanted: Callable[[str], bool], check: SizeCheck = check_held) -> None:
         names = archive_path.parts[-1].names
-        folder = places.join(archive_path.path, archive_path.inner_path)
+        folder = paths.join(archive_path.path, archive_path.inner_path)
         super().__init__(folder, [], own_name=names[0] if names else "")
         self._archive_path = archive_path
         self._wanted = (lambda name: name in names) if names else wanted

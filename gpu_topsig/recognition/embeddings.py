@@ -6,23 +6,25 @@ import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 import pandas as pd
 import xxhash
+from numpy.typing import ArrayLike
 
 from gpu_topsig.backend.interchange import as_host_array
-from gpu_topsig.columns import Columns, dense
+from gpu_topsig.columns import Columns, dense, label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context, Method, Variable
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.readers.files import FileReader, Files
-from gpu_topsig.recognition.given_labels import some_of
 from gpu_topsig.store.layout import CONTENT_HASH, PROVENANCE
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
+
 
 EMBEDDING = "embedding"
 LARGEST = np.float64(1e30)  # distances between larger numbers could overflow float32
@@ -57,9 +59,9 @@ class Embeddings(Method[EmbeddingParameters]):
         raise InputError(NOT_COMPUTED)
 
     def matchers(self) -> Sequence[type[Matcher]]:
-        from gpu_topsig.recognition.matchers.vectors import MATCHERS
+        from gpu_topsig.recognition.matchers.vectors import EMBEDDING_MATCHERS
 
-        return MATCHERS
+        return EMBEDDING_MATCHERS
 
 
 def embedding_columns(vectors: Any, ids: Sequence[str]) -> Columns:
@@ -137,3 +139,136 @@ def _fingerprints(matrix: np.ndarray) -> np.ndarray:
 
 def _named(ids: Sequence[str], chosen: np.ndarray) -> str:
     return some_of([ids[row] for row in np.flatnonzero(chosen).tolist()])
+
+
+# A table, its columns by name, or each sequence's subject.
+LabelsGiven: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike | None
+
+MAX_NAMED = 8
+AMBIGUOUS = (
+    "The index of the {} holds reordered row numbers, and the other index is in plain order, so they could be paired "
+    "by index or by position. For the first, call sort_index() on both. For the second, give vectors.to_numpy()."
+)
+
+
+def labels_for(vectors: Any, labels: LabelsGiven) -> pd.DataFrame:
+    """The labels as text, by id, in the order of the vectors. Where both have ids, those pair them.
+
+    Labels that have no index, such as a list, always go by position.
+    """
+    own = _own_labels(vectors)
+    if labels is None:
+        if own is None or own.columns.empty:
+            raise InputError("Give the labels too: a DataFrame with a row for each vector, or a list of subjects.")
+        return _as_text(own)
+    if isinstance(labels, pd.Series):
+        labels = labels.to_frame("subject" if labels.name is None else labels.name)
+    rows = None if own is None else own.index
+    if isinstance(labels, pd.DataFrame):
+        return _as_text(_paired(labels, rows))
+    if not isinstance(labels, Mapping):
+        labels = {"subject": labels if _is_indexed(labels) else np.asarray(labels, object)}
+    return _as_text(_from_columns(labels, rows))
+
+
+def labels_for_arrays(arrays: Mapping[str, Any], labels: LabelsGiven) -> pd.DataFrame:
+    """The same for several arrays. Those that have ids must have them in one order."""
+    rows = {name: own.index for name, array in arrays.items() if (own := _own_labels(array)) is not None}
+    _require_one_order(rows, "arrays")
+    return labels_for(arrays[next(iter(rows))] if rows else None, labels)
+
+
+def some_of(ids: Sequence[str]) -> str:
+    """The first few ids, for a message."""
+    more = f" and {len(ids) - MAX_NAMED:,} more" if len(ids) > MAX_NAMED else ""
+    return ", ".join(ids[:MAX_NAMED]) + more
+
+
+def _as_text(labels: pd.DataFrame) -> pd.DataFrame:
+    """Ids, names and values as text, which is empty where a value is missing."""
+    texts = labels.astype(object).map(lambda value: "" if pd.isna(value) else str(value)).rename(columns=str)
+    return texts.set_axis(_as_ids(labels.index)).rename(columns=label_columns(texts, ["status"]))
+
+
+def _as_ids(index: pd.Index) -> pd.Index:
+    ids = pd.Index([str(id) for id in index], name="sequence")
+    repeated = ids[ids.duplicated()].unique().tolist()
+    if repeated:
+        raise InputError(f"The index gives the ids, which must differ. These are repeated: {some_of(repeated)}.")
+    return ids
+
+
+def _from_columns(columns: Mapping[str, Any], rows: pd.Index | None) -> pd.DataFrame:
+    """Each column is paired by itself, since pandas would reorder those with an index and leave the others."""
+    indexed = {name: _as_series(values) for name, values in columns.items() if _is_indexed(values)}
+    indexed = {name: _paired(values.to_frame(name), rows)[name] for name, values in indexed.items()}
+    _require_one_order({name: values.index for name, values in indexed.items()}, "labels")
+    try:
+        table = pd.DataFrame({**columns, **{name: values.array for name, values in indexed.items()}})
+    except ValueError as error:
+        raise InputError(f"Each label needs one value for each sequence. {error}.") from error
+    if indexed:
+        return table.set_axis(next(iter(indexed.values())).index)
+    return _by_position(table, rows) if rows is not None and len(rows) == len(table) else table
+
+
+def _is_indexed(values: Any) -> bool:
+    return isinstance(values, pd.Series | Mapping) or len(getattr(values, "dims", ())) == 1
+
+
+def _as_series(values: Any) -> pd.Series:
+    return pd.Series(values) if isinstance(values, pd.Series | Mapping) else values.to_series()
+
+
+def _paired(table: pd.DataFrame, rows: pd.Index | None) -> pd.DataFrame:
+    """The table in the order of the vectors, which have these `rows` as their index if they have one."""
+    if rows is None:
+        return table
+    ids, labelled = _as_ids(rows), _as_ids(table.index)
+    if _has_ids(rows) != _has_ids(table.index) and len(ids) == len(labelled):
+        if not ids.equals(labelled) and set(ids) == set(labelled):
+            raise InputError(AMBIGUOUS.format("vectors" if _has_ids(rows) else "labels"))
+        return _by_position(table, rows) if _has_ids(rows) else table
+    if not _has_ids(rows):
+        return table
+    unlabelled = ids.difference(labelled, sort=False).tolist()
+    if unlabelled:
+        raise InputError(f"The labels have no row for these ids of the vectors: {some_of(unlabelled)}.")
+    return table.set_axis(labelled).loc[ids]
+
+
+def _by_position(table: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
+    """The table under the vectors' ids, unless one of its columns shows that it is in another order."""
+    if not pd.api.types.is_numeric_dtype(rows):  # a label may equal row numbers by chance
+        ids = _as_ids(rows).tolist()
+        for name, values in table.items():
+            texts = list(map(str, values))
+            if texts != ids and set(texts) == set(ids):
+                raise InputError(
+                    f"The label {name!r} holds the vectors' ids in another order. To pair them by id, give the labels "
+                    f"as a DataFrame with set_index({name!r})."
+                )
+    return table.set_axis(rows)
+
+
+def _require_one_order(indexes: Mapping[str, pd.Index], what: str) -> None:
+    ids = {name: _as_ids(index) for name, index in indexes.items()}
+    for first, second in pairwise(ids):
+        if not ids[first].equals(ids[second]):
+            raise InputError(f"The {what} {first!r} and {second!r} have different ids, or another order. Align them.")
+
+
+def _own_labels(vectors: Any) -> pd.DataFrame | None:
+    """The ids of a DataFrame's or an xarray's rows, with any labels that the xarray has for them."""
+    if isinstance(vectors, pd.DataFrame | pd.Series):
+        return pd.DataFrame(index=vectors.index)
+    if not getattr(vectors, "dims", ()):
+        return None
+    rows = vectors.dims[0]
+    along_rows = {name: values for name, values in vectors.coords.items() if values.dims == (rows,) and name != rows}
+    return pd.DataFrame({name: values.to_numpy() for name, values in along_rows.items()}, vectors.get_index(rows))
+
+
+def _has_ids(index: pd.Index) -> bool:
+    """Whether it says more than each row's position."""
+    return not index.equals(pd.RangeIndex(len(index)))

@@ -6,10 +6,10 @@ import pandas as pd
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.duplicates import ContentHashes
+from gpu_topsig.recognition.evaluate.trials import Features
+from gpu_topsig.recognition.filters import SUBJECT, usual_target
 from gpu_topsig.recognition.matchers.base import Matcher
-from gpu_topsig.recognition.templates import SUBJECT, usual_target
-from gpu_topsig.recognition.trials import Features
-from gpu_topsig.recognition.twins import Contents
 
 
 def fit(collection: Collection, matcher: Matcher, target: str | None, where: filters.Filter = None) -> Matcher:
@@ -26,6 +26,6 @@ def fit(collection: Collection, matcher: Matcher, target: str | None, where: fil
     features = Features(collection, matcher, rows)
     matcher.fit(features.of(rows), classes)
     matcher.fitted_on = collection.ids[rows].tolist()
-    hashes = Contents(collection, matcher.arrays).hashes(rows)
+    hashes = ContentHashes(collection, matcher.arrays).hashes(rows)
     matcher.fitted_hashes = dict(zip(matcher.fitted_on, hashes.tolist(), strict=True))
     return matcher

@@ -2,34 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields, replace
+from functools import partial
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 import pandas as pd
 
 from gpu_topsig.backend.devices import DeviceChoice
-from gpu_topsig.errors import require_choice
-from gpu_topsig.recognition import departures, filters
-from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.entries import entry_names
-from gpu_topsig.recognition.evaluation import Evaluation, with_departures
+from gpu_topsig.columns import label_columns
+from gpu_topsig.errors import InputError, require_choice
+from gpu_topsig.methods.parameters import describe
+from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.collection import Collection, naming_incompatible
+from gpu_topsig.recognition.evaluate.evaluation import Evaluation, in_words, with_departures
+from gpu_topsig.recognition.evaluate.metrics import PROBE_VIEW
+from gpu_topsig.recognition.evaluate.protocols import EXPERIMENT, Protocol, ProtocolChoice, load_protocol
+from gpu_topsig.recognition.evaluate.rates import OWN_COLUMNS
+from gpu_topsig.recognition.evaluate.selection import (
+    Participants,
+    Selection,
+    Training,
+    knows_people,
+    people_of,
+    sequences_needed,
+)
+from gpu_topsig.recognition.evaluate.trials import Trials, entry_names
+from gpu_topsig.recognition.explain.explanation import Replay, detached
+from gpu_topsig.recognition.filters import Filter, labels_kept_apart, template_numbers
 from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
 from gpu_topsig.recognition.matchers.base import Matcher
-from gpu_topsig.recognition.protocols import Protocol, ProtocolChoice, load_protocol
-from gpu_topsig.recognition.rates import OWN_COLUMNS, PROBE_VIEW
-from gpu_topsig.recognition.replay import Replay, detached
-from gpu_topsig.recognition.selection import Selection, knows_people, people_of
-from gpu_topsig.recognition.splits import EXPERIMENT
-from gpu_topsig.recognition.templates import labels_kept_apart, template_numbers
-from gpu_topsig.recognition.training import Training
-from gpu_topsig.recognition.trials import Trials
-from gpu_topsig.recognition.unlike import naming_unlike
-from gpu_topsig.store.names import label_columns
 
 if TYPE_CHECKING:
     from distributed import Client
+
 
 # What to do with the sequences that the method finds too short to trust.
 ShortChoice: TypeAlias = Literal["keep", "drop"]
@@ -97,12 +104,12 @@ def evaluate(
     comparisons = int(np.dot(selection.class_counts, selection.probe_counts))
     sampling = min(1, MAX_IMPOSTORS / comparisons)
     replay = Replay(selection, training, detached(chosen), _templates(selection))
-    with naming_unlike(collection):
+    with naming_incompatible(collection):
         trials = _run_trials(selection, training, chosen, sampling)
     notes = _notes(selection, training, select, sampling)
     evaluation = replace(_evaluation(selection, chosen, trials, notes=notes, sampling=sampling), replay=replay)
-    changed_parameters = departures.of_parameters(collection, selection.protocol, chosen.name)
-    return with_departures(evaluation, [*departures.of_rules(selection, select), *changed_parameters])
+    changed_parameters = departures_from_parameters(collection, selection.protocol, chosen.name)
+    return with_departures(evaluation, [*departures_from_rules(selection, select), *changed_parameters])
 
 
 def _templates(selection: Selection) -> np.ndarray:
@@ -152,7 +159,7 @@ def _notes_on_twins(selection: Selection) -> list[str]:
     twins = np.flatnonzero(selection.twins)
     if len(twins) == 0:
         return []
-    example = twins[selection.contents.are_twins(twins, of=twins[:1])]
+    example = twins[selection.contents.are_duplicates(twins, of=twins[:1])]
     first, second = selection.collection.ids[example[:2]]
     return [f"{len(twins):,} sequences are each identical to another, as {first!r} is to {second!r}."]
 
@@ -216,3 +223,205 @@ def _labelled_trials(selection: Selection, trials: pd.DataFrame) -> tuple[pd.Dat
     report_by = label_columns(_labels_to_report_by(collection, selection.protocol), taken)
     labels = {column: collection.column(name)[rows] for name, column in report_by.items()}
     return pd.DataFrame(columns | labels), (*experiments, *labels)
+
+
+FILTER_KEYS = ("select", "gallery", "probe")
+NOT_RULES = ("name", "description", "original")
+
+
+def departures_from_rules(participants: Participants, select: filters.Filter) -> list[str]:
+    """Each option that has changed the protocol's rules or its sequences. One that made no difference is left out."""
+    collection, protocol = participants.collection, participants.protocol
+    original = protocol.as_named().for_collection(collection)
+    keys = [key.name for key in fields(Protocol) if key.name not in NOT_RULES]
+    changes = [(key, getattr(protocol, key)) for key in keys if _differs(collection, key, protocol, original)]
+    called_for = collection.ok & filters.matching(collection, protocol.select)
+    narrowed = filters.matching(collection, select) & filters.eligible(collection, select)
+    if select is not None and (narrowed != collection.current)[called_for].any():
+        changes.append(("select", select))
+    if np.any(participants.left_out.get(collection.method.short_means, False)):
+        changes.append(("short", "drop"))
+    return [f"{key} {in_words(value)}" for key, value in changes]
+
+
+def departures_from_parameters(collection: Collection, protocol: Protocol, matcher_name: str) -> list[str]:
+    """The collection's parameters that are not those that the protocol asks for."""
+    applies = protocol.method in (None, collection.method.name)
+    if not applies or (protocol.parameters_for is not None and matcher_name not in protocol.parameters_for):
+        return []
+    own = collection.parameters.settings()
+    asked = collection.method.parameters.coerce(
+        {name: protocol.parameters[name] for name in protocol.parameters if name in own}
+    )
+    return [describe({name: own[name]}) for name, value in asked.items() if own[name] != value]
+
+
+def _differs(collection: Collection, key: str, protocol: Protocol, original: Protocol) -> bool:
+    """Filters are the same if they pass the same sequences, however they are written."""
+    if getattr(protocol, key) is getattr(original, key):
+        return False
+    ours, theirs = (one.training if key == "train" else getattr(one, key) for one in (protocol, original))
+    if key in (*FILTER_KEYS, "train") and not isinstance(ours, str) and not isinstance(theirs, str):
+        try:
+            disputed = filters.matching(collection, ours) != filters.matching(collection, theirs)
+        except InputError:  # the protocol's own filter names a label that these sequences lack
+            return True
+        return bool(disputed[collection.ok].any())
+    return bool(ours != theirs)
+
+
+# `scoring.evaluate`, with everything given but the collection and `among`.
+Evaluator: TypeAlias = Callable[..., Evaluation]
+
+Result = TypeVar("Result")
+
+MIN_SHARED = 0.9  # of the fullest configuration's inputs. No other may bring those compared below this share.
+NOT_SHARED = "not usable in every configuration"
+
+
+def evaluate_grid(
+    collections: Sequence[Collection],
+    protocol: Protocol,
+    notes: list[str],
+    *,
+    matcher: MatcherChoice = None,
+    options: Mapping[str, object] | None = None,
+    select: Filter = None,
+    short: ShortChoice = "keep",
+    device: DeviceChoice = "auto",
+    client: Client | None = None,
+) -> Evaluation:
+    """Evaluate each collection as `scoring.evaluate` does, and pick one. The `notes` are added to its own."""
+    evaluator = partial(
+        evaluate,
+        protocol=protocol,
+        matcher=matcher,
+        options=options,
+        select=select,
+        short=short,
+        device=device,
+        client=client,
+    )
+    if len(collections) == 1:
+        only = evaluator(collections[0])
+        return replace(only, notes=(*only.notes, *notes))
+
+    comparable, set_aside = comparable_inputs(
+        collections, protocol, matcher=matcher, options=options, select=select, short=short
+    )
+    compared = [collection for collection in collections if collection.name in comparable]
+    unshared = set.union(*comparable.values()) - set.intersection(*comparable.values())
+    picked = _compare(compared, protocol, partial(_evaluate_without, evaluator, unshared))
+    return replace(picked, notes=(*picked.notes, *notes, *set_aside))
+
+
+def comparable_inputs(
+    collections: Sequence[Collection],
+    protocol: Protocol,
+    *,
+    matcher: MatcherChoice,
+    options: Mapping[str, object] | None = None,
+    select: Filter,
+    short: ShortChoice,
+) -> tuple[dict[str, set[str]], list[str]]:
+    """By name, the inputs in use of the configurations that can be compared. Each of the rest gets a note."""
+
+    def inputs_of(collection: Collection) -> set[str]:
+        chosen = matcher_for(collection, matcher, options, device="cpu")
+        selection = Selection(collection, protocol, chosen, select=select, drop_short=short == "drop", among=True)
+        return set(collection.inputs[sequences_needed(selection, chosen)])
+
+    inputs, unusable = _try_each(collections, inputs_of)
+    comparable, set_aside = _comparable(inputs)
+    return comparable, [*unusable, *set_aside]
+
+
+def _try_each(
+    collections: Sequence[Collection], attempt: Callable[[Collection], Result]
+) -> tuple[dict[str, Result], list[str]]:
+    """The results by name, and a note for each collection that failed. It is an error only if all fail."""
+    results: dict[str, Result] = {}
+    failures = []
+    for collection in collections:
+        try:
+            results[collection.name] = attempt(collection)
+        except InputError as error:  # as when a sweep has only begun this configuration
+            failures.append(f"{collection.name} could not be evaluated. {error}")
+            if len(failures) == len(collections):
+                raise
+    return results, failures
+
+
+def _comparable(inputs: Mapping[str, set[str]]) -> tuple[dict[str, set[str]], list[str]]:
+    """Of each configuration's inputs, those of the ones that share nearly all. Each of the rest gets a note."""
+    fullest_first = sorted(inputs, key=lambda name: len(inputs[name]), reverse=True)
+    shared = inputs[fullest_first[0]]
+    least = MIN_SHARED * len(shared)
+    comparable = {}
+    for name in fullest_first:
+        if len(shared & inputs[name]) >= least:
+            shared = shared & inputs[name]
+            comparable[name] = inputs[name]
+    notes = [
+        f"{name} is not compared, since it has only {len(shared & own):,} of the {len(shared):,} inputs in use. "
+        "Sweep the rest into it, or choose it alone."
+        for name, own in inputs.items()
+        if name not in comparable
+    ]
+    return comparable, notes
+
+
+def _evaluate_without(
+    evaluator: Evaluator, inputs: set[str], collection: Collection, among: np.ndarray | bool = True
+) -> Evaluation:
+    """Evaluate without these inputs' sequences, and list them as left out."""
+    excluded = pd.Index(collection.inputs).isin(inputs)
+    evaluation = evaluator(collection, among=among & ~excluded)
+    if not excluded.any():
+        return evaluation
+    return replace(evaluation, left_out=evaluation.left_out | {NOT_SHARED: collection.ids[excluded].tolist()})
+
+
+def _compare(collections: Sequence[Collection], protocol: Protocol, evaluator: Evaluator) -> Evaluation:
+    """The results of the configuration that is picked. If only one can be evaluated, it keeps all of its people."""
+    evaluations, failures = _try_each(collections, evaluator)
+    evaluated = [collection for collection in collections if collection.name in evaluations]
+    picked = evaluations[evaluated[0].name]
+    if len(evaluated) == 1:
+        return replace(picked, notes=(*picked.notes, *failures))
+    try:
+        picked, how_picked = _pick(evaluated, evaluations, protocol, evaluator)
+    except InputError:
+        how_picked = "There are too few people to pick a configuration fairly, so the first stands for the grid."
+    return replace(picked, notes=(*picked.notes, *failures, how_picked), configurations=evaluations)
+
+
+def _pick(
+    collections: Sequence[Collection], evaluations: Mapping[str, Evaluation], protocol: Protocol, evaluator: Evaluator
+) -> tuple[Evaluation, str]:
+    """Find the configuration that does best on every second person, and give its results for the rest, with a note."""
+    everyone: set[str] = set()
+    for evaluation in evaluations.values():
+        everyone.update(evaluation.trials["person"])
+    reported = sorted(everyone)[::2]
+    merits = {}
+    people_tried = {}
+    for collection in collections:
+        held_out = evaluator(collection, among=~pd.Index(people_of(collection, protocol)).isin(reported))
+        merits[collection.name] = _merit(held_out)
+        people_tried[collection.name] = held_out.trials["person"].nunique()
+    best = max(merits, key=lambda name: merits[name])
+    picked = evaluations[best].restrict(person=reported)
+    note = (
+        f"Of {len(evaluations)} configurations, {best} did best on {people_tried[best]:,} people alone. "
+        f"Its rates are for the other {picked.trials['person'].nunique():,}; the grid's are for all."
+    )
+    return picked, note
+
+
+def _merit(evaluation: Evaluation) -> tuple[float, float]:
+    """Rank 1, with ties broken by the truth's mean rank, where that is known."""
+    if evaluation.classes < 2:
+        raise InputError("One class tells no configuration from another.")
+    mean_rank = evaluation.trials["rank"].mean() if evaluation.exact_ranks is None else 0.0
+    return evaluation.rank(1), -mean_rank

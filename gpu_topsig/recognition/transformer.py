@@ -16,14 +16,13 @@ from sklearn.utils.validation import check_is_fitted
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError, require_choice
-from gpu_topsig.gait.batching import Compute, map_sequences
-from gpu_topsig.gait.located import LOCATED_SIZES
-from gpu_topsig.gait.matchers.located import Located
-from gpu_topsig.gait.method import Gait
+from gpu_topsig.gait.arrays import Compute, map_sequences
+from gpu_topsig.gait.matchers.signatures import Located
+from gpu_topsig.gait.method import Gait, masks_to_located, masks_to_signatures
 from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part, Scale
-from gpu_topsig.gait.pipeline import masks_to_located, masks_to_signatures
+from gpu_topsig.gait.signatures import LOCATED_SIZES
 from gpu_topsig.methods.base import Computed, NamedDiagrams
-from gpu_topsig.methods.documentation import documents
+from gpu_topsig.methods.parameters import documents
 from gpu_topsig.topology.engines import Engine
 
 Silhouettes: TypeAlias = Iterable[Iterable[np.ndarray]]

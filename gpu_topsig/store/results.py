@@ -9,12 +9,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, dense, ragged, take
+from gpu_topsig.columns import Columns, dense, label_columns, ragged, take
 from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.methods.sequences import OWN_LABELS, Sequences
 from gpu_topsig.store.layout import OK, PENDING, Configuration
-from gpu_topsig.store.names import label_columns
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, Table
 

@@ -18,26 +18,27 @@ from typing import Any
 
 import numpy as np
 
+from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.methods.base import AnyMethod
+from gpu_topsig.methods.parameters import describe
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.methods.settings import describe
 from gpu_topsig.readers.labels import PATH_ORIGIN, Labels, Origins
-from gpu_topsig.readers.places import as_url, is_url
+from gpu_topsig.readers.paths import as_url, is_url
 from gpu_topsig.store import files
 from gpu_topsig.store.attributes import (
     FORMAT_VERSION,
     SHARED_FOLDER,
     UNFINISHED_ROOT,
+    Edition,
+    SourceFolder,
+    editions,
+    next_edition,
     require_attributes,
     write_attributes,
     write_shared_folder,
 )
-from gpu_topsig.store.catalogue import Catalogue, Format1Catalogue, column_hashes, from_json
-from gpu_topsig.store.edition import Edition, editions, next_edition
-from gpu_topsig.store.layout import Configuration, shared_groups
-from gpu_topsig.store.names import label_columns
-from gpu_topsig.store.sources import SourceFolder
+from gpu_topsig.store.layout import Catalogue, Configuration, Format1Catalogue, column_hashes, from_json, shared_groups
 from gpu_topsig.store.table import Table
 
 SOURCE_LABEL = "source"

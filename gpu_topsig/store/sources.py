@@ -7,60 +7,23 @@ store is that path after the source's prefix. The first source has no prefix, an
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
-from typing import Any
 
-from gpu_topsig.readers import places
-from gpu_topsig.readers.files import as_id
-from gpu_topsig.readers.label_matching import folder_stems
+import numpy as np
+
+from gpu_topsig.readers import paths as places
+from gpu_topsig.readers.files import NO_BYTES, as_id
+from gpu_topsig.readers.formats import PICKLE, stem_of
 from gpu_topsig.readers.label_tables import own_table_in
 from gpu_topsig.readers.labels import LabelRule, with_rules
-from gpu_topsig.readers.names import PICKLE, stem_of
-from gpu_topsig.readers.places import is_within
-
-
-@dataclass(frozen=True)
-class SourceFolder:
-    """A data set, as a store remembers it. It may also be one file."""
-
-    name: str
-    url: str
-    prefix: str
-    input: str  # what it was last read from: its own URL, or that of a store that it was ingested into
-    label_rules: tuple[LabelRule, ...] = ()
-
-    @classmethod
-    def at(cls, url: str) -> SourceFolder:
-        """The source that a first run over this place makes."""
-        return cls(name=_id_path(url).rpartition("/")[2] or "root", url=url, prefix="", input=url)
-
-    @classmethod
-    def from_record(cls, record: dict[str, Any]) -> SourceFolder:
-        """The source that a store has recorded."""
-        rules = tuple(LabelRule(**rule) for rule in record["label_rules"])
-        return cls(record["name"], record["url"], record["prefix"], record["input"], rules)
-
-    def record(self) -> dict[str, Any]:
-        """What a store records of it."""
-        return asdict(self) | {"label_rules": [asdict(rule) for rule in self.label_rules]}
-
-    def ids_of(self, paths: Sequence[str]) -> list[str]:
-        """The ids in the store of the inputs at these paths."""
-        return [f"{self.prefix}/{path}" for path in paths] if self.prefix else list(paths)
-
-    def paths_of(self, ids: Sequence[str]) -> list[str]:
-        """The paths of the inputs that have these ids."""
-        return [id[len(self.prefix) + 1 :] for id in ids] if self.prefix else list(ids)
-
-    def moved_to(self, url: str) -> SourceFolder:
-        """The same source at another place. Tables of labels that lay within it have gone along."""
-        rules = [
-            replace(rule, table=url + rule.table.removeprefix(self.url)) if is_within(rule.table, self.url) else rule
-            for rule in self.label_rules
-        ]
-        return replace(self, url=url, input=url, label_rules=tuple(rules))
+from gpu_topsig.readers.paths import is_within
+from gpu_topsig.store.attributes import SourceFolder, id_path
+from gpu_topsig.store.layout import CONTENT_HASH, IDENTITY_HASH, PROVENANCE, shared_groups
+from gpu_topsig.store.root import Store
+from gpu_topsig.store.table import FAILED, OK, PENDING, SKIPPED
 
 
 @dataclass(frozen=True)
@@ -82,12 +45,6 @@ class Placed:
     label_rules: tuple[LabelRule, ...]  # its rules, in terms of that source
 
 
-def sources_record(sources: Sequence[SourceFolder], in_use: Collection[str]) -> dict[str, Any]:
-    """The root's attributes for those of these sources whose names are `in_use`."""
-    kept = [source for source in sources if source.name in in_use]
-    return {"sources": [source.record() for source in kept], "input": kept[0].input if kept else None}
-
-
 def holds(outer: str, inner: str) -> bool:
     """Whether the place `inner` is `outer` or lies within it, under its own name or through a link."""
     return _path_below(outer, inner) is not None
@@ -100,11 +57,11 @@ def are_related(first: str, second: str) -> bool:
 
 def root_of(source: SourceFolder, paths: list[str]) -> str:
     """What comes before these paths of a source in their inputs' places, with any link followed."""
-    root = _id_path(source.url if places.is_url(source.url) else os.path.realpath(source.url))
+    root = id_path(source.url if places.is_url(source.url) else os.path.realpath(source.url))
     return root.rpartition("/")[0] if _is_named_in_paths(Member(source, paths)) else root
 
 
-def places_of(source: SourceFolder, paths: list[str]) -> list[str]:
+def absolute_paths(source: SourceFolder, paths: list[str]) -> list[str]:
     """The absolute paths of a source's inputs, as ids spell them."""
     root = root_of(source, paths)
     return [f"{root}/{path}" for path in paths]
@@ -155,8 +112,8 @@ def _place(member: Member, outer: Member, name: str) -> Placed:
     rules = member.source.label_rules
     if not relative:
         return Placed(name, member.paths, "", rules)
-    whole_path = _id_path(f"{outer.source.url}/{relative}")
-    outer_path = _id_path(outer.source.url)
+    whole_path = id_path(f"{outer.source.url}/{relative}")
+    outer_path = id_path(outer.source.url)
     start = outer_path.rpartition("/")[0] if _is_named_in_paths(outer) else outer_path
     below = whole_path.removeprefix(start).strip("/")
     before = below.rpartition("/")[0] if _is_named_in_paths(member) else below
@@ -179,17 +136,10 @@ def _path_below(outer: str, inner: str) -> str | None:
     return None
 
 
-def _id_path(url: str) -> str:
-    """A place as ids spell it: without suffixes, and with a pickle named after its folder."""
-    stems = folder_stems(as_id(url).replace(os.sep, "/").split("/"))
-    is_named_after_folder = url.lower().endswith(PICKLE) and stems[-2:-1] == stems[-1:]
-    return "/".join(stems[:-1] if is_named_after_folder else stems)
-
-
 def _is_named_in_paths(member: Member) -> bool:
     """Whether its inputs' paths start with its own name, as those of a file or of a lone sequence do."""
     url = member.source.url
-    name = _id_path(url).rpartition("/")[2]
+    name = id_path(url).rpartition("/")[2]
     if not member.paths or not all(is_within(path, name) for path in member.paths):
         return False
     if not places.is_folder(url):
@@ -197,3 +147,156 @@ def _is_named_in_paths(member: Member) -> bool:
     folders, files = places.list_names(url)
     inputs = [*folders, *(stem_of(file) for file in files if not file.lower().endswith(PICKLE))]
     return name not in map(as_id, inputs)
+
+
+SAMPLE_SIZE = 32  # how many inputs are compared to tell one data set from another
+
+
+@dataclass(frozen=True)
+class Contents:
+    """What some inputs hold. A hash is zero if it is unknown, as is every identity that formats 1 and 2 stored."""
+
+    content: np.ndarray  # for each input, the hash of its files with their names
+    identity: np.ndarray  # and without them
+
+    @classmethod
+    def of(cls, fingerprints: np.ndarray) -> Contents:
+        """From an array whose last axis starts as a fingerprint does."""
+        return cls(fingerprints[..., CONTENT_HASH], fingerprints[..., IDENTITY_HASH])
+
+    def __getitem__(self, chosen: np.ndarray | int) -> Contents:
+        return Contents(self.content[chosen], self.identity[chosen])
+
+    @property
+    def known(self) -> np.ndarray:
+        """Whether each could be read."""
+        return self.content != 0
+
+    @property
+    def telling(self) -> np.ndarray:
+        """Whether each can be told from others. Empty files are the same for everyone, and so are nobody's."""
+        return self.known & (self.identity != NO_BYTES)
+
+    def unchanged_from(self, others: Contents) -> np.ndarray:
+        """For each pair, whether a result of the one is a result of the other."""
+        return self.known & (self.content == others.content)
+
+    def same_as(self, others: Contents) -> np.ndarray:
+        """For each pair, whether they are the same input."""
+        return self.unchanged_from(others) | ((self.identity != 0) & (self.identity == others.identity))
+
+    def among(self, others: Contents) -> np.ndarray:
+        """Whether each is the same input as any of the others."""
+        has_identity = (self.identity != 0) & np.isin(self.identity, others.identity)
+        return self.telling & (np.isin(self.content, others.content) | has_identity)
+
+
+def stored_fingerprints(store: Store, *, even_if_pending: bool = False) -> np.ndarray:
+    """Each row's fingerprint, from a group in which it fared best. That of a pending row is of an earlier result."""
+    tables = [group.table(store.url) for group in shared_groups(store.configurations)]
+    groups = [(table.read_dense("status", store.rows), table.read_dense("fingerprint", store.rows)) for table in tables]
+    best = np.zeros((len(store), *PROVENANCE["fingerprint"].shape), np.uint64)
+    for wanted in (*([PENDING] if even_if_pending else []), FAILED, SKIPPED, OK):
+        for status, fingerprints in groups:
+            chosen = (status == wanted) & Contents.of(fingerprints).known
+            best[chosen] = fingerprints[chosen]
+    return best
+
+
+def stored_contents(store: Store) -> Contents:
+    """What each row's input held when it was last computed."""
+    return Contents.of(stored_fingerprints(store))
+
+
+def stored_absolute_paths(store: Store) -> np.ndarray:
+    """The place of each row's input. A row that came from no folder has only its id."""
+    places = np.array(store.ids, object)
+    for stored in StoredSource.all_of(store):
+        places[stored.rows] = absolute_paths(stored.source, stored.paths)
+    return places
+
+
+def sample_of(count: int) -> np.ndarray:
+    """A few ascending numbers below `count`, which are the same each time."""
+    return np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE_SIZE])
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """How another data set compares with a store's source. Each number counts paths."""
+
+    common: int
+    only_stored: int  # apart from vanished ones
+    only_other: int
+    same: int  # of the common paths that were compared
+    different: int
+
+    @property
+    def agreement(self) -> float:
+        """The share of the compared paths that hold the same input. It is 1 if nothing says otherwise."""
+        compared = self.same + self.different
+        return self.same / compared if compared else float(self.common > 0)
+
+    @property
+    def is_mostly_same(self) -> bool:
+        """Whether the other has at least half of the source's paths, and at least half of those hold the same."""
+        return self.common >= self.only_stored and self.agreement >= 0.5
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether they are copies, of which one may be the fuller."""
+        return self.same > 0 and self.different == 0 and not (self.only_stored and self.only_other)
+
+
+@dataclass
+class StoredSource:
+    """A source of a store, with some of its rows and their paths."""
+
+    store: Store
+    source: SourceFolder
+    rows: np.ndarray
+    paths: list[str]
+
+    @classmethod
+    def all_of(cls, store: Store, chosen: np.ndarray | bool = True) -> list[StoredSource]:
+        """Those that have any of the `chosen` rows."""
+        names = store.catalogue.read("source")
+        stored = []
+        for source in store.sources:
+            rows = np.flatnonzero((names == source.name) & chosen)
+            if len(rows):
+                stored.append(cls(store, source, rows, source.paths_of([store.ids[row] for row in rows.tolist()])))
+        return stored
+
+    @cached_property
+    def contents(self) -> Contents:
+        """What its rows' inputs held."""
+        return stored_contents(self.store)[self.rows]
+
+    @cached_property
+    def _vanished(self) -> np.ndarray:
+        return self.store.vanished()[self.rows]
+
+    def indices_in(self, paths: Sequence[str]) -> np.ndarray:
+        """Where each of its paths is among these, or -1."""
+        index_of = {path: index for index, path in enumerate(paths)}
+        return np.array([index_of.get(path, -1) for path in self.paths], np.int64)
+
+    def overlap(
+        self, paths: Sequence[str], contents_at: Callable[[np.ndarray], Contents], *, sample: bool = False
+    ) -> Overlap:
+        """Compare it with the data set that has these paths. `contents_at` is given indices into them."""
+        indices = self.indices_in(paths)
+        is_common = indices >= 0
+        compared = np.flatnonzero(is_common & self.contents.telling)
+        if sample:
+            compared = compared[sample_of(len(compared))]
+        theirs = contents_at(indices[compared])
+        same = theirs.same_as(self.contents[compared])
+        return Overlap(
+            common=int(is_common.sum()),
+            only_stored=int((~is_common & ~self._vanished).sum()),
+            only_other=len(paths) - int(is_common.sum()),
+            same=int(same.sum()),
+            different=int((theirs.known & ~same).sum()),
+        )

@@ -9,24 +9,29 @@ result. In a derived table, the hash of a status also covers the shared row that
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+import xxhash
+import zarr
+from zarr.buffer.cpu import Buffer
+from zarr.codecs import BloscCodec, Crc32cCodec, ZstdCodec
+from zarr.core.dtype import VariableLengthBytes
+from zarr.storage import MemoryStore, StorePath
 
 from gpu_topsig.columns import Column, Columns, Ragged, dense, offsets_of
 from gpu_topsig.methods.base import FACTS, Variable
-from gpu_topsig.store import checksums, files
-from gpu_topsig.store.arrays import Array
-from gpu_topsig.store.checksums import METADATA_FILE, STALE, damage
-from gpu_topsig.store.edition import Edition
-from gpu_topsig.store.lease import Lease
-from gpu_topsig.store.row_hashes import ROW_HASHES, hash_rows, row_hashes_variable
+from gpu_topsig.store import files
+from gpu_topsig.store.attributes import Edition
+from gpu_topsig.store.files import ALTERED, CHECKSUM, METADATA_FILE, MISSING, STALE, Document, Lease, damage_error
 
 BLOCK = 1024  # rows in a chunk, and so the rows that have one writer at a time
 HEAVY_BLOCK = 128
@@ -98,7 +103,7 @@ class Table:
         try:
             return _from_bytes(values, variable) if variable.ragged else values
         except ValueError as error:
-            raise damage(self.array(name).url, str(error)) from error
+            raise damage_error(self.array(name).url, str(error)) from error
 
     def read_dense(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
         """As `read_column`, for an array that is not ragged."""
@@ -109,7 +114,7 @@ class Table:
         array = self.array(name)
         end = rows.stop if isinstance(rows, slice) else rows.max(initial=-1) + 1
         if (end or 0) > len(array):
-            raise damage(f"{array.url}/{METADATA_FILE}", STALE)
+            raise damage_error(f"{array.url}/{METADATA_FILE}", STALE)
         return self._read_rows(name, rows)
 
     def array(self, name: str) -> Array:
@@ -169,7 +174,7 @@ class Table:
             if not stale.any():
                 return values
         row = np.arange(len(array))[rows][stale][0]
-        raise damage(array.chunk_url(row // array.chunk_rows), STALE)
+        raise damage_error(array.chunk_url(row // array.chunk_rows), STALE)
 
     def _hashes_to_record(self, name: str, rows: slice | np.ndarray, values: np.ndarray) -> np.ndarray:
         hashes = self.hashes_of(name, values)
@@ -234,9 +239,9 @@ class Table:
     def write_metadata(self) -> None:
         """Write the group's own metadata. It repeats its arrays', which xarray expects to find there."""
         arrays = {name: self.array(name).document for name in (*self.array_names, *self.coordinate_names)}
-        document = checksums.group_document(dict(self.attributes))
+        document = files.group_document(dict(self.attributes))
         document["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": arrays}
-        files.write(f"{self.group_url}/{METADATA_FILE}", checksums.as_json(checksums.with_checksum(document)))
+        files.write(f"{self.group_url}/{METADATA_FILE}", files.as_json(files.with_checksum(document)))
 
     def write_array_metadata(self, name: str, rows: int) -> None:
         """Write the metadata of an array with this many rows afresh, and leave its chunks as they are."""
@@ -350,3 +355,192 @@ def _from_bytes(rows: np.ndarray, variable: Variable) -> Ragged:
     joined = bytearray().join(rows)  # not bytes, which would make the values read-only
     values = np.frombuffer(joined, variable.dtype).reshape(-1, *variable.shape)
     return Ragged(values, offsets_of([len(row) // item_bytes for row in rows]))
+
+
+ROW_HASHES = "row_hashes"
+
+
+def row_hashes_variable(arrays: int) -> Variable:
+    """The array that holds the hashes of so many others."""
+    return Variable(np.uint64, "A hash of this row of each array, in the order of their names.", {"hashed": arrays})
+
+
+def hash_rows(values: np.ndarray, variable: Variable) -> np.ndarray:
+    """A hash of each row, as Zarr holds it."""
+    if variable.ragged:
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(values))
+    if variable.dtype is str:
+        texts = values.ravel().tolist()
+        hashes = {text: xxhash.xxh3_64_intdigest(text.encode()) for text in set(texts)}
+        of_texts = np.fromiter(map(hashes.get, texts), np.uint64, len(texts))
+        return of_texts.reshape(len(values), math.prod(variable.shape)).sum(axis=1)
+    rows: Any = np.ascontiguousarray(values, variable.dtype).reshape(len(values), math.prod(variable.shape))
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(values))
+
+
+# It is one of Zarr's own extensions, and docs/reference/store-format.md says how we use it.
+warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
+
+# Whether the chunk with these rows must have a file.
+IsWritten: TypeAlias = Callable[[slice], bool]
+
+
+@dataclass
+class Array:
+    """The array at `url`, as its metadata describes it."""
+
+    url: str
+    document: Document
+
+    @classmethod
+    def open(cls, url: str) -> Array:
+        """Read and check its metadata."""
+        file = f"{url}/{METADATA_FILE}"
+        content = files.read(file)
+        document = files.parse_document(content)
+        if content is None or document is None:
+            raise damage_error(file, MISSING if content is None else "it is not Zarr's metadata")
+        is_of_format_1 = CHECKSUM not in document["attributes"] and b'"crc32c"' not in content
+        if not is_of_format_1 and not files.is_whole_document(document):
+            raise damage_error(file, ALTERED)
+        return cls(url, document)
+
+    @classmethod
+    def of_rows(cls, url: str, variable: Variable, chunk_rows: int, fill: str | None = None) -> Array:
+        """An array with no rows and no files yet. A ragged one holds each row as a string of bytes."""
+        attributes: dict[str, Any] = {"description": variable.description}
+        dtype: Any = variable.dtype
+        sizes = variable.sizes
+        if variable.ragged:
+            attributes |= {"item_dtype": np.dtype(variable.dtype).str, "item_shape": variable.shape}
+            dtype = VariableLengthBytes()
+            sizes = {}
+        document = _describe(
+            shape=(0, *sizes.values()),
+            chunks=(chunk_rows, *sizes.values()),
+            dtype=dtype,
+            compressors=[_compressor(variable), Crc32cCodec()],
+            dimension_names=("sequence", *sizes),
+            attributes=attributes,
+            **({"fill_value": fill} if fill else {}),
+        )
+        return cls(url, document)
+
+    @classmethod
+    def of_coordinate(cls, url: str, dimension: str, values: np.ndarray) -> Array:
+        """An array, with no files yet, for the names of the positions along a dimension."""
+        dtype = str if values.dtype.kind == "U" else values.dtype
+        shape = values.shape
+        document = _describe(
+            shape=shape, chunks=shape, dtype=dtype, compressors=[Crc32cCodec()], dimension_names=[dimension]
+        )
+        return cls(url, document)
+
+    def __len__(self) -> int:
+        return self.document["shape"][0]
+
+    @property
+    def has_checksums(self) -> bool:
+        """Those of format 1 have none."""
+        return CHECKSUM in self.document["attributes"]
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows a chunk holds."""
+        return self._metadata.chunks[0]
+
+    def resized(self, rows: int) -> Array:
+        """The same array with this many rows. Nothing is written."""
+        shape = [rows, *self.document["shape"][1:]]
+        return Array(self.url, files.with_checksum(self.document | {"shape": shape}))
+
+    def write_metadata(self) -> None:
+        """Make or replace its `zarr.json`."""
+        files.write(f"{self.url}/{METADATA_FILE}", files.as_json(self.document))
+
+    def chunks_of(self, span: slice) -> range:
+        """The numbers of the chunks that hold these rows."""
+        start, stop, _ = span.indices(len(self))
+        return range(start // self.chunk_rows, (stop - 1) // self.chunk_rows + 1) if stop > start else range(0)
+
+    def rows_of(self, chunk: int) -> slice:
+        """The rows that a chunk holds."""
+        return slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, len(self)))
+
+    def chunk_url(self, chunk: int) -> str:
+        """Where a chunk's file is."""
+        return f"{self.url}/{self._key(chunk)}"
+
+    def fetch(self, chunk: int, is_written: IsWritten) -> bytes | None:
+        """A chunk's file, once checked, or None if it was never written."""
+        url = self.chunk_url(chunk)
+        content = files.read(url)
+        if content is None and is_written(self.rows_of(chunk)):
+            content = files.read(url)  # a sweep may have written it meanwhile
+            if content is None:
+                raise damage_error(url, MISSING)
+        if content is not None and self.has_checksums and not files.is_whole_chunk(content):
+            raise damage_error(url, ALTERED)
+        return content
+
+    def read(self, span: slice, is_written: IsWritten) -> np.ndarray:
+        """Consecutive rows. Those of a chunk that was never written are blank."""
+        chunks = self.chunks_of(span)
+        contents = files.for_each(lambda chunk: self.fetch(chunk, is_written), chunks)
+        array, _ = self._in_memory(dict(zip(chunks, contents, strict=True)))
+        try:
+            return np.asarray(array[span])
+        except (RuntimeError, ValueError) as error:  # format 1 shows damage in no other way
+            raise damage_error(self.url, str(error)) from error
+
+    def encode(self, chunk: int, rows: np.ndarray, values: np.ndarray, is_written: IsWritten) -> bytes:
+        """The contents of a chunk, once these ascending rows of it have these values."""
+        held = self.rows_of(chunk)
+        is_replaced = len(rows) == held.stop - held.start
+        array, stored = self._in_memory({chunk: None if is_replaced else self.fetch(chunk, is_written)})
+        span = slice(int(rows[0]), int(rows[-1]) + 1)
+        if len(rows) != span.stop - span.start:  # the rows between them stay as they are
+            merged = np.array(array[span])
+            merged[rows - span.start] = values
+            values = merged
+        array[span] = values
+        return stored[self._key(chunk)].to_bytes()
+
+    def encode_afresh(self, chunk: int, values: np.ndarray) -> bytes:
+        """The contents of a chunk that starts with these values, whatever it held before."""
+        array, stored = self._in_memory({})
+        start = self.rows_of(chunk).start
+        array[start : start + len(values)] = values
+        return stored[self._key(chunk)].to_bytes()
+
+    @cached_property
+    def _metadata(self) -> Any:
+        try:
+            return zarr.Array.from_dict(StorePath(MemoryStore()), dict(self.document)).metadata
+        except (KeyError, TypeError, ValueError) as error:
+            raise damage_error(f"{self.url}/{METADATA_FILE}", str(error)) from error
+
+    def _key(self, chunk: int) -> str:
+        return f"c/{chunk}" + "/0" * (len(self.document["shape"]) - 1)
+
+    def _in_memory(self, contents: Mapping[int, bytes | None]) -> tuple[zarr.Array, dict[str, Any]]:
+        """A Zarr array that has only these chunks, and the dictionary in which it keeps them."""
+        stored: dict[str, Any] = {
+            self._key(chunk): Buffer.from_bytes(content) for chunk, content in contents.items() if content is not None
+        }
+        place = StorePath(MemoryStore(stored))
+        return zarr.Array(zarr.AsyncArray(self._metadata, place, config={"write_empty_chunks": True})), stored
+
+
+def _describe(**arguments: Any) -> Document:
+    """The metadata that Zarr gives an array that is made with these arguments."""
+    stored: dict[str, Any] = {}
+    zarr.create_array(MemoryStore(stored), zarr_format=3, **arguments)
+    return files.with_checksum(json.loads(stored[METADATA_FILE].to_bytes()))
+
+
+def _compressor(variable: Variable) -> ZstdCodec | BloscCodec:
+    if variable.dtype is str and not variable.ragged:
+        return ZstdCodec(level=1)
+    item_bytes = np.dtype(variable.dtype).itemsize
+    return BloscCodec(typesize=max(4, item_bytes), cname="lz4", shuffle="shuffle")

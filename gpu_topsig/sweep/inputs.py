@@ -17,11 +17,10 @@ from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Origins
-from gpu_topsig.readers.places import as_url, read_ahead, require_bucket
-from gpu_topsig.store.attributes import read_attributes
+from gpu_topsig.readers.paths import as_url, read_ahead, require_bucket
+from gpu_topsig.store.attributes import SourceFolder, read_attributes
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, IDENTITY_HASH, OK, PENDING, SKIPPED, Configuration
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.sources import SourceFolder
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
 INPUTS_AHEAD = 4  # how far the disk works ahead of the decoder

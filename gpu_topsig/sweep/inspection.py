@@ -10,15 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from gpu_topsig.methods.base import AnyMethod
-from gpu_topsig.store.identity import Contents
 from gpu_topsig.store.layout import LISTING_HASH, Configuration
+from gpu_topsig.store.sources import Contents
 from gpu_topsig.store.table import BLOCK, OK
 from gpu_topsig.sweep import tasks
-from gpu_topsig.sweep.costs import costs_of_inputs
+from gpu_topsig.sweep.executors import SMALL_JOB_SECONDS, TASKS_PER_THREAD, Progress, Staffing, Workers, costs_of_inputs
 from gpu_topsig.sweep.inputs import DataSet, unknown_hashes
-from gpu_topsig.sweep.reporting import Progress
-from gpu_topsig.sweep.staffing import SMALL_JOB_SECONDS, Staffing
-from gpu_topsig.sweep.workers import TASKS_PER_THREAD, Workers
 
 MIN_CHECK_SIZE = 16  # fewer inputs than this are not worth a task
 

@@ -5,8 +5,8 @@ from functools import wraps
 from typing import ParamSpec, TypeVar
 
 from gpu_topsig.errors import RESUME
-from gpu_topsig.store.checksums import DamageError
-from gpu_topsig.store.damage import damaged_files
+from gpu_topsig.store.files import DamageError
+from gpu_topsig.store.repair import damaged_files
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import PENDING
 from gpu_topsig.sweep.plan import Plan

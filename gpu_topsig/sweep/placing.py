@@ -9,12 +9,21 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from gpu_topsig.errors import StoreError, TopsigError
-from gpu_topsig.readers import places
-from gpu_topsig.store.attributes import read_attributes
-from gpu_topsig.store.erasing import Erasures
-from gpu_topsig.store.identity import Contents, Overlap, StoredSource
+from gpu_topsig.readers import paths as places
+from gpu_topsig.store.attributes import SourceFolder, read_attributes
+from gpu_topsig.store.erase import Erasures
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.sources import Member, Placed, SourceFolder, are_related, holds, join_sources, places_of
+from gpu_topsig.store.sources import (
+    Contents,
+    Member,
+    Overlap,
+    Placed,
+    StoredSource,
+    absolute_paths,
+    are_related,
+    holds,
+    join_sources,
+)
 from gpu_topsig.sweep.inputs import DataSet, Folder
 
 SourceChange: TypeAlias = Literal["none", "first", "added", "moved", "copy", "widened"]
@@ -151,7 +160,7 @@ def _without_erased(stored: StoredSource, folder: Folder, hash_contents: HashCon
         return folder
     further = np.setdiff1d(np.arange(len(folder.paths)), stored.indices_in(folder.paths))
     contents = hash_contents(folder.positions[further])
-    in_source = np.array(places_of(stored.source, folder.paths), object)[further]
+    in_source = np.array(absolute_paths(stored.source, folder.paths), object)[further]
     erased = further[erasures.hold(contents) | erasures.are_in_place(in_source, contents)]
     return Folder(
         folder.source, np.delete(np.array(folder.paths, object), erased).tolist(), np.delete(folder.positions, erased)

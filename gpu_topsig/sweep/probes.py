@@ -17,8 +17,8 @@ from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.readers.files import FileInMemory, Files
 from gpu_topsig.readers.labels import Labels, combined, find_labels
 from gpu_topsig.store.layout import FAILED, OK, Configuration, SharedGroup
-from gpu_topsig.sweep.batches import BatchResult, compute_all
 from gpu_topsig.sweep.inputs import DataSet, find_inputs, load_inputs
+from gpu_topsig.sweep.tasks import BatchResult, compute_all
 from gpu_topsig.topology.engines import Engine
 
 ARRAY_ID = "array"

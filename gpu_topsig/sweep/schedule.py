@@ -4,23 +4,29 @@ Results stay on the workers until a `write` task stores them. A block of rows ha
 """
 
 import math
+import os
+import subprocess
+import sys
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+import warnings
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gpu_topsig.backend.devices import DeviceChoice
-from gpu_topsig.errors import GpuFaultError
-from gpu_topsig.store.lease import Lease
+from gpu_topsig.backend.devices import CPU, DeviceChoice, cpu_count
+from gpu_topsig.backend.kernels import is_compiled
+from gpu_topsig.errors import GpuFaultError, GpuMemoryError
+from gpu_topsig.store.files import Lease
 from gpu_topsig.store.table import BLOCK, split_into_blocks
 from gpu_topsig.sweep import tasks
+from gpu_topsig.sweep.executors import TASKS_PER_THREAD, Future, Progress, Workers
 from gpu_topsig.sweep.inputs import Inputs, Loaded
 from gpu_topsig.sweep.plan import GroupPlan, rows_to_compute
-from gpu_topsig.sweep.workers import TASKS_PER_THREAD, Future, Workers
 from gpu_topsig.topology.engines import Engine
 
 BATCH_SECONDS = 4.0  # from submission to result, which includes waiting behind one other batch
@@ -231,3 +237,90 @@ class Schedule:
 
 def _block_number(rows: np.ndarray) -> int:
     return int(rows[0]) // BLOCK
+
+
+def compute_jobs(workers: Workers, jobs: Sequence[Job], progress: Progress, on_this_machine: bool) -> str:
+    """Compute and store every row of these jobs. Returns what a GPU did wrong, if anything."""
+    try:
+        for job in jobs:
+            _compute(workers, job, progress, on_this_machine)
+        if set(devices_used(jobs)) - {CPU.name}:
+            workers.prove_gpus_again()
+    except GpuMemoryError:
+        raise
+    except GpuFaultError as fault:
+        # Every card's results are in doubt, since the fault may lie in the compiled kernels, which all of them share.
+        doubted = [_only(job, ~_written_by_cpu(job)) for job in jobs]
+        for job in doubted:
+            for plan in job.plans:
+                plan.group.mark_pending(job.url, np.flatnonzero(plan.to_compute))
+        if workers.device == "gpu":
+            raise
+        warnings.warn(
+            f"A GPU was given up, since {fault.reason}. The CPU computes again what it gave, and finishes the sweep.",
+            stacklevel=1,
+        )
+        for job in doubted:
+            _compute(workers, replace(job, device="cpu"), progress, on_this_machine)
+        return fault.reason
+    return ""
+
+
+def devices_used(jobs: Sequence[Job]) -> list[str]:
+    """The kinds of device whose results these jobs have stored, with the busiest first."""
+    rows_by_device = Counter(name for job in jobs for name in job.computed_on.values())
+    return [name for name, _ in rows_by_device.most_common()]
+
+
+def _compute(workers: Workers, job: Job, progress: Progress, on_this_machine: bool) -> None:
+    """Run a job. Kernels are compiled once for all workers: by the method's rehearsals, and then by one input."""
+    if len(job.rows) == 0:
+        return
+    parts = [job]
+    method = job.plans[0].group.first.method
+    if on_this_machine and not all(map(is_compiled, method.kernels())):
+        progress.compiling()
+        rehearse(method.rehearsals(job.engine))
+        if workers.threads() > 1:
+            is_first = np.arange(len(job.positions)) == job.rows[0]
+            parts = [_only(job, is_first), _only(job, ~is_first)]
+    progress.begin("computing", len(job.rows))
+    for part in parts:
+        Schedule(workers, part, progress.advance).run()
+
+
+def _written_by_cpu(job: Job) -> np.ndarray:
+    return np.array([job.computed_on.get(row) == CPU.name for row in range(len(job.positions))])
+
+
+def _only(job: Job, chosen: np.ndarray) -> Job:
+    """The part of a job that is in the chosen rows of the store."""
+    return replace(job, plans=[replace(plan, to_compute=plan.to_compute & chosen) for plan in job.plans])
+
+
+def rehearse(rehearsals: Sequence[Callable[[], object]]) -> None:
+    """Run these side by side, which leaves their kernels in the cache. Any that are left out compile when used."""
+    first_few = rehearsals[: cpu_count()]
+    if len(first_few) < 2:
+        return
+    with ExitStack() as stack:
+        for other in first_few[1:]:
+            with suppress(OSError):  # no process can be started
+                stack.enter_context(_in_another_process(other))
+        first_few[0]()
+
+
+@contextmanager
+def _in_another_process(function: Callable[[], object]) -> Iterator[None]:
+    """Waits for it at the end. If it fails, so will the sweep's own call, which can say why."""
+    program = f"from {function.__module__} import {function.__name__}; {function.__name__}()"
+    folders = [folder for folder in sys.path if folder and isinstance(folder, str)]  # imports ignore anything else
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
+    quiet = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-c", program]  # -P keeps the working folder's files from being imported
+    with subprocess.Popen(command, env=environment, stdin=quiet, stdout=quiet, stderr=quiet) as process:
+        try:
+            yield
+            process.wait()
+        finally:
+            process.kill()

@@ -12,13 +12,13 @@ from gpu_topsig.columns import Column, Columns, Ragged, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.readers.labels import Labels
-from gpu_topsig.store.damage import damaged_files
-from gpu_topsig.store.identity import Contents, StoredSource
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration, SharedGroup, shared_groups
+from gpu_topsig.store.repair import damaged_files
 from gpu_topsig.store.root import Store
+from gpu_topsig.store.sources import Contents, StoredSource
 from gpu_topsig.store.table import Table
-from gpu_topsig.sweep.batches import compute_all
 from gpu_topsig.sweep.inputs import DataSet, Folder, Inputs, find_inputs
+from gpu_topsig.sweep.tasks import compute_all
 from gpu_topsig.topology.engines import require_engine
 
 NO_CHECKSUMS = (

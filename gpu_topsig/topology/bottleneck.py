@@ -13,8 +13,7 @@ from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import InputError
 from gpu_topsig.topology.bars import BIRTH, DEATH
-from gpu_topsig.topology.matching import UNMATCHED, augment
-from gpu_topsig.topology.wasserstein import tidy
+from gpu_topsig.topology.wasserstein import UNMATCHED, augment, tidy
 
 
 class Search(NamedTuple):

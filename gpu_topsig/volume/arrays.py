@@ -6,8 +6,8 @@ from functools import partial
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.backend.trust import compute_on
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods.documentation import documents
-from gpu_topsig.readers.places import as_url
+from gpu_topsig.methods.parameters import documents
+from gpu_topsig.readers.paths import as_url
 from gpu_topsig.volume import pipeline
 from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings

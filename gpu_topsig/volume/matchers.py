@@ -4,7 +4,6 @@ The default sums 1 - cosine over the planes, which ranks as the paper's sum of c
 No matcher tries a mirror image, which would turn a forehand into a backhand.
 """
 
-from gpu_topsig.recognition.matchers.counts import Angle, Cosine
-from gpu_topsig.recognition.matchers.learned import Learned
+from gpu_topsig.recognition.matchers.vectors import Angle, Cosine, Learned
 
 MATCHERS = (Cosine, Angle, Learned)

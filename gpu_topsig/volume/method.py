@@ -11,14 +11,14 @@ import numpy as np
 from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
-from gpu_topsig.methods.footage import FootageParameters
+from gpu_topsig.methods.parameters import FootageParameters
 from gpu_topsig.methods.sequences import OWN_LABELS, OWN_LABELS_VARIABLE
 from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.engines import check_engine
 from gpu_topsig.topology.engines import Engine
 from gpu_topsig.volume import pipeline
-from gpu_topsig.volume.cell_counts import count_cells
+from gpu_topsig.volume.filtrations import count_cells
 from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings
 from gpu_topsig.volume.self_check import SELF_CHECKS

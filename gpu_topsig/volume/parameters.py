@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from typing import Final, Literal, TypeAlias
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.methods.footage import FootageParameters
-from gpu_topsig.methods.parameters import parameter
+from gpu_topsig.methods.parameters import FootageParameters, parameter
 from gpu_topsig.topology.cubical.planes import PLANES, directions
 
 Up: TypeAlias = Literal["auto", "z", "-z", "y", "-y", "x", "-x"]

@@ -10,21 +10,19 @@ import numpy as np
 
 from gpu_topsig.backend.devices import Device
 from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged
-from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.geometry.quality import not_a_figure, quality_of_masks
+from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.geometry.movements import find_movements
+from gpu_topsig.masks.quality import not_a_figure, quality_of_masks
 from gpu_topsig.methods.base import FACTS, Computed, Context, NamedDiagrams
 from gpu_topsig.methods.sequences import OWN_LABELS
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.planes import directions
-from gpu_topsig.volume.carving.subject import carve_subject
-from gpu_topsig.volume.cutting import cut_as_listed, cut_by_motion
-from gpu_topsig.volume.filtrations import Filtrations, filter_in_batches
+from gpu_topsig.volume.filtrations import Filtrations, count_in_windows, filter_in_batches, filter_subvolumes
 from gpu_topsig.volume.footage import Footage
 from gpu_topsig.volume.parameters import SUBVOLUMES, VolumeParameters
-from gpu_topsig.volume.readers.recordings import Recording
-from gpu_topsig.volume.subvolumes import filter_subvolumes
+from gpu_topsig.volume.readers.recordings import MOVEMENTS_FILE, ListedMovement, Recording
+from gpu_topsig.volume.subject import carve_subject
 from gpu_topsig.volume.voxels import Voxels
-from gpu_topsig.volume.windows import count_in_windows
 
 MOVEMENT_FACTS = ("first_frame", "last_frame", "frames", "gaps", "voxels", "quality")
 
@@ -156,3 +154,24 @@ def _facts_of(movement: Voxels, quality: int) -> list[int]:
         "quality": quality,
     }
     return [facts[name] for name in MOVEMENT_FACTS]
+
+
+def cut_by_motion(figure: Voxels, *, spacing: float, rate: float) -> list[Voxels]:
+    """The movements whose peaks are at least `spacing` seconds apart, at `rate` frames a second."""
+    spans = find_movements(figure.centres_of_mass(), figure.numbers, spacing * rate)
+    return [figure[span] for span in spans]
+
+
+def cut_as_listed(figure: Voxels, listed: Sequence[ListedMovement]) -> list[Voxels]:
+    """The frames of each listed movement."""
+    return [figure[_span_of(movement, figure.numbers)] for movement in listed]
+
+
+def _span_of(movement: ListedMovement, numbers: np.ndarray) -> slice:
+    start, stop = np.searchsorted(numbers, [movement.first, movement.last + 1])
+    if stop - start < 2:
+        raise InputError(
+            f"{MOVEMENTS_FILE} lists frames {movement.first} to {movement.last}, of which {stop - start} have a "
+            f"figure; two are needed. The figure is in frames {numbers[0]} to {numbers[-1]}."
+        )
+    return slice(start, stop)

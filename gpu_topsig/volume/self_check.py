@@ -8,9 +8,9 @@ from gpu_topsig.geometry.rig import AIM, camera_ring, photograph
 from gpu_topsig.topology.cubical.planes import PLANES
 from gpu_topsig.topology.cubical.self_check import check_engine_kernels, hard_stacks
 from gpu_topsig.topology.cubical.stacks import pack
-from gpu_topsig.volume.carving.visual_hull import carve_hulls
-from gpu_topsig.volume.cell_counts import cells_by_level
+from gpu_topsig.volume.filtrations import cells_by_level
 from gpu_topsig.volume.footage import Footage
+from gpu_topsig.volume.visual_hull import carve_hulls
 
 
 def check_volume_kernels(device: Device = CPU) -> Columns:

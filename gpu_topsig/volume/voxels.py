@@ -8,8 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from gpu_topsig.columns import Ragged
-from gpu_topsig.volume.projection import project
-from gpu_topsig.volume.stacking import stack_centred
+from gpu_topsig.errors import InputError
 
 MAX_COORDINATE = 1e9  # voxels from the origin, which keeps a coordinate within 32 bits
 
@@ -130,3 +129,48 @@ class Voxels:
         ((5, 40, 4), (5, 40, 2))
         """
         return stack_centred(project(self.cells, self.frames, view))
+
+
+MAX_STACK = 1 << 30  # voxels
+FRACTION_BITS = 20  # the figure is turned in fixed point, so that every machine rounds it alike
+
+
+def project(cells: Ragged, frames: np.ndarray, view: float) -> np.ndarray:
+    """Booleans (frame, row, column): what a viewer sees, with each frame's figure moved into the top left corner.
+
+    `frames` gives each voxel's frame. The viewer stands `view` degrees round from the x axis towards the y axis.
+    """
+    cosine = round(np.cos(np.radians(view)) * (1 << FRACTION_BITS))
+    sine = round(np.sin(np.radians(view)) * (1 << FRACTION_BITS))
+    one_half = 1 << (FRACTION_BITS - 1)
+    x, y, z = cells.values.T.astype(np.int64, order="C")
+    rows = -z
+    columns = (y * cosine - x * sine + one_half) >> FRACTION_BITS
+
+    top_rows = np.minimum.reduceat(rows, cells.offsets[:-1])
+    left_columns = np.minimum.reduceat(columns, cells.offsets[:-1])
+    return rasterise(frames, rows - top_rows[frames], columns - left_columns[frames])
+
+
+def rasterise(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The smallest boolean array (frame, row, column) that holds these places, once they are moved to its corner."""
+    places = tuple(axis - axis.min() for axis in (frames, rows, columns))
+    shape = tuple(int(axis.max()) + 1 for axis in places)
+    if np.prod(shape, dtype=float) > MAX_STACK:
+        raise InputError(f"A movement's stack of shape {shape} is past the limit of {MAX_STACK:,} voxels.")
+    drawn = np.zeros(shape, bool)
+    drawn[places] = True
+    return drawn
+
+
+def stack_centred(projections: np.ndarray) -> np.ndarray:
+    """Shift each frame of booleans (frame, row, column) by whole pixels, so that their centres of mass agree."""
+    frames, rows, columns = np.nonzero(projections)
+    areas = np.bincount(frames)
+
+    def from_centre(places: np.ndarray) -> np.ndarray:
+        sums = np.bincount(frames, places).astype(np.int64)
+        rounded_means = (2 * sums + areas) // (2 * areas)
+        return places - rounded_means[frames]
+
+    return rasterise(frames, from_centre(rows), from_centre(columns))

@@ -2,31 +2,22 @@
 
 import inspect
 import re
-from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 
 import gpu_topsig as ts
 
-# The modules that the manual shows, beside the package's own names.
-MODULES = [
-    "recognition.collection",
-    "recognition.scoring",
-    "recognition.transformer",
-    "recognition.matchers.base",
-    "topology.distances",
-    "topology.stability",
-    "geometry.walkers",
-    "geometry.rig",
-    "geometry.movements",
-    "plots.style",
-]
+REFERENCE = "".join(page.read_text("utf-8") for page in Path(__file__).parents[2].glob("docs/reference/api*.md"))
 
 
 def public_objects():
+    """The package's own names, and whatever else the API reference shows."""
     found = [getattr(ts, name) for name in dir(ts)]
     found += [getattr(ts.plots, name) for name in ts.plots.__all__]
-    for module in (import_module(f"gpu_topsig.{name}") for name in MODULES):
+    found += map(resolve_name, re.findall(r"auto(?:function|class):: ([\w.]+)", REFERENCE))
+    for module in map(resolve_name, re.findall(r"automodule:: ([\w.]+)", REFERENCE)):
         found += [value for value in vars(module).values() if getattr(value, "__module__", "") == module.__name__]
     callables = [value for value in found if inspect.isfunction(value) or inspect.isclass(value)]
     return [value for value in dict.fromkeys(callables) if not value.__name__.startswith("_")]

@@ -11,7 +11,7 @@ import pytest
 import zarr
 
 import gpu_topsig as ts
-from gpu_topsig.gait import pipeline
+from gpu_topsig.gait import method
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.store.attributes import ROOT_FILES
 from gpu_topsig.store.root import Store
@@ -181,7 +181,7 @@ def test_a_store_with_the_former_located_signature_stays_whole(sweep, tmp_path, 
         patch.setattr(Gait, "added_in", {})
         patch.setattr(Gait, "retired_variables", ts.Method.retired_variables)
         patch.setattr(Gait, "shared_variables", lambda *given: variables(*given) | {"located": former})
-        patch.setattr(pipeline, "count_in_cells", lambda stacks, *_: np.ones((len(stacks), *former.shape), np.int32))
+        patch.setattr(method, "count_in_cells", lambda stacks, *_: np.ones((len(stacks), *former.shape), np.int32))
         assert ts.run(data, store, height=14, pattern=PATTERN, progress=False).ok == 5
 
     assert ts.open_store(store).verify(sample=0).passed

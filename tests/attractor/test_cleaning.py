@@ -11,8 +11,8 @@ from gpu_topsig.attractor.arrays import clip_series
 from gpu_topsig.attractor.cleaning import clean, follow_person
 from gpu_topsig.attractor.motion import Detections, Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.readers.bvh import parse_bvh
 from gpu_topsig.attractor.readers.clips import read_motion
+from gpu_topsig.attractor.readers.rigs import parse_bvh
 from gpu_topsig.errors import InputError
 from tests.support import clips
 

@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from gpu_topsig.attractor.anatomy import Names
 from gpu_topsig.attractor.arrays import clip_series
+from gpu_topsig.attractor.joints import Names
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.errors import EmptySequenceError, InputError
 from tests.support import clips

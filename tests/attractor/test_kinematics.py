@@ -1,7 +1,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from gpu_topsig.attractor.kinematics import rotation_matrix, world_rotations
+from gpu_topsig.attractor.readers.rigs import rotation_matrix, world_rotations
 
 
 def test_world_rotations_are_scipys():

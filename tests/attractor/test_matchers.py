@@ -5,7 +5,7 @@ from gudhi.wasserstein import wasserstein_distance
 
 from gpu_topsig.attractor.method import Attractor
 from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.stored import pack_names
+from gpu_topsig.attractor.pipeline import pack_names
 from gpu_topsig.columns import Ragged, join_column
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context

@@ -7,7 +7,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.attractor.arrays import attractor_diagrams
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.protocols import load_protocol
+from gpu_topsig.recognition.evaluate.protocols import load_protocol
 from tests.support import clips
 
 pytestmark = pytest.mark.slow

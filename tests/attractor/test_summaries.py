@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_topsig import wasserstein
-from gpu_topsig.attractor.summaries import features, sketches
+from gpu_topsig.attractor.matchers import features, sketches
 from gpu_topsig.topology.wasserstein import Diagrams
 
 bars = st.lists(st.tuples(st.floats(0, 100), st.floats(0, 100)).map(sorted), max_size=6)

@@ -9,7 +9,7 @@ import gpu_topsig as ts
 from gpu_topsig.backend.devices import CPU, choose_device
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.alignment import align
-from gpu_topsig.gait.masks import crop
+from gpu_topsig.gait.cropping import crop
 from gpu_topsig.sweep.cluster import connect
 from gpu_topsig.topology.cubical.engines import find_barcodes
 from gpu_topsig.topology.cubical.stacks import pack, pack_frames

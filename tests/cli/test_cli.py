@@ -16,7 +16,7 @@ import gpu_topsig as ts
 from gpu_topsig.cli import app
 from gpu_topsig.cli.output import report_error
 from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.methods.settings import describe, parse_settings
+from gpu_topsig.methods.parameters import describe, parse_settings
 from gpu_topsig.topology.cubical.planes import PLANES
 from tests.support.sweeping import topsig
 

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from gpu_topsig.api import doctor as examining
 from gpu_topsig.cli import app
-from gpu_topsig.sweep.versions import code_version
+from gpu_topsig.sweep.cluster_executor import code_version
 from tests.support.gpu import plant
 from tests.support.sweeping import Processes
 
@@ -36,7 +36,9 @@ def test_a_cpu_that_disagrees_with_gudhi_fails(monkeypatch):
 def test_every_worker_is_asked_and_one_with_other_code_is_named(tmp_path):
     processes = Processes(tmp_path)
     processes.start_scheduler()
-    edited = "import gpu_topsig.sweep.versions as v; v.code_version = lambda: v.gpu_topsig.__version__ + '+edited'"
+    edited = (
+        "import gpu_topsig.sweep.cluster_executor as v; v.code_version = lambda: v.gpu_topsig.__version__ + '+edited'"
+    )
     try:
         assert doctor("--scheduler", processes.address)[0] == 1  # it has no workers
         processes.start_worker("--no-nanny", "--name", "sound")

@@ -11,13 +11,13 @@ from sklearn.covariance import ShrunkCovariance
 
 import gpu_topsig as ts
 from gpu_topsig.columns import take
-from gpu_topsig.gait.matchers import metrics
-from gpu_topsig.gait.matchers.located import LearnedLocated, Located
+from gpu_topsig.gait.matchers import learning
+from gpu_topsig.gait.matchers.signatures import LearnedLocated, Located
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.index import Index
 from gpu_topsig.recognition.scoring import evaluate
+from gpu_topsig.recognition.search.index import Index
 
 BANDS = [slice(0, 12), *(slice(row, row + 4) for row in range(12, 40, 4))]
 
@@ -109,7 +109,7 @@ def test_discriminants_are_the_weighted_generalised_eigenvectors():
     within = np.cov((features - means[classes]).T, bias=True)
     ratios, vectors = eigh(means.T @ means / 6, within + np.eye(20) * within.trace() / 60)
     expected = vectors[:, -5:] * np.sqrt(ratios[-5:] / (ratios[-5:] + 1))
-    found = metrics.discriminants(features, classes)
+    found = learning.discriminants(features, classes)
     np.testing.assert_allclose(found @ found.T, expected @ expected.T, atol=1e-9)
 
 
@@ -121,7 +121,7 @@ def test_whitening_gives_dot_products_under_the_shrunk_covariance():
     precision = ShrunkCovariance(shrinkage=0.7, assume_centered=True).fit(residuals).precision_
     centred = vectors - vectors.mean(axis=0)
     expected = centred @ precision @ centred.T
-    whitened = metrics.whiten(vectors, metrics.fit_whitening(vectors, classes))
+    whitened = learning.whiten(vectors, learning.fit_whitening(vectors, classes))
     found = whitened @ whitened.T
     np.testing.assert_allclose(found / found.trace(), expected / expected.trace(), atol=1e-6)
 
@@ -131,7 +131,7 @@ def test_a_projection_parts_rings_which_no_straight_line_does():
     rings = np.arange(400) % 2
     angles = rng.uniform(0, 2 * np.pi, 400)
     points = ((1 + rings) * [np.cos(angles), np.sin(angles)]).T.astype(np.float32)
-    [values] = metrics.project(points[200:], metrics.fit_projection(points[:200], rings[:200])).T
+    [values] = learning.project(points[200:], learning.fit_projection(points[:200], rings[:200])).T
     assert abs(np.corrcoef(values, rings[200:])[0, 1]) > 0.99
 
 

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.gait.masks import UNKNOWN
+from gpu_topsig.gait.cropping import UNKNOWN
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.explaining import explain_query
+from gpu_topsig.recognition.explain.explanation import explain_query
 from gpu_topsig.recognition.fitting import fit
 from gpu_topsig.recognition.matchers import matcher_for
 

@@ -60,7 +60,7 @@ def test_verify_audits_it(walks, client, tmp_path, monkeypatch):
     ts.run(walks, tmp_path / "store.zarr", client=client, progress=False, height=24)
     store = ts.open_store(tmp_path / "store.zarr")
     assert store.verify(sample=1).passed
-    monkeypatch.setattr("gpu_topsig.gait.body_grid.CELLS_ABOVE", 7)  # so that recomputing gives other counts
+    monkeypatch.setattr("gpu_topsig.gait.alignment.CELLS_ABOVE", 7)  # so that recomputing gives other counts
     assert store.verify(sample=1).mismatches[0]["problem"] == "GUDHI gives other located"
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.gait.masks import LEFTWARD, RIGHTWARD, UNKNOWN, crop
+from gpu_topsig.gait.cropping import LEFTWARD, RIGHTWARD, UNKNOWN, crop
 from tests.support.footage import tight
 
 

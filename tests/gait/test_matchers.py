@@ -4,11 +4,11 @@ from gudhi import hera
 from gudhi.wasserstein import wasserstein_distance
 
 import gpu_topsig as ts
-from gpu_topsig.gait.masks import crop
+from gpu_topsig.gait.cropping import crop
 from gpu_topsig.methods.base import Context
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.matchers import choose_matcher
-from gpu_topsig.recognition.matchers.learned import _halve_windows
+from gpu_topsig.recognition.matchers.vectors import _halve_windows
 
 GAIT = method_named("gait")
 

@@ -10,10 +10,10 @@ from scipy.io import savemat
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait import pipeline
-from gpu_topsig.gait.masks import crop
+from gpu_topsig.gait import method
+from gpu_topsig.gait.arrays import drawn
+from gpu_topsig.gait.cropping import LATER_FACTS, MASK_FACTS, crop, frames_to_masks
 from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.gait.readers.stored import drawn
 from gpu_topsig.methods.base import Context
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, paving, write_video
 from tests.support.saved import frame_files, load_one, npy, sources, write
@@ -80,12 +80,12 @@ def test_masks_that_touch_the_edge_are_drawn_clear_of_it(walk):
 
 
 def test_masks_stored_without_a_score_are_scored(walk):
-    masks = pipeline.frames_to_masks(walk, invert=False)
-    older = masks | {"facts": masks["facts"][:, : -len(pipeline.LATER_FACTS)]}
-    new, old = (pipeline.masks_to_signatures(each, [GaitParameters()], Context()).shared for each in (masks, older))
-    people = pipeline.MASK_FACTS.index("people")
+    masks = frames_to_masks(walk, invert=False)
+    older = masks | {"facts": masks["facts"][:, : -len(LATER_FACTS)]}
+    new, old = (method.masks_to_signatures(each, [GaitParameters()], Context()).shared for each in (masks, older))
+    people = MASK_FACTS.index("people")
     assert np.array_equal(np.delete(old["facts"], people, axis=1), np.delete(new["facts"], people, axis=1))
-    assert (old["facts"][0, people], new["facts"][0, people]) == (pipeline.NOT_COUNTED, 1)
+    assert (old["facts"][0, people], new["facts"][0, people]) == (method.NOT_COUNTED, 1)
 
 
 @pytest.mark.parametrize("kind", ["model", "function"])

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpu_topsig.gait.windows import count_in_windows
+from gpu_topsig.gait.signatures import count_in_windows
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from gpu_topsig.geometry.figure import crop_figures
+from gpu_topsig.masks.crop import crop_figures
 from tests.support.footage import tight
 
 

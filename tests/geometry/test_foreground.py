@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.geometry.foreground import map_foreground
+from gpu_topsig.masks.foreground import map_foreground
 from tests.support.footage import dressed, paving
 from tests.support.saved import load_one
 

@@ -6,7 +6,7 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.geometry.quality import quality_of_masks
+from gpu_topsig.masks.quality import quality_of_masks
 from tests.support.footage import jumping_jacks
 from tests.support.saved import load_one
 

@@ -1,7 +1,7 @@
 """Following things from frame to frame."""
 
-from gpu_topsig.geometry.boxes import Box
-from gpu_topsig.geometry.tracking import Thing, Tracker
+from gpu_topsig.masks.boxes import Box
+from gpu_topsig.masks.tracking import Thing, Tracker
 
 
 def test_a_walker_who_steps_out_of_the_shade_keeps_one_track():

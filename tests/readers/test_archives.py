@@ -10,7 +10,7 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.gait import reader
 from gpu_topsig.readers import archives
 from tests.support.saved import frame_files, load, load_one, npy, pack, sources, write
 
@@ -31,7 +31,7 @@ def unpacked(files, tmp_path_factory):
 
 
 def hashes_and_masks(found):
-    return {id: (silhouettes.list_files(source).content_hash(), load(source)) for id, source in found.items()}
+    return {id: (reader.list_files(source).content_hash(), load(source)) for id, source in found.items()}
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -112,7 +112,7 @@ def test_a_rewritten_archive_is_read_afresh(walk, tmp_path, suffix):
     for frames in (walk[:3], walk[3:7]):
         path = write(tmp_path, {f"a{suffix}": pack(suffix, frame_files("", frames))}) / f"a{suffix}"
         assert np.array_equal(ts.read(path), frames)
-        seen.append(silhouettes.list_files(sources(path)["a"]).listing_hash())
+        seen.append(reader.list_files(sources(path)["a"]).listing_hash())
     assert seen[0] != seen[1]
 
 

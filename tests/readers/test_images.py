@@ -9,7 +9,7 @@ from PIL import Image
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.gait import reader
 from gpu_topsig.readers.formats import Reading
 from gpu_topsig.readers.images import order_frames
 from tests.support.saved import load_one, png, sources, write
@@ -88,8 +88,8 @@ def test_two_series_in_one_folder_are_not_joined(names):
 
 @pytest.mark.parametrize("names", [["a.png", "b.png", "c.png"], ["1_x.png", "2_qq.png", "10_be.png"], ["sergei_1.png"]])
 def test_frames_need_not_be_named_alike(names, tmp_path):
-    files = silhouettes.list_files(sources(write(tmp_path / "walk", dict.fromkeys(names, b"")))["walk"])
-    assert silhouettes.open_frames(files, Reading()).pictures.names == names
+    files = reader.list_files(sources(write(tmp_path / "walk", dict.fromkeys(names, b"")))["walk"])
+    assert reader.open_frames(files, Reading()).pictures.names == names
 
 
 @pytest.mark.filterwarnings("ignore:Corrupt EXIF data")

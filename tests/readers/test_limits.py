@@ -10,7 +10,7 @@ import pytest
 from scipy.io import savemat
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.gait import reader
 from tests.support.saved import load, load_one, png, sources, write
 
 
@@ -36,15 +36,15 @@ def test_input_past_a_limit_is_refused_from_its_header(frames, tmp_path):
 
 
 def test_a_folder_of_too_many_frames_is_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr(silhouettes, "MAX_FRAMES", 3)
+    monkeypatch.setattr(reader, "MAX_FRAMES", 3)
     with pytest.raises(InputError, match="has 4 frames; the limit is 3"):
-        silhouettes.list_files(*sources(write(tmp_path, {f"{n}.png": b"" for n in range(4)})).values())
+        reader.list_files(*sources(write(tmp_path, {f"{n}.png": b"" for n in range(4)})).values())
 
 
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_matlab_struct_past_the_limit_is_refused_before_it_is_loaded(tmp_path, monkeypatch, compressed):
     savemat(tmp_path / "m.mat", {"masks": {"walk": np.zeros((20, 20, 20))}}, do_compression=compressed)
-    monkeypatch.setattr("gpu_topsig.readers.matlab.MAX_MATLAB_BYTES", 10_000)
+    monkeypatch.setattr("gpu_topsig.readers.limits.MAX_MATLAB_BYTES", 10_000)
     monkeypatch.delattr("scipy.io.loadmat")
     with pytest.raises(InputError, match=r"A variable in m\.mat has 64,\d+ bytes; the limit is 10,000"):
         load_one(tmp_path)

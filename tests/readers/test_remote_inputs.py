@@ -8,7 +8,7 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.readers import silhouettes
+from gpu_topsig.gait import reader
 from gpu_topsig.readers.files import find_files
 from gpu_topsig.readers.labels import find_labels
 from tests.support.saved import frame_files, load, npy, pack, png, sources, write
@@ -53,7 +53,7 @@ def test_a_url_gives_what_a_folder_gives(url, walk, tmp_path):
     results = []
     for root in (url, str(write(tmp_path, files))):
         found = dict(sorted(sources(root).items()))
-        contents = {id: (silhouettes.list_files(source).content_hash(), load(source)) for id, source in found.items()}
+        contents = {id: (reader.list_files(source).content_hash(), load(source)) for id, source in found.items()}
         results.append((contents, find_labels(list(found), root), [s.id for s in find_files(root, (".npy",))]))
     assert results[0] == results[1]
     assert [labels.get("age") for labels in results[0][1]] == [None, None, None, "30"]
@@ -65,9 +65,9 @@ def test_a_url_gives_what_a_folder_gives(url, walk, tmp_path):
 def test_an_edit_at_a_url_changes_the_listing_hash(url, walk):
     upload(url, frame_files("walk", walk[:2]))
     (source,) = sources(url).values()
-    before = [silhouettes.list_files(source).listing_hash() for _ in range(2)]
+    before = [reader.list_files(source).listing_hash() for _ in range(2)]
     upload(url, {"walk/001.png": png(walk[0])[::-1]})
-    assert before[0] == before[1] != silhouettes.list_files(source).listing_hash()
+    assert before[0] == before[1] != reader.list_files(source).listing_hash()
 
 
 def test_an_unknown_protocol_is_explained():

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.readers import silhouettes
-from gpu_topsig.readers import archives, places, tars
+from gpu_topsig.gait import reader
+from gpu_topsig.readers import archives, paths
 from tests.support.saved import frame_files, load, load_one, pack, sources, write
 
 
@@ -51,11 +51,11 @@ def test_threads_read_a_tar_in_any_order_without_going_back_to_its_start(walk, t
         files[f"{index}/noise.bin"] = rng.bytes(300_000)
     content = gzip.compress(pack(".tar", files), 1)
     file = CountingFile(content)
-    monkeypatch.setattr(places, "open_file", lambda path: file)
+    monkeypatch.setattr(paths, "open_file", lambda path: file)
     found = sources(write(tmp_path, {"a.tar.gz": content}))
 
     def first_frame(index):
-        return silhouettes.list_files(found[f"a/{index}"]).read("001.png")
+        return reader.list_files(found[f"a/{index}"]).read("001.png")
 
     with ThreadPoolExecutor(4) as pool:
         first_frames = list(pool.map(first_frame, range(24)))
@@ -77,8 +77,8 @@ def read_folder(archive, part):
 def test_a_worker_with_no_listing_finds_its_files_in_a_gzip_of_two_streams(numbered_files, order):
     plain = pack(".tar", numbered_files)
     content = gzip.compress(plain[:700_001], 1) + gzip.compress(plain[700_001:], 1) + bytes(9)
-    listed = tars.Tar("a.tgz", io.BytesIO(content))
-    in_worker = tars.Tar("a.tgz", io.BytesIO(content))
+    listed = archives.Tar("a.tgz", io.BytesIO(content))
+    in_worker = archives.Tar("a.tgz", io.BytesIO(content))
     for index in order:
         assert read_folder(in_worker, listed.part(str(index), ())) == {"data": numbered_files[f"{index}/data"]}
 
@@ -86,8 +86,8 @@ def test_a_worker_with_no_listing_finds_its_files_in_a_gzip_of_two_streams(numbe
 def test_one_open_file_serves_for_reading_and_for_listing_in_either_order(numbered_files, tmp_path):
     path = write(tmp_path, {"a.tgz": pack(".tar.gz", numbered_files)}) / "a.tgz"
     with open(path, "rb") as first, open(path, "rb") as second:
-        listed = tars.Tar("a.tgz", first)
-        archive = tars.Tar("a.tgz", second)
+        listed = archives.Tar("a.tgz", first)
+        archive = archives.Tar("a.tgz", second)
         for index in (5, 0, 7):
             assert read_folder(archive, listed.part(str(index), ())) == {"data": numbered_files[f"{index}/data"]}
             assert archive.folders == listed.folders
@@ -96,17 +96,17 @@ def test_one_open_file_serves_for_reading_and_for_listing_in_either_order(number
 @pytest.mark.parametrize("suffix", [".tar", ".tar.gz"])
 def test_a_tar_that_was_cut_after_it_was_listed_is_damaged(numbered_files, suffix):
     content = pack(suffix, numbered_files)
-    listed = tars.Tar("a", io.BytesIO(content))
-    cut = tars.Tar("a", io.BytesIO(content[: int(0.7 * len(content))]))
+    listed = archives.Tar("a", io.BytesIO(content))
+    cut = archives.Tar("a", io.BytesIO(content[: int(0.7 * len(content))]))
     for folder in ("5", "7"):
         with pytest.raises(InputError, match="a is damaged"):
             read_folder(cut, listed.part(folder, ()))
 
 
 def test_a_larger_tar_has_no_more_seek_points(monkeypatch):
-    monkeypatch.setattr(tars, "SEEK_POINTS", 4)
+    monkeypatch.setattr(archives, "SEEK_POINTS", 4)
     plain = np.random.default_rng(0).bytes(4 << 20)
-    stream = tars._index_gzip(io.BytesIO(gzip.compress(plain, 1)), len(plain))
+    stream = archives._index_gzip(io.BytesIO(gzip.compress(plain, 1)), len(plain))
     stream.seek(len(plain) - 10)
     assert stream.read(10) == plain[-10:]
     assert len(list(stream.seek_points())) <= 4 + 2  # and one at each end

@@ -3,7 +3,7 @@
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.recognition.protocols import load_protocol
+from gpu_topsig.recognition.evaluate.protocols import load_protocol
 from tests.support.recognition_data import labelled, numbered, signatures_of, stored
 
 LABELS = labelled(subject=numbered(4), condition=["fn", "fb"], take=numbered(4, 2))

@@ -11,7 +11,7 @@ from PIL import Image
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.masks import UNKNOWN
+from gpu_topsig.gait.cropping import UNKNOWN
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Gallery, Matcher
 from gpu_topsig.recognition.scoring import evaluate

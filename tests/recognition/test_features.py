@@ -8,8 +8,8 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.masks import LEFTWARD, UNKNOWN
-from gpu_topsig.recognition import features
+from gpu_topsig.gait.cropping import LEFTWARD, UNKNOWN
+from gpu_topsig.recognition.explore import features
 from gpu_topsig.topology.cubical.planes import PLANES, mirror_order
 from tests.support.recognition_data import labelled, numbered, signatures_of, stored
 

@@ -2,8 +2,8 @@ import json
 
 import numpy as np
 
-from gpu_topsig.recognition.grids import NOT_SHARED, evaluate_grid
-from gpu_topsig.recognition.protocols import load_protocol
+from gpu_topsig.recognition.evaluate.protocols import load_protocol
+from gpu_topsig.recognition.scoring import NOT_SHARED, evaluate_grid
 from tests.support.evaluating import FIRST_TWO, WALKS
 from tests.support.recognition_data import collection, labelled, numbered, signatures_of, stored
 

@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist, pdist
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition import all_pairs, maps
+from gpu_topsig.recognition.explore import maps
+from gpu_topsig.recognition.search import neighbours
 
 
 def nearest_on(points):
@@ -26,7 +27,7 @@ def test_a_stores_people_lie_apart_and_the_seed_decides_where(demo_folder):
 
 @pytest.mark.parametrize(("matcher", "label"), [("cosine", "heading"), ("euclidean", "size")])
 def test_nearness_is_the_matchers(matcher, label, monkeypatch):
-    monkeypatch.setattr(all_pairs, "STRIP_CELLS", 100)
+    monkeypatch.setattr(neighbours, "STRIP_CELLS", 100)
     rng = np.random.default_rng(0)
     labels = pd.DataFrame({"heading": [0, 1] * 10, "size": 2 ** np.arange(10).repeat(2)})
     angles = 0.1 * labels["heading"] + rng.normal(0, 0.005, 20)
@@ -57,6 +58,6 @@ def test_limits(demo_folder, monkeypatch):
         many.map({"subject": [1, 2]})
     with pytest.raises(InputError, match="perplexity must be from 1 to 3"):
         many.map({"subject": [1, 2, 3, 4]}, perplexity=30)
-    monkeypatch.setattr(all_pairs, "MOST_COSTLY", 10)
+    monkeypatch.setattr(neighbours, "MOST_COSTLY", 10)
     with pytest.raises(InputError, match="by bottleneck, which is slow for each pair"):
         ts.open_store(demo_folder / "walks.zarr").map(matcher="bottleneck")

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.stats import beta, binomtest
 from sklearn.metrics import auc, roc_curve
 
-from gpu_topsig.recognition import metrics
-from gpu_topsig.recognition.rates import rank_1_interval
+from gpu_topsig.recognition.evaluate import metrics
+from gpu_topsig.recognition.evaluate.metrics import rank_1_interval
 
 scores = st.lists(st.integers(0, 20), min_size=1, max_size=30).map(lambda found: np.array(found, float))
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gpu_topsig.gait.masks import LEFTWARD, UNKNOWN
+from gpu_topsig.gait.cropping import LEFTWARD, UNKNOWN
 from gpu_topsig.recognition.scoring import evaluate
 from gpu_topsig.topology.cubical.planes import PLANES, mirror_order
 from tests.support.evaluating import FIRST_TWO, WALKS

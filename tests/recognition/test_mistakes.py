@@ -9,7 +9,8 @@ from scipy.stats import norm
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition import all_pairs, mistakes
+from gpu_topsig.recognition.explore import mistakes
+from gpu_topsig.recognition.search import neighbours
 from tests.support.recognition_data import labelled, numbered, signatures_of, stored
 
 WALKS = labelled(subject=numbered(12), view=["000", "090"], condition=["nm", "cl"], take=numbered(3, 2))
@@ -135,7 +136,7 @@ def test_the_matrix_is_never_whole_and_a_view_has_a_limit(monkeypatch):
     labels = labelled(subject=numbered(150), take=numbered(10))
     collection = ts.Collection.from_embeddings(effects(labels, subject=1)[:, :16], labels)
     expected = collection.mistakes()
-    monkeypatch.setattr(all_pairs, "STRIP_CELLS", 1 << 16)
+    monkeypatch.setattr(neighbours, "STRIP_CELLS", 1 << 16)
     tracemalloc.start()
     found = collection.mistakes()
     _, peak = tracemalloc.get_traced_memory()

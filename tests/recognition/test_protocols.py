@@ -1,7 +1,7 @@
 import pytest
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.protocols import load_protocol, named_protocols
+from gpu_topsig.recognition.evaluate.protocols import load_protocol, named_protocols
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.evaluating import WALKS, casia_b, spied
 from tests.support.recognition_data import collection, labelled

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import auc, average_precision_score, roc_auc_score
 
-from gpu_topsig.gait.masks import UNKNOWN
+from gpu_topsig.gait.cropping import UNKNOWN
 from gpu_topsig.recognition import scoring
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.evaluating import FIRST_TWO, WALKS

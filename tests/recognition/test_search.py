@@ -4,8 +4,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from gpu_topsig.recognition import collection as collections
-from gpu_topsig.recognition.index import Index, distance_table
 from gpu_topsig.recognition.matchers import choose_matcher
+from gpu_topsig.recognition.search.index import Index, distance_table
 from gpu_topsig.topology.distances import angle_distances, cosines
 from tests.support.recognition_data import collection, plain_angles
 

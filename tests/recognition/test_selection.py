@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.evaluate.selection import UNENROLLED
 from gpu_topsig.recognition.scoring import evaluate
-from gpu_topsig.recognition.selection import UNENROLLED
 from tests.support.evaluating import FIRST_TWO, WALKS, casia_b
 from tests.support.recognition_data import collection, labelled, numbered, signatures_of, stored
 

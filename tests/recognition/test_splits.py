@@ -1,5 +1,5 @@
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.protocols import load_protocol
+from gpu_topsig.recognition.evaluate.protocols import load_protocol
 from tests.support.evaluating import ACTIONS, spied
 from tests.support.recognition_data import labelled
 

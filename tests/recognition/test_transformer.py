@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.gait import batching
+from gpu_topsig.gait import arrays
 from gpu_topsig.geometry.walkers import Walker, film
 from gpu_topsig.recognition.transformer import BarcodeTransformer, DiagramPicker, SignatureTransformer
 from gpu_topsig.topology.distances import cosines
@@ -34,7 +34,7 @@ def barcodes(takes):
 
 @pytest.mark.parametrize("aligning", [{}, {"height": 96, "part": "legs"}, {"height": 48, "mirror": "never"}])
 def test_counts_equal_those_of_the_plain_functions(takes, aligning, monkeypatch):
-    monkeypatch.setattr(batching, "SEQUENCES_PER_BATCH", 4)
+    monkeypatch.setattr(arrays, "SEQUENCES_PER_BATCH", 4)
     expected = ts.signatures([ts.align(frames, **aligning) for frames in takes], windows=7)
     found = SignatureTransformer(windows=7, normalize=False, **aligning).fit_transform(iter(takes))
     np.testing.assert_array_equal(found, expected.reshape(len(takes), -1))

@@ -13,9 +13,9 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.gait.matchers.signatures import Angle
 from gpu_topsig.geometry.walkers import write_walks
 from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.evaluate.selection import ENROLLED_DUPLICATE, FITTED_ON
 from gpu_topsig.recognition.matchers.files import HEADER
 from gpu_topsig.recognition.scoring import evaluate
-from gpu_topsig.recognition.selection import ENROLLED_TWIN, FITTED_ON
 from tests.support.evaluating import FIRST_TWO, WALKS
 from tests.support.recognition_data import collection, signatures_of, stored
 
@@ -34,7 +34,7 @@ def test_a_copy_of_an_enrolled_walk_is_no_recognition(walks, client, tmp_path):
         frame.rename(frame.with_name(f"copy-{frame.name}"))
     store = sweep(data, client)
     found = store.evaluate(gallery={"take": "01"})
-    assert found.left_out == {ENROLLED_TWIN: ["001/nm-03/090", "002/nm-03/090"]}
+    assert found.left_out == {ENROLLED_DUPLICATE: ["001/nm-03/090", "002/nm-03/090"]}
     assert found.trials["sequence"].tolist() == ["001/nm-02/090", "002/nm-02/090", "003/nm-02/090"]
     assert "4 sequences are each identical to another, as '001/nm-01/090' is to '001/nm-03/090'." in found.notes
     with pytest.raises(InputError, match="enrol an identical input: 2"):
@@ -114,4 +114,4 @@ def test_the_sequences_of_one_input_are_not_each_others_twins():
     arrays = {"signature": np.ones((6, 4, 4), int), "fingerprint": fingerprints}
     protocol = {"target": "action", "gallery": {"sequence": "a#1"}}
     found = evaluate(Collection.from_arrays(arrays, labels, "volume"), protocol, matcher="angle")
-    assert found.left_out == {ENROLLED_TWIN: ["copy#1"]}
+    assert found.left_out == {ENROLLED_DUPLICATE: ["copy#1"]}

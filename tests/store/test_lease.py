@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.store import lease
+from gpu_topsig.store import writing
 from tests.support.sweeping import wait_until
 
 
 def test_a_second_writer_is_refused_and_a_released_lease_writes_nothing(tmp_path):
-    with lease.hold(str(tmp_path)) as held:
+    with writing.hold(str(tmp_path)) as held:
         held.check()
-        with pytest.raises(ts.TopsigError, match="is being written by process"), lease.hold(str(tmp_path)):
+        with pytest.raises(ts.TopsigError, match="is being written by process"), writing.hold(str(tmp_path)):
             pass
     with pytest.raises(ts.TopsigError, match="no longer holds"):
         held.check()
@@ -23,41 +23,41 @@ def test_a_second_writer_is_refused_and_a_released_lease_writes_nothing(tmp_path
 
 
 def test_a_dead_writer_on_this_machine_is_not_waited_for(tmp_path, monkeypatch):
-    die = f"import os, gpu_topsig.store.lease as lease\nwith lease.hold({str(tmp_path)!r}): os._exit(0)"
+    die = f"import os, gpu_topsig.store.writing as lease\nwith lease.hold({str(tmp_path)!r}): os._exit(0)"
     subprocess.run([sys.executable, "-c", die], check=True)
     (left,) = (tmp_path / "writers").iterdir()
-    monkeypatch.setattr(lease.time, "sleep", lambda _: pytest.fail("it waited"))
-    with lease.hold(str(tmp_path)):
+    monkeypatch.setattr(writing.time, "sleep", lambda _: pytest.fail("it waited"))
+    with writing.hold(str(tmp_path)):
         assert not left.exists()
 
 
 def test_a_writer_elsewhere_holds_the_store_until_it_falls_silent(tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.05)
-    monkeypatch.setattr(lease, "_machine", itertools.count().__next__)
-    with lease.hold(str(tmp_path)) as first:
+    monkeypatch.setattr(writing, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(writing, "_machine", itertools.count().__next__)
+    with writing.hold(str(tmp_path)) as first:
         signature = Path(first.url).read_bytes()
-        with pytest.raises(ts.TopsigError, match="is being written"), lease.hold(str(tmp_path)):
+        with pytest.raises(ts.TopsigError, match="is being written"), writing.hold(str(tmp_path)):
             pass
     silent = tmp_path / "writers" / "requeued.json"
     silent.parent.mkdir()
     silent.write_bytes(signature)
-    monkeypatch.setattr(lease, "SILENCE_SECONDS", 0.2)
-    with lease.hold(str(tmp_path)):
+    monkeypatch.setattr(writing, "SILENCE_SECONDS", 0.2)
+    with writing.hold(str(tmp_path)):
         assert not silent.exists()
 
 
 def test_the_heartbeat_outlasts_an_outage(tmp_path, monkeypatch):
-    monkeypatch.setattr(lease, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(writing, "HEARTBEAT_SECONDS", 0.01)
     errors = [RuntimeError("Could not connect.")] * 3
-    write_heartbeat = lease._write_heartbeat
+    write_heartbeat = writing._write_heartbeat
 
     def unreliable(*arguments):
         if errors:
             raise errors.pop()
         write_heartbeat(*arguments)
 
-    with lease.hold(str(tmp_path)) as held:
-        monkeypatch.setattr(lease, "_write_heartbeat", unreliable)
+    with writing.hold(str(tmp_path)) as held:
+        monkeypatch.setattr(writing, "_write_heartbeat", unreliable)
         wait_until(lambda: not errors, seconds=30)
         before = Path(held.url).read_bytes()
         wait_until(lambda: Path(held.url).read_bytes() != before, seconds=30)

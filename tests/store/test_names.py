@@ -7,9 +7,8 @@ import pandas as pd
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.recognition.comparison.printing import printed
-from gpu_topsig.recognition.comparison.result import Comparison
-from gpu_topsig.store.names import label_columns
+from gpu_topsig.columns import label_columns
+from gpu_topsig.recognition.compare.comparison import Comparison, printed
 from tests.support.recognition_data import labelled, numbered
 
 LABELS = labelled(subject=numbered(8), take=numbered(5, 1))

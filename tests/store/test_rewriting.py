@@ -14,8 +14,7 @@ import pytest
 import xarray as xr
 
 import gpu_topsig as ts
-from gpu_topsig.gait.ingest import Ingest
-from gpu_topsig.gait.method import Gait
+from gpu_topsig.gait.method import Gait, Ingest
 from gpu_topsig.store import files as store_files
 from gpu_topsig.store.attributes import write_attributes
 from gpu_topsig.store.root import Store

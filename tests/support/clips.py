@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 import gpu_topsig as ts
-from gpu_topsig.attractor.readers.bvh import parse_bvh
+from gpu_topsig.attractor.readers.rigs import parse_bvh
 
 LEG = [("Hip", (9, 0, 0)), ("Knee", (0, -44, 0)), ("Ankle", (0, -42, 0)), ("Toe", (0, -6, 14))]
 ARM = [("Shoulder", (18, 48, 0)), ("Elbow", (0, -30, 0)), ("Wrist", (0, -26, 0))]

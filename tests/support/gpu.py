@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.gait import self_check as gait
+from gpu_topsig.gait import method as gait
 from gpu_topsig.volume import self_check as volume
 
 SELF_CHECKS = list(dict.fromkeys([*gait.SELF_CHECKS, *volume.SELF_CHECKS]))

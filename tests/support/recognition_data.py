@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 import gpu_topsig as ts
-from gpu_topsig.gait.masks import LEFTWARD
+from gpu_topsig.gait.cropping import LEFTWARD
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.store.catalogue import to_json
-from gpu_topsig.store.layout import OK, Configuration
+from gpu_topsig.store.layout import OK, Configuration, to_json
 from gpu_topsig.store.table import blank
 from gpu_topsig.store.writing import open_for_writing
 

@@ -7,11 +7,11 @@ from gpu_topsig.backend.devices import CPU
 from gpu_topsig.columns import Ragged
 from gpu_topsig.geometry.rig import camera_ring, photograph, play
 from gpu_topsig.geometry.walkers import Walker
-from gpu_topsig.volume.carving.cubes_to_pixels import CHILD_OFFSETS
-from gpu_topsig.volume.carving.subject import carve_subject
-from gpu_topsig.volume.carving.triangulation import rays_through
 from gpu_topsig.volume.footage import Footage
+from gpu_topsig.volume.lenses import CHILD_OFFSETS
 from gpu_topsig.volume.parameters import VolumeParameters
+from gpu_topsig.volume.subject import carve_subject
+from gpu_topsig.volume.units_and_axes import rays_through
 
 VOXEL = 0.04
 BARREL = np.array([-0.3, 0.08, 0.002, -0.003, 0.01, 0.02, 0, 0, 0.001, 0, -0.001, 0])  # coefficients of distortion

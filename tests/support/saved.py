@@ -7,10 +7,10 @@ import zipfile
 import cv2
 import numpy as np
 
-from gpu_topsig.gait.ingest import Ingest
+from gpu_topsig.gait import reader
+from gpu_topsig.gait.cropping import MASK_FACTS
+from gpu_topsig.gait.method import Ingest
 from gpu_topsig.gait.parameters import MaskParameters
-from gpu_topsig.gait.pipeline import MASK_FACTS
-from gpu_topsig.gait.readers import silhouettes
 
 
 def png(mask):
@@ -56,12 +56,12 @@ def pack(suffix, files):
 
 
 def sources(root):
-    return {source.id: source for source in silhouettes.find(str(root))}
+    return {source.id: source for source in reader.find(str(root))}
 
 
 def load(source, **settings):
     """What `ingest` would store, in a form that compares with ==."""
-    columns = Ingest().load(silhouettes.list_files(source), MaskParameters.of(settings))
+    columns = Ingest().load(reader.list_files(source), MaskParameters.of(settings))
     facts = dict(zip(MASK_FACTS, columns["facts"][0].tolist(), strict=True))
     return {"boxes": columns["boxes"].values.tolist(), "bits": columns["bits"].values.tobytes()} | facts
 

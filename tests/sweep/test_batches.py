@@ -8,8 +8,8 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.columns import Ragged
 from gpu_topsig.store.layout import Configuration, SharedGroup
-from gpu_topsig.sweep.batches import compute_all
 from gpu_topsig.sweep.inputs import Loaded, unknown_hashes
+from gpu_topsig.sweep.tasks import compute_all
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.backend.kernels import is_compiled, kernel
-from gpu_topsig.gait.ingest import Ingest
-from gpu_topsig.gait.method import Gait
-from gpu_topsig.sweep import cluster, compiling, computing
+from gpu_topsig.gait.method import Gait, Ingest
+from gpu_topsig.sweep import cluster
+from gpu_topsig.sweep import schedule as compiling
+from gpu_topsig.sweep import schedule as computing
 from tests.support.sweeping import contents, write_arrays
 
 pytestmark = pytest.mark.slow

@@ -15,7 +15,7 @@ from gpu_topsig.backend.devices import choose_device
 from gpu_topsig.errors import DeviceError
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.geometry.rig import write_recording
-from gpu_topsig.sweep import audits, cluster_workers, schedule
+from gpu_topsig.sweep import cluster_executor, schedule, tasks
 from gpu_topsig.sweep.cluster import connect
 from tests import emulator
 from tests.support.gpu import ON_THE_EMULATOR, QUIET_FAULTS, plant
@@ -54,7 +54,7 @@ def sweep(client, blobs, store, monkeypatch):
 
 def new_card():
     emulator.new_card()
-    audits._results_given = Counter()
+    tasks._results_given = Counter()
 
 
 def after_some_batches(deed):
@@ -76,7 +76,7 @@ def be_wrong_beyond_the_self_check():
 
 
 def go_wrong_between_audits():
-    audits._results_given = defaultdict(lambda: 1100)
+    tasks._results_given = defaultdict(lambda: 1100)
     after_some_batches(be_wrong)
 
 
@@ -143,13 +143,13 @@ def test_a_fault_in_any_kernel(sweep, blobs, store, tmp_path, kernel):
 
 def test_no_wrong_batch_is_written_though_the_last_self_check_never_comes(sweep, monkeypatch):
     """A worker may die or leave before the end, or the user may press Ctrl-C."""
-    monkeypatch.setattr(cluster_workers.ClusterWorkers, "prove_gpus_again", lambda _: None)
+    monkeypatch.setattr(cluster_executor.ClusterWorkers, "prove_gpus_again", lambda _: None)
     with pytest.raises(DeviceError, match="gave wrong values"):
         sweep("gpu", go_wrong_between_audits)
 
 
 def test_a_fault_that_another_sweep_has_found_counts_at_the_end(client, sweep):
-    workers = cluster_workers.ClusterWorkers(client, "auto")
+    workers = cluster_executor.ClusterWorkers(client, "auto")
     client.run(lambda: setattr(choose_device("gpu"), "fault", "it smokes"))
     with pytest.raises(DeviceError, match="it smokes"):
         workers.prove_gpus_again()
@@ -204,8 +204,8 @@ class Vanishing(Crashing):
 
 
 def test_a_local_sweep_ends_when_its_card_has_gone(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(cluster_workers, "SILENT_SECONDS", 0.5)
-    monkeypatch.setattr(cluster_workers, "RESTART_SECONDS", 1)
+    monkeypatch.setattr(cluster_executor, "SILENT_SECONDS", 0.5)
+    monkeypatch.setattr(cluster_executor, "RESTART_SECONDS", 1)
     monkeypatch.setenv("CARD_HAS_GONE", str(tmp_path / "gone"))
     hiding = "import os\nif os.path.exists(os.environ['CARD_HAS_GONE']): os.environ['CUDA_VISIBLE_DEVICES'] = ''"
     with (

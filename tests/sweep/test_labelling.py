@@ -3,7 +3,7 @@
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.store.catalogue import to_json
+from gpu_topsig.store.layout import to_json
 from gpu_topsig.store.root import Store
 from tests.support.sweeping import FIRST
 

@@ -15,7 +15,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.geometry.walkers import write_frames
-from gpu_topsig.sweep import cluster, inspection, runner, schedule, staffing, tasks
+from gpu_topsig.sweep import cluster, executors, inspection, run, schedule, tasks
 from tests.support.sweeping import FIRST, blob, contents, write_arrays
 
 pytestmark = pytest.mark.slow
@@ -122,7 +122,7 @@ def test_an_array_costs_by_its_frames_and_not_by_its_bytes_alone(tmp_path):
 def test_a_cluster_that_was_started_to_derive_computes_too(data, store, started, monkeypatch):
     sweep(data, store)
     (data / FIRST / "005.png").unlink()
-    monkeypatch.setattr(runner, "costs_of_rows", lambda *_: [np.inf])
+    monkeypatch.setattr(run, "costs_of_rows", lambda *_: [np.inf])
     monkeypatch.setattr(tasks, "compute_batch", None)  # in this process alone
     assert (sweep(data, store, windows=5).computed, len(started)) == (1, 1)
 
@@ -139,7 +139,7 @@ def test_an_asynchronous_client_is_refused(data, store):
 
 def test_cost_grows_with_the_grid(walks, store, started, monkeypatch):
     ts.ingest(walks, store.with_name("masks.zarr"), progress=False)
-    monkeypatch.setattr(staffing, "SMALL_JOB_SECONDS", 0.0125)
+    monkeypatch.setattr(executors, "SMALL_JOB_SECONDS", 0.0125)
     sweep(store.with_name("masks.zarr"), store, height=128)
     assert started == []
     sweep(store.with_name("masks.zarr"), store, height=[125, 126, 127])

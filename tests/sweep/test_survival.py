@@ -186,7 +186,7 @@ def test_a_sequence_that_kills_workers_fails_alone(processes, walks, tmp_path, m
 
 def test_a_worker_that_dies_as_the_sweep_starts_is_done_without(processes, walks, tmp_path):
     start_cluster(processes, 1)
-    doomed = "import os, gpu_topsig.sweep.cluster_workers as w; w._prepare_worker = lambda *_: os._exit(1)"
+    doomed = "import os, gpu_topsig.sweep.cluster_executor as w; w._prepare_worker = lambda *_: os._exit(1)"
     processes.start_worker("--no-nanny", "--preload", doomed)
     with Client(processes.address, set_as_default=False) as client:
         client.wait_for_workers(2)

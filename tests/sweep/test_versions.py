@@ -1,5 +1,5 @@
 import gpu_topsig
-from gpu_topsig.sweep.versions import code_version
+from gpu_topsig.sweep.cluster_executor import code_version
 
 
 def test_code_is_known_by_its_text_and_not_by_its_place_or_line_endings(tmp_path, monkeypatch):

@@ -9,9 +9,9 @@ from distributed import Client
 
 from gpu_topsig.backend.devices import why_no_gpu
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.sweep.cluster_workers import ClusterWorkers
-from gpu_topsig.sweep.reporting import Progress
-from gpu_topsig.sweep.runner import Options, sweep
+from gpu_topsig.sweep.cluster_executor import ClusterWorkers
+from gpu_topsig.sweep.executors import Progress
+from gpu_topsig.sweep.run import Options, sweep
 from tests.support import pretend_gpu
 from tests.support.sweeping import Processes, kill, wait_until, write_blobs
 

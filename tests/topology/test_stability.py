@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait.windows import count_in_windows
+from gpu_topsig.gait.signatures import count_in_windows
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.stability import chance_of_few_changes, chance_unchanged, largest_shift

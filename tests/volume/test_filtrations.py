@@ -8,8 +8,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.planes import PLANES
 from gpu_topsig.topology.cubical.stacks import pack
-from gpu_topsig.volume.filtrations import Filtrations, filter_solids
-from gpu_topsig.volume.windows import count_in_windows
+from gpu_topsig.volume.filtrations import Filtrations, count_in_windows, filter_solids
 from tests.volume.solids import cell_levels, cubical_bars, random_solid
 
 

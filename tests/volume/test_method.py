@@ -15,9 +15,8 @@ from gpu_topsig.methods.base import Variable
 from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.volume.arrays import carve, movements
-from gpu_topsig.volume.filtrations import filter_solids
+from gpu_topsig.volume.filtrations import count_in_windows, filter_solids
 from gpu_topsig.volume.parameters import PAPER_PLANES
-from gpu_topsig.volume.windows import count_in_windows
 from tests.support.rigs import (
     grids_of,
     rally,

@@ -9,10 +9,10 @@ from scipy.ndimage import label
 from gpu_topsig.methods.base import Context
 from gpu_topsig.methods.sequences import Sequences
 from gpu_topsig.topology.bars import NEVER
+from gpu_topsig.volume.filtrations import subvolumes_of
 from gpu_topsig.volume.method import Volume
 from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers.recordings import Recording
-from gpu_topsig.volume.subvolumes import subvolumes_of
 from tests.volume.solids import cell_levels, cubical_bars, random_solid, voxels_of
 
 

@@ -4,8 +4,7 @@ import numpy as np
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.topology.bars import NEVER
-from gpu_topsig.volume.filtrations import Filtrations
-from gpu_topsig.volume.windows import count_in_windows
+from gpu_topsig.volume.filtrations import Filtrations, count_in_windows
 
 
 def test_windows_hold_equal_numbers_of_cells_and_never_split_a_level():

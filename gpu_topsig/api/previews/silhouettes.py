@@ -9,10 +9,10 @@ import numpy as np
 from gpu_topsig.backend.devices import CPU
 from gpu_topsig.columns import Columns, dense, ragged
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait import pipeline
-from gpu_topsig.gait.masks import Masks, crop
+from gpu_topsig.gait import reader
+from gpu_topsig.gait.alignment import masks_to_stacks
+from gpu_topsig.gait.cropping import MASK_FACTS, Masks, crop, cropped_to_columns
 from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.gait.readers import silhouettes
 from gpu_topsig.plots.preview import Panel, Row
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.formats import is_background
@@ -28,7 +28,7 @@ def show_files(panel: Panel, files: Files, parameters: GaitParameters, count: in
     video = Video(files, min(videos, key=is_background), parameters.excerpt) if videos else None
     frames = None
     try:
-        frames = silhouettes.open_frames(files, parameters.reading)
+        frames = reader.open_frames(files, parameters.reading)
         cropped = crop(frames.pictures, parameters.invert, parameters.least_quality)
     except InputError:
         shown = video or (frames.pictures if frames else None)
@@ -40,7 +40,7 @@ def show_files(panel: Panel, files: Files, parameters: GaitParameters, count: in
     if video:
         pictures = list(map(tinted, video_pictures(video, numbers), pictures))
     panel.rows.append(Row("frame", pictures, _captions(numbers, parameters)))
-    show_masks(panel, pipeline.cropped_to_columns(cropped, frames.gaps), parameters, count)
+    show_masks(panel, cropped_to_columns(cropped, frames.gaps), parameters, count)
 
 
 def show_masks(panel: Panel, columns: Columns, parameters: GaitParameters, count: int) -> None:
@@ -50,9 +50,9 @@ def show_masks(panel: Panel, columns: Columns, parameters: GaitParameters, count
     panel.rows.append(Row("mask", [figures[index] for index in chosen]))
     if parameters.mirror_label:  # only a sweep has labels
         parameters = GaitParameters.of(parameters.settings() | {"mirror": "never"})
-    stack = pipeline.masks_to_stacks(columns, parameters, CPU).stacks.unpack(0)
+    stack = masks_to_stacks(columns, parameters, CPU).stacks.unpack(0)
     panel.rows.append(Row("aligned", [stack[index] for index in chosen]))
-    facts = dict(zip(pipeline.MASK_FACTS, dense(columns["facts"])[0].tolist(), strict=False))
+    facts = dict(zip(MASK_FACTS, dense(columns["facts"])[0].tolist(), strict=False))
     panel.remark = ", ".join(
         f"{name} {facts[name]}" for name in ("frames", "dropped", "people", "quality") if name in facts
     )

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from gpu_topsig.attractor import pipeline
-from gpu_topsig.attractor.body_frame import on_principal_axes, up_direction
 from gpu_topsig.attractor.motion import Motion
 from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.readers import clips
+from gpu_topsig.attractor.series import motion_to_series, on_principal_axes, up_direction
 from gpu_topsig.plots.preview import Curve, Panel, Row, Skeleton
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.video.survey import spread_out
@@ -21,7 +20,7 @@ def show_files(panel: Panel, files: Files, parameters: AttractorParameters, coun
         reach = 1.1 * np.nanmax(np.abs(poses)) or 1
         tiles = [Skeleton(pose, motion.parents, reach) for pose in poses]
         panel.rows.append(Row("skeleton", tiles, list(map(str, numbers))))
-    series = pipeline.motion_to_series(motion, parameters)
+    series = motion_to_series(motion, parameters)
     chosen = spread_out(range(len(series.names)), count)
     panel.rows.append(Row("series", [Curve(series.values[i]) for i in chosen], [series.names[i] for i in chosen]))
     panel.remark = f"frames {len(motion.positions)}, joints {len(motion.joints)}, series {len(series.names)}"

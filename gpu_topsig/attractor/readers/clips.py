@@ -1,25 +1,98 @@
-"""Reads one clip of motion capture, in whichever of the `formats` it is."""
+"""The formats of clips. To add one, write a function that parses it, and add a row to `FORMATS`."""
 
 import csv
 import io
 import math
 import os
 import re
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
 from gpu_topsig.attractor.cleaning import follow_person
-from gpu_topsig.attractor.motion import Detections, Motion
+from gpu_topsig.attractor.motion import Detections, Motion, SkeletonName, with_skeleton
 from gpu_topsig.attractor.parameters import FILE_PARAMETERS, AttractorParameters
-from gpu_topsig.attractor.readers.finding import find, list_files
-from gpu_topsig.attractor.readers.formats import Format, format_of, is_skeleton
-from gpu_topsig.attractor.readers.keypoints import parse_openpose
-from gpu_topsig.attractor.skeletons import with_skeleton
+from gpu_topsig.attractor.readers.arrays import parse_mat, parse_npy, parse_npz
+from gpu_topsig.attractor.readers.exports import parse_c3d, parse_trc
+from gpu_topsig.attractor.readers.rigs import parse_amc, parse_bvh
+from gpu_topsig.attractor.readers.tables import parse_table, parse_text
+from gpu_topsig.attractor.readers.trackers import (
+    FRAME_FILE,
+    WHOLE_VIDEO,
+    parse_alphapose,
+    parse_ntu,
+    parse_openpose,
+    videos_among,
+)
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.methods.documentation import documents
-from gpu_topsig.readers import places
-from gpu_topsig.readers.files import Files, suffix_of
+from gpu_topsig.methods.parameters import documents
+from gpu_topsig.readers import paths
+from gpu_topsig.readers.files import (
+    Files,
+    Source,
+    as_id,
+    folders_at,
+    list_folder,
+    list_named,
+    nothing_found,
+    require_distinct,
+    suffix_of,
+)
+
+SKELETON_SUFFIX = ".asf"
+
+
+@dataclass(frozen=True)
+class Format:
+    """How to read one kind of file."""
+
+    parse: Callable[..., Motion | Detections]  # takes the contents, and then any skeleton's or the parameters
+    is_text: bool  # whether `parse` takes text, rather than bytes
+    needs_skeleton: bool = False
+    needs_parameters: bool = False
+    may_be_notes: bool = False  # whether such files are often no clips, and give way to others of the same name
+    usual_rate: float | None = None  # for when neither the file nor the user gives one
+    usual_joints: SkeletonName = "auto"
+    usual_person: int | None = None
+
+
+FORMATS = {
+    ".amc": Format(parse_amc, is_text=True, needs_skeleton=True, usual_rate=120.0),  # the rate of CMU and HDM05
+    ".bvh": Format(parse_bvh, is_text=True),
+    ".trc": Format(parse_trc, is_text=True),
+    ".skeleton": Format(parse_ntu, is_text=True, usual_person=1),  # some of its actions take two
+    ".csv": Format(parse_table, is_text=True, needs_parameters=True),
+    ".c3d": Format(parse_c3d, is_text=False),
+    ".npy": Format(parse_npy, is_text=False, needs_parameters=True),
+    ".npz": Format(parse_npz, is_text=False, needs_parameters=True, may_be_notes=True),
+    ".json": Format(parse_alphapose, is_text=True, needs_parameters=True, may_be_notes=True),
+    ".tsv": Format(parse_table, is_text=True, needs_parameters=True, may_be_notes=True),
+    ".mat": Format(parse_mat, is_text=False, needs_parameters=True, may_be_notes=True),
+    ".txt": Format(parse_text, is_text=True, needs_parameters=True, may_be_notes=True),
+}
+# The files of MSR Action3D and of UTKinect are bare numbers, and are known by their names.
+DATA_SETS = {
+    r"a\d\d_s\d\d_e\d\d_skeleton(3d)?\.txt": replace(FORMATS[".txt"], usual_rate=15.0, usual_joints="msr20"),
+    r"joints_s\d\d_e\d\d\.txt": replace(FORMATS[".txt"], usual_rate=30.0, usual_joints="kinect20"),
+}
+
+
+def format_of(name: str) -> Format:
+    """The format of a file that has one of the suffixes in `FORMATS`."""
+    for pattern, file_format in DATA_SETS.items():
+        if re.fullmatch(pattern, name, re.IGNORECASE):
+            return file_format
+    return FORMATS[suffix_of(name)]
+
+
+def is_skeleton(name: str) -> bool:
+    """Whether a file is the skeleton of some AMC files."""
+    return suffix_of(name) == SKELETON_SUFFIX
+
 
 MAX_BYTES = 512 << 20
 _SUMMARY = re.compile(r"(?<![a-z])(means?|std(s|ev)?|variances?|stats|statistics|ids|indices|labels|lengths)(?![a-z])")
@@ -60,7 +133,7 @@ def read_motion(path: str | os.PathLike[str], *, rate: float | None = None, **pa
 
 def read_clip(path: str | os.PathLike[str], parameters: AttractorParameters) -> Motion:
     """The one clip at a path."""
-    sources = find(places.as_url(path))
+    sources = find(paths.as_url(path))
     if len(sources) > 1:
         raise InputError(f"{path} holds {len(sources):,} clips, such as {sources[0].id}. Name one, or use run().")
     return decode(list_files(sources[0]), parameters)
@@ -68,7 +141,7 @@ def read_clip(path: str | os.PathLike[str], parameters: AttractorParameters) -> 
 
 def decode(files: Files, parameters: AttractorParameters) -> Motion:
     """The clip in these files. Errors name its file or its folder."""
-    clip = files.own_name or places.split(files.folder)[1]
+    clip = files.own_name or paths.split(files.folder)[1]
     if files.size > MAX_BYTES:
         raise InputError(f"{clip} has {files.size:,} bytes; a clip may have {MAX_BYTES:,}.")
     try:
@@ -127,3 +200,89 @@ def _checked_rate(clip: str, rate: float) -> float:
         raise InputError(f"{clip} has a rate of {rate} Hz.")
     is_nearly_whole = math.isclose(rate, round(rate), rel_tol=5e-4)  # a frame time of 0.0083333 means 120 Hz
     return float(round(rate)) if is_nearly_whole else rate
+
+
+PEEKED_BYTES = 4096
+# Files that say what the clips are. Others of the kind are known by their contents, and are skipped.
+_ABOUT_CLIPS = re.compile(
+    r"(.*[\W_])?(labels|metadata)\.(csv|tsv|txt|mat)|participants\.[ct]sv|(readme|licen[cs]e|copying).*\.txt"
+    r"|.*_datadescriptions\.csv",  # which Motive writes beside a take
+    re.IGNORECASE,
+)
+
+
+def find(root: str) -> list[Source]:
+    """Every clip at or below a path."""
+    sources = []
+    others = Counter[str]()
+    for folder in folders_at(root):
+        clips = [name for name in folder.names if suffix_of(name) in FORMATS and not _ABOUT_CLIPS.fullmatch(name)]
+        videos, other_json = _sort_json(folder)
+        sources += _files_in(folder, [name for name in clips if name not in other_json]) + _videos_in(folder, videos)
+        others.update("labels or notes" if suffix_of(name) in FORMATS else suffix_of(name) for name in folder.names)
+    if not sources:
+        raise nothing_found(root, f"{' '.join(FORMATS)} and OpenPose's _keypoints.json files", others)
+    return require_distinct(sources)
+
+
+def list_files(source: Source) -> Files:
+    """A clip's file, with its skeleton if it has one, or the files of its frames."""
+    if source.names:
+        return list_named(source.path, source.names)
+    return list_folder(source.path, lambda name: (_video_of(name),) == source.detail)
+
+
+def _files_in(folder: paths.Folder, clips: list[str]) -> list[Source]:
+    skeletons = cache(lambda: [entry.name for entry in list_folder(folder.path, is_skeleton).entries])
+    taken = {_stem(name) for name in clips if not FORMATS[suffix_of(name)].may_be_notes}
+    sources = []
+    for name in sorted(clips, key=lambda name: list(FORMATS).index(suffix_of(name))):
+        file_format = FORMATS[suffix_of(name)]
+        if file_format.may_be_notes and _stem(name) in taken:
+            continue
+        taken.add(_stem(name))
+        skeleton = _skeleton_for(name, skeletons()) if file_format.needs_skeleton else None
+        sources.append(Source(as_id(folder.below, _stem(name)), folder.path, (name, skeleton) if skeleton else (name,)))
+    return sources
+
+
+def _sort_json(folder: paths.Folder) -> tuple[list[str], set[str]]:
+    """The videos that have a JSON file for each frame, and the JSON files that are no clips by themselves."""
+
+    def is_whole_video(name: str) -> bool:
+        with suppress(OSError), paths.open_file(paths.join(folder.path, name)) as file:
+            return bool(WHOLE_VIDEO.match(file.read(PEEKED_BYTES)))
+        return False
+
+    video_of = {name: _video_of(name) for name in folder.names if suffix_of(name) == ".json"}
+    examples = {video: name for name, video in video_of.items()}
+    videos = [video for video in videos_among(video_of) if not is_whole_video(examples[video])]
+    return videos, {name for name, video in video_of.items() if video in videos or not is_whole_video(name)}
+
+
+def _videos_in(folder: paths.Folder, videos: list[str]) -> list[Source]:
+    """A folder of one video's frames gives the clip its id. Where there are several, each adds its own name."""
+    _, folder_name = paths.split(folder.path)
+    if len(videos) == 1:
+        return [Source(as_id(folder.below or folder_name), folder.path, detail=(videos[0],))]
+    return [Source(as_id(folder.below, video or folder_name), folder.path, detail=(video,)) for video in videos]
+
+
+def _video_of(name: str) -> str | None:
+    match = FRAME_FILE.fullmatch(name)
+    return match["video"] if match else None
+
+
+def _stem(name: str) -> str:
+    return os.path.splitext(name)[0]
+
+
+def _skeleton_for(clip: str, skeletons: list[str]) -> str | None:
+    """The one with the longest name that starts the clip's, as 02.asf does 02_01.amc; or else the only one."""
+    by_stem = {name.lower().removesuffix(SKELETON_SUFFIX): name for name in skeletons}
+    for length in range(len(clip) - 1, 0, -1):
+        start = clip[:length].lower()
+        splits_a_number = clip[length - 1 : length + 1].isdigit()  # 1.asf is not for 12_01.amc
+        if start in by_stem and not splits_a_number:
+            return by_stem[start]
+    return skeletons[0] if len(skeletons) == 1 else None

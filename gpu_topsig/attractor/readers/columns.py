@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gpu_topsig.attractor.motion import AXES, Detections, Motion
-from gpu_topsig.attractor.readers.markers import FRAME_NUMBERS, marker_motion, where_confident, with_skipped_frames
+from gpu_topsig.attractor.motion import AXES, Detections, Motion, marker_motion, where_confident
 from gpu_topsig.errors import EmptySequenceError, InputError
 
 _SPELLINGS = {1.0: "s sec secs seconds", 1e-3: "ms msec millis milliseconds", 1e-6: "us microseconds", 1e-9: "ns"}
@@ -168,3 +167,39 @@ def _confidences(joints: list[str], names: list[str], values: np.ndarray) -> np.
             if match and match["joint"].lower() in positions:
                 confidences[:, positions[match["joint"].lower()]] = values[:, column]
     return confidences
+
+
+MAX_FRAMES_PER_ROW = 10  # a clock that would leave more of a clip blank has a mistake
+FRAME_NUMBERS = "frame numbers"
+
+
+def with_skipped_frames(rows: np.ndarray, clock: np.ndarray, clock_name: str) -> np.ndarray:
+    """The rows, with rows of NaN wherever their times or frame numbers skip."""
+    missing = np.flatnonzero(~np.isfinite(clock))
+    if len(clock) > 1 and len(missing):
+        raise InputError(f"Its {clock_name} must all be given, but row {missing[0] + 1:,} of its numbers has none.")
+    steps = np.diff(clock)
+    if not (steps > 0).all():
+        wrong = np.argmin(steps > 0)
+        raise InputError(
+            f"Its {clock_name} must rise, but {clock[wrong + 1]:g} follows {clock[wrong]:g}. If it holds several "
+            "takes, give each a file of its own. Several people in one take need a column named track."
+        )
+    if len(steps) == 0:
+        return rows
+    frames_per_step = np.maximum(1, np.round(steps / _one_frame(steps, clock_name)))
+    frames = np.concatenate([[0], frames_per_step.cumsum()])
+    if frames[-1] > MAX_FRAMES_PER_ROW * len(rows):
+        longest = steps.argmax()
+        raise InputError(f"Its {clock_name} jump from {clock[longest]:g} to {clock[longest + 1]:g}.")
+    every_frame = np.full((int(frames[-1]) + 1, rows.shape[1]), np.nan)
+    every_frame[frames.astype(int)] = rows
+    return every_frame
+
+
+def _one_frame(steps: np.ndarray, clock_name: str) -> float:
+    """The clock's step from one frame to the next. Times may be rounded, but frame numbers are exact."""
+    is_exact = clock_name == FRAME_NUMBERS and (steps == np.round(steps)).all() and steps.max() < 1 << 53
+    usual = float(np.median(steps))
+    divisor = float(np.gcd.reduce(steps.astype(np.int64))) if is_exact else usual
+    return divisor if usual < MAX_FRAMES_PER_ROW * divisor / 2 else usual

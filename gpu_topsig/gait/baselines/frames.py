@@ -8,9 +8,8 @@ import numpy as np
 
 from gpu_topsig.backend.devices import CPU
 from gpu_topsig.columns import Columns, Ragged, ragged, row_count, take
-from gpu_topsig.gait.body_grid import BodyGrid
+from gpu_topsig.gait.alignment import BodyGrid, masks_to_stacks
 from gpu_topsig.gait.parameters import PARTS, SCALE_MEANING, GaitParameters, MaskParameters, Part, Scale
-from gpu_topsig.gait.pipeline import masks_to_stacks
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.recognition.matchers.base import Matcher
 

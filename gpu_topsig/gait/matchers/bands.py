@@ -13,7 +13,8 @@ import numpy as np
 
 from gpu_topsig.backend.devices import to_host
 from gpu_topsig.columns import Columns, dense
-from gpu_topsig.gait.body_grid import BODY_CELLS, CELLS_ABOVE, GRID_ROWS
+from gpu_topsig.gait.alignment import BODY_CELLS, CELLS_ABOVE, GRID_ROWS
+from gpu_topsig.recognition.explain.matches import Differences, Side
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 
 BANDS = 8
@@ -136,3 +137,111 @@ def blur_matrix(size: int, deviation: float, pool: int = 1) -> np.ndarray:
 
     weights = gaussian_filter1d(np.eye(size), deviation, axis=0, mode="constant")
     return weights.reshape(-1, pool, size).sum(axis=1).astype(np.float32)
+
+
+POSE_WEIGHT = 200
+POSE_BLUR = 1.2  # downward, in cells
+POOL = 2  # the rows, and the columns, of a map that make one of its pose
+
+
+class PoseAndBandMatcher(BandMatcher):
+    """Adds `POSE_WEIGHT * (1 - cosine) ** 2` between poses. Its encoded rows gain "pose", of length 1."""
+
+    parts: Sequence[str] = (*BandMatcher.parts, "pose")
+
+    def encode(self, prepared: Columns) -> Columns:
+        return super().encode(prepared) | {"pose": self.device.upload(_poses(dense(prepared["maps"])))}
+
+    def distances(self, first: Columns, second: Columns) -> np.ndarray:
+        gaps = _pose_gaps(first, second)
+        gaps[gaps < ROUNDING] = 0
+        return super().distances(first, second) + POSE_WEIGHT * gaps**2
+
+    def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
+        gaps = (_pose_gaps(first, second) - np.float32(ERROR)).clip(0, None)
+        return super().lower_bounds(first, second) + POSE_WEIGHT * gaps**2
+
+    def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
+        differences = to_host(rows["pose"]).astype(float) - to_host(probe["pose"])
+        gaps = (differences**2).sum(axis=1) / 2
+        return np.column_stack([super().shares(probe, rows), POSE_WEIGHT * gaps**2])
+
+
+def _poses(maps: np.ndarray) -> np.ndarray:
+    """Each map's pose (row, entry), over all channels. Maps are square roots, so it is their squares that are added."""
+    count, rows, _columns, _channels = maps.shape
+    by_row = blur_matrix(rows, POSE_BLUR, POOL) @ np.einsum("nrck,nrck->nrc", maps, maps)
+    energy = by_row.reshape(count, -1, POOL).sum(axis=2)
+    energy += np.finfo(np.float32).tiny  # so that even a blank map has a pose
+    return np.sqrt(energy / energy.sum(axis=1, keepdims=True))
+
+
+def _pose_gaps(first: Columns, second: Columns) -> np.ndarray:
+    """1 - cosine (first, second)."""
+    return to_host(1 - dense(first["pose"]) @ dense(second["pose"]).T)
+
+
+STEP = 0.1  # the share of the way that a cell is moved
+CELLS_AT_ONCE = 128
+SAME = 1e-4  # a distance below this is rounding
+
+
+def locate(matcher: BandMatcher, probe: Side, entry: Side) -> Differences:
+    """Both figures, and each cell's share of the distance between them."""
+    [probe_map] = dense(probe.prepared["maps"])
+    entry_maps = dense(entry.prepared["maps"])
+    [entry_map] = _mirrored_where(matcher, entry_maps, _turned_by_matcher(matcher, entry_maps, probe_map))
+    figure = _figure(matcher, probe, probe_map)
+    shares = _cell_shares(matcher, probe_map, entry_map)
+    pooled = figure.shape[1] // shares.shape[1]  # a map may have fewer columns than the counts
+    pictures = [figure, _figure(matcher, entry, probe_map), shares.repeat(pooled, axis=1) / pooled]
+    if probe.mirrored.any():
+        pictures = [picture[:, ::-1] for picture in pictures]
+    bands = zip(matcher.parts, BAND_EDGES, BAND_EDGES[1:], strict=False)  # any further part is of the whole body
+    part_rows = {part: range(STRIP_ROWS * start, STRIP_ROWS * stop) for part, start, stop in bands}
+    return Differences(pictures[0], pictures[1], pictures[2], part_rows)
+
+
+def _figure(matcher: BandMatcher, side: Side, probe_map: np.ndarray) -> np.ndarray:
+    """The share of the side's events that each cell has, with its sequences facing as they were compared."""
+    located = dense(side.stored["located"])
+    counts = located.reshape(*located.shape[:3], -1).sum(axis=3)
+    maps = _mirrored_where(matcher, dense(matcher.prepare(side.stored)["maps"]), side.mirrored)
+    flipped = side.mirrored ^ _turned_by_matcher(matcher, maps, probe_map)
+    counts = np.where(flipped[:, None, None], counts[:, :, ::-1], counts)
+    return (counts / counts.sum(axis=(1, 2), keepdims=True).clip(1)).mean(axis=0)
+
+
+def _turned_by_matcher(matcher: BandMatcher, maps: np.ndarray, probe_map: np.ndarray) -> np.ndarray:
+    """Whether each map faces away from the probe's, and the matcher turns it unasked, as a learned one does."""
+    images = dense(matcher.mirror({"maps": maps})["maps"])
+    turned = np.einsum("nrck,rck->n", images - maps, probe_map) > 0
+    for row in np.flatnonzero(turned):
+        turned[row] = _distance_shares(matcher, images[[row]], matcher.encode({"maps": maps[[row]]})).sum() < SAME
+    return turned
+
+
+def _mirrored_where(matcher: BandMatcher, maps: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
+    return np.where(mirrored[:, None, None, None], dense(matcher.mirror({"maps": maps})["maps"]), maps)
+
+
+def _cell_shares(matcher: BandMatcher, probe_map: np.ndarray, entry_map: np.ndarray) -> np.ndarray:
+    """The distance between two maps, divided among their cells (row, column)."""
+    entry = matcher.encode({"maps": entry_map[None]})
+    [by_part] = _distance_shares(matcher, probe_map[None], entry)
+    steps = STEP * (entry_map - probe_map)
+    cells = np.argwhere(steps.any(axis=2))
+    falls = np.zeros((*probe_map.shape[:2], len(by_part)))
+    for start in range(0, len(cells), CELLS_AT_ONCE):
+        rows, columns = cells[start : start + CELLS_AT_ONCE].T
+        moved = np.repeat(probe_map[None], len(rows), axis=0)
+        moved[np.arange(len(rows)), rows, columns] += steps[rows, columns]
+        falls[rows, columns] = by_part - _distance_shares(matcher, moved, entry)
+    falls = falls.clip(0)  # a cell whose change would part them further is not what keeps them apart
+    totals = falls.sum(axis=(0, 1))
+    return falls @ np.divide(by_part, totals, out=np.zeros_like(totals), where=totals > 0)
+
+
+def _distance_shares(matcher: BandMatcher, maps: np.ndarray, entry: Columns) -> np.ndarray:
+    """The terms (map, part) of each map's distance from one encoded entry."""
+    return matcher.shares(entry, matcher.encode({"maps": maps}))

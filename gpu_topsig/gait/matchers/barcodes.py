@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_topsig.columns import Columns, Ragged, dense, offsets_of, ragged, row_count
 from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.gait.pipeline import columns_to_barcodes
+from gpu_topsig.gait.signatures import columns_to_barcodes
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.bottleneck import bottleneck

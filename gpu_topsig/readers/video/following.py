@@ -7,9 +7,8 @@ from itertools import product
 import cv2
 import numpy as np
 
-from gpu_topsig.geometry.boxes import Box, separate_things
-from gpu_topsig.geometry.sightings import Sighting
-from gpu_topsig.geometry.tracking import Track
+from gpu_topsig.masks.boxes import Box, separate_things
+from gpu_topsig.masks.tracking import Detection, Track
 from gpu_topsig.readers.video.frames import Frame, Window, moved_box, warp
 from gpu_topsig.readers.video.segmenters import MODEL_SIDE, Model
 
@@ -22,13 +21,13 @@ LEAST_LEAN = 12  # degrees. A walker leans less
 SURE_SCORE = 3  # a chance of 95%
 
 
-def follow(model: Model, video: Iterable[Frame], guide: Track | None = None) -> dict[int, Sighting]:
+def follow(model: Model, video: Iterable[Frame], guide: Track | None = None) -> dict[int, Detection]:
     """The person in each frame where they are found. `guide` is their track, if their movement has shown it."""
-    sightings: dict[int, Sighting] = {}
+    detections: dict[int, Detection] = {}
     for number, frame in enumerate(video):
         if guide and number in guide.hidden:
             continue
-        last = sightings.get(number - 1)
+        last = detections.get(number - 1)
         found = _settle(model, frame, last.box, _lean_of(last.mask)) if last else None
         if guide and number in guide.things and not _is_at(found, moving := guide.things[number].box):
             found = _settle(model, frame, moving)
@@ -36,39 +35,39 @@ def follow(model: Model, video: Iterable[Frame], guide: Track | None = None) -> 
         elif not guide and not found and (last or number % SEARCH_EVERY == 0):
             found = _search(model, frame)
         if found:
-            sightings[number] = found
-    return sightings
+            detections[number] = found
+    return detections
 
 
-def _is_at(sighting: Sighting | None, box: Box) -> bool:
-    return sighting is not None and max(sighting.box.share_in(box), box.share_in(sighting.box)) > 0.5
+def _is_at(detection: Detection | None, box: Box) -> bool:
+    return detection is not None and max(detection.box.share_in(box), box.share_in(detection.box)) > 0.5
 
 
-def _search(model: Model, frame: Frame) -> Sighting | None:
+def _search(model: Model, frame: Frame) -> Detection | None:
     """The largest person, from the largest windows that show anybody. Windows of one size overlap by half."""
     for side in (max(frame.shape), min(frame.shape), 0.6 * min(frame.shape)):
         margins = [(length, min(side, length) / 2) for length in frame.shape]
         centres = [np.linspace(edge, length - edge, math.ceil(length / edge) - 1) for length, edge in margins]
         boxes = [Box(across, down, across, down).grown(side / ROOM / 2) for down, across in product(*centres)]
-        if found := [sighting for box in boxes if (sighting := _settle(model, frame, box))]:
-            return max(found, key=lambda sighting: sighting.box.size)
+        if found := [detection for box in boxes if (detection := _settle(model, frame, box))]:
+            return max(found, key=lambda detection: detection.box.size)
     return None
 
 
-def _settle(model: Model, frame: Frame, box: Box, lean: float = 0) -> Sighting | None:
+def _settle(model: Model, frame: Frame, box: Box, lean: float = 0) -> Detection | None:
     """Look at a box, and then at whoever is found there, until they sit well in the window."""
     for _ in range(LOOKS):
         window = _window_on(box)
-        sighting = _look(model, frame, window, lean)
-        if sighting is None:
+        detection = _look(model, frame, window, lean)
+        if detection is None:
             return None
-        box = sighting.box
+        box = detection.box
         if np.abs(np.subtract(_window_on(box).box, window.box)).max() < SETTLED * window.box.size:
             break
-    return sighting
+    return detection
 
 
-def _look(model: Model, frame: Frame, window: Window, lean: float) -> Sighting | None:
+def _look(model: Model, frame: Frame, window: Window, lean: float) -> Detection | None:
     """A model takes scenery for the head of someone who leans. So turned views are tried, and the surest wins."""
     looks = []
     for degrees in (0, lean, 2 * lean) if lean else (0,):  # a trunk may lean further than the legs
@@ -85,7 +84,7 @@ def _look(model: Model, frame: Frame, window: Window, lean: float) -> Sighting |
     if not part.box.area or part.box.size < LEAST_SIZE:
         return None
     mask = warp(scores, np.linalg.solve(to_picture, part.to_picture), part.shape, extend=True) > 0
-    return Sighting.of(mask, part.box.left, part.box.top) if mask.any() else None
+    return Detection.of(mask, part.box.left, part.box.top) if mask.any() else None
 
 
 def _lean_of(mask: np.ndarray) -> float:

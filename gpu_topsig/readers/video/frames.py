@@ -14,7 +14,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from gpu_topsig.geometry.boxes import Box
+from gpu_topsig.masks.boxes import Box
 
 IDENTITY = np.eye(3)
 

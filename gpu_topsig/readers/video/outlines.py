@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gpu_topsig.geometry.boxes import Box, box_of
-from gpu_topsig.geometry.sightings import Sighting
+from gpu_topsig.masks.boxes import Box, box_of
+from gpu_topsig.masks.tracking import Detection
 from gpu_topsig.readers.video.frames import Frame, Window
 from gpu_topsig.readers.video.scene import DARKENED, SAME, SAMPLES, SHADED, SQUARE, Scene, compare, contrast
 from gpu_topsig.readers.video.survey import Survey, spread_out
@@ -23,7 +23,7 @@ STRIDE = 0.3  # and how far it must be in a row that is all dark, since dark leg
 class Outline(NamedTuple):
     """The person in one frame."""
 
-    sighting: Sighting
+    detection: Detection
     on_edges: float  # how much of the contrast along the outline is the frame's, or 0 if the window cuts it
     shadow: float  # the share that is darkened scene to the trunk's right, less that to its left
     length: float  # of the outline, holes and all, in sizes of the figure
@@ -61,11 +61,11 @@ def _outline_stretch(
         behind = scene.behind(windows[number], survey.shots[number].camera)
         kinds, amounts = compare(close_up, behind)
         mask, box = _figure(kinds, amounts), windows[number].box
-        sighting = Sighting.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
-        if sighting.area:
+        detection = Detection.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
+        if detection.area:
             is_cut = 5 * mask[:, [0, -1]].sum(axis=0) @ (box.left > 0, box.right < survey.shape[1]) > len(mask)
             on_edges = 0 if is_cut else _on_edges(mask, close_up, behind)
-            yield number, Outline(sighting, on_edges, _shadow(mask, kinds), _length(mask))
+            yield number, Outline(detection, on_edges, _shadow(mask, kinds), _length(mask))
 
 
 def _figure(kinds: np.ndarray, amounts: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from itertools import chain, islice
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.geometry.sightings import Crowd, Followed, Sighting
+from gpu_topsig.masks.tracking import Crowd, Detection, Followed
 from gpu_topsig.readers.video.following import follow
 from gpu_topsig.readers.video.frames import Frame
 from gpu_topsig.readers.video.segmenters import Function, Model, open_segmenter
@@ -41,7 +41,7 @@ def find_person(
         followed = _by_segmenter(video, seen, segmenter, alone)
     else:
         followed = subtract(video, seen, least_quality, alone)
-    boxes = {number: sighting.box for number, sighting in followed.sightings.items()}
+    boxes = {number: detection.box for number, detection in followed.detections.items()}
     return replace(followed, drift=seen.drift(boxes)) if seen.is_steady or not segmenter else followed
 
 
@@ -53,18 +53,18 @@ def _by_segmenter(video: Iterable[Frame], seen: Survey, name: str, alone: bool) 
             followed = _from_masks(map(segmenter.mask, video), alone)
     else:
         followed = _by_model(video, seen, segmenter)
-    if not followed.sightings:
+    if not followed.detections:
         raise EmptySequenceError("The segmenter finds nobody. If the person is small in the picture, set region.")
-    return replace(followed, sightings=of_usual_size(followed.sightings)) if alone else followed
+    return replace(followed, detections=of_usual_size(followed.detections)) if alone else followed
 
 
 def _by_model(video: Iterable[Frame], seen: Survey, model: Model) -> Followed:
     """What moves guides the model, unless it is mostly hidden, or turns out to be no person or only a limb."""
     with suppress(EmptySequenceError):
         guide, others = choose_track(seen)
-        sightings = follow(model, video, guide) if len(guide) > len(guide.hidden) else {}
-        if 2 * sum(sighting.box.height < 1.5 * guide.height for sighting in sightings.values()) > len(guide):
-            return Followed(seen.shape, len(seen.shots), sightings, 1 + len(others))
+        detections = follow(model, video, guide) if len(guide) > len(guide.hidden) else {}
+        if 2 * sum(detection.box.height < 1.5 * guide.height for detection in detections.values()) > len(guide):
+            return Followed(seen.shape, len(seen.shots), detections, 1 + len(others))
     # A search that follows a loss may find someone else, so one person is picked.
     return _from_masks(Followed(seen.shape, len(seen.shots), follow(model, video)), alone=True)
 
@@ -75,9 +75,9 @@ def _from_masks(masks: Iterable[np.ndarray], alone: bool) -> Followed:
     for number, mask in enumerate(masks):
         crowd.add(mask)
         if not alone and mask.any():
-            everyone[number] = Sighting.of(mask)
+            everyone[number] = Detection.of(mask)
     followed = crowd.follow_one()
-    return followed if alone else replace(followed, sightings=everyone)
+    return followed if alone else replace(followed, detections=everyone)
 
 
 def _shows_masks(video: Iterable[Frame]) -> bool:

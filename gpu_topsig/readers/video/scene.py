@@ -8,7 +8,7 @@ import numpy as np
 
 from gpu_topsig.backend.kernels import kernel
 from gpu_topsig.backend.primitives import Array
-from gpu_topsig.geometry.boxes import Box
+from gpu_topsig.masks.boxes import Box
 from gpu_topsig.readers.video.frames import IDENTITY, Frame, Window, moved_box, warp
 from gpu_topsig.readers.video.steadying import Camera
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from gpu_topsig.geometry.boxes import Box
+from gpu_topsig.masks.boxes import Box
 from gpu_topsig.readers.video.frames import IDENTITY, moved_box, placing, warp
 
 CORNERS = 60  # they are kept apart, so that a person's busy clothes cannot outvote the scene

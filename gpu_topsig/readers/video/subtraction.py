@@ -7,9 +7,8 @@ import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.geometry.boxes import Box
-from gpu_topsig.geometry.sightings import Followed, Sighting
-from gpu_topsig.geometry.tracking import ESTABLISHED, Track, count_people, prominence
+from gpu_topsig.masks.boxes import Box
+from gpu_topsig.masks.tracking import ESTABLISHED, Detection, Followed, Track, count_people, prominence
 from gpu_topsig.readers.excerpts import LEAST_QUALITY
 from gpu_topsig.readers.video.frames import Frame, moved_box, placing, warp
 from gpu_topsig.readers.video.outlines import Outline, outlines
@@ -46,11 +45,11 @@ def subtract(video: Iterable[Frame], survey: Survey, least_quality: int, alone: 
     found = dict(outlines(video, survey, boxes))
     if not found:
         raise EmptySequenceError(NOBODY)
-    sightings, quality, fault = _judge(found, survey, others, alone)
+    detections, quality, fault = _judge(found, survey, others, alone)
     if quality < least_quality:
         doubt = f"The figure is in doubt: {fault}. Its quality is {quality}, and least_quality is {least_quality}."
         raise EmptySequenceError(f"{doubt} {WAYS_ON}" if survey.is_steady else CAMERA_MOVES)
-    return Followed(survey.shape, len(survey.shots), sightings, 1 + len(others), quality=quality)
+    return Followed(survey.shape, len(survey.shots), detections, 1 + len(others), quality=quality)
 
 
 def choose_track(survey: Survey) -> tuple[Track, list[Track]]:
@@ -76,28 +75,28 @@ def _travels(track: Track, survey: Survey) -> bool:
     return bool(reach > (FAR_TRAVEL if swings else LEAST_TRAVEL))
 
 
-def of_usual_size(sightings: Mapping[int, Sighting]) -> dict[int, Sighting]:
+def of_usual_size(detections: Mapping[int, Detection]) -> dict[int, Detection]:
     """Without the frames in which the figure is half hidden, or joined to something."""
-    areas = np.array([sighting.area for sighting in sightings.values()])
+    areas = np.array([detection.area for detection in detections.values()])
     usual = median_filter(areas, USUAL_FRAMES, mode="reflect")
     is_usual = np.maximum(areas, usual) < USUAL_AREA * np.minimum(areas, usual)
-    return {number: sightings[number] for number, kept in zip(sightings, is_usual, strict=True) if kept}
+    return {number: detections[number] for number, kept in zip(detections, is_usual, strict=True) if kept}
 
 
 def _judge(
     found: Mapping[int, Outline], survey: Survey, others: list[Track], alone: bool
-) -> tuple[dict[int, Sighting], int, str]:
-    """The sightings that are sound, their quality from 0 to 100, and the fault that lowers it most."""
-    missed = _frames_missed({number: outline.sighting for number, outline in found.items()}, survey)
-    whole = {number: outline for number, outline in found.items() if not _is_at_an_edge(outline.sighting.box, survey)}
+) -> tuple[dict[int, Detection], int, str]:
+    """The detections that are sound, their quality from 0 to 100, and the fault that lowers it most."""
+    missed = _frames_missed({number: outline.detection for number, outline in found.items()}, survey)
+    whole = {number: outline for number, outline in found.items() if not _is_at_an_edge(outline.detection.box, survey)}
     found = whole if alone and 4 * len(whole) > len(found) else found  # in a tight picture, nobody is ever whole
-    sightings = {number: outline.sighting for number, outline in found.items()}
-    usual = of_usual_size(sightings)
+    detections = {number: outline.detection for number, outline in found.items()}
+    usual = of_usual_size(detections)
     longest = LONGEST_OUTLINE if alone else np.inf
     sound = {n: usual[n] for n in usual if found[n].on_edges > 0.5 and found[n].length < longest}
     # For each fault: a measure, the value at which it alone refuses the masks, and the value that leaves no doubt.
     faults = {
-        "much that moves near it is left out": (_movement_explained(sightings, survey), 0.8, 0.92),
+        "much that moves near it is left out": (_movement_explained(detections, survey), 0.8, 0.92),
         "its outline does not lie on edges": (np.median([one.on_edges for one in found.values()]), 0.64, 0.72),
         "its size keeps changing": (len(usual) / len(found), 0.75, 0.95),
         "it is lost in many frames": (len(sound) / (len(found) + missed), 0.6, 0.9),
@@ -106,7 +105,7 @@ def _judge(
         company = sum(number in other.things for other in others for number in found) / len(found)
         faults["the scene is crowded"] = (company, 1.5, 0.5)
         faults["a hard shadow seems to join it"] = (abs(np.mean([one.shadow for one in found.values()])), 0.14, 0.07)
-        faults["it is too small, or only a limb"] = (np.median([one.area for one in sightings.values()]), 400, 600)
+        faults["it is too small, or only a limb"] = (np.median([one.area for one in detections.values()]), 400, 600)
     doubts = {fault: max(0, (sure - value) / (sure - refused)) for fault, (value, refused, sure) in faults.items()}
     quality = 100 - (100 - LEAST_QUALITY) * np.linalg.norm(list(doubts.values()))
     return sound, max(0, int(quality)), max(doubts, key=doubts.__getitem__)
@@ -116,13 +115,13 @@ def _is_at_an_edge(box: Box, survey: Survey) -> bool:
     return min(box.left, box.top) <= 0 or box.right >= survey.shape[1] or box.bottom >= survey.shape[0]
 
 
-def _movement_near(sighting: Sighting, number: int, survey: Survey) -> np.ndarray:
+def _movement_near(detection: Detection, number: int, survey: Survey) -> np.ndarray:
     """Bytes of the small picture, which are 1 on or near a figure where it has changed since the frame before."""
     shot, before, shape = survey.shots[number], survey.shots[max(number - 1, 0)], survey.window.shape
     movement, shade = np.unpackbits([shot.movement, shot.shade | before.shade], 1, np.prod(shape)).reshape(2, *shape)
-    box = moved_box(sighting.box, survey.window.from_picture)
+    box = moved_box(detection.box, survey.window.from_picture)
     # Shade beside the figure is a shadow. Above it, or below a mere trunk, it may be clothes that the mask lacks.
-    is_whole = sighting.box.height**2 > SLENDER * sighting.area
+    is_whole = detection.box.height**2 > SLENDER * detection.area
     shadow_rows, _ = (box._replace(bottom=shape[0]) if is_whole else box).pixels
     movement[shadow_rows] &= ~shade[shadow_rows]
     near = np.zeros_like(movement)
@@ -130,13 +129,13 @@ def _movement_near(sighting: Sighting, number: int, survey: Survey) -> np.ndarra
     return movement & near
 
 
-def _movement_explained(sightings: Mapping[int, Sighting], survey: Survey) -> float:
+def _movement_explained(detections: Mapping[int, Detection], survey: Survey) -> float:
     """The share of the movement near the figure that is on its mask or on the one before, in a typical frame."""
     shares, amounts = [1.0], [1]  # someone who keeps still leaves nothing to explain
-    for number in spread_out([number for number in sightings if number - 1 in sightings], JUDGED_FRAMES):
-        movement = _movement_near(sightings[number], number, survey)
+    for number in spread_out([number for number in detections if number - 1 in detections], JUDGED_FRAMES):
+        movement = _movement_near(detections[number], number, survey)
         covered = np.zeros_like(movement)
-        for one in (sightings[number - 1], sightings[number]):
+        for one in (detections[number - 1], detections[number]):
             to_mask = placing(-one.box.left, -one.box.top) @ survey.window.to_picture
             covered |= warp(one.mask.view(np.uint8), to_mask, covered.shape)
         amounts.append(int(movement.sum()))
@@ -144,13 +143,13 @@ def _movement_explained(sightings: Mapping[int, Sighting], survey: Survey) -> fl
     return float(np.quantile(shares, 0.5, weights=np.sqrt(amounts), method="inverted_cdf"))
 
 
-def _frames_missed(sightings: Mapping[int, Sighting], survey: Survey) -> int:
-    """Those between the sightings, and those before or after in which the movement goes on, as a limb's does."""
-    first, last = min(sightings), max(sightings)
-    judged = spread_out(list(sightings), JUDGED_FRAMES)
-    usual = np.median([_movement_near(sightings[number], number, survey).sum() for number in judged])
-    frames = last - first + 1 - len(sightings)
-    for end, beyond in (sightings[first], range(first)), (sightings[last], range(last + 1, len(survey.shots))):
+def _frames_missed(detections: Mapping[int, Detection], survey: Survey) -> int:
+    """Those between the detections, and those before or after in which the movement goes on, as a limb's does."""
+    first, last = min(detections), max(detections)
+    judged = spread_out(list(detections), JUDGED_FRAMES)
+    usual = np.median([_movement_near(detections[number], number, survey).sum() for number in judged])
+    frames = last - first + 1 - len(detections)
+    for end, beyond in (detections[first], range(first)), (detections[last], range(last + 1, len(survey.shots))):
         if not _is_at_an_edge(end.box.grown(end.box.size / 4), survey):
             frames += sum(2 * _movement_near(end, number, survey).sum() > usual for number in beyond)
     return frames

@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.geometry.boxes import Box, separate_things
-from gpu_topsig.geometry.tracking import MAX_THINGS, Thing, Tracker
+from gpu_topsig.masks.boxes import Box, separate_things
+from gpu_topsig.masks.tracking import MAX_THINGS, Thing, Tracker
 from gpu_topsig.readers.video.frames import Frame, Window, moved_box, warp
 from gpu_topsig.readers.video.scene import DARKENED, NOISE, SAME, SAMPLES, SHADED, Scene, compare, contrast
 from gpu_topsig.readers.video.steadying import Camera, Steadier

@@ -18,8 +18,7 @@ from gpu_topsig.backend.trust import compute_on
 from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.base import AnyMethod
-from gpu_topsig.methods.parameters import Parameters, Settings
-from gpu_topsig.methods.settings import describe
+from gpu_topsig.methods.parameters import Parameters, Settings, describe
 from gpu_topsig.recognition.matchers import files
 from gpu_topsig.recognition.matchers.base import Matcher
 

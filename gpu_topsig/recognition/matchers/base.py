@@ -22,17 +22,15 @@ from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal, TypeAl
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, Device
-from gpu_topsig.columns import Columns
+from gpu_topsig.backend.devices import CPU, Device, to_host
+from gpu_topsig.columns import Columns, Ragged, offsets_of
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.recognition.matchers import files
-from gpu_topsig.recognition.matchers.reductions import class_means as class_means  # for subclasses' `templates`
-from gpu_topsig.recognition.matchers.reductions import class_minima as class_minima
-from gpu_topsig.recognition.matchers.reductions import side_by_side
 
 if TYPE_CHECKING:
     from distributed import Client
+
 
 MethodParameters = TypeVar("MethodParameters", bound=Parameters)
 MatcherOptions = TypeVar("MatcherOptions", bound=Parameters)
@@ -470,3 +468,71 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
     def vectors(self, prepared: Columns) -> np.ndarray | None:
         return side_by_side(self.encode(prepared))
+
+
+def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Average the rows of each class.
+
+    Parameters
+    ----------
+    values : ndarray, shape (rows, ...)
+        The rows to average.
+    classes : ndarray of int, shape (rows,)
+        Each row's class, from 0 with none unused.
+
+    Returns
+    -------
+    ndarray of float, shape (classes, ...)
+
+    Examples
+    --------
+    >>> class_means(np.array([1, 10, 3]), np.array([0, 1, 0])).tolist()
+    [2.0, 10.0]
+    """
+    from scipy.sparse import csr_array
+
+    rows = np.arange(len(classes))
+    members = csr_array((np.ones(len(classes)), (classes, rows)))
+    sums = members @ values.reshape(len(classes), -1)  # several times quicker than np.add.reduceat on long rows
+    sums /= np.bincount(classes)[:, None]
+    return sums.reshape(-1, *values.shape[1:])
+
+
+def class_minima(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Find each probe's least distance to each class.
+
+    Parameters
+    ----------
+    distances : ndarray, shape (probes, entries)
+        From each probe to each entry of a gallery.
+    classes : ndarray of int, shape (entries,)
+        Each entry's class, from 0 with none unused.
+
+    Returns
+    -------
+    ndarray, shape (probes, classes)
+
+    Examples
+    --------
+    >>> class_minima(np.array([[4, 9, 2]]), np.array([0, 1, 0])).tolist()
+    [[2, 9]]
+    """
+    order, starts = _sort_by_class(classes)
+    return np.minimum.reduceat(distances[:, order], starts, axis=1)
+
+
+def side_by_side(columns: Columns) -> np.ndarray | None:
+    """All the numbers of each row as one vector, if every column is an array of numbers."""
+    if any(isinstance(column, Ragged) or column.dtype.kind not in "biuf" for column in columns.values()):
+        return None
+    return np.hstack([to_host(column).reshape(len(column), -1) for column in columns.values()])
+
+
+def _sort_by_class(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order that brings each class's rows together, and where each class then starts."""
+    return np.argsort(classes, kind="stable"), offsets_of(np.bincount(classes))[:-1]
+
+
+def makes_templates(matcher: Matcher) -> bool:
+    """Whether the matcher can average sequences."""
+    return isinstance(matcher, DistanceMatcher) and type(matcher).templates is not DistanceMatcher.templates

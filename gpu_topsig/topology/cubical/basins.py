@@ -32,16 +32,20 @@ from gpu_topsig.backend.primitives import (
 )
 from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
-from gpu_topsig.topology.cubical.contacts import Grid, colours_around, minima, saddles
-from gpu_topsig.topology.cubical.cubes import COLUMN, ROW, Cubes
-from gpu_topsig.topology.cubical.features import (
+from gpu_topsig.topology.cubical.contacts import (
     EULER_SHIFT,
     HAS_MINIMA,
     HAS_PINCHES,
     HAS_SADDLES,
+    Grid,
+    add_pinches,
+    colours_around,
     find_features,
     list_critical,
+    minima,
+    saddles,
 )
+from gpu_topsig.topology.cubical.cubes import COLUMN, ROW, Cubes
 from gpu_topsig.topology.cubical.graphs import (
     BASINS,
     COLUMN_STEPS,
@@ -52,14 +56,13 @@ from gpu_topsig.topology.cubical.graphs import (
     U_COUNTS_ROWS,
     UPRIGHT,
     Graphs,
+    Tallies,
     add_basin,
     add_edges,
     graph_sizes,
     place_at,
     start_graph,
 )
-from gpu_topsig.topology.cubical.pinches import add_pinches
-from gpu_topsig.topology.cubical.tallies import Tallies
 from gpu_topsig.topology.cubical.tracing import UNKNOWN, Labels, run_at, trace_edges
 
 # The job table of `sweep`, with a job for each graph.

@@ -17,10 +17,13 @@ contact makes a saddle, unless `diagonal` has joined it to an earlier one alread
 
 from typing import TypeAlias
 
+from numpy import int32
+
 from gpu_topsig.backend.bits import TOP_BIT
 from gpu_topsig.backend.kernels import step
-from gpu_topsig.backend.primitives import ONE, Int, Pointer, Word, popcount, tail
+from gpu_topsig.backend.primitives import ONE, ZERO, Int, Pointer, Word, lane, lanes, popcount, tail
 from gpu_topsig.topology.cubical.cubes import changes, run_starts
+from gpu_topsig.topology.cubical.graphs import PINCHES, add_edges
 
 # A stack's cells, and the strides between them along u, along v, and from layer to layer.
 Grid: TypeAlias = tuple[Pointer, Int, Int, Int]
@@ -95,3 +98,88 @@ def euler_change(a: Word, b: Word, c: Word, d: Word) -> Int:
     edges_less_squares_by_along = popcount((ec | eb) & ~(c ^ b))
     gained = vertices_less_edges_in_time + squares_across_time
     return gained - edges_less_squares_by_across - edges_less_squares_by_along
+
+
+@step
+def pinched_moments(a: Word, b: Word, c: Word, d: Word) -> Word:
+    """The moments at which any pillars pinch."""
+    sides = _at_edge(d, a, b, c) | _at_edge(a, d, c, b) | _at_edge(d, b, a, c) | _at_edge(b, d, c, a)
+    corners = _at_corner(d, c, a, b) | _at_corner(c, d, a, b) | _at_corner(a, b, c, d) | _at_corner(b, a, c, d)
+    return sides | corners | _chequered(a, b, c, d)
+
+
+@step
+def add_pinches(graph: Pointer, grid: Grid, own: Int, place: Int) -> None:
+    """Add the pinches at the vertex of the cell `own`."""
+    _cells, u_stride, v_stride, _layer_size = grid
+    across = own - u_stride
+    along = own - v_stride
+    diagonal = across - v_stride
+    a, b, c, d = colours_around(grid, own)
+    add_edges(graph, PINCHES, _at_edge(d, a, b, c), own, across, 1, place)
+    add_edges(graph, PINCHES, _at_edge(a, d, c, b), across, own, 1, place)
+    add_edges(graph, PINCHES, _at_edge(d, b, a, c), own, along, 1, place)
+    add_edges(graph, PINCHES, _at_edge(b, d, c, a), along, own, 1, place)
+    add_edges(graph, PINCHES, _at_corner(d, c, a, b), own, diagonal, 1, place)
+    add_edges(graph, PINCHES, _at_corner(c, d, a, b), diagonal, own, 1, place)
+    add_edges(graph, PINCHES, _at_corner(a, b, c, d), across, along, 1, place)
+    add_edges(graph, PINCHES, _at_corner(b, a, c, d), along, across, 1, place)
+    add_edges(graph, PINCHES, _chequered(a, b, c, d), own, diagonal, 0, place)
+    add_edges(graph, PINCHES, _chequered(a, b, c, d), across, along, 0, place)
+
+
+@step
+def _at_edge(first: Word, second: Word, behind_first: Word, behind_second: Word) -> Word:
+    """Where pillars side by side swap, unless the two behind them have joined those runs at an earlier vertex."""
+    joined = ~(first ^ behind_first) & ~(first ^ behind_second ^ changes(behind_second))
+    return _swaps(first, second) & ~joined
+
+
+@step
+def _at_corner(first: Word, second: Word, side: Word, other_side: Word) -> Word:
+    """Where opposite pillars swap, and neither of the pillars between them has the first one's colour."""
+    parted = (first ^ side) & (first ^ other_side) & ~(changes(side) | changes(other_side))
+    return _swaps(first, second) & parted
+
+
+@step
+def _swaps(first: Word, second: Word) -> Word:
+    return (first ^ second) & changes(first) & changes(second)
+
+
+@step
+def _chequered(a: Word, b: Word, c: Word, d: Word) -> Word:
+    """The last moment of each stretch in which the four pillars make a chequerboard."""
+    return (d ^ a) & (d ^ b) & ~(d ^ c) & (changes(a) | changes(b) | changes(c) | changes(d))
+
+
+# A cell's features are these bits, with its change in the Euler characteristic above them.
+HAS_MINIMA = 1
+HAS_SADDLES = 2
+HAS_PINCHES = 4
+EULER_SHIFT = 3
+EULER_UNIT = 1 << EULER_SHIFT
+
+
+@step
+def find_features(grid: Grid, first_cell: Int, cell_count: Int, features: Pointer) -> None:
+    """Write the features of a stretch of cells. The CPU vectorises this loop."""
+    for index in range(lane(), cell_count, lanes()):
+        a, b, c, d = colours_around(grid, first_cell + index)
+        with_across, with_along, between = saddles(a, b, c, d)
+        features[index] = (
+            HAS_MINIMA * int32(minima(a, b, d) != ZERO)
+            | HAS_SADDLES * int32((with_across | with_along | between) != ZERO)
+            | HAS_PINCHES * int32(pinched_moments(a, b, c, d) != ZERO)
+            | EULER_UNIT * euler_change(a, b, c, d)
+        )
+
+
+@step
+def list_critical(features: Pointer, cell_count: Int, critical: Pointer) -> Int:
+    """List which of this lane's cells have any feature at `critical[lane() : stop : lanes()]`, and return `stop`."""
+    stop = lane()
+    for index in range(lane(), cell_count, lanes()):
+        critical[stop] = index
+        stop += int32(features[index] != 0) * lanes()
+    return stop

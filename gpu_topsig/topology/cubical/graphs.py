@@ -18,15 +18,18 @@ A graph is one stretch of 32-bit integers:
     header | a place for each basin ... | saddles, from the front ...  ... pinches, from the back
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
-from numpy import int64
+from numpy import int32, int64
 
 from gpu_topsig.backend.bits import lowest_position, without_lowest
+from gpu_topsig.backend.devices import Device
 from gpu_topsig.backend.kernels import step
 from gpu_topsig.backend.primitives import ZERO, Array, Int, Pointer, Word, atomic_add, tail
-from gpu_topsig.topology.cubical.tallies import Tallies
+from gpu_topsig.columns import offsets_of
 
 QUADRANTS = 4
 PLANE_COUNT = 8
@@ -171,3 +174,20 @@ def add_edges(graph: Pointer, kind: Int, moments: Word, first: Int, second: Int,
             edge[SECOND_END + CELL] = second
             edge[SECOND_END + MOMENT] = moment + delay
             edge[PLACE] = place
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """A tally for each graph and slant, with a slot for each level."""
+
+    slots: Array  # every tally, end to end
+    starts: np.ndarray  # (graph, slant): where it starts in `slots`
+    last_levels: np.ndarray  # (graph, slant)
+
+    @classmethod
+    def blank(cls, last_u: np.ndarray, last_v: np.ndarray, device: Device) -> Tallies:
+        """For graphs whose places go up to `last_u` and `last_v`."""
+        last_levels = np.column_stack([last_u, last_u + last_v])
+        offsets = offsets_of(last_levels.ravel() + 1)
+        slots = device.xp.zeros(int(offsets[-1]), int32)
+        return cls(slots, offsets[:-1].reshape(last_levels.shape), last_levels)

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.readers import places
+from gpu_topsig.readers import paths
 from gpu_topsig.readers.arrays import npy_header
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.limits import MAX_FRAMES, MAX_HELD_BYTES, require_at_most
@@ -41,7 +41,7 @@ def is_cloud(name: str) -> bool:
 def holds_one_frame(folder: str, name: str) -> bool:
     """Whether an array is one frame, from its header alone. A damaged one is not, and so later fails by itself."""
     try:
-        with places.open_file(f"{folder}/{name}") as file, _open_array(name, file) as array_file:
+        with paths.open_file(f"{folder}/{name}") as file, _open_array(name, file) as array_file:
             shape, _ = npy_header(array_file)
     except (InputError, OSError):
         return False

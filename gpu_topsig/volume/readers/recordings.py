@@ -1,4 +1,4 @@
-"""Finds recordings in three dimensions, lists their files, and reads them. This module is the method's `Reader`."""
+"""The list that may come with a recording, and says which frames each of its movements has."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.readers import places
+from gpu_topsig.readers import paths
 from gpu_topsig.readers.files import (
     Files,
     Source,
@@ -19,9 +19,11 @@ from gpu_topsig.readers.files import (
     suffix_of,
 )
 from gpu_topsig.readers.images import is_numbered
-from gpu_topsig.readers.places import Folder
+from gpu_topsig.readers.label_tables import Labels, Table, read_table
+from gpu_topsig.readers.paths import Folder
 from gpu_topsig.volume.footage import Footage
 from gpu_topsig.volume.parameters import AUTO, VolumeParameters
+from gpu_topsig.volume.readers.calibrations import is_shared_calibration
 from gpu_topsig.volume.readers.cameras import is_calibration, is_camera_file, is_picture, is_video, read_footage
 from gpu_topsig.volume.readers.grids_and_clouds import (
     ARRAY_SUFFIXES,
@@ -31,9 +33,75 @@ from gpu_topsig.volume.readers.grids_and_clouds import (
     is_cloud,
     read_voxels,
 )
-from gpu_topsig.volume.readers.movement_lists import MOVEMENTS_FILE, ListedMovement, read_movement_list
-from gpu_topsig.volume.readers.shared_calibrations import is_shared_calibration
 from gpu_topsig.volume.voxels import Voxels
+
+MOVEMENTS_FILE = "movements.csv"
+# What the two columns of frame numbers may be called. Each may also end in "frame".
+FIRST_HEADERS = ("first", "start", "from")
+LAST_HEADERS = ("last", "end", "to")
+# As programs write whole numbers: 12, 12.0 or 1.2e+01. Not "1.000", which some people write for a thousand.
+_FRAME_NUMBER = re.compile(r"\d{1,10}(\.0{0,2}|(\.\d*)?e\+?0?\d)?", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class ListedMovement:
+    """Frames `first` to `last`, both included, by their own numbers."""
+
+    first: int
+    last: int
+    labels: Labels
+
+
+def read_movement_list(files: Files) -> list[ListedMovement]:
+    """A recording's listed movements, which is none if it has no list. The list's other columns are labels."""
+    beside_recording = [entry.name for entry in files.entries if "/" not in entry.name]
+    names = [name for name in beside_recording if name.lower().endswith(MOVEMENTS_FILE)]
+    if not names:
+        return []
+    name = names[0]
+    table = read_table(paths.join(files.folder, name), _names_both_bounds)
+    first_column, last_column = _bound_columns(name, table)
+    movements = []
+    for line, row in table.rows.items():
+        first_text = row.pop(first_column, "")
+        last_text = row.pop(last_column, "")
+        first = _frame_number(first_text)
+        last = _frame_number(last_text)
+        if first is None or last is None or first > last:
+            raise InputError(
+                f"Line {line} of {name} needs two frame numbers in order, not {first_text} and {last_text}."
+            )
+        movements.append(ListedMovement(first, last, labels=row))
+    return movements
+
+
+def _without_frame(header: str) -> str:
+    return re.sub(r"[ _-]?frame$", "", header.lower())
+
+
+def _names_both_bounds(cells: list[str]) -> bool:
+    headers = set(map(_without_frame, cells))
+    return not headers.isdisjoint(FIRST_HEADERS) and not headers.isdisjoint(LAST_HEADERS)
+
+
+def _bound_columns(name: str, table: Table) -> tuple[str, str]:
+    """The columns that hold each movement's first and last frame."""
+    headers = {column: _without_frame(column) for column in table.columns}
+    firsts = [column for column, header in headers.items() if header in FIRST_HEADERS]
+    lasts = [column for column, header in headers.items() if header in LAST_HEADERS]
+    if len(firsts) != 1 or len(lasts) != 1 or not table.rows:
+        raise InputError(
+            f"{name} needs a header with the columns first and last, then a row for each movement. "
+            f"It has {len(table.rows):,} rows under {', '.join(table.columns)}."
+        )
+    return firsts[0], lasts[0]
+
+
+def _frame_number(text: str) -> int | None:
+    if _FRAME_NUMBER.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
+    return None
+
 
 _WANTED = (
     "folders with a subfolder for each camera (a calibration, and masks or a video) "
@@ -52,7 +120,7 @@ class Recording:
 
 def find(root: str) -> list[Source]:
     """Every recording at or below a path. One by cameras has the names of their folders as its `detail`."""
-    _, root_name = places.split(root)
+    _, root_name = paths.split(root)
     folders = list(folders_at(root))
     sources = list(_recordings_in(folders, root_name))
     if not sources:
@@ -72,9 +140,9 @@ def list_files(source: Source) -> Files:
         return name in own_names or name.lower() == list_name or (is_filmed and is_shared_calibration(name))
 
     with reading(source.path):
-        entries = places.describe_files(source.path, is_wanted)
+        entries = paths.describe_files(source.path, is_wanted)
         for camera in source.detail or ():
-            found = places.describe_files(f"{source.path}/{camera}", is_camera_file)
+            found = paths.describe_files(f"{source.path}/{camera}", is_camera_file)
             if not found:
                 raise InputError(f"{camera} has no calibration, masks or video.")
             entries += [entry._replace(name=f"{camera}/{entry.name}") for entry in found]
@@ -114,7 +182,7 @@ def _recordings_in(folders: list[Folder], root_name: str) -> Iterator[Source]:
         folder_id = as_id(folder.below or root_name)
         cameras = _cameras_among(possible_cameras.pop(folder.below, []))
         if cameras:
-            camera_names = tuple(places.split(camera.path)[1] for camera in cameras)
+            camera_names = tuple(paths.split(camera.path)[1] for camera in cameras)
             yield Source(folder_id, folder.path, detail=camera_names)
             continue
         videos = tuple(sorted(filter(is_video, folder.names)))

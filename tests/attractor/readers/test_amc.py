@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from gpu_topsig.attractor.readers.clips import read_motion
-from gpu_topsig.attractor.readers.finding import find, list_files
+from gpu_topsig.attractor.readers.clips import find, list_files, read_motion
 from gpu_topsig.errors import InputError
 from tests.attractor.readers.samples import AMC, ASF, read
 

@@ -6,7 +6,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from gpu_topsig.attractor.arrays import clip_series
-from gpu_topsig.attractor.readers.upright import up_axis
+from gpu_topsig.attractor.readers.rigs import up_axis
 from tests.attractor.readers.samples import BVH, read
 from tests.support import clips
 

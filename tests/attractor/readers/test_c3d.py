@@ -5,8 +5,8 @@ import pytest
 from c3d.c3d import DEC_to_IEEE_BYTES
 
 from gpu_topsig.attractor.arrays import clip_series
-from gpu_topsig.attractor.readers.c3d import _from_dec
 from gpu_topsig.attractor.readers.clips import read_motion
+from gpu_topsig.attractor.readers.exports import _from_dec
 from tests.attractor.readers.samples import NAMES, POSITIONS
 from tests.support import clips
 

@@ -5,9 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from gpu_topsig.attractor.anatomy import SIDES
-from gpu_topsig.attractor.readers.clips import read_motion
-from gpu_topsig.attractor.readers.finding import find
+from gpu_topsig.attractor.joints import SIDES
+from gpu_topsig.attractor.readers.clips import find, read_motion
 from gpu_topsig.errors import EmptySequenceError, InputError
 from tests.attractor.readers.samples import read
 from tests.support import clips

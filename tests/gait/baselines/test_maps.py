@@ -5,12 +5,11 @@ import pytest
 from scipy import ndimage
 
 import gpu_topsig as ts
-from gpu_topsig.gait.baselines.energy import LearnedEnergyImage
-from gpu_topsig.gait.baselines.gradients import GradientEnergy, LearnedGradientEnergy
-from gpu_topsig.gait.body_grid import BodyGrid
-from gpu_topsig.gait.ingest import Ingest
+from gpu_topsig.gait.alignment import BodyGrid
+from gpu_topsig.gait.baselines.energy import GradientEnergy, LearnedEnergyImage, LearnedGradientEnergy
+from gpu_topsig.gait.cropping import frames_to_masks
+from gpu_topsig.gait.method import Ingest
 from gpu_topsig.gait.parameters import MaskParameters
-from gpu_topsig.gait.pipeline import frames_to_masks
 
 GRID = BodyGrid(top=24, height=96, centres=np.array([48]))  # which covers 120 rows and 96 columns exactly
 

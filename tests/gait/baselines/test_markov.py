@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_topsig.columns import Ragged
-from gpu_topsig.gait.baselines import markov
+from gpu_topsig.gait.baselines import hmm
 
 BaseHMM = pytest.importorskip("hmmlearn.base").BaseHMM
 
@@ -37,12 +37,12 @@ class Reference(BaseHMM):
 def test_rounds_of_training_agree_with_hmmlearn(states, lengths, sharpness, seed):
     rng = np.random.default_rng(seed)
     sequences = Ragged.from_rows([-sharpness * rng.random((length, states)) for length in lengths])
-    transitions = markov.ring(states)
+    transitions = hmm.ring(states)
     for _ in range(3):
         reference = Reference(transitions)
         for emitted in sequences:
-            assert markov.log_likelihood(emitted, transitions) == pytest.approx(reference.score(emitted), rel=1e-12)
-            np.testing.assert_array_equal(markov.likeliest_path(emitted, transitions), reference.predict(emitted))
+            assert hmm.log_likelihood(emitted, transitions) == pytest.approx(reference.score(emitted), rel=1e-12)
+            np.testing.assert_array_equal(hmm.likeliest_path(emitted, transitions), reference.predict(emitted))
         reference.fit(sequences.values, lengths)
-        transitions = markov.reestimate(sequences, transitions)
+        transitions = hmm.reestimate(sequences, transitions)
         np.testing.assert_allclose(transitions, reference.transmat_, rtol=1e-9)

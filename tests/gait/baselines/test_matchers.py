@@ -10,7 +10,7 @@ import gpu_topsig as ts
 from gpu_topsig.columns import Ragged, join
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.baselines.frames import FULL
-from gpu_topsig.gait.masks import crop
+from gpu_topsig.gait.cropping import crop
 from gpu_topsig.geometry.walkers import Walker, film
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.collection import Collection

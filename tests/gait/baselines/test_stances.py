@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 
 from gpu_topsig.columns import Ragged
 from gpu_topsig.gait.baselines import hmm
-from gpu_topsig.gait.baselines.stances import cycle_bounds, first_stances
+from gpu_topsig.gait.baselines.hmm import cycle_bounds, first_stances
 
 
 @given(st.integers(10, 30), st.integers(0, 1000))

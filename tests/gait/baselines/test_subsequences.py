@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_topsig.columns import Ragged
-from gpu_topsig.gait.baselines.subsequences import SubsequenceOptions, subsequences
+from gpu_topsig.gait.baselines.svm import SubsequenceOptions, subsequences
 
 
 def test_the_papers_step_and_shift_give_eight_subsequences():

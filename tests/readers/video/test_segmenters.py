@@ -10,7 +10,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.geometry.sightings import Followed
+from gpu_topsig.masks.tracking import Followed
 from gpu_topsig.readers.video import segmenters
 from gpu_topsig.readers.video.following import follow
 from gpu_topsig.readers.video.frames import Frame

@@ -8,7 +8,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.baselines.energy import EnergyImage
-from gpu_topsig.gait.ingest import Ingest
+from gpu_topsig.gait.method import Ingest
 
 FIRST = {"gallery": {"take": "01"}}
 SMALL = {"height": 32, "progress": False}

@@ -9,7 +9,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.matchers.signatures import Angle
-from gpu_topsig.recognition.comparison.aligning import ABSENT, part_by_id
+from gpu_topsig.recognition.compare.inputs import ABSENT, part_by_id
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.evaluating import FIRST_TWO
 from tests.support.recognition_data import collection, labelled, numbered, signatures_of, stored

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from gpu_topsig.recognition.comparison.statistics import LEVEL, UNSEEN_AT_FAR_END, holm, least_p, paired_differences
-from gpu_topsig.recognition.metrics import UNSEEN_PERSON
+from gpu_topsig.recognition.compare.statistics import UNSEEN_AT_FAR_END, holm, min_p_value, paired_differences
+from gpu_topsig.recognition.evaluate.metrics import LEVEL, UNSEEN_PERSON
 
 
 def by_person(gains):
@@ -68,7 +68,7 @@ def test_repeating_a_persons_trials_adds_no_evidence():
 def test_a_few_people_prove_nothing(people):
     found = by_person(np.ones((people, 100)))
     assert (found.difference, found.low, found.high) == pytest.approx((100, -100, 100))
-    assert found.p == least_p(people) > LEVEL
+    assert found.p == min_p_value(people) > LEVEL
 
 
 def test_no_difference_is_not_proof_of_none():

@@ -12,12 +12,11 @@ from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.fitting import fit
-from gpu_topsig.recognition.index import Index, distance_table
 from gpu_topsig.recognition.matchers import choose_matcher
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
-from gpu_topsig.recognition.matchers.counts import Angle
-from gpu_topsig.recognition.matchers.learned import Learned
+from gpu_topsig.recognition.matchers.vectors import Angle, Learned
 from gpu_topsig.recognition.scoring import evaluate
+from gpu_topsig.recognition.search.index import Index, distance_table
 from tests.support.evaluating import FIRST_TWO, WALKS
 from tests.support.recognition_data import signatures_of
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.volume import visual_hull
 from gpu_topsig.volume.arrays import carve
-from gpu_topsig.volume.carving import visual_hull
 from tests.support.rigs import (
     BODY,
     VOXEL,

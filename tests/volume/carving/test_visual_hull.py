@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.geometry.rig import camera_ring
-from gpu_topsig.volume.carving import visual_hull
-from gpu_topsig.volume.carving.cubes_to_pixels import UNSEEN, VISIBILITY, pixel_boxes
-from gpu_topsig.volume.carving.lenses import lens_table
+from gpu_topsig.volume import visual_hull
+from gpu_topsig.volume.lenses import UNSEEN, VISIBILITY, lens_table, pixel_boxes
 from gpu_topsig.volume.units_and_axes import in_coordinates
 from tests.support.rigs import (
     BARREL,

@@ -7,8 +7,7 @@ import pytest
 from gpu_topsig.geometry.rig import write_recording
 from gpu_topsig.volume.parameters import VolumeParameters
 from gpu_topsig.volume.readers import recordings
-from gpu_topsig.volume.readers.cameras import read_footage
-from gpu_topsig.volume.readers.masks import pbm_bits, runs_of_bits
+from gpu_topsig.volume.readers.cameras import pbm_bits, read_footage, runs_of_bits
 from tests.support.rigs import rally, ring, runs_of
 
 

@@ -7,7 +7,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.geometry.walkers import write_frames
-from gpu_topsig.volume.readers.shared_calibrations import read_shared
+from gpu_topsig.volume.readers.calibrations import read_shared
 from tests.support.footage import colour_model, write_video
 from tests.support.rigs import ring, sphere_seen_by
 

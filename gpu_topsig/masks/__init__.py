@@ -1,0 +1,1 @@
+"""From pictures to the cropped masks of one figure."""

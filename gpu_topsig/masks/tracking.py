@@ -1,0 +1,266 @@
+"""Follows the things in a sequence from frame to frame, so that one person is never taken for another."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, product
+from typing import NamedTuple
+
+import numpy as np
+
+from gpu_topsig.masks.boxes import Box, box_of, separate_things
+
+MAX_THINGS = 8  # the largest in each frame are followed
+LONGEST_ABSENCE = 15  # frames for which a thing may be lost, unless it is behind another
+RECENT = 12  # detections from which a thing's size and speed are taken
+ESTABLISHED = 5  # detections after which a thing is more than a flicker
+FARTHEST_STEP = 0.6  # from where a thing was expected, in its own sizes
+FARTHEST_LONE_STEP = 2.0
+UNLIKE_COLOURS = 70.0  # a difference between mean colours that counts as much as such a step
+IN_PLACE = 0.25  # the unlikeness of two boxes that are all but the same
+LEAST_PERSON_FRAMES = 8
+LEAST_PERSON_HEIGHT = 0.3  # as a share of the height of the one who is followed
+
+
+class Thing(NamedTuple):
+    """Something in one frame."""
+
+    box: Box
+    colour: tuple[float, ...] = ()  # its mean colour, where that is known
+
+
+@dataclass
+class Track:
+    """One thing, through the frames."""
+
+    things: dict[int, Thing] = field(default_factory=dict)  # by frame, in order
+    hidden: set[int] = field(default_factory=set)  # the frames in which it cannot be told from another
+    last_frame: int = 0  # in which it was seen or hidden
+
+    def __len__(self) -> int:
+        return len(self.things)
+
+    @property
+    def boxes(self) -> np.ndarray:
+        """(detection, edge), with the edges in the order of `Box`."""
+        return np.array([thing.box for thing in self.things.values()], float)
+
+    @property
+    def height(self) -> float:
+        """Its usual height."""
+        return float(np.median([thing.box.height for thing in self.things.values()]))
+
+    def expected(self, frame: int) -> Thing:
+        """Where it would be in a frame, if it kept its speed, and how it looked lately."""
+        recent = list(islice(reversed(self.things.items()), RECENT))
+        first_frame, first = recent[-1]
+        last_frame, last = recent[0]
+        ahead = (frame - last_frame) / max(last_frame - first_frame, 1)
+        across = ahead * (last.box.centre[0] - first.box.centre[0])
+        down = ahead * (last.box.centre[1] - first.box.centre[1])
+        return Thing(last.box.moved(across, down), recent[len(recent) // 2][1].colour)
+
+
+class Tracker:
+    """Is given each frame's things in turn, and sorts them into `tracks`."""
+
+    def __init__(self) -> None:
+        self.tracks: list[Track] = []
+        self._active: list[Track] = []
+
+    def add(self, frame: int, things: Sequence[Thing]) -> None:
+        """Take a frame's things, with the largest first."""
+        things = things[:MAX_THINGS]
+        self._active = [track for track in self._active if frame - track.last_frame <= _patience(track)]
+        expected = [track.expected(frame) for track in self._active]
+        owners = _pair_off(expected, things, [len(track) for track in self._active])
+        if len(things) == 1 and not owners:
+            owners = self._lone_owner(frame, expected, things[0])
+        self._add_recoloured(frame, expected, things, owners)
+        for index, thing in enumerate(things):
+            others = set(owners.values()) - {owners.get(index)}
+            inside = [
+                track
+                for place, track in enumerate(self._active)
+                if place not in others and _is_much_of(track, expected[place].box, thing.box)
+            ]
+            if len(inside) > 1:
+                for track in inside:
+                    track.hidden.add(frame)
+                    track.last_frame = frame
+                continue
+            track = self._active[owners[index]] if index in owners else self._start_track()
+            track.things[frame] = thing
+            track.last_frame = frame
+        self._active += [track for track in self.tracks[-len(things) :] if _began_at(track, frame)]
+
+    def _lone_owner(self, frame: int, expected: Sequence[Thing], thing: Thing) -> dict[int, int]:
+        """With nothing else to be taken for, a thing may have gone further since the last frame, as in a bounce."""
+        is_alone = len(self._active) == 1 and frame - 1 in self._active[0].things
+        return {0: 0} if is_alone and _unlikeness(expected[0], thing, FARTHEST_LONE_STEP) < 1 else {}
+
+    def _add_recoloured(
+        self, frame: int, expected: Sequence[Thing], things: Sequence[Thing], owners: dict[int, int]
+    ) -> None:
+        """A thing that nobody owns, just where one has gone missing, is that one in another light."""
+        for (index, thing), (place, track) in product(enumerate(things), enumerate(self._active)):
+            are_free = index not in owners and place not in owners.values() and frame - 1 in track.things
+            if are_free and _unlikeness(Thing(expected[place].box), Thing(thing.box)) < IN_PLACE:
+                owners[index] = place
+
+    def _start_track(self) -> Track:
+        self.tracks.append(Track())
+        return self.tracks[-1]
+
+
+def _began_at(track: Track, frame: int) -> bool:
+    return len(track) == 1 and frame in track.things
+
+
+def _patience(track: Track) -> int:
+    return min(LONGEST_ABSENCE, 1 + len(track))
+
+
+def _is_much_of(track: Track, expected: Box, found: Box) -> bool:
+    """Whether a thing that was being followed should now make up a large part of what was found."""
+    return len(track) >= ESTABLISHED and expected.height > 0.4 * found.height and expected.share_in(found) > 0.5
+
+
+def _pair_off(expected: Sequence[Thing], found: Sequence[Thing], lengths: Sequence[int]) -> dict[int, int]:
+    """For each found thing that was expected, which one it is. Established tracks choose first."""
+    pairs = sorted(
+        (lengths[place] < ESTABLISHED, _unlikeness(old, new), place, index)
+        for place, old in enumerate(expected)
+        for index, new in enumerate(found)
+    )
+    owners: dict[int, int] = {}
+    for _, unlikeness, place, index in pairs:
+        if unlikeness < 1 and index not in owners and place not in owners.values():
+            owners[index] = place
+    return owners
+
+
+def _unlikeness(old: Thing, new: Thing, farthest_step: float = FARTHEST_STEP) -> float:
+    """From 0 for the same place, size and colour. At 1 they are different things."""
+    step = math.dist(old.box.centre, new.box.centre) / (farthest_step * max(old.box.size, new.box.size))
+    growth = math.log(new.box.size / old.box.size)
+    return math.hypot(step, growth, math.dist(old.colour, new.colour) / UNLIKE_COLOURS)
+
+
+def prominence(track: Track, shape: tuple[int, ...]) -> float:
+    """How large a thing is, for how long, in a picture of this shape. It counts for little while it is cut off."""
+    left, top, right, bottom = track.boxes.T
+    is_whole = (left > 0) & (top > 0) & (right < shape[1]) & (bottom < shape[0])
+    return float(((bottom - top) ** 2 * np.where(is_whole, 1, 0.25)).sum())
+
+
+def count_people(tracks: Sequence[Track], followed: Track) -> int:
+    """How many of the tracks last long enough, and are large enough, to be people like the one who is followed."""
+    least_height = LEAST_PERSON_HEIGHT * followed.height
+    others = [track for track in tracks if track is not followed and len(track) >= LEAST_PERSON_FRAMES]
+    return 1 + sum(track.height >= least_height for track in others)
+
+
+def are_side_by_side(track: Track, other: Track) -> bool:
+    """Whether two things of a like height are clear of each other for a while, as pieces of one figure are not."""
+    together = [(thing.box, other.things[frame].box) for frame, thing in track.things.items() if frame in other.things]
+    shared = [(box.within(second), box.height) for box, second in together]
+    apart = sum(-part.width > height / 8 or -part.height > 2 * height for part, height in shared)
+    return apart >= ESTABLISHED and 2 * other.height > track.height
+
+
+@dataclass(frozen=True)
+class Detection:
+    """A mask, cut down to its foreground."""
+
+    box: Box  # in whole pixels
+    bits: np.ndarray
+
+    @classmethod
+    def of(cls, mask: np.ndarray, left: float = 0, top: float = 0) -> Detection:
+        """From a mask whose corner is at this place in the picture."""
+        box = box_of(mask)
+        return cls(box.moved(left, top), np.packbits(mask[box.pixels], axis=1))
+
+    @property
+    def mask(self) -> np.ndarray:
+        """What is in the box, as booleans."""
+        return np.unpackbits(self.bits, axis=1, count=int(self.box.width)).view(bool)
+
+    @property
+    def area(self) -> int:
+        """How many pixels are foreground."""
+        return int(np.bitwise_count(self.bits).sum())
+
+
+@dataclass(frozen=True)
+class Followed:
+    """Going through it gives a mask of the whole picture for every frame, blank where the person was not seen."""
+
+    shape: tuple[int, int]
+    frames: int
+    detections: dict[int, Detection]  # by frame, in order
+    people: int = 1  # how many were seen
+    # For each detection, what to add to its place (across, down) to undo the camera's movement.
+    drift: dict[int, tuple[float, float]] = field(default_factory=dict)
+    quality: int = 100  # how well other evidence in a video bears the masks out
+
+    def __len__(self) -> int:
+        return self.frames
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.mask, range(self.frames))
+
+    def mask(self, frame: int) -> np.ndarray:
+        """One frame's mask."""
+        mask = np.zeros(self.shape, bool)
+        if frame in self.detections:
+            detection = self.detections[frame]
+            mask[detection.box.pixels] = detection.mask
+        return mask
+
+    def stacked(self) -> np.ndarray:
+        """Every frame's mask, as booleans (frame, row, column)."""
+        masks = np.zeros((self.frames, *self.shape), bool)
+        for frame, detection in self.detections.items():
+            masks[frame][detection.box.pixels] = detection.mask
+        return masks
+
+
+class Crowd:
+    """Is given each frame's mask of any number of people, and then picks out one of them."""
+
+    def __init__(self) -> None:
+        self.tracker = Tracker()
+        self._detections: list[dict[Box, Detection]] = []
+        self._shape = (0, 0)
+
+    def add(self, mask: np.ndarray) -> None:
+        """Take the next frame's mask."""
+        rows, columns = mask.shape
+        self._shape = (max(rows, self._shape[0]), max(columns, self._shape[1]))
+        boxes = separate_things(mask)
+        self.tracker.add(len(self._detections), [Thing(box) for box in boxes])
+        self._detections.append({box: Detection.of(mask[box.pixels], box.left, box.top) for box in boxes})
+
+    @property
+    def has_several(self) -> bool:
+        """Whether another lasting thing, of a like height, is ever beside the most prominent one."""
+        if not self.tracker.tracks:
+            return False
+        track = self._most_prominent()
+        return any(are_side_by_side(track, other) for other in self.tracker.tracks if other is not track)
+
+    def _most_prominent(self) -> Track:
+        return max(self.tracker.tracks, key=lambda track: prominence(track, self._shape))
+
+    def follow_one(self) -> Followed:
+        """The most prominent person."""
+        frames = len(self._detections)
+        if not self.tracker.tracks:
+            return Followed(self._shape, frames, {}, people=0)
+        track = self._most_prominent()
+        detections = {frame: self._detections[frame][thing.box] for frame, thing in track.things.items()}
+        return Followed(self._shape, frames, detections, count_people(self.tracker.tracks, track))

@@ -1,0 +1,209 @@
+"""Gives every row of a comparison the store's own sequences and labels, so that a protocol splits them all alike."""
+
+import shlex
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.columns import Columns, dense, join, take
+from gpu_topsig.errors import InputError
+from gpu_topsig.methods.base import AnyMethod
+from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.configurations import fullest
+from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN
+from gpu_topsig.store.attributes import SourceFolder, read_attributes
+from gpu_topsig.store.layout import CONTENT_HASH, OK, PENDING
+from gpu_topsig.store.results import Results
+from gpu_topsig.store.root import Store
+from gpu_topsig.sweep.inputs import find_inputs
+
+ABSENT = -1
+
+
+@dataclass(frozen=True)
+class Part:
+    """A collection that holds some of the store's sequences."""
+
+    collection: Collection
+    rows: np.ndarray  # for each of the store's sequences, its row in the collection, or ABSENT
+
+    def spread(self, flags: np.ndarray) -> np.ndarray:
+        """The collection's `flags` for each of the store's sequences, with false for those that are absent."""
+        return np.append(flags, False)[self.rows]
+
+
+def store_sequences(configurations: Sequence[Collection]) -> Collection:
+    """The store's sequences. Each has a result, or is short, if that is so in any of these configurations."""
+    first = fullest(configurations)
+    parts = [part_by_id(first, collection) for collection in configurations]
+    ok = np.any([part.spread(part.collection.ok) for part in parts], axis=0)
+    sequences = replace(first, table=first.table.assign(status=np.where(ok, OK, first.table["status"])))
+    sequences.short = np.any([part.spread(part.collection.short) for part in parts], axis=0)
+    return sequences
+
+
+def part_by_id(sequences: Collection, collection: Collection) -> Part:
+    """Find the store's sequences in a collection by their ids."""
+    rows = collection.table.index.get_indexer(sequences.ids)
+    if sequences.method.several and collection.method.several:
+        # An input that was cut into another number of sequences has the same ids for other stretches of time.
+        inputs = pd.Series(sequences.inputs)
+        their_counts = pd.Series(collection.inputs).value_counts()
+        rows[(inputs.map(their_counts) != inputs.map(inputs.value_counts())).to_numpy()] = ABSENT
+    return Part(collection, rows)
+
+
+def aligned(sequences: Collection, parts: Sequence[Part]) -> Collection:
+    """The parts' arrays under the store's ids, labels and facts. A sequence that no part holds has no result."""
+    holds = np.array([part.spread(part.collection.ok) for part in parts])
+    table = sequences.table.assign(status=np.where(holds.any(axis=0), OK, PENDING))
+    read = partial(_read, sequences, parts, holds.argmax(axis=0))
+    collection = replace(parts[0].collection, table=table, labels=sequences.labels, read=read)
+    collection.inputs = sequences.inputs
+    collection.moved = sequences.moved
+    # Whether to try a mirror image is a matter of how the arrays were made, and not of the store's facts.
+    collection.undirected = np.any([part.spread(part.collection.undirected) for part in parts], axis=0)
+    return collection
+
+
+def _read(
+    sequences: Collection, parts: Sequence[Part], holders: np.ndarray, names: Iterable[str], rows: np.ndarray
+) -> Columns:
+    """Read each sequence from the part that holds it. Fingerprints are the store's, so that all know its twins."""
+    names = list(names)
+    if names == [FINGERPRINT] and sequences.method.several == parts[0].collection.method.several:
+        return sequences.read(names, rows)
+    if len(parts) == 1:
+        return parts[0].collection.read(names, parts[0].rows[rows])
+    pieces = [
+        parts[number].collection.read(names, parts[number].rows[rows[holders[rows] == number]])
+        for number in np.unique(holders[rows])
+    ]
+    return take(join(pieces), holders[rows].argsort(kind="stable").argsort())
+
+
+ELSEWHERE = "give masks= (--masks) a copy of the data set as it was, or a store that `topsig ingest` made of it"
+
+
+@dataclass(frozen=True)
+class _Found:
+    """What one place has of the store's sequences."""
+
+    part: Part | None  # None if nothing there could be read
+    missing: np.ndarray  # whether each sequence was looked for, and is not there
+    changed: np.ndarray  # whether it is there with other contents
+
+
+class InputFinder:
+    """Finds the inputs behind a `stored` configuration, as the method `ingest` reads them under its `parameters`."""
+
+    def __init__(self, store: Store, stored: Collection, ingest: AnyMethod, parameters: Parameters) -> None:
+        self._store = store
+        self._ingest = ingest
+        self._parameters = parameters
+        self._ids = stored.ids
+        self._hashes = _content_hashes(stored)
+        self._source_names = store.catalogue.read("source")
+
+    def in_sources(self, needed: np.ndarray) -> list[Part]:
+        """The `needed` sequences, from the places that the store was filled from. All must still be there."""
+        if not self._store.sources:
+            raise InputError(f"The comparison methods need masks, and this store records no source. So {ELSEWHERE}.")
+        parts = []
+        for source in self._store.sources:
+            wanted = needed & (self._source_names == source.name)
+            if wanted.any():
+                parts.append(self._in_source(source, wanted))
+        return parts
+
+    def at(self, url: str, needed: np.ndarray) -> list[Part]:
+        """The `needed` sequences, from a place that the user has named. It may lack some."""
+        found = self._look_in(url, needed)
+        self._require_none(found.changed, url, "have other contents")
+        return [_readable_part(found, url)]
+
+    def _in_source(self, source: SourceFolder, wanted: np.ndarray) -> Part:
+        """A source's own files serve if the store that they were ingested into is gone."""
+        url = source.url if read_attributes(source.input) is None else source.input
+        try:
+            found = self._look_in(url, wanted)
+        except (InputError, OSError) as error:
+            raise InputError(
+                f"The comparison methods need masks, and cannot read them from this store's source. {error}\n"
+                f"Put {source.input} back as it was, or {ELSEWHERE}."
+            ) from error
+        self._require_none(found.missing | found.changed, url, "have changed or gone")
+        return _readable_part(found, url)
+
+    def _look_in(self, url: str, wanted: np.ndarray) -> _Found:
+        if read_attributes(url) is None:
+            return self._read_files(url, wanted)
+        return self._open_store(Store(url), wanted)
+
+    def _open_store(self, other: Store, wanted: np.ndarray) -> _Found:
+        """An ingested store's arrays stay where they are. Its sequences are known by content, whatever their ids."""
+        if other.method != self._ingest:
+            raise InputError(f"{other.url} is a store of {other.method.name}, and not of {self._ingest.name}.")
+        collection = Collection.from_results(Results(other, other.choose(self._parameters.settings())))
+        hashes = _content_hashes(collection)
+        by_name = self._positions_among(collection.ids.tolist())
+        row_of_hash = {value: row for row, value in enumerate(hashes.tolist()) if value != UNKNOWN}
+        by_content = np.array([row_of_hash.get(value, ABSENT) for value in self._hashes.tolist()])
+        rows = np.where(self._hashes == UNKNOWN, by_name, by_content)
+        lacking = wanted & (rows == ABSENT)
+        has_namesake = Part(collection, by_name).spread(hashes != UNKNOWN)
+        part = Part(collection, np.where(wanted, rows, ABSENT))
+        return _Found(part, missing=lacking & ~has_namesake, changed=lacking & has_namesake)
+
+    def _read_files(self, url: str, wanted: np.ndarray) -> _Found:
+        """Only the wanted inputs are read, and they are kept in memory."""
+        data = find_inputs(url, self._ingest, {})
+        positions = self._positions_among(data.ids)
+        present = np.flatnonzero(wanted & (positions != ABSENT))
+        loaded = data.inputs.select(positions[present]).load(self._parameters)
+        changed = np.zeros(len(wanted), bool)
+        expected = self._hashes[present]
+        changed[present] = (loaded.hashes[:, CONTENT_HASH] != expected) & (expected != UNKNOWN)
+        missing = wanted & (positions == ABSENT)
+        read = present[loaded.status == OK]
+        if len(read) == 0:
+            return _Found(None, missing, changed)
+        no_labels = pd.DataFrame(index=self._ids[read])
+        settings = self._parameters.settings()
+        collection = Collection.from_arrays(loaded.columns, no_labels, self._ingest.name, **settings)
+        collection.undirected = collection.undirected_among(loaded.columns)
+        return _Found(Part(collection, no_labels.index.get_indexer(self._ids)), missing, changed)
+
+    def _positions_among(self, ids: list[str]) -> np.ndarray:
+        """Where each of the store's sequences is among these: under its id, or else under its path in its source."""
+        index = pd.Index(ids)
+        positions = index.get_indexer(self._ids)
+        for source in self._store.sources:
+            unplaced = (positions == ABSENT) & (self._source_names == source.name)
+            positions[unplaced] = index.get_indexer(source.paths_of(self._ids[unplaced].tolist()))
+        return positions
+
+    def _require_none(self, faulty: np.ndarray, url: str, fault: str) -> None:
+        if faulty.any():
+            command = shlex.join(["topsig", "run", url, self._store.url])
+            raise InputError(
+                f"The comparison methods need the masks that this store was filled from, but in {url} "
+                f"{faulty.sum():,} of them {fault}, such as {self._ids[faulty][0]}. Bring the store up to date with\n"
+                f"  {command}\nand the settings of its sweep, or {ELSEWHERE}."
+            )
+
+
+def _readable_part(found: _Found, url: str) -> Part:
+    if found.part is None or not found.part.spread(found.part.collection.ok).any():
+        raise InputError(f"{url} has none of the sequences that this comparison needs.")
+    return found.part
+
+
+def _content_hashes(collection: Collection) -> np.ndarray:
+    """The hash of each sequence's files, which is unknown where there is no result."""
+    fingerprints = dense(collection.read([FINGERPRINT], np.arange(len(collection)))[FINGERPRINT])
+    return np.where(collection.ok, fingerprints[:, CONTENT_HASH], np.uint64(UNKNOWN))

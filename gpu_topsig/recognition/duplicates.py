@@ -1,0 +1,96 @@
+"""Knows sequences by their content, whatever their ids. Twins are sequences with the same content.
+
+A sequence has two hashes, and twins agree in either. One is of its input's files, and holds under any parameters.
+The other is of the arrays that are compared, and holds when a copy is saved in another format or has no files.
+"""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import xxhash
+
+from gpu_topsig.columns import Columns, dense
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.store.layout import CONTENT_HASH
+
+FINGERPRINT = "fingerprint"
+UNKNOWN = 0  # a hash that agrees with no other
+MIN_CHANGES = 32  # from one number to the next. Plainer arrays may be equal by chance, or because both are blank.
+
+
+class ContentHashes:
+    """The hashes of a collection's sequences, for a matcher that compares these `arrays`. Each is read once."""
+
+    def __init__(self, collection: Collection, arrays: Sequence[str]) -> None:
+        self._collection = collection
+        self._arrays = arrays
+        self._hashes = np.zeros((len(collection), 2), np.uint64)
+        self._is_read = np.zeros(len(collection), bool)
+
+    def hashes(self, rows: np.ndarray) -> np.ndarray:
+        """Both hashes of each of these rows, which must have results."""
+        for block, stored in self._collection.blocks(self._arrays, rows[~self._is_read[rows]]):
+            with suppress(InputError):  # arrays from elsewhere have no fingerprints
+                stored = stored | self._collection.read([FINGERPRINT], block)
+            self._hashes[block] = hashes_of(stored, self._arrays, self._sequence_numbers(block))
+            self._is_read[block] = True
+        return self._hashes[rows]
+
+    def are_duplicates(self, rows: np.ndarray, of: np.ndarray) -> np.ndarray:
+        """Whether each of the `rows` is among the others, or is the twin of one."""
+        return np.isin(rows, of) | _any_among(self.hashes(rows), self.hashes(of))
+
+    def with_duplicates(self, rows: np.ndarray) -> np.ndarray:
+        """Those of the `rows` that have a twin among them."""
+        repeated = np.zeros(len(rows), bool)
+        for hashes in self.hashes(rows).T:
+            _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
+            repeated |= (counts[which] > 1) & (hashes != UNKNOWN)
+        return rows[repeated]
+
+    def _sequence_numbers(self, rows: np.ndarray) -> list[int]:
+        return sequence_numbers(self._collection, self._collection.ids[rows])
+
+
+def hashes_of(columns: Columns, arrays: Sequence[str], numbers: Sequence[int]) -> np.ndarray:
+    """Both hashes (sequence, 2), from the `arrays` and any fingerprints, and each sequence's number in its input."""
+    hashes = np.zeros((len(numbers), 2), np.uint64)
+    if FINGERPRINT in columns:
+        of_inputs = dense(columns[FINGERPRINT])[:, CONTENT_HASH]
+        hashes[:, 0] = np.where(of_inputs == UNKNOWN, of_inputs, of_inputs + np.array(numbers, np.uint64))
+    hashes[:, 1] = [_hash_of_arrays(row) for row in zip(*(columns[name] for name in arrays), strict=True)]
+    return hashes
+
+
+def sequence_numbers(collection: Collection, ids: Sequence[str] | np.ndarray) -> list[int]:
+    """What tells apart the sequences of one input, which share its files: the number that ends each id."""
+    if not collection.method.several:
+        return [0] * len(ids)
+    endings = [id.rpartition("#")[2] for id in ids]
+    return [int(ending) if ending.isdecimal() else 0 for ending in endings]
+
+
+def was_fitted_on(matcher: Matcher, ids: Iterable[str], hashes: np.ndarray) -> np.ndarray:
+    """Whether each sequence is among a matcher's training data. Ids count only where it has no hash to go by."""
+    known = {id: pair for id, pair in matcher.fitted_hashes.items() if any(pair)}
+    known_by_id = set(matcher.fitted_on).difference(known)
+    training_hashes = np.array(list(known.values()), np.uint64).reshape(-1, 2)
+    return np.array([id in known_by_id for id in ids], bool) | _any_among(hashes, training_hashes)
+
+
+def _any_among(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return (np.isin(hashes, others) & (hashes != UNKNOWN)).any(axis=1)
+
+
+def _hash_of_arrays(row: Iterable[np.ndarray]) -> int:
+    hasher = xxhash.xxh3_64()
+    changes = 0
+    for array in row:
+        values = np.ravel(array)
+        if values.dtype.kind in "biuf":  # the bytes of text may be addresses
+            hasher.update(values.tobytes())
+            changes += int(np.count_nonzero(values[1:] != values[:-1]))
+    return hasher.intdigest() if changes >= MIN_CHANGES else UNKNOWN

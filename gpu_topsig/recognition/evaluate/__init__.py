@@ -1,0 +1,1 @@
+"""Scores a matcher under a protocol."""

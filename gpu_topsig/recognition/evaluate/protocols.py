@@ -1,0 +1,423 @@
+"""Protocols say which sequences are enrolled, and which are probes. The named ones are in `gpu_topsig/protocols`."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+import tomllib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from itertools import combinations, product
+from pathlib import Path
+from types import UnionType
+from typing import Final, Literal, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.errors import InputError, suggestion
+from gpu_topsig.methods.parameters import Settings
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.filters import SUBJECT, Filter, labels_named, usual_target
+from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, Nearest
+
+NAMED = Path(__file__).parents[1] / "protocols"
+LONGEST_QUOTE = 200  # characters of a faulty line
+
+# What a matcher learns from: classes other than the probe's, each split's gallery, or what passes a filter.
+TrainChoice: TypeAlias = Literal["others", "gallery"] | Filter
+OTHERS: Final = "others"
+GALLERY: Final = "gallery"
+
+# A protocol comes from a user's file, so its types are checked. Filters are checked when they are used.
+KEY_TYPES: dict[str, type | UnionType] = {
+    "name": str,
+    "description": str,
+    "target": str,
+    "person": str,
+    "nearest": str,
+    "across": str | None,
+    "within": str | None,
+    "method": str | None,
+    "report_by": list | None,
+    "never_average": list | None,
+    "parameters_for": list | None,
+    "require_parameters": bool,
+    "folds": int,
+    "parameters": Mapping,
+    "split": Mapping,
+}
+LISTS_OF_LABELS = ("report_by", "never_average")
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """The rules of an evaluation. Its fields are the keys of a protocol's TOML file."""
+
+    name: str = "custom"
+    description: str = ""
+    target: str = SUBJECT  # the label to recognise. An empty one stands for the `usual_target`
+    person: str = SUBJECT  # the label that tells people apart, for intervals and for picking from a grid
+    report_by: list[str] | None = None  # by default "condition", if there is such a label
+    nearest: Nearest = TEMPLATE
+    across: str | None = None  # a label, such as "view", whose values are enrolled in turn and probed from the rest
+    within: str | None = None  # a label, such as "view", each of whose values is enrolled and probed by itself
+    train: TrainChoice = None
+    folds: int = 5  # how many groups the classes are dealt into, when a matcher learns from OTHERS
+    method: str | None = None  # whose `parameters` these are; by default the store's
+    parameters: Mapping[str, object] = field(default_factory=dict)
+    parameters_for: list[str] | None = None  # the matchers that need those parameters; by default all
+    require_parameters: bool = True  # if false, a store that lacks them is scored as it is, with a note
+    select: Filter = None  # the sequences that take part
+    gallery: Filter = None  # those that may be enrolled
+    probe: Filter = None  # those that may be probes
+    split: Settings = field(default_factory=dict)  # as `splitter_from` takes it
+    never_average: list[str] | None = None  # labels whose values each get a template; by default "view"
+    original: Protocol | None = field(default=None, repr=False, compare=False)  # as it was before any change; no key
+
+    def __post_init__(self) -> None:
+        for name, kind in KEY_TYPES.items():
+            value = getattr(self, name)
+            if not isinstance(value, kind):
+                raise InputError(f"A protocol's {name} cannot be {value!r}.")
+        for key in LISTS_OF_LABELS:
+            if not all(isinstance(name, str) for name in getattr(self, key) or []):
+                raise InputError(f"{key} must list labels, not {getattr(self, key)}.")
+        if self.nearest not in NEAREST:
+            raise InputError(f"nearest must be {' or '.join(NEAREST)}, not {self.nearest!r}.")
+        if isinstance(self.train, str) and self.train not in (OTHERS, GALLERY):
+            raise InputError(f"train must be {OTHERS!r}, {GALLERY!r} or a filter, not {self.train!r}.")
+        if self.across is not None and self.across == self.within:
+            raise InputError(f"A protocol cannot be both across and within {self.across}.")
+        if self.folds < 2:
+            raise InputError(f"folds must be 2 or more, not {self.folds}.")
+        splitter_from(self.split)  # so that a faulty split is refused at once
+
+    def grouped(self, label: str | None) -> Protocol:
+        """The same protocol, leaving out each value of a label in turn."""
+        if label is None:
+            return self
+        if self.split.get("kind", LEAVE_ONE_OUT) != LEAVE_ONE_OUT:
+            raise InputError(f"{self.name} has its own splits. A group is for leave-one-group-out.")
+        return replace(self, split={"kind": LEAVE_ONE_OUT, "label": label}, original=self.original or self)
+
+    def for_collection(self, collection: Collection) -> Protocol:
+        """The same protocol, with the collection's usual target if it names none.
+
+        A label that tells the gallery from the probes cannot be what they have in common.
+        """
+        if self.target:
+            return self
+        usual = usual_target(collection)
+        splits_by_it = usual in labels_named(self.gallery) | labels_named(self.probe)
+        return replace(self, target=usual if usual and not splits_by_it else SUBJECT)
+
+    def as_named(self) -> Protocol:
+        """The rules that its name stands for. A name that comes with the package always stands for that protocol."""
+        if self.name in named_protocols():
+            return load_protocol(self.name)
+        return self.original or self
+
+    @property
+    def splitter(self) -> Splitter:
+        """What divides the sequences into galleries and probes."""
+        return splitter_from(self.split)
+
+    @property
+    def training(self) -> TrainChoice:
+        """What a matcher learns from. By default it is other people if people are recognised, and else the gallery."""
+        if self.train:
+            return self.train
+        return OTHERS if self.target == self.person else GALLERY
+
+
+# A protocol's name, a TOML file, a mapping of the same keys, or a protocol.
+ProtocolChoice: TypeAlias = str | os.PathLike[str] | Mapping[str, object] | Protocol
+
+
+def named_protocols() -> dict[str, Path]:
+    """The files of the protocols that come with the package, by name."""
+    paths = sorted(NAMED.glob("*.toml"), key=lambda path: path.stem)
+    return {path.stem: path for path in paths}
+
+
+def load_protocol(choice: ProtocolChoice, **changes: object) -> Protocol:
+    """The protocol that a user chose, with these `changes` to its keys. Those that are None are not made."""
+    if isinstance(choice, Protocol):
+        protocol = choice
+    else:
+        protocol = Protocol(**_checked(choice if isinstance(choice, Mapping) else _read_toml(_find_file(choice))))
+    made = _checked({name: value for name, value in changes.items() if value is not None})
+    return replace(protocol, **made, original=protocol.original or protocol) if made else protocol
+
+
+def _checked(settings: Mapping[str, object]) -> Settings:
+    keys = [key.name for key in fields(Protocol) if key.name != "original"]
+    unknown = [name for name in settings if name not in keys]
+    if unknown:
+        hint = suggestion(unknown[0], keys)
+        raise InputError(f"A protocol has no key {unknown[0]!r}.{hint} Its keys are {', '.join(keys)}.")
+    return _in_usual_form(dict(settings))
+
+
+def _in_usual_form(settings: Settings) -> Settings:
+    """Allow one label or a tuple where a list is meant, and the American spelling."""
+    for key in LISTS_OF_LABELS:
+        labels = settings.get(key)
+        if isinstance(labels, str):
+            settings[key] = [labels]
+        elif isinstance(labels, tuple):
+            settings[key] = list(labels)
+    if settings.get("nearest") == "neighbor":
+        settings["nearest"] = NEIGHBOUR
+    return settings
+
+
+def _find_file(choice: str | os.PathLike[str]) -> Path:
+    known = named_protocols()
+    if isinstance(choice, str) and choice in known:
+        return known[choice]
+    path = Path(choice).expanduser()
+    if not path.is_file():
+        name = os.fspath(choice)
+        hint = suggestion(name, known)
+        raise InputError(f"{name!r} is neither a file nor a protocol.{hint} The protocols are {', '.join(known)}.")
+    return path
+
+
+def _read_toml(path: Path) -> Settings:
+    try:
+        text = path.read_text("utf-8-sig")
+        return {"name": path.stem} | tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text, which TOML must be: {error}.") from error
+    except tomllib.TOMLDecodeError as error:
+        quote = _quote_faulty_line(text, error)
+        raise InputError(f'{path} is not TOML: {error}.{quote} Lines look like view = "090".') from error
+
+
+def _quote_faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
+    """A sentence that quotes the line that the error names, in ASCII so that invisible characters show."""
+    place = re.search(r"\(at line (\d+),", str(error))
+    if not place:
+        return ""
+    line = text.split("\n")[int(place[1]) - 1]
+    return f" The line is {line[:LONGEST_QUOTE]!a}."
+
+
+MAX_SPLITS = 100_000
+MAX_COUNT = (1 << 32) - 1
+LEAVE_ONE_OUT = "leave-one-out"
+EXPERIMENT = "experiment"  # the column of trials that names the sizes of a random split
+REST = 0  # as the size of one side of a random split: all that the other side leaves
+
+
+@dataclass(frozen=True)
+class Split:
+    """The rows of one gallery, and the rows that are probed against it."""
+
+    gallery: np.ndarray
+    probes: np.ndarray
+    tags: dict[str, str] = field(default_factory=dict)  # further columns for its trials
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Whether each of a collection's sequences may be enrolled, and whether it may be a probe."""
+
+    collection: Collection
+    target: str  # the label to recognise
+    gallery: np.ndarray
+    probes: np.ndarray
+
+    def split(self, enrolled: np.ndarray, probed: np.ndarray | bool = True, **tags: str) -> Split:
+        """Enrol the candidates where `enrolled` is true, and probe the others where `probed` is."""
+        gallery = enrolled & self.gallery
+        probes = probed & self.probes & ~gallery
+        return Split(np.flatnonzero(gallery), np.flatnonzero(probes), tags)
+
+
+@dataclass(frozen=True)
+class Splitter(ABC):
+    """One kind of split. A subclass's fields are the keys of a protocol's `split`."""
+
+    @abstractmethod
+    def splits(self, candidates: Candidates) -> Iterator[Split]:
+        """The splits, which are the same each time."""
+
+
+@dataclass(frozen=True)
+class Fixed(Splitter):
+    """One split, which enrols all that may be enrolled. If that includes every probe, it enrols the rest."""
+
+    def splits(self, candidates: Candidates) -> Iterator[Split]:
+        only_probes = candidates.probes & ~candidates.gallery
+        only_gallery = candidates.gallery & ~candidates.probes
+        if only_probes.any():
+            yield candidates.split(candidates.gallery)
+        elif only_gallery.any():
+            yield candidates.split(only_gallery)
+        else:
+            raise InputError("Every sequence would be both enrolled and a probe. Filter the gallery, or the probes.")
+
+
+@dataclass(frozen=True)
+class Combinations(Splitter):
+    """Every choice of so many of a label's values is enrolled: `choose` of them, or so many `within` each group."""
+
+    label: str = ""
+    choose: int | Mapping[str, int] = 0
+    within: str | None = None
+
+    def __post_init__(self) -> None:
+        if not self.label or isinstance(self.choose, Mapping) != bool(self.within):
+            raise InputError(
+                "Combinations need a label, and choose = N or else within = LABEL with an N for each value."
+            )
+        _require_counts("choose", list(self._counts.values()))
+
+    def splits(self, candidates: Candidates) -> Iterator[Split]:
+        values = candidates.collection.column(self.label)
+        groups = candidates.collection.column(self.within) if self.within else np.full(len(values), "", object)
+        # Each distinct pair of a group and a value gets a code.
+        codes, pairs = pd.MultiIndex.from_arrays([groups, values]).factorize()
+        choices_by_group = []
+        split_count = 1
+        for group, count in self._counts.items():
+            present = sorted(set(values[candidates.gallery & (groups == group)]))
+            self._require_enough(present, group, count)
+            split_count *= math.comb(len(present), count)
+            present_codes = [pairs.get_loc((group, value)) for value in present]
+            choices_by_group.append(combinations(present_codes, count))
+        _require_few(split_count)
+        for choice in product(*choices_by_group):
+            yield candidates.split(np.isin(codes, np.concatenate(choice)))
+
+    @property
+    def _counts(self) -> Mapping[str, int]:
+        """How many values to choose in each group. Without `within`, there is one group with an empty name."""
+        return self.choose if isinstance(self.choose, Mapping) else {"": self.choose}
+
+    def _require_enough(self, present: list[str], group: str, count: int) -> None:
+        if len(present) < count:
+            where = f" where {self.within} is {group!r}" if self.within else ""
+            raise InputError(f"This enrols {count} values of {self.label}{where}, but there are {present}.")
+
+
+@dataclass(frozen=True)
+class Random(Splitter):
+    """So many inputs of each class are drawn for the gallery, or as probes, or both. Lists make experiments.
+
+    Whole inputs are drawn, so that no input has sequences on both sides.
+    """
+
+    gallery: int | list[int] | None = None
+    probes: int | list[int] | None = None
+    repeats: int = 100
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        sides = [_as_list(sizes) for sizes in (self.gallery, self.probes) if sizes is not None]
+        if not sides or len(sides[0]) != len(sides[-1]):
+            raise InputError("A random split needs gallery = N or probes = N, or both, or lists of the same length.")
+        _require_counts("gallery, probes and repeats", [*sides[0], *sides[-1], self.repeats])
+        _require_counts("seed", [self.seed], least=0)
+        _require_few(len(sides[0]) * self.repeats)
+
+    def splits(self, candidates: Candidates) -> Iterator[Split]:
+        lottery = _Lottery(candidates)
+        gallery_sizes, probe_sizes = np.broadcast_arrays(_as_list(self.gallery or REST), _as_list(self.probes or REST))
+        for gallery_size, probe_size in zip(gallery_sizes, probe_sizes, strict=True):
+            name = f"{gallery_size or 'rest'}-{probe_size or 'rest'}"
+            tags = {EXPERIMENT: name} if len(gallery_sizes) > 1 else {}
+            rng = np.random.default_rng([self.seed, gallery_size, probe_size])
+            for _ in range(self.repeats):
+                enrolled, probed = lottery.draw(rng, gallery_size, probe_size)
+                yield candidates.split(enrolled, probed, **tags)
+
+
+class _Lottery:
+    """Draws inputs at random within each class. There is a ticket for each pair of a class and an input."""
+
+    def __init__(self, candidates: Candidates) -> None:
+        collection = candidates.collection
+        self._is_candidate = candidates.gallery | candidates.probes
+        keys = [values[self._is_candidate] for values in (collection.column(candidates.target), collection.inputs)]
+        # Sorted, so that the draws do not depend on the order in which sequences were stored.
+        self._ticket_of_candidate, tickets = pd.MultiIndex.from_arrays(keys).factorize(sort=True)
+        self._classes, _ = pd.factorize(tickets.get_level_values(0), sort=True)
+        self._inputs, _ = pd.factorize(tickets.get_level_values(-1), sort=True)
+
+    def draw(self, rng: np.random.Generator, gallery_size: int, probe_size: int) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each sequence is drawn for the gallery, and whether as a probe."""
+        lots = rng.random(self._inputs.max() + 1)[self._inputs]
+        places = pd.Series(lots).groupby(self._classes).rank().to_numpy()  # from 1, within each class
+        enrolled = places > probe_size if gallery_size == REST else places <= gallery_size
+        probed = places > gallery_size
+        if probe_size != REST:
+            probed &= places <= gallery_size + probe_size
+        probed &= ~np.isin(self._inputs, self._inputs[enrolled])  # an input may hold several classes
+        return self._by_sequence(enrolled), self._by_sequence(probed)
+
+    def _by_sequence(self, by_ticket: np.ndarray) -> np.ndarray:
+        drawn = np.zeros(len(self._is_candidate), bool)
+        drawn[self._is_candidate] = by_ticket[self._ticket_of_candidate]
+        return drawn
+
+
+@dataclass(frozen=True)
+class LeaveOneOut(Splitter):
+    """Each value of a label is probed in turn, with the others enrolled."""
+
+    label: str = "subject"
+
+    def splits(self, candidates: Candidates) -> Iterator[Split]:
+        if self.label == candidates.target:
+            raise InputError(f"Leaving out a {self.label} leaves no {self.label} to recognise. Name another group.")
+        groups, _ = pd.factorize(candidates.collection.column(self.label), sort=True)
+        probed_groups = np.unique(groups[candidates.probes])
+        _require_few(len(probed_groups))
+        for group in probed_groups:
+            yield candidates.split(enrolled=groups != group, probed=groups == group)
+
+
+SPLIT_KINDS: dict[str, type[Splitter]] = {
+    "fixed": Fixed,
+    "combinations": Combinations,
+    "random": Random,
+    LEAVE_ONE_OUT: LeaveOneOut,
+}
+
+
+def splitter_from(settings: Settings) -> Splitter:
+    """The splitter that a protocol's `split` describes: its "kind", and then that kind's own keys."""
+    arguments = dict(settings)
+    kind = str(arguments.pop("kind", "fixed"))
+    if kind not in SPLIT_KINDS:
+        raise InputError(
+            f"A split's kind is one of {', '.join(SPLIT_KINDS)}, not {kind!r}.{suggestion(kind, SPLIT_KINDS)}"
+        )
+    keys = ["kind", *(key.name for key in fields(SPLIT_KINDS[kind]))]
+    for key, value in arguments.items():
+        if key not in keys:
+            hint = suggestion(key, keys)
+            raise InputError(f"A split of kind {kind!r} has no key {key!r}.{hint} Its keys are {', '.join(keys)}.")
+        if key in ("label", "within") and not isinstance(value, str):
+            raise InputError(f"A split's {key} is the name of a label, not {value!r}.")
+    return SPLIT_KINDS[kind](**arguments)
+
+
+def _as_list(sizes: int | list[int]) -> list[int]:
+    return sizes if isinstance(sizes, list) else [sizes]
+
+
+def _require_counts(what: str, values: Sequence[object], least: int = 1) -> None:
+    if not values or not all(type(value) is int and least <= value <= MAX_COUNT for value in values):
+        raise InputError(f"{what} must be whole numbers from {least}, not {values}.")
+
+
+def _require_few(splits: int) -> None:
+    if splits > MAX_SPLITS:
+        raise InputError(f"This protocol makes {splits:,} splits, and at most {MAX_SPLITS:,} can run.")

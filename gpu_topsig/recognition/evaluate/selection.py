@@ -1,0 +1,332 @@
+"""Which sequences take part in an evaluation, in which splits, and why the others do not."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.columns import apart_from
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.duplicates import ContentHashes, was_fitted_on
+from gpu_topsig.recognition.evaluate.metrics import GALLERY_VIEW
+from gpu_topsig.recognition.evaluate.protocols import GALLERY, OTHERS, Candidates, Protocol, Split
+from gpu_topsig.recognition.matchers.base import Matcher
+
+# Reasons for leaving a sequence out.
+NO_RESULT = "with no result"
+MOVED = "moved, and stored again under another id"
+VANISHED = "vanished from the input"
+UNENROLLED = "probes whose class has no gallery entry"
+FITTED_ON = "probes that the matcher was fitted on"
+ENROLLED_DUPLICATE = "probes in the splits that enrol an identical input"
+
+
+class Participants:
+    """The sequences that a protocol may use, whatever the matcher. The keywords are `scoring.evaluate`'s.
+
+    Attributes
+    ----------
+    usable : ndarray of bool
+        Whether each sequence has a result and the labels that the protocol needs.
+    selected : ndarray of bool
+        Whether it also passes the user's `select` and the protocol's.
+    candidates : Candidates
+        Whether it may be enrolled, and whether it may be a probe.
+    left_out : dict of str to ndarray of bool
+        For each reason, whether it keeps each sequence out of the rates.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        protocol: Protocol,
+        *,
+        select: filters.Filter,
+        drop_short: bool,
+        among: np.ndarray | bool = True,
+    ) -> None:
+        self.collection = collection
+        self.protocol = protocol = protocol.for_collection(collection)
+
+        self.left_out: dict[str, np.ndarray] = {}
+        self.usable = np.full(len(collection), among)
+        self._leave_out_unusable(select, drop_short)
+
+        narrowed = filters.require(collection, select, self.usable, "this evaluation")
+        self.selected = filters.require(collection, protocol.select, narrowed, "this protocol")
+        self.candidates = Candidates(
+            collection,
+            protocol.target,
+            gallery=filters.require(collection, protocol.gallery, self.selected, "the gallery"),
+            probes=filters.require(collection, protocol.probe, self.selected, "probes"),
+        )
+
+    def ids_left_out(self) -> dict[str, list[str]]:
+        """The ids that are in no rate, for each reason that has any."""
+        return {reason: self.collection.ids[rows].tolist() for reason, rows in self.left_out.items() if rows.any()}
+
+    def _leave_out_unusable(self, select: filters.Filter, drop_short: bool) -> None:
+        """Each sequence is counted under the first reason that applies, and only if the filters ask for it."""
+        faults = self._faults(select, drop_short)
+        asked_for = filters.matching(self.collection, self.protocol.select) & filters.matching(self.collection, select)
+        for reason, faulty in faults.items():
+            self.left_out[reason] = self.usable & asked_for & faulty
+            self.usable = self.usable & ~faulty
+
+    def _faults(self, select: filters.Filter, drop_short: bool) -> dict[str, np.ndarray]:
+        """For each reason why a sequence cannot be used, whether it applies to each."""
+        faults = {NO_RESULT: ~self.collection.ok}
+        if drop_short:
+            faults[self.collection.method.short_means] = self.collection.short
+        faults[MOVED] = self.collection.moved
+        named = (select, self.protocol.select, self.protocol.gallery, self.protocol.probe)
+        faults[VANISHED] = ~filters.eligible(self.collection, *named)
+        protocol = self.protocol
+        for label in (protocol.target, protocol.across, protocol.within, protocol.split.get("label")):
+            if label:
+                faults[f"with no {label}"] = self.collection.column(label) == ""
+        return faults
+
+
+class Selection(Participants):
+    """A protocol applied to a collection, for one matcher.
+
+    Attributes
+    ----------
+    truths, class_names : ndarray
+        Each sequence's class as a number, and the target label's value for each number.
+    contents : Contents
+        What tells twins.
+    twins : ndarray of bool
+        Whether it may be enrolled or probed, and so may an identical sequence.
+    used : ndarray of bool
+        Whether it is enrolled or probed in some split.
+    class_counts, probe_counts, tags : list
+        For each split: how many classes its gallery has, how many probes it has, and its `Split.tags`.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        protocol: Protocol,
+        matcher: Matcher,
+        *,
+        select: filters.Filter,
+        drop_short: bool,
+        among: np.ndarray | bool,
+    ) -> None:
+        super().__init__(collection, protocol, select=select, drop_short=drop_short, among=among)
+        self.truths, self.class_names = pd.factorize(collection.column(self.protocol.target), sort=True)
+
+        self.contents = ContentHashes(collection, matcher.arrays)
+        self.twins = np.zeros(len(collection), bool)
+        self._fitted_on = np.zeros(len(collection), bool)
+        self._survey_contents(matcher)
+
+        self.used = np.zeros(len(collection), bool)
+        self.class_counts: list[int] = []
+        self.probe_counts: list[int] = []
+        self.tags: list[dict[str, str]] = []
+        self._survey_splits()
+
+    def splits(self) -> Iterator[Split]:
+        """The splits that enrol some probe's class, with only the probes that can be scored fairly.
+
+        One that is then left with no probe keeps its place, so that a split has the same number for every matcher.
+        They are made again each time, since there may be too many to keep.
+        """
+        for split in self._protocols_splits():
+            unfair = self._unfair(split)
+            if not unfair[UNENROLLED].all():
+                yield replace(split, probes=_fair_probes(split, unfair))
+
+    def _survey_contents(self, matcher: Matcher) -> None:
+        rows = np.flatnonzero(self.candidates.gallery | self.candidates.probes)
+        self.twins[self.contents.with_duplicates(rows)] = True
+        self._fitted_on[rows] = was_fitted_on(matcher, self.collection.ids[rows], self.contents.hashes(rows))
+
+    def _survey_splits(self) -> None:
+        """Go through the splits once, to record their sizes and which sequences they use or leave out."""
+        for reason in (UNENROLLED, FITTED_ON, ENROLLED_DUPLICATE):
+            self.left_out[reason] = np.zeros(len(self.collection), bool)
+        for split in self._protocols_splits():
+            unfair = self._unfair(split)
+            for reason, applies in unfair.items():
+                self.left_out[reason][split.probes] |= applies
+            if not unfair[UNENROLLED].all():
+                self._record(replace(split, probes=_fair_probes(split, unfair)))
+        if not any(self.probe_counts):
+            reasons = "".join(f" Left out, {why}: {len(ids):,}." for why, ids in self.ids_left_out().items())
+            raise InputError(f"{self.protocol.name} leaves no probe to score in this store.{reasons}")
+
+    def _record(self, split: Split) -> None:
+        gallery = split.gallery if len(split.probes) else split.gallery[:0]
+        self.used[gallery] = True
+        self.used[split.probes] = True
+        self.class_counts.append(len(np.unique(self.truths[gallery])))
+        self.probe_counts.append(len(split.probes))
+        self.tags.append(split.tags)
+
+    def _unfair(self, split: Split) -> dict[str, np.ndarray]:
+        """For each reason why a probe cannot be scored in this split, whether it applies to each."""
+        return {
+            UNENROLLED: ~np.isin(self.truths[split.probes], self.truths[split.gallery]),
+            FITTED_ON: self._fitted_on[split.probes],
+            ENROLLED_DUPLICATE: self._has_enrolled_twin(split),
+        }
+
+    def _has_enrolled_twin(self, split: Split) -> np.ndarray:
+        enrolled = split.gallery[self.twins[split.gallery]]
+        if len(enrolled) == 0:
+            return np.zeros(len(split.probes), bool)
+        return self.contents.are_duplicates(split.probes, of=enrolled)
+
+    def _protocols_splits(self) -> Iterator[Split]:
+        splits = self.protocol.splitter.splits(self.candidates)
+        if self.protocol.within is not None:
+            splits = self._within_values(splits, self.protocol.within)
+        if self.protocol.across is None:
+            return splits
+        return self._across_views(splits, self.protocol.across)
+
+    def _within_values(self, splits: Iterator[Split], label: str) -> Iterator[Split]:
+        """Divide each split further, into one for each value of the label that its probes have."""
+        values, _ = pd.factorize(self.collection.column(label), sort=True)
+        for split in splits:
+            for value in np.unique(values[split.probes]):
+                gallery = split.gallery[values[split.gallery] == value]
+                yield Split(gallery=gallery, probes=split.probes[values[split.probes] == value], tags=split.tags)
+
+    def _across_views(self, splits: Iterator[Split], label: str) -> Iterator[Split]:
+        """Divide each split further: each value of the label is enrolled in turn, and probed from the others."""
+        views, view_names = pd.factorize(self.collection.column(label), sort=True)
+        if len(np.unique(views[self.candidates.gallery | self.candidates.probes])) == 1:
+            raise InputError(f"{self.protocol.name} has nothing to cross: every probe has the gallery's {label}.")
+        for split in splits:
+            for view in np.unique(views[split.gallery]):
+                yield Split(
+                    gallery=split.gallery[views[split.gallery] == view],
+                    probes=split.probes[views[split.probes] != view],
+                    tags=split.tags | {GALLERY_VIEW: view_names[view]},
+                )
+
+
+def _fair_probes(split: Split, unfair: dict[str, np.ndarray]) -> np.ndarray:
+    return split.probes[~np.any(list(unfair.values()), axis=0)]
+
+
+def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
+    """Who each sequence shows. Where no label says, each input counts as another person."""
+    inputs = collection.inputs
+    if not knows_people(collection, protocol):
+        return inputs
+    people = collection.column(protocol.person)
+    named = set(people)
+    return np.array(
+        [apart_from(named, id) if person == "" else person for person, id in zip(people, inputs, strict=True)], object
+    )
+
+
+def knows_people(collection: Collection, protocol: Protocol) -> bool:
+    """Whether a label tells people apart."""
+    return protocol.person != Protocol.person or protocol.person in collection.labels
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Probes that are scored after one fitting."""
+
+    probes: np.ndarray  # whether each sequence is scored in this fold, where a split has it as a probe
+    training: np.ndarray | None = None  # the rows to fit on first, if any
+
+
+class Training:
+    """The plan for fitting a matcher. One that does not learn, or has been fitted already, needs none."""
+
+    def __init__(self, selection: Selection, matcher: Matcher) -> None:
+        self._selection = selection
+        self._protocol = selection.protocol
+        self._matcher_name = matcher.name
+        self._source = self._protocol.training if _needs_fitting(matcher) else None
+        self.pool = self._find_pool(matcher)  # whether each sequence may be learned from, other than in a gallery
+
+    @property
+    def on_each_gallery(self) -> bool:
+        """Whether the matcher is fitted again for each split."""
+        return self._source == GALLERY
+
+    def folds(self) -> Iterator[Fold]:
+        """The folds to score in turn. There are several only when the matcher learns from other classes."""
+        every_probe = self._selection.candidates.probes
+        if self._source == OTHERS:
+            yield from self._folds_by_class()
+        elif self._source in (None, GALLERY):
+            yield Fold(every_probe)
+        else:
+            yield Fold(every_probe, training=np.flatnonzero(self.pool))
+
+    def notes(self) -> list[str]:
+        """A sentence on how the matcher was fitted, if it was."""
+        if self._source is None:
+            return []
+        if self._source == GALLERY:
+            return ["The matcher was fitted on each split's gallery."]
+        if self._source == OTHERS:
+            target = self._protocol.target
+            return [f"Each probe was scored by a matcher fitted without its {target}, in {self._protocol.folds} folds."]
+        return [f"The matcher was fitted on {self.pool.sum():,} sequences, none of them a probe."]
+
+    def _find_pool(self, matcher: Matcher) -> np.ndarray:
+        selection = self._selection
+        pool = _offered_for_training(selection, matcher)
+        if self._source in (None, OTHERS, GALLERY):
+            return pool
+        probes = np.zeros_like(pool)
+        for split in selection.splits():
+            probes[split.probes] = True
+        pool = self._without(pool, probes)
+        if not pool.any():
+            raise InputError("Every sequence that the filter for training passes is a probe, or identical to one.")
+        return pool
+
+    def _without(self, pool: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """The pool, less these probes and their twins."""
+        kept = pool.copy()
+        kept[pool] = ~self._selection.contents.are_duplicates(np.flatnonzero(pool), of=np.flatnonzero(probes))
+        return kept
+
+    def _folds_by_class(self) -> Iterator[Fold]:
+        """The classes are dealt into folds. Each fold's probes are scored after fitting on the other folds."""
+        truths = self._selection.truths
+        selected_classes = np.unique(truths[self._selection.selected])
+        fold_numbers = selected_classes.searchsorted(truths) % self._protocol.folds
+        for number in np.unique(fold_numbers[self._selection.candidates.probes]):
+            in_fold = fold_numbers == number
+            probes = in_fold & self._selection.candidates.probes
+            others = np.flatnonzero(self._without(self.pool & ~in_fold, probes))
+            if len(others) == 0:
+                raise InputError(f"{self._matcher_name} learns from another {self._protocol.target}; there is none.")
+            yield Fold(in_fold, training=others)
+
+
+def sequences_needed(participants: Participants, matcher: Matcher) -> np.ndarray:
+    """Whether this matcher may enrol each sequence, probe with it or learn from it."""
+    candidates = participants.candidates
+    return candidates.gallery | candidates.probes | _offered_for_training(participants, matcher)
+
+
+def _needs_fitting(matcher: Matcher) -> bool:
+    return matcher.learns and not matcher.state
+
+
+def _offered_for_training(participants: Participants, matcher: Matcher) -> np.ndarray:
+    """Whether the protocol lets the matcher learn from each sequence, apart from as part of a gallery."""
+    source = participants.protocol.training
+    if not _needs_fitting(matcher) or source == GALLERY:
+        return np.zeros(len(participants.collection), bool)
+    if source == OTHERS:
+        return participants.selected
+    return filters.require(participants.collection, source, participants.usable, "training")

@@ -1,0 +1,271 @@
+"""Scores one split after another, and keeps what the metrics need."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from gpu_topsig.columns import Columns, join, row_count, take
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.evaluate import metrics
+from gpu_topsig.recognition.evaluate.protocols import Split
+from gpu_topsig.recognition.matchers.base import (
+    KEY,
+    NEIGHBOUR,
+    TEMPLATE,
+    DistanceMatcher,
+    Gallery,
+    Matcher,
+    Nearest,
+    class_minima,
+    makes_templates,
+)
+from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
+from gpu_topsig.recognition.search.neighbours import ROUNDING, any_in_class, facing_away, nearer_image
+
+BLOCK_CELLS = 1 << 23  # how many distances are held at a time
+
+
+class Features:
+    """Some rows of a collection, in ascending order, read and prepared once. Any mirror images follow them."""
+
+    def __init__(self, collection: Collection, matcher: Matcher, rows: np.ndarray) -> None:
+        prepared = join([matcher.prepare(stored) for _, stored in collection.blocks(matcher.arrays, rows)])
+        images = matcher.mirror(prepared) if collection.undirected[rows].any() else None
+        self.has_images = images is not None
+        self._rows = rows
+        self._columns = prepared if images is None else join([prepared, images])
+
+    def of(self, rows: np.ndarray, mirrored: np.ndarray | bool = False) -> Columns:
+        """The features of these rows of the collection, or of their images where `mirrored` is true."""
+        positions = self._rows.searchsorted(rows)
+        keys = np.where(mirrored, positions + len(self._rows), positions)
+        return take(self._columns, keys) | {KEY: keys}
+
+
+@dataclass(frozen=True)
+class _Entries:
+    """A matcher's gallery, and what is known of each of its entries."""
+
+    gallery: Gallery
+    classes: np.ndarray
+    undirected: np.ndarray  # whether it may face either way
+    rows: np.ndarray  # its sequence, its template's first member, or NO_ROW
+    sizes: np.ndarray  # how many sequences it is the mean of
+
+
+class Trials:
+    """Runs splits with one matcher, and gathers their trials.
+
+    Only the collection's `rows` may be used. `truths` gives each sequence's class as a number, and
+    `templates` the template that it would be averaged into. Each distance to a wrong class is kept with the
+    probability `sampling`.
+    """
+
+    def __init__(
+        self,
+        collection: Collection,
+        matcher: Matcher,
+        *,
+        rows: np.ndarray,
+        truths: np.ndarray,
+        templates: np.ndarray,
+        sampling: float,
+    ) -> None:
+        self._matcher = matcher
+        self._features = Features(collection, matcher, rows)
+        self._truths = truths
+        self._templates = templates
+        self._undirected = collection.undirected & self._features.has_images
+        self._sampling = sampling
+        self._rng = np.random.default_rng(0)
+        self._trials: list[dict[str, np.ndarray]] = []
+        self._impostors: list[Columns] = []
+        self._trial_count = 0
+
+    def fit(self, rows: np.ndarray) -> None:
+        """Fit the matcher on these rows."""
+        _, classes = np.unique(self._truths[rows], return_inverse=True)
+        self._matcher.fit(self._features.of(rows), classes)
+
+    def run(self, number: int, split: Split, nearest: Nearest) -> None:
+        """Score the split that has this `number`. Every probe's class must be in its gallery."""
+        enrolled, classes = np.unique(self._truths[split.gallery], return_inverse=True)
+        entries = self._enrol(split.gallery, classes, nearest)
+        batch_size = max(1, BLOCK_CELLS // len(entries.classes))
+        for start in range(0, len(split.probes), batch_size):
+            probes = split.probes[start : start + batch_size]
+            distances = self._measure(partial(self._matcher.score, entries.gallery), probes, entries.undirected)
+            trials = self._rank(number, probes, distances, entry_classes=entries.classes, enrolled=enrolled)
+            self._trials.append(trials | self._entries_met(trials, distances, entries, split.gallery, enrolled))
+
+    def table(self) -> pd.DataFrame:
+        """A row for each trial: its split, the probe's row, the predicted class, and how near the truth was.
+
+        The nearest entries of the predicted class and of the true one are each given by a row and a size.
+        """
+        return pd.DataFrame(join(self._trials))
+
+    def impostors(self) -> pd.DataFrame:
+        """The distances to wrong classes, each with the number of its trial."""
+        return pd.DataFrame(join(self._impostors))
+
+    def _enrol(self, rows: np.ndarray, classes: np.ndarray, nearest: Nearest) -> _Entries:
+        """Enrol these rows. A class may have several templates, which the matcher takes for classes of their own."""
+        averages = nearest == TEMPLATE and makes_templates(self._matcher)
+        keys = self._templates[rows] if averages else classes
+        _, first_members, groups = np.unique(keys, return_index=True, return_inverse=True)
+        columns = self._facing_one_way(rows, groups) if nearest == TEMPLATE else self._features.of(rows)
+        gallery = self._matcher.enrol(columns, groups, nearest)
+        undirected = self._undirected[rows]
+        entry_classes = classes[first_members][gallery.classes]
+        ones = np.ones(len(entry_classes), int)
+        if np.array_equal(gallery.classes, groups):  # each entry is one sequence
+            return _Entries(gallery, entry_classes, undirected, rows=rows, sizes=ones)
+        undirected = any_in_class(undirected, groups)[gallery.classes]
+        if not averages:
+            return _Entries(gallery, entry_classes, undirected, rows=np.full(len(ones), NO_ROW), sizes=ones)
+        first_rows = rows[first_members][gallery.classes]
+        return _Entries(gallery, entry_classes, undirected, first_rows, sizes=np.bincount(groups)[gallery.classes])
+
+    def _facing_one_way(self, rows: np.ndarray, groups: np.ndarray) -> Columns:
+        """These rows' features, mirrored where they face away from the rest of their group."""
+        columns = self._features.of(rows)
+        undirected = self._undirected[rows]
+        if not undirected.any() or not isinstance(self._matcher, DistanceMatcher):
+            return columns
+        images = self._features.of(rows, mirrored=True)
+        return self._features.of(rows, mirrored=facing_away(self._matcher, columns, images, groups, undirected))
+
+    def _measure(
+        self, measure: Callable[[Columns], np.ndarray], probes: np.ndarray, undirected_entries: np.ndarray
+    ) -> np.ndarray:
+        """The distances (probe, entry). One that is not a number counts as infinite."""
+        images = self._features.of(probes, mirrored=True) if self._features.has_images else None
+        distances = nearer_image(
+            measure,
+            self._features.of(probes),
+            images,
+            undirected_probes=self._undirected[probes],
+            undirected_entries=undirected_entries,
+        )
+        return np.where(np.isnan(distances), np.inf, distances)
+
+    def _rank(
+        self, number: int, probes: np.ndarray, distances: np.ndarray, *, entry_classes: np.ndarray, enrolled: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Keep these probes' impostors, and give their trials. A gallery numbers classes by places in `enrolled`."""
+        truths = enrolled.searchsorted(self._truths[probes])
+        by_class = class_minima(distances, entry_classes)
+        ranks, winners = metrics.ranks_and_winners(by_class, truths)
+        if len(entry_classes) == len(enrolled):  # with one entry a class, it is the reciprocal rank
+            precisions = 1 / ranks
+        else:
+            precisions = metrics.average_precisions(distances, relevant=entry_classes == truths[:, None])
+        self._record_impostors(by_class, truths)
+        self._trial_count += len(probes)
+        return {
+            "split": np.full(len(probes), number),
+            "row": probes,
+            "predicted": enrolled[winners],
+            "rank": ranks,
+            "distance": by_class[np.arange(len(probes)), truths].astype(float),
+            "average_precision": precisions,
+            "winner_distance": by_class[np.arange(len(probes)), winners].astype(float),
+        }
+
+    def _entries_met(
+        self,
+        trials: dict[str, np.ndarray],
+        distances: np.ndarray,
+        entries: _Entries,
+        gallery: np.ndarray,
+        enrolled: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """Each trial's nearest entry of the predicted class, and that of the true one."""
+        probes = trials["row"]
+        missed = trials["rank"] > 1
+        winners = nearest_entries(distances, entries.classes, enrolled.searchsorted(trials["predicted"]))
+        truths = nearest_entries(distances, entries.classes, enrolled.searchsorted(self._truths[probes]))
+        winner_rows, true_rows = entries.rows[winners], entries.rows[truths]
+        matcher = self._matcher
+        if isinstance(matcher, PairwiseMatcher) and (winner_rows == NO_ROW).any():
+            winner_rows = self._nearest_members(matcher, probes, trials["predicted"], gallery)
+            true_rows = np.where(missed, NO_ROW, winner_rows)
+            if matcher.exact_ranks is None:  # otherwise no class but the winner was searched to the end
+                classes = self._truths[probes[missed]]
+                true_rows[missed] = self._nearest_members(matcher, probes[missed], classes, gallery)
+        sizes = {"winner_size": entries.sizes[winners], "true_size": entries.sizes[truths]}
+        return {"winner_row": winner_rows, "true_row": true_rows} | sizes
+
+    def _nearest_members(
+        self, matcher: PairwiseMatcher, probes: np.ndarray, classes: np.ndarray, gallery: np.ndarray
+    ) -> np.ndarray:
+        """A matcher that prunes scores whole classes. This finds the row that gave each probe its score for one."""
+        rows = np.empty(len(probes), int)
+        for number in np.unique(classes):
+            members = gallery[self._truths[gallery] == number]
+            measure = partial(distances_to_nearest, matcher, self._features.of(members))
+            undirected = np.full(len(members), self._undirected[members].any())
+            distances = self._measure(measure, probes[classes == number], undirected)
+            rows[classes == number] = members[distances.argmin(axis=1)]
+        return rows
+
+    def _record_impostors(self, by_class: np.ndarray, truths: np.ndarray) -> None:
+        kept = np.arange(by_class.shape[1]) != truths[:, None]
+        if self._sampling < 1:
+            kept &= self._rng.random(kept.shape, np.float32) < self._sampling
+        probes, _ = np.nonzero(kept)
+        self._impostors.append({"trial": self._trial_count + probes, "distance": by_class[kept].astype(float)})
+
+
+NO_ROW = -1  # for an entry that is no sequence and no mean of sequences, as a classifier's class is
+
+
+def nearest_entries(distances: np.ndarray, entry_classes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """From distances (probe, entry): for each probe, the nearest entry of the class that `classes` gives it."""
+    sizes = np.bincount(entry_classes)
+    by_class = np.argsort(entry_classes, kind="stable")
+    starts = sizes.cumsum() - sizes
+    # Only each class's own entries are looked at. A small class repeats its last one.
+    places = np.minimum(np.arange(sizes[classes].max()), sizes[classes, None] - 1)
+    entries = by_class[starts[classes, None] + places]
+    nearest = np.take_along_axis(distances, entries, axis=1).argmin(axis=1)
+    return entries[np.arange(len(classes)), nearest]
+
+
+def distances_to_nearest(matcher: PairwiseMatcher, members: Columns, probes: Columns) -> np.ndarray:
+    """The distances (probe, member) within one class, or infinity for a member that cannot be the nearest.
+
+    A matcher that has scored these probes against the class remembers every costly distance that this needs.
+    """
+    one_class = np.zeros(row_count(members), int)
+    scores = matcher.score(matcher.enrol(members, one_class, NEIGHBOUR), probes)
+    probes, members = matcher.encode(probes), matcher.encode(members)
+    bounds = matcher.lower_bounds(probes, members)
+    distances = np.full((len(scores), len(one_class)), np.inf)
+    for probe, score in enumerate(scores):
+        candidates = (
+            np.arange(len(one_class)) if bounds is None else np.flatnonzero(bounds[probe] <= score * (1 + ROUNDING))
+        )
+        if len(candidates) == 1:
+            distances[probe, candidates] = score
+        elif len(candidates):
+            distances[probe, candidates] = matcher.distances(take(probes, [probe]), take(members, candidates))[0]
+    return distances
+
+
+def entry_names(ids: np.ndarray, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Text for entries that are each the mean of `sizes` sequences, the first of which is in `rows`."""
+    numbers, distinct = pd.factorize(sizes * (len(ids) + 1) + rows - NO_ROW)
+    distinct_sizes, distinct_rows = np.divmod(distinct, len(ids) + 1)
+    names = [_name(ids, row + NO_ROW, size) for row, size in zip(distinct_rows, distinct_sizes, strict=True)]
+    return np.array(names, object)[numbers]
+
+
+def _name(ids: np.ndarray, row: int, size: int) -> str:
+    if row == NO_ROW:
+        return ""
+    return ids[row] if size == 1 else f"mean of {ids[row]} and {size - 1:,} more"

@@ -1,0 +1,1 @@
+"""Says why a probe was taken for someone."""

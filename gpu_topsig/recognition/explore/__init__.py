@@ -1,0 +1,1 @@
+"""Features, maps and likely mistakes in a data set."""

@@ -1,0 +1,218 @@
+"""Results for notebooks and for JSON. Ids and labels are users' text, and are escaped."""
+
+import math
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from html import escape
+from itertools import chain, product
+from typing import Any, Final, TypeAlias
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from fsspec import AbstractFileSystem
+
+from gpu_topsig.columns import Columns, dense, label_columns
+from gpu_topsig.errors import InputError, require_choice
+from gpu_topsig.methods.base import NamedDiagrams
+from gpu_topsig.readers.paths import file_system, require_bucket
+from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.store.results import BOOKKEEPING
+
+# An object of JSON, whose values' types depend on its keys.
+JsonObject: TypeAlias = dict[str, Any]
+
+MAX_ROWS = 60
+
+
+def html_block(title: str, tables: Iterable[pd.DataFrame], remarks: Iterable[str] = ()) -> str:
+    """A title, tables and remarks as HTML."""
+    shown = [table.to_html(float_format="{:.1f}".format, na_rep="", border=0, max_rows=MAX_ROWS) for table in tables]
+    return framed(title, "".join(shown), remarks)
+
+
+def framed(title: str, html: str, remarks: Iterable[str]) -> str:
+    """Some HTML between a title and remarks, in which Jupyter does not take dollar signs for mathematics."""
+    pieces = [f"<p><strong>{escape(title)}</strong></p>", html]
+    pieces += [f"<p>{escape(remark)}</p>" for remark in remarks]
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
+
+
+def store_html(info: Mapping[str, Any]) -> str:
+    """What `SignatureStore.info` returns, as HTML."""
+    title = f"{info['store']}: {info['method']}, {info['inputs']:,} inputs from {info['input']}"
+    counts = pd.DataFrame(info["configurations"], columns=["choice", "ok", "skipped", "failed", "pending"])
+    counts = counts.set_index("choice").rename_axis("configuration")
+    labels = ", ".join(f"{name} ({count:,} values)" for name, count in info["labels"].items())
+    remarks = [f"Labels: {labels or 'none'}."]
+    if len(info["sources"]) > 1:
+        remarks += [f"Source {one['name']}: {one['inputs']:,} inputs from {one['url']}." for one in info["sources"]]
+    remarks += [f"Superseded: {old['choice']}, of version {old['method_version']}." for old in info["superseded"]]
+    return html_block(title, [counts], remarks)
+
+
+def records(table: pd.DataFrame) -> list[JsonObject]:
+    """A table's rows as JSON can hold them, with None for a number that is not finite."""
+    return [{name: _finite_or_none(value) for name, value in row.items()} for row in table.to_dict("records")]
+
+
+def _finite_or_none(value: object) -> object:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value
+
+
+def save_file(content: bytes, path: str | os.PathLike[str], what: str) -> None:
+    """Write the file, with any folders that it needs. An error calls it the `what`."""
+    require_bucket(os.fspath(path))  # or fsspec would make it
+    try:
+        with fsspec.open(os.fspath(path), "wb") as file:
+            file.write(content)
+    except (ImportError, OSError, ValueError) as error:
+        raise InputError(f"The {what} cannot be written to {path}: {error}") from error
+
+
+# What a row holds: a sequence with the arrays that are compared, one bar, or a sequence with no arrays.
+# Any other choice names an array, and a row then holds a sequence with that.
+SIGNATURES: Final = "signatures"
+BARS: Final = "bars"
+TABLE: Final = "table"
+
+ArrowColumns: TypeAlias = dict[str, pa.Array]
+
+# The start of what a spreadsheet would run as a formula. A plain signed number, such as a view of -30, is safe.
+FORMULA = re.compile(r"^(?![-+]\d+(?:\.\d+)?\Z)(?=\s*[-+=@]|[\t\r])")
+
+
+def export(
+    collection: Collection,
+    path: str | os.PathLike[str],
+    what: str | None = None,
+    where: filters.Filter = None,
+) -> int:
+    """Write the sequences that pass a filter, and return the number of rows. The file appears only when it is whole."""
+    files, target = file_system(os.fspath(path))
+    suffix = os.path.splitext(target)[1].lower()
+    if suffix not in (".csv", ".parquet"):
+        raise InputError(f"{os.fspath(path)} must end in .csv or .parquet.")
+    require_bucket(os.fspath(path))
+    if files.isdir(target):
+        raise InputError(f"{os.fspath(path)} is a folder. Name a file.")
+    what = _choose_contents(collection, what)
+    among = collection.ok if what == BARS else np.ones(len(collection), bool)
+    rows = np.flatnonzero(filters.choose(collection, where, among, "the export"))
+    as_csv = suffix == ".csv"
+    return _write(_tables(collection, what, rows, as_csv), files, target, as_csv)
+
+
+def _choose_contents(collection: Collection, what: str | None) -> str:
+    """Check the user's choice. The default is the first that the method has."""
+    compared = collection.method.compared
+    has_signatures = bool(compared) and not any(collection.variables[name].ragged for name in compared)
+    if not what:
+        if has_signatures:
+            return SIGNATURES
+        return BARS if compared else TABLE
+    fixed = [name for name in collection.arrays if not collection.variables[name].ragged and name not in BOOKKEEPING]
+    require_choice("what", what, dict.fromkeys([SIGNATURES, BARS, TABLE, *fixed]))
+    if what == SIGNATURES and not has_signatures:
+        raise InputError(f"A store of {collection.method.name} has no signatures. Export its {BARS} or its {TABLE}.")
+    return what
+
+
+def _write(tables: Iterator[pa.Table], files: AbstractFileSystem, target: str, as_csv: bool) -> int:
+    """Write the tables under another name, and then rename the file. It returns the number of rows."""
+    from pyarrow.csv import CSVWriter
+    from pyarrow.parquet import ParquetWriter
+
+    writer_class = CSVWriter if as_csv else ParquetWriter
+    first = next(tables)
+    unfinished = f"{target}.{uuid.uuid4().hex[:8]}.partial"
+    count = 0
+    try:
+        files.makedirs(os.path.dirname(target), exist_ok=True)
+        with files.open(unfinished, "wb") as file, writer_class(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+                count += len(table)
+        files.mv(unfinished, target)
+    finally:
+        if files.exists(unfinished):
+            files.rm_file(unfinished)
+    return count
+
+
+def _tables(collection: Collection, what: str, rows: np.ndarray, as_csv: bool) -> Iterator[pa.Table]:
+    """A table for each block of rows. Its columns describe the sequences, and then give their results."""
+    descriptions = collection.table[collection.labels] if what == BARS else collection.table
+    for block, stored in collection.blocks(_arrays_needed(collection, what), rows):
+        described = _arrow_columns(descriptions.iloc[block].reset_index(), as_csv)
+        if what == BARS:
+            diagrams = collection.method.diagrams(stored, collection.parameters)
+            sequence_of_bar, results = _bar_columns(diagrams, as_csv)
+            described = {name: values.take(sequence_of_bar) for name, values in described.items()}
+        else:
+            results = _entry_columns(collection, stored, missing=~collection.ok[block])
+        names = label_columns(described, results)
+        columns = {names[name]: values for name, values in described.items()} | results
+        headings = _to_arrow(pd.Series(list(columns)), as_csv).to_pylist()
+        yield pa.table(list(columns.values()), headings)
+
+
+def _arrays_needed(collection: Collection, what: str) -> list[str]:
+    if what == SIGNATURES:
+        return list(collection.method.compared)
+    if what == BARS:
+        return list(collection.method.barcode_arrays or collection.configuration.shared_variables)
+    return [] if what == TABLE else [what]
+
+
+def _entry_columns(collection: Collection, stored: Columns, missing: np.ndarray) -> ArrowColumns:
+    """A column for each entry of each array, named by its coordinates. It is empty where a result is `missing`."""
+    coordinates = collection.method.coordinates(collection.parameters)
+    mask = missing if missing.any() else None
+    columns = {}
+    for name, values in stored.items():
+        sizes = collection.variables[name].sizes
+        axes = [coordinates.get(dimension, range(size)) for dimension, size in sizes.items()]
+        by_entry = dense(values).reshape(len(values), -1).T.copy()
+        for position, entries in zip(product(*axes), by_entry, strict=True):
+            heading = "_".join([name, *map(str, position)])
+            columns[heading] = pa.array(entries, mask=mask)
+    return columns
+
+
+def _bar_columns(diagrams: list[NamedDiagrams], as_csv: bool) -> tuple[np.ndarray, ArrowColumns]:
+    """For every bar of some sequences: which of the sequences it belongs to, and its own columns."""
+    barcodes = []
+    for sequence, named in enumerate(diagrams):
+        for name, by_dimension in named.items():
+            barcodes += [(sequence, name, dimension, bars) for dimension, bars in enumerate(by_dimension)]
+    sequences, names, dimensions, bars = zip(*barcodes, strict=True)
+    barcode_of_bar = np.arange(len(bars)).repeat([len(barcode) for barcode in bars])
+    births, deaths = np.concatenate(bars).astype(float).T
+    columns = {
+        "diagram": _to_arrow(pd.Series(names), as_csv).take(barcode_of_bar),
+        "dimension": pa.array(np.array(dimensions, np.int8)[barcode_of_bar]),
+        "birth": pa.array(births),
+        "death": pa.array(deaths),
+    }
+    return np.array(sequences)[barcode_of_bar], columns
+
+
+def _arrow_columns(table: pd.DataFrame, as_csv: bool) -> ArrowColumns:
+    return {name: _to_arrow(values, as_csv) for name, values in table.items()}
+
+
+def _to_arrow(values: pd.Series, as_csv: bool) -> pa.Array:
+    """In CSV, an apostrophe keeps a spreadsheet from running text as a formula."""
+    if pd.api.types.is_numeric_dtype(values):
+        return pa.array(values.to_numpy())
+    texts = values.tolist()
+    if as_csv:
+        texts = [FORMULA.sub("'", text) for text in texts]
+    return pa.array(texts, pa.string())
