@@ -10,6 +10,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -17,6 +18,9 @@ import numpy as np
 from gpu_topsig.masks.boxes import Box
 
 IDENTITY = np.eye(3)
+SMALL_PIXELS = 40_000  # enough to see where people are
+
+Item = TypeVar("Item")
 
 
 def placing(left: float, top: float, scale: float = 1, scale_down: float | None = None) -> np.ndarray:
@@ -123,3 +127,14 @@ class Frame:
     def rgb(self) -> np.ndarray:
         """RGB bytes of the whole picture."""
         return self.view(IDENTITY, self.shape)
+
+
+def small_window(shape: tuple[int, int]) -> Window:
+    """The whole of a picture, at a small size."""
+    return Window(Box.of_picture(shape), max(1, math.sqrt(math.prod(shape) / SMALL_PIXELS)))
+
+
+def spread_out(items: Sequence[Item], count: int) -> list[Item]:
+    """At most so many of the items, evenly from the first to the last."""
+    places = np.linspace(0, len(items) - 1, min(count, len(items)))
+    return [items[round(place)] for place in places]

@@ -1,10 +1,9 @@
 """A first look at a whole video, at a small size: where the camera pointed, and what moved where."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice, pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,17 +11,14 @@ import numpy as np
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.masks.boxes import Box, separate_things
 from gpu_topsig.masks.tracking import MAX_THINGS, Thing, Tracker
-from gpu_topsig.readers.video.frames import Frame, Window, moved_box, warp
+from gpu_topsig.readers.video.frames import Frame, Window, moved_box, small_window, spread_out, warp
 from gpu_topsig.readers.video.scene import DARKENED, NOISE, SAME, SAMPLES, SHADED, Scene, compare, contrast
 from gpu_topsig.readers.video.steadying import Camera, Steadier
 
-SMALL_PIXELS = 40_000
 STRETCH = 400  # frames that share one scene, and so are held together: about a quarter of a minute
 MOST_CHANGED = 0.4  # of a frame's pixels; more means that the scene does not explain the frame
 MOST_MOVING = 0.05  # of the pixels, from one frame to the next, unless the camera could not be followed
 LEAST_THING = 0.04  # of the picture's shorter side
-
-Item = TypeVar("Item")
 
 
 class Shot(NamedTuple):
@@ -59,17 +55,6 @@ class Survey:
             centre = boxes[number].centre
             drift[number] = tuple(np.add(drift[before], moved_box(Box(*centre, *centre), back).centre) - centre)
         return drift
-
-
-def small_window(shape: tuple[int, int]) -> Window:
-    """The whole of a picture, at the size that it is surveyed at."""
-    return Window(Box.of_picture(shape), max(1, math.sqrt(math.prod(shape) / SMALL_PIXELS)))
-
-
-def spread_out(items: Sequence[Item], count: int) -> list[Item]:
-    """At most so many of the items, evenly from the first to the last."""
-    places = np.linspace(0, len(items) - 1, min(count, len(items)))
-    return [items[round(place)] for place in places]
 
 
 def survey(video: Iterable[Frame], first: Frame, background: Iterable[Frame] | None) -> Survey:
