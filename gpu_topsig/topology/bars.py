@@ -12,14 +12,7 @@ NEVER = 65535  # among whole levels, the death of a bar that has none
 def require_intact(bars: np.ndarray | Ragged, counts: np.ndarray, greatest_levels: np.ndarray | None = None) -> None:
     """Refuse bars that do not match their counts. Kernels trust their input, and a store may come from anywhere.
 
-    Parameters
-    ----------
-    bars : ndarray of shape (bar, 2), or Ragged
-        The births and deaths of every barcode in turn. If ragged, it has a row for each row of `counts`.
-    counts : ndarray of int
-        How many bars each barcode has.
-    greatest_levels : ndarray of int, optional
-        For bars in whole levels: the level that each barcode may not pass, in the shape of `counts`.
+    Bars in whole levels may not pass their barcode's `greatest_levels`, which has the shape of `counts`.
     """
     intact = bool(counts.min(initial=0) >= 0)
     if isinstance(bars, Ragged):

@@ -2,6 +2,7 @@
 
 In that metric a bar's distance from the diagonal is its length, and matching two bars saves twice their
 overlap. So the distance comes from the matching of greatest total overlap, and the diagonal needs no points.
+The diagram with `few` bars gives the rows of that assignment problem, and the one with `many` its columns.
 
 Bars that never die are matched with each other in order of birth, as GUDHI does. Diagrams that have
 different numbers of them are infinitely far apart.
@@ -24,6 +25,11 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.topology.bars import BIRTH, DEATH, require_intact
 
 MAX_BARS = 50_000
+
+
+UNMATCHED = -1
+
+Flat: TypeAlias = tuple[Array, Array]  # the bars of many diagrams, and the offsets at which they start
 
 
 @dataclass(frozen=True)
@@ -124,11 +130,6 @@ def paired_sums(first: Diagrams, second: Diagrams, pairs: np.ndarray) -> np.ndar
     most_bars = int(max(first.counts.max(initial=0), second.counts.max(initial=0)))
     pairs = np.ascontiguousarray(pairs, np.int64)
     return sum_distances(first.flat(), second.flat(), diagrams_per_row, pairs, most_bars)
-
-
-UNMATCHED = -1
-
-Flat: TypeAlias = tuple[Array, Array]  # the bars of many diagrams, and the offsets at which they start
 
 
 class Workspace(NamedTuple):

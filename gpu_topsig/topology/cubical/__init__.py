@@ -2,14 +2,13 @@
 
 `engines.find_barcodes` takes `stacks` and `planes`, and gives `barcodes`, by one of two engines:
 
-- gudhi builds the papers' complex (`surface`) and reduces its boundary matrix (`reduction`).
-- fast needs no matrix. `fast` runs its steps:
+- `gudhi_engine` builds the papers' complex (`surface`) and reduces its boundary matrix.
+- The fast engine needs no matrix:
 
   1. `cubes` finds the unit cubes.
-  2. `basins` shrinks them to small `graphs`. `features` finds the few cells that matter, by the formulas in
-     `contacts` and `pinches`, and `tracing` finds their basins.
-  3. `merge_trees` pairs births with deaths in those graphs.
-  4. `bar_keys` sorts the bars.
+  2. `basins` shrinks them to small `graphs`. The formulas in `contacts` find the few cells that matter, and `tracing`
+     finds their basins.
+  3. `pairing` pairs births with deaths in those graphs, and sorts the bars.
 
 `engines.count_events` counts the located `events` of the same stacks, by either engine.
 """

@@ -3,7 +3,7 @@
 No plane depends on time, so a whole run of cubes has a single level. Seen from the corner of one quadrant (see
 `graphs`), nearly every run just continues a basin that lies nearer to the corner. A sweep spends no time on those:
 
-1. Word operations pick out the few cells, in which something else happens (`features`).
+1. Word operations pick out the few cells in which something else happens (`contacts`).
 2. Each of those adds its basins and edges to the graph.
 3. The ends of the edges are traced down to their basins (`tracing`).
 

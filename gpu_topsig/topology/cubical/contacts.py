@@ -7,12 +7,17 @@ Four pillars meet at a vertex. All but `own` lie nearer to the quadrant's corner
           across | own                 a | d
                  v
 
-In the formulas, here and in `pinches`, `a`, `b`, `c` and `d` are those pillars' cells. So `d ^ a` is where `own` and
-`across` differ. A *contact* is a stretch in which a run of `own` lies beside a run of its colour in `across` or
-`along`. A run that holds its cell's first moment is also in contact with the cell before, or with the outside.
+In the formulas, `a`, `b`, `c` and `d` are those pillars' cells. So `d ^ a` is where `own` and `across` differ. A
+*contact* is a stretch in which a run of `own` lies beside a run of its colour in `across` or `along`. A run that holds
+its cell's first moment is also in contact with the cell before, or with the outside.
 
 A run belongs to the basin of its first contact. One with no contact is a *minimum*, and starts a basin. Each further
 contact makes a saddle, unless `diagonal` has joined it to an earlier one already.
+
+Runs of one colour *pinch* where their cubes meet only at an edge or a corner. Two pillars *swap* where each takes the
+other's colour. One's run then meets the other's next run, and the other way about.
+
+A cell is *critical* if it starts a basin, joins two, or changes the Euler characteristic.
 """
 
 from typing import TypeAlias
@@ -27,6 +32,38 @@ from gpu_topsig.topology.cubical.graphs import PINCHES, add_edges
 
 # A stack's cells, and the strides between them along u, along v, and from layer to layer.
 Grid: TypeAlias = tuple[Pointer, Int, Int, Int]
+
+
+# A cell's features are these bits, with its change in the Euler characteristic above them.
+HAS_MINIMA = 1
+HAS_SADDLES = 2
+HAS_PINCHES = 4
+EULER_SHIFT = 3
+EULER_UNIT = 1 << EULER_SHIFT
+
+
+@step
+def find_features(grid: Grid, first_cell: Int, cell_count: Int, features: Pointer) -> None:
+    """Write the features of a stretch of cells. The loop has no branch, so that the CPU can vectorise it."""
+    for index in range(lane(), cell_count, lanes()):
+        a, b, c, d = colours_around(grid, first_cell + index)
+        with_across, with_along, between = saddles(a, b, c, d)
+        features[index] = (
+            HAS_MINIMA * int32(minima(a, b, d) != ZERO)
+            | HAS_SADDLES * int32((with_across | with_along | between) != ZERO)
+            | HAS_PINCHES * int32(pinched_moments(a, b, c, d) != ZERO)
+            | EULER_UNIT * euler_change(a, b, c, d)
+        )
+
+
+@step
+def list_critical(features: Pointer, cell_count: Int, critical: Pointer) -> Int:
+    """List which of this lane's cells have any feature at `critical[lane() : stop : lanes()]`, and return `stop`."""
+    stop = lane()
+    for index in range(lane(), cell_count, lanes()):
+        critical[stop] = index
+        stop += int32(features[index] != 0) * lanes()
+    return stop
 
 
 @step
@@ -151,35 +188,3 @@ def _swaps(first: Word, second: Word) -> Word:
 def _chequered(a: Word, b: Word, c: Word, d: Word) -> Word:
     """The last moment of each stretch in which the four pillars make a chequerboard."""
     return (d ^ a) & (d ^ b) & ~(d ^ c) & (changes(a) | changes(b) | changes(c) | changes(d))
-
-
-# A cell's features are these bits, with its change in the Euler characteristic above them.
-HAS_MINIMA = 1
-HAS_SADDLES = 2
-HAS_PINCHES = 4
-EULER_SHIFT = 3
-EULER_UNIT = 1 << EULER_SHIFT
-
-
-@step
-def find_features(grid: Grid, first_cell: Int, cell_count: Int, features: Pointer) -> None:
-    """Write the features of a stretch of cells. The CPU vectorises this loop."""
-    for index in range(lane(), cell_count, lanes()):
-        a, b, c, d = colours_around(grid, first_cell + index)
-        with_across, with_along, between = saddles(a, b, c, d)
-        features[index] = (
-            HAS_MINIMA * int32(minima(a, b, d) != ZERO)
-            | HAS_SADDLES * int32((with_across | with_along | between) != ZERO)
-            | HAS_PINCHES * int32(pinched_moments(a, b, c, d) != ZERO)
-            | EULER_UNIT * euler_change(a, b, c, d)
-        )
-
-
-@step
-def list_critical(features: Pointer, cell_count: Int, critical: Pointer) -> Int:
-    """List which of this lane's cells have any feature at `critical[lane() : stop : lanes()]`, and return `stop`."""
-    stop = lane()
-    for index in range(lane(), cell_count, lanes()):
-        critical[stop] = index
-        stop += int32(features[index] != 0) * lanes()
-    return stop

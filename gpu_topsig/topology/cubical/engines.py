@@ -14,6 +14,8 @@ from gpu_topsig.topology.cubical.planes import PLANES, direction, directions
 from gpu_topsig.topology.cubical.stacks import Stacks
 from gpu_topsig.topology.engines import Engine, require_engine
 
+_PLANE_OF_DIRECTION = {direction(plane): index for index, plane in enumerate(PLANES)}
+
 
 def check_engine(engine: Engine, planes: Sequence[str] = PLANES) -> None:
     """Raise `InputError` unless the engine exists and can filter by these planes."""
@@ -45,11 +47,8 @@ def count_events(stacks: Stacks, bins: Bins, engine: Engine = "fast") -> np.ndar
     return gudhi_events(stacks, bins)
 
 
-_PLANE_OF_DIRECTION = {direction(plane): index for index, plane in enumerate(PLANES)}
-
-
 def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool) -> Barcodes:
-    """Find the bars of all eight planes, and keep those of the chosen ones."""
+    """Find the bars of all eight planes by union-find, and keep those of the chosen ones."""
     chosen = plane_indices(planes)
     device = stacks.device
     cubes = find_cubes(stacks, solid)

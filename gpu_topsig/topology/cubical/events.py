@@ -8,7 +8,8 @@ An event is listed at that voxel's pixel, by the way in which the surface faces 
 picture, and whether toward the start (the outline *advances*) or the end (it *retreats*). A bump faces the plane that
 finds it, and a dent faces away from it.
 
-`fast_events` finds them with word operations, and `gudhi_events` from GUDHI's barcodes.
+A birth depends on eight voxels alone, so `fast_events` pairs nothing, and counts 63 moments at a time with word
+operations. `gudhi_engine` finds the same events from GUDHI's barcodes.
 """
 
 from dataclasses import dataclass
@@ -44,6 +45,12 @@ EVENT_KINDS = ("advance", "retreat")
 ADVANCE, RETREAT, KINDS = range(3)
 
 
+COUNTS_PER_BIN = CORNERS * KINDS
+
+# The job table of `count_births`, with a job for each stack.
+CELLS_START, LAYERS, GRID_ROWS, GRID_COLUMNS, COUNTS_START, COUNTS_PER_ROW, COLUMN_OFFSET, JOB_FIELDS = range(8)
+
+
 @dataclass(frozen=True)
 class Bins:
     """A grid in which to count the events of each stack of a batch."""
@@ -62,12 +69,6 @@ class Bins:
     def counts_shape(self) -> tuple[int, ...]:
         """The shape of the counts: (stack, row, column, corner, kind)."""
         return len(self.column_offsets), *self.shape, CORNERS, KINDS
-
-
-COUNTS_PER_BIN = CORNERS * KINDS
-
-# The job table of `count_births`, with a job for each stack.
-CELLS_START, LAYERS, GRID_ROWS, GRID_COLUMNS, COUNTS_START, COUNTS_PER_ROW, COLUMN_OFFSET, JOB_FIELDS = range(8)
 
 
 def fast_events(stacks: Stacks, bins: Bins) -> np.ndarray:

@@ -72,6 +72,28 @@ class Graphs:
     tallies: Tallies  # so far, minus the changes in the surface's Euler characteristic
 
 
+@dataclass(frozen=True)
+class Tallies:
+    """A tally for each graph and slant, with a slot for each level, from which the H1 bars that never die are read.
+
+    At each level, the number of loops changes by the change in components and cavities, less that in the Euler
+    characteristic. Taking away the finite H1 bars leaves the loops that last. `basins` enters the Euler characteristic,
+    and `pairing` the rest.
+    """
+
+    slots: Array  # every tally, end to end
+    starts: np.ndarray  # (graph, slant): where it starts in `slots`
+    last_levels: np.ndarray  # (graph, slant)
+
+    @classmethod
+    def blank(cls, last_u: np.ndarray, last_v: np.ndarray, device: Device) -> Tallies:
+        """For graphs whose places go up to `last_u` and `last_v`."""
+        last_levels = np.column_stack([last_u, last_u + last_v])
+        offsets = offsets_of(last_levels.ravel() + 1)
+        slots = device.xp.zeros(int(offsets[-1]), int32)
+        return cls(slots, offsets[:-1].reshape(last_levels.shape), last_levels)
+
+
 def graph_sizes(basin_room: np.ndarray, edge_room: np.ndarray) -> np.ndarray:
     """How many integers each graph takes."""
     return HEADER + basin_room + EDGE_FIELDS * edge_room
@@ -174,20 +196,3 @@ def add_edges(graph: Pointer, kind: Int, moments: Word, first: Int, second: Int,
             edge[SECOND_END + CELL] = second
             edge[SECOND_END + MOMENT] = moment + delay
             edge[PLACE] = place
-
-
-@dataclass(frozen=True)
-class Tallies:
-    """A tally for each graph and slant, with a slot for each level."""
-
-    slots: Array  # every tally, end to end
-    starts: np.ndarray  # (graph, slant): where it starts in `slots`
-    last_levels: np.ndarray  # (graph, slant)
-
-    @classmethod
-    def blank(cls, last_u: np.ndarray, last_v: np.ndarray, device: Device) -> Tallies:
-        """For graphs whose places go up to `last_u` and `last_v`."""
-        last_levels = np.column_stack([last_u, last_u + last_v])
-        offsets = offsets_of(last_levels.ravel() + 1)
-        slots = device.xp.zeros(int(offsets[-1]), int32)
-        return cls(slots, offsets[:-1].reshape(last_levels.shape), last_levels)

@@ -15,6 +15,8 @@ from gpu_topsig.topology.cubical.planes import direction
 from gpu_topsig.topology.cubical.stacks import Stacks
 from gpu_topsig.topology.cubical.surface import boundary, levels, skeleton, surface, unit_cubes
 
+LATER_BY_KIND = {ADVANCE: 1, RETREAT: -1}  # the way in which a plane moves through time, to find bumps of that kind
+
 
 def gudhi_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool) -> Barcodes:
     """Find the barcodes of one stack at a time. A stack with no cube has no bars."""
@@ -83,11 +85,8 @@ class Complex:
         tree.compute_persistence(homology_coeff_field=2)
 
 
-LATER_BY_KIND = {ADVANCE: 1, RETREAT: -1}  # the way in which a plane moves through time, to find bumps of that kind
-
-
 def gudhi_events(stacks: Stacks, bins: Bins) -> np.ndarray:
-    """The counts (stack, row, column, corner, kind)."""
+    """Count the located events as they are defined, from barcodes, as (stack, row, column, corner, kind)."""
     counts = np.zeros(bins.counts_shape, np.int32)
     for index, column_offset in enumerate(bins.column_offsets):
         stack = to_host(stacks.unpack(index))

@@ -1,8 +1,20 @@
-"""Fast engine, step 3: pair births with deaths by the elder rule, which gives the bars.
+"""Fast engine, step 3: pair births with deaths by the elder rule, and sort the bars.
 
 Saddles alone give the components of the space around the surface. By Alexander duality their bars,
 reversed, are the finite H1 bars of the opposite plane. Adding the pinches gives this plane's H0 bars.
 The H1 bars that never die are what is then left in the `tallies`.
+
+The union-find is one that lanes can share (Smirnov and Morozov, "Triplet Merge Trees"). Each basin has a *link* to an
+elder one, with the level at which they meet. The tree takes edges in any order. Once it has them all, a basin's link
+holds the level at which it dies. Edges go in by rounds, as traces do in `tracing`: each lane takes one step, which has
+no branch, for every edge on its list. Nine in ten need no second step.
+
+Each bar is packed into a 64-bit *key*, so that one sort orders a whole batch:
+
+    bits   63 ... 33   32          31 ... 16   15 ... 0
+           plane       dimension   birth       death
+
+Planes are counted through (stack, plane). So the upper half of a key is the number of its barcode.
 """
 
 from __future__ import annotations
@@ -60,6 +72,28 @@ GRAPH_START, LINKS_START, LIST_START, LAST_LEVEL, TALLY_START, OPPOSITE_TALLY_ST
 Output: TypeAlias = tuple[Pointer, Pointer]
 
 
+NEVER_MERGED = (1 << 31) - 1  # the level in the link of a basin that has no elder
+LEVEL_SHIFT = uint64(32)  # a link has its level in the upper half of a word, and its elder in the lower
+
+EDGES_AT_ONCE = 512  # for each lane: few enough that their basins' links stay in the cache
+
+# An edge that is waiting to be put in the tree.
+FIRST, SECOND, LEVEL, WAITING_FIELDS = range(4)
+
+# A graph, its basins' links, and the slant of the plane.
+Tree: TypeAlias = tuple[Pointer, Pointer, Int]
+
+H0, H1, DIMENSIONS = range(3)
+
+BIRTH_SHIFT = 16
+BARCODE_SHIFT = 32
+PLANE_SHIFT = 33
+
+# A key read as four 16-bit numbers, on a little-endian machine.
+DEATH_QUARTER = 0
+BIRTH_QUARTER = 1
+
+
 def pair_basins(graphs: Graphs, device: Device, *, solid: bool) -> Array:
     """The keys of every bar of the eight planes, on the device and in no order."""
     links, link_starts = device.scratch(graphs.basins.repeat(SLANTS), uint64)
@@ -84,6 +118,38 @@ def pair_basins(graphs: Graphs, device: Device, *, solid: bool) -> Array:
     lasting = _Room(int(tallies.slots.sum()), device)
     device.launch(list_lasting_loops, len(table), 128, table, tallies.slots, lasting.keys, lasting.count)
     return device.xp.concatenate([paired.filled(), lasting.filled()])
+
+
+def sort_bars(keys: Array, stacks: int, planes: list[int], device: Device) -> tuple[Array, np.ndarray]:
+    """The bars (bar, 2) of these planes in order, on the device, and their counts (stack, plane, dimension)."""
+    xp = device.xp
+    keys = keys.view(np.int64)
+    if planes != list(range(PLANE_COUNT)):
+        keys = _keep_planes(keys, planes, device)
+    keys.sort()
+
+    least_keys = xp.arange(stacks * len(planes) * DIMENSIONS + 1) << BARCODE_SHIFT
+    offsets = to_host(xp.searchsorted(keys, least_keys))
+    counts = np.diff(offsets).reshape(stacks, len(planes), DIMENSIONS)
+
+    quarters = keys.view(np.uint16)
+    bars = xp.empty((len(keys), 2), np.uint16)
+    bars[:, 0] = quarters[BIRTH_QUARTER::4]
+    bars[:, 1] = quarters[DEATH_QUARTER::4]
+    return bars, counts
+
+
+def _keep_planes(keys: Array, planes: list[int], device: Device) -> Array:
+    """Drop the other planes' bars, and number the planes that are left by their order in `planes`."""
+    position_of_plane = np.full(PLANE_COUNT, -1)
+    position_of_plane[planes] = range(len(planes))
+    old_planes = keys >> PLANE_SHIFT
+    stacks = old_planes // PLANE_COUNT
+    positions = device.upload(position_of_plane)[old_planes & (PLANE_COUNT - 1)]
+    new_planes = stacks * len(planes) + positions
+    lower_bits = keys & ((1 << PLANE_SHIFT) - 1)
+    renumbered = (new_planes << PLANE_SHIFT) | lower_bits
+    return renumbered[positions >= 0]
 
 
 class _Room:
@@ -168,16 +234,10 @@ def _add_bar(output: Output, plane: Int, dimension: Int, birth: Int, death: Int)
     keys[atomic_add(count, 0, 1)] = bar_key(plane, dimension, birth, death)
 
 
-NEVER_MERGED = (1 << 31) - 1  # the level in the link of a basin that has no elder
-LEVEL_SHIFT = uint64(32)  # a link has its level in the upper half of a word, and its elder in the lower
-
-EDGES_AT_ONCE = 512  # for each lane: few enough that their basins' links stay in the cache
-
-# An edge that is waiting to be put in the tree.
-FIRST, SECOND, LEVEL, WAITING_FIELDS = range(4)
-
-# A graph, its basins' links, and the slant of the plane.
-Tree: TypeAlias = tuple[Pointer, Pointer, Int]
+@step
+def bar_key(plane: Int, dimension: Int, birth: Int, death: Int) -> Word:
+    barcode = DIMENSIONS * plane + dimension
+    return (uint64(barcode) << uint64(BARCODE_SHIFT)) | (uint64(birth) << uint64(BIRTH_SHIFT)) | uint64(death)
 
 
 @step
@@ -283,52 +343,3 @@ def _link_level(link: Word) -> Int:
 @step
 def _link_elder(link: Word) -> Int:
     return int32(link)
-
-
-H0, H1, DIMENSIONS = range(3)
-
-BIRTH_SHIFT = 16
-BARCODE_SHIFT = 32
-PLANE_SHIFT = 33
-
-# A key read as four 16-bit numbers, on a little-endian machine.
-DEATH_QUARTER = 0
-BIRTH_QUARTER = 1
-
-
-@step
-def bar_key(plane: Int, dimension: Int, birth: Int, death: Int) -> Word:
-    barcode = DIMENSIONS * plane + dimension
-    return (uint64(barcode) << uint64(BARCODE_SHIFT)) | (uint64(birth) << uint64(BIRTH_SHIFT)) | uint64(death)
-
-
-def sort_bars(keys: Array, stacks: int, planes: list[int], device: Device) -> tuple[Array, np.ndarray]:
-    """The bars (bar, 2) of these planes in order, on the device, and their counts (stack, plane, dimension)."""
-    xp = device.xp
-    keys = keys.view(np.int64)
-    if planes != list(range(PLANE_COUNT)):
-        keys = _keep_planes(keys, planes, device)
-    keys.sort()
-
-    least_keys = xp.arange(stacks * len(planes) * DIMENSIONS + 1) << BARCODE_SHIFT
-    offsets = to_host(xp.searchsorted(keys, least_keys))
-    counts = np.diff(offsets).reshape(stacks, len(planes), DIMENSIONS)
-
-    quarters = keys.view(np.uint16)
-    bars = xp.empty((len(keys), 2), np.uint16)
-    bars[:, 0] = quarters[BIRTH_QUARTER::4]
-    bars[:, 1] = quarters[DEATH_QUARTER::4]
-    return bars, counts
-
-
-def _keep_planes(keys: Array, planes: list[int], device: Device) -> Array:
-    """Drop the other planes' bars, and number the planes that are left by their order in `planes`."""
-    position_of_plane = np.full(PLANE_COUNT, -1)
-    position_of_plane[planes] = range(len(planes))
-    old_planes = keys >> PLANE_SHIFT
-    stacks = old_planes // PLANE_COUNT
-    positions = device.upload(position_of_plane)[old_planes & (PLANE_COUNT - 1)]
-    new_planes = stacks * len(planes) + positions
-    lower_bits = keys & ((1 << PLANE_SHIFT) - 1)
-    renumbered = (new_planes << PLANE_SHIFT) | lower_bits
-    return renumbered[positions >= 0]

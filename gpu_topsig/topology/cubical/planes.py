@@ -42,9 +42,9 @@ def directions(planes: Sequence[str]) -> np.ndarray:
 
 
 def mirror_order(planes: Sequence[str]) -> list[int] | None:
-    """The order of planes that turns a signature into its mirror image's, or None if one has no twin."""
+    """The order of planes that turns a signature into its mirror image's, or None if one lacks its mirror image."""
     found = [direction(plane) for plane in planes]
-    twins = [(-rightward, upward, later) for rightward, upward, later in found]
-    if set(twins) != set(found):
+    mirrored = [(-rightward, upward, later) for rightward, upward, later in found]
+    if set(mirrored) != set(found):
         return None
-    return [found.index(twin) for twin in twins]
+    return [found.index(image) for image in mirrored]

@@ -8,7 +8,8 @@ Edges arrive by length into a graph held as rows of bits, so an edge's common ne
   So a loop can die only where the common neighbours fall into several groups, which is about as rare as a bar.
   Each further group gives a cycle of four edges, and only those cycles are reduced.
 
-Edges are numbered in order of arrival.
+Edges are numbered in order of arrival. The graph is a set of neighbours for each point in turn, and every set of points
+has the same number of `words`.
 """
 
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from gpu_topsig.topology.forests import root
 from gpu_topsig.topology.rips.edges import cone_key, ends_of, measure, sort_edges
 
 OUT_OF_ROOM = -1  # in place of a count of bars
+NO_POINT = -1
 NO_EDGE = -1
 
 # An edge's role is its apex if it has one, and otherwise one of these.
@@ -212,9 +214,6 @@ def _copy_bars(source: Array, count: int, target: Array, start: int) -> None:
     for index in range(count):
         target[start + index, BIRTH] = source[index, BIRTH]
         target[start + index, DEATH] = source[index, DEATH]
-
-
-NO_POINT = -1
 
 
 @step
