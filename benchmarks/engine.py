@@ -117,7 +117,7 @@ def _against_cubical_ripser(sample: list[np.ndarray]) -> Finding:
 def _both_signatures(sample: list[np.ndarray]) -> Finding:
     """What a sweep computes from masks, beside the same steps for the papers' signature alone."""
     masks = join([frames_to_masks(stack, invert=False) for stack in sample])
-    parameters = GaitParameters(scale="frame")
+    parameters = GaitParameters()
     context = Context(device=CPU)
 
     def papers_alone() -> None:

@@ -18,6 +18,7 @@ from gpu_topsig.columns import Columns, Ragged, join, ragged
 from gpu_topsig.gait import reader
 from gpu_topsig.gait.alignment import align
 from gpu_topsig.gait.cropping import CENTROID, HEIGHT, MASK_FACTS, WIDTH, Masks
+from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.geometry.walkers import write_frames, write_walks
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
@@ -122,9 +123,10 @@ def read_masks(path: Path, limit: int | None = None) -> Masks:
 
 
 def packed_stacks(masks: Masks, device: Device) -> Stacks:
-    """Align the masks at the default height, without mirroring."""
+    """Align the masks by the defaults, without mirroring."""
     mirrored = np.zeros(len(masks), bool)
-    return align(masks, mirrored, device, height=128, part="body", scale="frame").stacks
+    usual = GaitParameters()
+    return align(masks, mirrored, device, height=usual.height, part=usual.part, scale=usual.scale).stacks
 
 
 def aligned(masks: Masks) -> list[np.ndarray]:
