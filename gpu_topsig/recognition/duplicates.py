@@ -12,8 +12,8 @@ import xxhash
 
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.store.layout import CONTENT_HASH
 
 FINGERPRINT = "fingerprint"
@@ -24,7 +24,7 @@ MIN_CHANGES = 32  # from one number to the next. Plainer arrays may be equal by 
 class ContentHashes:
     """The hashes of a collection's sequences, for a matcher that compares these `arrays`. Each is read once."""
 
-    def __init__(self, collection: Collection, arrays: Sequence[str]) -> None:
+    def __init__(self, collection: SequenceSet, arrays: Sequence[str]) -> None:
         self._collection = collection
         self._arrays = arrays
         self._hashes = np.zeros((len(collection), 2), np.uint64)
@@ -65,7 +65,7 @@ def hashes_of(columns: Columns, arrays: Sequence[str], numbers: Sequence[int]) -
     return hashes
 
 
-def sequence_numbers(collection: Collection, ids: Sequence[str] | np.ndarray) -> list[int]:
+def sequence_numbers(collection: SequenceSet, ids: Sequence[str] | np.ndarray) -> list[int]:
     """What tells apart the sequences of one input, which share its files: the number that ends each id."""
     if not collection.method.several:
         return [0] * len(ids)

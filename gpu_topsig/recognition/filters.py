@@ -15,7 +15,7 @@ import pandas as pd
 
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.readers.files import natural_key
-from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.sequences import SequenceSet
 
 Filter: TypeAlias = Mapping[str, object] | Sequence[Mapping[str, object]] | None
 # A condition that has been written out as operators. Each takes an operand of its own type.
@@ -29,12 +29,12 @@ RANGE_TEXT = re.compile(r"(?P<from>[^,]*?)\s*\.\.\s*(?P<to>[^,]*)")
 NUMBER_TEXT = re.compile(r"-?\d+(\.\d+)?")
 
 
-def matching(collection: Collection, chosen: Filter) -> np.ndarray:
+def matching(collection: SequenceSet, chosen: Filter) -> np.ndarray:
     """Whether each sequence passes the filter."""
     return np.logical_or.reduce([_passing_all(collection, conditions) for conditions in _alternatives(chosen)])
 
 
-def require(collection: Collection, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
+def require(collection: SequenceSet, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
     """Whether each sequence is `among` those given and passes. If none does, the error says `what` they were for."""
     passed = among & matching(collection, chosen)
     if passed.any():
@@ -46,25 +46,25 @@ def require(collection: Collection, chosen: Filter, among: np.ndarray, what: str
     raise InputError(f"No sequence passes the filter for {what}, {chosen}. Among those with results, {seen}.")
 
 
-def choose(collection: Collection, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
+def choose(collection: SequenceSet, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
     """The same as `require`, with a warning if the filter names a value that no sequence has."""
     passed = require(collection, chosen, among, what)
     warn_of_absent_values(collection, chosen)
     return passed
 
 
-def comparable_rows(collection: Collection, chosen: Filter, what: str) -> np.ndarray:
+def comparable_rows(collection: SequenceSet, chosen: Filter, what: str) -> np.ndarray:
     """The rows that pass a filter and may be compared. If there are none, the error says `what` they were for."""
     return np.flatnonzero(choose(collection, chosen, eligible(collection, chosen), what))
 
 
-def warn_of_absent_values(collection: Collection, chosen: Filter) -> None:
+def warn_of_absent_values(collection: SequenceSet, chosen: Filter) -> None:
     """Warn if a filter names a value that no sequence has, which may be mistyped."""
     for note in notes_on_absent_values(collection, [chosen]):
         warnings.warn(note, stacklevel=4)
 
 
-def eligible(collection: Collection, *chosen: Filter) -> np.ndarray:
+def eligible(collection: SequenceSet, *chosen: Filter) -> np.ndarray:
     """Whether each sequence may be compared: it is current, or one of these filters asks for it as vanished."""
     asking = [conditions for one in chosen for conditions in _alternatives(one) if "vanished" in conditions]
     if not asking:
@@ -82,7 +82,7 @@ def is_selective(chosen: Filter) -> bool:
     return all(conditions and all(map(_operators, conditions.values())) for conditions in _alternatives(chosen))
 
 
-def notes_on_absent_values(collection: Collection, chosen: Iterable[Filter]) -> list[str]:
+def notes_on_absent_values(collection: SequenceSet, chosen: Iterable[Filter]) -> list[str]:
     """One note if these filters name values that no sequence has, which may be mistyped, and otherwise none."""
     absent: list[str] = []
     for one in chosen:
@@ -145,7 +145,7 @@ def _operators(condition: object) -> Operators:
     return operators
 
 
-def _passing_all(collection: Collection, conditions: Mapping[str, object]) -> np.ndarray:
+def _passing_all(collection: SequenceSet, conditions: Mapping[str, object]) -> np.ndarray:
     """Whether each sequence meets every condition. Each distinct value of a label is tested once."""
     passed = np.ones(len(collection), bool)
     for name, condition in conditions.items():
@@ -204,7 +204,7 @@ def _as_list(wanted: object) -> list[str | float]:
     return items
 
 
-def _absent_values(collection: Collection, chosen: Filter) -> Iterator[str]:
+def _absent_values(collection: SequenceSet, chosen: Filter) -> Iterator[str]:
     """Each value that a filter lists and no sequence has, after its label."""
     for name, condition in _conditions(chosen):
         values = [str(value) for value in pd.unique(collection.column(name))]
@@ -233,7 +233,7 @@ ACTION = "action"
 SUBJECT = "subject"
 
 
-def usual_target(sequences: Collection | pd.DataFrame) -> str:
+def usual_target(sequences: SequenceSet | pd.DataFrame) -> str:
     """The label that gives the classes when none is named: the action if there are several, the subject, or "".
 
     Every call that takes a target asks this, so that all of them agree.
@@ -246,14 +246,14 @@ def usual_target(sequences: Collection | pd.DataFrame) -> str:
     return SUBJECT if SUBJECT in labels else ""
 
 
-def labels_kept_apart(collection: Collection, chosen: Sequence[str] | None = None) -> list[str]:
+def labels_kept_apart(collection: SequenceSet, chosen: Sequence[str] | None = None) -> list[str]:
     """The labels whose values each get a template: those `chosen`, or else the usual ones that the collection has."""
     if chosen is not None:
         return list(chosen)
     return [name for name in NEVER_AVERAGED if name in collection.labels]
 
 
-def template_numbers(collection: Collection, labels: Sequence[str]) -> np.ndarray:
+def template_numbers(collection: SequenceSet, labels: Sequence[str]) -> np.ndarray:
     """A number for each sequence, which those share that agree in all these labels. It ascends with the first."""
     table = pd.DataFrame({name: collection.column(name) for name in labels})
     return table.groupby(list(table)).ngroup().to_numpy()

@@ -20,7 +20,7 @@ from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.methods.base import NamedDiagrams
 from gpu_topsig.readers.paths import file_system, require_bucket
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.store.results import BOOKKEEPING
 
 # An object of JSON, whose values' types depend on its keys.
@@ -89,7 +89,7 @@ FORMULA = re.compile(r"^(?![-+]\d+(?:\.\d+)?\Z)(?=\s*[-+=@]|[\t\r])")
 
 
 def export(
-    collection: Collection,
+    collection: SequenceSet,
     path: str | os.PathLike[str],
     what: str | None = None,
     where: filters.Filter = None,
@@ -109,7 +109,7 @@ def export(
     return _write(_tables(collection, what, rows, as_csv), files, target, as_csv)
 
 
-def _choose_contents(collection: Collection, what: str | None) -> str:
+def _choose_contents(collection: SequenceSet, what: str | None) -> str:
     """Check the user's choice. The default is the first that the method has."""
     compared = collection.method.compared
     has_signatures = bool(compared) and not any(collection.variables[name].ragged for name in compared)
@@ -146,7 +146,7 @@ def _write(tables: Iterator[pa.Table], files: AbstractFileSystem, target: str, a
     return count
 
 
-def _tables(collection: Collection, what: str, rows: np.ndarray, as_csv: bool) -> Iterator[pa.Table]:
+def _tables(collection: SequenceSet, what: str, rows: np.ndarray, as_csv: bool) -> Iterator[pa.Table]:
     """A table for each block of rows. Its columns describe the sequences, and then give their results."""
     descriptions = collection.table[collection.labels] if what == BARS else collection.table
     for block, stored in collection.blocks(_arrays_needed(collection, what), rows):
@@ -163,7 +163,7 @@ def _tables(collection: Collection, what: str, rows: np.ndarray, as_csv: bool) -
         yield pa.table(list(columns.values()), headings)
 
 
-def _arrays_needed(collection: Collection, what: str) -> list[str]:
+def _arrays_needed(collection: SequenceSet, what: str) -> list[str]:
     if what == SIGNATURES:
         return list(collection.method.compared)
     if what == BARS:
@@ -171,7 +171,7 @@ def _arrays_needed(collection: Collection, what: str) -> list[str]:
     return [] if what == TABLE else [what]
 
 
-def _entry_columns(collection: Collection, stored: Columns, missing: np.ndarray) -> ArrowColumns:
+def _entry_columns(collection: SequenceSet, stored: Columns, missing: np.ndarray) -> ArrowColumns:
     """A column for each entry of each array, named by its coordinates. It is empty where a result is `missing`."""
     coordinates = collection.method.coordinates(collection.parameters)
     mask = missing if missing.any() else None

@@ -19,11 +19,11 @@ import pandas as pd
 
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.parameters import Settings
-from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.filters import SUBJECT, Filter, labels_named, usual_target
 from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, Nearest
+from gpu_topsig.recognition.sequences import SequenceSet
 
-NAMED = Path(__file__).parents[1] / "protocols"
+NAMED = Path(__file__).parents[2] / "protocols"
 LONGEST_QUOTE = 200  # characters of a faulty line
 
 # What a matcher learns from: classes other than the probe's, each split's gallery, or what passes a filter.
@@ -103,7 +103,7 @@ class Protocol:
             raise InputError(f"{self.name} has its own splits. A group is for leave-one-group-out.")
         return replace(self, split={"kind": LEAVE_ONE_OUT, "label": label}, original=self.original or self)
 
-    def for_collection(self, collection: Collection) -> Protocol:
+    def for_collection(self, collection: SequenceSet) -> Protocol:
         """The same protocol, with the collection's usual target if it names none.
 
         A label that tells the gallery from the probes cannot be what they have in common.
@@ -227,7 +227,7 @@ class Split:
 class Candidates:
     """Whether each of a collection's sequences may be enrolled, and whether it may be a probe."""
 
-    collection: Collection
+    collection: SequenceSet
     target: str  # the label to recognise
     gallery: np.ndarray
     probes: np.ndarray

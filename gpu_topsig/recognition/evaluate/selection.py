@@ -9,11 +9,11 @@ import pandas as pd
 from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.duplicates import ContentHashes, was_fitted_on
 from gpu_topsig.recognition.evaluate.metrics import GALLERY_VIEW
 from gpu_topsig.recognition.evaluate.protocols import GALLERY, OTHERS, Candidates, Protocol, Split
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.sequences import SequenceSet
 
 # Reasons for leaving a sequence out.
 NO_RESULT = "with no result"
@@ -41,7 +41,7 @@ class Participants:
 
     def __init__(
         self,
-        collection: Collection,
+        collection: SequenceSet,
         protocol: Protocol,
         *,
         select: filters.Filter,
@@ -110,7 +110,7 @@ class Selection(Participants):
 
     def __init__(
         self,
-        collection: Collection,
+        collection: SequenceSet,
         protocol: Protocol,
         matcher: Matcher,
         *,
@@ -218,7 +218,7 @@ def _fair_probes(split: Split, unfair: dict[str, np.ndarray]) -> np.ndarray:
     return split.probes[~np.any(list(unfair.values()), axis=0)]
 
 
-def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
+def people_of(collection: SequenceSet, protocol: Protocol) -> np.ndarray:
     """Who each sequence shows. Where no label says, each input counts as another person."""
     inputs = collection.inputs
     if not knows_people(collection, protocol):
@@ -230,7 +230,7 @@ def people_of(collection: Collection, protocol: Protocol) -> np.ndarray:
     )
 
 
-def knows_people(collection: Collection, protocol: Protocol) -> bool:
+def knows_people(collection: SequenceSet, protocol: Protocol) -> bool:
     """Whether a label tells people apart."""
     return protocol.person != Protocol.person or protocol.person in collection.labels
 

@@ -15,7 +15,6 @@ import pandas as pd
 from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.evaluate.selection import Selection, Training
 from gpu_topsig.recognition.evaluate.trials import Features
 from gpu_topsig.recognition.explain.matches import Match, Matching, Role
@@ -25,6 +24,7 @@ from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.output import JsonObject, records
 from gpu_topsig.recognition.search.index import require_distance
 from gpu_topsig.recognition.search.probes import NOT_STORED, Probe, Probes, find_probes, stored_probes
+from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.sweep.revisit import FrameReader
 
 DISTANCE = "distance"  # the last row of the table
@@ -191,7 +191,7 @@ class Candidates:
 class Explainer:
     """Explains one probe. `target` is the label that gives the classes, and is empty if there is none."""
 
-    def __init__(self, collection: Collection, matcher: DistanceMatcher, probe: Probes, target: str) -> None:
+    def __init__(self, collection: SequenceSet, matcher: DistanceMatcher, probe: Probes, target: str) -> None:
         self._collection = collection
         self._matcher = matcher
         self._probe = probe
@@ -237,7 +237,7 @@ class Explainer:
 
 
 def explain_query(
-    collection: Collection,
+    collection: SequenceSet,
     matcher: Matcher,
     probe: Probe,
     other: Probe | None,
@@ -266,7 +266,7 @@ def with_frames(explanation: Explanation, reader: FrameReader) -> Explanation:
     return replace(explanation, frames={id: reader.frames(id) for id in dict.fromkeys(ids) if reader.has(id)})
 
 
-def _one_sequence(collection: Collection, matcher: Matcher, probe: Probe) -> Probes:
+def _one_sequence(collection: SequenceSet, matcher: Matcher, probe: Probe) -> Probes:
     found = find_probes(collection, matcher, probe)
     if len(found.ids) > 1:
         raise InputError(f"These are {len(found.ids):,} sequences, such as {found.ids[0]}. Name one to explain.")
@@ -274,7 +274,7 @@ def _one_sequence(collection: Collection, matcher: Matcher, probe: Probe) -> Pro
 
 
 def _searched(
-    collection: Collection, matcher: Matcher, probe: Probes, where: filters.Filter, templates: str | None
+    collection: SequenceSet, matcher: Matcher, probe: Probes, where: filters.Filter, templates: str | None
 ) -> Candidates:
     """What a query with these keywords searches."""
     allowed = filters.choose(collection, where, filters.eligible(collection, where), "the gallery")

@@ -9,11 +9,11 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from gpu_topsig.columns import Columns
-from gpu_topsig.recognition.collection import Collection, naming_incompatible
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
 from gpu_topsig.recognition.search import neighbours
 from gpu_topsig.recognition.search.neighbours import Block, facing_away, sequence_blocks, template_blocks, with_images
 from gpu_topsig.recognition.search.probes import NOT_STORED, Probes
+from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 # Why an entry is shown: it is the nearest, of the probe's own class, of the next class, or the user named it.
 Role: TypeAlias = Literal["winner", "truth", "runner-up", "other"]
@@ -72,7 +72,7 @@ class Match:
 class Matching:
     """Compares one probe with parts of a gallery, by the steps that a query takes."""
 
-    def __init__(self, collection: Collection, matcher: DistanceMatcher, probe: Probes) -> None:
+    def __init__(self, collection: SequenceSet, matcher: DistanceMatcher, probe: Probes) -> None:
         self._collection = collection
         self._matcher = matcher
         self._probe = probe

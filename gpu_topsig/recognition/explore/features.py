@@ -10,11 +10,11 @@ import numpy as np
 from gpu_topsig.columns import Columns, join, label_columns, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection, naming_incompatible
 from gpu_topsig.recognition.matchers import matchers_for
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.search.index import require_distance
+from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -24,7 +24,7 @@ BATCH = 128  # rows that are prepared at a time, since a matcher makes several c
 REFERENCES = 128  # the most sequences of known direction, and of unknown, that show which way to face
 
 
-def feature_array(collection: Collection, matcher: Matcher, where: filters.Filter = None) -> xr.DataArray:
+def feature_array(collection: SequenceSet, matcher: Matcher, where: filters.Filter = None) -> xr.DataArray:
     """The vectors (sequence, feature) of the sequences that pass a filter, with their ids and labels."""
     import xarray as xr
 
@@ -46,7 +46,7 @@ def _require_fitted(matcher: Matcher) -> None:
         raise InputError(f"{matcher.name} has no features until it is fitted. Give the result of `fit` as the matcher.")
 
 
-def _vectors_facing_one_way(collection: Collection, matcher: Matcher, rows: np.ndarray) -> np.ndarray:
+def _vectors_facing_one_way(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> np.ndarray:
     """Fill one array, a batch at a time. Each undirected row is mirrored if that brings it nearer to a reference."""
     example = collection.read(matcher.arrays, rows[:1])
     prepared = matcher.prepare(example)
@@ -68,7 +68,7 @@ def _vectors_facing_one_way(collection: Collection, matcher: Matcher, rows: np.n
     return values
 
 
-def _batches(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Iterator[Columns]:
+def _batches(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> Iterator[Columns]:
     for block, stored in collection.blocks(matcher.arrays, rows):
         for start in range(0, len(block), BATCH):
             yield take(stored, slice(start, start + BATCH))
@@ -94,7 +94,7 @@ def _image_vectors(matcher: Matcher, prepared: Columns) -> np.ndarray:
     return _vectors(matcher, matcher.mirror(prepared) or prepared)
 
 
-def _references(collection: Collection, matcher: Matcher, rows: np.ndarray) -> np.ndarray:
+def _references(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> np.ndarray:
     """The vectors of a sample that faces one way. It is of the whole collection, so that no filter changes a row."""
     pool = np.flatnonzero(collection.current) if collection.current.any() else rows
     kinds = [pool[collection.undirected[pool]], pool[~collection.undirected[pool]]]

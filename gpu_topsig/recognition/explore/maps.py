@@ -10,10 +10,10 @@ import pandas as pd
 from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection, naming_incompatible
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.search.index import require_distance
 from gpu_topsig.recognition.search.neighbours import distance_strips, least_in_rows, require_few_enough
+from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -29,7 +29,7 @@ NOT_MAPPED = ("status", "reason")  # the same for every sequence that has a resu
 
 
 def map_table(
-    collection: Collection, matcher: Matcher, where: filters.Filter, perplexity: float | None, seed: int
+    collection: SequenceSet, matcher: Matcher, where: filters.Filter, perplexity: float | None, seed: int
 ) -> pd.DataFrame:
     """By id: the coordinates "x" and "y", then the labels and facts."""
     distance = require_distance(matcher)
@@ -56,7 +56,7 @@ def _checked_perplexity(perplexity: float | None, count: int) -> float:
     return perplexity
 
 
-def _neighbour_graph(collection: Collection, matcher: DistanceMatcher, rows: np.ndarray, count: int) -> csr_array:
+def _neighbour_graph(collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, count: int) -> csr_array:
     """Each sequence's distances to itself and its nearest, scaled to 0..1, since a matcher's may have any range."""
     from scipy.sparse import csr_array
 

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection, naming_incompatible
 from gpu_topsig.recognition.duplicates import UNKNOWN, ContentHashes, was_fitted_on
 from gpu_topsig.recognition.evaluate.protocols import Protocol
 from gpu_topsig.recognition.filters import ACTION, labels_kept_apart, template_numbers, usual_target
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.search.index import require_distance
 from gpu_topsig.recognition.search.neighbours import distance_strips, least_in_rows, require_few_enough
+from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 from gpu_topsig.store.layout import PENDING
 
 Kind: TypeAlias = Literal["twin", "wrong label", "poor quality", "outlier", "doubtful label"]
@@ -45,7 +45,7 @@ class Mistake:
 
 
 def mistake_table(
-    collection: Collection, matcher: Matcher, target: str | None, where: filters.Filter = None
+    collection: SequenceSet, matcher: Matcher, target: str | None, where: filters.Filter = None
 ) -> pd.DataFrame:
     """The likely mistakes among the sequences that pass a filter, by kind and then with the clearest first."""
     distance = require_distance(matcher)
@@ -66,7 +66,7 @@ def mistake_table(
     return _table(collection, [*_twins(collection, originals, target, labels), *poor, *misplaced], labels)
 
 
-def _usual_target(collection: Collection) -> str:
+def _usual_target(collection: SequenceSet) -> str:
     """The label to check when none is named, with a warning if there is none."""
     target = usual_target(collection)
     if not target:
@@ -74,13 +74,13 @@ def _usual_target(collection: Collection) -> str:
     return target
 
 
-def _without_results(collection: Collection, where: filters.Filter) -> Iterator[Mistake]:
+def _without_results(collection: SequenceSet, where: filters.Filter) -> Iterator[Mistake]:
     tried = (collection.table["status"] != PENDING).to_numpy() & ~collection.vanished
     for row in np.flatnonzero(tried & ~collection.ok & filters.matching(collection, where)).tolist():
         yield Mistake(row, "poor quality", f"It has no result. {collection.column('reason')[row]}")
 
 
-def _poor_inputs(collection: Collection, rows: np.ndarray) -> Iterator[Mistake]:
+def _poor_inputs(collection: SequenceSet, rows: np.ndarray) -> Iterator[Mistake]:
     """Those of low quality, with the worst first, and then those that are too short."""
     if QUALITY in collection.configuration.facts and QUALITY in collection.table and QUALITY not in collection.labels:
         qualities = collection.column(QUALITY)
@@ -100,7 +100,7 @@ def _originals(count: int, rows: np.ndarray, both_hashes: np.ndarray) -> np.ndar
     return originals
 
 
-def _twins(collection: Collection, originals: np.ndarray, target: str, labels: np.ndarray) -> Iterator[Mistake]:
+def _twins(collection: SequenceSet, originals: np.ndarray, target: str, labels: np.ndarray) -> Iterator[Mistake]:
     for row in np.flatnonzero(originals != np.arange(len(collection))).tolist():
         original = originals[row]
         other_label = "" if labels[original] == labels[row] else f", which has another {target}"
@@ -108,20 +108,20 @@ def _twins(collection: Collection, originals: np.ndarray, target: str, labels: n
         yield Mistake(row, "twin", f"It is identical to {twin}{other_label}.", like=twin)
 
 
-def _by_view(collection: Collection, rows: np.ndarray, target: str) -> list[np.ndarray]:
+def _by_view(collection: SequenceSet, rows: np.ndarray, target: str) -> list[np.ndarray]:
     """The rows in groups that can be compared."""
     views = _groups(collection, labels_kept_apart(collection), target)[rows]
     return [rows[views == view] for view in np.unique(views)]
 
 
-def _groups(collection: Collection, labels: Sequence[str], target: str) -> np.ndarray:
+def _groups(collection: SequenceSet, labels: Sequence[str], target: str) -> np.ndarray:
     """A number that sequences share if they agree in those of these labels that there are, apart from the target."""
     used = [name for name in labels if name in collection.labels and name != target]
     return template_numbers(collection, used) if used else np.zeros(len(collection), int)
 
 
 def _misplaced(
-    collection: Collection, matcher: DistanceMatcher, views: list[np.ndarray], target: str, originals: np.ndarray
+    collection: SequenceSet, matcher: DistanceMatcher, views: list[np.ndarray], target: str, originals: np.ndarray
 ) -> list[Mistake]:
     """The wrong labels and the outliers, with a warning if some sequences could not be checked."""
     classes = template_numbers(collection, [target])
@@ -146,7 +146,7 @@ def _misplaced(
     return mistakes
 
 
-def _sources(collection: Collection, target: str) -> np.ndarray:
+def _sources(collection: SequenceSet, target: str) -> np.ndarray:
     """A number that sequences share if one mistake could have mislabelled them all.
 
     Those are the sequences of one input and, where the target is such as an action, of one person.
@@ -161,7 +161,7 @@ def _sources(collection: Collection, target: str) -> np.ndarray:
 
 
 def _in_words(
-    collection: Collection, found: Neighbourhood, rows: np.ndarray, target: str, by_chance: float
+    collection: SequenceSet, found: Neighbourhood, rows: np.ndarray, target: str, by_chance: float
 ) -> Iterator[Mistake]:
     labels = collection.column(target)[rows]
     ids = collection.ids[rows]
@@ -181,7 +181,7 @@ def _in_words(
         yield Mistake(rows[one.position], "outlier", reason, like=ids[one.nearest], score=one.score)
 
 
-def _table(collection: Collection, mistakes: list[Mistake], labels: np.ndarray) -> pd.DataFrame:
+def _table(collection: SequenceSet, mistakes: list[Mistake], labels: np.ndarray) -> pd.DataFrame:
     """Each sequence is listed under its first kind. A twin may be listed again, since it may have the wrong label."""
     ordered = sorted(mistakes, key=lambda mistake: (KINDS.index(mistake.kind), -np.nan_to_num(mistake.score)))
     table = pd.DataFrame(ordered, columns=[field.name for field in fields(Mistake)]).astype(

@@ -25,7 +25,7 @@ from gpu_topsig.recognition.matchers.base import Matcher
 if TYPE_CHECKING:
     from distributed import Client
 
-    from gpu_topsig.recognition.collection import Collection
+    from gpu_topsig.recognition.sequences import SequenceSet
 
 # A name, a saved matcher's path, a matcher, a class of one's own, or None for the method's default.
 MatcherChoice: TypeAlias = str | os.PathLike[str] | Matcher | type[Matcher] | None
@@ -40,7 +40,7 @@ def matchers_for(method: AnyMethod) -> dict[str, type[Matcher]]:
 
 
 def matcher_for(
-    collection: Collection,
+    collection: SequenceSet,
     choice: MatcherChoice,
     options: Mapping[str, object] | None = None,
     device: DeviceChoice = "auto",
@@ -62,7 +62,7 @@ def matcher_for(
     return matcher
 
 
-def _missing_arrays(matcher: Matcher, collection: Collection) -> list[str]:
+def _missing_arrays(matcher: Matcher, collection: SequenceSet) -> list[str]:
     return [name for name in matcher.arrays if name not in collection.arrays]
 
 

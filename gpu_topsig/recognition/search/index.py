@@ -12,12 +12,12 @@ import pandas as pd
 from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection, naming_incompatible
 from gpu_topsig.recognition.filters import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.search import neighbours as search
 from gpu_topsig.recognition.search.neighbours import Block, sequence_blocks, template_blocks
 from gpu_topsig.recognition.search.probes import NOT_STORED, Probe, find_probes
+from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 LOADED_SCALE = 8  # loaded blocks are larger than streamed ones, so that each keeps many cores or a GPU busy
 
@@ -42,7 +42,7 @@ class Index:
     <Index of 4 sequences (defaults), by located on CPU>
     """
 
-    def __init__(self, collection: Collection, matcher: Matcher, where: filters.Filter = None) -> None:
+    def __init__(self, collection: SequenceSet, matcher: Matcher, where: filters.Filter = None) -> None:
         self.collection = collection
         self.matcher = require_distance(matcher)
         self._searched = filters.choose(collection, where, filters.eligible(collection, where), "the gallery")
@@ -194,7 +194,7 @@ class Index:
 
 
 def distance_table(
-    collection: Collection,
+    collection: SequenceSet,
     matcher: Matcher,
     first: Sequence[str] | filters.Filter,
     second: Sequence[str] | filters.Filter,
@@ -232,7 +232,7 @@ def _check_query(k: int, threshold: float | None) -> None:
         raise InputError(f"The threshold must be a distance, not {threshold!r}.")
 
 
-def _rows_chosen(collection: Collection, chosen: Sequence[str] | filters.Filter) -> np.ndarray:
+def _rows_chosen(collection: SequenceSet, chosen: Sequence[str] | filters.Filter) -> np.ndarray:
     """The rows of an id, of some ids, or of the sequences that pass a filter."""
     if isinstance(chosen, str):
         return collection.rows_of([chosen])

@@ -11,9 +11,9 @@ import psutil
 
 from gpu_topsig.columns import Columns, bounded_spans, join, offsets_of, take
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
+from gpu_topsig.recognition.sequences import SequenceSet
 
 BLOCK_CELLS = 1 << 24  # how many bounds or distances are computed at a time
 ROUNDING = 1e-6  # the share by which rounding may put a bound above its distance
@@ -78,7 +78,7 @@ def nearest_neighbours(
 
 
 def distance_matrix(
-    matcher: DistanceMatcher, collection: Collection, first: np.ndarray, second: np.ndarray
+    matcher: DistanceMatcher, collection: SequenceSet, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
     """The distances between some rows of a collection and some others, in float32."""
     matrix = _empty_matrix(len(first), len(second))
@@ -211,7 +211,7 @@ class Block:
 
 
 def sequence_blocks(
-    collection: Collection, matcher: DistanceMatcher, rows: np.ndarray, scale: int = 1
+    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, scale: int = 1
 ) -> Iterator[Block]:
     """These rows of a collection, in blocks of `scale` times the usual size."""
     for block_rows, stored in collection.blocks(matcher.arrays, rows, scale):
@@ -220,7 +220,7 @@ def sequence_blocks(
 
 
 def template_blocks(
-    collection: Collection, matcher: DistanceMatcher, rows: np.ndarray, classes: np.ndarray
+    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, classes: np.ndarray
 ) -> Iterator[Block]:
     """A template for each of the rows' `classes`, which count from 0. Whole classes are read at a time."""
     counts = np.bincount(classes)
@@ -234,7 +234,7 @@ def template_blocks(
         yield Block(np.arange(span.start, span.stop), matcher.encode(templates), undirected)
 
 
-def _templates(collection: Collection, matcher: DistanceMatcher, rows: np.ndarray, classes: np.ndarray) -> Columns:
+def _templates(collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, classes: np.ndarray) -> Columns:
     """Average each class's rows, after mirroring those that face away from the rest."""
     prepared = matcher.prepare(collection.read(matcher.arrays, rows))
     undirected = collection.undirected[rows]
@@ -319,7 +319,7 @@ def require_few_enough(matcher: DistanceMatcher, count: int, most: int, what: st
 
 
 def distance_strips(
-    collection: Collection, matcher: DistanceMatcher, rows: np.ndarray
+    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Some positions in `rows` at a time, with their distances to all the rows. One that is NaN becomes infinite."""
     undirected = collection.undirected
