@@ -1,14 +1,11 @@
 """People and periodic actions from silhouettes, by the barcodes of the surface that they sweep out in time.
 
-`pipeline` runs the papers' steps in order. Each is done here:
+Start at `method`, which runs the papers' steps in order for a sweep. `arrays` runs them for data in memory.
 
-1. Read the frames: `readers`.
-2. Crop each to its figure: `masks`.
-3. Choose each frame's scale: `scaling`. Centre and stack the frames: `alignment`.
+1. Find the sequences, and read their frames: `reader`.
+2. Crop each frame to its figure: `cropping`.
+3. Scale, centre and stack the frames: `alignment`.
 4. Find the barcodes of the stack's surface: `gpu_topsig.topology.cubical`.
-5. Count the bars in windows, which gives the papers' signature: `windows`.
-   Count on a `body_grid` where bars are born under planes that tilt in time, for the located signature: `located`.
+5. Count the bars in windows of levels, and their births on a grid on the body: `signatures`.
 6. Compare signatures: `matchers`. The methods without topology that we compare with are in `baselines`.
-
-`method` and `ingest` offer this to a sweep, and `arrays` offers it for data in memory.
 """

@@ -1,4 +1,12 @@
-"""A grid of square cells that is fixed to the body, whatever its stack's size."""
+"""Mirrors, scales and centres cropped figures, and stacks them along time.
+
+Scaling each frame to one height shrinks a body whose arms go up, and passes every error at the head or the feet on to
+the whole figure. So by default a sequence has one scale, which follows only slow changes in the person's distance.
+It is chosen on the host, with operations that every machine rounds alike. The rest is in integers, so devices agree.
+
+Pixels are never interpolated one by one. A row of a figure is known by its *edges*, where it starts or stops, and
+bilinear scaling that is cut at a half only moves those. So the edges are drawn, and the rows are then filled in.
+"""
 
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
@@ -11,7 +19,7 @@ from gpu_topsig.backend.devices import Device
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, Word, block, blocks, lane, lanes, tail
 from gpu_topsig.backend.tables import job_table
-from gpu_topsig.columns import Columns, dense, offsets_of, ragged
+from gpu_topsig.columns import Columns, dense, offsets_of
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.cropping import CENTROID, HEIGHT, MASK_FACTS, RIGHTWARD, SUBPIXELS, TOP, WIDTH, Masks
 from gpu_topsig.gait.parameters import PARTS, GaitParameters, Part, Scale
@@ -19,15 +27,48 @@ from gpu_topsig.methods.base import FACTS, LABEL_VALUES
 from gpu_topsig.methods.parameters import TRUTHS
 from gpu_topsig.topology.cubical.stacks import Stacks
 
+# The body's grid.
 BODY_CELLS = 32  # from the head to the ground
 CELLS_ABOVE = 8  # for raised arms
 GRID_ROWS = CELLS_ABOVE + BODY_CELLS
 GRID_COLUMNS = 32  # half on each side of the centroids
 
 
+MIRROR_LABEL_VALUES = TRUTHS | {"right": True, "left": False}
+
+REACH = 20  # how many frames to either side a trend looks: about a stride
+REFITS = 3  # how often a trend is fitted again, each time with less weight on the frames that stray from it
+TOLERANCE = 0.01  # of the figure's height: a frame that strays less than this keeps its full weight
+# The root of the figure's area changes as its height does if the distance changes, but by a quarter of that or
+# less if the person bends or reaches up. This share parts the two.
+DISTANCE_SHARE = 0.6
+USUAL_SPREAD = 0.05  # of the height: about how far the head rises and falls in a walk
+# The room in a stack, in heights of the body.
+ROOM_ABOVE = 1 / 4
+ROOM_BELOW = 1 / 12
+STANDING_QUANTILE = 0.95  # of the heights of someone who is mostly down
+
+
+FRACTION_BITS = 24  # of a column in the stack
+NUDGE_BITS = 12  # of a pixel in the source
+SUBROWS = 16  # the parts of a source row in which a frame is placed
+HALF_COLUMN = 1 << (FRACTION_BITS - 1)
+DRAW_LANES = 128
+
+# The job table of `draw`, with a job for each sequence. Of FULL_HEIGHT rows, the lowest ROWS are kept.
+FIRST_FRAME, STACK_START, FRAMES, ROWS, COLUMNS, FULL_HEIGHT, JOB_FIELDS = range(7)
+
+# The table of placings, with a row for each frame. The edge at source position p lands at ORIGIN + p * SCALE, where p
+# has NUDGE_BITS after the point, SCALE has FRACTION_BITS, and ORIGIN has both. A mirrored frame's SCALE is negative.
+# The stack's full height covers SPAN subrows of the source, from FIRST_SUBROW.
+BITS_START, SOURCE_ROWS, ROW_WORDS, ORIGIN, SCALE, FIRST_SUBROW, SPAN, PLACING_FIELDS = range(8)
+
+Placing: TypeAlias = tuple[Int, Int, Int, Int, Int, Int, Int]  # one row of that table
+
+
 @dataclass(frozen=True)
 class BodyGrid:
-    """Where the grid lies in each of a batch's stacks. Whatever is beyond it counts in the nearest cell."""
+    """Where a grid of square cells on the body lies in each stack. What is beyond it counts in the nearest cell."""
 
     top: int  # the stack's row at which the head starts; below zero if only the legs were kept
     height: int  # of the body, in rows
@@ -54,27 +95,35 @@ class BodyGrid:
         return cells.clip(0, GRID_COLUMNS - 1)
 
 
-FRACTION_BITS = 24  # of a column in the stack
-NUDGE_BITS = 12  # of a pixel in the source
-SUBROWS = 16  # the parts of a source row in which a frame is placed
-HALF_COLUMN = 1 << (FRACTION_BITS - 1)
-
-# The job table of `draw`, with a job for each sequence. Of FULL_HEIGHT rows, the lowest ROWS are kept.
-FIRST_FRAME, STACK_START, FRAMES, ROWS, COLUMNS, FULL_HEIGHT, JOB_FIELDS = range(7)
-
-# The table of placings, with a row for each frame. The edge at source position p lands at ORIGIN + p * SCALE, where p
-# has NUDGE_BITS after the point, SCALE has FRACTION_BITS, and ORIGIN has both. A mirrored frame's SCALE is negative.
-# The stack's full height covers SPAN subrows of the source, from FIRST_SUBROW.
-BITS_START, SOURCE_ROWS, ROW_WORDS, ORIGIN, SCALE, FIRST_SUBROW, SPAN, PLACING_FIELDS = range(8)
-
-Placing: TypeAlias = tuple[Int, Int, Int, Int, Int, Int, Int]  # one row of that table
-
-
 class Aligned(NamedTuple):
     """A batch's stacks, and where the body lies in each."""
 
     stacks: Stacks
     grid: BodyGrid
+
+
+def masks_to_stacks(masks: Columns, parameters: GaitParameters, device: Device) -> Aligned:
+    """Align a batch of a mask store's rows."""
+    mirrored = are_mirrored(masks, parameters.mirror)
+    height, part, scale = parameters.height, parameters.part, parameters.scale
+    return align(Masks.of(masks), mirrored, device, height=height, part=part, scale=scale)
+
+
+def are_mirrored(masks: Columns, mirror: str) -> np.ndarray:
+    """Whether to mirror each sequence, by a rule or by the label that `mirror` names."""
+    directions = dense(masks[FACTS])[:, MASK_FACTS.index("direction")]
+    if mirror == "auto":
+        return directions == RIGHTWARD
+    if mirror in ("always", "never"):
+        return np.full(len(directions), mirror == "always")
+    if LABEL_VALUES not in masks:
+        raise InputError(f"mirror must be one of auto, always, never, not {mirror!r}. Only a sweep has labels.")
+    values = dense(masks[LABEL_VALUES])
+    for value in values:
+        if value.lower() not in MIRROR_LABEL_VALUES:
+            allowed = ", ".join(MIRROR_LABEL_VALUES)
+            raise InputError(f"To decide mirroring, label {mirror!r} must be one of {allowed}, not {value!r}.")
+    return np.array([MIRROR_LABEL_VALUES[value.lower()] for value in values], bool)
 
 
 def align(masks: Masks, mirrored: np.ndarray, device: Device, *, height: int, part: Part, scale: Scale) -> Aligned:
@@ -95,9 +144,9 @@ def align(masks: Masks, mirrored: np.ndarray, device: Device, *, height: int, pa
         }
     )
     inputs = [device.upload(array) for array in (table, placings, masks.bits.values)]
-    device.launch(draw, len(masks), 128, *inputs, stacks.words)
-    body = BodyRows.within(height, scale)
-    return Aligned(stacks, BodyGrid(top=body.top - (height - kept_rows), height=body.height, centres=centres))
+    device.launch(draw, len(masks), DRAW_LANES, *inputs, stacks.words)
+    body_top, body_height = _body_rows(height, scale)
+    return Aligned(stacks, BodyGrid(top=body_top - (height - kept_rows), height=body_height, centres=centres))
 
 
 def _place_frames(masks: Masks, mirrored: np.ndarray, height: int, scale: Scale) -> tuple[np.ndarray, ...]:
@@ -115,7 +164,11 @@ def _place_frames(masks: Masks, mirrored: np.ndarray, height: int, scale: Scale)
     frames = masks.boxes.lengths
     flipped = np.repeat(mirrored, frames)
     centroids = np.where(flipped, SUBPIXELS * widths - boxes[:, CENTROID], boxes[:, CENTROID])
-    first_subrows, spans = _source_rows(masks, bit_offsets, height, scale)
+    body_top, body_height = _body_rows(height, scale)
+    head_lines, body_heights = _body_lines(masks, bit_offsets, scale)
+    subrows_per_row = SUBROWS * body_heights / body_height
+    first_subrows = np.rint(SUBROWS * head_lines - body_top * subrows_per_row).astype(int64)
+    spans = np.rint(height * subrows_per_row).astype(int64)
     scales = (SUBROWS * height << FRACTION_BITS) // spans
     # Put every centroid at zero. The half makes the kernel's rounding down a rounding to the nearest column.
     lefts = HALF_COLUMN - centroids * scales // SUBPIXELS
@@ -138,13 +191,145 @@ def _place_frames(masks: Masks, mirrored: np.ndarray, height: int, scale: Scale)
     return placings, columns, -leftmost_columns
 
 
-def _source_rows(masks: Masks, bit_offsets: np.ndarray, height: int, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
-    """For each frame: the subrow of its box at which the stack starts, and how many subrows the stack covers."""
-    body = BodyRows.within(height, scale)
-    lines = body_lines(masks, bit_offsets, scale)
-    subrows_per_row = SUBROWS * lines.height / body.height
-    first_subrows = SUBROWS * lines.top - body.top * subrows_per_row
-    return np.rint(first_subrows).astype(int64), np.rint(height * subrows_per_row).astype(int64)
+# Choosing the scale
+
+
+def _body_rows(rows: int, scale: Scale) -> tuple[int, int]:
+    """How many of a stack's rows are above the body, and how many it takes."""
+    if scale == "frame":
+        return 0, rows
+    height = 3 * rows // 4  # which leaves room for raised arms above, and for a step or a landing below
+    below = rows // 16
+    return rows - height - below, height
+
+
+def _body_lines(masks: Masks, bit_offsets: np.ndarray, scale: Scale) -> tuple[np.ndarray, np.ndarray]:
+    """In each frame's pixels: from the top of its box down to the line of the head, and from there to the ground."""
+    box_tops = masks.boxes.values[:, TOP].astype(float)
+    box_heights = masks.boxes.values[:, HEIGHT].astype(float)
+    if scale == "frame":
+        return np.zeros_like(box_tops), box_heights
+    grounds, heights = _follow_distance(masks, bit_offsets, box_tops, box_heights)
+    heads = grounds - heights - box_tops
+    sticks_out = (heads > ROOM_ABOVE * heights) | (box_heights - heads > (1 + ROOM_BELOW) * heights)
+    offsets = masks.boxes.offsets
+    for sequence in np.flatnonzero(np.logical_or.reduceat(sticks_out, offsets[:-1])):
+        frames = slice(offsets[sequence], offsets[sequence + 1])
+        heads[frames], heights[frames] = _make_room(heads[frames], heights[frames], box_heights[frames])
+    return heads, heights
+
+
+def _make_room(heads: np.ndarray, heights: np.ndarray, box_heights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Lines that cut nothing off one sequence, as for someone who mostly sits or lies, or who leaps."""
+    grounds = heads + heights
+    heights = np.minimum(heights, box_heights.max())
+    standing = np.quantile(box_heights / heights, STANDING_QUANTILE, method="lower")
+    if standing > 1 + ROOM_ABOVE:
+        heights *= standing
+    heights = np.maximum(heights, box_heights / (1 + ROOM_ABOVE + ROOM_BELOW))
+    grounds = grounds.clip(box_heights - ROOM_BELOW * heights, (1 + ROOM_ABOVE) * heights)
+    return grounds - heights, heights
+
+
+def _follow_distance(
+    masks: Masks, bit_offsets: np.ndarray, tops: np.ndarray, box_heights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's ground line in its picture, and the body's height there."""
+    sequences = _Sequences(masks.boxes.offsets)
+    areas = np.add.reduceat(np.bitwise_count(masks.bits.values), bit_offsets[:-1], dtype=np.int64)
+    tolerances = TOLERANCE * (sequences.sums(box_heights) / sequences.lengths)
+    grounds, head_lines, sizes = (
+        sequences.trends(values, tolerances) for values in (tops + box_heights, tops, np.sqrt(areas))
+    )
+    shortest = sequences.of_frames(np.minimum.reduceat(box_heights, sequences.starts))
+    tallest = sequences.of_frames(np.maximum.reduceat(box_heights, sequences.starts))
+    heights = (grounds - head_lines).clip(shortest, tallest)
+    steady_heights = np.maximum(sequences.of_frames(_usual_heights(sequences, grounds - tops)), shortest)
+    distance_changes = sequences.of_frames(_distance_changes(sequences, heights, sizes))
+    return grounds, np.where(distance_changes, heights, steady_heights)
+
+
+class _Sequences:
+    """Works on each sequence's part of an array that has a value for every frame of a batch."""
+
+    def __init__(self, offsets: np.ndarray) -> None:
+        self.offsets = offsets
+        self.starts = offsets[:-1]
+        self.lengths = np.diff(offsets)
+        self._numbers = self.of_frames(np.arange(len(self.starts)))
+
+    def of_frames(self, values: np.ndarray) -> np.ndarray:
+        """Each sequence's value, for each of its frames."""
+        return values.repeat(self.lengths)
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """They are added one by one, in order, so that every machine rounds alike."""
+        return np.bincount(self._numbers, values)
+
+    def medians(self, values: np.ndarray) -> np.ndarray:
+        """Of two middle values, the greater."""
+        return values[np.lexsort((values, self._numbers))[self.starts + self.lengths // 2]]
+
+    def trends(self, values: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
+        """The slow part of the values. Each sequence has its own tolerance of those that stray."""
+        trends = np.empty_like(values)
+        fit_trends(self.offsets, values, tolerances, np.ones_like(values), trends)
+        return trends
+
+
+def _usual_heights(sequences: _Sequences, heights: np.ndarray) -> np.ndarray:
+    """The mean of those that are near the median. It is finer than a pixel, and raised arms do not move it."""
+    medians = sequences.of_frames(sequences.medians(heights))
+    is_near = np.abs(heights - medians) <= USUAL_SPREAD * np.abs(medians)
+    return sequences.sums(heights * is_near) / sequences.sums(is_near)
+
+
+def _distance_changes(sequences: _Sequences, heights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Whether each figure's size goes up and down with its height, each as a share of its own mean."""
+    frames = sequences.of_frames(sequences.lengths)
+    height_changes = heights * frames / sequences.of_frames(sequences.sums(heights)) - 1
+    size_changes = sizes * frames / sequences.of_frames(sequences.sums(sizes)) - 1
+    together = sequences.sums(height_changes * size_changes)
+    alone = sequences.sums(height_changes * height_changes)
+    return together > DISTANCE_SHARE * alone
+
+
+@kernel
+def fit_trends(offsets: Array, values: Array, tolerances: Array, weights: Array, trends: Array) -> None:
+    """Fill `trends` with local straight lines. Reweighting brings them near to the least absolute deviations."""
+    for sequence in range(len(tolerances)):
+        first = offsets[sequence]
+        frames = offsets[sequence + 1] - first
+        own_values = tail(values, first)
+        own_weights = tail(weights, first)
+        trend = tail(trends, first)
+        for _ in range(1 + REFITS):
+            for frame in range(frames):
+                trend[frame] = _local_line(own_values, own_weights, frames, frame)
+            for frame in range(frames):
+                own_weights[frame] = 1 / max(abs(own_values[frame] - trend[frame]), tolerances[sequence])
+
+
+@step
+def _local_line(values: Pointer, weights: Pointer, frames: Int, frame: Int) -> float:
+    """The value at a frame of the weighted least-squares line through its neighbours, the nearer counting more."""
+    total = times = squared_times = rises = timed_rises = 0.0
+    for other in range(max(frame - REACH, 0), min(frame + REACH + 1, frames)):
+        time = float(other - frame)
+        rise = values[other] - values[frame]
+        weight = weights[other] * (REACH + 1 - abs(time))
+        total += weight
+        times += weight * time
+        squared_times += weight * time * time
+        rises += weight * rise
+        timed_rises += weight * time * rise
+    determinant = total * squared_times - times * times
+    if determinant <= 0:  # a lone frame
+        return values[frame]
+    return values[frame] + (squared_times * rises - times * timed_rises) / determinant
+
+
+# Drawing the stacks
 
 
 @kernel
@@ -242,206 +427,3 @@ def _fill_row(line: Pointer, columns: Int) -> None:
     for column in range(columns):
         inside ^= line[column]
         line[column] = inside
-
-
-REACH = 20  # how many frames to either side a trend looks: about a stride
-REFITS = 3  # how often a trend is fitted again, each time with less weight on the frames that stray from it
-TOLERANCE = 0.01  # of the figure's height: a frame that strays less than this keeps its full weight
-# The root of the figure's area changes as its height does if the distance changes, but by a quarter of that or
-# less if the person bends or reaches up. This share parts the two.
-DISTANCE_SHARE = 0.6
-USUAL_SPREAD = 0.05  # of the height: about how far the head rises and falls in a walk
-# The room in a stack, in heights of the body.
-ROOM_ABOVE = 1 / 4
-ROOM_BELOW = 1 / 12
-STANDING_QUANTILE = 0.95
-
-
-class BodyRows(NamedTuple):
-    """Where the body lies among the rows of a stack."""
-
-    top: int  # how many rows are above its head
-    height: int
-
-    @classmethod
-    def within(cls, rows: int, scale: Scale) -> "BodyRows":
-        """Under one scale for the sequence, there is room for raised arms above, and for a step or a landing below."""
-        if scale == "frame":
-            return cls(top=0, height=rows)
-        height = 3 * rows // 4
-        below = rows // 16
-        return cls(top=rows - height - below, height=height)
-
-
-class BodyLines(NamedTuple):
-    """Where the body lies in each frame, in that frame's pixels."""
-
-    top: np.ndarray  # from the top of the frame's box down to the line of the head
-    height: np.ndarray  # from that line down to the ground
-
-
-def body_lines(masks: Masks, bit_offsets: np.ndarray, scale: Scale) -> BodyLines:
-    """The lines for every frame of a batch. `bit_offsets` says where each frame's bits start, and the last's stop."""
-    box_tops = masks.boxes.values[:, TOP].astype(float)
-    box_heights = masks.boxes.values[:, HEIGHT].astype(float)
-    if scale == "frame":
-        return BodyLines(top=np.zeros_like(box_tops), height=box_heights)
-    grounds, heights = _follow_distance(masks, bit_offsets, box_tops, box_heights)
-    lines = BodyLines(top=grounds - heights - box_tops, height=heights)
-    offsets = masks.boxes.offsets
-    is_cut = np.logical_or.reduceat(_sticks_out(lines, box_heights), offsets[:-1])
-    for sequence in np.flatnonzero(is_cut):
-        frames = slice(offsets[sequence], offsets[sequence + 1])
-        cutting = BodyLines(lines.top[frames], lines.height[frames])
-        lines.top[frames], lines.height[frames] = _make_room(cutting, box_heights[frames])
-    return lines
-
-
-def _sticks_out(lines: BodyLines, box_heights: np.ndarray) -> np.ndarray:
-    """Whether each frame's box reaches above or below the stack."""
-    above = lines.top > ROOM_ABOVE * lines.height
-    below = box_heights - lines.top > (1 + ROOM_BELOW) * lines.height
-    return above | below
-
-
-def _make_room(lines: BodyLines, box_heights: np.ndarray) -> BodyLines:
-    """Lines that cut nothing off one sequence, as for someone who mostly sits or lies, or who leaps."""
-    grounds = lines.top + lines.height
-    heights = np.minimum(lines.height, box_heights.max())
-    standing = np.quantile(box_heights / heights, STANDING_QUANTILE, method="lower")
-    if standing > 1 + ROOM_ABOVE:
-        heights *= standing
-    heights = np.maximum(heights, box_heights / (1 + ROOM_ABOVE + ROOM_BELOW))
-    grounds = grounds.clip(box_heights - ROOM_BELOW * heights, (1 + ROOM_ABOVE) * heights)
-    return BodyLines(top=grounds - heights, height=heights)
-
-
-def _follow_distance(
-    masks: Masks, bit_offsets: np.ndarray, tops: np.ndarray, box_heights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each frame's ground line in its picture, and the body's height there."""
-    sequences = _Sequences(masks.boxes.offsets)
-    areas = np.add.reduceat(np.bitwise_count(masks.bits.values), bit_offsets[:-1], dtype=np.int64)
-    tolerances = TOLERANCE * sequences.means(box_heights)
-    grounds, head_lines, sizes = (
-        sequences.trends(values, tolerances) for values in (tops + box_heights, tops, np.sqrt(areas))
-    )
-    shortest = sequences.of_frames(np.minimum.reduceat(box_heights, sequences.starts))
-    tallest = sequences.of_frames(np.maximum.reduceat(box_heights, sequences.starts))
-    heights = (grounds - head_lines).clip(shortest, tallest)
-    steady_heights = np.maximum(sequences.of_frames(_usual_heights(sequences, grounds - tops)), shortest)
-    distance_changes = sequences.of_frames(_distance_changes(sequences, heights, sizes))
-    return grounds, np.where(distance_changes, heights, steady_heights)
-
-
-class _Sequences:
-    """Works on each sequence's part of an array that has a value for every frame of a batch."""
-
-    def __init__(self, offsets: np.ndarray) -> None:
-        self.offsets = offsets
-        self.starts = offsets[:-1]
-        self.lengths = np.diff(offsets)
-        self._numbers = self.of_frames(np.arange(len(self.starts)))
-
-    def of_frames(self, values: np.ndarray) -> np.ndarray:
-        """Each sequence's value, for each of its frames."""
-        return values.repeat(self.lengths)
-
-    def sums(self, values: np.ndarray) -> np.ndarray:
-        """They are added one by one, in order, so that every machine rounds alike."""
-        return np.bincount(self._numbers, values)
-
-    def means(self, values: np.ndarray) -> np.ndarray:
-        """The sums, shared among the frames."""
-        return self.sums(values) / self.lengths
-
-    def medians(self, values: np.ndarray) -> np.ndarray:
-        """Of two middle values, the greater."""
-        return values[np.lexsort((values, self._numbers))[self.starts + self.lengths // 2]]
-
-    def trends(self, values: np.ndarray, tolerances: np.ndarray) -> np.ndarray:
-        """The slow part of the values. Each sequence has its own tolerance of those that stray."""
-        trends = np.empty_like(values)
-        fit_trends(self.offsets, values, tolerances, np.ones_like(values), trends)
-        return trends
-
-
-def _usual_heights(sequences: _Sequences, heights: np.ndarray) -> np.ndarray:
-    """The mean of those that are near the median. It is finer than a pixel, and raised arms do not move it."""
-    medians = sequences.of_frames(sequences.medians(heights))
-    is_near = np.abs(heights - medians) <= USUAL_SPREAD * np.abs(medians)
-    return sequences.sums(heights * is_near) / sequences.sums(is_near)
-
-
-def _distance_changes(sequences: _Sequences, heights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Whether each figure's size goes up and down with its height, each as a share of its own mean."""
-    frames = sequences.of_frames(sequences.lengths)
-    height_changes = heights * frames / sequences.of_frames(sequences.sums(heights)) - 1
-    size_changes = sizes * frames / sequences.of_frames(sequences.sums(sizes)) - 1
-    together = sequences.sums(height_changes * size_changes)
-    alone = sequences.sums(height_changes * height_changes)
-    return together > DISTANCE_SHARE * alone
-
-
-@kernel
-def fit_trends(offsets: Array, values: Array, tolerances: Array, weights: Array, trends: Array) -> None:
-    """Fill `trends` with local straight lines. Reweighting brings them near to the least absolute deviations."""
-    for sequence in range(len(tolerances)):
-        first = offsets[sequence]
-        frames = offsets[sequence + 1] - first
-        own_values = tail(values, first)
-        own_weights = tail(weights, first)
-        trend = tail(trends, first)
-        for _ in range(1 + REFITS):
-            for frame in range(frames):
-                trend[frame] = _local_line(own_values, own_weights, frames, frame)
-            for frame in range(frames):
-                own_weights[frame] = 1 / max(abs(own_values[frame] - trend[frame]), tolerances[sequence])
-
-
-@step
-def _local_line(values: Pointer, weights: Pointer, frames: Int, frame: Int) -> float:
-    """The value at a frame of the weighted least-squares line through its neighbours, the nearer counting more."""
-    total = times = squared_times = rises = timed_rises = 0.0
-    for other in range(max(frame - REACH, 0), min(frame + REACH + 1, frames)):
-        time = float(other - frame)
-        rise = values[other] - values[frame]
-        weight = weights[other] * (REACH + 1 - abs(time))
-        total += weight
-        times += weight * time
-        squared_times += weight * time * time
-        rises += weight * rise
-        timed_rises += weight * time * rise
-    determinant = total * squared_times - times * times
-    if determinant <= 0:  # a lone frame
-        return values[frame]
-    return values[frame] + (squared_times * rises - times * timed_rises) / determinant
-
-
-MIRROR_LABEL_VALUES = TRUTHS | {"right": True, "left": False}
-
-
-def masks_to_stacks(masks: Columns, parameters: GaitParameters, device: Device) -> Aligned:
-    """Mirror, scale and centre each sequence's figures, and stack them along time."""
-    figures = Masks(ragged(masks["boxes"]), ragged(masks["bits"]))
-    mirrored = are_mirrored(masks, parameters.mirror)
-    return align(figures, mirrored, device, height=parameters.height, part=parameters.part, scale=parameters.scale)
-
-
-def are_mirrored(masks: Columns, mirror: str) -> np.ndarray:
-    """Whether to mirror each sequence."""
-    directions = dense(masks[FACTS])[:, MASK_FACTS.index("direction")]
-    if mirror == "auto":
-        return directions == RIGHTWARD
-    if mirror in ("always", "never"):
-        return np.full(len(directions), mirror == "always")
-    if LABEL_VALUES not in masks:
-        raise InputError(f"mirror must be one of auto, always, never, not {mirror!r}. Only a sweep has labels.")
-    return np.array([_mirrors_by_label(mirror, value) for value in dense(masks[LABEL_VALUES])], bool)
-
-
-def _mirrors_by_label(label: str, value: str) -> bool:
-    if value.lower() not in MIRROR_LABEL_VALUES:
-        allowed = ", ".join(MIRROR_LABEL_VALUES)
-        raise InputError(f"To decide mirroring, label {label!r} must be one of {allowed}, not {value!r}.")
-    return MIRROR_LABEL_VALUES[value.lower()]

@@ -1,46 +1,104 @@
-"""The gait method for data in memory, with no cluster and no store."""
+"""The gait method's public functions, for data in memory, with no cluster and no store."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import islice, starmap
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from gpu_topsig.backend.devices import CPU, Device, DeviceChoice, cpu_count, cupy_for_arrays, is_on_gpu
+from gpu_topsig.backend.devices import Device, DeviceChoice, cpu_count, cupy_for_arrays, is_on_gpu
 from gpu_topsig.backend.interchange import as_array, as_host_array, is_array
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.backend.trust import compute_on
-from gpu_topsig.columns import Columns, bounded_spans, dense, join, ragged
+from gpu_topsig.columns import Columns, bounded_spans, dense, join
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.gait import method, reader
-from gpu_topsig.gait.alignment import masks_to_stacks
-from gpu_topsig.gait.cropping import LEFT, TOP, Masks, frames_to_masks
-from gpu_topsig.gait.method import SELF_CHECKS, Gait
+from gpu_topsig.gait import reader
+from gpu_topsig.gait.cropping import LEFT, TOP, Masks, crop
+from gpu_topsig.gait.method import SELF_CHECKS, Gait, masks_to_located
 from gpu_topsig.gait.parameters import GaitParameters, MaskParameters, Part, Scale
-from gpu_topsig.gait.reader import split_at_last_folder
-from gpu_topsig.gait.signatures import LOCATED_SIZES, NO_CUBE, barcodes_to_signatures
+from gpu_topsig.gait.signatures import LOCATED_SIZES, NO_CUBE, count_in_windows
 from gpu_topsig.masks.foreground import map_foreground
 from gpu_topsig.masks.tracking import Followed
 from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
 from gpu_topsig.methods.parameters import documents
 from gpu_topsig.readers import paths
-from gpu_topsig.readers.paths import as_url
 from gpu_topsig.readers.video.segmenters import SegmenterChoice
-from gpu_topsig.store.attributes import read_attributes
-from gpu_topsig.store.layout import OK
-from gpu_topsig.sweep.inputs import find_inputs
 from gpu_topsig.topology.cubical.barcodes import Barcodes
-from gpu_topsig.topology.cubical.engines import check_engine, count_events
+from gpu_topsig.topology.cubical.engines import check_engine, count_events, find_barcodes
 from gpu_topsig.topology.cubical.events import Bins
 from gpu_topsig.topology.cubical.planes import PLANES
 from gpu_topsig.topology.cubical.stacks import check_shapes, pack, shapes_of, working_bytes
 from gpu_topsig.topology.engines import Engine
 
+Result = TypeVar("Result")
+Compute: TypeAlias = Callable[[Columns, Sequence[GaitParameters], Context], Computed]  # as `Gait.compute`
 
-@documents(GaitParameters, only=["invert", "least_quality", "height", "scale", "part", "mirror"])
+ALIGNMENT = ["invert", "least_quality", "height", "scale", "part", "mirror"]  # the parameters that make a stack
+GPU_THREADS = 4  # some prepare their batches while the others' run
+SEQUENCES_PER_BATCH = 256  # that are held, cropped, at one time
+
+
+@documents(MaskParameters)
+def read(
+    path: str | os.PathLike[str],
+    *,
+    start: int = 0,
+    stop: int | None = None,
+    region: Sequence[int] = (),
+    segmenter: SegmenterChoice | None = None,
+    least_quality: int = MaskParameters.least_quality,
+    invert: bool = False,
+    pickle: str = "",
+) -> np.ndarray | list[np.ndarray]:
+    """Read one sequence of silhouettes as masks.
+
+    Foreground is what is above half of the sequence's brightest value or, with `invert`, what is not.
+    In a video it is one person, and a frame without them is blank.
+
+    Parameters
+    ----------
+    path : str or path
+        A folder of images, an array, a pickle or a video, on disk or at a URL. It may lead into an archive or a
+        file of many arrays, as `masks.mat/daria_walk` does, or into a store of masks. A store keeps only the
+        usable frames, and not the size of the picture.
+    {parameters}
+
+    Returns
+    -------
+    ndarray of bool, shape (frames, rows, columns)
+        True in the foreground. If the frames differ in size, it is a list of arrays (rows, columns).
+
+    Examples
+    --------
+    >>> np.save("walk.npy", [[[0, 200, 90]], [[0, 10, 255]]])
+    >>> ts.read("walk.npy").tolist()
+    [[[False, True, False]], [[False, False, True]]]
+    """
+    excerpt = {"start": start, "stop": stop, "region": region}
+    of_video = {"segmenter": segmenter, "least_quality": least_quality}
+    parameters = MaskParameters.of(excerpt | of_video | {"invert": invert, "pickle": pickle})
+    url = paths.as_url(path)
+    stored = _read_stored(url, parameters)
+    if stored is not None:
+        return stored
+    sources = reader.find(url)
+    if len(sources) > 1:
+        raise InputError(f"{path} holds {len(sources):,} sequences, such as {sources[0].id}. Name one, or use run().")
+    files = reader.list_files(sources[0])
+    frames = reader.open_frames(files, parameters.reading)
+    if isinstance(frames.pictures, Followed):
+        return frames.pictures.stacked()
+    masks = map_foreground(np.asarray, frames.pictures, parameters.invert)
+    if not masks:
+        raise EmptySequenceError(f"{path} has no frames.")
+    shapes = {mask.shape for mask in masks}
+    return np.stack(masks) if len(shapes) == 1 else masks
+
+
+@documents(GaitParameters, only=ALIGNMENT)
 def align(
     frames: Iterable[np.ndarray],
     *,
@@ -74,9 +132,7 @@ def align(
     """
     alignment = {"height": height, "scale": scale, "part": part, "mirror": mirror}
     parameters = GaitParameters.of(alignment | {"invert": invert, "least_quality": least_quality})
-    masks = frames_to_masks(held(frames), invert=parameters.invert, least_quality=parameters.least_quality)
-    stacks = masks_to_stacks(masks, parameters, CPU).stacks
-    return np.ascontiguousarray(stacks.unpack(0))
+    return np.ascontiguousarray(Gait().frames(_cropped(frames, parameters), parameters))
 
 
 @documents(GaitParameters, only=["planes"])
@@ -126,7 +182,7 @@ def barcodes(
     def to_diagrams(found: Barcodes) -> list[NamedDiagrams]:
         return found.diagrams(parameters.planes, unit=height or stack.shape[1])
 
-    [[diagrams]] = map_stacks(to_diagrams, [stack], parameters, engine, device, threads=1)
+    [[diagrams]] = _map_stacks(to_diagrams, [stack], parameters.planes, engine, device, threads=1)
     return diagrams
 
 
@@ -169,10 +225,9 @@ def signatures(
     parameters = GaitParameters.of({"windows": windows, "planes": planes})
 
     def to_counts(found: Barcodes) -> np.ndarray:
-        [columns] = barcodes_to_signatures(found, [parameters])
-        return dense(columns["signature"])
+        return count_in_windows(found, [parameters.windows])[0]
 
-    batches = map_stacks(to_counts, stacks, parameters, engine, device, threads)
+    batches = _map_stacks(to_counts, stacks, parameters.planes, engine, device, threads)
     no_rows = np.empty((0, len(parameters.planes), 2, 2 * parameters.windows), np.int32)
     return np.concatenate([no_rows, *batches])
 
@@ -212,7 +267,7 @@ def events(stack: Array, *, engine: Engine = "fast", device: DeviceChoice = "aut
     return np.argwhere(by_corner).repeat(by_corner[by_corner > 0], axis=0)
 
 
-@documents(GaitParameters, only=["invert", "least_quality", "height", "scale", "part", "mirror"])
+@documents(GaitParameters, only=ALIGNMENT)
 def located_signatures(
     sequences: Iterable[Iterable[np.ndarray]],
     *,
@@ -251,73 +306,22 @@ def located_signatures(
     """
     alignment = {"height": height, "scale": scale, "part": part, "mirror": mirror}
     parameters = GaitParameters.of(alignment | {"invert": invert, "least_quality": least_quality})
-    batches = map_sequences(method.masks_to_located, sequences, parameters, engine, device)
+    batches = map_sequences(masks_to_located, sequences, parameters, engine, device)
     no_rows = np.empty((0, *LOCATED_SIZES.values()), np.int32)
     return np.concatenate([no_rows, *(dense(computed.shared["located"]) for computed in batches)])
 
 
-@documents(MaskParameters)
-def read(
-    path: str | os.PathLike[str],
-    *,
-    start: int = 0,
-    stop: int | None = None,
-    region: Sequence[int] = (),
-    segmenter: SegmenterChoice | None = None,
-    least_quality: int = MaskParameters.least_quality,
-    invert: bool = False,
-    pickle: str = "",
-) -> np.ndarray | list[np.ndarray]:
-    """Read one sequence of silhouettes as masks.
-
-    Foreground is what is above half of the sequence's brightest value or, with `invert`, what is not.
-    In a video it is one person, and a frame without them is blank.
-
-    Parameters
-    ----------
-    path : str or path
-        A folder of images, an array, a pickle or a video, on disk or at a URL. It may lead into an archive or a
-        file of many arrays, as `masks.mat/daria_walk` does, or into a store of masks. A store keeps only the
-        usable frames, and not the size of the picture.
-    {parameters}
-
-    Returns
-    -------
-    ndarray of bool, shape (frames, rows, columns)
-        True in the foreground. If the frames differ in size, it is a list of arrays (rows, columns).
-
-    Examples
-    --------
-    >>> np.save("walk.npy", [[[0, 200, 90]], [[0, 10, 255]]])
-    >>> ts.read("walk.npy").tolist()
-    [[[False, True, False]], [[False, False, True]]]
-    """
-    excerpt = {"start": start, "stop": stop, "region": region}
-    of_video = {"segmenter": segmenter, "least_quality": least_quality}
-    parameters = MaskParameters.of(excerpt | of_video | {"invert": invert, "pickle": pickle})
-    stored = read_stored(as_url(path), parameters)
-    if stored is not None:
-        return stored
-    sources = reader.find(as_url(path))
-    if len(sources) > 1:
-        raise InputError(f"{path} holds {len(sources):,} sequences, such as {sources[0].id}. Name one, or use run().")
-    files = reader.list_files(sources[0])
-    frames = reader.open_frames(files, parameters.reading)
-    if isinstance(frames.pictures, Followed):
-        return frames.pictures.stacked()
-    masks = map_foreground(np.asarray, frames.pictures, parameters.invert)
-    if not masks:
-        raise EmptySequenceError(f"{path} has no frames.")
-    shapes = {mask.shape for mask in masks}
-    return np.stack(masks) if len(shapes) == 1 else masks
-
-
-def read_stored(url: str, parameters: MaskParameters) -> np.ndarray | None:
+def _read_stored(url: str, parameters: MaskParameters) -> np.ndarray | None:
     """The masks at a path such as `masks.zarr/001/nm-01/090`, or None if it does not lead into a store.
 
     Those of the `parameters` that are not defaults choose among the store's configurations.
     """
-    store, name, later_steps = (url, "", []) if paths.is_folder(url) else split_at_last_folder(url)
+    # Late, so that the other functions do without Zarr.
+    from gpu_topsig.store.attributes import read_attributes
+    from gpu_topsig.store.layout import OK
+    from gpu_topsig.sweep.inputs import find_inputs
+
+    store, name, later_steps = (url, "", []) if paths.is_folder(url) else reader.split_at_last_folder(url)
     if read_attributes(store) is None:
         return None
     defaults = MaskParameters().settings()
@@ -329,7 +333,7 @@ def read_stored(url: str, parameters: MaskParameters) -> np.ndarray | None:
     loaded = data.inputs.select(np.array([data.ids.index(id)])).load(parameters)
     if loaded.status[0] != OK:
         raise InputError(f"{store} has no masks of {id}. {loaded.reason[0]}")
-    return drawn(Masks(ragged(loaded.columns["boxes"]), ragged(loaded.columns["bits"])))
+    return drawn(Masks.of(loaded.columns))
 
 
 def drawn(masks: Masks) -> np.ndarray:
@@ -342,13 +346,6 @@ def drawn(masks: Masks) -> np.ndarray:
     for picture, figure, (top, left), (bottom, right) in zip(pictures, figures, corners, ends, strict=True):
         picture[top:bottom, left:right] = figure
     return pictures
-
-
-Result = TypeVar("Result")
-Compute: TypeAlias = Callable[[Columns, Sequence[GaitParameters], Context], Computed]  # as in `pipeline`
-
-GPU_THREADS = 4  # some prepare their batches while the others' run
-SEQUENCES_PER_BATCH = 256  # that are held, cropped, at one time
 
 
 def map_sequences(
@@ -364,7 +361,13 @@ def map_sequences(
     def compute_batch(masks: Columns, device: Device) -> Computed:
         return compute(masks, [parameters], Context(engine, device))
 
-    masks = (_masks(frames, index, parameters) for index, frames in enumerate(sequences))
+    def cropped(index: int, frames: Iterable[np.ndarray]) -> Columns:
+        try:
+            return _cropped(frames, parameters)
+        except InputError as error:
+            raise type(error)(f"Sequence {index}: {error}") from error
+
+    masks = starmap(cropped, enumerate(sequences))
     done = 0
     while batch := list(islice(masks, SEQUENCES_PER_BATCH)):
         computed = compute_on(choice, SELF_CHECKS, partial(compute_batch, join(batch)))
@@ -375,38 +378,28 @@ def map_sequences(
         yield computed
 
 
-def held(frames: Iterable[np.ndarray]) -> Iterable[np.ndarray]:
-    """A caller's frames in the host's memory, where they are cropped, and in a form that can be gone through twice.
-
-    Other iterables may run only once, as a progress bar round a generator does, or put every frame in one buffer.
-    """
+def _cropped(frames: Iterable[np.ndarray], parameters: GaitParameters) -> Columns:
+    """A caller's frames as masks. Cropping needs them in the host's memory, and may go through them twice."""
     if is_array(frames):
-        return as_host_array(frames)
-    if isinstance(frames, list | tuple):
-        return [as_host_array(frame) for frame in frames]
-    if isinstance(frames, Sequence):  # it may read each frame only when asked
-        return frames
-    return [as_host_array(frame).copy() for frame in frames]
+        frames = as_host_array(frames)
+    elif isinstance(frames, list | tuple):
+        frames = [as_host_array(frame) for frame in frames]
+    elif not isinstance(frames, Sequence):  # a sequence may read each frame only when asked
+        # Others may run only once, as a progress bar round a generator does, or put every frame in one buffer.
+        frames = [as_host_array(frame).copy() for frame in frames]
+    return crop(frames, parameters.invert, parameters.least_quality).columns()
 
 
-def _masks(frames: Iterable[np.ndarray], index: int, parameters: GaitParameters) -> Columns:
-    """One sequence, cropped. An error says which of the sequences it was."""
-    try:
-        return frames_to_masks(held(frames), invert=parameters.invert, least_quality=parameters.least_quality)
-    except InputError as error:
-        raise type(error)(f"Sequence {index}: {error}") from error
-
-
-def map_stacks(
+def _map_stacks(
     summarise: Callable[[Barcodes], Result],
     stacks: Iterable[Array],
-    parameters: GaitParameters,
+    planes: Sequence[str],
     engine: Engine,
     choice: DeviceChoice,
     threads: int | None,
 ) -> list[Result]:
     """What `summarise` makes of each batch's barcodes, in order. A stack with no cube is an error."""
-    check_engine(engine, parameters.planes)
+    check_engine(engine, planes)
     # Those that have only a shape, such as Zarr's, are read when their batch is.
     listed = [as_array(stack) if is_array(stack) or not hasattr(stack, "shape") else stack for stack in stacks]
     shapes = shapes_of(listed)
@@ -414,41 +407,27 @@ def map_stacks(
     costs = working_bytes(shapes)
     threads = _ready_threads(threads, listed, engine)
 
-    def compute(device: Device) -> list[Result]:
-        return _map_in_shares(summarise, listed, costs, parameters, Context(engine, device), threads)
+    def compute_share(device: Device, share: slice) -> list[Result]:
+        """One thread's turn. It halves its share if the device runs out of memory."""
 
-    return compute_on(choice, SELF_CHECKS, compute)
-
-
-def _map_in_shares(
-    summarise: Callable[[Barcodes], Result],
-    stacks: Sequence[Array],
-    costs: np.ndarray,
-    parameters: GaitParameters,
-    context: Context,
-    threads: int,
-) -> list[Result]:
-    """Threads take a share of the stacks at a time, and halve it if the device runs out of memory."""
-
-    def compute_share(share: slice) -> list[Result]:
         def compute_batch(batch: slice) -> Result:
             first = share.start + batch.start
-            packed = pack(stacks[first : share.start + batch.stop], context.device)
-            barcodes = method.stacks_to_barcodes(packed, parameters, context)
-            if not barcodes.found.all():
-                raise EmptySequenceError(f"Stack {first + barcodes.found.argmin()}: {NO_CUBE}")
-            return summarise(barcodes)
+            bars = find_barcodes(pack(listed[first : share.start + batch.stop], device), planes, engine)
+            if not bars.found.all():
+                raise EmptySequenceError(f"Stack {first + bars.found.argmin()}: {NO_CUBE}")
+            return summarise(bars)
 
-        with context.device.own_queue():
-            return context.device.map_batches(compute_batch, costs[share])
+        with device.own_queue():
+            return device.map_batches(compute_batch, costs[share])
 
-    shares = _shares(costs, threads, context.device)
-    if threads == 1 or len(shares) <= 1:
-        results = [compute_share(share) for share in shares]
-    else:
+    def compute(device: Device) -> list[Result]:
+        shares = _shares(costs, threads, device)
+        if threads == 1 or len(shares) <= 1:
+            return [result for share in shares for result in compute_share(device, share)]
         with ThreadPoolExecutor(threads) as pool:
-            results = list(pool.map(compute_share, shares))
-    return [result for of_share in results for result in of_share]
+            return [result for results in pool.map(partial(compute_share, device), shares) for result in results]
+
+    return compute_on(choice, SELF_CHECKS, compute)
 
 
 def _ready_threads(threads: int | None, stacks: Sequence[Array], engine: Engine) -> int:

@@ -1,26 +1,29 @@
-"""Cropped, bit-packed figures at their own resolution: what decoding gives and a mask store keeps."""
+"""Crops a sequence's frames to one figure, drops those that cannot be used, and notes the sequence's facts."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, Ragged
+from gpu_topsig.columns import Columns, Ragged, offsets_of, ragged
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.gait.figures import FoundFigures, find_figures
-from gpu_topsig.masks.crop import WORD_BITS, Figures
-from gpu_topsig.masks.foreground import MAX_FLASHES
+from gpu_topsig.masks.crop import MEASURE_COUNT, Figures, crop_figures, unpack, word_counts
+from gpu_topsig.masks.foreground import map_foreground, map_stacked_foreground, possible_flashes
 from gpu_topsig.masks.quality import not_a_figure, quality
+from gpu_topsig.masks.tracking import Crowd, Followed
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.readers.excerpts import LEAST_QUALITY
 
 # A frame's box in the picture. The centroid is measured from the box's left side, in 1/256 pixel.
 BOX_FIELDS = ("top", "left", "height", "width", "centroid")
-TOP, LEFT, HEIGHT, WIDTH, CENTROID = range(5)
+TOP, LEFT, HEIGHT, WIDTH, CENTROID = range(5)  # the first four are as in `Figures`
 SUBPIXELS = 256
 LEFTWARD, UNKNOWN, RIGHTWARD = -1, 0, 1
+LATER_FACTS = ("quality", "people")  # which the first version of a mask store lacks
+MASK_FACTS = ("frames", "dropped", "gaps", "direction", "short", *LATER_FACTS)
 
 STRIDE_FRAMES = 24  # about a second, at the usual rates
 STRIDE_HEIGHTS = 0.8  # how far a stride goes, in heights of the figure
@@ -28,14 +31,24 @@ TRAVEL_HEIGHTS = 0.5  # a figure that moves further than this is crossing the pi
 FULL_HEIGHT = 0.85  # a figure with this share of the picture's height was cropped already
 SPECK_HEIGHT_RATIO = 8  # a speck is more than this many times shorter than the typical figure,
 SPECK_AREA_RATIO = 25  # or more than this many times smaller
+RIVAL_AREA = 0.3  # foreground apart from the figure that has this share of its area may be someone else,
+RIVAL_FRAMES = 3  # if so many frames have it
 
 
 @dataclass(frozen=True)
 class Masks:
-    """A row for each sequence. `bits` has each frame's rows in turn, `width // 64 + 1` words to a row."""
+    """Cropped figures at their own resolution, with a row for each sequence.
+
+    `bits` has each frame's rows in turn, `width // 64 + 1` words to a row.
+    """
 
     boxes: Ragged
     bits: Ragged
+
+    @classmethod
+    def of(cls, columns: Columns) -> Masks:
+        """From the columns of a mask store."""
+        return cls(ragged(columns["boxes"]), ragged(columns["bits"]))
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -46,16 +59,10 @@ class Masks:
     def figures(self, row: int) -> list[np.ndarray]:
         """Booleans (row, column) for each frame of one sequence: what is in its box."""
         boxes = self.boxes[row]
-        row_words = boxes[:, WIDTH] // WORD_BITS + 1
-        frames = np.split(self.bits[row], np.cumsum(boxes[:, HEIGHT] * row_words)[:-1])
-        return [
-            np.unpackbits(bits.view(np.uint8).reshape(box[HEIGHT], -1), axis=1, count=box[WIDTH], bitorder="little") > 0
-            for box, bits in zip(boxes, frames, strict=True)
-        ]
+        return list(map(unpack, boxes, Ragged(self.bits[row], offsets_of(word_counts(boxes)))))
 
 
-@dataclass(frozen=True)
-class Cropped:
+class Cropped(NamedTuple):
     """One sequence's usable frames, and what was learnt of it."""
 
     masks: Masks
@@ -66,10 +73,16 @@ class Cropped:
     quality: int  # how much it looks like one figure in motion, from 0 to 100
     people: int  # how many were seen, of whom one was followed
 
+    def columns(self, gaps: int = 0) -> Columns:
+        """As one row of a mask store. `gaps` counts the frames that the sequence's files lack."""
+        facts = self._asdict() | {"frames": len(self.kept), "gaps": gaps}
+        row = [facts[name] for name in MASK_FACTS]
+        return {"boxes": self.masks.boxes, "bits": self.masks.bits, FACTS: np.array([row], np.int32)}
+
 
 def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int = LEAST_QUALITY) -> Cropped:
     """Crop each frame to its figure, and drop those that are blank or cut off by the picture's edge."""
-    found = find_figures(list(frames) if isinstance(frames, Iterator) else frames, invert)
+    found = _find_figures(list(frames) if isinstance(frames, Iterator) else frames, invert)
     seen = _frames_with_figure(found.figures, found.shapes, invert)
     usable = seen[~_cut_off(found.figures[seen], found.shapes[seen])]
     if len(usable) < 2:
@@ -80,8 +93,10 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int 
     if _are_cropped_singly(found.shapes[usable]):  # their places are lost, and feet are steadier than heads
         boxes[:, TOP] = figures.height.max() - figures.height
     bits = found.bits_of(usable)
-    # The few frames of noise that happen not to be cut off may happen to be alike, too.
-    score = quality(boxes, bits) if 2 * len(usable) >= len(seen) else _quality_of(found, seen)
+    if 2 * len(usable) >= len(seen):
+        score = quality(boxes, bits)
+    else:  # the few frames of noise that happen not to be cut off may happen to be alike, too
+        score = quality(_boxes(found.figures[seen], found.drift[seen]), found.bits_of(seen))
     if score < least_quality:
         raise EmptySequenceError(not_a_figure(score, least_quality))
     positions = _positions(figures) + drift[:, LEFT] / _usual_height(figures)
@@ -96,36 +111,71 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int 
     )
 
 
-def _quality_of(found: FoundFigures, frames: np.ndarray) -> int:
-    boxes = _boxes(found.figures[frames], found.drift[frames])
-    return quality(boxes, found.bits_of(frames))
+def frames_to_masks(frames: Iterable[np.ndarray], *, invert: bool) -> Columns:
+    """As `crop(...).columns()`."""
+    return crop(frames, invert).columns()
 
 
-def _boxes(figures: Figures, drift: np.ndarray) -> np.ndarray:
-    """A row of `BOX_FIELDS` for each frame, placed as a camera that kept still would have seen it."""
-    corners = np.column_stack([figures.top, figures.left]) + drift
-    # Rounding halves to even treats a frame and its mirror image alike.
-    centroid = np.rint(figures.moment * (SUBPIXELS // 2) / figures.area)
-    return np.column_stack([corners, figures.height, figures.width, centroid]).astype(np.int32)
+class _Found(NamedTuple):
+    """What was found in each frame, before any is judged."""
+
+    figures: Figures
+    bits: np.ndarray  # each figure's words in turn
+    shapes: np.ndarray  # each picture's rows and columns
+    drift: np.ndarray  # what to add to a figure's top and left to undo the camera's movement
+    people: int = 1  # how many were seen in the whole sequence
+    quality: int = 100  # by the evidence of a video, if they are from one
+
+    @classmethod
+    def gather(cls, parts: list[tuple[np.ndarray, ...]]) -> _Found:
+        """From the measures, the bits and the shapes of a few frames at a time."""
+        no_frames = np.zeros((0, MEASURE_COUNT), np.int64), np.zeros(0, np.uint64), np.zeros((0, 2), np.int64)
+        measures, bits, shapes = map(np.concatenate, zip(no_frames, *parts, strict=True))
+        return cls(Figures(measures), bits, shapes, drift=np.zeros_like(shapes))
+
+    def bits_of(self, frames: np.ndarray) -> np.ndarray:
+        """The words of these ascending frames' figures."""
+        if len(frames) == len(self.figures):
+            return self.bits
+        is_chosen = np.zeros(len(self.figures), bool)
+        is_chosen[frames] = True
+        return self.bits[is_chosen.repeat(word_counts(self.figures.measures))]
 
 
-def _positions(figures: Figures) -> np.ndarray:
-    """Each centroid's distance from the picture's left side, in heights of the figure."""
-    centroid_columns = figures.left + figures.moment / (2 * figures.area)
-    return centroid_columns / _usual_height(figures)
+def _find_figures(frames: Iterable[np.ndarray], invert: bool) -> _Found:
+    """Each frame's largest piece with the pieces near it or, if there are several people, one of them throughout."""
+    if isinstance(frames, Followed):
+        return _of_followed(frames)
+
+    def crop_some(masks: np.ndarray) -> tuple[np.ndarray, ...]:
+        return *crop_figures(masks), np.full((len(masks), 2), masks.shape[1:])
+
+    found = _Found.gather(map_stacked_foreground(crop_some, frames, invert))
+    has_rival = found.figures.elsewhere > RIVAL_AREA * found.figures.area
+    if np.count_nonzero(has_rival) >= RIVAL_FRAMES and not _are_cropped_singly(found.shapes):
+        crowd = Crowd()
+        for mask, shape in zip(map_foreground(np.packbits, frames, invert), found.shapes, strict=True):
+            crowd.add(np.unpackbits(mask, count=shape.prod()).reshape(shape))
+        if crowd.has_several:
+            return _of_followed(crowd.follow_one())
+    return found
 
 
-def _usual_height(figures: Figures) -> float:
-    """The median, in a tenth of the time that NumPy's takes for so few."""
-    heights = sorted(figures.height.tolist())
-    return (heights[len(heights) // 2] + heights[(len(heights) - 1) // 2]) / 2
-
-
-def _direction(positions: np.ndarray) -> int:
-    travel = positions[-1] - positions[0]
-    if abs(travel) <= TRAVEL_HEIGHTS:
-        return UNKNOWN
-    return RIGHTWARD if travel > 0 else LEFTWARD
+def _of_followed(followed: Followed) -> _Found:
+    """No mask of the whole picture is drawn. That would take longer than finding the person did."""
+    shapes = np.array([followed.shape])
+    blank = np.zeros((1, MEASURE_COUNT), np.int64), np.zeros(0, np.uint64), shapes
+    parts: list[tuple[np.ndarray, ...]] = [blank] * len(followed)
+    for number, detection in followed.detections.items():
+        measures, bits = crop_figures(np.pad(detection.mask, 1)[np.newaxis])  # so none is on the picture's edge
+        measures[:, TOP] += detection.box.top - 1
+        measures[:, LEFT] += detection.box.left - 1
+        parts[number] = measures, bits, shapes
+    found = _Found.gather(parts)
+    for number, (across, down) in followed.drift.items():
+        found.drift[number] = round(down), round(across)
+    drift = found.drift - found.drift.min(axis=0)
+    return found._replace(drift=drift, people=followed.people, quality=followed.quality)
 
 
 def _frames_with_figure(figures: Figures, shapes: np.ndarray, invert: bool) -> np.ndarray:
@@ -164,8 +214,7 @@ def _specks(figures: Figures) -> np.ndarray:
     """Whether each figure is far smaller than the typical one."""
     # The median is weighted by area, so that any number of frames with only a speck leaves it as it is.
     # The few largest weigh no more than the next, or a flash of light would make specks of all the others.
-    flashes = min(len(figures) // 8, MAX_FLASHES)
-    greatest_weight = np.sort(figures.area)[-1 - flashes]
+    greatest_weight = np.sort(figures.area)[-1 - possible_flashes(len(figures))]
     weights = np.minimum(figures.area, greatest_weight)
     too_short = SPECK_HEIGHT_RATIO * figures.height < _weighted_median(figures.height, weights)
     too_small = SPECK_AREA_RATIO * figures.area < _weighted_median(figures.area, weights)
@@ -224,30 +273,28 @@ def _is_seldom(happens: np.ndarray) -> bool:
     return bool(2 * np.count_nonzero(happens) < len(happens))
 
 
-LATER_FACTS = ("quality", "people")  # which the first version of a mask store lacks
-MASK_FACTS = ("frames", "dropped", "gaps", "direction", "short", *LATER_FACTS)
+def _boxes(figures: Figures, drift: np.ndarray) -> np.ndarray:
+    """A row of `BOX_FIELDS` for each frame, placed as a camera that kept still would have seen it."""
+    corners = np.column_stack([figures.top, figures.left]) + drift
+    # Rounding halves to even treats a frame and its mirror image alike.
+    centroid = np.rint(figures.moment * (SUBPIXELS // 2) / figures.area)
+    return np.column_stack([corners, figures.height, figures.width, centroid]).astype(np.int32)
 
 
-def frames_to_masks(
-    frames: Iterable[np.ndarray], *, invert: bool, gaps: int = 0, least_quality: int = LEAST_QUALITY
-) -> Columns:
-    """Crop one sequence's frames to its figure, as one row. `gaps` counts the frames that its files lack."""
-    return cropped_to_columns(crop(frames, invert, least_quality), gaps)
+def _positions(figures: Figures) -> np.ndarray:
+    """Each centroid's distance from the picture's left side, in heights of the figure."""
+    centroid_columns = figures.left + figures.moment / (2 * figures.area)
+    return centroid_columns / _usual_height(figures)
 
 
-def cropped_to_columns(cropped: Cropped, gaps: int) -> Columns:
-    """One sequence's masks and facts, as one row."""
-    facts = {
-        "frames": len(cropped.masks.boxes.values),
-        "dropped": cropped.dropped,
-        "gaps": gaps,
-        "direction": cropped.direction,
-        "short": cropped.short,
-        "quality": cropped.quality,
-        "people": cropped.people,
-    }
-    return {
-        "boxes": cropped.masks.boxes,
-        "bits": cropped.masks.bits,
-        FACTS: np.array([[facts[name] for name in MASK_FACTS]], np.int32),
-    }
+def _usual_height(figures: Figures) -> float:
+    """The median, in a tenth of the time that NumPy's takes for so few."""
+    heights = sorted(figures.height.tolist())
+    return (heights[len(heights) // 2] + heights[(len(heights) - 1) // 2]) / 2
+
+
+def _direction(positions: np.ndarray) -> int:
+    travel = positions[-1] - positions[0]
+    if abs(travel) <= TRAVEL_HEIGHTS:
+        return UNKNOWN
+    return RIGHTWARD if travel > 0 else LEFTWARD

@@ -1,4 +1,9 @@
-"""The method behind `ingest`, which stops at cropped masks so that later sweeps need not decode."""
+"""The gait method, which takes a walk from its files to its row, and the ingest that stops halfway.
+
+`reader` finds the walks. A sweep calls `load` for each, which reads the frames and crops them to masks. It then calls
+`Gait.compute` for a batch of masks, which aligns them into stacks, finds their barcodes and counts the signatures.
+Between the steps a batch is *columns*: arrays with a row for each sequence, named as a store names them.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +18,9 @@ from gpu_topsig.backend.devices import CPU, Device, to_host
 from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.columns import Columns, dense, join, ragged, take
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait import costs
-from gpu_topsig.gait import reader as silhouettes
+from gpu_topsig.gait import costs, reader
 from gpu_topsig.gait.alignment import are_mirrored, draw, masks_to_stacks
-from gpu_topsig.gait.cropping import BOX_FIELDS, LATER_FACTS, MASK_FACTS, UNKNOWN, frames_to_masks
+from gpu_topsig.gait.cropping import BOX_FIELDS, LATER_FACTS, MASK_FACTS, UNKNOWN, crop
 from gpu_topsig.gait.parameters import PARTS, GaitParameters, MaskParameters
 from gpu_topsig.gait.signatures import (
     LOCATED_BYTES,
@@ -46,20 +50,19 @@ if TYPE_CHECKING:
 
 
 P = TypeVar("P", bound=MaskParameters)
+NOT_COUNTED = 0  # the fact "people", for masks that were stored before it was known
 
 
 class SilhouetteMethod(Method[P]):
     """What the methods that read silhouettes share: `load` gives cropped masks."""
 
-    reader = silhouettes
+    reader = reader
     reading_parameters = tuple(MaskParameters.names())
     short_means = "shorter than a stride"
 
     def load(self, files: Files, parameters: P) -> Columns:
-        frames = silhouettes.open_frames(files, parameters.reading)
-        return frames_to_masks(
-            frames.pictures, invert=parameters.invert, gaps=frames.gaps, least_quality=parameters.least_quality
-        )
+        frames = reader.open_frames(files, parameters.reading)
+        return crop(frames.pictures, parameters.invert, parameters.least_quality).columns(frames.gaps)
 
     def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
         return costs.seconds_from_files(files, parameter_sets)
@@ -74,38 +77,6 @@ class SilhouetteMethod(Method[P]):
         return facts["direction"] == UNKNOWN
 
 
-class Ingest(SilhouetteMethod[MaskParameters]):
-    """Stores each sequence's masks. Its matchers are the comparison methods, which use no topology."""
-
-    name = "masks"
-    version = 4
-    parameters = MaskParameters
-    facts = MASK_FACTS
-    added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2))
-
-    def shared_variables(self, parameters: MaskParameters) -> dict[str, Variable]:
-        box_fields = {"field": len(BOX_FIELDS)}
-        return {
-            "boxes": Variable(np.int32, f"For each frame: {', '.join(BOX_FIELDS)}.", box_fields, ragged=True),
-            "bits": Variable(np.uint64, "Each frame's rows, width // 64 + 1 words a row.", ragged=True, heavy=True),
-            FACTS: self.facts_variable(),
-        }
-
-    def compute(self, loaded: Columns, configurations: Sequence[MaskParameters], context: Context) -> Computed:
-        return Computed(loaded)
-
-    def kernels(self) -> Sequence[Callable[..., object]]:
-        return [crop_frames]
-
-    def matchers(self) -> Sequence[type[Matcher]]:
-        from gpu_topsig.gait.baselines import MATCHERS  # late, so that a sweep's workers import none of recognition
-
-        return MATCHERS
-
-    def diagrams(self, shared: Columns, parameters: MaskParameters) -> list[NamedDiagrams]:
-        raise InputError("A store of masks has no barcodes. Give it to `run` as the input.")
-
-
 class Gait(SilhouetteMethod[GaitParameters]):
     """The signature of a periodic motion: barcodes of the surface of its stacked silhouettes."""
 
@@ -118,7 +89,30 @@ class Gait(SilhouetteMethod[GaitParameters]):
     compared = ("signature",)
     barcode_arrays = ("bars", "bar_counts", "top_level")
     uses_gpu = True
-    ingested_by = Ingest.name
+    ingested_by = "masks"
+
+    def compute(self, loaded: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
+        parameters = configurations[0]
+
+        def compute_batch(rows: slice) -> list[Columns]:
+            with context.stage("align"):
+                stacks, grid = masks_to_stacks(take(loaded, rows), parameters, context.device)
+            with context.stage("barcodes"):
+                barcodes = find_barcodes(stacks, parameters.planes, context.engine)
+            with context.stage("vectors"):
+                shared = barcodes_to_columns(barcodes) | {"located": count_in_cells(stacks, grid, context.engine)}
+                return [shared, *barcodes_to_signatures(barcodes, configurations)]
+
+        batches = context.device.map_batches(compute_batch, _likely_bytes(loaded, parameters))
+        shared, *derived = (join(pieces) for pieces in zip(*batches, strict=True))
+        facts = _all_facts(loaded)
+        shared[FACTS] = np.column_stack([facts, are_mirrored(loaded, parameters.mirror)])
+        without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
+        skipped = _not_figures(facts, parameters.least_quality) | dict.fromkeys(without_cubes.tolist(), NO_CUBE)
+        return Computed(shared, derived, skipped=skipped)
+
+    def derive(self, shared: Columns, configurations: Sequence[GaitParameters]) -> list[Columns]:
+        return barcodes_to_signatures(columns_to_barcodes(shared), configurations)
 
     def shared_variables(self, parameters: GaitParameters) -> dict[str, Variable]:
         planes = len(parameters.planes)
@@ -153,12 +147,6 @@ class Gait(SilhouetteMethod[GaitParameters]):
     def label_used(self, parameters: GaitParameters) -> str | None:
         return parameters.mirror_label
 
-    def compute(self, loaded: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
-        return masks_to_signatures(loaded, configurations, context)
-
-    def derive(self, shared: Columns, configurations: Sequence[GaitParameters]) -> list[Columns]:
-        return barcodes_to_signatures(columns_to_barcodes(shared), configurations)
-
     def self_checks(self) -> Sequence[SelfCheck]:
         return SELF_CHECKS
 
@@ -177,10 +165,10 @@ class Gait(SilhouetteMethod[GaitParameters]):
         return columns_to_barcodes(shared).diagrams(parameters.planes, parameters.height)
 
     def locate_differences(self, matcher: DistanceMatcher, probe: Side, entry: Side) -> Differences | None:
-        from gpu_topsig.gait.matchers.bands import BandMatcher, locate
+        from gpu_topsig.gait.matchers.bands import BandMatcher, locate_differences
 
         if isinstance(matcher, BandMatcher) and "located" in matcher.arrays:
-            return locate(matcher, probe, entry)
+            return locate_differences(matcher, probe, entry)
         return None
 
     def frames(self, loaded: Columns, parameters: GaitParameters) -> np.ndarray:
@@ -191,9 +179,6 @@ class Gait(SilhouetteMethod[GaitParameters]):
         return super().may_face_either_way(facts, parameters) & (parameters.mirror == "auto")
 
 
-NOT_COUNTED = 0
-
-
 def stacks_to_barcodes(stacks: Stacks, parameters: GaitParameters, context: Context) -> Barcodes:
     """The barcodes of each stack's surface, left on the device."""
     with context.stage("barcodes"):
@@ -201,28 +186,12 @@ def stacks_to_barcodes(stacks: Stacks, parameters: GaitParameters, context: Cont
 
 
 def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
-    """All the steps after cropping, for as many sequences at a time as suit the device."""
-    parameters = configurations[0]
-
-    def compute_batch(rows: slice) -> list[Columns]:
-        with context.stage("align"):
-            stacks, grid = masks_to_stacks(take(masks, rows), parameters, context.device)
-        barcodes = stacks_to_barcodes(stacks, parameters, context)
-        with context.stage("vectors"):
-            shared = barcodes_to_columns(barcodes) | {"located": count_in_cells(stacks, grid, context.engine)}
-            return [shared, *barcodes_to_signatures(barcodes, configurations)]
-
-    batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
-    shared, *derived = (join(pieces) for pieces in zip(*batches, strict=True))
-    facts = _all_facts(masks)
-    shared[FACTS] = np.column_stack([facts, are_mirrored(masks, parameters.mirror)])
-    without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
-    skipped = _not_figures(facts, parameters.least_quality) | dict.fromkeys(without_cubes.tolist(), NO_CUBE)
-    return Computed(shared, derived, skipped=skipped)
+    """As `Gait.compute`."""
+    return Gait().compute(masks, configurations, context)
 
 
 def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
-    """The located signatures alone, which spares finding the barcodes."""
+    """As `Gait.compute`, but the located signatures alone, which spares finding the barcodes."""
     parameters = configurations[0]
 
     def compute_batch(rows: slice) -> Columns:
@@ -230,7 +199,7 @@ def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], c
         return {"located": count_in_cells(stacks, grid, context.engine)}
 
     batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
-    return Computed(join(batches), [], skipped=_not_figures(_all_facts(masks), parameters.least_quality))
+    return Computed(join(batches), skipped=_not_figures(_all_facts(masks), parameters.least_quality))
 
 
 def _not_figures(facts: np.ndarray, least_quality: int) -> dict[int, str]:
@@ -255,10 +224,47 @@ def _likely_bytes(masks: Columns, parameters: GaitParameters) -> np.ndarray:
     return working_bytes(np.column_stack([frames, side // PARTS[parameters.part], side])) + LOCATED_BYTES
 
 
+class Ingest(SilhouetteMethod[MaskParameters]):
+    """Stores the masks, so that later sweeps need not decode. Its matchers are the baselines, which use no topology."""
+
+    name = "masks"
+    version = 4
+    parameters = MaskParameters
+    facts = MASK_FACTS
+    added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2))
+
+    def shared_variables(self, parameters: MaskParameters) -> dict[str, Variable]:
+        box_fields = {"field": len(BOX_FIELDS)}
+        return {
+            "boxes": Variable(np.int32, f"For each frame: {', '.join(BOX_FIELDS)}.", box_fields, ragged=True),
+            "bits": Variable(np.uint64, "Each frame's rows, width // 64 + 1 words a row.", ragged=True, heavy=True),
+            FACTS: self.facts_variable(),
+        }
+
+    def compute(self, loaded: Columns, configurations: Sequence[MaskParameters], context: Context) -> Computed:
+        return Computed(loaded)
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        return [crop_frames]
+
+    def matchers(self) -> Sequence[type[Matcher]]:
+        from gpu_topsig.gait.baselines import MATCHERS  # late, so that a sweep's workers import none of recognition
+
+        return MATCHERS
+
+    def diagrams(self, shared: Columns, parameters: MaskParameters) -> list[NamedDiagrams]:
+        raise InputError("A store of masks has no barcodes. Give it to `run` as the input.")
+
+
 def check_gait_kernels(device: Device = CPU) -> Columns:
-    """Align two sequences, of which one is mirrored, and count some bars in windows."""
-    stacks, _grid = masks_to_stacks(_check_masks(), GaitParameters(height=130), device)
-    signatures = count_in_windows(_random_barcodes(device), [5, 40])
+    """A device's self-check: align two sequences, of which one is mirrored, and count some bars in windows."""
+    stacks, _grid = masks_to_stacks(_ellipse_masks(), GaitParameters(height=130), device)
+    counts = np.array([[[70, 0], [3, 40]]])
+    bars = np.sort(np.random.default_rng(0).integers(0, 51, (counts.sum(), 2)), axis=1).astype(np.uint16)
+    bars[::7, 1] = NEVER
+    bars[0] = 50, NEVER  # born at the top level, which the last window holds too
+    barcodes = Barcodes(device.upload(bars), counts, top=np.array([[50, 61]]), device=device)
+    signatures = count_in_windows(barcodes, [5, 40])
     return {"aligned stacks": to_host(stacks.words), "signatures": np.concatenate(signatures, axis=-1)}
 
 
@@ -266,18 +272,10 @@ SELF_CHECKS = (check_engine_kernels, check_gait_kernels)  # they take about as l
 
 
 @cache
-def _check_masks() -> Columns:
+def _ellipse_masks() -> Columns:
     """A leaning ellipse that crosses the picture in over 64 frames, growing past 64 pixels wide, and runs back."""
     frame, row, column = np.ogrid[:66, :200, :300]
     across = (column - 60 - 2.5 * frame + (row - 100) / 5) / (20 + frame / 4)
     frames = across**2 + ((row - 100) / 95) ** 2 < 1
     frames &= (row < 100) | (column % 9 > 0)  # slits, whose two edges may land in one column
-    return join([frames_to_masks(one, invert=False) for one in (frames, frames[::-9].copy())])
-
-
-def _random_barcodes(device: Device) -> Barcodes:
-    counts = np.array([[[70, 0], [3, 40]]])
-    bars = np.sort(np.random.default_rng(0).integers(0, 51, (counts.sum(), 2)), axis=1).astype(np.uint16)
-    bars[::7, 1] = NEVER
-    bars[0] = 50, NEVER  # born at the top level, which the last window holds too
-    return Barcodes(device.upload(bars), counts, top=np.array([[50, 61]]), device=device)
+    return join([crop(one).columns() for one in (frames, frames[::-9].copy())])

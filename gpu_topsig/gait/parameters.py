@@ -15,6 +15,7 @@ Scale: TypeAlias = Literal["sequence", "frame"]
 PARTS: dict[Part, int] = {"body": 1, "legs": 4}  # each keeps the lowest 1/n of the rows
 MIRROR_RULES = ("auto", "always", "never")  # any other value of `mirror` is the name of a label
 _MIRROR_TRUTHS = {"true": "always", "false": "never"}
+PART_MEANING = "Whether to keep the whole body, or only its lowest quarter, the legs."
 SCALE_MEANING = (
     "sequence gives all frames one scale, which follows only slow changes of distance. The body then takes three "
     "quarters of the rows, and there is room for raised arms. frame scales each frame's figure to all the rows."
@@ -48,7 +49,7 @@ class GaitParameters(MaskParameters):
 
     height: int = parameter(128, "The number of rows that the frames are scaled to.", within=(8, 4096))
     scale: Scale = parameter("sequence", SCALE_MEANING, formerly="frame")
-    part: Part = parameter("body", "Whether to keep the whole body, or only its lowest quarter, the legs.")
+    part: Part = parameter("body", PART_MEANING)
     mirror: str = parameter(
         "auto",
         "When to mirror the figure: auto if it travels to the right, always (or true), or never (or false). "

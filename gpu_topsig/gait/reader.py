@@ -1,6 +1,6 @@
-"""Finds the sequences of silhouettes in folders, files and archives, and gives each its id.
+"""The `Reader` of silhouettes in folders, files and archives: `find`, then `list_files`, then `open_frames`.
 
-An id is a path below the root, as if every archive were unpacked where it lies and files had no suffixes.
+A sequence's id is its path below the root, as if every archive were unpacked where it lies and files had no suffixes.
 """
 
 import re
@@ -49,11 +49,85 @@ _NOTE = re.compile(r"labels\.|readme|licen[cs]e|thumbs\.db|desktop\.ini", re.IGN
 _EVERY_VIDEO = ""  # stands for a video's stem, for the background that serves a whole folder
 
 
+def find(root: str) -> list[Source]:
+    """Every sequence at or below a path, which may lead into a file."""
+    search = _Search()
+    if paths.is_folder(root):
+        search.visit_tree(root)
+    elif paths.is_file(root):
+        search.visit_lone_file(root, is_root=True)
+    else:
+        return _find_within_file(root)
+    if not search.found_input:
+        raise nothing_found(root, _WANTED, search.other_suffixes)
+    if search.ignored:
+        counts = ", ".join(f"{count:,} {suffix}" for suffix, count in search.ignored.most_common())
+        warnings.warn(as_id(f"Ignored files of kinds that are not read: {counts}."), stacklevel=2)
+    return require_distinct(search.sources)
+
+
+def list_files(source: Source) -> Files:
+    """The files of one sequence. They are refused, before any is read, if they are past a limit."""
+    if isinstance(source, _RefusedSource):
+        return _RefusedFiles(source)
+    if isinstance(source, PackedSource):
+        return PackedFiles(source.archive_path, is_image, check_held if source.names else _check_packed_images)
+    if source.names:
+        files = list_named(source.path, source.names)
+        for entry in files.entries:
+            if format_of(entry.name).held_whole:
+                require_at_most(entry.name, entry.size, MAX_HELD_BYTES, "bytes")
+        return files
+    files = list_folder(source.path, is_image)
+    if len(files.entries) > MAX_FRAMES or files.size > MAX_IMAGE_BYTES:  # otherwise none is past a limit
+        _check_images([(entry.name, entry.size) for entry in files.entries])
+    return files
+
+
+def open_frames(files: Files, reading: Reading) -> Frames:
+    """The frames in a sequence's files."""
+    entries = files.entries
+    file_format = format_of(entries[0].name) if entries else IMAGES
+    return file_format.read(files, reading)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
-class RefusedSource(Source):
+class _RefusedSource(Source):
     """A file that could not be listed. It is an input too, so that the store has a row that says why."""
 
     error: InputError
+
+
+class _RefusedFiles(Files):
+    """Stands for a file that could not be listed. Its hashes, and so its status, last for as long as the reason."""
+
+    def __init__(self, source: _RefusedSource) -> None:
+        super().__init__(source.path, [])
+        self._error: InputError = source.error
+
+    @property
+    def entries(self) -> list[Entry]:
+        raise self._error
+
+    def listing_hash(self) -> int:
+        return xxhash.xxh3_64_intdigest(str(self._error).encode())
+
+    def content_hash(self) -> int:
+        return self.listing_hash()
+
+    def identity_hash(self) -> int:
+        return NO_BYTES
+
+
+def _check_images(images: list[tuple[str, int]]) -> None:
+    require_at_most("The folder", len(images), MAX_FRAMES, "frames")
+    for name, size in images:
+        require_at_most(name, size, MAX_IMAGE_BYTES, "bytes")
+
+
+def _check_packed_images(images: list[tuple[str, int]]) -> None:
+    _check_images(images)
+    check_held(images)
 
 
 class _FolderOnDisk(NamedTuple):
@@ -72,29 +146,11 @@ class _FolderInArchive(NamedTuple):
     folder: str
 
     def source(self, id: str, names: tuple[str, ...] = ()) -> Source:
-        """The input that is these files of the folder or, with no `names`, its frames."""
         part = self.archive.part(self.folder, names)
         return PackedSource(id, self.archive_path.path, names, archive_path=self.archive_path.then(part))
 
 
 _Folder: TypeAlias = _FolderOnDisk | _FolderInArchive
-
-
-def find(root: str) -> list[Source]:
-    """Every sequence at or below a path, which may lead into a file."""
-    search = _Search()
-    if paths.is_folder(root):
-        search.visit_tree(root)
-    elif paths.is_file(root):
-        search.visit_lone_file(root, is_root=True)
-    else:
-        return _find_within_file(root)
-    if not search.found_input:
-        raise nothing_found(root, _WANTED, search.other_suffixes)
-    if search.ignored:
-        counts = ", ".join(f"{count:,} {suffix}" for suffix, count in search.ignored.most_common())
-        warnings.warn(as_id(f"Ignored files of kinds that are not read: {counts}."), stacklevel=2)
-    return require_distinct(search.sources)
 
 
 class _Search:
@@ -191,7 +247,7 @@ class _Search:
         """Add a file that cannot be listed. Its id keeps the suffix, so that it cannot clash with an unpacked copy."""
         (name,) = file.names
         storable_error = type(error)(as_id(str(error)))
-        self.sources.append(RefusedSource(as_id(below, name), file.place, error=storable_error))
+        self.sources.append(_RefusedSource(as_id(below, name), file.place, error=storable_error))
         self.other_suffixes[f"{suffix_of(name)} with no readable sequence"] += 1
         if not isinstance(error, EmptySequenceError):
             self.found_input = True
@@ -215,15 +271,9 @@ def _of_other_kinds(names: Sequence[str]) -> list[str]:
 def _has_frames(names: Sequence[str], no_other_input: bool) -> bool:
     """A lone picture is a frame only if it has a number, and pictures beside other input need two with numbers."""
     numbered = 0
-    unnumbered = 0
-    for name in filter(is_image, names):
-        if is_numbered(name):
-            numbered += 1
-        else:
-            unnumbered += 1
-        if numbered > 1:
-            return True
-        if no_other_input and (numbered > 0 or unnumbered > 1):
+    for pictures, name in enumerate(filter(is_image, names), 1):
+        numbered += is_numbered(name)
+        if numbered > 1 or (no_other_input and (numbered > 0 or pictures > 1)):
             return True
     return False
 
@@ -268,7 +318,7 @@ def _find_within_file(root: str) -> list[Source]:
     if not candidates:
         raise InputError(as_id(f"There is nothing at {root}."))
     first = candidates[0]
-    if isinstance(first, RefusedSource):
+    if isinstance(first, _RefusedSource):
         raise first.error
     example = first.id.partition("/")[2] or first.id
     missing = "/".join(inner_steps)
@@ -299,73 +349,3 @@ def _sources_in_files_called(folder: str, called: str) -> list[Source]:
 
 def _is_at_or_below(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder}/")
-
-
-__all__ = ["find", "list_files", "open_frames"]
-
-
-def list_files(source: Source) -> Files:
-    """The files of one sequence. They are refused, before any is read, if they are past a limit."""
-    if isinstance(source, RefusedSource):
-        return _RefusedFiles(source)
-    if isinstance(source, PackedSource):
-        check = check_held if source.names else _check_packed_images
-        return PackedFiles(source.archive_path, is_image, check)
-    if source.names:
-        return _list_named_files(source)
-    return _list_images(source.path)
-
-
-def open_frames(files: Files, reading: Reading) -> Frames:
-    """The frames in a sequence's files."""
-    entries = files.entries
-    file_format = format_of(entries[0].name) if entries else IMAGES
-    return file_format.read(files, reading)
-
-
-def _list_named_files(source: Source) -> Files:
-    files = list_named(source.path, source.names)
-    for entry in files.entries:
-        if format_of(entry.name).held_whole:
-            require_at_most(entry.name, entry.size, MAX_HELD_BYTES, "bytes")
-    return files
-
-
-def _list_images(folder: str) -> Files:
-    files = list_folder(folder, is_image)
-    may_be_past_a_limit = len(files.entries) > MAX_FRAMES or files.size > MAX_IMAGE_BYTES
-    if may_be_past_a_limit:
-        _check_images([(entry.name, entry.size) for entry in files.entries])
-    return files
-
-
-def _check_images(images: list[tuple[str, int]]) -> None:
-    require_at_most("The folder", len(images), MAX_FRAMES, "frames")
-    for name, size in images:
-        require_at_most(name, size, MAX_IMAGE_BYTES, "bytes")
-
-
-def _check_packed_images(images: list[tuple[str, int]]) -> None:
-    _check_images(images)
-    check_held(images)
-
-
-class _RefusedFiles(Files):
-    """Stands for a file that could not be listed. Its hashes, and so its status, last for as long as the reason."""
-
-    def __init__(self, source: RefusedSource) -> None:
-        super().__init__(source.path, [])
-        self._error: InputError = source.error
-
-    @property
-    def entries(self) -> list[Entry]:
-        raise self._error
-
-    def listing_hash(self) -> int:
-        return xxhash.xxh3_64_intdigest(str(self._error).encode())
-
-    def content_hash(self) -> int:
-        return self.listing_hash()
-
-    def identity_hash(self) -> int:
-        return NO_BYTES

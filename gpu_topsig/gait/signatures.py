@@ -1,4 +1,8 @@
-"""Signatures: counts of bars in windows of levels."""
+"""The two signatures of a stack, and the form in which a store keeps its barcodes.
+
+The papers' signature counts bars in windows of levels. The located signature counts, on a grid on the body, where
+components are born under planes that tilt in time.
+"""
 
 from collections.abc import Sequence
 
@@ -19,6 +23,12 @@ from gpu_topsig.topology.cubical.events import CORNERS, KINDS, Bins
 from gpu_topsig.topology.cubical.stacks import Stacks
 from gpu_topsig.topology.engines import Engine
 
+LOCATED_SIZES = {"cell_row": GRID_ROWS, "cell_column": GRID_COLUMNS, "corner": CORNERS, "event": KINDS}
+LOCATED_BYTES = 4 * GRID_ROWS * GRID_COLUMNS * CORNERS * KINDS
+NO_CUBE = "The stack has no cube: no 2x2 block of the figure lasts two frames."
+COUNT_LANES = 32
+
+
 # The job table of `count_bars`, with a job for each barcode.
 FIRST_BAR, BAR_COUNT, TOP_LEVEL, TOTALS_START, JOB_FIELDS = range(5)
 
@@ -27,6 +37,41 @@ CHOICE_COUNT, FIRST_CHOICE = range(2)
 
 BIRTH, DEATH, BAR_FIELDS = range(3)
 ALIVE, BORN, WINDOW_ENTRIES = range(3)
+
+
+def barcodes_to_columns(barcodes: Barcodes) -> Columns:
+    """Barcodes as a store keeps them."""
+    bars_per_stack = barcodes.counts.sum(axis=(1, 2))
+    return {
+        "bars": Ragged(barcodes.on_host().bars, offsets_of(bars_per_stack)),
+        "bar_counts": barcodes.counts,
+        "top_level": barcodes.top,
+    }
+
+
+def columns_to_barcodes(stored: Columns) -> Barcodes:
+    """Stored barcodes, checked for damage."""
+    return Barcodes.checked(ragged(stored["bars"]), dense(stored["bar_counts"]), dense(stored["top_level"]))
+
+
+def count_in_cells(stacks: Stacks, grid: BodyGrid, engine: Engine) -> np.ndarray:
+    """The located signatures (stack, cell row, cell column, corner, event)."""
+    _frames, rows, columns = stacks.shapes.max(axis=0)
+    # One table of columns serves every stack, each entering it at its own offset.
+    reach = grid.centres.max()
+    bins = Bins(
+        shape=(GRID_ROWS, GRID_COLUMNS),
+        rows=grid.cell_rows(np.arange(rows)),
+        columns=grid.cell_columns(np.arange(-reach, columns - grid.centres.min())),
+        column_offsets=reach - grid.centres,
+    )
+    return count_events(stacks, bins, engine)
+
+
+def barcodes_to_signatures(barcodes: Barcodes, configurations: Sequence[GaitParameters]) -> list[Columns]:
+    """The papers' signatures, under each configuration's number of windows."""
+    choices = [parameters.windows for parameters in configurations]
+    return [{"signature": counts} for counts in count_in_windows(barcodes, choices)]
 
 
 def count_in_windows(barcodes: Barcodes, choices: Sequence[int]) -> list[np.ndarray]:
@@ -50,7 +95,8 @@ def count_in_windows(barcodes: Barcodes, choices: Sequence[int]) -> list[np.ndar
     plan = np.array([len(choices), *choices], int32)
     choice_offsets = offsets_of(choices) * WINDOW_ENTRIES * len(table)
     counts = device.xp.empty(int(choice_offsets[-1]), int32)
-    device.launch(count_bars, len(table), 32, device.upload(table), barcodes.bars, device.upload(plan), totals, counts)
+    inputs = device.upload(table), barcodes.bars, device.upload(plan)
+    device.launch(count_bars, len(table), COUNT_LANES, *inputs, totals, counts)
     pieces = np.split(to_host(counts), choice_offsets[1:-1])
     return [
         piece.reshape(*barcodes.counts.shape, WINDOW_ENTRIES * windows)
@@ -115,45 +161,3 @@ def _fill_vector(vector: Pointer, windows: Int, top: Int, births_below: Pointer,
 def _first_level(window: Int, windows: Int, top: Int) -> Int:
     """The lowest level in a window: `window * top / windows`, rounded up."""
     return (window * top + windows - 1) // windows
-
-
-LOCATED_SIZES = {"cell_row": GRID_ROWS, "cell_column": GRID_COLUMNS, "corner": CORNERS, "event": KINDS}
-LOCATED_BYTES = 4 * GRID_ROWS * GRID_COLUMNS * CORNERS * KINDS
-
-
-def count_in_cells(stacks: Stacks, grid: BodyGrid, engine: Engine) -> np.ndarray:
-    """The counts (stack, cell row, cell column, corner, event)."""
-    _frames, rows, columns = stacks.shapes.max(axis=0)
-    # One table of columns serves every stack, each entering it at its own offset.
-    reach = grid.centres.max()
-    bins = Bins(
-        shape=(GRID_ROWS, GRID_COLUMNS),
-        rows=grid.cell_rows(np.arange(rows)),
-        columns=grid.cell_columns(np.arange(-reach, columns - grid.centres.min())),
-        column_offsets=reach - grid.centres,
-    )
-    return count_events(stacks, bins, engine)
-
-
-NO_CUBE = "The stack has no cube: no 2x2 block of the figure lasts two frames."
-
-
-def barcodes_to_signatures(barcodes: Barcodes, configurations: Sequence[GaitParameters]) -> list[Columns]:
-    """The papers' signatures, under each configuration's number of windows."""
-    choices = [parameters.windows for parameters in configurations]
-    return [{"signature": counts} for counts in count_in_windows(barcodes, choices)]
-
-
-def barcodes_to_columns(barcodes: Barcodes) -> Columns:
-    """Barcodes as a store keeps them."""
-    bars_per_stack = barcodes.counts.sum(axis=(1, 2))
-    return {
-        "bars": Ragged(barcodes.on_host().bars, offsets_of(bars_per_stack)),
-        "bar_counts": barcodes.counts,
-        "top_level": barcodes.top,
-    }
-
-
-def columns_to_barcodes(stored: Columns) -> Barcodes:
-    """Stored barcodes, checked for damage."""
-    return Barcodes.checked(ragged(stored["bars"]), dense(stored["bar_counts"]), dense(stored["top_level"]))

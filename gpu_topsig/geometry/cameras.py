@@ -10,32 +10,14 @@ COEFFICIENTS = 12  # of distortion: k1 k2 p1 p2 k3 k4 k5 k6 s1 s2 s3 s4
 
 @dataclass(frozen=True)
 class Camera:
-    """A calibrated camera. The centres of its pixels are at whole numbers.
+    """A calibrated camera. The centres of its pixels are at whole numbers."""
 
-    Parameters
-    ----------
-    name : str
-        What messages call it, and the name of its folder in a recording.
-    pose : ndarray, shape (3, 4)
-        Takes the world to the camera's own axes: rightward, downward and forward. A bare projection matrix
-        is a pose with the default `intrinsics`.
-    shape : (int, int)
-        The rows and the columns of its pictures.
-    intrinsics : ndarray, shape (3, 3), default the identity
-        The camera matrix, which takes the camera's own axes to pixels.
-    distortion : ndarray, shape (12,), default zeros
-        OpenCV's coefficients k1, k2, p1, p2, k3 to k6, and s1 to s4.
-
-    Examples
-    --------
-    >>> Camera("front", np.eye(3, 4), shape=(240, 320)).shape
-    (240, 320)
-    """
-
-    name: str
+    name: str  # for messages, and of its folder in a recording
+    # (3, 4), from the world to the camera's own axes: rightward, downward and forward.
+    # A bare projection matrix is a pose with the default `intrinsics`.
     pose: np.ndarray
-    shape: tuple[int, int]
-    intrinsics: np.ndarray = field(default_factory=lambda: np.eye(3))
+    shape: tuple[int, int]  # the rows and the columns of its pictures
+    intrinsics: np.ndarray = field(default_factory=lambda: np.eye(3))  # from its own axes to pixels
     distortion: np.ndarray = field(default_factory=lambda: np.zeros(COEFFICIENTS))
 
     @cached_property

@@ -5,8 +5,8 @@ import numpy as np
 # The widths of two Gaussians, as shares of `spacing`.
 PATH_SMOOTHING = 1 / 16  # hides the voxels' jitter
 PEAK_SMOOTHING = 1 / 6  # merges a group of peaks
-LEAST_PROMINENCE = 0.2  # of the effort that the busiest tenth of the recording exceeds
-LEAST_TRAVEL = 0.1  # metres; an acceleration that could not move the body this far in half of `spacing` is noise
+MIN_PROMINENCE = 0.2  # of the effort that the busiest tenth of the recording exceeds
+MIN_TRAVEL = 0.1  # metres; an acceleration that could not move the body this far in half of `spacing` is noise
 EDGE = 0.25  # a movement ends where its effort has fallen to this share of its rise
 
 
@@ -115,8 +115,8 @@ def _even_times(numbers: np.ndarray, longest_gap: float) -> np.ndarray:
 def _peaks(curve: np.ndarray, spacing: float) -> np.ndarray:
     from scipy.signal import find_peaks  # late, as SciPy is slow to import
 
-    share_of_busiest = LEAST_PROMINENCE * np.quantile(curve, 0.9)
-    noise = 8 * LEAST_TRAVEL / spacing**2  # from travel = acceleration * (spacing / 2) ** 2 / 2
+    share_of_busiest = MIN_PROMINENCE * np.quantile(curve, 0.9)
+    noise = 8 * MIN_TRAVEL / spacing**2  # from travel = acceleration * (spacing / 2) ** 2 / 2
     peaks, _ = find_peaks(curve, distance=max(1, spacing), prominence=max(share_of_busiest, noise))
     return peaks
 

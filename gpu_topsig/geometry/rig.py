@@ -9,17 +9,16 @@ import cv2
 import numpy as np
 
 from gpu_topsig.geometry.cameras import Camera
-from gpu_topsig.geometry.walkers import (
+from gpu_topsig.geometry.capsules import (
     HALF_HIP_WIDTH,
     RADIUS,
     SHOULDER_DROP,
     SUBPIXEL_BITS,
     Capsule,
-    Walker,
     as_rows,
     torso_and_head,
-    write_frames,
 )
+from gpu_topsig.geometry.walkers import Walker, write_frames
 
 Stroke: TypeAlias = Literal["forehand", "backhand"]
 

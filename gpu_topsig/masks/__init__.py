@@ -1,1 +1,6 @@
-"""From pictures to the cropped masks of one figure."""
+"""Finding the figure in pictures, for any method that reads masks or video.
+
+- `foreground` says which pixels are foreground, and `crop` cuts each frame down to its figure.
+- `tracking` follows one person among several, by their `boxes`.
+- `quality` scores how much the result looks like one figure in motion.
+"""

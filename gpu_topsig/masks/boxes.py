@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 MAX_PIECES = 40  # the largest pieces of a mask that are looked at
-LEAST_PIECE = 6  # pixels
-WIDEST_BREAK = 0.3  # a belt or a collar of the scene's colour cuts out at most this share of a figure's height
+MIN_PIECE = 6  # pixels
+MAX_BREAK = 0.3  # a belt or a collar of the scene's colour cuts out at most this share of a figure's height
+LIMB_REACH = 0.1  # of a figure's height: how far outside its box a loose hand or foot may lie
 
 
 class Box(NamedTuple):
@@ -106,7 +107,7 @@ def separate_things(mask: np.ndarray) -> list[Box]:
     rectangles = sorted(map(cv2.boundingRect, contours), key=lambda found: -found[2] * found[3])
     things: list[Box] = []
     for left, top, width, height in rectangles[:MAX_PIECES]:
-        if width * height < LEAST_PIECE:
+        if width * height < MIN_PIECE:
             break
         piece = Box(left, top, left + width, top + height)
         owners = [thing for thing in things if _are_one_thing(thing, piece)]
@@ -117,9 +118,9 @@ def separate_things(mask: np.ndarray) -> list[Box]:
 
 def _are_one_thing(larger: Box, piece: Box) -> bool:
     shared = larger.within(piece)
-    if 2 * piece.height < larger.height and piece.share_in(larger.grown(0.1 * larger.height)) > 0.5:
+    if 2 * piece.height < larger.height and piece.share_in(larger.grown(LIMB_REACH * larger.height)) > 0.5:
         return True  # a hand or a foot
     is_in_line = 2 * shared.width > min(larger.width, piece.width)
     gap = -shared.height
     is_beside = 2 * shared.height > min(larger.height, piece.height)
-    return is_in_line and not is_beside and gap < WIDEST_BREAK * max(larger.height, piece.height)
+    return is_in_line and not is_beside and gap < MAX_BREAK * max(larger.height, piece.height)

@@ -26,7 +26,7 @@ class Figures:
     """The measures (frame, measure) of several frames' figures, by name. Each has a value for each frame."""
 
     def __init__(self, measures: np.ndarray) -> None:
-        self._measures = measures
+        self.measures = measures
         self.top = measures[:, TOP]
         self.left = measures[:, LEFT]
         self.height = measures[:, HEIGHT]
@@ -46,16 +46,11 @@ class Figures:
         """The column after each figure's last."""
         return self.left + self.width
 
-    @property
-    def words(self) -> np.ndarray:
-        """How many words each figure's bits take."""
-        return self.height * ((self.width >> WORD_SHIFT) + 1)
-
     def __len__(self) -> int:
-        return len(self._measures)
+        return len(self.measures)
 
     def __getitem__(self, frames: np.ndarray) -> Figures:
-        return Figures(self._measures.take(frames, axis=0))
+        return Figures(self.measures.take(frames, axis=0))
 
 
 def crop_figures(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -68,14 +63,25 @@ def crop_figures(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     pixels = np.zeros(masks.size // WORD_BITS + 2, np.uint64)  # reading a word looks into the next
     pixels.view(np.uint8)[: len(packed)] = packed
 
-    most_runs = rows * (columns // 2 + 1) + 1  # only those that are found take up memory
-    runs = np.empty(most_runs * RUN_FIELDS, np.int64)
-    pieces = np.empty(most_runs, np.int64)
+    max_runs = rows * (columns // 2 + 1) + 1  # only those that are found take up memory
+    runs = np.empty(max_runs * RUN_FIELDS, np.int64)
+    pieces = np.empty(max_runs, np.int64)
     row_starts = np.zeros(rows + 1, np.int64)
     measures = np.zeros((frames, MEASURE_COUNT), np.int64)
     bits = np.empty(frames * rows * (columns // WORD_BITS + 1), np.uint64)
     words = crop_frames(pixels, rows, columns, runs, pieces, row_starts, measures, bits)
     return measures, bits[:words].copy()
+
+
+def word_counts(boxes: np.ndarray) -> np.ndarray:
+    """How many words each figure's bits take. Each row of `boxes` starts with the top, left, height and width."""
+    return boxes[:, HEIGHT] * ((boxes[:, WIDTH] >> WORD_SHIFT) + 1)
+
+
+def unpack(box: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """One figure's bits as booleans (row, column)."""
+    rows = bits.view(np.uint8).reshape(box[HEIGHT], -1)
+    return np.unpackbits(rows, axis=1, count=box[WIDTH], bitorder="little").view(bool)
 
 
 @kernel

@@ -15,12 +15,14 @@ Result = TypeVar("Result")
 Kind: TypeAlias = Literal["mask", "parts", "photograph"]
 
 STACK_PIXELS = 1 << 19  # frames are handled together, so far as they stay in the processor's cache
-MAX_FLASHES = 3  # frames whose brightness, or whose great area, may be only a flash of light
+MAX_FLASHES = 3
+FRAMES_PER_FLASH = 8  # at the least
 MAX_COORDINATES = 4  # x, y, z and a confidence
-LEAST_JOINTS = 5
+MIN_JOINTS = 5
 MAX_PART_NUMBER = 32  # two values up to this are parts' numbers. Two greater ones are a figure and its shadow
 WHOLE_ROWS = 0.75  # the least share of the rows that a figure has, of those that it and its shadows have
-MOST_MIDDLE_TONES = 0.35  # of a mask's pixels
+ZERO_WEIGHT = 4  # of a 0 on a frame's edge, against any other value, in the vote for the background
+MAX_MIDDLE_TONES = 0.35  # of a mask's pixels
 
 PHOTOGRAPHS = (
     "The frames are photographs, and not masks: most of their pixels are neither dark nor light. "
@@ -63,6 +65,11 @@ def map_stacked_foreground(
     if thresholds - {threshold}:
         return [function(_above(threshold, invert, stack)) for stack in _stacks(frames)]
     return results
+
+
+def possible_flashes(frames: int) -> int:
+    """How many of so many frames may owe their brightness, or their great area, to a flash of light."""
+    return min(frames // FRAMES_PER_FLASH, MAX_FLASHES)
 
 
 def _stacks(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
@@ -119,7 +126,7 @@ def _usual_peak(peaks: list[float]) -> float:
     if not peaks:
         return 0
     ordered = sorted(peaks)
-    without_flashes = ordered[-1 - min(len(peaks) // 8, MAX_FLASHES)]
+    without_flashes = ordered[-1 - possible_flashes(len(peaks))]
     return without_flashes if 2 * without_flashes <= ordered[-1] else ordered[-1]
 
 
@@ -150,8 +157,8 @@ def _peaks(stack: np.ndarray, first_number: int) -> np.ndarray:
 
 
 def _refuse_joints(frame: np.ndarray) -> None:
-    has_their_shape = min(frame.shape) > 1 and max(frame.shape) >= LEAST_JOINTS
-    if has_their_shape and len(np.unique(frame)) > LEAST_JOINTS:
+    has_their_shape = min(frame.shape) > 1 and max(frame.shape) >= MIN_JOINTS
+    if has_their_shape and len(np.unique(frame)) > MIN_JOINTS:
         raise InputError(
             f"A frame of shape {frame.shape} seems to hold the positions of joints, and not a picture. "
             "Use --method attractor."
@@ -166,7 +173,7 @@ def _kind_of(frame: np.ndarray, peak: float) -> Kind:
     darkest = frame.min().item()
     quarter = (peak - darkest) / 4
     middle_tones = (frame > darkest + quarter) & (frame < peak - quarter)
-    return "photograph" if np.count_nonzero(middle_tones) / frame.size > MOST_MIDDLE_TONES else "mask"
+    return "photograph" if np.count_nonzero(middle_tones) / frame.size > MAX_MIDDLE_TONES else "mask"
 
 
 def _numbers_parts(frame: np.ndarray) -> bool:
@@ -200,4 +207,4 @@ def _background(frame: np.ndarray) -> np.ndarray:
     if 2 * np.count_nonzero(edge) < len(edge):  # as is usual, and quick to see
         return np.zeros((), frame.dtype)
     values, counts = np.unique(edge, return_counts=True)
-    return values[(counts * np.where(values == 0, 4, 1)).argmax()]
+    return values[(counts * np.where(values == 0, ZERO_WEIGHT, 1)).argmax()]

@@ -9,14 +9,14 @@ import numpy as np
 
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import ONE, ZERO, Array, Int, Pointer, popcount, tail
-from gpu_topsig.masks.crop import HEIGHT, LEFT, TOP, WIDTH, WORD_BITS, WORD_SHIFT, crop_figures
+from gpu_topsig.masks.crop import HEIGHT, LEFT, TOP, WIDTH, WORD_BITS, WORD_SHIFT, crop_figures, unpack, word_counts
 
 PAIRS = 24  # of successive frames that are compared
 GRID = 32  # points a side, at which they are compared
 GRID_WORDS = GRID + 2  # one for each row, with a blank row above and below
 BOX_FIELDS = 4
 AREA_STRICTNESS = 5  # a power: an area that changes by an eighth then scores a half
-MOST_SWERVE = 0.7  # how much a fast move may differ from the one before it, as a share of its length
+MAX_SWERVE = 0.7  # how much a fast move may differ from the one before it, as a share of its length
 TIDY_RUNS = 4.0  # a figure has up to so many runs of foreground in an average row
 TIDY_OUTLINES = 12.0  # or else up to so many pieces and holes
 
@@ -24,7 +24,7 @@ TIDY_OUTLINES = 12.0  # or else up to so many pieces and holes
 def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
     """From 0 to 100. `boxes` has each frame's top, left, height and width, and `bits` is as from `crop_figures`."""
     boxes = np.ascontiguousarray(boxes[:, :BOX_FIELDS], np.int64)
-    words = boxes[:, HEIGHT] * (boxes[:, WIDTH] // WORD_BITS + 1)
+    words = word_counts(boxes)
     if len(boxes) < 2 or boxes[:, HEIGHT:].min() < 1 or words.sum() != len(bits):
         return 0
     starts = np.cumsum(words) - words
@@ -34,7 +34,8 @@ def quality(boxes: np.ndarray, bits: np.ndarray) -> int:
     tidiness = np.ones(pairs)
     _compare_pairs(boxes, starts, bits, frames, np.zeros(2 * GRID_WORDS, np.uint64), likeness, tidiness)
     for pair in np.flatnonzero(tidiness < 1):
-        outlines = _count_outlines(boxes[frames[pair]], bits[starts[frames[pair]] :])
+        frame = frames[pair]
+        outlines = _count_outlines(unpack(boxes[frame], bits[starts[frame] : starts[frame + 1]]))
         tidiness[pair] = max(tidiness[pair], min(1, TIDY_OUTLINES / max(outlines, 1)))
     return round(100 * float((likeness @ tidiness**2).max()) / pairs)
 
@@ -52,13 +53,11 @@ def not_a_figure(score: int, least_quality: int) -> str:
     )
 
 
-def _count_outlines(box: np.ndarray, bits: np.ndarray) -> int:
-    """How many pieces and holes a frame has."""
+def _count_outlines(figure: np.ndarray) -> int:
+    """How many pieces and holes a figure has."""
     import cv2  # late, so that parameters can be checked without it
 
-    words = bits[: box[HEIGHT] * (box[WIDTH] // WORD_BITS + 1)]
-    mask = np.unpackbits(words.view(np.uint8), bitorder="little").reshape(box[HEIGHT], -1)
-    outlines, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    outlines, _ = cv2.findContours(figure.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     return len(outlines)
 
 
@@ -95,7 +94,7 @@ def _leaps_at_random(box: Pointer, frame: Int, frames: Int, side: Int) -> bool:
     if frames == 2:
         return True
     other_down, other_across = _move(tail(box, -BOX_FIELDS if frame else BOX_FIELDS))
-    return max(abs(down - other_down), abs(across - other_across)) > MOST_SWERVE * length
+    return max(abs(down - other_down), abs(across - other_across)) > MAX_SWERVE * length
 
 
 @step

@@ -1,4 +1,7 @@
-"""Follows the things in a sequence from frame to frame, so that one person is never taken for another."""
+"""Follows the things in a sequence from frame to frame, so that one person is never taken for another.
+
+A `Tracker` sorts boxes into tracks. A `Crowd` uses one to pick a person out of masks, and gives them as `Followed`.
+"""
 
 from __future__ import annotations
 
@@ -13,15 +16,17 @@ import numpy as np
 from gpu_topsig.masks.boxes import Box, box_of, separate_things
 
 MAX_THINGS = 8  # the largest in each frame are followed
-LONGEST_ABSENCE = 15  # frames for which a thing may be lost, unless it is behind another
+MAX_ABSENCE = 15  # frames for which a thing may be lost, unless it is behind another
 RECENT = 12  # detections from which a thing's size and speed are taken
 ESTABLISHED = 5  # detections after which a thing is more than a flicker
-FARTHEST_STEP = 0.6  # from where a thing was expected, in its own sizes
-FARTHEST_LONE_STEP = 2.0
-UNLIKE_COLOURS = 70.0  # a difference between mean colours that counts as much as such a step
-IN_PLACE = 0.25  # the unlikeness of two boxes that are all but the same
-LEAST_PERSON_FRAMES = 8
-LEAST_PERSON_HEIGHT = 0.3  # as a share of the height of the one who is followed
+MAX_STEP = 0.6  # from where a thing was expected, in its own sizes
+MAX_LONE_STEP = 2.0
+MAX_COLOUR_CHANGE = 70.0  # a difference between mean colours that counts as much as such a step
+IN_PLACE = 0.25  # the distance of two boxes that are all but the same
+MIN_PERSON_FRAMES = 8
+MIN_PERSON_HEIGHT = 0.3  # as a share of the height of the one who is followed
+MIN_MERGED_HEIGHT = 0.4  # as a share of the height of a box in which several things have run together
+CUT_OFF_WEIGHT = 0.25  # toward a thing's prominence, of a frame in which it touches the picture's edge
 
 
 class Thing(NamedTuple):
@@ -79,6 +84,7 @@ class Tracker:
         if len(things) == 1 and not owners:
             owners = self._lone_owner(frame, expected, things[0])
         self._add_recoloured(frame, expected, things, owners)
+        started = []
         for index, thing in enumerate(things):
             others = set(owners.values()) - {owners.get(index)}
             inside = [
@@ -91,15 +97,19 @@ class Tracker:
                     track.hidden.add(frame)
                     track.last_frame = frame
                 continue
-            track = self._active[owners[index]] if index in owners else self._start_track()
-            track.things[frame] = thing
-            track.last_frame = frame
-        self._active += [track for track in self.tracks[-len(things) :] if _began_at(track, frame)]
+            if index in owners:
+                track = self._active[owners[index]]
+                track.things[frame] = thing
+                track.last_frame = frame
+            else:
+                started.append(Track({frame: thing}, last_frame=frame))
+        self.tracks += started
+        self._active += started
 
     def _lone_owner(self, frame: int, expected: Sequence[Thing], thing: Thing) -> dict[int, int]:
         """With nothing else to be taken for, a thing may have gone further since the last frame, as in a bounce."""
         is_alone = len(self._active) == 1 and frame - 1 in self._active[0].things
-        return {0: 0} if is_alone and _unlikeness(expected[0], thing, FARTHEST_LONE_STEP) < 1 else {}
+        return {0: 0} if is_alone and _distance(expected[0], thing, MAX_LONE_STEP) < 1 else {}
 
     def _add_recoloured(
         self, frame: int, expected: Sequence[Thing], things: Sequence[Thing], owners: dict[int, int]
@@ -107,63 +117,61 @@ class Tracker:
         """A thing that nobody owns, just where one has gone missing, is that one in another light."""
         for (index, thing), (place, track) in product(enumerate(things), enumerate(self._active)):
             are_free = index not in owners and place not in owners.values() and frame - 1 in track.things
-            if are_free and _unlikeness(Thing(expected[place].box), Thing(thing.box)) < IN_PLACE:
+            if are_free and _distance(Thing(expected[place].box), Thing(thing.box)) < IN_PLACE:
                 owners[index] = place
-
-    def _start_track(self) -> Track:
-        self.tracks.append(Track())
-        return self.tracks[-1]
-
-
-def _began_at(track: Track, frame: int) -> bool:
-    return len(track) == 1 and frame in track.things
 
 
 def _patience(track: Track) -> int:
-    return min(LONGEST_ABSENCE, 1 + len(track))
+    return min(MAX_ABSENCE, 1 + len(track))
 
 
 def _is_much_of(track: Track, expected: Box, found: Box) -> bool:
     """Whether a thing that was being followed should now make up a large part of what was found."""
-    return len(track) >= ESTABLISHED and expected.height > 0.4 * found.height and expected.share_in(found) > 0.5
+    is_tall = expected.height > MIN_MERGED_HEIGHT * found.height
+    return len(track) >= ESTABLISHED and is_tall and expected.share_in(found) > 0.5
 
 
 def _pair_off(expected: Sequence[Thing], found: Sequence[Thing], lengths: Sequence[int]) -> dict[int, int]:
     """For each found thing that was expected, which one it is. Established tracks choose first."""
     pairs = sorted(
-        (lengths[place] < ESTABLISHED, _unlikeness(old, new), place, index)
+        (lengths[place] < ESTABLISHED, _distance(old, new), place, index)
         for place, old in enumerate(expected)
         for index, new in enumerate(found)
     )
     owners: dict[int, int] = {}
-    for _, unlikeness, place, index in pairs:
-        if unlikeness < 1 and index not in owners and place not in owners.values():
+    for _, distance, place, index in pairs:
+        if distance < 1 and index not in owners and place not in owners.values():
             owners[index] = place
     return owners
 
 
-def _unlikeness(old: Thing, new: Thing, farthest_step: float = FARTHEST_STEP) -> float:
+def _distance(old: Thing, new: Thing, max_step: float = MAX_STEP) -> float:
     """From 0 for the same place, size and colour. At 1 they are different things."""
-    step = math.dist(old.box.centre, new.box.centre) / (farthest_step * max(old.box.size, new.box.size))
+    step = math.dist(old.box.centre, new.box.centre) / (max_step * max(old.box.size, new.box.size))
     growth = math.log(new.box.size / old.box.size)
-    return math.hypot(step, growth, math.dist(old.colour, new.colour) / UNLIKE_COLOURS)
+    return math.hypot(step, growth, math.dist(old.colour, new.colour) / MAX_COLOUR_CHANGE)
 
 
 def prominence(track: Track, shape: tuple[int, ...]) -> float:
     """How large a thing is, for how long, in a picture of this shape. It counts for little while it is cut off."""
     left, top, right, bottom = track.boxes.T
     is_whole = (left > 0) & (top > 0) & (right < shape[1]) & (bottom < shape[0])
-    return float(((bottom - top) ** 2 * np.where(is_whole, 1, 0.25)).sum())
+    return float(((bottom - top) ** 2 * np.where(is_whole, 1, CUT_OFF_WEIGHT)).sum())
+
+
+def other_people(tracks: Sequence[Track], followed: Track) -> list[Track]:
+    """The tracks that last long enough, and are large enough, to be people like the one who is followed."""
+    min_height = MIN_PERSON_HEIGHT * followed.height
+    others = [track for track in tracks if track is not followed and len(track) >= MIN_PERSON_FRAMES]
+    return [track for track in others if track.height >= min_height]
 
 
 def count_people(tracks: Sequence[Track], followed: Track) -> int:
-    """How many of the tracks last long enough, and are large enough, to be people like the one who is followed."""
-    least_height = LEAST_PERSON_HEIGHT * followed.height
-    others = [track for track in tracks if track is not followed and len(track) >= LEAST_PERSON_FRAMES]
-    return 1 + sum(track.height >= least_height for track in others)
+    """The one who is followed, and the others."""
+    return 1 + len(other_people(tracks, followed))
 
 
-def are_side_by_side(track: Track, other: Track) -> bool:
+def _are_side_by_side(track: Track, other: Track) -> bool:
     """Whether two things of a like height are clear of each other for a while, as pieces of one figure are not."""
     together = [(thing.box, other.things[frame].box) for frame, thing in track.things.items() if frame in other.things]
     shared = [(box.within(second), box.height) for box, second in together]
@@ -211,22 +219,19 @@ class Followed:
         return self.frames
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self.mask, range(self.frames))
-
-    def mask(self, frame: int) -> np.ndarray:
-        """One frame's mask."""
-        mask = np.zeros(self.shape, bool)
-        if frame in self.detections:
-            detection = self.detections[frame]
-            mask[detection.box.pixels] = detection.mask
-        return mask
+        return (self._draw(frame, np.zeros(self.shape, bool)) for frame in range(self.frames))
 
     def stacked(self) -> np.ndarray:
         """Every frame's mask, as booleans (frame, row, column)."""
         masks = np.zeros((self.frames, *self.shape), bool)
-        for frame, detection in self.detections.items():
-            masks[frame][detection.box.pixels] = detection.mask
+        for frame in self.detections:
+            self._draw(frame, masks[frame])
         return masks
+
+    def _draw(self, frame: int, blank: np.ndarray) -> np.ndarray:
+        if detection := self.detections.get(frame):
+            blank[detection.box.pixels] = detection.mask
+        return blank
 
 
 class Crowd:
@@ -251,7 +256,7 @@ class Crowd:
         if not self.tracker.tracks:
             return False
         track = self._most_prominent()
-        return any(are_side_by_side(track, other) for other in self.tracker.tracks if other is not track)
+        return any(_are_side_by_side(track, other) for other in self.tracker.tracks if other is not track)
 
     def _most_prominent(self) -> Track:
         return max(self.tracker.tracks, key=lambda track: prominence(track, self._shape))
@@ -263,4 +268,4 @@ class Crowd:
             return Followed(self._shape, frames, {}, people=0)
         track = self._most_prominent()
         detections = {frame: self._detections[frame][thing.box] for frame, thing in track.things.items()}
-        return Followed(self._shape, frames, detections, count_people(self.tracker.tracks, track))
+        return Followed(self._shape, frames, detections, 1 + len(other_people(self.tracker.tracks, track)))

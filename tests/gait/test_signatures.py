@@ -1,59 +1,70 @@
+"""Both signatures, against their definitions."""
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import gpu_topsig as ts
-from gpu_topsig.topology.distances import angle_distances
-from tests.support.volumes import random_volumes
+from gpu_topsig.gait.signatures import count_in_windows
+from gpu_topsig.topology.bars import NEVER
+from gpu_topsig.topology.cubical.barcodes import Barcodes
 
 
-def test_no_stacks_give_no_rows():
-    assert ts.signatures([], windows=3).shape == (0, 8, 2, 6)
+def vector(bars, top, windows):
+    """The vector of one barcode, counted as the second of two choices of windows."""
+    barcodes = Barcodes(np.array(bars, np.uint16).reshape(-1, 2), np.array([[[len(bars), 0]]]), np.array([[top]]))
+    return count_in_windows(barcodes, [7, windows])[1][0, 0, 0].tolist()
 
 
-def test_a_row_does_not_depend_on_its_batch():
-    stacks = random_volumes(7, 21)
-    alone = np.concatenate([ts.signatures([stack]) for stack in stacks])
-    assert alone.shape == (21, 8, 2, 48)
-    np.testing.assert_array_equal(ts.signatures(stacks, threads=3), alone)
-    np.testing.assert_array_equal(ts.signatures(stacks[::-1], threads=1), alone[::-1])
+def test_bars_on_the_edges_of_windows():
+    # Windows start at 0, 4 and 8. The second bar dies on an edge; the third is born at the greatest level.
+    assert vector([(0, NEVER), (1, 4), (12, NEVER)], top=12, windows=3) == [0, 2, 2, 0, 1, 1]
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [
-        np.asfortranarray,
-        lambda s: s * np.uint8(255),
-        lambda s: s.astype(float),
-        lambda s: np.pad(s, 3),
-        np.ndarray.tolist,
-    ],
-)
-def test_layout_type_and_margin_change_nothing(convert):
-    stack = random_volumes(8, 4)[3]
-    np.testing.assert_array_equal(ts.signatures([convert(stack)]), ts.signatures([stack]))
+@given(st.integers(1, 40), st.integers(1, 50), st.data())
+def test_counts_follow_the_definition(top, windows, data):
+    ends = st.lists(st.sampled_from([*range(top + 1), NEVER]), min_size=2, max_size=2, unique=True).map(sorted)
+    bars = data.draw(st.lists(ends, max_size=12))
+    placed = [[min(level * windows // top, windows - 1) for level in bar] for bar in bars]
+    expected = []
+    for window in range(windows):
+        alive = sum(birth < window <= death for birth, death in placed)
+        born = sum(birth == window for birth, _ in placed)
+        expected += [alive, born]
+    assert vector(bars, top, windows) == expected
 
 
-@pytest.mark.parametrize("engine", ["fast", "gudhi"])
-@pytest.mark.parametrize(
-    ("stack", "message"),
-    [
-        (np.zeros((4, 4, 4), bool), "Stack 1: .* no cube"),
-        (np.ones((1, 4, 4), bool), "no cube"),
-        (np.ones((0, 4, 4), bool), "no cube"),
-        (np.ones((4, 4, 0), bool), "no cube"),
-        (np.ones((4, 4), bool), r"shape \(4, 4\)"),
-        (np.arange(8).reshape(2, 2, 2), "binary"),
-        (np.full((2, 2, 2), np.nan), "binary"),
-        (np.broadcast_to(True, (10**6, 1000, 1000)), "past the limits"),
-    ],
-)
-def test_bad_stacks_are_refused(stack, message, engine):
-    with pytest.raises(ts.TopsigError, match=message):
-        ts.signatures([np.ones((2, 2, 2), bool), stack], engine=engine)
+def plain_counts(stack, top, height):
+    """Count a stack's events in cells, for a body of `height` rows from `top`, where a cell is whole pixels."""
+    centre = round(np.nonzero(stack)[2].mean() + 0.5)
+    cell = height // 32
+    counts = np.zeros((40, 32, 4, 2), int)
+    for corner, kind, row, column in ts.events(stack):
+        cell_row = np.clip(8 + (row - top) // cell, 0, 39)
+        cell_column = np.clip(16 + (column - centre) // cell, 0, 31)
+        counts[cell_row, cell_column, corner, kind] += 1
+    return counts
 
 
-def test_repeating_a_walk_moves_its_direction_less_with_each_doubling(walk):
-    stack = ts.align(walk)
-    signatures = ts.signatures([np.tile(stack, (repeats, 1, 1)) for repeats in (1, 2, 4, 8, 16)])
-    moves = np.diagonal(angle_distances(signatures, signatures), 1)
-    np.testing.assert_allclose(moves[1:] / moves[:-1], 0.5, atol=0.15)
+@pytest.mark.parametrize(("settings", "top", "height"), [({}, 24, 96), ({"scale": "frame", "height": 64}, 0, 64)])
+def test_it_counts_the_events_on_a_grid_fixed_to_the_body(walk, settings, top, height):
+    wide = walk.repeat(4, axis=2)  # which overflows the grid
+    for frames, counts in zip([walk, wide], ts.located_signatures([walk, wide], **settings), strict=True):
+        np.testing.assert_array_equal(counts, plain_counts(ts.align(frames, **settings), top, height))
+
+
+def test_legs_keep_their_place_on_the_grid(walk):
+    [counts] = ts.located_signatures([walk], part="legs")
+    assert np.flatnonzero(counts.any(axis=(1, 2, 3))).tolist() == list(range(32, 40))
+
+
+@pytest.mark.parametrize("height", [128, 50])
+def test_a_mirror_image_has_the_mirrored_counts(walk, height):
+    [counts, mirrored] = ts.located_signatures([walk, walk[:, :, ::-1]], mirror="never", height=height)
+    np.testing.assert_array_equal(mirrored, counts[:, ::-1, [2, 3, 0, 1]])
+
+
+def test_no_sequences_give_no_rows():
+    assert ts.located_signatures([]).shape == (0, 40, 32, 4, 2)
+    assert ts.LocatedTransformer().transform([]).shape == (0, 5130)

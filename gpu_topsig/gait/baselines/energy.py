@@ -1,4 +1,9 @@
-"""The base of the comparison methods that are matched band by band, as located signatures are."""
+"""The baselines that add a sequence up over time: the gait energy image, and gradient energy.
+
+The energy image is the mean aligned frame. Gradient energy is each frame's squared gradient in eight directions, added
+in the cells of the body's grid. It is the located signature's closest rival: both count local shapes of the outline
+in the same cells, and both are blurred and matched alike, so the difference between them is what topology adds.
+"""
 
 from abc import abstractmethod
 from collections.abc import Sequence
@@ -6,56 +11,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_topsig.backend.devices import CPU
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import Array, Int, Pointer, tail
 from gpu_topsig.backend.threads import map_in_threads
 from gpu_topsig.columns import Columns, dense, row_count, take
-from gpu_topsig.gait.alignment import GRID_COLUMNS, GRID_ROWS, BodyGrid
+from gpu_topsig.gait.alignment import GRID_COLUMNS, GRID_ROWS, BodyGrid, masks_to_stacks
 from gpu_topsig.gait.baselines.frames import (
     FULL,
     MASK_ARRAYS,
     FrameMatcher,
     FrameOptions,
     aligned_frames,
-    aligned_stacks,
 )
-from gpu_topsig.gait.matchers.bands import BandMatcher, PoseAndBandMatcher
+from gpu_topsig.gait.matchers.bands import BandMatcher, PoseAndBandMatcher, fixed_maps, maps_to_learn_from
 from gpu_topsig.gait.matchers.learning import LearnedBandMatcher
-from gpu_topsig.gait.matchers.signatures import fixed_maps, maps_to_learn_from
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.methods.parameters import parameter
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 from gpu_topsig.recognition.matchers.vectors import Learned
 
-
-@dataclass(frozen=True)
-class MapOptions(FrameOptions):
-    """By default, the very stacks that the located signature is computed from."""
-
-    height: int = parameter(GaitParameters.height, "The number of rows that the frames are scaled to.", within=(8, 512))
-
-
-class MapMatcher(BandMatcher):
-    """Makes each sequence's map from its aligned stack."""
-
-    Options = MapOptions
-    arrays: Sequence[str] = MASK_ARRAYS
-
-    @abstractmethod
-    def map_of(self, stack: np.ndarray, grid: BodyGrid) -> np.ndarray:
-        """The map (cell row, column, channel) of one stack (frame, row, column), which is the grid's only one."""
-
-    def maps(self, stored: Columns) -> np.ndarray:
-        rows = [take(stored, slice(row, row + 1)) for row in range(row_count(stored))]
-        return np.array(map_in_threads(self._map_of_row, rows), np.float32)
-
-    def _map_of_row(self, row: Columns) -> np.ndarray:
-        options = self.options
-        [(stack, grid)] = aligned_stacks(row, height=options.height, part=options.part, scale=options.scale)
-        return self.map_of(stack, grid)
-
-
 FINENESS = 2  # the pixels of an energy image along each side of a cell of the body's grid
+
+DIRECTIONS = 8  # from rightward, turning downward
+STEEPEST = 4  # Sobel's operator gives -4 to 4 on a binary picture
+SLOPES = 2 * STEEPEST + 1
+FLAT = STEEPEST * SLOPES + STEEPEST  # gradients are numbered by their downward slope, and then their rightward one
+MARGIN = 2  # of blank pixels, so that the gradient just outside the figure counts too
 
 
 class ImageMatcher(FrameMatcher[FrameOptions], DistanceMatcher):
@@ -93,6 +75,39 @@ class EnergyImage(ImageMatcher):
         return np.linalg.norm(differences, axis=1, keepdims=True)
 
 
+class SavedEnergyImage(ImageMatcher, Learned):
+    """Version 1 of `gei-learned`, which learned from the whole image. It reads the files that were saved from it."""
+
+    name = "gei-learned"
+
+
+@dataclass(frozen=True)
+class MapOptions(FrameOptions):
+    """By default, the very stacks that the located signature is computed from."""
+
+    height: int = parameter(GaitParameters.height, "The number of rows that the frames are scaled to.", within=(8, 512))
+
+
+class MapMatcher(BandMatcher):
+    """Makes each sequence's map from its aligned stack, to be matched band by band as located signatures are."""
+
+    Options = MapOptions
+    arrays: Sequence[str] = MASK_ARRAYS
+
+    @abstractmethod
+    def map_of(self, stack: np.ndarray, grid: BodyGrid) -> np.ndarray:
+        """The map (cell row, column, channel) of one stack (frame, row, column), which is the grid's only one."""
+
+    def maps(self, stored: Columns) -> np.ndarray:
+        parameters = GaitParameters(height=self.options.height, part=self.options.part, scale=self.options.scale)
+
+        def map_of_row(row: int) -> np.ndarray:
+            stacks, grid = masks_to_stacks(take(stored, slice(row, row + 1)), parameters, CPU)
+            return self.map_of(stacks.unpack(0), grid)
+
+        return np.array(map_in_threads(map_of_row, range(row_count(stored))), np.float32)
+
+
 class LearnedEnergyImage(LearnedBandMatcher, MapMatcher):
     """Energy images under the learner that located signatures have, so that the two compare fairly."""
 
@@ -113,19 +128,6 @@ class LearnedEnergyImage(LearnedBandMatcher, MapMatcher):
 
     def mirrored_channels(self) -> Sequence[int]:
         return range(FINENESS)
-
-
-class SavedEnergyImage(ImageMatcher, Learned):
-    """Version 1 of `gei-learned`, which learned from the whole image. It reads the files that were saved from it."""
-
-    name = "gei-learned"
-
-
-DIRECTIONS = 8  # from rightward, turning downward
-STEEPEST = 4  # Sobel's operator gives -4 to 4 on a binary picture
-SLOPES = 2 * STEEPEST + 1
-FLAT = STEEPEST * SLOPES + STEEPEST  # gradients are numbered by their downward slope, and then their rightward one
-MARGIN = 2  # of blank pixels, so that the gradient just outside the figure counts too
 
 
 class _OfGradients(MapMatcher):

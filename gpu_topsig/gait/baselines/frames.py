@@ -1,4 +1,4 @@
-"""Aligned frames of one size, where every comparison method starts."""
+"""Aligned frames of one size, where every baseline starts."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,8 +8,8 @@ import numpy as np
 
 from gpu_topsig.backend.devices import CPU
 from gpu_topsig.columns import Columns, Ragged, ragged, row_count, take
-from gpu_topsig.gait.alignment import BodyGrid, masks_to_stacks
-from gpu_topsig.gait.parameters import PARTS, SCALE_MEANING, GaitParameters, MaskParameters, Part, Scale
+from gpu_topsig.gait.alignment import masks_to_stacks
+from gpu_topsig.gait.parameters import PART_MEANING, PARTS, SCALE_MEANING, GaitParameters, MaskParameters, Part, Scale
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.recognition.matchers.base import Matcher
 
@@ -22,11 +22,11 @@ HEIGHT_RANGE = (8, 128)
 
 @dataclass(frozen=True)
 class FrameOptions(Parameters):
-    """The options that every comparison method has."""
+    """The options that every baseline has."""
 
     height: int = parameter(64, HEIGHT_MEANING, within=HEIGHT_RANGE)
     scale: Scale = parameter("sequence", SCALE_MEANING, formerly="frame")
-    part: Part = parameter("body", "Whether to keep the whole body, or only its lowest quarter, the legs.")
+    part: Part = parameter("body", PART_MEANING)
 
 
 AnyFrameOptions = TypeVar("AnyFrameOptions", bound=FrameOptions)
@@ -42,8 +42,7 @@ class FrameMatcher(Matcher[MaskParameters, AnyFrameOptions]):
         return MASK_ARRAYS
 
     def prepare(self, stored: Columns) -> Columns:
-        sequences = list(aligned_frames(stored, self.options))
-        return {"frames": Ragged.from_rows(sequences)}
+        return {"frames": Ragged.from_rows(list(aligned_frames(stored, self.options)))}
 
     def mirror(self, prepared: Columns) -> Columns:
         frames = ragged(prepared["frames"])
@@ -56,17 +55,11 @@ def aligned_frames(stored: Columns, options: FrameOptions) -> Iterator[np.ndarra
     They are aligned at a larger size and then averaged down, so that a small frame keeps its outline.
     """
     kept_rows = options.height // PARTS[options.part]
-    for stack, _ in aligned_stacks(stored, height=OVERSAMPLING * options.height, part="body", scale=options.scale):
-        frames = _shrink(_square(stack))
-        yield frames[:, -kept_rows:]
-
-
-def aligned_stacks(stored: Columns, *, height: int, part: Part, scale: Scale) -> Iterator[tuple[np.ndarray, BodyGrid]]:
-    """Each sequence's stack (frame, row, column) from the gait pipeline, and where the body lies in it."""
-    parameters = GaitParameters(height=height, part=part, scale=scale)
+    parameters = GaitParameters(height=OVERSAMPLING * options.height, scale=options.scale)
     for row in range(row_count(stored)):
-        stacks, grid = masks_to_stacks(take(stored, slice(row, row + 1)), parameters, CPU)
-        yield stacks.unpack(0), grid
+        stacks, _grid = masks_to_stacks(take(stored, slice(row, row + 1)), parameters, CPU)
+        frames = _shrink(_square(stacks.unpack(0)))
+        yield frames[:, -kept_rows:]
 
 
 def flatten(frames: np.ndarray) -> np.ndarray:

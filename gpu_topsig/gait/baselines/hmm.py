@@ -1,4 +1,7 @@
-"""One class's HMM. A state emits a frame with a likelihood of exp(-sharpness * distance from its exemplar)."""
+"""For each class, a cyclic hidden Markov model over exemplar stances (Shiripova and Myasnikov 2018, section 2.2).
+
+A state emits a frame with a likelihood of exp(-sharpness * distance from its exemplar).
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,73 +15,9 @@ from gpu_topsig.gait.baselines.frames import FrameMatcher, FrameOptions, flatten
 from gpu_topsig.methods.parameters import parameter
 from gpu_topsig.recognition.matchers.base import Gallery, Nearest
 
-LEAST_VARIANCE = 1e-3
-
-
-class StanceModel:
-    """A ring of states, each of which has an exemplar: the mean of its frames.
-
-    It starts from `frames` (frame, pixel) and the state of each, which is -1 for none.
-    A state with no frame gets the mean of them all.
-    """
-
-    def __init__(self, frames: np.ndarray, stances: np.ndarray, states: int) -> None:
-        self.transitions = ring(states)
-        self.exemplars = np.tile(frames.mean(axis=0), (states, 1))
-        self._update_exemplars(frames, stances)
-
-    def distances(self, frames: np.ndarray) -> np.ndarray:
-        """The distances (frame, state) from frames to the exemplars."""
-        return _distances(frames, self.exemplars)
-
-    def refine(self, sequences: Ragged, sharpness: float, rounds: int) -> None:
-        """Take new exemplars from Viterbi's paths, and new transitions from Baum-Welch, until the paths settle."""
-        emitted = self._emitted(sequences, sharpness)
-        previous = np.zeros(0)
-        for _ in range(rounds):
-            stances = np.concatenate([likeliest_path(sequence, self.transitions) for sequence in emitted])
-            if np.array_equal(stances, previous):
-                break
-            self._update_exemplars(sequences.values, stances)
-            emitted = self._emitted(sequences, sharpness)
-            self.transitions = reestimate(emitted, self.transitions)
-            previous = stances
-
-    def _emitted(self, sequences: Ragged, sharpness: float) -> Ragged:
-        """Each sequence's log-likelihoods (frame, state)."""
-        return Ragged(-sharpness * self.distances(sequences.values), sequences.offsets)
-
-    def _update_exemplars(self, frames: np.ndarray, stances: np.ndarray) -> None:
-        for state in np.unique(stances[stances >= 0]):
-            self.exemplars[state] = frames[stances == state].mean(axis=0)
-
-
-def shared_sharpness(distances: np.ndarray) -> float:
-    """One sharpness for all classes, so that their likelihoods compare, from each frame's distance to its exemplar.
-
-    A density of exp(-sharpness * distance) makes distances gamma-distributed with that rate: mean over variance.
-    """
-    mean = max(distances.mean(), LEAST_VARIANCE)
-    variance = max(distances.var(), LEAST_VARIANCE)
-    return float(mean / variance)
-
-
-def log_likelihoods(models: Sequence[StanceModel], frames: np.ndarray, sharpness: float) -> list[float]:
-    """The log-likelihood of one sequence's `frames` under each model."""
-    exemplars = np.concatenate([model.exemplars for model in models])
-    emitted = -sharpness * _distances(frames, exemplars)
-    by_model = np.hsplit(emitted, len(models))
-    return [log_likelihood(part, model.transitions) for model, part in zip(models, by_model, strict=True)]
-
-
-def _distances(frames: np.ndarray, exemplars: np.ndarray) -> np.ndarray:
-    """Euclidean distances in float32, which is ample for silhouettes. scikit-learn would convert both to float64."""
-    squares = np.vecdot(frames, frames)[:, None] + np.vecdot(exemplars, exemplars) - 2 * (frames @ exemplars.T)
-    return np.sqrt(squares.clip(0), dtype=float)
-
-
-MEDIAN_FRAMES = 3
-SHORTEST_CYCLE = 6  # frames
+MIN_VARIANCE = 1e-3
+MEDIAN_FRAMES = 3  # over which the figure's mass is filtered
+MIN_CYCLE = 6  # frames
 
 
 @dataclass(frozen=True)
@@ -96,21 +35,24 @@ class StanceHmm(FrameMatcher[StanceOptions]):
     Options = StanceOptions
 
     def enrol(self, gallery: Columns, classes: np.ndarray, nearest: Nearest) -> Gallery:
-        frames = ragged(gallery["frames"])
+        def flattened(number: int) -> Ragged:
+            """One class's floats. Those of every class at once would take four times the gallery's memory."""
+            frames = ragged(gallery["frames"])[classes == number]
+            return Ragged(flatten(frames.values), frames.offsets)
+
         class_numbers = np.arange(classes.max() + 1)
         models = []
         distances = []
         for number in class_numbers:
-            sequences = _flattened(frames[classes == number])
-            model = _first_model(sequences, self.options.states)
+            sequences = flattened(number)
+            stances = [first_stances(sequence.sum(axis=1), self.options.states) for sequence in sequences]
+            model = StanceModel(sequences.values, np.concatenate(stances), self.options.states)
             models.append(model)
-            distances.append(model.distances(sequences.values).min(axis=1))
+            distances.append(_distances(sequences.values, model.exemplars).min(axis=1))
 
         sharpness = shared_sharpness(np.concatenate(distances))
         for number, model in enumerate(models):
-            # Flattened again, since the floats of every class at once would take four times the gallery's memory.
-            sequences = _flattened(frames[classes == number])
-            model.refine(sequences, sharpness, self.options.rounds)
+            model.refine(flattened(number), sharpness, self.options.rounds)
         return Gallery(class_numbers, (models, sharpness))
 
     def score(self, gallery: Gallery, probes: Columns) -> np.ndarray:
@@ -126,7 +68,7 @@ def cycle_bounds(masses: np.ndarray) -> np.ndarray:
     from scipy.signal import find_peaks
 
     filtered = median_filter(masses.astype(float), MEDIAN_FRAMES, mode="nearest")
-    troughs, _ = find_peaks(-filtered, distance=SHORTEST_CYCLE, prominence=filtered.std() / 2)
+    troughs, _ = find_peaks(-filtered, distance=MIN_CYCLE, prominence=filtered.std() / 2)
     return troughs
 
 
@@ -144,31 +86,77 @@ def first_stances(masses: np.ndarray, states: int) -> np.ndarray:
     return stances
 
 
-def _first_model(sequences: Ragged, states: int) -> StanceModel:
-    stances = [first_stances(frames.sum(axis=1), states) for frames in sequences]
-    return StanceModel(sequences.values, np.concatenate(stances), states)
+class StanceModel:
+    """A ring of states, each of which has an exemplar: the mean of its frames.
+
+    It starts from `frames` (frame, pixel) and the state of each, which is -1 for none.
+    A state with no frame gets the mean of them all.
+    """
+
+    def __init__(self, frames: np.ndarray, stances: np.ndarray, states: int) -> None:
+        self.transitions = ring(states)
+        self.exemplars = np.tile(frames.mean(axis=0), (states, 1))
+        self._update_exemplars(frames, stances)
+
+    def refine(self, sequences: Ragged, sharpness: float, rounds: int) -> None:
+        """Take new exemplars from Viterbi's paths, and new transitions from Baum-Welch, until the paths settle."""
+        emitted = self._emitted(sequences, sharpness)
+        previous = np.zeros(0)
+        for _ in range(rounds):
+            stances = np.concatenate([likeliest_path(sequence, self.transitions) for sequence in emitted])
+            if np.array_equal(stances, previous):
+                break
+            self._update_exemplars(sequences.values, stances)
+            emitted = self._emitted(sequences, sharpness)
+            self.transitions = reestimate(emitted, self.transitions)
+            previous = stances
+
+    def _emitted(self, sequences: Ragged, sharpness: float) -> Ragged:
+        """Each sequence's log-likelihoods (frame, state)."""
+        return Ragged(-sharpness * _distances(sequences.values, self.exemplars), sequences.offsets)
+
+    def _update_exemplars(self, frames: np.ndarray, stances: np.ndarray) -> None:
+        for state in np.unique(stances[stances >= 0]):
+            self.exemplars[state] = frames[stances == state].mean(axis=0)
 
 
-def _flattened(sequences: Ragged) -> Ragged:
-    return Ragged(flatten(sequences.values), sequences.offsets)
+def shared_sharpness(distances: np.ndarray) -> float:
+    """One sharpness for all classes, so that their likelihoods compare, from each frame's distance to its exemplar.
+
+    A density of exp(-sharpness * distance) makes distances gamma-distributed with that rate: mean over variance.
+    """
+    mean = max(distances.mean(), MIN_VARIANCE)
+    variance = max(distances.var(), MIN_VARIANCE)
+    return float(mean / variance)
+
+
+def log_likelihoods(models: Sequence[StanceModel], frames: np.ndarray, sharpness: float) -> list[float]:
+    """The log-likelihood of one sequence's `frames` under each model."""
+    exemplars = np.concatenate([model.exemplars for model in models])
+    emitted = -sharpness * _distances(frames, exemplars)
+    by_model = np.hsplit(emitted, len(models))
+    return [log_likelihood(part, model.transitions) for model, part in zip(models, by_model, strict=True)]
+
+
+def _distances(frames: np.ndarray, exemplars: np.ndarray) -> np.ndarray:
+    """Euclidean distances in float32, which is ample for silhouettes. scikit-learn would convert both to float64."""
+    squares = np.vecdot(frames, frames)[:, None] + np.vecdot(exemplars, exemplars) - 2 * (frames @ exemplars.T)
+    return np.sqrt(squares.clip(0), dtype=float)
+
+
+# The textbook algorithms (Rabiner 1989), in logarithms. `emitted` holds one sequence's log-likelihoods (frame, state),
+# and `transitions` the chances (from, to) of each step. Every state is equally likely to come first.
 
 
 def ring(states: int) -> np.ndarray:
     """The transitions of states in a ring, each of which is as likely to stay as to move to the next."""
     stay = np.eye(states)
-    move = np.roll(stay, 1, axis=1)
-    return (stay + move) / 2
+    return (stay + np.roll(stay, 1, axis=1)) / 2
 
 
 def log_likelihood(emitted: np.ndarray, transitions: np.ndarray) -> float:
     """The log of the sequence's likelihood, summed over every path by the forward algorithm."""
-    forward = _forward(np.ascontiguousarray(emitted), transitions)
-    return np.logaddexp.reduce(forward[-1])
-
-
-def likeliest_path(emitted: np.ndarray, transitions: np.ndarray) -> np.ndarray:
-    """The state of each frame on the likeliest path, by Viterbi's algorithm."""
-    return _viterbi(np.ascontiguousarray(emitted), transitions)
+    return np.logaddexp.reduce(_forward(np.ascontiguousarray(emitted), transitions)[-1])
 
 
 def reestimate(sequences: Ragged, transitions: np.ndarray) -> np.ndarray:
@@ -222,7 +210,8 @@ def _backward(emitted: np.ndarray, transitions: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _viterbi(emitted: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+def likeliest_path(emitted: np.ndarray, transitions: np.ndarray) -> np.ndarray:
+    """The state of each frame on the likeliest path, by Viterbi's algorithm."""
     frames, states = emitted.shape
     log_steps = np.log(transitions)
     best = np.empty((frames, states))  # the log-likelihood of the likeliest path that ends there

@@ -28,6 +28,14 @@ FLOOR = 0.05
 ERROR = 2e-4  # more than float32 can be off by in the cosine of two bands
 ROUNDING = 1e-5  # a cosine this near to 1 is taken for 1, so that a map is exactly 0 from itself
 
+POSE_WEIGHT = 200
+POSE_BLUR = 1.2  # downward, in cells
+POSE_POOL = 2  # the rows, and the columns, of a map that make one of its pose
+
+STEP = 0.1  # the share of the way that a cell is moved, to see what it adds to a distance
+CELLS_AT_ONCE = 128
+SAME = 1e-4  # a distance below this is rounding
+
 
 class BandMatcher(DistanceMatcher):
     """The sum over bands of log(1 + sharpness * (1 - cosine)).
@@ -54,7 +62,11 @@ class BandMatcher(DistanceMatcher):
         return {"maps": maps}
 
     def mirror(self, prepared: Columns) -> Columns:
-        return {"maps": dense(prepared["maps"])[:, :, ::-1].take(self.mirrored_channels(), axis=3)}
+        return {"maps": self.mirrored(dense(prepared["maps"]))}
+
+    def mirrored(self, maps: np.ndarray) -> np.ndarray:
+        """The maps of the mirror images."""
+        return maps[:, :, ::-1].take(self.mirrored_channels(), axis=3)
 
     def templates(self, gallery: Columns, classes: np.ndarray) -> Columns:
         return {"maps": class_means(dense(gallery["maps"]), classes).astype(np.float32)}
@@ -99,53 +111,12 @@ class BandMatcher(DistanceMatcher):
         return to_host(self.device.xp.log(gaps, out=gaps).sum(axis=0))
 
 
-def with_floor(strips: np.ndarray, floor: float) -> np.ndarray:
-    """Strips (row, strip, entry) in float32, each with one more entry, of this value."""
-    rows, count, entries = strips.shape
-    longer = np.empty((rows, count, entries + 1), np.float32)
-    longer[:, :, :-1] = strips
-    longer[:, :, -1] = floor
-    return longer
-
-
-def scale_bands(strips: np.ndarray) -> np.ndarray:
-    """Scale strips (row, strip, entry), in place, so that each band has length 1."""
-    squares = np.einsum("nse,nse->ns", strips, strips)
-    lengths = np.sqrt(np.add.reduceat(squares, BAND_EDGES[:-1], axis=1))
-    strips /= lengths.repeat(np.diff(BAND_EDGES), axis=1)[:, :, None]
-    return strips
-
-
-def blurred_roots(energy: np.ndarray, *, down: float, across: float, pool: int = 1) -> np.ndarray:
-    """Blur maps (row, cell row, column, channel), and take square roots, which even out the noise of counts.
-
-    `down` and `across` are the Gaussian's deviations in cells. Each `pool` columns are then added into one.
-    """
-    count, rows, columns, channels = energy.shape
-    pooling = blur_matrix(columns, across, pool)
-    by_row = energy.reshape(count, rows, columns * channels).astype(np.float32, copy=False)
-    # As one wide product, this is far quicker than a small one for each row of cells.
-    blurred = by_row.reshape(count * rows, -1) @ np.kron(pooling.T, np.eye(channels, dtype=np.float32))
-    blurred = blur_matrix(rows, down) @ blurred.reshape(count, rows, -1)
-    return np.sqrt(blurred, out=blurred).reshape(count, rows, -1, channels)
-
-
-@cache
-def blur_matrix(size: int, deviation: float, pool: int = 1) -> np.ndarray:
-    """The weights (to, from) of a Gaussian blur, with zeros beyond the ends. Each `pool` results are added."""
-    from scipy.ndimage import gaussian_filter1d
-
-    weights = gaussian_filter1d(np.eye(size), deviation, axis=0, mode="constant")
-    return weights.reshape(-1, pool, size).sum(axis=1).astype(np.float32)
-
-
-POSE_WEIGHT = 200
-POSE_BLUR = 1.2  # downward, in cells
-POOL = 2  # the rows, and the columns, of a map that make one of its pose
-
-
 class PoseAndBandMatcher(BandMatcher):
-    """Adds `POSE_WEIGHT * (1 - cosine) ** 2` between poses. Its encoded rows gain "pose", of length 1."""
+    """Adds `POSE_WEIGHT * (1 - cosine) ** 2` between poses, which are coarse maps of the whole body, of length 1.
+
+    Bands forgive a bag, but they would also forgive a raised arm, which tells two actions apart. The gap is squared so
+    that the small one which clothes make counts for little, and the large one between actions for much.
+    """
 
     parts: Sequence[str] = (*BandMatcher.parts, "pose")
 
@@ -170,8 +141,8 @@ class PoseAndBandMatcher(BandMatcher):
 def _poses(maps: np.ndarray) -> np.ndarray:
     """Each map's pose (row, entry), over all channels. Maps are square roots, so it is their squares that are added."""
     count, rows, _columns, _channels = maps.shape
-    by_row = blur_matrix(rows, POSE_BLUR, POOL) @ np.einsum("nrck,nrck->nrc", maps, maps)
-    energy = by_row.reshape(count, -1, POOL).sum(axis=2)
+    by_row = _blur_matrix(rows, POSE_BLUR, POSE_POOL) @ np.einsum("nrck,nrck->nrc", maps, maps)
+    energy = by_row.reshape(count, -1, POSE_POOL).sum(axis=2)
     energy += np.finfo(np.float32).tiny  # so that even a blank map has a pose
     return np.sqrt(energy / energy.sum(axis=1, keepdims=True))
 
@@ -181,13 +152,61 @@ def _pose_gaps(first: Columns, second: Columns) -> np.ndarray:
     return to_host(1 - dense(first["pose"]) @ dense(second["pose"]).T)
 
 
-STEP = 0.1  # the share of the way that a cell is moved
-CELLS_AT_ONCE = 128
-SAME = 1e-4  # a distance below this is rounding
+def with_floor(strips: np.ndarray, floor: float) -> np.ndarray:
+    """Strips (row, strip, entry) in float32, each with one more entry, of this value."""
+    rows, count, entries = strips.shape
+    longer = np.empty((rows, count, entries + 1), np.float32)
+    longer[:, :, :-1] = strips
+    longer[:, :, -1] = floor
+    return longer
 
 
-def locate(matcher: BandMatcher, probe: Side, entry: Side) -> Differences:
-    """Both figures, and each cell's share of the distance between them."""
+def scale_bands(strips: np.ndarray) -> np.ndarray:
+    """Scale strips (row, strip, entry), in place, so that each band has length 1."""
+    squares = np.einsum("nse,nse->ns", strips, strips)
+    lengths = np.sqrt(np.add.reduceat(squares, BAND_EDGES[:-1], axis=1))
+    strips /= lengths.repeat(np.diff(BAND_EDGES), axis=1)[:, :, None]
+    return strips
+
+
+def fixed_maps(energy: np.ndarray) -> np.ndarray:
+    """Heights on the body are steady, but a bag pulls the centroid sideways. So the blur is mostly across."""
+    return _blurred_roots(energy, down=0.4, across=1.25)
+
+
+def maps_to_learn_from(energy: np.ndarray) -> np.ndarray:
+    """These are sharper across, since a learner finds out for itself which shifts to forgive."""
+    return _blurred_roots(energy, down=0.5, across=0.7)
+
+
+def _blurred_roots(energy: np.ndarray, *, down: float, across: float) -> np.ndarray:
+    """Blur maps (row, cell row, column, channel), and take square roots, which even out the noise of counts.
+
+    `down` and `across` are the Gaussian's deviations in cells. Each two columns are then added into one.
+    """
+    count, rows, columns, channels = energy.shape
+    pooling = _blur_matrix(columns, across, pool=2)
+    by_row = energy.reshape(count, rows, columns * channels).astype(np.float32, copy=False)
+    # As one wide product, this is far quicker than a small one for each row of cells.
+    blurred = by_row.reshape(count * rows, -1) @ np.kron(pooling.T, np.eye(channels, dtype=np.float32))
+    blurred = _blur_matrix(rows, down) @ blurred.reshape(count, rows, -1)
+    return np.sqrt(blurred, out=blurred).reshape(count, rows, -1, channels)
+
+
+@cache
+def _blur_matrix(size: int, deviation: float, pool: int = 1) -> np.ndarray:
+    """The weights (to, from) of a Gaussian blur, with zeros beyond the ends. Each `pool` results are added."""
+    from scipy.ndimage import gaussian_filter1d
+
+    weights = gaussian_filter1d(np.eye(size), deviation, axis=0, mode="constant")
+    return weights.reshape(-1, pool, size).sum(axis=1).astype(np.float32)
+
+
+# Explaining a distance
+
+
+def locate_differences(matcher: BandMatcher, probe: Side, entry: Side) -> Differences:
+    """Both figures of two located signatures, and each cell's share of the distance between them."""
     [probe_map] = dense(probe.prepared["maps"])
     entry_maps = dense(entry.prepared["maps"])
     [entry_map] = _mirrored_where(matcher, entry_maps, _turned_by_matcher(matcher, entry_maps, probe_map))
@@ -214,7 +233,7 @@ def _figure(matcher: BandMatcher, side: Side, probe_map: np.ndarray) -> np.ndarr
 
 def _turned_by_matcher(matcher: BandMatcher, maps: np.ndarray, probe_map: np.ndarray) -> np.ndarray:
     """Whether each map faces away from the probe's, and the matcher turns it unasked, as a learned one does."""
-    images = dense(matcher.mirror({"maps": maps})["maps"])
+    images = matcher.mirrored(maps)
     turned = np.einsum("nrck,rck->n", images - maps, probe_map) > 0
     for row in np.flatnonzero(turned):
         turned[row] = _distance_shares(matcher, images[[row]], matcher.encode({"maps": maps[[row]]})).sum() < SAME
@@ -222,11 +241,15 @@ def _turned_by_matcher(matcher: BandMatcher, maps: np.ndarray, probe_map: np.nda
 
 
 def _mirrored_where(matcher: BandMatcher, maps: np.ndarray, mirrored: np.ndarray) -> np.ndarray:
-    return np.where(mirrored[:, None, None, None], dense(matcher.mirror({"maps": maps})["maps"]), maps)
+    return np.where(mirrored[:, None, None, None], matcher.mirrored(maps), maps)
 
 
 def _cell_shares(matcher: BandMatcher, probe_map: np.ndarray, entry_map: np.ndarray) -> np.ndarray:
-    """The distance between two maps, divided among their cells (row, column)."""
+    """The distance between two maps, divided among their cells (row, column).
+
+    One cell at a time is moved toward the entry's, and each part's share is divided by how much it then falls. This
+    asks nothing of how the matcher works, so a difference that a learned one discounts is discounted here too.
+    """
     entry = matcher.encode({"maps": entry_map[None]})
     [by_part] = _distance_shares(matcher, probe_map[None], entry)
     steps = STEP * (entry_map - probe_map)

@@ -59,7 +59,7 @@ class BarcodeMatcher(PairwiseMatcher[GaitParameters]):
         }
 
     def mirror(self, prepared: Columns) -> Columns | None:
-        """Mirroring a figure exchanges each plane with its twin on the other side."""
+        """Mirroring a figure exchanges each plane with its counterpart on the other side."""
         order = mirror_order(self.parameters.planes)
         if order is None:
             return None

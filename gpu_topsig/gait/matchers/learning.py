@@ -1,6 +1,6 @@
 """Learns, band by band, how one person's maps differ, and discounts those differences.
 
-`metrics` has two ways, and the training maps decide which are used. Whitening keeps every detail, and serves while
+There are two ways, and the training maps decide which are used. Whitening keeps every detail, and serves while
 a class's maps are much alike. A projection keeps only what parts the classes. That carries across views, but it says
 little about anyone else unless there were many classes to learn from. Where both are used, they count equally.
 """
@@ -25,6 +25,13 @@ FLOOR = 1e-6  # an extra entry in each strip, which gives a direction to a band 
 FACING_SAMPLE = 500  # training maps from which the way of facing is learned
 CLEAR_FACING = 0.3  # of the usual asymmetry. With less, a map is not turned, and its mirror image is tried as well.
 
+SHRINKAGE = 0.7  # of the covariance within classes, toward a multiple of the identity, before whitening
+MAX_AXES = 128  # that are whitened, or that are projected on
+COMPONENTS = 200  # principal components that a kernel is computed from
+LANDMARKS = 1000  # training vectors that a kernel compares every other with
+KERNEL_DECAY = 0.35  # for a squared distance that is the training vectors' mean from their centre
+JITTER = 1e-4  # keeps the landmarks' kernel matrix invertible, even if two are the same
+
 
 class LearnedBandMatcher(BandMatcher):
     """A `BandMatcher` in a space that is fitted to labelled maps.
@@ -46,7 +53,7 @@ class LearnedBandMatcher(BandMatcher):
         ways = {}
         if many_classes:
             ways["projection"] = fit_projection
-        if not many_classes or share_within(bands, classes) < ALIKE_SHARE:
+        if not many_classes or _share_within(bands, classes) < ALIKE_SHARE:
             ways["whitening"] = fit_whitening
         for way, fit_band in ways.items():
             for band, fitted in enumerate(map_in_threads(partial(fit_band, classes=classes), bands)):
@@ -70,9 +77,9 @@ class LearnedBandMatcher(BandMatcher):
 
     def __copy__(self) -> "LearnedBandMatcher":
         """Keys mean something within one evaluation only, and each evaluation takes its own copy."""
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _encoded=None)
-        return twin
+        copied = object.__new__(type(self))
+        vars(copied).update(vars(self), _encoded=None)
+        return copied
 
     def strips(self, maps: np.ndarray) -> np.ndarray:
         try:
@@ -115,27 +122,23 @@ class LearnedBandMatcher(BandMatcher):
         What is learned from maps that face one way means nothing for those that face the other, so they are turned.
         """
         sample = maps[:: len(maps) // FACING_SAMPLE + 1]
-        asymmetry = (sample - self._mirrored(sample)).reshape(len(sample), -1) / 2
+        asymmetry = (sample - self.mirrored(sample)).reshape(len(sample), -1) / 2
         may_turn = self.method.may_face_either_way({"direction": np.array(UNKNOWN)}, self.parameters)
         if not (may_turn and asymmetry.any()):
             return np.zeros(asymmetry.shape[1], np.float32)
-        _, [axis] = principal_axes(asymmetry, 1)
+        _, [axis] = _principal_axes(asymmetry, 1)
         facings = asymmetry @ axis
         return axis / np.copysign(np.sqrt(np.mean(facings**2)), facings.sum())
 
     def _facing_forward(self, maps: np.ndarray) -> np.ndarray:
         """The maps, with those that clearly face the other way mirrored."""
-        facings = np.einsum(
-            "nf,f->n", maps.reshape(len(maps), -1), self.state["facing"]
-        )  # too small for BLAS's threads
+        # Not a matrix product, which is too small here for BLAS's threads.
+        facings = np.einsum("nf,f->n", maps.reshape(len(maps), -1), self.state["facing"])
         away = facings < -CLEAR_FACING
         if away.any():
             maps = maps.copy()
-            maps[away] = self._mirrored(maps[away])
+            maps[away] = self.mirrored(maps[away])
         return maps
-
-    def _mirrored(self, maps: np.ndarray) -> np.ndarray:
-        return dense(self.mirror({"maps": maps})["maps"])
 
 
 def _band_vectors(maps: np.ndarray) -> Iterator[np.ndarray]:
@@ -151,15 +154,7 @@ def _unit_bands(strips: np.ndarray) -> np.ndarray:
     return scale_bands(with_floor(strips, FLOOR))
 
 
-SHRINKAGE = 0.7  # of the covariance within classes, toward a multiple of the identity, before whitening
-MOST_AXES = 128  # that are whitened, or that are projected on
-COMPONENTS = 200  # principal components that a kernel is computed from
-LANDMARKS = 1000  # training vectors that a kernel compares every other with
-KERNEL_DECAY = 0.35  # for a squared distance that is the training vectors' mean from their centre
-JITTER = 1e-4  # keeps the landmarks' kernel matrix invertible, even if two are the same
-
-
-def share_within(parts: Sequence[np.ndarray], classes: np.ndarray) -> float:
+def _share_within(parts: Sequence[np.ndarray], classes: np.ndarray) -> float:
     """The share of variance that lies within classes, for vectors (row, feature) that are given in parts."""
     sizes = np.bincount(classes)
     total = sum(float(vectors.var(axis=0).sum()) for vectors in parts) * len(classes)
@@ -170,10 +165,13 @@ def share_within(parts: Sequence[np.ndarray], classes: np.ndarray) -> float:
     return float((total - between) / spare_rows / (total / len(classes)))
 
 
+# Each `fit_` function gives plain arrays by name, and the function after it applies them to new vectors.
+
+
 def fit_whitening(vectors: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
     """Find the main axes along which members of a class differ, and the gain along each that evens that out."""
     residuals = vectors - class_means(vectors, classes).astype(np.float32)[classes]
-    lengths, axes = principal_axes(residuals, MOST_AXES)
+    lengths, axes = _principal_axes(residuals, MAX_AXES)
     squares = np.einsum("nf,nf->f", residuals, residuals)
     # Most cells far from the body are always empty, and do not count.
     mean_square = squares[squares > 0].mean() if squares.any() else 1
@@ -197,7 +195,7 @@ def fit_projection(vectors: np.ndarray, classes: np.ndarray) -> dict[str, np.nda
     from scipy.linalg import cholesky, solve_triangular
 
     centre = vectors.mean(axis=0)
-    lengths, components = principal_axes(vectors - centre, COMPONENTS)
+    lengths, components = _principal_axes(vectors - centre, COMPONENTS)
     mean_square = float((lengths**2).sum()) / len(vectors) or 1.0
     components *= np.sqrt(KERNEL_DECAY / mean_square)
     points = (vectors - centre) @ components.T
@@ -238,16 +236,16 @@ def discriminants(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
     ridge = max(within.trace(), 1e-9) / len(features)
     root = cholesky(within + ridge * np.eye(len(within)), lower=True)
     axes, lengths, _ = svd(solve_triangular(root, means.T, lower=True), full_matrices=False)
-    kept = min(len(means) - 1, MOST_AXES)
+    kept = min(len(means) - 1, MAX_AXES)
     between = lengths[:kept] ** 2 / len(means)  # where the variance within classes is 1
     return solve_triangular(root.T, axes[:, :kept] * np.sqrt(between / (between + 1)))
 
 
-def principal_axes(vectors: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
+def _principal_axes(vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """The greatest singular values of the vectors, and their axes (axis, feature)."""
     from sklearn.utils.extmath import randomized_svd
 
-    _, lengths, axes = randomized_svd(vectors, min(*vectors.shape, most), n_iter=2, random_state=0)
+    _, lengths, axes = randomized_svd(vectors, min(*vectors.shape, count), n_iter=2, random_state=0)
     return lengths, axes
 
 

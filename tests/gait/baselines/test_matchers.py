@@ -1,4 +1,4 @@
-"""The comparison methods as matchers, against answers known by hand."""
+"""The baselines as matchers, against answers known by hand."""
 
 from itertools import product
 
@@ -17,17 +17,13 @@ from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.matchers import choose_matcher
 from gpu_topsig.recognition.scoring import evaluate
 
-NAMES = ["gei", "gei-learned", "pca-svm", "hmm"]
+NAMES = ["gei", "gei-learned", "gradient", "gradient-learned", "pca-svm", "hmm"]
 CLASSIFIERS = ["pca-svm", "hmm"]
 
 
 def stored(*sequences):
     """As `ingest` keeps them."""
-    rows = []
-    for cropped in map(crop, sequences):
-        facts = np.array([[len(cropped.masks.boxes.values), 0, 0, cropped.direction, 0]])
-        rows.append({"boxes": cropped.masks.boxes, "bits": cropped.masks.bits, "facts": facts})
-    return join(rows)
+    return join([crop(frames).columns() for frames in sequences])
 
 
 def matcher(name, **options):
@@ -120,9 +116,8 @@ def test_a_probes_score_does_not_depend_on_its_batch(name, people):
     np.testing.assert_allclose(alone[0], chosen.score(gallery, prepared)[4], atol=1e-4)
 
 
-def test_a_mask_store_is_evaluated_and_queried(walks, client, tmp_path):
-    ts.ingest(walks, tmp_path / "masks.zarr", client=client, progress=False)
-    store = ts.open_store(tmp_path / "masks.zarr")
+def test_a_mask_store_is_evaluated_and_queried(walks, mask_store, tmp_path):
+    store = ts.open_store(mask_store)
     evaluation = store.evaluate(probe={"take": "02"})
     assert (evaluation.matcher, evaluation.rank(1)) == ("gei", 100)
     store.fit("gei-learned", where={"subject": ["002", "003"]}).save(tmp_path / "fitted")

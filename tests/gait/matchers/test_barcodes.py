@@ -1,3 +1,5 @@
+"""The matchers of barcodes, and of the papers' signature."""
+
 import numpy as np
 import pytest
 from gudhi import hera
@@ -54,9 +56,7 @@ def test_a_matchers_mirror_image_is_that_of_the_mirrored_walk(walk, name):
     matcher = choose_matcher(name, GAIT, parameters, device="cpu")
     prepared = []
     for frames in (walk, walk[:, :, ::-1]):
-        masks = crop(list(frames)).masks
-        loaded = {"boxes": masks.boxes, "bits": masks.bits, "facts": np.zeros((1, 5))}
-        found = GAIT.compute(loaded, [parameters], Context())
+        found = GAIT.compute(crop(frames).columns(), [parameters], Context())
         prepared.append(matcher.prepare(found.shared | found.derived[0]))
     left, right, turned = map(matcher.encode, [*prepared, matcher.mirror(prepared[0])])
     assert matcher.distances(turned, right)[0, 0] == 0 < matcher.distances(left, right)[0, 0]

@@ -1,6 +1,7 @@
 """The matchers that compare band by band, against their definitions written out plainly."""
 
 from copy import copy
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,15 @@ def plain_distance(first, second):
     return [*np.log1p(1000 * np.array(band_gaps)), 200 * pose_gap**2]
 
 
+@cache
+def fitted(count, nuisance):
+    """A learned matcher that has been fitted to so many people. Tests do not change it."""
+    counts, labels = people(count, nuisance=nuisance)
+    matcher = LearnedLocated(Gait(), GaitParameters())
+    matcher.fit(matcher.prepare({"located": counts}), labels["subject"].to_numpy())
+    return matcher
+
+
 def test_shares_and_distances_equal_the_definition(demo_folder):
     store = ts.open_store(demo_folder / "walks.zarr")
     counts = store.dataset()["located"].load()
@@ -68,10 +78,8 @@ def test_shares_and_distances_equal_the_definition(demo_folder):
 @pytest.mark.parametrize("kind", [Located, LearnedLocated])
 def test_search_is_exact_and_shares_add_up(kind, count):
     counts, labels = people(count)
-    matcher = kind(Gait(), GaitParameters())
-    prepared = matcher.prepare({"located": counts})
-    matcher.fit(prepared, labels["subject"].to_numpy())
-    encoded = matcher.encode(prepared)
+    matcher = fitted(count, 0) if kind.learns else kind(Gait(), GaitParameters())
+    encoded = matcher.encode(matcher.prepare({"located": counts}))
     exact = matcher.shares(take(encoded, [0]), encoded).sum(axis=1)
     np.testing.assert_allclose(matcher.distances(encoded, encoded)[0], exact, atol=0.02)
     assert (matcher.lower_bounds(encoded, encoded)[0] <= exact).all()
@@ -144,11 +152,9 @@ def test_identical_maps_teach_nothing_and_break_nothing():
         assert np.isfinite(matcher.distances(encoded, encoded)).all()
 
 
-@pytest.mark.parametrize("count", [4, 30])
+@pytest.mark.parametrize("count", [6, 30])
 def test_a_saved_matcher_gives_the_same_and_a_damaged_one_is_refused(count, demo_folder, tmp_path):
-    counts, labels = people(count)
-    matcher = LearnedLocated(Gait(), GaitParameters())
-    matcher.fit(matcher.prepare({"located": counts}), labels["subject"].to_numpy())
+    matcher = fitted(count, 0)
     matcher.save(tmp_path / "whole.npz")
     store = ts.open_store(demo_folder / "walks.zarr")
     pd.testing.assert_frame_equal(store.distances(matcher=tmp_path / "whole.npz"), store.distances(matcher=matcher))
@@ -160,9 +166,8 @@ def test_a_saved_matcher_gives_the_same_and_a_damaged_one_is_refused(count, demo
 
 
 def test_a_fitted_matcher_remembers_nothing_from_one_evaluation_in_the_next():
-    counts, labels = people(6)
-    matcher = LearnedLocated(Gait(), GaitParameters())
-    matcher.fit(matcher.prepare({"located": counts}), labels["subject"].to_numpy())
+    matcher = fitted(6, 0)
+    _, labels = people(6)
     for seed in (1, 2):
         collection = Collection.from_arrays({"located": people(6, seed=seed)[0][::seed]}, labels[::seed])
         assert evaluate(collection, {"gallery": {"take": 0}}, matcher=matcher).rank(1) == 100
@@ -176,14 +181,16 @@ def test_a_learned_matcher_turns_people_who_face_the_other_way(count):
     mixed = np.where((np.arange(len(counts)) % 3 == 0)[:, None, None, None, None], images, counts)
     classes = labels["subject"].to_numpy()
 
-    def distances(training, probes, mirror="auto"):
+    def distances(training, *probe_sets, mirror="auto"):
         matcher = LearnedLocated(Gait(), GaitParameters(mirror=mirror))
-        gallery = matcher.prepare({"located": training})
-        matcher.fit(gallery, classes)
-        return matcher.score(matcher.enrol(gallery, classes, "template"), matcher.prepare({"located": probes}))
+        prepared = matcher.prepare({"located": training})
+        matcher.fit(prepared, classes)
+        gallery = matcher.enrol(prepared, classes, "template")
+        return [matcher.score(gallery, matcher.prepare({"located": probes})) for probes in probe_sets]
 
     np.testing.assert_allclose(distances(mixed, images), distances(counts, counts), atol=0.02)
-    assert abs(distances(counts, images, "never") - distances(counts, counts, "never")).max() > 1
+    turned, as_trained = distances(counts, images, counts, mirror="never")
+    assert abs(turned - as_trained).max() > 1
 
 
 @pytest.mark.parametrize(
@@ -191,7 +198,5 @@ def test_a_learned_matcher_turns_people_who_face_the_other_way(count):
     [(6, 0, {"whitening"}), (6, 9, {"whitening"}), (30, 0, {"whitening", "projection"}), (30, 9, {"projection"})],
 )
 def test_the_training_maps_decide_how_to_learn(count, nuisance, ways):
-    counts, labels = people(count, nuisance=nuisance)
-    matcher = LearnedLocated(Gait(), GaitParameters())
-    matcher.fit(matcher.prepare({"located": counts}), labels["subject"].to_numpy())
+    matcher = fitted(count, nuisance)
     assert {name.split("/")[0] for name in matcher.state} == {"facing", *ways}

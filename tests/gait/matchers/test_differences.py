@@ -8,7 +8,6 @@ import gpu_topsig as ts
 from gpu_topsig.gait.cropping import UNKNOWN
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.explain.explanation import explain_query
-from gpu_topsig.recognition.fitting import fit
 from gpu_topsig.recognition.matchers import matcher_for
 
 BAG = np.s_[21:24, 22:25]
@@ -56,7 +55,7 @@ def test_a_matcher_that_has_learned_about_bags_discounts_one(counts):
     plain = collected(counts[4:], subjects)
     mixed = collected(np.concatenate([counts[4:], with_bag(counts[4:])]), np.tile(subjects, 2))
     pair = collected(np.concatenate([with_bag(counts[:1]), counts[1:2]]))
-    matchers = [fit(training, matcher_for(training, "learned"), "subject") for training in (plain, mixed)]
+    matchers = [training.fit("learned", target="subject") for training in (plain, mixed)]
     naive, wise = (compared(pair, matcher).differences.shares[BAG].sum() for matcher in matchers)
     assert wise < 0.7 * naive
 
@@ -67,7 +66,7 @@ def test_someone_who_faces_the_other_way_is_drawn_as_the_probe_faces(walk, count
     pair = collected(np.stack([facing[0], with_bag(facing[1][None])[0]]))
     pair.table["direction"] = UNKNOWN
     training = collected(counts, np.arange(16) // 4)
-    matcher = fit(training, matcher_for(training, name), "subject") if name == "learned" else name
+    matcher = training.fit(name, target="subject") if name == "learned" else name
     found = compared(pair, matcher).differences
     totals = facing[0].reshape(*found.probe.shape, -1).sum(axis=2)
     np.testing.assert_allclose(found.probe, totals / totals.sum())

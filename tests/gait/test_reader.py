@@ -1,12 +1,26 @@
-"""Which sequences a folder holds, and their ids."""
+"""Which sequences a folder holds, their ids, and their frames."""
 
+import io
 import os
 
+import numpy as np
 import pytest
+from PIL import Image
 
+import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.readers.files import find_files
-from tests.support.saved import frame_files, load, load_one, png, sources, write
+from tests.support.saved import frame_files, load, load_one, npy, png, sources, write
+
+
+@pytest.fixture(scope="module")
+def frames(walk):
+    return walk[:12]
+
+
+@pytest.fixture(scope="module")
+def clean(frames, tmp_path_factory):
+    return load_one(write(tmp_path_factory.mktemp("clean"), frame_files("", frames)))
 
 
 def test_clutter_is_ignored(frames, clean, tmp_path):
@@ -63,3 +77,46 @@ def test_two_sequences_with_one_id_are_both_named(frames, tmp_path):
         sources(tmp_path)
     with pytest.raises(InputError, match=r"x\.BVH and .*x\.bvh"):
         find_files(str(tmp_path), (".bvh",))
+
+
+def test_dark_on_white_needs_invert(frames, clean, tmp_path):
+    write(tmp_path, frame_files("", ~frames))
+    assert load_one(tmp_path, invert=True) == clean
+    assert np.array_equal(ts.read(tmp_path, invert=True), frames)
+    with pytest.raises(InputError, match="invert=true"):
+        load_one(tmp_path)
+
+
+def test_a_broken_link_or_a_pipe_fails_by_name(frames, tmp_path):
+    write(tmp_path, frame_files("a", frames[:2]) | frame_files("b", frames[:2]))
+    (tmp_path / "a/003.png").symlink_to("gone.png")
+    os.mkfifo(tmp_path / "b/003.png")
+    for source in sources(tmp_path).values():
+        with pytest.raises(InputError, match=r"003\.png"):
+            load(source)
+
+
+@pytest.mark.parametrize("transparent", [0, 1])
+def test_a_palette_with_a_transparent_entry_gives_what_is_opaque(walk, tmp_path, transparent):
+    for number, mask in enumerate(walk[:3]):
+        image = Image.fromarray((mask ^ bool(transparent)).astype(np.uint8))
+        image.putpalette([0] * 6)
+        content = io.BytesIO()
+        image.save(content, "PNG", transparency=transparent)
+        write(tmp_path, {f"{number}.png": content.getvalue()})
+    assert np.array_equal(ts.read(tmp_path), walk[:3])
+
+
+def test_start_stop_and_region_narrow_masks_too(walk, tmp_path):
+    write(tmp_path, frame_files("a", walk) | {"b.npy": npy(walk)})
+    for name in ("a", "b.npy"):
+        assert np.array_equal(
+            ts.read(tmp_path / name, start=3, stop=9, region=(50, 10, 200, 999)), walk[3:9, 10:, 50:250]
+        )
+
+
+def test_files_of_other_kinds_are_counted_by_suffix(walk, tmp_path):
+    others = dict.fromkeys(["b.rm", "c/d.rm", "a/notes.doc", "labels.csv", "README.md"], b"")
+    write(tmp_path, frame_files("a", walk[:2]) | others)
+    with pytest.warns(UserWarning, match=r"Ignored .*: 2 \.rm, 1 \.doc\.$"):
+        assert list(sources(tmp_path)) == ["a"]

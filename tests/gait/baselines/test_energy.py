@@ -1,4 +1,4 @@
-"""The comparison methods that are matched band by band."""
+"""The baselines that are matched band by band."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ from scipy import ndimage
 import gpu_topsig as ts
 from gpu_topsig.gait.alignment import BodyGrid
 from gpu_topsig.gait.baselines.energy import GradientEnergy, LearnedEnergyImage, LearnedGradientEnergy
-from gpu_topsig.gait.cropping import frames_to_masks
+from gpu_topsig.gait.cropping import crop
 from gpu_topsig.gait.method import Ingest
 from gpu_topsig.gait.parameters import MaskParameters
 
@@ -38,12 +38,5 @@ def test_mirroring_a_map_is_mirroring_the_pictures(kind, walk):
     matcher = kind(Ingest(), MaskParameters())
     on_the_spot = ts.align(walk)
     images = (on_the_spot, on_the_spot[:, :, ::-1])
-    maps, mirrored = (matcher.prepare(frames_to_masks(frames, invert=False)) for frames in images)
+    maps, mirrored = (matcher.prepare(crop(frames).columns()) for frames in images)
     np.testing.assert_allclose(matcher.mirror(maps)["maps"], mirrored["maps"], atol=0.004)
-
-
-@pytest.mark.parametrize("name", ["gradient", "gradient-learned", "gei-learned"])
-def test_they_recognise_the_demos_walkers(name, demo_folder, client, tmp_path):
-    ts.ingest(demo_folder / "walks", tmp_path / "masks.zarr", client=client, progress=False)
-    found = ts.open_store(tmp_path / "masks.zarr").evaluate(matcher=name, gallery={"take": ["01", "02"]})
-    assert found.rank(1) == 100

@@ -9,6 +9,7 @@ import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.cropping import LEFTWARD, RIGHTWARD, UNKNOWN, crop
 from tests.support.footage import tight
+from tests.support.saved import load_one, npy, write
 
 
 def centred(walk, rows, columns):
@@ -118,3 +119,37 @@ def test_invert_gives_the_same_masks_and_is_refused_for_a_light_figure(walk):
 def test_a_frame_that_is_not_a_picture_is_named(frame):
     with pytest.raises(InputError, match="Frame 1"):
         crop([np.ones((4, 4)), frame])
+
+
+def test_masks_of_two_people_give_one_of_them(walk):
+    other = walk[:, :, ::-1]
+    cropped = crop(walk | other)
+    assert cropped.people == 2
+    assert {0, len(walk) - 1} <= set(cropped.kept)
+    alone = [crop(person[cropped.kept]).masks.boxes.values[:, :4] for person in (walk, other)]
+    assert min(np.abs(cropped.masks.boxes.values[:, :4] - boxes).max() for boxes in alone) <= 3
+
+
+def test_shadows_that_are_marked_in_greys_are_not_parts_of_the_body(walk):
+    marked = [np.select([mask, np.roll(mask, 20, 1), np.roll(mask, -20, 1)], [255, 85, 50]) for mask in walk]
+    np.testing.assert_array_equal(ts.align(marked), ts.align(walk))
+
+
+def test_something_small_and_fast_is_a_figure_if_it_holds_its_course():
+    frames = np.zeros((12, 40, 300), bool)
+    for index, frame in enumerate(frames):
+        frame[10:18, 10 + 22 * index : 14 + 22 * index] = True
+    assert crop(frames).quality == 100
+    with pytest.raises(InputError, match="not one figure"):
+        crop(frames[[0, 6, 1, 7, 2, 8, 3, 9, 4, 10, 5, 11]])
+
+
+def test_least_quality_lowers_the_bar(walk, tmp_path):
+    shredded = walk.repeat(3, axis=2)
+    shredded[:, ::2, ::2] = False
+    write(tmp_path, {"walk.npy": npy(shredded)})
+    with pytest.raises(InputError, match="lower least_quality"):
+        load_one(tmp_path)
+    assert load_one(tmp_path, least_quality=0)["quality"] < 60
+    assert len(ts.align(shredded, least_quality=0)) == len(walk)
+    assert ts.SignatureTransformer(least_quality=0).transform([shredded]).any()
