@@ -1,6 +1,5 @@
 """The demo: draw walkers, sweep them, and recognise each from their last walk."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from gpu_topsig.api.run import run
@@ -16,19 +15,8 @@ TAKES = 4
 MARKER = ".topsig-demo"
 
 
-@dataclass(frozen=True)
-class Match:
-    """Who one probe was taken for."""
-
-    probe: str
-    subject: str
-    recognised_as: str
-    distance: float
-    runner_up_distance: float
-
-
-def demo(folder: Path, device: DeviceChoice = "auto") -> tuple[Summary, list[Match]]:
-    """The sweep's summary, and a match for each person."""
+def demo(folder: Path, device: DeviceChoice = "auto") -> tuple[Summary, list[dict[str, object]]]:
+    """The sweep's summary, and who each person's last walk was taken for."""
     _claim(folder)
     write_walks(folder / "walks", PEOPLE, TAKES)
     summary = run(folder / "walks", folder / "walks.zarr", device=device)
@@ -39,13 +27,13 @@ def demo(folder: Path, device: DeviceChoice = "auto") -> tuple[Summary, list[Mat
     probes = walks[walks["take"] == f"{TAKES:02}"]
     found = store.query(probes.index, k=2, templates="subject", device=device, **defaults)
     matches = [
-        Match(
-            probe=probe,
-            subject=probes.loc[probe, "subject"],
-            recognised_as=nearest["subject"].iloc[0],
-            distance=float(nearest["distance"].iloc[0]),
-            runner_up_distance=float(nearest["distance"].iloc[1]),
-        )
+        {
+            "probe": probe,
+            "subject": probes.loc[probe, "subject"],
+            "recognised_as": nearest["subject"].iloc[0],
+            "distance": float(nearest["distance"].iloc[0]),
+            "runner_up_distance": float(nearest["distance"].iloc[1]),
+        }
         for probe, nearest in found.groupby("probe")
     ]
     return summary, matches

@@ -1,4 +1,4 @@
-"""Sweeps from Python."""
+"""Sweeps from Python, with a progress bar for terminals, notebooks and the logs of batch jobs."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.gait.parameters import GaitParameters, MaskParameters
 from gpu_topsig.methods.parameters import documents
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
+from gpu_topsig.store.files import DamageError
 from gpu_topsig.sweep.executors import Progress
-from gpu_topsig.sweep.register import EnrolmentOptions, LabelOptions
+from gpu_topsig.sweep.register import RegistrationOptions
 from gpu_topsig.sweep.run import Options, Summary, sweep
 from gpu_topsig.topology.engines import Engine
 from gpu_topsig.volume.parameters import VolumeParameters
@@ -68,7 +69,7 @@ def run(
         Where to compute. Under 'auto', each worker uses a GPU if it has one.
     client : distributed.Client, optional
         The cluster to use. Without this or `scheduler`, a local one is started and then stopped, unless the
-        job takes only a second or two and `workers`, `dashboard` and `device='gpu'` are left out.
+        job is a few small local inputs and `workers`, `dashboard` and `device='gpu'` are left out.
     workers : int, optional
         The size of that local cluster. By default it has a worker for each core, or for each GPU.
     scheduler : str, optional
@@ -122,19 +123,14 @@ def run(
     """
     chosen = choose_method(method)
     chosen.parameters.require_known(parameters, other_keywords=inspect.signature(run).parameters)
-    label_options = LabelOptions(pattern, None if labels is None else os.fspath(labels), forget_labels)
-    options = Options(
-        engine=engine,
-        device=device,
-        client=client,
-        workers=workers,
-        scheduler=scheduler,
-        dashboard=dashboard,
-        recheck=recheck,
-        enrolment=EnrolmentOptions(add, readmit, label_options),
-    )
-    with show_progress(progress) as display:
-        return sweep(input, store, chosen, parameters, options, display)
+    label_table = None if labels is None else os.fspath(labels)
+    registration = RegistrationOptions(recheck, add, readmit, pattern, label_table, forget_labels)
+    options = Options(engine, device, client, workers, scheduler, dashboard, registration)
+    with _show_progress(progress) as display:
+        try:
+            return sweep(input, store, chosen, parameters, options, display)
+        except DamageError:  # a sweep begins by mending its store
+            return sweep(input, store, chosen, parameters, options, display)
 
 
 @documents(MaskParameters)
@@ -170,7 +166,7 @@ NOTEBOOK_SECONDS = 0.25
 
 
 @contextmanager
-def show_progress(shown: bool) -> Iterator[Progress]:
+def _show_progress(shown: bool) -> Iterator[Progress]:
     """Draws on standard error, which leaves standard output to results."""
     if not shown:
         yield Progress()

@@ -15,7 +15,6 @@ from typer.core import TyperGroup
 from gpu_topsig import __version__
 from gpu_topsig.cli import compare, doctor, exploring, preview, recognition, segmenter, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
-from gpu_topsig.cli.parameter_help import IngestCommand, SweepCommand
 from gpu_topsig.errors import TopsigError
 
 
@@ -66,8 +65,8 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(sweeps.demo)
-app.command(cls=SweepCommand)(sweeps.run)
-app.command(cls=IngestCommand)(sweeps.ingest)
+app.command(cls=sweeps.SweepCommand)(sweeps.run)
+app.command(cls=sweeps.IngestCommand)(sweeps.ingest)
 app.command()(preview.preview)
 app.command()(segmenter.segmenter)
 app.command()(stores.info)

@@ -1,11 +1,13 @@
 """The commands that fill a store."""
 
 import shlex
+from argparse import ArgumentParser
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
+from typer.core import TyperCommand
 
 from gpu_topsig.cli.options import Device, Json, StorePath, settings_from
 from gpu_topsig.cli.output import (
@@ -61,29 +63,12 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Compute the signatures that a store lacks. Run it again to resume."""
-    _sweep(
-        input,
-        store,
-        method=method,
-        texts=settings,
-        as_json=as_json,
-        engine=engine,
-        device=device,
-        workers=workers,
-        scheduler=scheduler,
-        dashboard=dashboard,
-        recheck=recheck,
-        add=add,
-        readmit=readmit,
-        pattern=pattern,
-        labels=labels,
-        forget_labels=forget_labels,
-    )
+    _sweep(**locals())
 
 
 def ingest(
     input: Input,
-    masks: Annotated[str, Argument(metavar="MASKS", help="The store to fill, which is then an INPUT.")],
+    store: Annotated[str, Argument(metavar="MASKS", help="The store to fill, which is then an INPUT.")],
     settings: Settings = None,
     workers: Workers = None,
     scheduler: Scheduler = None,
@@ -97,22 +82,7 @@ def ingest(
     as_json: Json = False,
 ) -> None:
     """Decode silhouettes once, so that later sweeps need not."""
-    _sweep(
-        input,
-        masks,
-        method="masks",
-        texts=settings,
-        as_json=as_json,
-        workers=workers,
-        scheduler=scheduler,
-        dashboard=dashboard,
-        recheck=recheck,
-        add=add,
-        readmit=readmit,
-        pattern=pattern,
-        labels=labels,
-        forget_labels=forget_labels,
-    )
+    _sweep(**locals(), method="masks")
 
 
 def demo(
@@ -124,13 +94,12 @@ def demo(
     from gpu_topsig.api.demo import demo
 
     summary, matches = demo(folder, device=device)
-    correct = sum(match.subject == match.recognised_as for match in matches)
-    rows = [asdict(match) for match in matches]
+    correct = sum(match["subject"] == match["recognised_as"] for match in matches)
     if as_json:
-        print_json({"sweep": asdict(summary), "matches": rows, "recognised": correct})
+        print_json({"sweep": asdict(summary), "matches": matches, "recognised": correct})
     else:
         _print_summary(summary)
-        print_table(rows)
+        print_table(matches)
         say(f"Recognised {correct} of {len(matches)} people, each from a walk that was not enrolled.")
         _suggest_next_steps(folder)
 
@@ -149,15 +118,15 @@ def _suggest_next_steps(folder: Path) -> None:
         say(f"  # {purpose}.\n  topsig {shlex.join(arguments)}")
 
 
-def _sweep(input: str, store: str, *, method: str, texts: list[str] | None, as_json: bool, **options: Any) -> None:
-    """Call `run` with these options and the settings in `texts`, print its summary, and exit."""
+def _sweep(input: str, store: str, *, method: str, settings: list[str] | None, as_json: bool, **options: Any) -> None:
+    """Call `run` with a command's arguments, print its summary, and exit."""
     try:
         from gpu_topsig.api.run import run
         from gpu_topsig.methods.registry import method_named
 
-        settings = settings_from(texts)
-        method_named(method).parameters.require_known(settings)  # so that no --set can pass for an option
-        summary = run(input, store, method=method, **options, **settings)
+        parameters = settings_from(settings)
+        method_named(method).parameters.require_known(parameters)  # so that no --set can pass for an option
+        summary = run(input, store, method=method, **options, **parameters)
     except KeyboardInterrupt:
         report_error(TopsigError(f"Interrupted. {RESUME}"), as_json)
         raise Exit(INTERRUPTED) from None
@@ -165,13 +134,9 @@ def _sweep(input: str, store: str, *, method: str, texts: list[str] | None, as_j
         print_json(asdict(summary))
     else:
         _print_summary(summary)
-    raise Exit(_exit_status(summary))
-
-
-def _exit_status(summary: "Summary") -> int:
     if summary.failed and not summary.ok:
-        return NOTHING_DONE
-    return SOME_FAILED if summary.failed or summary.lost else DONE
+        raise Exit(NOTHING_DONE)
+    raise Exit(SOME_FAILED if summary.failed or summary.lost else DONE)
 
 
 def _print_summary(summary: "Summary") -> None:
@@ -182,7 +147,11 @@ def _print_summary(summary: "Summary") -> None:
     else:
         say("No input needed reading again.")
     _print_sources(summary)
-    _print_repairs(summary)
+    if summary.migrated:
+        say("The store was rewritten in a newer format. Its groups have new names, which `topsig info` lists.")
+    print_some("Mended damage to", summary.repaired)
+    if summary.lost:
+        say(f"{summary.lost:,} inputs lost results to it. They are pending until a run has their inputs and settings.")
     print_table(summary.problems[:LISTED])
     say(f"Store: {summary.store} ({'; '.join(summary.configurations)})")
 
@@ -204,9 +173,29 @@ def _print_sources(summary: "Summary") -> None:
         say(f"{summary.erased:,} inputs were erased from this store, and stay out. --readmit takes them in again.")
 
 
-def _print_repairs(summary: "Summary") -> None:
-    if summary.migrated:
-        say("The store was rewritten in a newer format. Its groups have new names, which `topsig info` lists.")
-    print_some("Mended damage to", summary.repaired)
-    if summary.lost:
-        say(f"{summary.lost:,} inputs lost results to it. They are pending until a run has their inputs and settings.")
+class SweepCommand(TyperCommand):
+    """Its help lists what `--set` takes under the `--method` that is on the same command line."""
+
+    default_method = "gait"
+
+    # Typer does not export the types of its context and its formatter.
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`--help` acts before any other option has been read, so the method is looked for beforehand."""
+        parser = ArgumentParser(add_help=False, allow_abbrev=False)
+        parser.add_argument("--method", nargs="?")
+        ctx.meta["method"] = parser.parse_known_args(args)[0].method or self.default_method
+        return super().parse_args(ctx, args)
+
+    def format_epilog(self, ctx: Any, formatter: Any) -> None:
+        from gpu_topsig.methods.parameters import help_rows
+        from gpu_topsig.methods.registry import method_named
+
+        method = method_named(ctx.meta.get("method", self.default_method))
+        with formatter.section(f"Parameters of {method.name}, for --set, with their defaults"):
+            formatter.write_dl(help_rows(method.parameters), col_max=24)
+
+
+class IngestCommand(SweepCommand):
+    """The same, for the command that always runs the method `masks`."""
+
+    default_method = "masks"

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeAlias, TypeVar
+from typing import Any, ClassVar, Generic, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -19,10 +18,6 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.readers.files import Files, Reader
 from gpu_topsig.topology.engines import Engine
-
-if TYPE_CHECKING:
-    from gpu_topsig.recognition.explain.matches import Differences, Side
-    from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 
 P = TypeVar("P", bound=Parameters)
 
@@ -122,6 +117,25 @@ class Computed:
     skipped: dict[int, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class Side:
+    """One side of a comparison, as `Method.locate_differences` is given it: a sequence, or a template of several."""
+
+    stored: Columns  # the matcher's arrays, with a row for each sequence
+    mirrored: np.ndarray  # whether each was mirrored before it was compared or averaged
+    prepared: Columns  # the one row that was compared
+
+
+@dataclass(frozen=True)
+class Differences:
+    """Where a probe and an entry differ. The pictures are (row, column) on one grid, and face as the probe does."""
+
+    probe: np.ndarray
+    entry: np.ndarray
+    shares: np.ndarray  # each cell's share of the distance
+    part_rows: dict[str, range]  # for the matcher's parts that lie in some rows only: those rows
+
+
 class Method(ABC, Generic[P]):
     """A way from input files to stored arrays, with the matchers that compare them.
 
@@ -158,6 +172,9 @@ class Method(ABC, Generic[P]):
     uses_gpu : bool
         Whether `compute` can use `context.device`. A sweep checks a share of a GPU's results on the CPU: whole
         numbers must be equal, and floats within a thousandth of the largest in their array.
+    quick : bool
+        Whether an ordinary input takes only milliseconds. A few small ones then run in the caller's own process,
+        which spares the seconds that a cluster takes to start.
     ingested_by : str or None
         The method whose stores hold what `load` gives, and so can stand for the input files.
     short_means : str
@@ -183,6 +200,7 @@ class Method(ABC, Generic[P]):
     barcode_arrays: ClassVar[tuple[str, ...]] = ()
     several: ClassVar[bool] = False
     uses_gpu: ClassVar[bool] = False
+    quick: ClassVar[bool] = False
     ingested_by: ClassVar[str | None] = None
     short_means: ClassVar[str] = "too short"
 
@@ -262,42 +280,24 @@ class Method(ABC, Generic[P]):
         """
         return ()
 
-    # What it costs
-
-    def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
-        """About how long one core takes to load one input's `files` and compute it with each of `parameter_sets`.
-
-        A sweep that takes a second or two runs in the caller's own process. The default is infinity, which keeps
-        it in workers, as is right wherever a crash or a lack of memory is possible.
-        """
-        return math.inf
-
-    def seconds_from_facts(self, facts: Mapping[str, np.ndarray], parameter_sets: Sequence[P]) -> float:
-        """The same for the stored rows that have these `facts`. With no `parameter_sets` they are only read."""
-        return math.inf
-
     def kernels(self) -> Sequence[Callable[..., object]]:
-        """Some Numba kernels that every sweep on a CPU runs. Until they are compiled, one input goes first."""
-        return ()
+        """Some Numba kernels that every sweep on a CPU runs.
 
-    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], object]]:
-        """Functions of a module that each run a different share of the kernels of a sweep with this `engine`.
-
-        Until the `kernels` are compiled, a sweep first runs these side by side, each in its own process.
+        Until they are compiled, a sweep warms up: it runs the `self_checks` side by side, and then one input alone.
         """
         return ()
 
     # How it is used
 
-    def matchers(self) -> Sequence[type[Matcher]]:
-        """The classes that compare its sequences, with the default first."""
+    def matchers(self) -> Sequence[type[Any]]:
+        """The subclasses of `Matcher` that compare its sequences, with the default first."""
         return ()
 
     def diagrams(self, shared: Columns, parameters: P) -> list[NamedDiagrams]:
         """Each sequence's barcodes in the units that users see, from its `shared` arrays and their `parameters`."""
         raise InputError(f"A store of {self.name} has no barcodes.")
 
-    def locate_differences(self, matcher: DistanceMatcher, probe: Side, entry: Side) -> Differences | None:
+    def locate_differences(self, matcher: Any, probe: Any, entry: Any) -> Any:
         """Where on the body the `matcher` finds a `probe` and a gallery's `entry` to differ, if that can be said."""
         return None
 

@@ -1,4 +1,7 @@
-"""Parameter sets: frozen dataclasses, each field of which is declared once with its default, meaning and range."""
+"""Parameter sets: frozen dataclasses, each field of which is declared once with its default, meaning and range.
+
+Docstrings, the command's help and the text of `--set` are all made from those declarations.
+"""
 
 import math
 import numbers
@@ -17,13 +20,20 @@ from gpu_topsig.errors import InputError, require_choice, suggestion
 from gpu_topsig.readers.excerpts import LEAST_QUALITY, Excerpt
 
 MAX_CONFIGURATIONS = 10_000
+LAST_FRAME = 2**31 - 1
+DOCSTRING_WIDTH = 100
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+_VALUE = r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)"  # a list in brackets, or text with no bracket or comma
+_VALUES = re.compile(f"({_VALUE}(,{_VALUE})*)?")
+_NEXT_VALUE = re.compile(r"\[[^\]]*\]|[^,\s][^,]*")
 
 # Parameters' values by name. Their types are those of the fields that they name.
 Settings: TypeAlias = dict[str, Any]
 
 Value = TypeVar("Value")
+Documented = TypeVar("Documented")
 
 field_types: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
@@ -81,7 +91,9 @@ class Parameters:
             if get_origin(types[declared.name]) is Literal:
                 require_choice(declared.name, value, get_args(types[declared.name]))
             if declared.metadata.get("within") and value is not None:
-                _require_range(declared.name, value, *declared.metadata["within"])
+                lowest, highest = declared.metadata["within"]
+                if not lowest <= value <= highest:
+                    raise InputError(f"{declared.name} must be from {lowest:,} to {highest:,}, not {value}.")
 
     @classmethod
     def names(cls) -> list[str]:
@@ -140,42 +152,6 @@ class Parameters:
         return {name: value for name, value in asdict(self).items() if name not in without}
 
 
-def _require_range(name: str, value: float, lowest: float, highest: float) -> None:
-    if not lowest <= value <= highest:
-        raise InputError(f"{name} must be from {lowest:,} to {highest:,}, not {value}.")
-
-
-def _coerce(name: str, value: object, kind: Any) -> object:
-    """`value` as the type `kind`, which is a field's annotation."""
-    if isinstance(kind, UnionType):
-        if value is None or (isinstance(value, str) and value.lower() == "none"):
-            return None
-        kind = next(option for option in get_args(kind) if option is not NoneType)
-    if get_origin(kind) is tuple:
-        items = value if isinstance(value, tuple | list) else [value]
-        return tuple(_coerce(name, item, get_args(kind)[0]) for item in items)
-    if get_origin(kind) is Literal:
-        kind = str
-    try:
-        return _convert(value, kind)
-    except (KeyError, ValueError, OverflowError):
-        raise InputError(f"{name} must be {TYPE_NAMES[kind]}, not {value!r}.") from None
-
-
-def _convert(value: object, kind: type) -> object:
-    """Text is parsed. A number is converted only if that loses nothing."""
-    if kind is bool:
-        return TRUTHS[str(value).lower()]
-    if isinstance(value, str):
-        return kind(value)
-    if kind is not str and isinstance(value, numbers.Real) and kind(value) == value:
-        return kind(value)
-    raise ValueError(value)
-
-
-LAST_FRAME = 2**31 - 1
-
-
 @dataclass(frozen=True, kw_only=True)
 class FootageParameters(Parameters):
     """Which frames are read, how the person is found in a video, and how good the masks must be."""
@@ -213,17 +189,39 @@ class FootageParameters(Parameters):
         return Excerpt(self.start, self.stop)
 
 
-_VALUE = r"(\s*\[[^\[\]]*\]\s*|[^\[\],]+)"  # a list in brackets, or text with no bracket or comma
-_VALUES = re.compile(f"({_VALUE}(,{_VALUE})*)?")
-_NEXT_VALUE = re.compile(r"\[[^\]]*\]|[^,\s][^,]*")
+def _coerce(name: str, value: object, kind: Any) -> object:
+    """`value` as the type `kind`, which is a field's annotation."""
+    if isinstance(kind, UnionType):
+        if value is None or (isinstance(value, str) and value.lower() == "none"):
+            return None
+        kind = next(option for option in get_args(kind) if option is not NoneType)
+    if get_origin(kind) is tuple:
+        items = value if isinstance(value, tuple | list) else [value]
+        return tuple(_coerce(name, item, get_args(kind)[0]) for item in items)
+    if get_origin(kind) is Literal:
+        kind = str
+    try:
+        return _convert(value, kind)
+    except (KeyError, ValueError, OverflowError):
+        raise InputError(f"{name} must be {TYPE_NAMES[kind]}, not {value!r}.") from None
+
+
+def _convert(value: object, kind: type) -> object:
+    """Text is parsed. A number is converted only if that loses nothing."""
+    if kind is bool:
+        return TRUTHS[str(value).lower()]
+    if isinstance(value, str):
+        return kind(value)
+    if kind is not str and isinstance(value, numbers.Real) and kind(value) == value:
+        return kind(value)
+    raise ValueError(value)
+
+
+# Settings as text, in the form that `--set` takes
 
 
 def parse_settings(texts: Iterable[str]) -> dict[str, list[str | tuple[str, ...]]]:
-    """Each setting's values. Commas part them, and brackets make one value that is a tuple.
-
-    >>> parse_settings(["windows=16,24", "planes=[left,top]"])
-    {'windows': ['16', '24'], 'planes': [('left', 'top')]}
-    """
+    """Each setting's values. Commas part them, as in `windows=16,24`, and `planes=[left,top]` is one tuple."""
     settings: dict[str, list[str | tuple[str, ...]]] = {}
     for text in texts:
         name, equals, values = (part.strip() for part in text.partition("="))
@@ -242,11 +240,7 @@ def _parse_value(text: str) -> str | tuple[str, ...]:
 
 
 def describe(settings: Mapping[str, object]) -> str:
-    """The settings as `--set` takes them.
-
-    >>> describe({"invert": True, "planes": ("left", "top")})
-    'invert=true planes=[left,top]'
-    """
+    """The settings as `--set` takes them, such as `invert=true planes=[left,top]`."""
     return " ".join(f"{name}={as_text(value)}" for name, value in settings.items())
 
 
@@ -259,9 +253,7 @@ def as_text(value: object) -> str:
     return str(value)
 
 
-Documented = TypeVar("Documented")
-
-WIDTH = 100
+# Docstrings and help
 
 
 def documents(
@@ -290,7 +282,7 @@ def help_rows(parameters: type[Parameters]) -> list[tuple[str, str]]:
 def _entry(parameters: type[Parameters], declared: Field[object]) -> str:
     kind = _type_name(field_types(parameters)[declared.name])
     heading = f"{declared.name} : {kind}, default {declared.default!r}"
-    meaning = textwrap.fill(_meaning(declared), WIDTH, initial_indent="    ", subsequent_indent="    ")
+    meaning = textwrap.fill(_meaning(declared), DOCSTRING_WIDTH, initial_indent="    ", subsequent_indent="    ")
     return f"{heading}\n{meaning}"
 
 

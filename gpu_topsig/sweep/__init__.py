@@ -1,16 +1,13 @@
 """Runs a method over a data set, on a Dask cluster. `docs/guides/update.md` has the promises that it keeps.
 
-`runner` does these steps in order:
+`run.sweep` takes each input from its files to its row of the store:
 
-1. Find the inputs: `inputs`.
-2. Join the cluster that was asked for: `cluster`, `cluster_workers` and `versions`. If none was, `staffing` starts
-   one at the first step whose `costs` call for it. Until then the `workers` are this process.
-3. Match them with the store's sources and rows, and label them: `enrolment`, with `placing`, `exclusion` and
-   `labelling`.
-4. Decide which rows need work: `plan` and `changes`, which look at inputs through `inspection`.
-5. Feed batches to the workers: `computing` and `schedule`. They run `tasks`, which call the method through
-   `batches`, and check a GPU's results with `audits`.
-6. Count how the inputs fared, and say so: `outcomes` and `reporting`.
+1. `inputs` finds it.
+2. `register` gives it a row and labels.
+3. `plan` skips it if its row is up to date.
+4. `schedule` puts it in a batch.
+5. `tasks` read, compute and write the batch.
 
-`monitor` feeds the dashboard. `probes` and `verify` compute in the same way, but in this process.
+Tasks run on one of the `executors`: this process, or else a `cluster_executor` on the workers that `cluster` starts
+or joins. `probes`, `revisit` and `verify` read inputs in this process, outside any sweep.
 """

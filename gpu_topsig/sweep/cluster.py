@@ -7,7 +7,7 @@ import os
 import signal
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from importlib import import_module
@@ -92,8 +92,13 @@ def _local_cluster(
     device: DeviceChoice, workers: int | None, dashboard: str | None, decoding: bool
 ) -> AbstractContextManager[LocalCluster]:
     options = _on_loopback(_dashboard_address(dashboard))
-    if choose_device(device).kind == "gpu" and _has_dask_cuda(required=device == "gpu"):
-        return _cuda_cluster(workers, decoding, options)
+    if choose_device(device).kind == "gpu":
+        reason = why_no_dask_cuda()
+        if not reason:
+            return _cuda_cluster(workers, decoding, options)
+        if device == "gpu":
+            raise ClusterError(f"A GPU was asked for, but {reason}.")
+        warn_of_unused_gpu(reason)
     if device == "auto":  # or every worker would choose again, and all would take the first card
         options["env"] = WITHOUT_GPU
     return LocalCluster(n_workers=workers or cpu_count(), threads_per_worker=1, **options)
@@ -115,16 +120,6 @@ def _allowing_slow_deaths(cluster: LocalCluster) -> Iterator[None]:
     finally:
         for nanny in cluster.workers.values():
             nanny.kill = partial(kill, nanny)
-
-
-def _has_dask_cuda(required: bool) -> bool:
-    """Whether local workers can be given GPUs. If not, it is an error where that is `required`, and else a warning."""
-    reason = why_no_dask_cuda()
-    if reason and required:
-        raise ClusterError(f"A GPU was asked for, but {reason}.")
-    if reason:
-        warn_of_unused_gpu(reason)
-    return not reason
 
 
 def why_no_dask_cuda() -> str:
@@ -157,23 +152,12 @@ def _dashboard_address(dashboard: str | None) -> str:
 def _local_settings() -> Iterator[None]:
     """The settings under which local workers start."""
     environment = dask.config.get(_ENVIRONMENT_KEY) | WORKER_ENVIRONMENT
-    with (
-        _restoring_environment(environment),
-        _script_not_run_again(),
-        dask.config.set({_ENVIRONMENT_KEY: environment}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the run prints the port that it got
-        yield
-
-
-@contextmanager
-def _restoring_environment(names: Iterable[str]) -> Iterator[None]:
-    """Dask puts its workers' environment into this process's too, so these variables are put back afterwards."""
-    before = {name: os.environ.get(name) for name in names}
+    before = {name: os.environ.get(name) for name in environment}
     try:
-        yield
-    finally:
+        with _script_not_run_again(), dask.config.set({_ENVIRONMENT_KEY: environment}), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Port \d+ is already in use")  # the run prints the port that it got
+            yield
+    finally:  # Dask puts its workers' environment into this process's too
         for name, value in before.items():
             if value is None:
                 os.environ.pop(name, None)
@@ -216,15 +200,10 @@ def _cuda_cluster(workers: int | None, decoding: bool, options: dict[str, Any]) 
         workers_per_gpu = max(1, min(cores_per_gpu // GPU_THREADS, fit_in_memory))
         threads = max(GPU_THREADS, cores_per_gpu // workers_per_gpu)
 
+    decoder = {"cls": Nanny, "options": _on_loopback(f"{LOOPBACK}:0") | {"nthreads": 1, "env": WITHOUT_GPU}}
     with LocalCUDACluster(n_workers=gpus, threads_per_worker=threads, **options) as cluster:
         for name, gpu_worker in list(cluster.worker_spec.items()):
             for index in range(1, workers_per_gpu):
-                cluster.worker_spec[f"{name}-{index}"] = _worker_without_gpu() if decoding else gpu_worker
+                cluster.worker_spec[f"{name}-{index}"] = decoder if decoding else gpu_worker
         cluster.scale(len(cluster.worker_spec))
         yield cluster
-
-
-def _worker_without_gpu() -> dict[str, object]:
-    """An entry for a cluster's `worker_spec`."""
-    options = _on_loopback(f"{LOOPBACK}:0") | {"nthreads": 1, "env": WITHOUT_GPU}
-    return {"cls": Nanny, "options": options}

@@ -1,8 +1,9 @@
-"""A cluster's workers, as one sweep uses them."""
+"""Runs a sweep's tasks on a Dask cluster's workers, if they have this client's code, and counts on the dashboard."""
 
 import asyncio
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager, suppress
@@ -23,16 +24,44 @@ from gpu_topsig.backend.devices import DeviceChoice, gpu_fault, warn_of_unused_g
 from gpu_topsig.backend.kernels import on_compiling
 from gpu_topsig.backend.trust import prove_again
 from gpu_topsig.errors import RESUME, ClusterError, DeviceError, GpuFaultError, TopsigError
-from gpu_topsig.sweep.executors import Completions, Progress, Result, Workers
-from gpu_topsig.sweep.tasks import start_counting, watched_on
+from gpu_topsig.sweep.executors import Completions, Executor, Progress, Result
+from gpu_topsig.sweep.tasks import count_on_dashboard
 
 GPU_RESOURCE = "topsig-gpu"  # a Dask resource, of which a worker with a usable GPU has one for each thread
 RECOUNT_SECONDS = 1.0  # how often the workers are counted
 SILENT_SECONDS = 10.0  # after so long without a result, a local cluster is asked whether it can still compute
 RESTART_SECONDS = 30.0  # how long its nannies then have to bring a worker back
+RATE_SECONDS = 10  # the dashboard's rate is an average over this long
+EXTENSION = "topsig"  # where a worker keeps its counts
 
 
-class ClusterWorkers(Workers):
+@contextmanager
+def executor_on(
+    client: Client, device: DeviceChoice, title: str, progress: Progress, is_ours: bool
+) -> Iterator["ClusterExecutor"]:
+    """The client's workers, once it has one, with their tasks under `title`. Losing them raises `ClusterError`."""
+    try:
+        progress.connected(client.dashboard_link)
+        if not client.nthreads():
+            progress.waiting()
+            client.submit(int, pure=False).result()  # a cluster that adapts starts workers only for a task
+        executor = ClusterExecutor(client, device, is_ours)
+        client.subscribe_topic(executor.sweep_id, lambda _event: progress.compiling())
+        try:
+            with span(title):
+                yield executor
+        finally:
+            if client.status == "running":
+                client.unsubscribe_topic(executor.sweep_id)
+    except (CancelledError, CommClosedError, KilledWorker) as error:
+        raise ClusterError(f"The cluster was lost ({type(error).__name__}). {RESUME}") from error
+    except Exception as error:
+        if client.status != "running" and not isinstance(error, TopsigError):
+            raise ClusterError(f"The scheduler was lost. {RESUME}") from error
+        raise
+
+
+class ClusterExecutor(Executor):
     """Submits a sweep's tasks. It refuses workers whose code is not this client's, now or when they join."""
 
     deaths = (KilledWorker,)
@@ -47,8 +76,8 @@ class ClusterWorkers(Workers):
         self._threads = 0
         self._recount_at = 0.0
         self._is_ours = is_ours
-        require_same_code(client)
-        self._ask_each(_prepare_worker, self.sweep_id)
+        _require_same_code(client)
+        self._ask_each(_start_counting, self.sweep_id)
         self._earlier_faults = {} if device == "cpu" else ask_each(client, gpu_fault)
 
         if device == "gpu":
@@ -62,7 +91,6 @@ class ClusterWorkers(Workers):
         self._recount()
 
     def threads(self) -> int:
-        """How many threads the cluster has now, or one if it has none."""
         if time.monotonic() >= self._recount_at:
             self._recount()
         return max(1, self._threads)
@@ -70,8 +98,7 @@ class ClusterWorkers(Workers):
     def submit(
         self, task: Callable[..., object], *args: object, needs: dict[str, float] | None = None, priority: int = 0
     ) -> Future:
-        """Start `task(*args)` on a worker that has the resources it `needs`. The dashboard shows its name."""
-        key = (f"{task.__name__}-{self.sweep_id}", next(self._task_numbers))
+        key = (f"{task.__name__}-{self.sweep_id}", next(self._task_numbers))  # the dashboard shows the name
         return self.client.submit(
             _run_task, code_version(), self.sweep_id, task, *args, key=key, resources=needs, priority=priority
         )
@@ -127,7 +154,7 @@ class ClusterWorkers(Workers):
     def _recount(self) -> None:
         threads = sum(self.client.nthreads().values())
         if self.device == "auto" and not self.has_gpu and threads > self._threads:
-            require_same_code(self.client)  # a worker with other code could not answer the next question
+            _require_same_code(self.client)  # a worker with other code could not answer the next question
             self.has_gpu = self._some_have_a_gpu()
         self._threads = threads
         self._recount_at = time.monotonic() + RECOUNT_SECONDS
@@ -177,64 +204,6 @@ async def in_thread(function: Callable[[], Result]) -> Result:
     return await asyncio.to_thread(function)
 
 
-def require_same_code(client: Client) -> None:
-    """Raise `ClusterError`, naming each worker whose code is not this process's."""
-    workers = code_of_workers(client).values()
-    complaints = [version_mismatch(name, version) for name, version in workers if version != code_version()]
-    if complaints:
-        raise ClusterError(" ".join(complaints))
-
-
-def code_of_workers(client: Client) -> dict[str, tuple[object, str | None]]:
-    """By address, each worker's name and its `code_version`, which is None if it lacks this package."""
-
-    # A local function travels as code, so it runs even on a worker that lacks this package, or has an old one.
-    def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
-        from importlib import import_module, util
-
-        if util.find_spec("gpu_topsig") is None:
-            return dask_worker.name, None
-        if util.find_spec("gpu_topsig.sweep.cluster_executor") is None:
-            return dask_worker.name, import_module("gpu_topsig").__version__
-        return dask_worker.name, import_module("gpu_topsig.sweep.cluster_executor").code_version()
-
-    return ask_each(client, name_and_version)
-
-
-@contextmanager
-def workers_of(
-    client: Client, device: DeviceChoice, title: str, progress: Progress, is_ours: bool
-) -> Iterator[ClusterWorkers]:
-    """The client's workers, once it has one. The dashboard shows their tasks under `title`.
-
-    Losing the cluster raises `ClusterError`.
-    """
-    try:
-        progress.connected(client.dashboard_link)
-        if not client.nthreads():
-            progress.waiting()
-            client.submit(int, pure=False).result()  # a cluster that adapts starts workers only for a task
-        workers = ClusterWorkers(client, device, is_ours)
-        with span(title), _subscribed(client, workers.sweep_id, progress.compiling):
-            yield workers
-    except (CancelledError, CommClosedError, KilledWorker) as error:
-        raise ClusterError(f"The cluster was lost ({type(error).__name__}). {RESUME}") from error
-    except Exception as error:
-        if client.status != "running" and not isinstance(error, TopsigError):
-            raise ClusterError(f"The scheduler was lost. {RESUME}") from error
-        raise
-
-
-@contextmanager
-def _subscribed(client: Client, topic: str, tell: Callable[[], None]) -> Iterator[None]:
-    client.subscribe_topic(topic, lambda _event: tell())
-    try:
-        yield
-    finally:
-        if client.status == "running":
-            client.unsubscribe_topic(topic)
-
-
 def _gpu_marker() -> WorkerPlugin:
     """A plugin that gives GPU_RESOURCE to each worker with a usable GPU, whenever it joins and whatever its name.
 
@@ -261,20 +230,56 @@ def _gpu_marker() -> WorkerPlugin:
     return GpuMarker()
 
 
-def _prepare_worker(sweep_id: str, dask_worker: Worker) -> None:
-    """Shows the worker's counts from the start, and has it import the tasks before the first is timed."""
-    import_module("gpu_topsig.sweep.tasks")
-    start_counting(dask_worker, sweep_id)
-
-
 def _run_task(client_version: str, sweep_id: str, task: Callable[..., Result], *args: object) -> Result:
     """Every task goes through here, since its worker may have joined after the sweep began."""
     worker = get_worker()
     if client_version != code_version():
         raise ClusterError(version_mismatch(worker.name, theirs=code_version(), ours=client_version))
-    start_counting(worker, sweep_id)
-    with watched_on(worker), on_compiling(partial(worker.log_event, sweep_id, "compiling")):
+    _start_counting(sweep_id, worker)
+    count_on_dashboard.set(worker.extensions[EXTENSION].add)
+    with on_compiling(partial(worker.log_event, sweep_id, "compiling")):
         return task(*args)
+
+
+# The columns on the dashboard's Workers page
+
+
+class _Counts:
+    """One worker's counts for the current sweep."""
+
+    def __init__(self, sweep_id: str) -> None:
+        self.sweep_id = sweep_id
+        self.started = time.monotonic()
+        self.done = 0
+        self.failed = 0
+        self.recent: deque[tuple[float, int]] = deque(maxlen=1000)  # when each batch ended, and its size
+
+    def add(self, done: int, failed: int) -> None:
+        self.done += done
+        self.failed += failed
+        self.recent.append((time.monotonic(), done))
+
+    def rate(self) -> float:
+        """Sequences a second, of late."""
+        now = time.monotonic()
+        since = max(self.started, now - RATE_SECONDS)
+        batches = tuple(self.recent)  # a copy, as a task's thread may add to it
+        done = sum(size for ended, size in batches if ended > since)
+        return round(done / max(now - since, 1), 1)
+
+
+def _start_counting(sweep_id: str, dask_worker: Worker) -> None:
+    """Give a worker counts that start from zero, unless it has this sweep's already."""
+    current = dask_worker.extensions.get(EXTENSION)
+    if current is not None and current.sweep_id == sweep_id:
+        return
+    counts = dask_worker.extensions[EXTENSION] = _Counts(sweep_id)
+    dask_worker.metrics["sequences done"] = lambda _: counts.done
+    dask_worker.metrics["sequences failed"] = lambda _: counts.failed
+    dask_worker.metrics["sequences per second"] = lambda _: counts.rate()
+
+
+# Versions. Two checkouts may share a version number, and still compute other results.
 
 
 @cache
@@ -286,6 +291,30 @@ def code_version() -> str:
         digest.update(name.encode())
         digest.update((root / name).read_text("utf-8").encode())  # as text, so that line endings do not count
     return f"{gpu_topsig.__version__}+{digest.hexdigest()}"
+
+
+def code_of_workers(client: Client) -> dict[str, tuple[object, str | None]]:
+    """By address, each worker's name and its `code_version`, which is None if it lacks this package."""
+
+    # A local function travels as code, so it runs even on a worker that lacks this package, or has an old one.
+    def name_and_version(dask_worker: Worker) -> tuple[object, str | None]:
+        from importlib import util
+
+        if util.find_spec("gpu_topsig") is None:
+            return dask_worker.name, None
+        if util.find_spec("gpu_topsig.sweep.cluster_executor") is None:
+            return dask_worker.name, import_module("gpu_topsig").__version__
+        return dask_worker.name, import_module("gpu_topsig.sweep.cluster_executor").code_version()
+
+    return ask_each(client, name_and_version)
+
+
+def _require_same_code(client: Client) -> None:
+    """Raise `ClusterError`, naming each worker whose code is not this process's."""
+    workers = code_of_workers(client).values()
+    complaints = [version_mismatch(name, version) for name, version in workers if version != code_version()]
+    if complaints:
+        raise ClusterError(" ".join(complaints))
 
 
 def version_mismatch(worker_name: object, theirs: str | None, ours: str | None = None) -> str:

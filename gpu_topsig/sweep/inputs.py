@@ -1,4 +1,4 @@
-"""What a sweep reads: files, or a store that `ingest` has filled."""
+"""Finds and loads what a sweep reads: files, or a store that `ingest` has filled."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from gpu_topsig.readers.paths import as_url, read_ahead, require_bucket
 from gpu_topsig.store.attributes import SourceFolder, read_attributes
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, IDENTITY_HASH, OK, PENDING, SKIPPED, Configuration
 from gpu_topsig.store.root import Store
+from gpu_topsig.store.sources import Contents
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 
 INPUTS_AHEAD = 4  # how far the disk works ahead of the decoder
@@ -51,6 +52,8 @@ class Inputs(Protocol):
     @property
     def chunk_size(self) -> int:
         """How many are stored together. Batches that start and stop at multiples of it are the cheapest to read."""
+
+    def __len__(self) -> int: ...
 
     def max_batch_size(self, batch_bytes: int) -> int:
         """How many fit in a batch of about this many bytes."""
@@ -90,6 +93,10 @@ class DataSet:
     vanished: np.ndarray | None = None  # whether it has outlived each input's files
     marks: frozenset[str] = frozenset()  # of the inputs that were erased from it
 
+    def contents(self, positions: np.ndarray) -> Contents:
+        """What the inputs at these positions hold, as read in this process."""
+        return Contents(*self.inputs.select(positions).content_hashes().T)
+
 
 @dataclass
 class FileInputs:
@@ -98,6 +105,9 @@ class FileInputs:
     method: AnyMethod
     sources: Sequence[Source]
     chunk_size = 1
+
+    def __len__(self) -> int:
+        return len(self.sources)
 
     def max_batch_size(self, batch_bytes: int) -> int:
         return BLOCK  # decoding is so slow that the time allowed for a batch bounds its size
@@ -136,6 +146,9 @@ class IngestedInputs:
     configuration: Configuration
     rows: np.ndarray
     chunk_size = HEAVY_BLOCK
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     def max_batch_size(self, batch_bytes: int) -> int:
         table = self.configuration.shared_table(self.url)
@@ -192,12 +205,8 @@ def load_inputs(method: AnyMethod, listers: Sequence[Callable[[], Files]], param
             rows.append(method.load(files, parameters))
         except Exception as error:  # no one input may stop a sweep
             status[index], reason[index] = status_and_reason(error)
-    return Loaded(status, reason, hashes, columns=_join_rows(method, rows))
-
-
-def _join_rows(method: AnyMethod, rows: Sequence[Columns]) -> Columns:
     try:
-        return join(rows) if rows else {}
+        return Loaded(status, reason, hashes, columns=join(rows) if rows else {})
     except ValueError as error:
         raise InputError(
             f"The method {method.name} loads rows of different shapes. Give such a column as a Ragged."

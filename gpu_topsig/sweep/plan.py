@@ -1,17 +1,24 @@
-"""Decides which rows need work, and brings the store's bookkeeping into line before any starts."""
+"""Decides which rows need work, by comparing a data set with the fingerprints that the store has kept of it.
+
+A listing hash is cheap, and a content hash needs the files to be read. So contents are hashed only where a listing has
+changed, and a result is out of date only if they have changed too.
+
+An input has a *row* in the store, and a *position* in the data set as it is today.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import math
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
-from typing import TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
 from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.readers.labels import Labels
-from gpu_topsig.store.files import Lease
 from gpu_topsig.store.layout import (
     CONTENT_HASH,
     IDENTITY_HASH,
@@ -23,10 +30,23 @@ from gpu_topsig.store.layout import (
 )
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import Contents, sample_of
-from gpu_topsig.store.table import OK, PENDING, SKIPPED
-from gpu_topsig.sweep.inspection import Inspector, Problem
-from gpu_topsig.sweep.register import NOT_FOUND, Enrolment
-from gpu_topsig.sweep.tasks import Request, label_hashes, label_values
+from gpu_topsig.store.table import BLOCK, OK, PENDING, SKIPPED
+from gpu_topsig.sweep import tasks
+from gpu_topsig.sweep.executors import TASKS_PER_THREAD, Executors, Progress
+from gpu_topsig.sweep.inputs import DataSet, unknown_hashes
+from gpu_topsig.sweep.tasks import label_hashes, label_values
+
+NOT_FOUND = -1  # the position of a stored input that the data set does not have
+MAX_EDITED = 7  # if no more inputs than this have all changed where they lie, they were edited and not replaced
+MIN_CHECK_SIZE = 16  # fewer inputs than this are not worth a task
+MAX_LISTING_SECONDS = 2.0  # in this process, which is about what starting a local cluster costs
+
+
+class Problem(NamedTuple):
+    """What came of reading an input."""
+
+    status: str
+    reason: str
 
 
 @dataclass
@@ -37,10 +57,6 @@ class GroupPlan:
     to_compute: np.ndarray  # whether to compute the row from its input
     label_values: np.ndarray
 
-    def request(self, rows: np.ndarray) -> Request:
-        """The part of this plan that concerns one batch."""
-        return Request(self.group, wanted=self.to_compute[rows], label_values=self.label_values[rows])
-
 
 @dataclass
 class Plan:
@@ -50,58 +66,45 @@ class Plan:
     groups: list[GroupPlan]
     unreadable: dict[int, Problem]  # by row, the inputs that keep an earlier result
 
-    @property
-    def present(self) -> np.ndarray:
-        """Whether the data set has each row's input."""
-        return self.positions != NOT_FOUND
-
 
 def make_plan(
     store: Store,
-    lease: Lease,
-    enrolment: Enrolment,
-    configurations: Sequence[Configuration],
     inspector: Inspector,
+    positions: np.ndarray,
+    labels: Sequence[Labels],
+    asked_for: Sequence[Configuration],
     *,
     recheck: bool,
 ) -> Plan:
-    """Add the data set's new inputs and the new configurations to the store, and find what is left to compute."""
-    positions = enrolment.positions
-    present = positions != NOT_FOUND
-    unreadable: dict[int, Problem] = {}
-
-    def hash_rows(rows: np.ndarray, stored_listings: np.ndarray) -> np.ndarray:
-        return inspector.check(positions[rows], stored_listings)
-
-    def can_read(rows: np.ndarray) -> np.ndarray:
-        problems = inspector.try_reading(positions[rows], store.configurations)
-        unreadable.update((row, one) for row, one in zip(rows.tolist(), problems, strict=True) if one.status != OK)
-        return ~np.isin(rows, list(unreadable))
-
-    # Whatever refuses the run comes before the first write.
-    if not recheck:
-        moved = enrolment.placement.change == "moved"
-        refuse_replaced_data_set(store, inspector.data.url, present[: len(store)], hash_rows, moved)
-        if enrolment.options.add:
-            refuse_to_replace(store, present[: len(store)], hash_rows)
-    for configuration in configurations:
-        _require_label(configuration, enrolment.labels)
-    enrolment.write(lease)
-    store.add_configurations(configurations)
-
+    """Find what is left to compute. A result whose input or label has changed is marked as pending at once."""
     # Groups that were not asked for are checked too, so that none goes on showing an old input's result.
     groups = shared_groups(store.configurations)
-    values = [label_values(group.first, enrolment.labels) for group in groups]
-    stands = invalidate_changed(store, groups, values, present, hash_rows, can_read, recheck=recheck)
-    store.update_catalogue({"vanished": enrolment.vanished(np.array(list(unreadable), np.int64))})
+    known = _Known.read(store, positions)
+    rows = known.rows
+    listings = known.finished_listings()
+    if recheck:
+        listings = np.zeros_like(listings)  # which match no input, so that every one is hashed
+    found = inspector.check(positions[rows], listings) if len(rows) else unknown_hashes(0)
+    same_input = _unchanged(known.fingerprints, found)
 
-    # A group is computed whole, so that none of its configurations disagrees with the shared arrays.
-    asked_for = set(configurations)
-    plans = [
-        GroupPlan(group, to_compute=present & ~stands[index], label_values=values[index])
-        for index, group in enumerate(groups)
-        if asked_for.intersection(group.configurations)
-    ]
+    # A good result is spared if its input can no longer be read, since it may be the only copy.
+    at_risk = rows[(known.ok & ~same_input).any(axis=0)]
+    problems = inspector.try_reading(positions[at_risk], store.configurations)
+    unreadable = {row: one for row, one in zip(at_risk.tolist(), problems, strict=True) if one.status != OK}
+    spared = np.isin(rows, list(unreadable))
+
+    wanted = set(asked_for)
+    plans = []
+    for group, stored, finished, same in zip(groups, known.fingerprints, known.finished, same_input, strict=True):
+        values = label_values(group.first, labels)
+        unchanged = finished & same & (stored[:, LABEL_HASH] == label_hashes(values[rows]))
+        group.mark_pending(store.url, rows[finished & ~unchanged & ~spared])
+        _renew_fingerprints(store, group, rows[unchanged], stored[unchanged], found[unchanged])
+        # A group is computed whole, so that none of its configurations disagrees with the shared arrays.
+        if wanted.intersection(group.configurations):
+            to_compute = positions != NOT_FOUND
+            to_compute[rows[unchanged | spared]] = False
+            plans.append(GroupPlan(group, to_compute, values))
     return Plan(positions, plans, unreadable)
 
 
@@ -125,19 +128,42 @@ def rows_to_derive(store: Store, plan: GroupPlan) -> tuple[SharedGroup, np.ndarr
     return SharedGroup(configurations), np.flatnonzero(any_lags)
 
 
-def _require_label(configuration: Configuration, labels: Sequence[Labels]) -> None:
-    name = configuration.label_used
-    if name and not any(name in of_input for of_input in labels):
-        known = ", ".join(dict.fromkeys(chain.from_iterable(labels))) or "none"
-        raise InputError(f"The parameters name a label {name!r}, which no sequence has. Their labels: {known}.")
+def refuse_replaced_data_set(store: Store, inspector: Inspector, positions: np.ndarray, moved: bool) -> None:
+    """Raise if a sample shows that the data set has the store's ids, but other contents.
+
+    That it has `moved` is only inferred, so then more than a few edits are refused too.
+    """
+    url = inspector.data.url
+    known = _Known.read(store, positions)
+    known = known.take(known.fingerprints[:, :, CONTENT_HASH].max(axis=0) != 0)  # a repair may have blanked some
+    sample = known.take(sample_of(len(known.rows)))
+    sampled = len(sample.rows)
+    if sampled <= MAX_EDITED:
+        return
+    found = inspector.check(positions[sample.rows], sample.fingerprints[:, :, LISTING_HASH])
+    if not found[:, LISTING_HASH].any():
+        raise InputError(f"The workers can read none of {sampled} inputs sampled from {url}. Can they see it?")
+    changed = sample.rows[~_are_same(sample.fingerprints, found).any(axis=0)]
+    if len(changed) == sampled or (moved and len(changed) > MAX_EDITED):
+        how_many = "all" if len(changed) == sampled else f"{len(changed)} of"
+        raise StoreError(
+            f"{url} seems to be another data set than the one that filled {store.url}: {how_many} {sampled} sampled "
+            f"ids, such as {store.ids[changed[0]]!r}, have other contents. "
+            "If you changed them and want the results replaced, use --recheck. Else name a new store."
+        )
 
 
-MOST_EDITED = 7  # if no more inputs than this have all changed where they lie, they were edited and not replaced
-
-# Runs `tasks.check` on the cluster for some rows of the store, given their stored listing hashes (group, row).
-HashRows: TypeAlias = Callable[[np.ndarray, np.ndarray], np.ndarray]
-# Given some rows, says whether each one's input can still be read.
-CanRead: TypeAlias = Callable[[np.ndarray], np.ndarray]
+def refuse_to_replace(store: Store, inspector: Inspector, positions: np.ndarray) -> None:
+    """Raise if another input has the id of a good result. Whoever adds inputs expects to lose none."""
+    known = _Known.read(store, positions)
+    known = known.take((known.ok & Contents.of(known.fingerprints).known).any(axis=0))
+    found = inspector.check(positions[known.rows], known.finished_listings())
+    replaced = known.rows[Contents.of(found).telling & ~_are_same(known.fingerprints, found).any(axis=0)]
+    if len(replaced):
+        raise StoreError(
+            f"{len(replaced):,} inputs, such as {store.ids[replaced[0]]!r}, have the ids of stored results, but other "
+            "contents. To add them, give them other paths. To replace those results, use --recheck."
+        )
 
 
 @dataclass(frozen=True)
@@ -150,13 +176,13 @@ class _Known:
     fingerprints: np.ndarray  # (group, row, hash)
 
     @classmethod
-    def read(cls, store: Store, groups: Sequence[SharedGroup], present: np.ndarray) -> _Known:
-        tables = [group.table(store.url) for group in groups]
-        statuses = [table.read_dense("status", store.rows) for table in tables]
-        ok = np.array([status == OK for status in statuses])
-        finished = ok | np.array([status == SKIPPED for status in statuses])
+    def read(cls, store: Store, positions: np.ndarray) -> _Known:
+        tables = [group.table(store.url) for group in shared_groups(store.configurations)]
+        statuses = np.array([table.read_dense("status", store.rows) for table in tables])
+        finished = (statuses == OK) | (statuses == SKIPPED)
         fingerprints = np.array([table.read_dense("fingerprint", store.rows) for table in tables])
-        return cls(np.arange(len(store)), finished, ok, fingerprints).take(finished.any(axis=0) & present)
+        every_row = cls(np.arange(len(store)), finished, statuses == OK, fingerprints)
+        return every_row.take(finished.any(axis=0) & (positions[: len(store)] != NOT_FOUND))
 
     def take(self, chosen: np.ndarray) -> _Known:
         return _Known(self.rows[chosen], self.finished[:, chosen], self.ok[:, chosen], self.fingerprints[:, chosen])
@@ -167,87 +193,6 @@ class _Known:
         first_to_finish = self.finished.argmax(axis=0)
         borrowed = listings[first_to_finish, np.arange(len(self.rows))]
         return np.where(self.finished, listings, borrowed)
-
-
-def refuse_replaced_data_set(store: Store, url: str, present: np.ndarray, hash_rows: HashRows, moved: bool) -> None:
-    """Raise if the data set at `url` has the store's ids, but other contents. A sample of the `present` rows tells.
-
-    That it has `moved` there is only inferred, so then more than a few edits are refused too.
-    """
-    if not store.configurations:
-        return
-    known = _Known.read(store, shared_groups(store.configurations), present)
-    known = known.take(known.fingerprints[:, :, CONTENT_HASH].max(axis=0) != 0)  # a repair may have blanked some
-    sample = known.take(sample_of(len(known.rows)))
-    sampled = len(sample.rows)
-    if sampled <= MOST_EDITED:
-        return
-    found = hash_rows(sample.rows, sample.fingerprints[:, :, LISTING_HASH])
-    if not found[:, LISTING_HASH].any():
-        raise InputError(f"The workers can read none of {sampled} inputs sampled from {url}. Can they see it?")
-    changed = sample.rows[~_are_same(sample.fingerprints, found).any(axis=0)]
-    if len(changed) == sampled or (moved and len(changed) > MOST_EDITED):
-        how_many = "all" if len(changed) == sampled else f"{len(changed)} of"
-        raise StoreError(
-            f"{url} seems to be another data set than the one that filled {store.url}: {how_many} {sampled} sampled "
-            f"ids, such as {store.ids[changed[0]]!r}, have other contents. "
-            "If you changed them and want the results replaced, use --recheck. Else name a new store."
-        )
-
-
-def refuse_to_replace(store: Store, present: np.ndarray, hash_rows: HashRows) -> None:
-    """Raise if another input has the id of a good result. Whoever adds inputs expects to lose none."""
-    if not store.configurations:
-        return
-    known = _Known.read(store, shared_groups(store.configurations), present)
-    known = known.take((known.ok & Contents.of(known.fingerprints).known).any(axis=0))
-    found = hash_rows(known.rows, known.finished_listings())
-    replaced = known.rows[Contents.of(found).telling & ~_are_same(known.fingerprints, found).any(axis=0)]
-    if len(replaced):
-        raise StoreError(
-            f"{len(replaced):,} inputs, such as {store.ids[replaced[0]]!r}, have the ids of stored results, but other "
-            "contents. To add them, give them other paths. To replace those results, use --recheck."
-        )
-
-
-def invalidate_changed(
-    store: Store,
-    groups: Sequence[SharedGroup],
-    label_values: Sequence[np.ndarray],
-    present: np.ndarray,
-    hash_rows: HashRows,
-    can_read: CanRead,
-    *,
-    recheck: bool,
-) -> np.ndarray:
-    """Mark as pending each result whose input or label has changed, before anything overwrites it.
-
-    A good result is spared if its input can no longer be read, since it may be the only copy. `label_values` has an
-    array for each group. Returns booleans (group, row): whether a result stands.
-    """
-    stands = np.zeros((len(groups), len(store)), bool)
-    known = _Known.read(store, groups, present)
-    rows = known.rows
-    if len(rows) == 0:
-        return stands
-    listings = known.finished_listings()
-    if recheck:
-        listings = np.zeros_like(listings)  # which match no input, so that every one is hashed
-    found = hash_rows(rows, listings)
-
-    same_input = _unchanged(known.fingerprints, found)
-    at_risk = (known.ok & ~same_input).any(axis=0)
-    spared = np.zeros(len(rows), bool)
-    spared[at_risk] = ~can_read(rows[at_risk])
-    for index, group in enumerate(groups):
-        stored = known.fingerprints[index]
-        finished = known.finished[index]
-        same_label = stored[:, LABEL_HASH] == label_hashes(label_values[index][rows])
-        unchanged = finished & same_label & same_input[index]
-        stands[index, rows[unchanged | spared]] = True
-        group.mark_pending(store.url, rows[finished & ~unchanged & ~spared])
-        _renew_fingerprints(store, group, rows[unchanged], stored[unchanged], found[unchanged])
-    return stands
 
 
 def _unchanged(stored: np.ndarray, found: np.ndarray) -> np.ndarray:
@@ -271,3 +216,67 @@ def _renew_fingerprints(
     renewed[:, IDENTITY_HASH] = np.maximum(stored[:, IDENTITY_HASH], found[:, IDENTITY_HASH])
     differs = (renewed != stored).any(axis=1)
     group.table(store.url).write(rows[differs], {"fingerprint": renewed[differs]})
+
+
+@dataclass
+class Inspector:
+    """Looks at the inputs at some positions of a data set, before any is computed."""
+
+    data: DataSet
+    executors: Executors
+    progress: Progress
+
+    def check(self, positions: np.ndarray, stored_listings: np.ndarray) -> np.ndarray:
+        """As `tasks.check`. Inputs whose listings are as stored need no workers, if they are quick to list."""
+        self.progress.begin("checking", len(positions))
+        hashes = unknown_hashes(len(positions))
+        listings = hashes[:, LISTING_HASH] = self._list_quickly(positions)
+        doubtful = np.flatnonzero((listings == 0) | (stored_listings != listings).any(axis=0))
+        if len(doubtful) < len(positions):
+            self.progress.advance(len(positions) - len(doubtful))
+
+        inputs = self.data.inputs
+        executor = self.executors.choose(inputs.select(positions[doubtful]))
+        fair_share = math.ceil(len(doubtful) / (TASKS_PER_THREAD * executor.threads()))
+        parts = _split(doubtful, size=int(np.clip(fair_share, MIN_CHECK_SIZE, BLOCK)))
+        calls = ((part, (inputs.select(positions[part]), stored_listings[:, part])) for part in parts)
+        for part, found in executor.map(tasks.check, calls):
+            hashes[part] = found
+            self.progress.advance(len(part))
+        return hashes
+
+    def contents(self, positions: np.ndarray) -> Contents:
+        """What each input holds."""
+        no_listings = np.zeros((1, len(positions)), np.uint64)
+        return Contents.of(self.check(positions, no_listings))
+
+    def try_reading(self, positions: np.ndarray, configurations: Sequence[Configuration]) -> list[Problem]:
+        """Read inputs as these configurations do, and keep only how that went."""
+        problems = [Problem(OK, "")] * len(positions)
+        if len(positions) == 0:
+            return problems
+        readings = list({one.reading: one.parameters for one in configurations}.values())
+        parts = _split(np.arange(len(positions)), size=MIN_CHECK_SIZE)
+        calls = ((part, (self.data.inputs.select(positions[part]), readings)) for part in parts)
+        executor = self.executors.choose(self.data.inputs.select(positions))
+        self.progress.begin("rereading", len(positions))
+        with suppress(*executor.deaths):  # the sweep itself will find the input at fault
+            for part, (statuses, reasons) in executor.map(tasks.try_reading, calls):
+                problems[part[0] : part[-1] + 1] = map(Problem, statuses, reasons)
+                self.progress.advance(len(part))
+        return problems
+
+    def _list_quickly(self, positions: np.ndarray) -> np.ndarray:
+        """Listing hashes, for as long as a cluster would take to start. The rest are zero, as all are if it has."""
+        listings = np.zeros(len(positions), np.uint64)
+        inputs = self.data.inputs
+        deadline = time.monotonic() + MAX_LISTING_SECONDS
+        for part in _split(np.arange(len(positions)), size=min(BLOCK, MIN_CHECK_SIZE * inputs.chunk_size)):
+            if self.executors.has_cluster or time.monotonic() > deadline:
+                break
+            listings[part] = inputs.select(positions[part]).listing_hashes()
+        return listings
+
+
+def _split(indices: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (indices[start : start + size] for start in range(0, len(indices), size))

@@ -1,4 +1,4 @@
-"""Looks at what lies in a store's sources today, without a run. A source that is out of reach has nothing."""
+"""Goes back to a store's sources without a run: for what lies there today, and for frames, which no store keeps."""
 
 import warnings
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from gpu_topsig.sweep.inputs import DataSet, Folder, Inputs, find_inputs
 
 
 def contents_now(store: Store, chosen: np.ndarray) -> Contents:
-    """What lies at the places of the rows where `chosen` is true."""
+    """What lies at the places of the rows where `chosen` is true. A source that is out of reach has nothing."""
     hashes = np.zeros((len(store), 2), np.uint64)
     for stored in StoredSource.all_of(store, chosen):
         for data, folder in _folders_of(store, stored.source):
@@ -42,7 +42,7 @@ def renew_marks(store: Store) -> None:
         for data, folder in _folders_of(store, stored.source):
             without_row = np.setdiff1d(np.arange(len(folder.paths)), stored.indices_in(folder.paths))
             with suppress(TopsigError):
-                erasures.add_identities(Contents(*data.inputs.select(folder.positions[without_row]).content_hashes().T))
+                erasures.add_identities(data.contents(folder.positions[without_row]))
     store.commit(erased=sorted(erasures.marks))
 
 
@@ -63,9 +63,6 @@ def _folders_of(store: Store, source: SourceFolder) -> Iterator[tuple[DataSet, F
             for folder in data.folders
             if place != source.input or source.url in (folder.source.url, place)
         )
-
-
-ADVICE = "Run the sweep again from where the data set is now, or do without frames."
 
 
 def require_frames(method: AnyMethod) -> None:
@@ -112,7 +109,7 @@ class FrameReader:
             if candidate.content_hashes()[0, 0] == dense(fingerprints["fingerprint"])[0, CONTENT_HASH]:
                 return candidate
             problem = f"The frames of {id} in {source.url} have changed since they were swept."
-        raise InputError(f"{problem} {ADVICE}")
+        raise InputError(f"{problem} Run the sweep again from where the data set is now, or do without frames.")
 
     def _inputs_at(self, source: SourceFolder, path: str) -> Iterator[Inputs]:
         """The inputs that have this path, in the ingested store that was swept, if any, and in the source itself."""

@@ -1,8 +1,7 @@
-"""One sweep from start to finish."""
+"""One sweep from start to finish, and its summary."""
 
 from __future__ import annotations
 
-import math
 import os
 import time
 from collections.abc import Iterator, Sequence
@@ -15,29 +14,29 @@ import numpy as np
 
 from gpu_topsig.backend.devices import DEVICES, DeviceChoice, choose_device
 from gpu_topsig.backend.kernels import on_compiling
-from gpu_topsig.errors import DeviceError, InputError, StoreError, require_choice
+from gpu_topsig.errors import RESUME, DeviceError, InputError, StoreError, require_choice
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.readers.paths import is_url
-from gpu_topsig.store.files import Lease
+from gpu_topsig.store.files import DamageError, Lease
 from gpu_topsig.store.layout import FAILED, OK, PENDING, SKIPPED, STATUSES, Configuration, require_storable
+from gpu_topsig.store.repair import damaged_files
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import split_into_blocks
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep import tasks
-from gpu_topsig.sweep.executors import Progress, Staffing, Workers, costs_of_inputs, costs_of_rows
-from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs
-from gpu_topsig.sweep.inspection import Inspector
-from gpu_topsig.sweep.lost_writes import repeated_after_damage, require_all_kept
-from gpu_topsig.sweep.placing import SourceChange
-from gpu_topsig.sweep.plan import GroupPlan, Plan, make_plan, rows_to_compute, rows_to_derive
-from gpu_topsig.sweep.register import Enrolment, EnrolmentOptions
+from gpu_topsig.sweep.executors import Executor, Executors, Progress
+from gpu_topsig.sweep.inputs import DataSet, FileInputs, IngestedInputs, find_inputs
+from gpu_topsig.sweep.plan import NOT_FOUND, GroupPlan, Inspector, Plan, make_plan, rows_to_compute, rows_to_derive
+from gpu_topsig.sweep.register import Registration, RegistrationOptions, SourceChange
 from gpu_topsig.sweep.revisit import renew_marks
 from gpu_topsig.sweep.schedule import Job, compute_jobs, devices_used
 from gpu_topsig.topology.engines import Engine, require_engine
 
 if TYPE_CHECKING:
     from distributed import Client
+
+MAX_PROBLEMS = 20  # that a summary lists
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,7 @@ class Options:
     workers: int | None = None
     scheduler: str | None = None
     dashboard: str | None = None
-    recheck: bool = False
-    enrolment: EnrolmentOptions = field(default_factory=EnrolmentOptions)
+    registration: RegistrationOptions = field(default_factory=RegistrationOptions)
 
     @property
     def has_own_cluster(self) -> bool:
@@ -64,7 +62,6 @@ class Options:
         return self.has_own_cluster or self.device == "gpu" or self.workers is not None or self.dashboard is not None
 
 
-@repeated_after_damage
 def sweep(
     source: str | os.PathLike[str],
     destination: str | os.PathLike[str],
@@ -73,51 +70,67 @@ def sweep(
     options: Options,
     progress: Progress,
 ) -> Summary:
-    """Bring the store at `destination` up to date with the inputs at `source`, for each combination of `settings`."""
+    """Bring the store at `destination` up to date with the inputs at `source`, for each combination of `settings`.
+
+    It raises `DamageError` if the store proves damaged meanwhile. Another sweep begins by mending that.
+    """
     started = time.perf_counter()
     options = _checked_options(options, method)
     _configurations(method, settings, options.engine)  # a mistyped parameter should not wait for the listing
     data = find_inputs(source, method, settings)
     configurations = _configurations(method, settings | data.settings, options.engine)
 
-    with ExitStack() as stack:
-        stack.enter_context(on_compiling(progress.compiling))
-        store, lease = stack.enter_context(open_for_writing(destination, method))
+    with (
+        on_compiling(progress.compiling),
+        open_for_writing(destination, method) as (store, lease),
+        ExitStack() as stack,
+    ):
         migrated = store.needs_migration
         repairs = make_whole(store, lease)
         if migrated:
             renew_marks(store)
-        staffing = Staffing(stack, partial(_cluster_for, data, method, options, progress))
+        executors = Executors(method, stack, partial(_open_cluster, data, method, options, progress))
         if options.asks_for_cluster:
-            staffing.cluster()
+            executors.start_cluster()
 
-        inspector = Inspector(staffing, progress, data, method)
-        enrolment = Enrolment(store, data, inspector, options.enrolment)
-        plan = make_plan(store, lease, enrolment, configurations, inspector, recheck=options.recheck)
-        staffing.expect(_costs_of_computing(data, plan, options.engine))
-        _derive(staffing, progress, store, lease, plan)
-        workers = staffing.workers
+        inspector = Inspector(data, executors, progress)
+        registration = Registration(store, inspector, options.registration)
+        registration.write(lease, configurations)
+        recheck = options.registration.recheck
+        plan = make_plan(store, inspector, registration.positions, registration.labels, configurations, recheck=recheck)
+        registration.mark_vanished(unreadable=list(plan.unreadable))
+
+        # The plan is judged as a whole, since many small groups make a large job.
+        rows = rows_to_compute(plan.groups)
+        if len(rows) and options.engine == "gudhi":
+            executors.start_cluster()
+        groups_with_work = [one for one in plan.groups if one.to_compute.any()]
+        executors.choose(data.inputs.select(plan.positions[rows]), passes=len(groups_with_work))
+        _derive(store, lease, plan, executors, progress)
+        executor = executors.current
         jobs = [
-            Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, workers.device)
-            for plans in _sharing_reads(plan.groups)
+            Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, executor.device)
+            for plans in _sharing_reads(groups_with_work)
         ]
-        gpu_fault = compute_jobs(workers, jobs, progress, on_this_machine=not options.has_own_cluster)
+        gpu_fault = compute_jobs(executor, jobs, progress, on_this_machine=not options.has_own_cluster)
 
-        outcomes = Outcomes(store, plan)
+        if is_url(store.url):
+            _require_all_kept(store, plan)
+        counts, problems = _outcomes(store, plan)
         return Summary(
             store=store.url,
-            inputs=len(data.ids) - len(enrolment.erased_ids),
-            computed=len(rows_to_compute(plan.groups)),
-            ok=outcomes.count(OK),
-            skipped=outcomes.count(SKIPPED),
-            failed=outcomes.count(FAILED),
-            problems=outcomes.problems(),
+            inputs=len(data.ids) - registration.erased,
+            computed=len(rows),
+            ok=counts[OK],
+            skipped=counts[SKIPPED],
+            failed=counts[FAILED],
+            problems=problems,
             vanished=int(store.vanished().sum()),
-            new=len(enrolment.new_ids),
-            erased=len(enrolment.erased_ids),
+            new=len(registration.new_ids),
+            erased=registration.erased,
             sources={source.name: source.url for source in store.sources},
-            source_change=enrolment.placement.change,
-            shared_subjects=enrolment.shared_subjects(),
+            source_change=registration.matching.change,
+            shared_subjects=registration.shared_subjects(),
             migrated=migrated,
             repaired=repairs.files,
             lost=repairs.rows_still_pending(),
@@ -126,8 +139,8 @@ def sweep(
             devices=devices_used(jobs),
             gpu_fault=gpu_fault,
             seconds=time.perf_counter() - started,
-            startup_seconds=staffing.startup_seconds,
-            dashboard=staffing.dashboard,
+            startup_seconds=executors.startup_seconds,
+            dashboard=executor.dashboard,
         )
 
 
@@ -160,11 +173,11 @@ def _configurations(method: AnyMethod, settings: Settings, engine: Engine) -> li
 
 
 @contextmanager
-def _cluster_for(data: DataSet, method: AnyMethod, options: Options, progress: Progress) -> Iterator[Workers]:
+def _open_cluster(data: DataSet, method: AnyMethod, options: Options, progress: Progress) -> Iterator[Executor]:
     """The workers of the user's client or scheduler, or else of a local cluster that lasts as long as this."""
     # These are late, since importing Dask takes longer than a small job does.
     from gpu_topsig.sweep.cluster import connect
-    from gpu_topsig.sweep.cluster_executor import workers_of
+    from gpu_topsig.sweep.cluster_executor import executor_on
 
     with ExitStack() as stack:
         client = options.client
@@ -175,40 +188,63 @@ def _cluster_for(data: DataSet, method: AnyMethod, options: Options, progress: P
             cluster = connect(options.device, options.workers, options.scheduler, options.dashboard, decoding=decoding)
             client = stack.enter_context(cluster)
         title = f"topsig {method.name}"
-        yield stack.enter_context(workers_of(client, options.device, title, progress, not options.has_own_cluster))
+        yield stack.enter_context(executor_on(client, options.device, title, progress, not options.has_own_cluster))
 
 
-def _costs_of_computing(data: DataSet, plan: Plan, engine: Engine) -> Iterator[float]:
-    """The plan is judged as a whole, since many small groups make a large job."""
-    for plans in _sharing_reads(plan.groups):
-        if engine == "gudhi":
-            yield math.inf
-        inputs = data.inputs.select(plan.positions[rows_to_compute(plans)])
-        parameter_sets = [one.group.first.parameters for one in plans]
-        yield from costs_of_inputs(inputs, parameter_sets, plans[0].group.first.method)
-
-
-def _derive(staffing: Staffing, progress: Progress, store: Store, lease: Lease, plan: Plan) -> None:
+def _derive(store: Store, lease: Lease, plan: Plan, executors: Executors, progress: Progress) -> None:
     """Fill in whatever needs only the shared arrays that are already stored."""
     for group_plan in plan.groups:
         lagging, rows = rows_to_derive(store, group_plan)
         if len(rows) == 0:
             continue
-        first = lagging.first
-        workers = staffing.workers_for(costs_of_rows(store.url, first, rows, [], first.method))
+        executor = executors.choose(IngestedInputs(store.url, lagging.first, rows))
         calls = ((len(block), (store.url, lease, lagging, block)) for block in split_into_blocks(rows))
         progress.begin("deriving", len(rows))
-        for size, _ in workers.map(tasks.derive, calls):
+        for size, _ in executor.map(tasks.derive, calls):
             progress.advance(size)
 
 
 def _sharing_reads(plans: Sequence[GroupPlan]) -> list[list[GroupPlan]]:
-    """The plans that have rows to compute, gathered by the values of their reading parameters."""
+    """The plans, gathered by the values of their reading parameters."""
     by_reading: dict[tuple[object, ...], list[GroupPlan]] = {}
     for plan in plans:
-        if plan.to_compute.any():
-            by_reading.setdefault(plan.group.first.reading, []).append(plan)
+        by_reading.setdefault(plan.group.first.reading, []).append(plan)
     return list(by_reading.values())
+
+
+def _require_all_kept(store: Store, plan: Plan) -> None:
+    """A server that restarts may forget files that it had accepted, so a finished sweep reads them back."""
+    kept = Store(store.url, store.method)
+    is_whole = kept.attributes == store.attributes and not damaged_files(kept)
+    if not is_whole or any(
+        (table.read_dense("status", kept.rows)[group_plan.to_compute] == PENDING).any()
+        for group_plan in plan.groups
+        for table in (group_plan.group.table(kept.url), *group_plan.group.derived_tables(kept.url))
+    ):
+        raise DamageError(f"The server of {store.url} has lost some of what was written to it. {RESUME}")
+
+
+def _outcomes(store: Store, plan: Plan) -> tuple[dict[str, int], list[dict[str, str]]]:
+    """How many inputs have each status as their worst among the groups, and a few problems, with failures first."""
+    tables = [group_plan.group.table(store.url) for group_plan in plan.groups]
+    statuses = np.array([table.read_dense("status", store.rows) for table in tables])
+    severities = np.select([statuses == status for status in STATUSES], range(len(STATUSES)))
+    worst = np.where(plan.positions != NOT_FOUND, severities.max(axis=0), NOT_FOUND)
+    for row, problem in plan.unreadable.items():
+        worst[row] = STATUSES.index(problem.status)
+    counts = {status: int(np.count_nonzero(worst == severity)) for severity, status in enumerate(STATUSES)}
+    if counts[PENDING]:
+        raise StoreError(f"Results are missing from {store.url}. Every worker must see the same store at that path.")
+
+    problems = []
+    not_ok = np.flatnonzero(worst > STATUSES.index(OK))
+    for row in not_ok[np.argsort(-worst[not_ok], kind="stable")][:MAX_PROBLEMS].tolist():
+        if row in plan.unreadable:
+            reason = f"{plan.unreadable[row].reason} Its earlier result is kept, as vanished."
+        else:
+            (reason,) = tables[severities[:, row].argmax()].read_dense("reason", slice(row, row + 1))
+        problems.append({"sequence": store.ids[row], "status": STATUSES[worst[row]], "reason": str(reason)})
+    return counts, problems
 
 
 @dataclass
@@ -297,48 +333,3 @@ class Summary:
     startup_seconds: float
     dashboard: str
     problems: list[dict[str, str]] = field(repr=False)
-
-
-PROBLEMS_LISTED = 20
-_NOT_COUNTED = -1  # the severity of an input that this run did not find
-
-
-class Outcomes:
-    """Each input counts by its worst status among the groups. A status's severity is its place in `STATUSES`."""
-
-    def __init__(self, store: Store, plan: Plan) -> None:
-        if is_url(store.url):
-            require_all_kept(store, plan)
-        self._store = store
-        self._tables = [group_plan.group.table(store.url) for group_plan in plan.groups]
-        self._by_group = np.array([_severity(table.read_dense("status", store.rows)) for table in self._tables])
-        self._worst = np.where(plan.present, self._by_group.max(axis=0), _NOT_COUNTED)
-        self._unreadable = plan.unreadable
-        for row, problem in plan.unreadable.items():
-            self._worst[row] = STATUSES.index(problem.status)
-        if self.count(PENDING):
-            raise StoreError(
-                f"Results are missing from {store.url}. Every worker must see the same store at that path."
-            )
-
-    def count(self, status: str) -> int:
-        """How many inputs have this status."""
-        return int(np.count_nonzero(self._worst == STATUSES.index(status)))
-
-    def problems(self) -> list[dict[str, str]]:
-        """The first few inputs that are not ok, with the failed ones before the skipped."""
-        not_ok = np.flatnonzero(self._worst > STATUSES.index(OK))
-        worst_first = not_ok[np.argsort(-self._worst[not_ok], kind="stable")]
-        return [self._problem(row) for row in worst_first[:PROBLEMS_LISTED].tolist()]
-
-    def _problem(self, row: int) -> dict[str, str]:
-        if row in self._unreadable:
-            reason = f"{self._unreadable[row].reason} Its earlier result is kept, as vanished."
-        else:
-            worst_table = self._tables[self._by_group[:, row].argmax()]
-            (reason,) = worst_table.read_dense("reason", slice(row, row + 1))
-        return {"sequence": self._store.ids[row], "status": STATUSES[self._worst[row]], "reason": str(reason)}
-
-
-def _severity(statuses: np.ndarray) -> np.ndarray:
-    return np.select([statuses == status for status in STATUSES], range(len(STATUSES)))

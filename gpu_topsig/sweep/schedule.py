@@ -1,4 +1,4 @@
-"""Feeds batches to a cluster a few at a time, so that neither client nor scheduler grows with the sweep.
+"""Feeds batches to an executor a few at a time, so that neither client nor scheduler grows with the sweep.
 
 Results stay on the workers until a `write` task stores them. A block of rows has one writer at a time.
 """
@@ -20,11 +20,12 @@ import numpy as np
 
 from gpu_topsig.backend.devices import CPU, DeviceChoice, cpu_count
 from gpu_topsig.backend.kernels import is_compiled
+from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.errors import GpuFaultError, GpuMemoryError
 from gpu_topsig.store.files import Lease
 from gpu_topsig.store.table import BLOCK, split_into_blocks
 from gpu_topsig.sweep import tasks
-from gpu_topsig.sweep.executors import TASKS_PER_THREAD, Future, Progress, Workers
+from gpu_topsig.sweep.executors import TASKS_PER_THREAD, Executor, Future, Progress
 from gpu_topsig.sweep.inputs import Inputs, Loaded
 from gpu_topsig.sweep.plan import GroupPlan, rows_to_compute
 from gpu_topsig.topology.engines import Engine
@@ -65,6 +66,67 @@ class Job:
         """The rows of the store to compute."""
         return rows_to_compute(self.plans)
 
+    def only(self, chosen: np.ndarray) -> "Job":
+        """The part of it that is in the chosen rows of the store."""
+        return replace(self, plans=[replace(plan, to_compute=plan.to_compute & chosen) for plan in self.plans])
+
+    def written_by_cpu(self) -> np.ndarray:
+        return np.array([self.computed_on.get(row) == CPU.name for row in range(len(self.positions))])
+
+
+def compute_jobs(executor: Executor, jobs: Sequence[Job], progress: Progress, on_this_machine: bool) -> str:
+    """Compute and store every row of these jobs. Returns what a GPU did wrong, if anything.
+
+    The results of a faulty GPU are withdrawn, and the CPU takes over if it may.
+    """
+    try:
+        for job in jobs:
+            _compute(executor, job, progress, on_this_machine)
+        if set(devices_used(jobs)) - {CPU.name}:
+            executor.prove_gpus_again()
+    except GpuMemoryError:
+        raise
+    except GpuFaultError as fault:
+        # Every card's results are in doubt, since the fault may lie in the compiled kernels, which all of them share.
+        doubted = [job.only(~job.written_by_cpu()) for job in jobs]
+        for job in doubted:
+            for plan in job.plans:
+                plan.group.mark_pending(job.url, np.flatnonzero(plan.to_compute))
+        if executor.device == "gpu":
+            raise
+        warnings.warn(
+            f"A GPU was given up, since {fault.reason}. The CPU computes again what it gave, and finishes the sweep.",
+            stacklevel=1,
+        )
+        for job in doubted:
+            _compute(executor, replace(job, device="cpu"), progress, on_this_machine)
+        return fault.reason
+    return ""
+
+
+def devices_used(jobs: Sequence[Job]) -> list[str]:
+    """The kinds of device whose results these jobs have stored, with the busiest first."""
+    rows_by_device = Counter(name for job in jobs for name in job.computed_on.values())
+    return [name for name, _ in rows_by_device.most_common()]
+
+
+def _compute(executor: Executor, job: Job, progress: Progress, on_this_machine: bool) -> None:
+    """Run a job. Kernels are compiled once for all workers: by a warm-up, and then by one input that goes ahead."""
+    if len(job.rows) == 0:
+        return
+    parts = [job]
+    method = job.plans[0].group.first.method
+    if on_this_machine and not all(map(is_compiled, method.kernels())):
+        progress.compiling()
+        if job.engine == "fast":
+            warm_up(method.self_checks())
+        if executor.threads() > 1:
+            is_first = np.arange(len(job.positions)) == job.rows[0]
+            parts = [job.only(is_first), job.only(~is_first)]
+    progress.begin("computing", len(job.rows))
+    for part in parts:
+        Schedule(executor, part, progress.advance).run()
+
 
 @dataclass
 class _Block:
@@ -85,8 +147,8 @@ class _Block:
 class Schedule:
     """Runs one job, and tells `advance` how many more rows are computed. No batch spans two blocks."""
 
-    def __init__(self, workers: Workers, job: Job, advance: Callable[[int], None]) -> None:
-        self.workers = workers
+    def __init__(self, executor: Executor, job: Job, advance: Callable[[int], None]) -> None:
+        self.executor = executor
         self.job = job
         self.advance = advance
 
@@ -96,11 +158,11 @@ class Schedule:
         self.suspects: deque[tuple[np.ndarray, Trial]] = deque()  # single rows whose workers died
 
         self.running: dict[Future, Callable[[Future], None]] = {}  # each with what to call when it ends
-        self.completions = workers.completions()
+        self.completions = executor.completions()
         self.batches_running = 0
 
         self.batch_size = max(FIRST_BATCH_SIZE, job.inputs.chunk_size) if job.engine == "fast" else 1
-        batch_bytes = GPU_BATCH_BYTES if workers.has_gpu else BATCH_BYTES
+        batch_bytes = GPU_BATCH_BYTES if executor.has_gpu else BATCH_BYTES
         self.max_batch_size = min(BLOCK, job.inputs.max_batch_size(batch_bytes))
 
     def run(self) -> None:
@@ -115,14 +177,14 @@ class Schedule:
             seconds_to_stop = FAULT_SECONDS
             raise
         finally:
-            self.workers.cancel(list(self.running), sparing=tasks.write, seconds=seconds_to_stop)
+            self.executor.cancel(list(self.running), sparing=tasks.write, seconds=seconds_to_stop)
 
     # Submitting batches
 
     @property
     def max_batches_running(self) -> int:
         """It changes as workers come and go."""
-        return TASKS_PER_THREAD * self.workers.threads()
+        return TASKS_PER_THREAD * self.executor.threads()
 
     def _submit_more(self) -> None:
         """Suspects go first, each with nothing else running, since what kills one worker may kill them all."""
@@ -153,15 +215,16 @@ class Schedule:
     def _submit_batch(self, rows: np.ndarray, trial: Trial = "none") -> None:
         inputs = self.job.inputs.select(self.job.positions[rows])
         parameters = self.job.plans[0].group.first.parameters
-        self._submit_compute(rows, self.workers.submit(tasks.read, inputs, parameters), trial)
+        self._submit_compute(rows, self.executor.submit(tasks.read, inputs, parameters), trial)
 
     def _submit_compute(self, rows: np.ndarray, loaded: Future | Loaded, trial: Trial = "none") -> None:
         job = self.job
         started = time.monotonic()
-        requests = [plan.request(rows) for plan in job.plans if plan.to_compute[rows].any()]
+        requests = [tasks.Request(plan.group, plan.to_compute[rows], plan.label_values[rows]) for plan in job.plans]
+        requests = [request for request in requests if request.wanted.any()]
         arguments = (loaded, rows, requests, job.engine, "cpu" if trial == "alone on the CPU" else job.device)
-        needs = self.workers.computing_needs
-        future = self.workers.submit(tasks.compute, *arguments, needs=needs, priority=COMPUTE_PRIORITY)
+        needs = self.executor.computing_needs
+        future = self.executor.submit(tasks.compute, *arguments, needs=needs, priority=COMPUTE_PRIORITY)
         self.batches_running += 1
         self._when_done(future, partial(self._on_computed, rows=rows, trial=trial, started=started))
 
@@ -175,7 +238,7 @@ class Schedule:
         self.batches_running -= 1
         if trial != "none":
             self.suspects.popleft()
-        if self.workers.killed_by(future):
+        if self.executor.killed_by(future):
             self._isolate(rows, trial)
             return
         if trial == "alone on the CPU":
@@ -200,7 +263,7 @@ class Schedule:
             self.rows_waiting += len(rows)
         elif trial == "none":
             self.suspects.append((rows, "alone"))
-        elif trial == "alone" and self.workers.has_gpu and self.job.device != "cpu":
+        elif trial == "alone" and self.executor.has_gpu and self.job.device != "cpu":
             self.suspects.appendleft((rows, "alone on the CPU"))
         else:
             self._submit_compute(rows, Loaded.one_failure(WORKER_DIED))
@@ -214,13 +277,13 @@ class Schedule:
         results = [future for _, future in block.unwritten]
         block.unwritten = []
         block.is_being_written = True
-        future = self.workers.submit(tasks.write, self.job.url, self.job.lease, *results, priority=WRITE_PRIORITY)
+        future = self.executor.submit(tasks.write, self.job.url, self.job.lease, *results, priority=WRITE_PRIORITY)
         self._when_done(future, partial(self._on_written, block=block, batches=batches))
 
     def _on_written(self, future: Future, block: _Block, batches: list[np.ndarray]) -> None:
         block.is_being_written = False
         block.last_written = time.monotonic()
-        if self.workers.killed_by(future):
+        if self.executor.killed_by(future):
             self._compute_again(block, batches)
             return
         for rows, device in zip(batches, future.result(), strict=True):
@@ -239,81 +302,23 @@ def _block_number(rows: np.ndarray) -> int:
     return int(rows[0]) // BLOCK
 
 
-def compute_jobs(workers: Workers, jobs: Sequence[Job], progress: Progress, on_this_machine: bool) -> str:
-    """Compute and store every row of these jobs. Returns what a GPU did wrong, if anything."""
-    try:
-        for job in jobs:
-            _compute(workers, job, progress, on_this_machine)
-        if set(devices_used(jobs)) - {CPU.name}:
-            workers.prove_gpus_again()
-    except GpuMemoryError:
-        raise
-    except GpuFaultError as fault:
-        # Every card's results are in doubt, since the fault may lie in the compiled kernels, which all of them share.
-        doubted = [_only(job, ~_written_by_cpu(job)) for job in jobs]
-        for job in doubted:
-            for plan in job.plans:
-                plan.group.mark_pending(job.url, np.flatnonzero(plan.to_compute))
-        if workers.device == "gpu":
-            raise
-        warnings.warn(
-            f"A GPU was given up, since {fault.reason}. The CPU computes again what it gave, and finishes the sweep.",
-            stacklevel=1,
-        )
-        for job in doubted:
-            _compute(workers, replace(job, device="cpu"), progress, on_this_machine)
-        return fault.reason
-    return ""
-
-
-def devices_used(jobs: Sequence[Job]) -> list[str]:
-    """The kinds of device whose results these jobs have stored, with the busiest first."""
-    rows_by_device = Counter(name for job in jobs for name in job.computed_on.values())
-    return [name for name, _ in rows_by_device.most_common()]
-
-
-def _compute(workers: Workers, job: Job, progress: Progress, on_this_machine: bool) -> None:
-    """Run a job. Kernels are compiled once for all workers: by the method's rehearsals, and then by one input."""
-    if len(job.rows) == 0:
-        return
-    parts = [job]
-    method = job.plans[0].group.first.method
-    if on_this_machine and not all(map(is_compiled, method.kernels())):
-        progress.compiling()
-        rehearse(method.rehearsals(job.engine))
-        if workers.threads() > 1:
-            is_first = np.arange(len(job.positions)) == job.rows[0]
-            parts = [_only(job, is_first), _only(job, ~is_first)]
-    progress.begin("computing", len(job.rows))
-    for part in parts:
-        Schedule(workers, part, progress.advance).run()
-
-
-def _written_by_cpu(job: Job) -> np.ndarray:
-    return np.array([job.computed_on.get(row) == CPU.name for row in range(len(job.positions))])
-
-
-def _only(job: Job, chosen: np.ndarray) -> Job:
-    """The part of a job that is in the chosen rows of the store."""
-    return replace(job, plans=[replace(plan, to_compute=plan.to_compute & chosen) for plan in job.plans])
-
-
-def rehearse(rehearsals: Sequence[Callable[[], object]]) -> None:
-    """Run these side by side, which leaves their kernels in the cache. Any that are left out compile when used."""
-    first_few = rehearsals[: cpu_count()]
+def warm_up(self_checks: Sequence[SelfCheck]) -> None:
+    """Fill the cache of kernels by running these side by side, since Numba compiles one at a time in a process."""
+    first_few = self_checks[: cpu_count()]
     if len(first_few) < 2:
         return
     with ExitStack() as stack:
         for other in first_few[1:]:
             with suppress(OSError):  # no process can be started
                 stack.enter_context(_in_another_process(other))
-        first_few[0]()
+        first_few[0](CPU)
 
 
 @contextmanager
-def _in_another_process(function: Callable[[], object]) -> Iterator[None]:
+def _in_another_process(self_check: SelfCheck) -> Iterator[None]:
     """Waits for it at the end. If it fails, so will the sweep's own call, which can say why."""
-    program = f"from {function.__module__} import {function.__name__}; {function.__name__}()"
+    name = self_check.__name__
+    program = f"from {self_check.__module__} import {name}; from gpu_topsig.backend.devices import CPU; {name}(CPU)"
     folders = [folder for folder in sys.path if folder and isinstance(folder, str)]  # imports ignore anything else
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
     quiet = subprocess.DEVNULL

@@ -15,7 +15,7 @@ from gpu_topsig.readers.labels import Labels
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration, SharedGroup, shared_groups
 from gpu_topsig.store.repair import damaged_files
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.sources import Contents, StoredSource
+from gpu_topsig.store.sources import StoredSource
 from gpu_topsig.store.table import Table
 from gpu_topsig.sweep.inputs import DataSet, Folder, Inputs, find_inputs
 from gpu_topsig.sweep.tasks import compute_all
@@ -81,7 +81,7 @@ def verify(
         inputs = [data.inputs.select(np.array([position])) for data, position in (found[row] for row in rows)]
         labels = [stored_labels[row] for row in rows]
         with ThreadPoolExecutor(cpu_count()) as pool:
-            for mismatches in pool.map(partial(_audit, store, group), rows, inputs, labels):
+            for mismatches in pool.map(partial(_compare_row, store, group), rows, inputs, labels):
                 verification.mismatches += mismatches
         verification.checked += len(rows) * len(group.configurations)
     if verification.checked == 0:
@@ -114,10 +114,7 @@ def _inputs_by_row(
 
 
 def _agreement(data: DataSet, folder: Folder, stored: StoredSource) -> float:
-    def contents_at(indices: np.ndarray) -> Contents:
-        return Contents(*data.inputs.select(folder.positions[indices]).content_hashes().T)
-
-    return stored.overlap(folder.paths, contents_at, sample=True).agreement
+    return stored.overlap(folder.paths, lambda indices: data.contents(folder.positions[indices]), sample=True).agreement
 
 
 def _finished_rows(store: Store, group: SharedGroup) -> list[int]:
@@ -129,7 +126,7 @@ def _finished_rows(store: Store, group: SharedGroup) -> list[int]:
     return np.flatnonzero(finished).tolist()
 
 
-def _audit(store: Store, group: SharedGroup, row: int, one_input: Inputs, labels: Labels) -> list[dict[str, str]]:
+def _compare_row(store: Store, group: SharedGroup, row: int, one_input: Inputs, labels: Labels) -> list[dict[str, str]]:
     """Recompute one row, and list the configurations in which the store has something else."""
     fresh = compute_all(one_input.load(group.first.parameters), group, [labels], Context(engine="gudhi"))
     shared_table = group.table(store.url)
@@ -151,12 +148,9 @@ def _audit(store: Store, group: SharedGroup, row: int, one_input: Inputs, labels
 
 def _arrays_that_differ(fresh: Columns, table: Table, row: int) -> list[str]:
     stored = table.read(fresh, np.array([row]))
-    return [name for name in fresh if not _equal(_values(fresh[name]), _values(stored[name]))]
+    return [name for name in fresh if not _equal(fresh[name], stored[name])]
 
 
-def _values(one_row: Column) -> np.ndarray:
-    return one_row.values if isinstance(one_row, Ragged) else one_row
-
-
-def _equal(first: np.ndarray, second: np.ndarray) -> bool:
+def _equal(*rows: Column) -> bool:
+    first, second = (row.values if isinstance(row, Ragged) else row for row in rows)
     return np.array_equal(first, second, equal_nan=first.dtype.kind == "f")
