@@ -8,23 +8,18 @@ import subprocess
 import sys
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import gpu_topsig as ts
 from gpu_topsig.cli import app
 from gpu_topsig.cli.output import report_error
-from gpu_topsig.gait.parameters import GaitParameters
-from gpu_topsig.methods.parameters import describe, parse_settings
-from gpu_topsig.topology.cubical.planes import PLANES
-from tests.support.sweeping import topsig
+from tests.support.sweeping import TOPSIG, topsig
 
 pytestmark = pytest.mark.slow
 
 
 def test_the_demo_recognises_its_walkers_and_suggests_commands_that_work(tmp_path, monkeypatch):
-    finished = topsig("demo", "Anna's $HOME", cwd=tmp_path)
+    finished = subprocess.run([*TOPSIG, "demo", "Anna's $HOME"], cwd=tmp_path, capture_output=True, text=True)
     assert finished.returncode == 0, finished.stderr
     assert "Recognised 8 of 8" in finished.stdout
 
@@ -111,25 +106,6 @@ def test_a_script_needs_no_main_guard(walks, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(f"import gpu_topsig as ts\nprint(ts.run({str(walks)!r}, 'store', workers=1, dashboard='0').ok)")
     assert subprocess.check_output([sys.executable, script], text=True, cwd=tmp_path, timeout=200) == "6\n"
-
-
-def test_commas_make_a_grid_and_brackets_a_list():
-    grid = GaitParameters.grid(parse_settings(["windows=16, 24", "planes=[left, top],right"]))
-    assert [(p.windows, p.planes) for p in grid] == [
-        (windows, planes) for windows in (16, 24) for planes in (("left", "top"), ("right",))
-    ]
-
-
-@pytest.mark.parametrize("text", ["windows", "=3", "windows=1,,2", "planes=[left", "planes=[a]b"])
-def test_a_malformed_setting_is_refused(text):
-    with pytest.raises(ts.TopsigError, match="is not KEY=VALUE"):
-        parse_settings([text])
-
-
-@given(st.integers(8, 4096), st.booleans(), st.lists(st.sampled_from(PLANES), min_size=1, unique=True))
-def test_a_described_configuration_can_be_typed_back(height, invert, planes):
-    parameters = GaitParameters(height=height, invert=invert, planes=tuple(planes))
-    assert GaitParameters.grid(parse_settings(describe(parameters.settings()).split())) == [parameters]
 
 
 def test_an_error_with_no_text_is_named_by_its_kind(capsys):

@@ -12,18 +12,12 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
+from tests.support.sweeping import topsig
 
 pytestmark = pytest.mark.slow
 
 PAGE = (Path(__file__).parents[2] / "docs/guides/own-method.md").read_text(encoding="utf-8")
 DEFINITION, USE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
-
-
-def python(*arguments, folder, modules=None):
-    """Run Python in a folder, where it can also import from the folder `modules`."""
-    paths = filter(None, [modules and str(modules), os.environ.get("PYTHONPATH")])
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)}
-    return subprocess.run([sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True)
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +33,7 @@ assert store.verify(sample=2).passed
 assert ts.open_store("samples.zarr").configurations == [{"bins": 4}, {"bins": 8}]
 """
     (folder / "script.py").write_text(DEFINITION + USE + checks, encoding="utf-8")
-    done = python("script.py", folder=folder)
+    done = subprocess.run([sys.executable, "script.py"], cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return folder
 
@@ -66,15 +60,17 @@ def test_a_class_in_a_script_is_swept_on_a_cluster_and_stores_the_right_numbers(
 
 
 def test_an_installed_method_works_from_the_command(swept, installed):
-    def topsig(*arguments):
-        done = python("-m", "gpu_topsig", *arguments, folder=swept, modules=installed)
+    paths = os.pathsep.join([str(installed), os.environ.get("PYTHONPATH", "")])
+
+    def command(*arguments):
+        done = topsig(*arguments, cwd=swept, env=os.environ | {"PYTHONPATH": paths})
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    assert "bins=8" in topsig("run", "--help", "--method", "histogram")
+    assert "bins=8" in command("run", "--help", "--method", "histogram")
     store = installed / "installed.zarr"
-    assert "6 ok" in topsig("run", "samples", store, "--method", "histogram", "--workers", "1")
-    assert json.loads(topsig("query", store, "ben-1", "-k", "1", "--json"))[0]["sequence"].startswith("ben-")
+    assert "6 ok" in command("run", "samples", store, "--method", "histogram", "--workers", "1")
+    assert json.loads(command("query", store, "ben-1", "-k", "1", "--json"))[0]["sequence"].startswith("ben-")
 
 
 def test_a_store_of_an_unknown_method_says_how_to_open_it(swept):

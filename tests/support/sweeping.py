@@ -2,14 +2,19 @@
 
 import itertools
 import json
+import multiprocessing
 import os
+import runpy
 import shutil
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
+from pathlib import Path
 
+import dask.config
 import numpy as np
 import pytest
 import xxhash
@@ -34,6 +39,9 @@ KILL_STRIDE = 1 if IS_THOROUGH else 13
 DASK = [sys.executable, "-m", "dask"]
 FIRST = "001/nm-01/090"  # the first id of the fixture `walks`
 
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["tests.support.imported"])
+
 
 @pytest.fixture
 def data(walks, tmp_path):
@@ -47,11 +55,11 @@ def store(tmp_path):
 
 
 @pytest.fixture
-def run(data, store, client):
-    """A function that sweeps `data` into `store`, unless it is told otherwise."""
+def run(data, store):
+    """A function that sweeps `data` into `store` in this process, unless it is told otherwise."""
 
     def run(source=data, destination=store, **options):
-        defaults = {"client": client, "progress": False, "height": 32}
+        defaults = {"progress": False, "height": 32}
         return ts.run(source, destination, **(defaults | options))
 
     return run
@@ -87,12 +95,6 @@ def _comparable_rows(column):
     if isinstance(column, Ragged) or column.dtype.kind in "iuf":
         return [xxhash.xxh3_64_hexdigest(row.tobytes()) for row in column]
     return column.tolist()
-
-
-def multiply(walks, root, copies):
-    for copy in range(copies):
-        shutil.copytree(walks, root / f"copy{copy}")
-    return root
 
 
 def write_blobs(root, count, start=0):
@@ -174,7 +176,52 @@ def kill_at(step, action):
 
 
 def topsig(*arguments, **options):
-    return subprocess.run([*TOPSIG, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    """The command, once it has ended."""
+    process = Forked(*TOPSIG, *arguments, **options)
+    process.wait()
+    return process
+
+
+class Forked:
+    """Runs `python -m ...` or `python -c ...` as `start` would, in a fork of a process that has done the imports."""
+
+    def __init__(self, *command, env=None, cwd=None, preexec_fn=None):
+        self._folder = tempfile.TemporaryDirectory()
+        self._outputs = [Path(self._folder.name, name) for name in ("stdout", "stderr")]
+        setting = self._outputs, dict(env or os.environ), cwd or os.getcwd(), preexec_fn
+        self._process = _FORKS.Process(target=_run_python, args=(*setting, *map(str, command[1:])))
+        self._process.start()
+        self.pid = self._process.pid
+        wait_until(self._outputs[1].exists)  # and so it has its own process group
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=300):
+        self._process.join(timeout)
+        self.returncode = self.poll()
+        self.stdout, self.stderr = (output.read_text() for output in self._outputs)
+        assert self.returncode is not None, f"timed out\n{self.stderr}"
+        return self.returncode
+
+
+def _run_python(outputs, environment, folder, preexec_fn, option, program, *arguments):
+    os.setsid()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for number, output in enumerate(outputs, start=1):
+        os.dup2(os.open(output, os.O_WRONLY | os.O_CREAT), number)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    dask.config.refresh()
+    sys.path[:0] = environment.get("PYTHONPATH", "").split(os.pathsep)
+    sys.argv = [program, *arguments]
+    if preexec_fn:
+        preexec_fn()
+    if option == "-m":
+        runpy.run_module(program, run_name="__main__", alter_sys=True)
+    else:
+        exec(program, {"__name__": "__main__"})
 
 
 def start(*command, **options):
@@ -198,7 +245,7 @@ def wait_until(condition, seconds=180):
 
 
 class Processes:
-    """`dask scheduler` and `dask worker`, as a user would start them."""
+    """`dask scheduler` and `dask worker`, each in a process of its own."""
 
     def __init__(self, folder):
         self.file = folder / "scheduler.json"
@@ -208,13 +255,13 @@ class Processes:
     def start_scheduler(self):
         self.file.unlink(missing_ok=True)
         options = "--host", "127.0.0.1", "--port", "0", "--dashboard-address", "127.0.0.1:0"
-        self.scheduler = start(*DASK, "scheduler", *options, "--scheduler-file", self.file)
+        self.scheduler = Forked(*DASK, "scheduler", *options, "--scheduler-file", self.file)
         wait_until(lambda: self.file.exists() and self.file.read_text().rstrip().endswith("}"))
         self.address = json.loads(self.file.read_text())["address"]
 
-    def start_worker(self, *options, **popen_options):
+    def start_worker(self, *options, **process_options):
         local = "--host", "127.0.0.1", "--nthreads", "1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"
-        self.workers.append(start(*DASK, "worker", self.address, *local, *options, **popen_options))
+        self.workers.append(Forked(*DASK, "worker", self.address, *local, *options, **process_options))
 
     def stop(self):
         for process in filter(None, [*self.workers, self.scheduler]):

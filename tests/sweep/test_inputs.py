@@ -11,10 +11,10 @@ from tests.support.sweeping import FIRST, contents, in_memory, stored
 def test_a_mask_store_gives_the_same_store_as_its_files(run, data, store, client, tmp_path):
     (data / "004/nm-01/090").mkdir(parents=True)
     masks = tmp_path / "masks.zarr"
-    assert ts.ingest(data, masks, client=client, progress=False).computed == 7
-    assert ts.ingest(data, masks, client=client, progress=False).computed == 0
+    assert ts.ingest(data, masks, progress=False).computed == 7
+    assert ts.ingest(data, masks, progress=False).computed == 0
     run()
-    run(masks, tmp_path / "other.zarr")
+    run(masks, tmp_path / "other.zarr", client=client)
     assert contents(store) == contents(tmp_path / "other.zarr")
     assert run(masks).computed == 0
     with pytest.raises(ts.TopsigError, match="invert=true"):

@@ -7,9 +7,10 @@ import resource
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 from pathlib import Path
 
 import fsspec
@@ -23,6 +24,7 @@ from gpu_topsig.store.table import BLOCK
 from tests.support.sweeping import (
     HASTY_TOPSIG,
     TOPSIG,
+    Forked,
     Processes,
     contents,
     kill,
@@ -44,9 +46,24 @@ def blobs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def uninterrupted(blobs, client, tmp_path_factory):
+def few(blobs):
+    """For tests that need no second block."""
+    return blobs / "0"
+
+
+@pytest.fixture(scope="module")
+def whole(blobs, client, tmp_path_factory):
+    """A store that was filled without interruption, and how many seconds that took."""
     store = tmp_path_factory.mktemp("whole") / "store.zarr"
-    assert finish(blobs, store, client=client).ok == BLOCK + 100
+    summary = finish(blobs, store, client=client)
+    assert summary.ok == BLOCK + 100
+    return store, summary.seconds
+
+
+@pytest.fixture(scope="module")
+def of_few(few, tmp_path_factory):
+    store = tmp_path_factory.mktemp("few") / "store.zarr"
+    assert finish(few, store).ok == 100
     return contents(store)
 
 
@@ -78,25 +95,25 @@ def assert_ok_rows_are_whole(store, expected):
         assert all(rows[id] == expected[name][id] for id, status in statuses.items() if status == "ok"), name
 
 
-def test_a_sweep_resumes_to_the_same_store_after_any_kill(processes, blobs, uninterrupted, tmp_path):
+def test_a_sweep_resumes_to_the_same_store_after_any_kill(processes, blobs, whole, tmp_path):
+    uninterrupted, seconds = contents(whole[0]), whole[1]
     rng = random.Random(0)
     attempt = 0
     landed = 0  # kills that came while the sweep held the store
     start_cluster(processes, 2, "--no-nanny")
-    finish(blobs, tmp_path / "warm.zarr", scheduler=processes.address)
-    seconds = finish(blobs, tmp_path / "timed.zarr", scheduler=processes.address).seconds
     while landed < KILLS:
         attempt += 1
         victim = ("worker", "client", "scheduler")[landed % 3]
         store = tmp_path / f"{attempt}.zarr"
         environment = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s"}
         arguments = "run", blobs, store, *GRID, "--scheduler", processes.file
-        sweep = start(*HASTY_TOPSIG, *arguments, env=environment, stderr=subprocess.PIPE, text=True)
+        sweep = Forked(*HASTY_TOPSIG, *arguments, env=environment)
         wait_until(lambda: store.exists() or sweep.poll() is not None)  # noqa: B023
         time.sleep(rng.uniform(0, seconds))
         landed += (store / "writers").exists()
         kill({"worker": processes.workers[0], "client": sweep, "scheduler": processes.scheduler}[victim])
-        complaint = sweep.communicate(timeout=120)[1]
+        sweep.wait(120)
+        complaint = sweep.stderr
         if victim == "worker":
             assert sweep.returncode == 0, complaint
             processes.workers.pop(0)
@@ -111,10 +128,9 @@ def test_a_sweep_resumes_to_the_same_store_after_any_kill(processes, blobs, unin
 
 
 @pytest.mark.filterwarnings("ignore:An erasure from")
-def test_housekeeping_loses_nothing_and_is_finished_after_any_kill(blobs, client, tmp_path):
+def test_housekeeping_loses_nothing_and_is_finished_after_any_kill(whole, tmp_path):
     rng = random.Random(0)
-    whole = tmp_path / "whole.zarr"
-    finish(blobs, whole, client=client)
+    whole, _ = whole
     for format in (1, 2):
         shutil.unpack_archive(Path(__file__).parents[1] / f"store/format-{format}.zip", tmp_path / f"format-{format}")
     store = tmp_path / "store.zarr"
@@ -131,7 +147,7 @@ def test_housekeeping_loses_nothing_and_is_finished_after_any_kill(blobs, client
         shutil.rmtree(store, ignore_errors=True)
         if original:
             shutil.copytree(original, store)
-        process = start(*TOPSIG, *command)
+        process = Forked(*TOPSIG, *command)
         wait_until(lambda: (store / "writers").exists() or process.poll() is not None)
         return process
 
@@ -158,14 +174,12 @@ def test_housekeeping_loses_nothing_and_is_finished_after_any_kill(blobs, client
             assert (contents(store), finished.leftovers(), finished.has_unfinished_erasure()) == (after, [], False)
 
 
-def test_two_runs_at_once_lose_nothing(blobs, uninterrupted, client, tmp_path):
+def test_two_runs_at_once_lose_nothing(few, of_few, client, tmp_path):
     store = tmp_path / "store.zarr"
-    command = *TOPSIG, "run", blobs, store, *GRID, "--scheduler", client.scheduler.address
-    runs = [start(*command, stderr=subprocess.PIPE, text=True) for _ in range(2)]
-    complaints = [run.communicate(timeout=120)[1] for run in runs]
-    for run, complaint in zip(runs, complaints, strict=True):
-        assert run.returncode == 0 or "is being written by process" in complaint, complaint
-    assert contents(store) == uninterrupted
+    runs = [Forked(*TOPSIG, "run", few, store, *GRID, "--scheduler", client.scheduler.address) for _ in range(2)]
+    for run in runs:
+        assert run.wait() == 0 or "is being written by process" in run.stderr, run.stderr
+    assert contents(store) == of_few
 
 
 def test_a_sequence_that_kills_workers_fails_alone(processes, walks, tmp_path, monkeypatch):
@@ -177,16 +191,21 @@ def test_a_sequence_that_kills_workers_fails_alone(processes, walks, tmp_path, m
         "silhouettes.list_files = list_files\n"
     )
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
-    start_cluster(processes, 1, "--preload", poison)
-    summary = ts.run(walks, tmp_path / "store.zarr", scheduler=processes.address, height=16, progress=False)
+    start_cluster(processes, 1, "--no-nanny", "--preload", poison)
+    with ThreadPoolExecutor() as pool:
+        sweep = pool.submit(ts.run, walks, tmp_path / "s.zarr", scheduler=processes.address, height=16, progress=False)
+        while not wait([sweep], timeout=0.05).done:
+            if processes.workers[-1].poll() is not None:  # as a nanny would, but far more cheaply
+                processes.start_worker("--no-nanny", "--preload", poison)
+    summary = sweep.result()
     assert (summary.ok, summary.failed) == (5, 1)
     assert summary.problems[0]["sequence"] == "001/nm-02/090"
     assert "worker died" in summary.problems[0]["reason"]
 
 
 def test_a_worker_that_dies_as_the_sweep_starts_is_done_without(processes, walks, tmp_path):
-    start_cluster(processes, 1)
-    doomed = "import os, gpu_topsig.sweep.cluster_executor as w; w._prepare_worker = lambda *_: os._exit(1)"
+    start_cluster(processes, 1, "--no-nanny")
+    doomed = "import os, gpu_topsig.sweep.cluster_executor as w; w._start_counting = lambda *_: os._exit(1)"
     processes.start_worker("--no-nanny", "--preload", doomed)
     with Client(processes.address, set_as_default=False) as client:
         client.wait_for_workers(2)
@@ -195,39 +214,37 @@ def test_a_worker_that_dies_as_the_sweep_starts_is_done_without(processes, walks
 
 
 def test_a_worker_with_another_version_is_refused_by_name(processes, walks, tmp_path):
-    start_cluster(processes, 1, "--name", "laggard", "--preload", "import gpu_topsig; gpu_topsig.__version__ = '0.0'")
+    old = "import gpu_topsig; gpu_topsig.__version__ = '0.0'"
+    start_cluster(processes, 1, "--no-nanny", "--name", "laggard", "--preload", old)
     with pytest.raises(ts.TopsigError, match=r"Worker laggard has gpu_topsig 0\.0\+\w{8}, but"):
         ts.run(walks, tmp_path / "store.zarr", scheduler=processes.address, progress=False)
 
 
-def test_ctrl_c_says_how_to_resume_and_info_works_meanwhile(blobs, uninterrupted, client, tmp_path):
+def test_ctrl_c_says_how_to_resume_and_info_works_meanwhile(blobs, whole, client, tmp_path):
     store = tmp_path / "store.zarr"
-    arguments = "run", blobs, store, *GRID, "--engine", "gudhi", "--workers", "1", "--dashboard", "0"
-    restore_signal = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    sweep = start(*TOPSIG, *arguments, stderr=subprocess.PIPE, text=True, **restore_signal)
+    sweep = Forked(*TOPSIG, "run", blobs, store, *GRID, "--engine", "gudhi", "--workers", "1", "--dashboard", "0")
     try:
         wait_until(lambda: (read_attributes(str(store)) or {}).get("configurations"))
         assert ts.open_store(store).info()["configurations"][0]["pending"] > 0
         os.killpg(sweep.pid, signal.SIGINT)
-        complaint = sweep.communicate(timeout=60)[1]
+        assert sweep.wait(60) == 130
     finally:
         kill(sweep)
-    assert sweep.returncode == 130
-    assert "same command again to resume" in complaint
-    assert "Traceback" not in complaint
+    assert "same command again to resume" in sweep.stderr
+    assert "Traceback" not in sweep.stderr
     finish(blobs, store, client=client)
-    assert contents(store) == uninterrupted
+    assert contents(store) == contents(whole[0])
 
 
-def test_a_full_disk_is_a_clear_error_that_loses_nothing(processes, blobs, uninterrupted, client, tmp_path):
+def test_a_full_disk_is_a_clear_error_that_loses_nothing(processes, few, of_few, tmp_path):
     store = tmp_path / "store.zarr"
     processes.start_scheduler()
-    processes.start_worker("--no-nanny", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (60_000,) * 2))
+    processes.start_worker("--no-nanny", preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (6000, 6000)))
     with pytest.raises(ts.TopsigError, match=r"no room to write .* resume"):
-        finish(blobs, store, scheduler=processes.address)
-    assert_ok_rows_are_whole(store, uninterrupted)
-    finish(blobs, store, client=client)
-    assert contents(store) == uninterrupted
+        finish(few, store, scheduler=processes.address)
+    assert_ok_rows_are_whole(store, of_few)
+    finish(few, store)
+    assert contents(store) == of_few
 
 
 @pytest.fixture
@@ -247,14 +264,14 @@ def bucket(monkeypatch):
         kill(server)
 
 
-def test_a_sweep_from_s3_to_s3(bucket, processes, tmp_path, client):
+def test_a_sweep_from_s3_to_s3(bucket, processes, tmp_path):
     blobs = write_blobs(tmp_path / "blobs", 6)
     fsspec.filesystem("s3").put(str(blobs), f"{bucket}/blobs", recursive=True)
-    start_cluster(processes, 1)
+    start_cluster(processes, 1, "--no-nanny")
     arguments = "run", f"{bucket}/blobs", f"{bucket}/store.zarr", *GRID, "--scheduler", processes.address, "--json"
     summary = json.loads(topsig(*arguments).stdout)
     assert (summary["ok"], summary["problems"]) == (6, [])
     assert finish(f"{bucket}/blobs", f"{bucket}/store.zarr", scheduler=processes.address).computed == 0
-    finish(blobs, tmp_path / "local.zarr", client=client)
+    finish(blobs, tmp_path / "local.zarr")
     assert contents(f"{bucket}/store.zarr") == contents(tmp_path / "local.zarr")
     assert ts.open_store(f"{bucket}/store.zarr").dataset(windows=4)["signature"].sum() > 0

@@ -1,4 +1,4 @@
-"""A method is held to what it declares."""
+"""A method is held to what it declares, and is given only what it needs."""
 
 from dataclasses import dataclass
 
@@ -7,9 +7,11 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.columns import Ragged
+from gpu_topsig.gait.method import Gait
 from gpu_topsig.store.layout import Configuration, SharedGroup
 from gpu_topsig.sweep.inputs import Loaded, unknown_hashes
-from gpu_topsig.sweep.tasks import compute_all
+from gpu_topsig.sweep.tasks import audits_among, compute_all
+from tests.support.sweeping import contents
 
 
 @dataclass(frozen=True)
@@ -72,3 +74,19 @@ def test_results_that_were_not_declared_fail_and_say_why(function, reason):
     shared = compute(function)
     assert set(shared["status"]) == {"failed"}
     assert reason in shared["reason"][0]
+
+
+def test_new_windows_read_only_the_barcodes(run, store, monkeypatch, tmp_path):
+    run()
+    names = []
+    derive = Gait.derive
+    monkeypatch.setattr(Gait, "derive", lambda self, shared, rest: names.extend(shared) or derive(self, shared, rest))
+    assert run(windows=5).computed == 0
+    assert "bars" in names
+    assert "located" not in names
+    run(destination=tmp_path / "fresh.zarr", windows=[24, 5])
+    assert contents(store) == contents(tmp_path / "fresh.zarr")
+
+
+def test_audits_are_frequent_at_the_start_and_then_a_fixed_share():
+    assert [audits_among(results) for results in (1, 10, 1000, 100_000)] == [1, 4, 12, 217]

@@ -143,13 +143,13 @@ def test_a_fault_in_any_kernel(sweep, blobs, store, tmp_path, kernel):
 
 def test_no_wrong_batch_is_written_though_the_last_self_check_never_comes(sweep, monkeypatch):
     """A worker may die or leave before the end, or the user may press Ctrl-C."""
-    monkeypatch.setattr(cluster_executor.ClusterWorkers, "prove_gpus_again", lambda _: None)
+    monkeypatch.setattr(cluster_executor.ClusterExecutor, "prove_gpus_again", lambda _: None)
     with pytest.raises(DeviceError, match="gave wrong values"):
         sweep("gpu", go_wrong_between_audits)
 
 
 def test_a_fault_that_another_sweep_has_found_counts_at_the_end(client, sweep):
-    workers = cluster_executor.ClusterWorkers(client, "auto")
+    workers = cluster_executor.ClusterExecutor(client, "auto")
     client.run(lambda: setattr(choose_device("gpu"), "fault", "it smokes"))
     with pytest.raises(DeviceError, match="it smokes"):
         workers.prove_gpus_again()

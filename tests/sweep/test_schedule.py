@@ -1,9 +1,10 @@
-"""The first sweep on a machine."""
+"""Batches, and the warm-up of a machine's first sweep."""
 
 import os
 import subprocess
 import sys
 from contextlib import nullcontext
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import pytest
@@ -11,9 +12,7 @@ import pytest
 import gpu_topsig as ts
 from gpu_topsig.backend.kernels import is_compiled, kernel
 from gpu_topsig.gait.method import Gait, Ingest
-from gpu_topsig.sweep import cluster
-from gpu_topsig.sweep import schedule as compiling
-from gpu_topsig.sweep import schedule as computing
+from gpu_topsig.sweep import cluster, schedule
 from tests.support.sweeping import contents, write_arrays
 
 pytestmark = pytest.mark.slow
@@ -52,50 +51,56 @@ def test_one_input_goes_ahead_so_that_one_worker_compiles_for_all(data, store, c
     ts.run(data, tmp_path / "usual.zarr", height=32, client=client, progress=False)
     assert all(map(is_compiled, Gait().kernels()))
     parts = []
-    schedule = computing.Schedule
-    monkeypatch.setattr(computing, "Schedule", lambda *given: parts.append(given[1].rows) or schedule(*given))
-    monkeypatch.setattr(computing, "is_compiled", lambda _: False)
-    monkeypatch.setattr(computing, "rehearse", lambda _: None)
+    usual = schedule.Schedule
+    monkeypatch.setattr(schedule, "Schedule", lambda *given: parts.append(given[1].rows) or usual(*given))
+    monkeypatch.setattr(schedule, "is_compiled", lambda _: False)
+    monkeypatch.setattr(schedule, "warm_up", lambda _: None)
     monkeypatch.setattr(cluster, "connect", lambda *_, **__: nullcontext(client))
     ts.run(data, store, height=32, workers=2, progress=False)
     assert [rows.tolist() for rows in parts] == [[0], [1, 2, 3, 4, 5]]
     assert contents(store) == contents(tmp_path / "usual.zarr")
 
 
-def test_rehearsals_run_the_kernels_that_a_sweep_does_with_the_same_types(walks, store):
+def test_the_warm_up_runs_the_kernels_that_a_sweep_does_with_the_same_types(walks, store):
     program = f"""
 import gc, numba, gpu_topsig as ts
 from gpu_topsig.gait.method import Gait
+from gpu_topsig.backend.devices import CPU
 def loaded():
     kernels = [one for one in gc.get_objects() if isinstance(one, numba.core.registry.CPUDispatcher)]
     return {{(one.__name__, types) for one in kernels if one.stats.cache_path for types in one.signatures}}
-for rehearsal in Gait().rehearsals("fast"):
-    rehearsal()
-rehearsed = loaded()
+for self_check in Gait().self_checks():
+    self_check(CPU)
+warmed_up = loaded()
 ts.run({str(walks)!r}, {str(store)!r}, progress=False)
-print(*sorted(name for name, _ in loaded() - rehearsed))
+print(*sorted(name for name, _ in loaded() - warmed_up))
 """
-    unrehearsed = subprocess.check_output([sys.executable, "-c", program], text=True).split()
-    assert set(unrehearsed) <= {"_unfilter", "count_events", "list_lasting_loops"}  # which are small
+    left_out = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert set(left_out) <= {"_unfilter", "count_events", "list_lasting_loops"}  # which are small
 
 
-def test_a_rehearsal_in_another_process_is_waited_for(tmp_path, monkeypatch):
+def test_a_warm_up_in_another_process_is_waited_for(tmp_path, monkeypatch):
     (tmp_path / "elsewhere.py").write_text(
-        "import os\ndef sign():\n    with open(__file__ + '.log', 'a') as log:\n        print(os.getpid(), file=log)\n"
+        "import os\ndef sign(_):\n    with open(__file__ + '.log', 'a') as log:\n        print(os.getpid(), file=log)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
     sys.path.append(tmp_path)  # not as text, as notebooks often do
-    monkeypatch.setattr(compiling, "cpu_count", lambda: 2)
+    monkeypatch.setattr(schedule, "cpu_count", lambda: 2)
     from elsewhere import sign
 
-    compiling.rehearse([sign, sign, sign])
+    schedule.warm_up([sign, sign, sign])
     processes = (tmp_path / "elsewhere.py.log").read_text().split()
     assert (len(set(processes)), processes.count(str(os.getpid()))) == (2, 1)
 
 
-def test_rehearsing_goes_on_where_no_process_can_be_started(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiling, "cpu_count", lambda: 2)
+def test_the_warm_up_goes_on_where_no_process_can_be_started(tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "cpu_count", lambda: 2)
     monkeypatch.setattr(sys, "executable", str(tmp_path / "missing"))
-    rehearsed = []
-    compiling.rehearse([lambda: rehearsed.append("here"), os.getpid])
-    assert rehearsed == ["here"]
+    warmed_up = []
+    schedule.warm_up([lambda _: warmed_up.append("here"), os.getpid])
+    assert warmed_up == ["here"]
+
+
+def test_a_batch_may_end_before_the_clock_ticks(run, monkeypatch):
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=lambda: 0.0))
+    assert run().ok == 6

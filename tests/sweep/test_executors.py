@@ -1,21 +1,21 @@
 """Small jobs run in this process, and all others on a cluster."""
 
 import os
-import pickle
 import shutil
 import subprocess
 import sys
 from contextlib import nullcontext
-from types import SimpleNamespace
 
 import cv2
+import fsspec
 import numpy as np
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.gait.method import Gait
 from gpu_topsig.geometry.walkers import write_frames
-from gpu_topsig.sweep import cluster, executors, inspection, run, schedule, tasks
+from gpu_topsig.methods.registry import method_named
+from gpu_topsig.sweep import cluster, executors, plan, tasks
+from gpu_topsig.sweep.inputs import find_inputs
 from tests.support.sweeping import FIRST, blob, contents, write_arrays
 
 pytestmark = pytest.mark.slow
@@ -94,63 +94,28 @@ def test_risky_input_is_decoded_by_workers_and_checked_without_them(write, store
     assert (again.computed, len(started)) == (first.failed, 1 + first.failed)
 
 
-def test_cost_goes_by_pixels_and_not_by_bytes(tmp_path):
-    content = cv2.imencode(".png", np.zeros((4000, 4000), np.uint8), [cv2.IMWRITE_PNG_COMPRESSION, 9])[1].tobytes()
-    for number in range(60):
-        (tmp_path / f"{number}.png").write_bytes(content)
-    files = Gait.reader.list_files(Gait.reader.find(str(tmp_path))[0])
-    assert files.size < 2e6
-    assert Gait().seconds_from_files(files, []) > 2
-
-
-def test_a_pickle_costs_what_it_holds(tmp_path):
-    (tmp_path / "walk.pkl").write_bytes(pickle.dumps([np.zeros((1000, 1000), np.uint8)] * 1000))
-    files = Gait.reader.list_files(Gait.reader.find(str(tmp_path))[0])
-    assert files.size < 2e6
-    assert Gait().seconds_from_files(files, []) > 2
-
-
-def test_an_array_costs_by_its_frames_and_not_by_its_bytes_alone(tmp_path):
-    np.save(tmp_path / "few.npy", np.zeros((4, 200, 200), np.uint8))
-    np.save(tmp_path / "many.npy", np.zeros((10000, 4, 4), np.uint8))
-    files = map(Gait.reader.list_files, sorted(Gait.reader.find(str(tmp_path)), key=lambda source: source.id))
-    few, many = (Gait().seconds_from_files(one, [Gait.parameters(height=512)]) for one in files)
-    assert few < 0.01
-    assert many > 2
-
-
 def test_a_cluster_that_was_started_to_derive_computes_too(data, store, started, monkeypatch):
     sweep(data, store)
     (data / FIRST / "005.png").unlink()
-    monkeypatch.setattr(run, "costs_of_rows", lambda *_: [np.inf])
+    monkeypatch.setattr(executors, "MAX_SMALL_INPUTS", 4)  # five are derived, and one is computed
     monkeypatch.setattr(tasks, "compute_batch", None)  # in this process alone
     assert (sweep(data, store, windows=5).computed, len(started)) == (1, 1)
 
 
-def test_a_batch_may_end_before_the_clock_ticks(data, store, monkeypatch):
-    monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=lambda: 0.0))
-    assert sweep(data, store).ok == 6
-
-
-def test_an_asynchronous_client_is_refused(data, store):
-    with pytest.raises(ts.TopsigError, match="The client is asynchronous"):
-        sweep(data, store, client=SimpleNamespace(asynchronous=True))
-
-
-def test_cost_grows_with_the_grid(walks, store, started, monkeypatch):
-    ts.ingest(walks, store.with_name("masks.zarr"), progress=False)
-    monkeypatch.setattr(executors, "SMALL_JOB_SECONDS", 0.0125)
-    sweep(store.with_name("masks.zarr"), store, height=128)
+def test_a_job_grows_with_the_grid(walks, store, started, monkeypatch):
+    monkeypatch.setattr(executors, "MAX_SMALL_INPUTS", 6)
+    sweep(walks, store, height=16)
     assert started == []
-    sweep(store.with_name("masks.zarr"), store, height=[125, 126, 127])
+    sweep(walks, store, height=[17, 18])
     assert len(started) == 1
 
 
-def test_a_slow_listing_is_handed_to_a_cluster(data, store, started, monkeypatch):
-    sweep(data, store)
-    monkeypatch.setattr(inspection, "SMALL_JOB_SECONDS", -1)
-    monkeypatch.setattr(Gait, "seconds_from_files", lambda *_: 1.0)
-    assert (sweep(data, store).computed, len(started)) == (0, 1)
+def test_a_slow_listing_is_handed_to_a_cluster(walks, store, started, monkeypatch):
+    sweep(walks, store)
+    monkeypatch.setattr(executors, "MAX_SMALL_INPUTS", 5)
+    assert (sweep(walks, store).computed, len(started)) == (0, 0)
+    monkeypatch.setattr(plan, "MAX_LISTING_SECONDS", -1)
+    assert (sweep(walks, store).computed, len(started)) == (0, 1)
 
 
 def test_an_edit_is_seen_and_a_touch_is_not(data, store, started):
@@ -160,25 +125,23 @@ def test_an_edit_is_seen_and_a_touch_is_not(data, store, started):
     assert (sweep(data, store).computed, started) == (1, [])
 
 
-def test_ctrl_c_frees_the_store_and_the_run_resumes(data, store, monkeypatch):
-    def interrupted(*_):
-        raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(tasks, "compute_batch", interrupted)
-        with pytest.raises(KeyboardInterrupt):
-            sweep(data, store)
-    assert sweep(data, store).computed == 6
+def is_small(folder, method="gait"):
+    method = method_named(method)
+    return executors.is_small_job(method, find_inputs(folder, method, {}).inputs, passes=1)
 
 
-def test_new_windows_read_only_the_barcodes(data, store, monkeypatch, tmp_path):
-    sweep(data, store)
-    names = []
-    derive_batch = tasks.derive_batch
-    with monkeypatch.context() as patch:
-        patch.setattr(tasks, "derive_batch", lambda shared, *rest: names.extend(shared) or derive_batch(shared, *rest))
-        assert sweep(data, store, windows=5).computed == 0
-    assert "bars" in names
-    assert "located" not in names
-    sweep(data, tmp_path / "fresh.zarr", windows=[24, 5])
-    assert contents(store) == contents(tmp_path / "fresh.zarr")
+def test_pictures_are_judged_by_their_pixels_and_not_by_their_bytes(tmp_path):
+    content = cv2.imencode(".png", np.zeros((2000, 2000), np.uint8))[1].tobytes()
+    for frames, expected in ((100, True), (150, False)):
+        for number in range(frames):
+            (tmp_path / f"{number}.png").write_bytes(content)
+        assert is_small(tmp_path) == expected
+
+
+def test_arrays_are_small_only_if_they_are_local_and_short_and_the_method_is_quick(tmp_path):
+    write_arrays(tmp_path, {"walk": 0})
+    remote = f"memory://{tmp_path}"
+    fsspec.filesystem("memory").put(str(tmp_path), remote, recursive=True)
+    assert (is_small(tmp_path), is_small(remote), is_small(tmp_path, "attractor")) == (True, False, False)
+    os.truncate(tmp_path / "walk.npy", executors.MAX_SMALL_BYTES + 1)
+    assert not is_small(tmp_path)
