@@ -33,7 +33,6 @@ CELLS_ABOVE = 8  # for raised arms
 GRID_ROWS = CELLS_ABOVE + BODY_CELLS
 GRID_COLUMNS = 32  # half on each side of the centroids
 
-
 MIRROR_LABEL_VALUES = TRUTHS | {"right": True, "left": False}
 
 REACH = 20  # how many frames to either side a trend looks: about a stride
@@ -47,7 +46,6 @@ USUAL_SPREAD = 0.05  # of the height: about how far the head rises and falls in 
 ROOM_ABOVE = 1 / 4
 ROOM_BELOW = 1 / 12
 STANDING_QUANTILE = 0.95  # of the heights of someone who is mostly down
-
 
 FRACTION_BITS = 24  # of a column in the stack
 NUDGE_BITS = 12  # of a pixel in the source

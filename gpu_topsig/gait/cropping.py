@@ -194,9 +194,9 @@ def _flooded(figures: Figures, shapes: np.ndarray) -> np.ndarray:
     """Whether each frame's foreground seems to be its background."""
     rows, columns = shapes.T
     perimeter = 2 * (rows + columns) - 4
-    covers_edge = 3 * figures.border > 2 * perimeter
+    covers_edge = 3 * figures.border > 2 * perimeter  # two thirds of it
     # A dark rim, such as a plot's axes leave, can keep a light background from the picture's edge.
-    covers_picture = 5 * figures.area > 4 * rows * columns
+    covers_picture = 5 * figures.area > 4 * rows * columns  # four fifths of it
     has_holes = figures.area < figures.height * figures.width
     return covers_edge | (covers_picture & has_holes)
 

@@ -18,7 +18,7 @@ from gpu_topsig.backend.devices import CPU, Device, to_host
 from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.columns import Columns, dense, join, ragged, take
 from gpu_topsig.errors import InputError
-from gpu_topsig.gait import costs, reader
+from gpu_topsig.gait import reader
 from gpu_topsig.gait.alignment import are_mirrored, draw, masks_to_stacks
 from gpu_topsig.gait.cropping import BOX_FIELDS, LATER_FACTS, MASK_FACTS, UNKNOWN, crop
 from gpu_topsig.gait.parameters import PARTS, GaitParameters, MaskParameters
@@ -58,17 +58,12 @@ class SilhouetteMethod(Method[P]):
 
     reader = reader
     reading_parameters = tuple(MaskParameters.names())
+    quick = True
     short_means = "shorter than a stride"
 
     def load(self, files: Files, parameters: P) -> Columns:
         frames = reader.open_frames(files, parameters.reading)
         return crop(frames.pictures, parameters.invert, parameters.least_quality).columns(frames.gaps)
-
-    def seconds_from_files(self, files: Files, parameter_sets: Sequence[P]) -> float:
-        return costs.seconds_from_files(files, parameter_sets)
-
-    def seconds_from_facts(self, facts: Mapping[str, np.ndarray], parameter_sets: Sequence[P]) -> float:
-        return costs.seconds_from_frames(int(facts["frames"].sum()), parameter_sets)
 
     def is_short(self, facts: Mapping[str, np.ndarray]) -> np.ndarray:
         return facts["short"] == 1
@@ -152,9 +147,6 @@ class Gait(SilhouetteMethod[GaitParameters]):
 
     def kernels(self) -> Sequence[Callable[..., object]]:
         return [draw]
-
-    def rehearsals(self, engine: Engine) -> Sequence[Callable[[], object]]:
-        return SELF_CHECKS if engine == "fast" else []
 
     def matchers(self) -> Sequence[type[Matcher]]:
         from gpu_topsig.gait.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition

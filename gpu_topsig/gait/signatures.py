@@ -28,7 +28,6 @@ LOCATED_BYTES = 4 * GRID_ROWS * GRID_COLUMNS * CORNERS * KINDS
 NO_CUBE = "The stack has no cube: no 2x2 block of the figure lasts two frames."
 COUNT_LANES = 32
 
-
 # The job table of `count_bars`, with a job for each barcode.
 FIRST_BAR, BAR_COUNT, TOP_LEVEL, TOTALS_START, JOB_FIELDS = range(5)
 

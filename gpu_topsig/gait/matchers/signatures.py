@@ -1,4 +1,4 @@
-"""The matchers of the located signature, and of the papers' signature, which are the shared ones with mirror images."""
+"""The matchers of the located signature, and then those of the papers' signature."""
 
 from collections.abc import Sequence
 
@@ -7,12 +7,7 @@ import numpy as np
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait.alignment import GRID_COLUMNS, GRID_ROWS
-from gpu_topsig.gait.matchers.bands import (
-    BandMatcher,
-    PoseAndBandMatcher,
-    fixed_maps,
-    maps_to_learn_from,
-)
+from gpu_topsig.gait.matchers.bands import BandMatcher, PoseAndBandMatcher, fixed_maps, maps_to_learn_from
 from gpu_topsig.gait.matchers.learning import LearnedBandMatcher
 from gpu_topsig.gait.signatures import LOCATED_SIZES
 from gpu_topsig.recognition.matchers import vectors
@@ -59,7 +54,7 @@ def _counts(stored: Columns) -> np.ndarray:
 
 
 class MirroredPlanes(vectors.CountsMatcher):
-    """Mirroring a figure exchanges each plane with its counterpart on the other side."""
+    """Gives the shared matchers of counts a mirror image, which exchanges each plane with its counterpart."""
 
     def mirror(self, prepared: Columns) -> Columns | None:
         order = mirror_order(self.parameters.planes)
