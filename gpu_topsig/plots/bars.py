@@ -10,12 +10,11 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.plots.style import FAINT, GREY, Picture, add_legend, add_title, colour, prepare
+from gpu_topsig.plots.style import FAINT, GREY, POINTS_PER_INCH, Picture, add_legend, add_title, colour, prepare
 
 Diagrams: TypeAlias = Mapping[str, Sequence[ArrayLike]] | Sequence[ArrayLike]
 
 MARKERS = "o^sD"
-POINTS_PER_INCH = 72
 
 
 class _Levels(NamedTuple):
@@ -72,7 +71,11 @@ def barcode(diagrams: Diagrams, name: str | None = None, *, ax: Axes | None = No
 
     margin = (levels.infinity - levels.lowest) / 40
     ax.set(xlim=(levels.lowest - margin, levels.infinity + margin), ylim=(row, -gap - 1), xlabel="level")
-    _label_dimensions(ax, dimensions, middles)
+    ax.set_yticks(middles, [f"H{dimension}\n{len(bars):,}" for dimension, bars in enumerate(dimensions)])
+    for dimension, label in enumerate(ax.get_yticklabels()):
+        label.set_color(colour(dimension))
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
     add_title(ax, title)
     return figure, ax
 
@@ -109,7 +112,11 @@ def diagram(diagrams: Diagrams, name: str | None = None, *, ax: Axes | None = No
     title, dimensions = _choose(diagrams, name)
     figure, ax = prepare(ax, (4.2, 4.2))
     levels = _levels(dimensions)
-    _draw_backdrop(ax, levels)
+    margin = (levels.infinity - levels.lowest) / 25
+    low, high = levels.lowest - margin, levels.infinity + margin
+    ax.fill([low, high, high], [low, low, high], color=FAINT, alpha=0.6, linewidth=0)  # under the diagonal
+    ax.axhline(levels.infinity, color=GREY, linewidth=0.7, linestyle=(0, (4, 3)), zorder=1)
+    ax.set(xlim=(low, high), ylim=(low, high), aspect="equal", xlabel="birth", ylabel="death")
 
     handles = []
     labels = []
@@ -122,7 +129,10 @@ def diagram(diagrams: Diagrams, name: str | None = None, *, ax: Axes | None = No
         handles.append(Line2D([], [], linestyle="", marker=marker, markersize=5, color=ink))
         labels.append(f"H{dimension} ({len(bars):,})")
 
-    _label_levels(ax, levels)
+    ticks = [tick for tick in ax.get_yticks() if low <= tick <= levels.highest]
+    numbers = [f"{tick:g}" for tick in ticks]
+    ax.set_xticks(ticks, numbers)
+    ax.set_yticks([*ticks, levels.infinity], [*numbers, "∞"])
     add_legend(ax, handles, labels, loc="lower right", handletextpad=0.2)
     add_title(ax, title)
     return figure, ax
@@ -139,33 +149,6 @@ def _draw_bars(ax: Axes, bars: np.ndarray, *, first_row: float, infinity: float,
     ax.add_collection(LineCollection(lines, colors=ink, linewidths=thickness, snap=False))
     arrows = ends[np.isinf(deaths)]
     ax.plot(arrows[:, 0], arrows[:, 1], ">", color=ink, markersize=3 + thickness)
-
-
-def _label_dimensions(ax: Axes, dimensions: Sequence[np.ndarray], rows: Sequence[float]) -> None:
-    ax.set_yticks(rows, [f"H{dimension}\n{len(bars):,}" for dimension, bars in enumerate(dimensions)])
-    for dimension, label in enumerate(ax.get_yticklabels()):
-        label.set_color(colour(dimension))
-    ax.tick_params(axis="y", length=0)
-    ax.spines["left"].set_visible(False)
-
-
-def _draw_backdrop(ax: Axes, levels: _Levels) -> None:
-    """Set a diagram's limits, shade what lies under its diagonal, and draw the line ∞."""
-    margin = (levels.infinity - levels.lowest) / 25
-    low = levels.lowest - margin
-    high = levels.infinity + margin
-    ax.fill([low, high, high], [low, low, high], color=FAINT, alpha=0.6, linewidth=0)
-    ax.axhline(levels.infinity, color=GREY, linewidth=0.7, linestyle=(0, (4, 3)), zorder=1)
-    ax.set(xlim=(low, high), ylim=(low, high), aspect="equal", xlabel="birth", ylabel="death")
-
-
-def _label_levels(ax: Axes, levels: _Levels) -> None:
-    """Give both axes of a diagram the same ticks, and the deaths one more, for infinity."""
-    low, _ = ax.get_ylim()
-    ticks = [tick for tick in ax.get_yticks() if low <= tick <= levels.highest]
-    labels = [f"{tick:g}" for tick in ticks]
-    ax.set_xticks(ticks, labels)
-    ax.set_yticks([*ticks, levels.infinity], [*labels, "∞"])
 
 
 def _choose(diagrams: Diagrams, name: str | None) -> tuple[str, list[np.ndarray]]:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
@@ -16,18 +17,14 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, COLOURS, MARKERS, Picture, add_grid, add_legend, colour, prepare
 from gpu_topsig.recognition.compare.comparison import Comparison
 from gpu_topsig.recognition.evaluate import metrics
+from gpu_topsig.recognition.evaluate.evaluation import Evaluation
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
-
-Evaluations: TypeAlias = "Evaluation | Comparison | Mapping[str, Evaluation]"
+Evaluations: TypeAlias = Evaluation | Comparison | Mapping[str, Evaluation]
 
 SIZE = (4.8, 3.6)
 LINE_WIDTH = 1.6
 DASHES = ("solid", "dashed", "dotted", "dashdot")
-MOST_MARKERS = 30  # a curve with more ranks is a plain line
+MAX_MARKERS = 30  # a curve with more ranks is a plain line
 ROUND_STEPS = [1, 2, 5, 10]
 
 
@@ -71,7 +68,7 @@ def cmc(evaluations: Evaluations, *, ranks: int = 20, ax: Axes | None = None, **
     labels = []
     for index, (name, rates) in enumerate(curves.items()):
         line = _draw_curve(ax, rates.index, rates, index)
-        line.set(marker=MARKERS[index % len(MARKERS)], markersize=4 if len(rates) <= MOST_MARKERS else 0)
+        line.set(marker=MARKERS[index % len(MARKERS)], markersize=4 if len(rates) <= MAX_MARKERS else 0)
         lines.append(line)
         labels.append(f"{name}: {rates.iloc[0]:.1f}%")
 

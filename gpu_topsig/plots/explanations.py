@@ -1,14 +1,14 @@
 """A probe beside its matches, and what makes up their distances."""
 
-from __future__ import annotations
-
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
@@ -19,12 +19,8 @@ from scipy.ndimage import gaussian_filter
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.counts import INK, Box, draw_cells, draw_figure
 from gpu_topsig.plots.style import COLOURS, FAINT, GREY, VERBATIM, Picture, add_legend, prepare, unframe
-from gpu_topsig.readers.video.survey import spread_out
-from gpu_topsig.recognition.output import save_file
-
-if TYPE_CHECKING:
-    from gpu_topsig.recognition.explain.explanation import Explanation
-    from gpu_topsig.recognition.explain.matches import Differences, Match
+from gpu_topsig.recognition.explain.matches import Differences, Match
+from gpu_topsig.recognition.output import shortened
 
 FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")
 DOTS_PER_INCH = 150
@@ -39,21 +35,37 @@ HEAT_BLUR = 0.6  # in cells, so that the eye sees regions and not the grid
 WIDTH = 10.0
 TITLE_HEIGHT = 0.36
 HEADING_HEIGHT = 0.46
-LARGEST_CELL = 0.075
+MAX_CELL = 0.075
 FOOT_HEIGHT = 0.5
 STRIP_HEIGHT = 0.95
 PART_HEIGHT = 0.26
 BARS_WIDTH = 1.9
 GAP = 0.12
 
-LEAST_FRAMES = 6
-MOST_PARTS = 24  # of more, those with the greatest shares are drawn
+MIN_FRAMES = 6
+MAX_PARTS = 24  # of more, those with the greatest shares are drawn
 LETTERS_PER_INCH = 15
 NOTHING = 1e-3  # of a figure's fullest cell. Rows and columns at the edge that have no more are cut off.
 NO_COLOUR = 0.02  # the same, of the greatest share
 
 
-def explanation(explained: Explanation, *, ax: Axes | None = None) -> Picture:
+@dataclass(frozen=True, kw_only=True)
+class Explained(Protocol):
+    """What is drawn of an `Explanation`. That class uses this module to show itself, and so is not imported here."""
+
+    probe: str
+    target: str
+    truth: str
+    parts: tuple[str, ...]
+    matches: tuple[Match, ...]
+    frames: Mapping[str, np.ndarray]
+
+    def table(self) -> pd.DataFrame: ...
+    def title(self) -> str: ...
+    def remarks(self) -> list[str]: ...
+
+
+def explanation(explained: Explained, *, ax: Axes | None = None) -> Picture:
     """Draw a probe beside its matches, with where on the body they differ and each part's share of the distance.
 
     The figures are drawn from the located signatures, and the colours show each cell's share of the distance. For
@@ -82,7 +94,7 @@ def explanation(explained: Explanation, *, ax: Axes | None = None) -> Picture:
     width, height = page_size(explained)
     figure, ax = prepare(ax, (width, height))
     unframe(ax)
-    _write(ax, 0, 0.06, _shortened(explained.title(), width * 0.8), va="top", fontsize="medium", fontweight="bold")
+    _write(ax, 0, 0.06, _fitted(explained.title(), width * 0.8), va="top", fontsize="medium", fontweight="bold")
     if _differences(explained):
         _draw_bodies(ax, explained)
     else:
@@ -94,16 +106,16 @@ def explanation(explained: Explanation, *, ax: Axes | None = None) -> Picture:
     return figure, ax
 
 
-def page_size(explained: Explanation) -> tuple[float, float]:
+def page_size(explained: Explained) -> tuple[float, float]:
     """The width and the height that the picture is laid out for, in inches."""
     if _differences(explained):
         bottom = _panels(_differences(explained))[0].bottom + FOOT_HEIGHT
     else:
-        bottom = TITLE_HEIGHT + HEADING_HEIGHT + PART_HEIGHT * (min(len(explained.parts) or 1, MOST_PARTS) + 1)
+        bottom = TITLE_HEIGHT + HEADING_HEIGHT + PART_HEIGHT * (min(len(explained.parts) or 1, MAX_PARTS) + 1)
     return WIDTH, bottom + STRIP_HEIGHT * len(explained.frames)
 
 
-def render(explained: Explanation, format: str) -> bytes:
+def render(explained: Explained, format: str) -> bytes:
     """The picture as a file's contents. It needs no pyplot, so a notebook shows it once."""
     figure = Figure(page_size(explained), layout="constrained")
     explanation(explained, ax=figure.add_subplot())
@@ -121,16 +133,11 @@ def format_of(path: str | os.PathLike[str]) -> str:
     return format
 
 
-def save(explained: Explanation, path: str | os.PathLike[str]) -> None:
-    """Write the picture, in the format that its name asks for."""
-    save_file(render(explained, format_of(path)), path, "picture")
-
-
-def _differences(explained: Explanation) -> list[Differences]:
+def _differences(explained: Explained) -> list[Differences]:
     return [match.differences for match in explained.matches if match.differences is not None]
 
 
-def _draw_bodies(ax: Axes, explained: Explanation) -> None:
+def _draw_bodies(ax: Axes, explained: Explained) -> None:
     """From the left: the probe, each match, the differences from each match, and the parts' shares."""
     differences = _differences(explained)
     window = _window(differences)
@@ -172,7 +179,7 @@ def _panels(differences: Sequence[Differences]) -> list[Box]:
     count = 1 + 2 * len(differences)
     pitch = (WIDTH - BARS_WIDTH) / count
     rows, columns = differences[0].probe[_window(differences)].shape
-    cell = min((pitch - GAP / 2) / columns, LARGEST_CELL)
+    cell = min((pitch - GAP / 2) / columns, MAX_CELL)
     top = TITLE_HEIGHT + HEADING_HEIGHT
     lefts = pitch * (np.arange(count) + 0.5) - cell * columns / 2
     return [Box(left, top, cell * columns, cell * rows) for left in lefts.tolist()]
@@ -181,8 +188,8 @@ def _panels(differences: Sequence[Differences]) -> list[Box]:
 def _draw_heading(ax: Axes, box: Box, ink: str, role: str, name: str, sequences: str) -> None:
     middle = box.left + box.width / 2
     _write(ax, middle, box.top - 0.32, role, ha="center", color=ink, fontweight="bold")
-    _write(ax, middle, box.top - 0.14, _shortened(name, box.width * 0.9), ha="center")
-    lines = [_shortened(line, box.width * 1.1) for line in sequences.split("\n")]
+    _write(ax, middle, box.top - 0.14, _fitted(name, box.width * 0.9), ha="center")
+    lines = [_fitted(line, box.width * 1.1) for line in sequences.split("\n")]
     _write(ax, middle, box.bottom + 0.08, "\n".join(lines), ha="center", va="top", color=GREY, fontsize="x-small")
 
 
@@ -197,7 +204,7 @@ def _draw_key(ax: Axes, first: Box, last: Box) -> None:
     _write(ax, middle, key.bottom + 0.12, "each cell's share of the distance", ha="center", **quiet)
 
 
-def _draw_bands(ax: Axes, explained: Explanation, part_rows: dict[str, range], shown: slice, body: Box) -> None:
+def _draw_bands(ax: Axes, explained: Explained, part_rows: dict[str, range], shown: slice, body: Box) -> None:
     """Each part's shares as bars, level with its rows of the body. Those of the whole body come below."""
     left = WIDTH - BARS_WIDTH + 0.62
     cell = body.height / (shown.stop - shown.start)
@@ -218,11 +225,11 @@ def _draw_bands(ax: Axes, explained: Explanation, part_rows: dict[str, range], s
     _write(ax, WIDTH - BARS_WIDTH / 2, body.top - 0.32, "Shares of the distance", ha="center", fontweight="bold")
 
 
-def _draw_parts(ax: Axes, explained: Explanation) -> None:
+def _draw_parts(ax: Axes, explained: Explained) -> None:
     """With no body to draw on: a key with the distances, and bars for the parts' shares or else for the distances."""
     patches = [Patch(color=_ink(explained, match)) for match in explained.matches]
     labels = [
-        f"{_shortened(remark, WIDTH * 0.75)} Distance {_number(match.distance)}."
+        f"{_fitted(remark, WIDTH * 0.75)} Distance {_number(match.distance)}."
         for remark, match in zip(explained.remarks(), explained.matches, strict=True)
     ]
     corner = {"bbox_to_anchor": (0, TITLE_HEIGHT - 0.06), "bbox_transform": ax.transData, "borderaxespad": 0}
@@ -230,15 +237,15 @@ def _draw_parts(ax: Axes, explained: Explanation) -> None:
     table = explained.table().iloc[: len(explained.parts) or 1]
     lengths = np.nan_to_num(np.abs(table.to_numpy(float)), posinf=0).max(axis=1)
     unit = (WIDTH - 2.2) / (lengths.max() or 1)
-    for place, row in enumerate(np.sort(np.argsort(-lengths, kind="stable")[:MOST_PARTS])):
+    for place, row in enumerate(np.sort(np.argsort(-lengths, kind="stable")[:MAX_PARTS])):
         box = Box(1.4, TITLE_HEIGHT + HEADING_HEIGHT + place * PART_HEIGHT, unit, PART_HEIGHT)
-        _draw_bars(ax, explained, _shortened(table.index[row], 1.4), table.iloc[row].tolist(), box)
-    if len(table) > MOST_PARTS:
-        note = f"These are the {MOST_PARTS} greatest of {len(table):,} parts."
+        _draw_bars(ax, explained, _fitted(table.index[row], 1.4), table.iloc[row].tolist(), box)
+    if len(table) > MAX_PARTS:
+        note = f"These are the {MAX_PARTS} greatest of {len(table):,} parts."
         _write(ax, box.left, box.bottom + PART_HEIGHT / 2, note, color=GREY, fontsize="x-small")
 
 
-def _draw_bars(ax: Axes, explained: Explanation, part: str, shares: Sequence[float], box: Box) -> None:
+def _draw_bars(ax: Axes, explained: Explained, part: str, shares: Sequence[float], box: Box) -> None:
     """One part's bar for each match. The box is as wide as a share of 1."""
     _write(ax, box.left - 0.06, box.top + box.height / 2, part.replace("_", " "), ha="right", fontsize="x-small")
     thickness = box.height * 0.84 / len(shares)
@@ -252,16 +259,17 @@ def _draw_bars(ax: Axes, explained: Explanation, part: str, shares: Sequence[flo
 
 def _draw_frames(ax: Axes, id: str, frames: np.ndarray, box: Box) -> None:
     """A sequence's id, over as many of its frames as fit."""
-    _write(ax, box.left, box.top + 0.1, _shortened(id, box.width), color=GREY, fontsize="x-small")
+    _write(ax, box.left, box.top + 0.1, _fitted(id, box.width), color=GREY, fontsize="x-small")
     figures = frames[:, frames.any(axis=(0, 2)).argmax() :]  # without the empty rows above the head
     _, rows, columns = figures.shape
-    pixel = min((box.height - 0.24) / rows, box.width / LEAST_FRAMES / columns)
-    strip = np.hstack(spread_out(list(figures), int(box.width / (pixel * columns))))
+    pixel = min((box.height - 0.24) / rows, box.width / MIN_FRAMES / columns)
+    count = min(int(box.width / (pixel * columns)), len(figures))
+    strip = np.hstack(figures[np.linspace(0, len(figures) - 1, count).round().astype(int)])
     place = Box(box.left, box.top + 0.2, pixel * strip.shape[1], pixel * rows)
     draw_cells(ax, strip, place, cmap=INK, norm=Normalize(0, 1))  # a white ground would leave edges in a PDF
 
 
-def _ink(explained: Explanation, match: Match) -> str:
+def _ink(explained: Explained, match: Match) -> str:
     if match.role == "runner-up":
         return SECOND
     if not explained.truth or not match.name:
@@ -269,7 +277,7 @@ def _ink(explained: Explanation, match: Match) -> str:
     return RIGHT if match.name == explained.truth else WRONG
 
 
-def _class_text(explained: Explanation, name: str) -> str:
+def _class_text(explained: Explained, name: str) -> str:
     return f"{explained.target} {name}" if name else ""
 
 
@@ -283,10 +291,8 @@ def _number(value: float) -> str:
     return f"{value:,.2f}" if abs(value) >= 1 else f"{value:.3g}"
 
 
-def _shortened(text: str, inches: float) -> str:
-    """The text or, if it is too long for this width, its two ends."""
-    half = int(inches * LETTERS_PER_INCH) // 2
-    return text if len(text) <= 2 * half + 1 else f"{text[:half]}…{text[-half:]}"
+def _fitted(text: str, inches: float) -> str:
+    return shortened(text, int(inches * LETTERS_PER_INCH) // 2 * 2 + 1)  # an odd length keeps as much of each end
 
 
 def _write(ax: Axes, x: float, y: float, text: str, **style: Any) -> None:

@@ -1,7 +1,5 @@
 """A map of sequences: a point for each, coloured by a label or a fact."""
 
-from __future__ import annotations
-
 from typing import Any, Protocol
 
 import numpy as np
@@ -19,19 +17,29 @@ from matplotlib.transforms import Bbox
 
 from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError, suggestion
-from gpu_topsig.plots.style import COLOURS, FAINT, GREY, MARKERS, VERBATIM, Picture, add_legend, prepare
+from gpu_topsig.plots.style import (
+    COLOURS,
+    FAINT,
+    GREY,
+    MARKERS,
+    POINTS_PER_INCH,
+    VERBATIM,
+    Picture,
+    add_legend,
+    prepare,
+)
 from gpu_topsig.readers.files import natural_key
 from gpu_topsig.recognition.filters import usual_target
+from gpu_topsig.recognition.output import shortened
 
 PALETTE = (*COLOURS, "#EE3377", "#117733", "#DDAA33", "#663311")  # as many values as a legend lists
 MISSING = "#BBBBBB"  # for a sequence that lacks the label
 NAME_SIZE = 6  # points
 NAME_SHADE = 0.7  # small text needs a darker ink than its points
-LONGEST_NAME = 24  # characters
-MOST_NAMES = 300
+MAX_NAME_LENGTH = 24
+MAX_NAMES = 300
 CLUSTER_RADIUS = 20  # points
 CLUSTER_SHARE = 0.3  # of a value's sequences
-POINTS_PER_INCH = 72
 
 
 class Mappable(Protocol):
@@ -89,7 +97,7 @@ def map(
     ax.set_aspect("equal", adjustable="datalim")
     if by is not None and pd.api.types.is_numeric_dtype(table[by]) and table[by].dtype != bool:
         _scatter(ax, table, _shades(ax, table[by]), markers)
-        _explain(ax, {shape: _shape_keys(table, shape, markers, {})})
+        _add_key(ax, {shape: _shape_keys(table, shape, markers, {})})
     else:
         _draw_by_label(ax, table, by, shape, markers)
     return figure, ax
@@ -101,10 +109,10 @@ def _draw_by_label(ax: Axes, table: pd.DataFrame, by: str | None, shape: str | N
     _scatter(ax, table, to_rgba_array(values.map(colours).tolist()), markers)
     is_listed = len(colours) <= len(PALETTE)
     if by == shape:
-        _explain(ax, {by: _shape_keys(table, shape, markers, colours)})
+        _add_key(ax, {by: _shape_keys(table, shape, markers, colours)})
     else:
         keys = {value: _key("o", ink) for value, ink in colours.items()} if is_listed else {}
-        _explain(ax, {by: keys, shape: _shape_keys(table, shape, markers, {})})
+        _add_key(ax, {by: keys, shape: _shape_keys(table, shape, markers, {})})
     if not is_listed:
         _write_names(ax, table, values, colours)
 
@@ -151,7 +159,7 @@ def _colours(table: pd.DataFrame, values: pd.Series) -> dict[str, str]:
     """A colour for each value. Where they must repeat, each takes the one that is furthest from it so far."""
     named = [value for value in _in_order(values) if value]
     inks = np.arange(len(named)) % len(PALETTE)
-    if len(PALETTE) < len(named) <= MOST_NAMES:
+    if len(PALETTE) < len(named) <= MAX_NAMES:
         centres = table[["x", "y"]].groupby(values.to_numpy()).median().loc[named].to_numpy()
         for index in range(len(PALETTE), len(named)):
             gaps = np.linalg.norm(centres[:index] - centres[index], axis=1)
@@ -193,7 +201,7 @@ def _shape_keys(
     return {value: _key(markers[(values == value).argmax()], colours.get(value, GREY)) for value in _in_order(values)}
 
 
-def _explain(ax: Axes, sections: dict[str | None, dict[str, Line2D]]) -> None:
+def _add_key(ax: Axes, sections: dict[str | None, dict[str, Line2D]]) -> None:
     """One legend beside the points, with a heading for each label."""
     handles: list[Line2D] = []
     texts: list[str] = []
@@ -203,7 +211,7 @@ def _explain(ax: Axes, sections: dict[str | None, dict[str, Line2D]]) -> None:
             heading = ["", label] if texts else [label]
             headings.append(len(texts) + len(heading) - 1)
             handles += [_key("none", GREY)] * len(heading) + list(keys.values())
-            texts += [*heading, *(_shortened(value) or apart_from(keys, "none") for value in keys)]
+            texts += [*heading, *(shortened(value, MAX_NAME_LENGTH) or apart_from(keys, "none") for value in keys)]
     if not handles:
         return
     add_legend(ax, handles, texts, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, borderaxespad=0)
@@ -213,32 +221,26 @@ def _explain(ax: Axes, sections: dict[str | None, dict[str, Line2D]]) -> None:
         legend.get_texts()[line].set_fontweight("bold")
 
 
-def _shortened(name: str) -> str:
-    """The middle goes, since names often differ only at their ends."""
-    half = LONGEST_NAME // 2
-    return name if len(name) <= LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
-
-
 def _write_names(ax: Axes, table: pd.DataFrame, values: pd.Series, colours: dict[str, str]) -> None:
     """Write each value by its main cluster, if it has one and no other name is in the way."""
     ax.figure.figure.draw_without_rendering()  # settles the layout, so that the room is known
     places = table[["x", "y"]].to_numpy(float)
     on_paper = ax.transData.transform(places) * POINTS_PER_INCH / ax.figure.dpi
     taken: list[Bbox] = []
-    for value in values[values != ""].value_counts().index[:MOST_NAMES]:
+    for value in values[values != ""].value_counts().index[:MAX_NAMES]:
         members = np.flatnonzero(values == value)
         middle = _middle_of_cluster(on_paper[members])
         if middle is None:
             continue
         anchor = members[middle]
-        box = _free_box(_shortened(value), on_paper[anchor], taken, on_paper)
+        name = shortened(value, MAX_NAME_LENGTH)
+        box = _free_box(name, on_paper[anchor], taken, on_paper)
         if box is not None:
             taken.append(box)
-            name = ax.annotate(_shortened(value), places[anchor], box.p0 - on_paper[anchor], textcoords="offset points")
-            name.set(
-                color=NAME_SHADE * to_rgba_array(colours[value])[0, :3], fontsize=NAME_SIZE, in_layout=False, **VERBATIM
-            )
-            name.set_path_effects([withStroke(linewidth=1.5, foreground="white")])
+            ink = NAME_SHADE * to_rgba_array(colours[value])[0, :3]
+            text = ax.annotate(name, places[anchor], box.p0 - on_paper[anchor], textcoords="offset points")
+            text.set(color=ink, fontsize=NAME_SIZE, in_layout=False, **VERBATIM)
+            text.set_path_effects([withStroke(linewidth=1.5, foreground="white")])
 
 
 def _middle_of_cluster(points: np.ndarray) -> int | None:

@@ -1,7 +1,5 @@
 """An evaluation as one HTML page, which has no scripts and fetches nothing."""
 
-from __future__ import annotations
-
 import base64
 import io
 import math
@@ -12,23 +10,18 @@ from dataclasses import dataclass, replace
 from importlib.resources import files
 from numbers import Integral
 from pathlib import PurePath
-from typing import TYPE_CHECKING
 
 import jinja2
 import matplotlib.style
+import pandas as pd
 from matplotlib.figure import Figure
 
 from gpu_topsig import __version__
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots import curves, explanations, tables
 from gpu_topsig.plots.style import Picture
+from gpu_topsig.recognition.evaluate.evaluation import Evaluation
 from gpu_topsig.recognition.output import save_file
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
-    from gpu_topsig.recognition.explain.explanation import Explanation
 
 HTML_SUFFIXES = (".html", ".htm", "")  # a name with no suffix promises no other format
 CURVE_SIZE = (4, 3.3)  # inches, for three across the page
@@ -36,7 +29,7 @@ DOTS_PER_INCH = 100  # of the pixels within a picture
 DOTS_FOR_FIGURES = 60  # a figure that is drawn from a signature has no finer detail, and the page stays small
 LISTED_MISTAKES = 15
 MISSES_FOR_FRAMES = 4  # how many are drawn if frames are asked for, and no number is
-MOST_EXPLAINED = 50
+MAX_MISSES = 50
 LISTED_IDS = 200  # for each reason to leave sequences out
 
 # Text stays text in the pictures too, so the browser's fonts draw any script. The salt makes pages repeatable.
@@ -86,26 +79,12 @@ def write_report(
     >>> ts.plots.write_report(evaluation, "report.html")
     """
     require_html_name(path)
-    page = _render(evaluation, _worst_misses(evaluation, misses_to_draw(misses, frames), frames)).encode(
-        errors="backslashreplace"
-    )
-    save_file(page, path, "report")
+    page = _render(evaluation, misses_to_draw(misses, frames), frames)
+    save_file(page.encode(errors="backslashreplace"), path, "report")
 
 
 def require_html_name(path: str | os.PathLike[str]) -> None:
-    """Refuse a name that stands for another format. Call it before an evaluation, which may take long.
-
-    Parameters
-    ----------
-    path : str or path-like
-        Where a report is to be written.
-
-    Examples
-    --------
-    >>> require_html_name("report.pdf")
-    Traceback (most recent call last):
-    gpu_topsig.errors.InputError: A report is an HTML page, so end its name in .html, not .pdf. A browser can ...
-    """
+    """Refuse a name that stands for another format. Call it before an evaluation, which may take long."""
     suffix = PurePath(path).suffix
     if suffix.lower() not in HTML_SUFFIXES:
         raise InputError(
@@ -114,34 +93,21 @@ def require_html_name(path: str | os.PathLike[str]) -> None:
 
 
 def misses_to_draw(misses: int | None, frames: bool) -> int:
-    """Check how many misses a report was asked to draw. Call it before an evaluation, which may take long.
-
-    Parameters
-    ----------
-    misses, frames
-        As for `write_report`.
-
-    Returns
-    -------
-    int
-
-    Examples
-    --------
-    >>> misses_to_draw(None, frames=False)
-    0
-    """
+    """Check how many misses `write_report` was asked to draw. Call it before an evaluation, which may take long."""
     if misses is None:
         return MISSES_FOR_FRAMES if frames else 0
-    if not isinstance(misses, Integral) or not 0 <= misses <= MOST_EXPLAINED:
-        raise InputError(f"A report draws 0 to {MOST_EXPLAINED} misses, not {misses!r}.")
+    if not isinstance(misses, Integral) or not 0 <= misses <= MAX_MISSES:
+        raise InputError(f"A report draws 0 to {MAX_MISSES} misses, not {misses!r}.")
     return int(misses)
 
 
-def _render(evaluation: Evaluation, misses: list[_Miss]) -> str:
+def _render(evaluation: Evaluation, misses: int, frames: bool) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     summary = evaluation.summary()
     wrong = evaluation.trials[evaluation.trials["rank"] > 1]
+    # A second probe that is missed with the same pair of classes shows little more.
+    worst = evaluation.misses().drop_duplicates(["truth", "predicted"]).head(misses)
     grid = _table(_with_interval(evaluation.grid())) if evaluation.configurations else None
     return template.render(
         evaluation=evaluation,
@@ -151,16 +117,10 @@ def _render(evaluation: Evaluation, misses: list[_Miss]) -> str:
         pictures=_pictures(evaluation),
         wrong=len(wrong),
         mistakes=_table(_commonest(wrong)),
-        misses=misses,
+        misses=[_miss(evaluation, trial, frames) for _, trial in worst.iterrows()],
         listed_ids=LISTED_IDS,
         version=__version__,
     )
-
-
-def _worst_misses(evaluation: Evaluation, count: int, frames: bool) -> list[_Miss]:
-    """One for each pair of a true class and a winner, since a second probe of the same pair shows little more."""
-    worst = evaluation.misses().drop_duplicates(["truth", "predicted"]).head(count)
-    return [_miss(evaluation, trial, frames) for _, trial in worst.iterrows()]
 
 
 def _miss(evaluation: Evaluation, trial: pd.Series, frames: bool) -> _Miss:
@@ -224,9 +184,7 @@ def _pictures(evaluation: Evaluation) -> dict[str, str]:
     return pictures
 
 
-def _svg(
-    plot: Callable[..., Picture], result: Evaluation | Explanation, size: tuple[float, float], dots: int = DOTS_PER_INCH
-) -> str:
+def _svg(plot: Callable[..., Picture], result: object, size: tuple[float, float], dots: int = DOTS_PER_INCH) -> str:
     """A picture in Base64. As an image's source, it can neither run a script nor clash with another's ids."""
     buffer = io.BytesIO()
     with matplotlib.style.context(["default", _SVG_SETTINGS]), warnings.catch_warnings():

@@ -14,6 +14,7 @@ COLOURS = ("#0077BB", "#CC3311", "#009988", "#EE7733", "#AA4499", "#33BBEE", "#9
 MARKERS = ("o", "^", "s", "D", "v", "P")  # these tell series apart when a page is printed in grey
 GREY = "#70777F"
 FAINT = "#E4E7EA"
+POINTS_PER_INCH = 72
 
 # For any text that holds a user's words, so that `$5 or $6` is not typeset as a formula.
 VERBATIM: dict[str, Any] = {"parse_math": False, "usetex": False}

@@ -1,23 +1,18 @@
 """An evaluation's tables, as heat maps."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 
 from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import FAINT, VERBATIM, Picture, add_title, prepare, unframe
+from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+from gpu_topsig.recognition.output import shortened
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
-
-LABEL_LENGTH = 28
+MAX_LABEL_LENGTH = 28
 NUMBERED_COLUMNS = 16  # in a wider table, a colour bar takes the numbers' place
 LETTER_INCHES = 0.08
 
@@ -94,13 +89,7 @@ def views(evaluation: Evaluation, *, ax: Axes | None = None, **where: object) ->
     Examples
     --------
     >>> from matplotlib.figure import Figure
-    >>> import pandas as pd
-    >>> from gpu_topsig.recognition.collection import Collection
-    >>> from gpu_topsig.recognition.scoring import evaluate
-    >>> values = {"subject": ["075", "076"], "condition": ["nm"], "take": ["01", "05"], "view": ["000", "090"]}
-    >>> labels = pd.MultiIndex.from_product(values.values(), names=list(values)).to_frame(index=False)
-    >>> signatures = np.random.default_rng(0).poisson(10, (len(labels), 8, 2, 48))
-    >>> evaluation = evaluate(Collection.from_arrays({"signature": signatures}, labels), "casia-b-cross-view")
+    >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate({"across": "take", "gallery": {"take": [1, 2]}})
     >>> figure, ax = ts.plots.views(evaluation, ax=Figure().add_subplot())
     >>> figure.savefig("views.png")
     """
@@ -116,16 +105,14 @@ def _most_confused_first(trials: pd.DataFrame) -> list[str]:
     """Every class, starting with those in the commonest mistakes."""
     counts = trials.groupby(["truth", "predicted"]).size()
     pairs = counts.sort_values(ascending=False, kind="stable").index
-    mistakes = [(truth, predicted) for truth, predicted in pairs if truth != predicted]
-    successes = [(truth, predicted) for truth, predicted in pairs if truth == predicted]
-    names = [name for pair in mistakes + successes for name in pair]
-    return list(dict.fromkeys(names))
+    mistakes_first = sorted(pairs, key=lambda pair: pair[0] == pair[1])
+    return list(dict.fromkeys(name for pair in mistakes_first for name in pair))
 
 
 def _heat_map(table: pd.DataFrame, ax: Axes | None, *, hide_zeros: bool) -> Picture:
     rates = table.to_numpy(float)
-    rows = [_shortened(str(name)) for name in table.index]
-    columns = [_shortened(str(name)) for name in table.columns]
+    rows = [shortened(str(name), MAX_LABEL_LENGTH) for name in table.index]
+    columns = [shortened(str(name), MAX_LABEL_LENGTH) for name in table.columns]
     numbered = max(table.shape) <= NUMBERED_COLUMNS
     rotated = not numbered or max(map(len, columns)) > 3
     figure, ax = prepare(ax, _size(rows, columns, numbered=numbered, rotated=rotated))
@@ -171,11 +158,3 @@ def _rate_text(rate: float) -> str:
     if 99 < rate < 100 - 1e-9:
         return ">99"
     return f"{rate:.0f}"
-
-
-def _shortened(label: str) -> str:
-    """A long label loses its middle, since such labels tend to differ at their ends."""
-    if len(label) <= LABEL_LENGTH:
-        return label
-    half = LABEL_LENGTH // 2
-    return f"{label[: half - 1]}…{label[-half:]}"

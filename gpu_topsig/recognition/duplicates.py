@@ -1,6 +1,6 @@
-"""Knows sequences by their content, whatever their ids. Twins are sequences with the same content.
+"""Knows sequences by their content, whatever their ids. Duplicates are sequences with the same content.
 
-A sequence has two hashes, and twins agree in either. One is of its input's files, and holds under any parameters.
+A sequence has two hashes, and duplicates agree in either. One is of its input's files, and holds under any parameters.
 The other is of the arrays that are compared, and holds when a copy is saved in another format or has no files.
 """
 
@@ -35,24 +35,22 @@ class ContentHashes:
         for block, stored in self._collection.blocks(self._arrays, rows[~self._is_read[rows]]):
             with suppress(InputError):  # arrays from elsewhere have no fingerprints
                 stored = stored | self._collection.read([FINGERPRINT], block)
-            self._hashes[block] = hashes_of(stored, self._arrays, self._sequence_numbers(block))
+            numbers = sequence_numbers(self._collection, self._collection.ids[block])
+            self._hashes[block] = hashes_of(stored, self._arrays, numbers)
             self._is_read[block] = True
         return self._hashes[rows]
 
     def are_duplicates(self, rows: np.ndarray, of: np.ndarray) -> np.ndarray:
-        """Whether each of the `rows` is among the others, or is the twin of one."""
+        """Whether each of the `rows` is among the others, or is a duplicate of one."""
         return np.isin(rows, of) | _any_among(self.hashes(rows), self.hashes(of))
 
     def with_duplicates(self, rows: np.ndarray) -> np.ndarray:
-        """Those of the `rows` that have a twin among them."""
+        """Those of the `rows` that have a duplicate among them."""
         repeated = np.zeros(len(rows), bool)
         for hashes in self.hashes(rows).T:
             _, which, counts = np.unique(hashes, return_inverse=True, return_counts=True)
             repeated |= (counts[which] > 1) & (hashes != UNKNOWN)
         return rows[repeated]
-
-    def _sequence_numbers(self, rows: np.ndarray) -> list[int]:
-        return sequence_numbers(self._collection, self._collection.ids[rows])
 
 
 def hashes_of(columns: Columns, arrays: Sequence[str], numbers: Sequence[int]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Choosing sequences by their labels.
+"""Choosing and grouping sequences by their labels.
 
 A filter maps labels to conditions that must all hold, and a list of filters takes whatever any of them does.
 A condition is a value, a list of values, or a mapping of `OPERATORS`.
@@ -23,6 +23,10 @@ Operators: TypeAlias = dict[str, Any]
 
 OPERATORS = ("in", "except", "from", "to", "first", "after_first")  # the last two count values in natural order
 SHOWN = 12  # the most values that a message lists
+
+NEVER_AVERAGED = ("view",)  # the mean of several views looks like none of them, so each has its own template
+ACTION = "action"
+SUBJECT = "subject"
 
 CONDITION_TEXT = re.compile(r"\s*(?P<label>[^=!]+?)\s*(?P<sign>!?=)\s*(?P<values>.*?)\s*", re.DOTALL)
 RANGE_TEXT = re.compile(r"(?P<from>[^,]*?)\s*\.\.\s*(?P<to>[^,]*)")
@@ -58,18 +62,27 @@ def comparable_rows(collection: SequenceSet, chosen: Filter, what: str) -> np.nd
     return np.flatnonzero(choose(collection, chosen, eligible(collection, chosen), what))
 
 
-def warn_of_absent_values(collection: SequenceSet, chosen: Filter) -> None:
-    """Warn if a filter names a value that no sequence has, which may be mistyped."""
-    for note in notes_on_absent_values(collection, [chosen]):
-        warnings.warn(note, stacklevel=4)
-
-
 def eligible(collection: SequenceSet, *chosen: Filter) -> np.ndarray:
     """Whether each sequence may be compared: it is current, or one of these filters asks for it as vanished."""
     asking = [conditions for one in chosen for conditions in _alternatives(one) if "vanished" in conditions]
     if not asking:
         return collection.current
     return collection.current | (collection.ok & ~collection.moved & matching(collection, asking))
+
+
+def warn_of_absent_values(collection: SequenceSet, chosen: Filter) -> None:
+    """Warn if a filter names a value that no sequence has, which may be mistyped."""
+    for note in notes_on_absent_values(collection, [chosen]):
+        warnings.warn(note, stacklevel=4)
+
+
+def notes_on_absent_values(collection: SequenceSet, chosen: Iterable[Filter]) -> list[str]:
+    """One note if these filters name values that no sequence has, which may be mistyped, and otherwise none."""
+    distinct = list(dict.fromkeys(value for one in chosen for value in _absent_values(collection, one)))
+    if not distinct:
+        return []
+    more = " and others" if len(distinct) > SHOWN else ""
+    return [f"Filters name what no sequence has: {', '.join(distinct[:SHOWN])}{more}."]
 
 
 def labels_named(chosen: Filter) -> set[str]:
@@ -80,18 +93,6 @@ def labels_named(chosen: Filter) -> set[str]:
 def is_selective(chosen: Filter) -> bool:
     """Whether a filter has a condition in each of its alternatives, without which it passes everything."""
     return all(conditions and all(map(_operators, conditions.values())) for conditions in _alternatives(chosen))
-
-
-def notes_on_absent_values(collection: SequenceSet, chosen: Iterable[Filter]) -> list[str]:
-    """One note if these filters name values that no sequence has, which may be mistyped, and otherwise none."""
-    absent: list[str] = []
-    for one in chosen:
-        absent += _absent_values(collection, one)
-    distinct = list(dict.fromkeys(absent))
-    if not distinct:
-        return []
-    more = " and others" if len(distinct) > SHOWN else ""
-    return [f"Filters name what no sequence has: {', '.join(distinct[:SHOWN])}{more}."]
 
 
 def parse_filter(texts: Sequence[str] | None) -> dict[str, Operators] | None:
@@ -117,6 +118,29 @@ def parse_filter(texts: Sequence[str] | None) -> dict[str, Operators] | None:
                 raise InputError(f"{text!r} has a comma too many.")
             operators.setdefault("except" if negated else "in", []).extend(values)
     return conditions or None
+
+
+def usual_target(sequences: SequenceSet | pd.DataFrame) -> str:
+    """The label that gives the classes when a call names none: the action if there are several, the subject, or ""."""
+    labels = sequences
+    if not isinstance(labels, pd.DataFrame):
+        labels = labels.table.loc[~labels.vanished, labels.labels]
+    if ACTION in labels and len(set(labels[ACTION]) - {""}) > 1:
+        return ACTION
+    return SUBJECT if SUBJECT in labels else ""
+
+
+def labels_kept_apart(collection: SequenceSet, chosen: Sequence[str] | None = None) -> list[str]:
+    """The labels whose values each get a template: those `chosen`, or else the usual ones that the collection has."""
+    if chosen is not None:
+        return list(chosen)
+    return [name for name in NEVER_AVERAGED if name in collection.labels]
+
+
+def template_numbers(collection: SequenceSet, labels: Sequence[str]) -> np.ndarray:
+    """A number for each sequence, which those share that agree in all these labels. It ascends with the first."""
+    table = pd.DataFrame({name: collection.column(name) for name in labels})
+    return table.groupby(list(table)).ngroup().to_numpy()
 
 
 def _alternatives(chosen: Filter) -> Sequence[Mapping[str, object]]:
@@ -161,9 +185,7 @@ def _passing_values(values: list[str], operators: Operators) -> np.ndarray:
         passed &= _equal_to_any(values, operators["in"])
     if "except" in operators:
         passed &= ~_equal_to_any(values, operators["except"])
-    if operators.keys() <= {"in", "except"}:
-        return passed
-    return _passing_in_order(values, passed, operators)
+    return passed if operators.keys() <= {"in", "except"} else _passing_in_order(values, passed, operators)
 
 
 def _passing_in_order(values: list[str], passed: np.ndarray, operators: Operators) -> np.ndarray:
@@ -226,34 +248,3 @@ def _some_values(values: np.ndarray) -> str:
     distinct = sorted(set(map(str, values)), key=_sort_key)
     more = " and so on" if len(distinct) > SHOWN else ""
     return ", ".join(map(repr, distinct[:SHOWN])) + more
-
-
-NEVER_AVERAGED = ("view",)  # the labels that no template mixes, unless a protocol names others
-ACTION = "action"
-SUBJECT = "subject"
-
-
-def usual_target(sequences: SequenceSet | pd.DataFrame) -> str:
-    """The label that gives the classes when none is named: the action if there are several, the subject, or "".
-
-    Every call that takes a target asks this, so that all of them agree.
-    """
-    labels = (
-        sequences if isinstance(sequences, pd.DataFrame) else sequences.table.loc[~sequences.vanished, sequences.labels]
-    )
-    if ACTION in labels and len(set(labels[ACTION]) - {""}) > 1:
-        return ACTION
-    return SUBJECT if SUBJECT in labels else ""
-
-
-def labels_kept_apart(collection: SequenceSet, chosen: Sequence[str] | None = None) -> list[str]:
-    """The labels whose values each get a template: those `chosen`, or else the usual ones that the collection has."""
-    if chosen is not None:
-        return list(chosen)
-    return [name for name in NEVER_AVERAGED if name in collection.labels]
-
-
-def template_numbers(collection: SequenceSet, labels: Sequence[str]) -> np.ndarray:
-    """A number for each sequence, which those share that agree in all these labels. It ascends with the first."""
-    table = pd.DataFrame({name: collection.column(name) for name in labels})
-    return table.groupby(list(table)).ngroup().to_numpy()

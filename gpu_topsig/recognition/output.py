@@ -1,4 +1,7 @@
-"""Results for notebooks and for JSON. Ids and labels are users' text, and are escaped."""
+"""Results as they leave the package: in a notebook, as JSON, in a file, or exported as a CSV or Parquet table.
+
+Ids and labels are users' text, and stay text in each.
+"""
 
 import math
 import os
@@ -26,7 +29,16 @@ from gpu_topsig.store.results import BOOKKEEPING
 # An object of JSON, whose values' types depend on its keys.
 JsonObject: TypeAlias = dict[str, Any]
 
-MAX_ROWS = 60
+MAX_ROWS = 60  # of a table in a notebook
+
+# What an exported row holds: a sequence with the arrays that are compared, one bar, or a sequence with no arrays.
+# Any other choice names an array, and a row then holds a sequence with that.
+SIGNATURES: Final = "signatures"
+BARS: Final = "bars"
+TABLE: Final = "table"
+
+# The start of what a spreadsheet would run as a formula. A plain signed number, such as a view of -30, is safe.
+FORMULA = re.compile(r"^(?![-+]\d+(?:\.\d+)?\Z)(?=\s*[-+=@]|[\t\r])")
 
 
 def html_block(title: str, tables: Iterable[pd.DataFrame], remarks: Iterable[str] = ()) -> str:
@@ -57,13 +69,16 @@ def store_html(info: Mapping[str, Any]) -> str:
 
 def records(table: pd.DataFrame) -> list[JsonObject]:
     """A table's rows as JSON can hold them, with None for a number that is not finite."""
-    return [{name: _finite_or_none(value) for name, value in row.items()} for row in table.to_dict("records")]
+    return [
+        {name: None if isinstance(value, float) and not math.isfinite(value) else value for name, value in row.items()}
+        for row in table.to_dict("records")
+    ]
 
 
-def _finite_or_none(value: object) -> object:
-    if isinstance(value, float) and not math.isfinite(value):
-        return None
-    return value
+def shortened(text: str, length: int) -> str:
+    """A text that is too long loses its middle, since names tend to differ at their ends."""
+    half = length // 2
+    return text if len(text) <= length else f"{text[: length - half - 1]}…{text[-half:]}"
 
 
 def save_file(content: bytes, path: str | os.PathLike[str], what: str) -> None:
@@ -76,24 +91,7 @@ def save_file(content: bytes, path: str | os.PathLike[str], what: str) -> None:
         raise InputError(f"The {what} cannot be written to {path}: {error}") from error
 
 
-# What a row holds: a sequence with the arrays that are compared, one bar, or a sequence with no arrays.
-# Any other choice names an array, and a row then holds a sequence with that.
-SIGNATURES: Final = "signatures"
-BARS: Final = "bars"
-TABLE: Final = "table"
-
-ArrowColumns: TypeAlias = dict[str, pa.Array]
-
-# The start of what a spreadsheet would run as a formula. A plain signed number, such as a view of -30, is safe.
-FORMULA = re.compile(r"^(?![-+]\d+(?:\.\d+)?\Z)(?=\s*[-+=@]|[\t\r])")
-
-
-def export(
-    collection: SequenceSet,
-    path: str | os.PathLike[str],
-    what: str | None = None,
-    where: filters.Filter = None,
-) -> int:
+def export(collection: SequenceSet, path: str | os.PathLike[str], what: str | None, where: filters.Filter) -> int:
     """Write the sequences that pass a filter, and return the number of rows. The file appears only when it is whole."""
     files, target = file_system(os.fspath(path))
     suffix = os.path.splitext(target)[1].lower()
@@ -113,9 +111,9 @@ def _choose_contents(collection: SequenceSet, what: str | None) -> str:
     """Check the user's choice. The default is the first that the method has."""
     compared = collection.method.compared
     has_signatures = bool(compared) and not any(collection.variables[name].ragged for name in compared)
+    if not what and has_signatures:
+        return SIGNATURES
     if not what:
-        if has_signatures:
-            return SIGNATURES
         return BARS if compared else TABLE
     fixed = [name for name in collection.arrays if not collection.variables[name].ragged and name not in BOOKKEEPING]
     require_choice("what", what, dict.fromkeys([SIGNATURES, BARS, TABLE, *fixed]))
@@ -150,7 +148,7 @@ def _tables(collection: SequenceSet, what: str, rows: np.ndarray, as_csv: bool) 
     """A table for each block of rows. Its columns describe the sequences, and then give their results."""
     descriptions = collection.table[collection.labels] if what == BARS else collection.table
     for block, stored in collection.blocks(_arrays_needed(collection, what), rows):
-        described = _arrow_columns(descriptions.iloc[block].reset_index(), as_csv)
+        described = {name: _to_arrow(values, as_csv) for name, values in descriptions.iloc[block].reset_index().items()}
         if what == BARS:
             diagrams = collection.method.diagrams(stored, collection.parameters)
             sequence_of_bar, results = _bar_columns(diagrams, as_csv)
@@ -171,7 +169,7 @@ def _arrays_needed(collection: SequenceSet, what: str) -> list[str]:
     return [] if what == TABLE else [what]
 
 
-def _entry_columns(collection: SequenceSet, stored: Columns, missing: np.ndarray) -> ArrowColumns:
+def _entry_columns(collection: SequenceSet, stored: Columns, missing: np.ndarray) -> dict[str, pa.Array]:
     """A column for each entry of each array, named by its coordinates. It is empty where a result is `missing`."""
     coordinates = collection.method.coordinates(collection.parameters)
     mask = missing if missing.any() else None
@@ -186,7 +184,7 @@ def _entry_columns(collection: SequenceSet, stored: Columns, missing: np.ndarray
     return columns
 
 
-def _bar_columns(diagrams: list[NamedDiagrams], as_csv: bool) -> tuple[np.ndarray, ArrowColumns]:
+def _bar_columns(diagrams: list[NamedDiagrams], as_csv: bool) -> tuple[np.ndarray, dict[str, pa.Array]]:
     """For every bar of some sequences: which of the sequences it belongs to, and its own columns."""
     barcodes = []
     for sequence, named in enumerate(diagrams):
@@ -202,10 +200,6 @@ def _bar_columns(diagrams: list[NamedDiagrams], as_csv: bool) -> tuple[np.ndarra
         "death": pa.array(deaths),
     }
     return np.array(sequences)[barcode_of_bar], columns
-
-
-def _arrow_columns(table: pd.DataFrame, as_csv: bool) -> ArrowColumns:
-    return {name: _to_arrow(values, as_csv) for name, values in table.items()}
 
 
 def _to_arrow(values: pd.Series, as_csv: bool) -> pa.Array:

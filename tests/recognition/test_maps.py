@@ -51,13 +51,13 @@ def test_identical_points_are_mapped():
 
 
 def test_limits(demo_folder, monkeypatch):
-    many = ts.Collection.from_embeddings(np.ones((maps.MOST_SEQUENCES + 1, 1)), range(maps.MOST_SEQUENCES + 1))
+    many = ts.Collection.from_embeddings(np.ones((maps.MAX_SEQUENCES + 1, 1)), range(maps.MAX_SEQUENCES + 1))
     with pytest.raises(InputError, match=r"up to 20,000 sequences .* there are 20,001"):
         many.map()
     with pytest.raises(InputError, match="needs 3 sequences or more, and has 2"):
         many.map({"subject": [1, 2]})
     with pytest.raises(InputError, match="perplexity must be from 1 to 3"):
         many.map({"subject": [1, 2, 3, 4]}, perplexity=30)
-    monkeypatch.setattr(neighbours, "MOST_COSTLY", 10)
+    monkeypatch.setattr(neighbours, "MAX_PAIRWISE", 10)
     with pytest.raises(InputError, match="by bottleneck, which is slow for each pair"):
         ts.open_store(demo_folder / "walks.zarr").map(matcher="bottleneck")

@@ -143,7 +143,7 @@ def test_the_matrix_is_never_whole_and_a_view_has_a_limit(monkeypatch):
     tracemalloc.stop()
     pd.testing.assert_frame_equal(found, expected)
     assert peak < 4 * len(labels) ** 2
-    monkeypatch.setattr(mistakes, "MOST_IN_A_VIEW", 1000)
+    monkeypatch.setattr(mistakes, "MAX_IN_A_VIEW", 1000)
     with pytest.raises(InputError, match=r"up to 1,000 sequences .* there are 1,500"):
         collection.mistakes()
 

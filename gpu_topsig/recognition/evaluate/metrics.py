@@ -20,6 +20,10 @@ LEVEL = 0.05  # the share of true values that an interval may miss, and of false
 UNSEEN_PERSON = 0.2
 HITS_KEPT = 1 - np.append(0, np.geomspace(1e-6, 0.3, 120))  # shares of the real hits, in studies that went worse
 CURVE_POINTS = 500
+ALL = "all"  # the name of the summary's row for every trial
+GALLERY_VIEW = "gallery_view"
+PROBE_VIEW = "probe_view"
+VIEWS = [GALLERY_VIEW, PROBE_VIEW]
 
 
 def ranks_and_winners(distances: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -51,13 +55,7 @@ def roc(genuine: np.ndarray, impostors: np.ndarray) -> pd.DataFrame:
     count_below = impostors.searchsorted(genuine)
     just_below = impostors[count_below[count_below > 0] - 1]
     thresholds = np.unique(np.concatenate([[-np.inf], genuine, just_below, impostors[-1:]]))
-    return pd.DataFrame(
-        {
-            "threshold": thresholds,
-            "false_accept": _share_up_to(impostors, thresholds),
-            "true_accept": _share_up_to(genuine, thresholds),
-        }
-    )
+    return _shares_up_to(thresholds, false_accept=impostors, true_accept=genuine)
 
 
 def equal_error_rate(curve: pd.DataFrame) -> float:
@@ -76,82 +74,22 @@ def threshold_curves(genuine: np.ndarray, impostors: np.ndarray, sampling: float
     genuine = np.sort(genuine)
     hardest_count = max(1, round(len(genuine) * sampling))
     hardest = np.sort(impostors)[:hardest_count]
-    thresholds = np.union1d(genuine, hardest)
-    return pd.DataFrame(
-        {
-            "threshold": thresholds,
-            "TP": _share_up_to(genuine, thresholds),
-            "TN": _share_up_to(hardest, thresholds),
-        }
-    )
+    return _shares_up_to(np.union1d(genuine, hardest), TP=genuine, TN=hardest)
+
+
+def _shares_up_to(thresholds: np.ndarray, **ascending: np.ndarray) -> pd.DataFrame:
+    """A column for each set of sorted distances, with its share at or below each threshold."""
+    shares = {
+        name: 100 * distances.searchsorted(thresholds, "right") / len(distances) if len(distances) else np.nan
+        for name, distances in ascending.items()
+    }
+    return pd.DataFrame({"threshold": thresholds} | shares)
 
 
 def thinned(curve: pd.DataFrame) -> pd.DataFrame:
     """At most `CURVE_POINTS` evenly spaced rows, with the first and the last among them."""
     rows = np.linspace(0, len(curve) - 1, CURVE_POINTS).round().astype(int)
     return curve.iloc[np.unique(rows)]
-
-
-def interval(
-    hits: np.ndarray, weights: np.ndarray, people: np.ndarray, probes: int, covariance: float = 0
-) -> tuple[float, float]:
-    """Clopper and Pearson's 95% interval for the rate of hits, with as many independent trials as these are worth.
-
-    One person's trials succeed or fail together, and splits use a probe again. So, as Korn and Graubard do, the count
-    is the one that would give the variance seen between people. It lies between the number of people and that of
-    different `probes`, until a `look_alike_covariance` lowers it.
-    """
-    weights = weights / weights.sum()
-    rate = float(np.clip(weights @ hits, 0, 1))
-    shares = np.bincount(people, weights)
-    residuals = np.bincount(people, weights * (hits - rate))
-    effect = look_alike_effect(covariance, shares, residuals)
-    if len(shares) == 1:
-        probes, variance = 1, 0.0
-    else:  # a heavy person pulls the rate towards their own, which the divisor undoes
-        variance = (residuals**2 / (1 - shares)).sum()
-    equal_people = 1 / float(shares @ shares)  # Kish's number of them that these are worth
-    low = _lower_end(rate, variance, equal_people, probes, effect) if hits.any() else 0.0
-    high = 1.0 if hits.all() else 1 - _lower_end(1 - rate, variance, equal_people, probes, effect)
-    return 100 * low, 100 * high
-
-
-def look_alike_covariance(losses: csr_array) -> float:
-    """What a rate's variance gains because two people who look alike are each taken for the other.
-
-    `losses` (person, person) has what the rate lost by taking the first for the second.
-    """
-    pairs = losses.shape[0] * (losses.shape[0] - 1)
-    by_chance = losses.sum() ** 2 / max(1, pairs)
-    return max(0.0, float(losses.multiply(losses.T).sum() - by_chance))
-
-
-def look_alike_effect(covariance: float, shares: np.ndarray, residuals: np.ndarray) -> float:
-    """The factor by which that covariance raises the variance between people. At worst two people count as one."""
-    variance = residuals @ residuals + UNSEEN_PERSON * (shares @ shares) ** 2
-    return 1 + min(1.0, float(covariance / variance))
-
-
-def _lower_end(rate: float, variance: float, people: float, probes: int, effect: float) -> float:
-    """Few misses say little of how people differ. But the end is never lower than if everyone had missed more."""
-    rates, variances = rate * HITS_KEPT, variance * HITS_KEPT**2
-    # The unseen person hits always or never, and so adds as much to the spread that is seen as to the most possible.
-    most = people * rates * (1 - rates) + UNSEEN_PERSON
-    seen = people**2 * variances + UNSEEN_PERSON
-    trials = np.minimum(probes, people * np.maximum(1, most / seen)) / effect
-    return float(betaincinv(trials * rates, trials * (1 - rates) + 1, LEVEL / 2).max())
-
-
-def _share_up_to(ascending: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
-    if len(ascending) == 0:
-        return np.full(len(thresholds), np.nan)
-    return 100 * ascending.searchsorted(thresholds, "right") / len(ascending)
-
-
-ALL = "all"  # the name of the summary's row for every trial
-GALLERY_VIEW = "gallery_view"
-PROBE_VIEW = "probe_view"
-VIEWS = [GALLERY_VIEW, PROBE_VIEW]
 
 
 def trial_weights(trials: pd.DataFrame) -> np.ndarray:
@@ -178,6 +116,30 @@ def rank_1_interval(trials: pd.DataFrame) -> tuple[float, float]:
     return interval(hits, trial_weights(trials), people, trials["sequence"].nunique(), covariance)
 
 
+def interval(
+    hits: np.ndarray, weights: np.ndarray, people: np.ndarray, probes: int, covariance: float = 0
+) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for the rate of hits, with as many independent trials as these are worth.
+
+    One person's trials succeed or fail together, and splits use a probe again. So, as Korn and Graubard do, the count
+    is the one that would give the variance seen between people. It lies between the number of people and that of
+    different `probes`, until a `look_alike_covariance` lowers it.
+    """
+    weights = weights / weights.sum()
+    rate = float(np.clip(weights @ hits, 0, 1))
+    shares = np.bincount(people, weights)
+    residuals = np.bincount(people, weights * (hits - rate))
+    effect = look_alike_effect(covariance, shares, residuals)
+    if len(shares) == 1:
+        probes, variance = 1, 0.0
+    else:  # a heavy person pulls the rate towards their own, which the divisor undoes
+        variance = (residuals**2 / (1 - shares)).sum()
+    equal_people = 1 / float(shares @ shares)  # Kish's number of them that these are worth
+    low = _lower_end(rate, variance, equal_people, probes, effect) if hits.any() else 0.0
+    high = 1.0 if hits.all() else 1 - _lower_end(1 - rate, variance, equal_people, probes, effect)
+    return 100 * low, 100 * high
+
+
 def losses_between_people(trials: pd.DataFrame, scores: np.ndarray) -> csr_array:
     """What the mean of the trials' scores lost because each person (row) was nearest to each other (column)."""
     people, names = pd.factorize(trials["person"], sort=True)
@@ -192,3 +154,29 @@ def losses_between_people(trials: pd.DataFrame, scores: np.ndarray) -> csr_array
     weights = trial_weights(trials)
     losses = (1 - scores) * weights / weights.sum()
     return csr_array((losses[confused], (people[confused], winners[confused])), shape=(len(names), len(names)))
+
+
+def look_alike_covariance(losses: csr_array) -> float:
+    """What a rate's variance gains because two people who look alike are each taken for the other.
+
+    `losses` (person, person) has what the rate lost by taking the first for the second.
+    """
+    pairs = losses.shape[0] * (losses.shape[0] - 1)
+    by_chance = losses.sum() ** 2 / max(1, pairs)
+    return max(0.0, float(losses.multiply(losses.T).sum() - by_chance))
+
+
+def look_alike_effect(covariance: float, shares: np.ndarray, residuals: np.ndarray) -> float:
+    """The factor by which that covariance raises the variance between people. At worst two people count as one."""
+    variance = residuals @ residuals + UNSEEN_PERSON * (shares @ shares) ** 2
+    return 1 + min(1.0, float(covariance / variance))
+
+
+def _lower_end(rate: float, variance: float, people: float, probes: int, effect: float) -> float:
+    """Few misses say little of how people differ. But the end is never lower than if everyone had missed more."""
+    rates, variances = rate * HITS_KEPT, variance * HITS_KEPT**2
+    # The unseen person hits always or never, and so adds as much to the spread that is seen as to the most possible.
+    most = people * rates * (1 - rates) + UNSEEN_PERSON
+    seen = people**2 * variances + UNSEEN_PERSON
+    trials = np.minimum(probes, people * np.maximum(1, most / seen)) / effect
+    return float(betaincinv(trials * rates, trials * (1 - rates) + 1, LEVEL / 2).max())

@@ -1,4 +1,7 @@
-"""Protocols say which sequences are enrolled, and which are probes. The named ones are in `gpu_topsig/protocols`."""
+"""Protocols say which sequences are enrolled, and which are probes. No sequence is ever both.
+
+The named ones are TOML files in `gpu_topsig/protocols`. A protocol's `split` chooses one of the splitters here.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ import os
 import re
 import tomllib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import combinations, product
 from pathlib import Path
@@ -24,7 +27,12 @@ from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, N
 from gpu_topsig.recognition.sequences import SequenceSet
 
 NAMED = Path(__file__).parents[2] / "protocols"
-LONGEST_QUOTE = 200  # characters of a faulty line
+MAX_QUOTE = 200  # characters of a faulty line
+MAX_SPLITS = 100_000
+MAX_COUNT = (1 << 32) - 1
+LEAVE_ONE_OUT = "leave-one-out"
+EXPERIMENT = "experiment"  # the column of trials that names the sizes of a random split
+REST = 0  # as the size of one side of a random split: all that the other side leaves
 
 # What a matcher learns from: classes other than the probe's, each split's gallery, or what passes a filter.
 TrainChoice: TypeAlias = Literal["others", "gallery"] | Filter
@@ -32,22 +40,13 @@ OTHERS: Final = "others"
 GALLERY: Final = "gallery"
 
 # A protocol comes from a user's file, so its types are checked. Filters are checked when they are used.
-KEY_TYPES: dict[str, type | UnionType] = {
-    "name": str,
-    "description": str,
-    "target": str,
-    "person": str,
-    "nearest": str,
-    "across": str | None,
-    "within": str | None,
-    "method": str | None,
-    "report_by": list | None,
-    "never_average": list | None,
-    "parameters_for": list | None,
-    "require_parameters": bool,
-    "folds": int,
-    "parameters": Mapping,
-    "split": Mapping,
+KEYS_BY_TYPE: dict[type | UnionType, list[str]] = {
+    str: ["name", "description", "target", "person", "nearest"],
+    str | None: ["across", "within", "method"],
+    list | None: ["report_by", "never_average", "parameters_for"],
+    bool: ["require_parameters"],
+    int: ["folds"],
+    Mapping: ["parameters", "split"],
 }
 LISTS_OF_LABELS = ("report_by", "never_average")
 
@@ -73,15 +72,15 @@ class Protocol:
     select: Filter = None  # the sequences that take part
     gallery: Filter = None  # those that may be enrolled
     probe: Filter = None  # those that may be probes
-    split: Settings = field(default_factory=dict)  # as `splitter_from` takes it
+    split: Settings = field(default_factory=dict)  # as `_splitter_from` takes it
     never_average: list[str] | None = None  # labels whose values each get a template; by default "view"
     original: Protocol | None = field(default=None, repr=False, compare=False)  # as it was before any change; no key
 
     def __post_init__(self) -> None:
-        for name, kind in KEY_TYPES.items():
-            value = getattr(self, name)
-            if not isinstance(value, kind):
-                raise InputError(f"A protocol's {name} cannot be {value!r}.")
+        for kind, keys in KEYS_BY_TYPE.items():
+            for key in keys:
+                if not isinstance(getattr(self, key), kind):
+                    raise InputError(f"A protocol's {key} cannot be {getattr(self, key)!r}.")
         for key in LISTS_OF_LABELS:
             if not all(isinstance(name, str) for name in getattr(self, key) or []):
                 raise InputError(f"{key} must list labels, not {getattr(self, key)}.")
@@ -93,7 +92,7 @@ class Protocol:
             raise InputError(f"A protocol cannot be both across and within {self.across}.")
         if self.folds < 2:
             raise InputError(f"folds must be 2 or more, not {self.folds}.")
-        splitter_from(self.split)  # so that a faulty split is refused at once
+        _splitter_from(self.split)  # so that a faulty split is refused at once
 
     def grouped(self, label: str | None) -> Protocol:
         """The same protocol, leaving out each value of a label in turn."""
@@ -123,7 +122,7 @@ class Protocol:
     @property
     def splitter(self) -> Splitter:
         """What divides the sequences into galleries and probes."""
-        return splitter_from(self.split)
+        return _splitter_from(self.split)
 
     @property
     def training(self) -> TrainChoice:
@@ -137,12 +136,6 @@ class Protocol:
 ProtocolChoice: TypeAlias = str | os.PathLike[str] | Mapping[str, object] | Protocol
 
 
-def named_protocols() -> dict[str, Path]:
-    """The files of the protocols that come with the package, by name."""
-    paths = sorted(NAMED.glob("*.toml"), key=lambda path: path.stem)
-    return {path.stem: path for path in paths}
-
-
 def load_protocol(choice: ProtocolChoice, **changes: object) -> Protocol:
     """The protocol that a user chose, with these `changes` to its keys. Those that are None are not made."""
     if isinstance(choice, Protocol):
@@ -153,26 +146,28 @@ def load_protocol(choice: ProtocolChoice, **changes: object) -> Protocol:
     return replace(protocol, **made, original=protocol.original or protocol) if made else protocol
 
 
-def _checked(settings: Mapping[str, object]) -> Settings:
-    keys = [key.name for key in fields(Protocol) if key.name != "original"]
-    unknown = [name for name in settings if name not in keys]
-    if unknown:
-        hint = suggestion(unknown[0], keys)
-        raise InputError(f"A protocol has no key {unknown[0]!r}.{hint} Its keys are {', '.join(keys)}.")
-    return _in_usual_form(dict(settings))
+def named_protocols() -> dict[str, Path]:
+    """The files of the protocols that come with the package, by name."""
+    return dict(sorted((path.stem, path) for path in NAMED.glob("*.toml")))
 
 
-def _in_usual_form(settings: Settings) -> Settings:
-    """Allow one label or a tuple where a list is meant, and the American spelling."""
+def _checked(given: Mapping[str, object]) -> Settings:
+    """Refuse unknown keys. Allow one label or a tuple where a list is meant, and the American spelling."""
+    _require_keys("A protocol", given, [key.name for key in fields(Protocol) if key.name != "original"])
+    settings: Settings = dict(given)
     for key in LISTS_OF_LABELS:
         labels = settings.get(key)
-        if isinstance(labels, str):
-            settings[key] = [labels]
-        elif isinstance(labels, tuple):
-            settings[key] = list(labels)
+        if isinstance(labels, str | tuple):
+            settings[key] = [labels] if isinstance(labels, str) else list(labels)
     if settings.get("nearest") == "neighbor":
         settings["nearest"] = NEIGHBOUR
     return settings
+
+
+def _require_keys(owner: str, given: Iterable[str], keys: list[str]) -> None:
+    for key in given:
+        if key not in keys:
+            raise InputError(f"{owner} has no key {key!r}.{suggestion(key, keys)} Its keys are {', '.join(keys)}.")
 
 
 def _find_file(choice: str | os.PathLike[str]) -> Path:
@@ -194,24 +189,10 @@ def _read_toml(path: Path) -> Settings:
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text, which TOML must be: {error}.") from error
     except tomllib.TOMLDecodeError as error:
-        quote = _quote_faulty_line(text, error)
+        place = re.search(r"\(at line (\d+),", str(error))
+        line = text.split("\n")[int(place[1]) - 1] if place else ""
+        quote = f" The line is {line[:MAX_QUOTE]!a}." if place else ""  # in ASCII, so that invisible characters show
         raise InputError(f'{path} is not TOML: {error}.{quote} Lines look like view = "090".') from error
-
-
-def _quote_faulty_line(text: str, error: tomllib.TOMLDecodeError) -> str:
-    """A sentence that quotes the line that the error names, in ASCII so that invisible characters show."""
-    place = re.search(r"\(at line (\d+),", str(error))
-    if not place:
-        return ""
-    line = text.split("\n")[int(place[1]) - 1]
-    return f" The line is {line[:LONGEST_QUOTE]!a}."
-
-
-MAX_SPLITS = 100_000
-MAX_COUNT = (1 << 32) - 1
-LEAVE_ONE_OUT = "leave-one-out"
-EXPERIMENT = "experiment"  # the column of trials that names the sizes of a random split
-REST = 0  # as the size of one side of a random split: all that the other side leaves
 
 
 @dataclass(frozen=True)
@@ -287,7 +268,9 @@ class Combinations(Splitter):
         split_count = 1
         for group, count in self._counts.items():
             present = sorted(set(values[candidates.gallery & (groups == group)]))
-            self._require_enough(present, group, count)
+            if len(present) < count:
+                where = f" where {self.within} is {group!r}" if self.within else ""
+                raise InputError(f"This enrols {count} values of {self.label}{where}, but there are {present}.")
             split_count *= math.comb(len(present), count)
             present_codes = [pairs.get_loc((group, value)) for value in present]
             choices_by_group.append(combinations(present_codes, count))
@@ -299,11 +282,6 @@ class Combinations(Splitter):
     def _counts(self) -> Mapping[str, int]:
         """How many values to choose in each group. Without `within`, there is one group with an empty name."""
         return self.choose if isinstance(self.choose, Mapping) else {"": self.choose}
-
-    def _require_enough(self, present: list[str], group: str, count: int) -> None:
-        if len(present) < count:
-            where = f" where {self.within} is {group!r}" if self.within else ""
-            raise InputError(f"This enrols {count} values of {self.label}{where}, but there are {present}.")
 
 
 @dataclass(frozen=True)
@@ -323,7 +301,7 @@ class Random(Splitter):
         if not sides or len(sides[0]) != len(sides[-1]):
             raise InputError("A random split needs gallery = N or probes = N, or both, or lists of the same length.")
         _require_counts("gallery, probes and repeats", [*sides[0], *sides[-1], self.repeats])
-        _require_counts("seed", [self.seed], least=0)
+        _require_counts("seed", [self.seed], minimum=0)
         _require_few(len(sides[0]) * self.repeats)
 
     def splits(self, candidates: Candidates) -> Iterator[Split]:
@@ -391,7 +369,7 @@ SPLIT_KINDS: dict[str, type[Splitter]] = {
 }
 
 
-def splitter_from(settings: Settings) -> Splitter:
+def _splitter_from(settings: Settings) -> Splitter:
     """The splitter that a protocol's `split` describes: its "kind", and then that kind's own keys."""
     arguments = dict(settings)
     kind = str(arguments.pop("kind", "fixed"))
@@ -399,11 +377,8 @@ def splitter_from(settings: Settings) -> Splitter:
         raise InputError(
             f"A split's kind is one of {', '.join(SPLIT_KINDS)}, not {kind!r}.{suggestion(kind, SPLIT_KINDS)}"
         )
-    keys = ["kind", *(key.name for key in fields(SPLIT_KINDS[kind]))]
+    _require_keys(f"A split of kind {kind!r}", arguments, ["kind", *(key.name for key in fields(SPLIT_KINDS[kind]))])
     for key, value in arguments.items():
-        if key not in keys:
-            hint = suggestion(key, keys)
-            raise InputError(f"A split of kind {kind!r} has no key {key!r}.{hint} Its keys are {', '.join(keys)}.")
         if key in ("label", "within") and not isinstance(value, str):
             raise InputError(f"A split's {key} is the name of a label, not {value!r}.")
     return SPLIT_KINDS[kind](**arguments)
@@ -413,9 +388,9 @@ def _as_list(sizes: int | list[int]) -> list[int]:
     return sizes if isinstance(sizes, list) else [sizes]
 
 
-def _require_counts(what: str, values: Sequence[object], least: int = 1) -> None:
-    if not values or not all(type(value) is int and least <= value <= MAX_COUNT for value in values):
-        raise InputError(f"{what} must be whole numbers from {least}, not {values}.")
+def _require_counts(what: str, values: Sequence[object], minimum: int = 1) -> None:
+    if not values or not all(type(value) is int and minimum <= value <= MAX_COUNT for value in values):
+        raise InputError(f"{what} must be whole numbers from {minimum}, not {values}.")
 
 
 def _require_few(splits: int) -> None:

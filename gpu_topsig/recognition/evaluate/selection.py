@@ -1,4 +1,7 @@
-"""Which sequences take part in an evaluation, in which splits, and why the others do not."""
+"""Which sequences take part in an evaluation, in which splits, and why the others do not.
+
+It also plans what a matcher learns from, which is never a probe that it then scores, or a duplicate of one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,6 +15,7 @@ from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import ContentHashes, was_fitted_on
 from gpu_topsig.recognition.evaluate.metrics import GALLERY_VIEW
 from gpu_topsig.recognition.evaluate.protocols import GALLERY, OTHERS, Candidates, Protocol, Split
+from gpu_topsig.recognition.matchers import needs_fitting
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.sequences import SequenceSet
 
@@ -25,19 +29,7 @@ ENROLLED_DUPLICATE = "probes in the splits that enrol an identical input"
 
 
 class Participants:
-    """The sequences that a protocol may use, whatever the matcher. The keywords are `scoring.evaluate`'s.
-
-    Attributes
-    ----------
-    usable : ndarray of bool
-        Whether each sequence has a result and the labels that the protocol needs.
-    selected : ndarray of bool
-        Whether it also passes the user's `select` and the protocol's.
-    candidates : Candidates
-        Whether it may be enrolled, and whether it may be a probe.
-    left_out : dict of str to ndarray of bool
-        For each reason, whether it keeps each sequence out of the rates.
-    """
+    """The sequences that a protocol may use, whatever the matcher. The keywords are `scoring.evaluate`'s."""
 
     def __init__(
         self,
@@ -51,9 +43,14 @@ class Participants:
         self.collection = collection
         self.protocol = protocol = protocol.for_collection(collection)
 
-        self.left_out: dict[str, np.ndarray] = {}
-        self.usable = np.full(len(collection), among)
-        self._leave_out_unusable(select, drop_short)
+        self.usable = np.full(len(collection), among)  # whether it has a result and the labels that are needed
+        self.left_out: dict[str, np.ndarray] = {}  # for each reason, whether it keeps each sequence out of the rates
+        # Each sequence is counted under the first reason that applies, and only if the filters ask for it.
+        faults = self._faults(select, drop_short)
+        asked_for = filters.matching(collection, protocol.select) & filters.matching(collection, select)
+        for reason, faulty in faults.items():
+            self.left_out[reason] = self.usable & asked_for & faulty
+            self.usable = self.usable & ~faulty
 
         narrowed = filters.require(collection, select, self.usable, "this evaluation")
         self.selected = filters.require(collection, protocol.select, narrowed, "this protocol")
@@ -68,45 +65,22 @@ class Participants:
         """The ids that are in no rate, for each reason that has any."""
         return {reason: self.collection.ids[rows].tolist() for reason, rows in self.left_out.items() if rows.any()}
 
-    def _leave_out_unusable(self, select: filters.Filter, drop_short: bool) -> None:
-        """Each sequence is counted under the first reason that applies, and only if the filters ask for it."""
-        faults = self._faults(select, drop_short)
-        asked_for = filters.matching(self.collection, self.protocol.select) & filters.matching(self.collection, select)
-        for reason, faulty in faults.items():
-            self.left_out[reason] = self.usable & asked_for & faulty
-            self.usable = self.usable & ~faulty
-
     def _faults(self, select: filters.Filter, drop_short: bool) -> dict[str, np.ndarray]:
         """For each reason why a sequence cannot be used, whether it applies to each."""
-        faults = {NO_RESULT: ~self.collection.ok}
+        collection, protocol = self.collection, self.protocol
+        faults = {NO_RESULT: ~collection.ok}
         if drop_short:
-            faults[self.collection.method.short_means] = self.collection.short
-        faults[MOVED] = self.collection.moved
-        named = (select, self.protocol.select, self.protocol.gallery, self.protocol.probe)
-        faults[VANISHED] = ~filters.eligible(self.collection, *named)
-        protocol = self.protocol
+            faults[collection.method.short_means] = collection.short
+        faults[MOVED] = collection.moved
+        faults[VANISHED] = ~filters.eligible(collection, select, protocol.select, protocol.gallery, protocol.probe)
         for label in (protocol.target, protocol.across, protocol.within, protocol.split.get("label")):
             if label:
-                faults[f"with no {label}"] = self.collection.column(label) == ""
+                faults[f"with no {label}"] = collection.column(label) == ""
         return faults
 
 
 class Selection(Participants):
-    """A protocol applied to a collection, for one matcher.
-
-    Attributes
-    ----------
-    truths, class_names : ndarray
-        Each sequence's class as a number, and the target label's value for each number.
-    contents : Contents
-        What tells twins.
-    twins : ndarray of bool
-        Whether it may be enrolled or probed, and so may an identical sequence.
-    used : ndarray of bool
-        Whether it is enrolled or probed in some split.
-    class_counts, probe_counts, tags : list
-        For each split: how many classes its gallery has, how many probes it has, and its `Split.tags`.
-    """
+    """A protocol applied to a collection, for one matcher."""
 
     def __init__(
         self,
@@ -121,46 +95,47 @@ class Selection(Participants):
         super().__init__(collection, protocol, select=select, drop_short=drop_short, among=among)
         self.truths, self.class_names = pd.factorize(collection.column(self.protocol.target), sort=True)
 
+        rows = np.flatnonzero(self.candidates.gallery | self.candidates.probes)
         self.contents = ContentHashes(collection, matcher.arrays)
-        self.twins = np.zeros(len(collection), bool)
+        self.duplicated = np.zeros(len(collection), bool)  # whether it is a candidate, and so is an identical sequence
+        self.duplicated[self.contents.with_duplicates(rows)] = True
+        self.twins = self.duplicated  # until scoring has moved
         self._fitted_on = np.zeros(len(collection), bool)
-        self._survey_contents(matcher)
+        self._fitted_on[rows] = was_fitted_on(matcher, collection.ids[rows], self.contents.hashes(rows))
 
-        self.used = np.zeros(len(collection), bool)
-        self.class_counts: list[int] = []
+        self.used = np.zeros(len(collection), bool)  # whether it is enrolled or probed in some split
+        self.class_counts: list[int] = []  # these three have an item for each split
         self.probe_counts: list[int] = []
         self.tags: list[dict[str, str]] = []
-        self._survey_splits()
+        for reason in (UNENROLLED, FITTED_ON, ENROLLED_DUPLICATE):
+            self.left_out[reason] = np.zeros(len(collection), bool)
+        for split in self.splits():
+            self._record(split)
+        if not any(self.probe_counts):
+            reasons = "".join(f" Left out, {why}: {len(ids):,}." for why, ids in self.ids_left_out().items())
+            raise InputError(f"{self.protocol.name} leaves no probe to score in this store.{reasons}")
 
     def splits(self) -> Iterator[Split]:
-        """The splits that enrol some probe's class, with only the probes that can be scored fairly.
+        """The splits that enrol some probe's class. Probes that cannot be scored fairly go into `left_out` instead.
 
         One that is then left with no probe keeps its place, so that a split has the same number for every matcher.
         They are made again each time, since there may be too many to keep.
         """
-        for split in self._protocols_splits():
-            unfair = self._unfair(split)
-            if not unfair[UNENROLLED].all():
-                yield replace(split, probes=_fair_probes(split, unfair))
-
-    def _survey_contents(self, matcher: Matcher) -> None:
-        rows = np.flatnonzero(self.candidates.gallery | self.candidates.probes)
-        self.twins[self.contents.with_duplicates(rows)] = True
-        self._fitted_on[rows] = was_fitted_on(matcher, self.collection.ids[rows], self.contents.hashes(rows))
-
-    def _survey_splits(self) -> None:
-        """Go through the splits once, to record their sizes and which sequences they use or leave out."""
-        for reason in (UNENROLLED, FITTED_ON, ENROLLED_DUPLICATE):
-            self.left_out[reason] = np.zeros(len(self.collection), bool)
-        for split in self._protocols_splits():
-            unfair = self._unfair(split)
+        splits = self.protocol.splitter.splits(self.candidates)
+        if self.protocol.within is not None:
+            splits = self._within_values(splits, self.protocol.within)
+        if self.protocol.across is not None:
+            splits = self._across_views(splits, self.protocol.across)
+        for split in splits:
+            unfair = {
+                UNENROLLED: ~np.isin(self.truths[split.probes], self.truths[split.gallery]),
+                FITTED_ON: self._fitted_on[split.probes],
+                ENROLLED_DUPLICATE: self._has_enrolled_duplicate(split),
+            }
             for reason, applies in unfair.items():
-                self.left_out[reason][split.probes] |= applies
+                self.left_out[reason][split.probes[applies]] = True
             if not unfair[UNENROLLED].all():
-                self._record(replace(split, probes=_fair_probes(split, unfair)))
-        if not any(self.probe_counts):
-            reasons = "".join(f" Left out, {why}: {len(ids):,}." for why, ids in self.ids_left_out().items())
-            raise InputError(f"{self.protocol.name} leaves no probe to score in this store.{reasons}")
+                yield replace(split, probes=split.probes[~np.any(list(unfair.values()), axis=0)])
 
     def _record(self, split: Split) -> None:
         gallery = split.gallery if len(split.probes) else split.gallery[:0]
@@ -170,27 +145,11 @@ class Selection(Participants):
         self.probe_counts.append(len(split.probes))
         self.tags.append(split.tags)
 
-    def _unfair(self, split: Split) -> dict[str, np.ndarray]:
-        """For each reason why a probe cannot be scored in this split, whether it applies to each."""
-        return {
-            UNENROLLED: ~np.isin(self.truths[split.probes], self.truths[split.gallery]),
-            FITTED_ON: self._fitted_on[split.probes],
-            ENROLLED_DUPLICATE: self._has_enrolled_twin(split),
-        }
-
-    def _has_enrolled_twin(self, split: Split) -> np.ndarray:
-        enrolled = split.gallery[self.twins[split.gallery]]
+    def _has_enrolled_duplicate(self, split: Split) -> np.ndarray:
+        enrolled = split.gallery[self.duplicated[split.gallery]]
         if len(enrolled) == 0:
             return np.zeros(len(split.probes), bool)
         return self.contents.are_duplicates(split.probes, of=enrolled)
-
-    def _protocols_splits(self) -> Iterator[Split]:
-        splits = self.protocol.splitter.splits(self.candidates)
-        if self.protocol.within is not None:
-            splits = self._within_values(splits, self.protocol.within)
-        if self.protocol.across is None:
-            return splits
-        return self._across_views(splits, self.protocol.across)
 
     def _within_values(self, splits: Iterator[Split], label: str) -> Iterator[Split]:
         """Divide each split further, into one for each value of the label that its probes have."""
@@ -214,27 +173,6 @@ class Selection(Participants):
                 )
 
 
-def _fair_probes(split: Split, unfair: dict[str, np.ndarray]) -> np.ndarray:
-    return split.probes[~np.any(list(unfair.values()), axis=0)]
-
-
-def people_of(collection: SequenceSet, protocol: Protocol) -> np.ndarray:
-    """Who each sequence shows. Where no label says, each input counts as another person."""
-    inputs = collection.inputs
-    if not knows_people(collection, protocol):
-        return inputs
-    people = collection.column(protocol.person)
-    named = set(people)
-    return np.array(
-        [apart_from(named, id) if person == "" else person for person, id in zip(people, inputs, strict=True)], object
-    )
-
-
-def knows_people(collection: SequenceSet, protocol: Protocol) -> bool:
-    """Whether a label tells people apart."""
-    return protocol.person != Protocol.person or protocol.person in collection.labels
-
-
 @dataclass(frozen=True)
 class Fold:
     """Probes that are scored after one fitting."""
@@ -250,13 +188,9 @@ class Training:
         self._selection = selection
         self._protocol = selection.protocol
         self._matcher_name = matcher.name
-        self._source = self._protocol.training if _needs_fitting(matcher) else None
+        self._source = self._protocol.training if needs_fitting(matcher) else None
+        self.on_each_gallery = self._source == GALLERY  # whether the matcher is fitted again for each split
         self.pool = self._find_pool(matcher)  # whether each sequence may be learned from, other than in a gallery
-
-    @property
-    def on_each_gallery(self) -> bool:
-        """Whether the matcher is fitted again for each split."""
-        return self._source == GALLERY
 
     def folds(self) -> Iterator[Fold]:
         """The folds to score in turn. There are several only when the matcher learns from other classes."""
@@ -293,7 +227,7 @@ class Training:
         return pool
 
     def _without(self, pool: np.ndarray, probes: np.ndarray) -> np.ndarray:
-        """The pool, less these probes and their twins."""
+        """The pool, less these probes and their duplicates."""
         kept = pool.copy()
         kept[pool] = ~self._selection.contents.are_duplicates(np.flatnonzero(pool), of=np.flatnonzero(probes))
         return kept
@@ -318,15 +252,28 @@ def sequences_needed(participants: Participants, matcher: Matcher) -> np.ndarray
     return candidates.gallery | candidates.probes | _offered_for_training(participants, matcher)
 
 
-def _needs_fitting(matcher: Matcher) -> bool:
-    return matcher.learns and not matcher.state
-
-
 def _offered_for_training(participants: Participants, matcher: Matcher) -> np.ndarray:
     """Whether the protocol lets the matcher learn from each sequence, apart from as part of a gallery."""
     source = participants.protocol.training
-    if not _needs_fitting(matcher) or source == GALLERY:
+    if not needs_fitting(matcher) or source == GALLERY:
         return np.zeros(len(participants.collection), bool)
     if source == OTHERS:
         return participants.selected
     return filters.require(participants.collection, source, participants.usable, "training")
+
+
+def people_of(collection: SequenceSet, protocol: Protocol) -> np.ndarray:
+    """Who each sequence shows. Where no label says, each input counts as another person."""
+    inputs = collection.inputs
+    if not knows_people(collection, protocol):
+        return inputs
+    people = collection.column(protocol.person)
+    named = set(people)
+    return np.array(
+        [apart_from(named, id) if person == "" else person for person, id in zip(people, inputs, strict=True)], object
+    )
+
+
+def knows_people(collection: SequenceSet, protocol: Protocol) -> bool:
+    """Whether a label tells people apart."""
+    return protocol.person != Protocol.person or protocol.person in collection.labels

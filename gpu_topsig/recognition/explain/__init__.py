@@ -1,1 +1,1 @@
-"""Says why a probe was taken for someone."""
+"""Why a probe was matched as it was. An `explanation`, of a query or of a trial, sets it beside some `matches`."""

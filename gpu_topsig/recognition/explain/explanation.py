@@ -1,4 +1,4 @@
-"""The result of `explain`."""
+"""The result of `explain`, and how it is made for a query and for one of an evaluation's trials."""
 
 from __future__ import annotations
 
@@ -17,17 +17,19 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.evaluate.selection import Selection, Training
 from gpu_topsig.recognition.evaluate.trials import Features
-from gpu_topsig.recognition.explain.matches import Match, Matching, Role
-from gpu_topsig.recognition.filters import labels_kept_apart, template_numbers, usual_target
-from gpu_topsig.recognition.matchers.base import TEMPLATE, DistanceMatcher, Matcher, makes_templates
+from gpu_topsig.recognition.explain.matches import Match, Matching
+from gpu_topsig.recognition.matchers import makes_templates, require_distance
+from gpu_topsig.recognition.matchers.base import TEMPLATE, DistanceMatcher, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
-from gpu_topsig.recognition.output import JsonObject, records
-from gpu_topsig.recognition.search.index import require_distance
-from gpu_topsig.recognition.search.probes import NOT_STORED, Probe, Probes, find_probes, stored_probes
+from gpu_topsig.recognition.output import JsonObject, records, save_file
+from gpu_topsig.recognition.search.probes import Probe, Probes, find_probes, stored_probes
 from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.sweep.revisit import FrameReader
 
 DISTANCE = "distance"  # the last row of the table
+# A trial's distances are in float32, and an explanation's in float64. They agree to this share of the greatest.
+TOLERANCE = 0.005
+FITS_KEPT = 5  # as many as a protocol usually has folds
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -137,9 +139,9 @@ class Explanation:
         --------
         >>> ts.open_store("topsig-demo/walks.zarr").explain("001/nm-01/090").save("match.pdf")
         """
-        from gpu_topsig.plots.explanations import save  # late, since Matplotlib is slow to import
+        from gpu_topsig.plots.explanations import format_of, render  # late, since Matplotlib is slow to import
 
-        save(self, path)
+        save_file(render(self, format_of(path)), path, "picture")
 
     def to_dict(self) -> JsonObject:
         """Give what `topsig explain --json` prints.
@@ -180,62 +182,6 @@ class Explanation:
         return f"{match.role.capitalize()}: {', '.join(clauses)}."
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """The rows that a probe is compared with."""
-
-    rows: np.ndarray
-    templates: np.ndarray | None = None  # if they are averaged: the template of each of the collection's sequences
-
-
-class Explainer:
-    """Explains one probe. `target` is the label that gives the classes, and is empty if there is none."""
-
-    def __init__(self, collection: SequenceSet, matcher: DistanceMatcher, probe: Probes, target: str) -> None:
-        self._collection = collection
-        self._matcher = matcher
-        self._probe = probe
-        self._target = target
-        self._classes = collection.column(target) if target else np.full(len(collection), "", object)
-        self._matching = Matching(collection, matcher, probe)
-
-    def among(self, candidates: Candidates, winner: str | None = None) -> Explanation:
-        """The winner, with the truth or else the runner-up. A trial gives its `winner`'s class, which settles ties."""
-        classes = self._classes[candidates.rows]
-        first = self._nearest("winner", candidates, True if winner is None else classes == winner)
-        truth = self._class_of(self._probe)
-        if truth and first.name != truth and (classes == truth).any():
-            return self._explanation(first, self._nearest("truth", candidates, classes == truth))
-        rivals = classes != first.name if first.name else self._collection.ids[candidates.rows] != first.sequences[0]
-        if not rivals.any():
-            return self._explanation(first)
-        return self._explanation(first, self._nearest("runner-up", candidates, rivals))
-
-    def against(self, other: Probes) -> Explanation:
-        """The probe and one other sequence."""
-        return self._explanation(self._matching.match("other", self._class_of(other), other))
-
-    def _nearest(self, role: Role, candidates: Candidates, allowed: np.ndarray | bool) -> Match:
-        rows = candidates.rows[np.broadcast_to(allowed, candidates.rows.shape)]
-        members = self._matching.nearest(rows, candidates.templates)
-        entry = stored_probes(self._collection, self._matcher, members)
-        return self._matching.match(role, self._class_of(entry), entry, average=candidates.templates is not None)
-
-    def _class_of(self, sequences: Probes) -> str:
-        row = sequences.rows[0]
-        return "" if row == NOT_STORED else str(self._classes[row])
-
-    def _explanation(self, *matches: Match) -> Explanation:
-        return Explanation(
-            probe=self._probe.ids[0],
-            target=self._target,
-            truth=self._class_of(self._probe),
-            matcher=self._matcher.name,
-            parts=tuple(self._matcher.parts),
-            matches=matches,
-        )
-
-
 def explain_query(
     collection: SequenceSet,
     matcher: Matcher,
@@ -252,12 +198,18 @@ def explain_query(
         raise InputError("`where` and `templates` choose what is searched, and nothing is when both are named.")
     if templates and target not in (None, templates):
         raise InputError(f"Templates of {templates} recognise the {templates}, and not the {target}.")
-    target = templates or target or usual_target(collection)
     found = _one_sequence(collection, distance, probe)
-    explainer = Explainer(collection, distance, found, target)
+    matching = Matching(collection, distance, found, templates or target or filters.usual_target(collection))
     if other is not None:
-        return explainer.against(_one_sequence(collection, distance, other))
-    return explainer.among(_searched(collection, distance, found, where, templates))
+        return _explanation(matching, [matching.match("other", _one_sequence(collection, distance, other))])
+    rows = np.setdiff1d(filters.comparable_rows(collection, where, "the gallery"), found.rows)
+    numbers = None
+    if templates:
+        rows = rows[collection.column(templates)[rows] != ""]
+        numbers = filters.template_numbers(collection, [templates, *filters.labels_kept_apart(collection)])
+    if len(rows) == 0:
+        raise InputError("There is no sequence to compare the probe with.")
+    return _explanation(matching, matching.among(rows, numbers))
 
 
 def with_frames(explanation: Explanation, reader: FrameReader) -> Explanation:
@@ -266,38 +218,12 @@ def with_frames(explanation: Explanation, reader: FrameReader) -> Explanation:
     return replace(explanation, frames={id: reader.frames(id) for id in dict.fromkeys(ids) if reader.has(id)})
 
 
-def _one_sequence(collection: SequenceSet, matcher: Matcher, probe: Probe) -> Probes:
-    found = find_probes(collection, matcher, probe)
-    if len(found.ids) > 1:
-        raise InputError(f"These are {len(found.ids):,} sequences, such as {found.ids[0]}. Name one to explain.")
-    return found
-
-
-def _searched(
-    collection: SequenceSet, matcher: Matcher, probe: Probes, where: filters.Filter, templates: str | None
-) -> Candidates:
-    """What a query with these keywords searches."""
-    allowed = filters.choose(collection, where, filters.eligible(collection, where), "the gallery")
-    if templates:
-        allowed = allowed & (collection.column(templates) != "")
-    rows = np.setdiff1d(np.flatnonzero(allowed), probe.rows)
-    if len(rows) == 0:
-        raise InputError("There is no sequence to compare the probe with.")
-    if not templates:
-        return Candidates(rows)
-    if not makes_templates(matcher):
-        raise InputError(f"The matcher {matcher.name} cannot average sequences into templates.")
-    return Candidates(rows, template_numbers(collection, [templates, *labels_kept_apart(collection)]))
-
-
-# A trial's distances are in float32, and an explanation's in float64. They agree to this share of the greatest.
-TOLERANCE = 0.005
-FITS_KEPT = 5  # as many as a protocol usually has folds
-
-
 @dataclass(frozen=True)
 class Replay:
-    """What an evaluation was run with."""
+    """Sets a trial up again, with its own gallery and its own fitted matcher, in order to explain it.
+
+    It is only the plan that an evaluation followed. The galleries and fitted matchers would be far larger.
+    """
 
     selection: Selection
     training: Training
@@ -326,9 +252,9 @@ class Replay:
         matcher = self._fitted(rows[0], gallery)
         assert isinstance(matcher, DistanceMatcher)
         averages = protocol.nearest == TEMPLATE and makes_templates(matcher)
-        explainer = Explainer(collection, matcher, stored_probes(collection, matcher, rows), protocol.target)
-        candidates = Candidates(gallery, self.templates if averages else None)
-        explanation = explainer.among(candidates, winner=str(trial["predicted"]))
+        matching = Matching(collection, matcher, stored_probes(collection, matcher, rows), protocol.target)
+        matches = matching.among(gallery, self.templates if averages else None, winner=str(trial["predicted"]))
+        explanation = _explanation(matching, matches)
         self._require_same_distances(explanation, trial)
         return explanation
 
@@ -379,10 +305,10 @@ class Replay:
 
 def detached(matcher: Matcher) -> Matcher:
     """A copy that later fitting of either does not change, and that outlives the original's cluster."""
-    twin = copy(matcher)
-    twin.state = dict(matcher.state)
-    twin.client = None
-    return twin
+    copied = copy(matcher)
+    copied.state = dict(matcher.state)
+    copied.client = None
+    return copied
 
 
 def _scores_by_distance(matcher: Matcher) -> bool:
@@ -390,3 +316,21 @@ def _scores_by_distance(matcher: Matcher) -> bool:
     if isinstance(matcher, PairwiseMatcher):
         return True
     return type(matcher).score is DistanceMatcher.score and type(matcher).enrol is DistanceMatcher.enrol
+
+
+def _one_sequence(collection: SequenceSet, matcher: Matcher, probe: Probe) -> Probes:
+    found = find_probes(collection, matcher, probe)
+    if len(found.ids) > 1:
+        raise InputError(f"These are {len(found.ids):,} sequences, such as {found.ids[0]}. Name one to explain.")
+    return found
+
+
+def _explanation(matching: Matching, matches: list[Match]) -> Explanation:
+    return Explanation(
+        probe=matching.probe.ids[0],
+        target=matching.target,
+        truth=matching.truth,
+        matcher=matching.matcher.name,
+        parts=tuple(matching.matcher.parts),
+        matches=tuple(matches),
+    )

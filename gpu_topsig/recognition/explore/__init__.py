@@ -1,1 +1,1 @@
-"""Features, maps and likely mistakes in a data set."""
+"""Ways to look at a whole collection: its `features`, its `maps` and its likely `mistakes`."""

@@ -10,10 +10,9 @@ import numpy as np
 from gpu_topsig.columns import Columns, join, label_columns, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.matchers import matchers_for
+from gpu_topsig.recognition.matchers import matchers_for, needs_fitting, require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
-from gpu_topsig.recognition.search.index import require_distance
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 if TYPE_CHECKING:
@@ -21,14 +20,17 @@ if TYPE_CHECKING:
 
 
 BATCH = 128  # rows that are prepared at a time, since a matcher makes several copies of them
-REFERENCES = 128  # the most sequences of known direction, and of unknown, that show which way to face
+MAX_REFERENCES = 128  # sequences of known direction, and of unknown, that show which way to face
 
 
 def feature_array(collection: SequenceSet, matcher: Matcher, where: filters.Filter = None) -> xr.DataArray:
     """The vectors (sequence, feature) of the sequences that pass a filter, with their ids and labels."""
     import xarray as xr
 
-    _require_fitted(matcher)
+    if isinstance(matcher, DistanceMatcher):
+        require_distance(matcher)
+    elif needs_fitting(matcher):
+        raise InputError(f"{matcher.name} has no features until it is fitted. Give the result of `fit` as the matcher.")
     rows = filters.comparable_rows(collection, where, "these features")
     with naming_incompatible(collection):
         values = _vectors_facing_one_way(collection, matcher, rows)
@@ -37,13 +39,6 @@ def feature_array(collection: SequenceSet, matcher: Matcher, where: filters.Filt
     attributes = {"method": collection.method.name, "matcher": matcher.name, "configuration": collection.name}
     coordinates = {"sequence": collection.ids[rows], **labels}
     return xr.DataArray(values, coordinates, dims=("sequence", "feature"), name="features", attrs=attributes)
-
-
-def _require_fitted(matcher: Matcher) -> None:
-    if isinstance(matcher, DistanceMatcher):
-        require_distance(matcher)
-    elif matcher.learns and not matcher.state:
-        raise InputError(f"{matcher.name} has no features until it is fitted. Give the result of `fit` as the matcher.")
 
 
 def _vectors_facing_one_way(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> np.ndarray:
@@ -55,13 +50,13 @@ def _vectors_facing_one_way(collection: SequenceSet, matcher: Matcher, rows: np.
     references = _references(collection, matcher, rows) if may_turn.any() else None
     top = 0
     for stored in _batches(collection, matcher, rows):
-        # With the same example in every batch, a matcher sees if one batch is unlike another.
+        # With the same example in every batch, a matcher sees if one batch is incompatible with another.
         prepared = matcher.prepare(join([example, stored]))
         vectors = _vectors(matcher, prepared)[1:]
         batch = slice(top, top + len(vectors))
         values[batch] = vectors
         if references is not None and may_turn[batch].any():
-            images = _image_vectors(matcher, prepared)[1:]
+            images = _vectors(matcher, prepared, mirrored=True)[1:]
             turned = may_turn[batch] & (_gaps(images, references).min(axis=1) < _gaps(vectors, references).min(axis=1))
             values[batch][turned] = images[turned]
         top = batch.stop
@@ -74,34 +69,27 @@ def _batches(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> Ite
             yield take(stored, slice(start, start + BATCH))
 
 
-def _vectors(matcher: Matcher, prepared: Columns) -> np.ndarray:
-    vectors = matcher.vectors(prepared)
-    if vectors is None:
-        raise InputError(f"The matcher {matcher.name} has no vector for a sequence. {_what_to_use_instead(matcher)}")
-    return vectors
-
-
-def _what_to_use_instead(matcher: Matcher) -> str:
+def _vectors(matcher: Matcher, prepared: Columns, mirrored: bool = False) -> np.ndarray:
+    vectors = matcher.vectors((matcher.mirror(prepared) or prepared) if mirrored else prepared)
+    if vectors is not None:
+        return vectors
+    problem = f"The matcher {matcher.name} has no vector for a sequence."
     if not isinstance(matcher, DistanceMatcher):
-        return "`evaluate` can use it."
+        raise InputError(f"{problem} `evaluate` can use it.")
     kinds = matchers_for(matcher.method)
     others = [name for name, kind in kinds.items() if name != matcher.name and not issubclass(kind, PairwiseMatcher)]
     choice = f" For features, choose another, such as matcher={others[0]!r}." if others else ""
-    return f"`distances` gives its distance between each pair.{choice}"
-
-
-def _image_vectors(matcher: Matcher, prepared: Columns) -> np.ndarray:
-    return _vectors(matcher, matcher.mirror(prepared) or prepared)
+    raise InputError(f"{problem} `distances` gives its distance between each pair.{choice}")
 
 
 def _references(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> np.ndarray:
     """The vectors of a sample that faces one way. It is of the whole collection, so that no filter changes a row."""
     pool = np.flatnonzero(collection.current) if collection.current.any() else rows
     kinds = [pool[collection.undirected[pool]], pool[~collection.undirected[pool]]]
-    sample = np.sort(np.concatenate([kind[:: len(kind) // REFERENCES + 1] for kind in kinds]))
+    sample = np.sort(np.concatenate([kind[:: len(kind) // MAX_REFERENCES + 1] for kind in kinds]))
     prepared = join([matcher.prepare(stored) for stored in _batches(collection, matcher, sample)])
     vectors = _vectors(matcher, prepared)
-    images = _image_vectors(matcher, prepared)
+    images = _vectors(matcher, prepared, mirrored=True)
     undirected = collection.undirected[sample]
     turned = _turns(vectors, images, settled=~undirected)
     if undirected.all() and turned.mean() > 0.5:  # nothing says which way is forward, so the majority does

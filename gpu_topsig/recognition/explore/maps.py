@@ -1,26 +1,19 @@
 """Lays sequences out in a plane by t-SNE, so that those which a matcher finds near lie together."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 
 from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.matchers import require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
-from gpu_topsig.recognition.search.index import require_distance
 from gpu_topsig.recognition.search.neighbours import distance_strips, least_in_rows, require_few_enough
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-
-MOST_SEQUENCES = 20_000
-LEAST_SEQUENCES = 3
+MAX_SEQUENCES = 20_000
+MIN_SEQUENCES = 3
 PERPLEXITY = 30  # about how many neighbours each sequence keeps near it
 SMALL_SHARE = 4  # in a small collection, it keeps one sequence in so many
 STEPS = 750
@@ -34,7 +27,7 @@ def map_table(
     """By id: the coordinates "x" and "y", then the labels and facts."""
     distance = require_distance(matcher)
     rows = filters.comparable_rows(collection, where, "this map")
-    require_few_enough(distance, len(rows), MOST_SEQUENCES, "A map")
+    require_few_enough(distance, len(rows), MAX_SEQUENCES, "A map")
     perplexity = _checked_perplexity(perplexity, len(rows))
     with naming_incompatible(collection):
         # t-SNE looks at three times the perplexity and one more, and each sequence is in its own list.
@@ -47,8 +40,8 @@ def map_table(
 
 
 def _checked_perplexity(perplexity: float | None, count: int) -> float:
-    if count < LEAST_SEQUENCES:
-        raise InputError(f"A map needs {LEAST_SEQUENCES} sequences or more, and has {count}.")
+    if count < MIN_SEQUENCES:
+        raise InputError(f"A map needs {MIN_SEQUENCES} sequences or more, and has {count}.")
     if perplexity is None:
         return min(PERPLEXITY, max(1, count / SMALL_SHARE))
     if not 1 <= perplexity < count:
@@ -58,8 +51,6 @@ def _checked_perplexity(perplexity: float | None, count: int) -> float:
 
 def _neighbour_graph(collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, count: int) -> csr_array:
     """Each sequence's distances to itself and its nearest, scaled to 0..1, since a matcher's may have any range."""
-    from scipy.sparse import csr_array
-
     found = []
     for positions, strip in distance_strips(collection, matcher, rows):
         strip[np.arange(len(strip)), positions] = -np.inf  # so that each comes first in its own list

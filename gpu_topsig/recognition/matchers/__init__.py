@@ -1,7 +1,6 @@
 """Matchers compare sequences. This module turns a user's choice into one.
 
-`base` says what a matcher is, and `files` saves and loads fitted ones. Methods build theirs on `counts`,
-`learned` and `pairwise`, with the steps in `reductions`. `vectors` has those for embeddings.
+`base` says what a matcher is, and `files` how a fitted one is saved. Methods build theirs on `vectors` and `pairwise`.
 """
 
 from __future__ import annotations
@@ -10,6 +9,7 @@ import os
 from collections.abc import Mapping
 from copy import copy
 from typing import TYPE_CHECKING, TypeAlias
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings, describe
 from gpu_topsig.recognition.matchers import files
-from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -29,14 +29,6 @@ if TYPE_CHECKING:
 
 # A name, a saved matcher's path, a matcher, a class of one's own, or None for the method's default.
 MatcherChoice: TypeAlias = str | os.PathLike[str] | Matcher | type[Matcher] | None
-
-
-def matchers_for(method: AnyMethod) -> dict[str, type[Matcher]]:
-    """A method's matcher classes by name, with the default first. Of several with one name, the first counts."""
-    named: dict[str, type[Matcher]] = {}
-    for kind in method.matchers():
-        named.setdefault(kind.name, kind)
-    return named
 
 
 def matcher_for(
@@ -62,10 +54,6 @@ def matcher_for(
     return matcher
 
 
-def _missing_arrays(matcher: Matcher, collection: SequenceSet) -> list[str]:
-    return [name for name in matcher.arrays if name not in collection.arrays]
-
-
 def choose_matcher(
     choice: MatcherChoice,
     method: AnyMethod,
@@ -77,8 +65,10 @@ def choose_matcher(
     """Make a matcher for one configuration. One that is given is copied, and so is never changed."""
     matcher = existing_matcher(choice, method)
     if matcher is None:
-        kind = _matcher_class(choice, method)
-        return kind(method, parameters, _options_for(kind, options), _checked_device(device), client)
+        kind = choice if isinstance(choice, type) else _class_named(choice, method)
+        if options and not kind.Options.names():
+            raise InputError(f"The matcher {kind.name} has no options.")
+        return kind(method, parameters, kind.Options.of(options or {}), _checked_device(device), client)
     if options:
         raise InputError("A fitted matcher keeps the options that it was fitted with.")
     _require_same_parameters(matcher, parameters)
@@ -87,32 +77,51 @@ def choose_matcher(
     return matcher
 
 
-def _checked_device(choice: DeviceChoice) -> Device:
-    return compute_on(choice, [_check_products], lambda device: device)
-
-
-def _check_products(device: Device) -> Columns:
-    """Matchers launch no kernel of ours. What they ask of a GPU is mostly matrix products."""
-    vectors = device.upload(np.random.default_rng(0).random((70, 300), np.float32))
-    return {"matrix products": to_host(vectors @ vectors.T)}
-
-
 def existing_matcher(choice: MatcherChoice, method: AnyMethod) -> Matcher | None:
     """A copy of the matcher given, or the one that is saved at a path. It is None if a new one is asked for."""
     if choice is None or isinstance(choice, type):
         return None
     if isinstance(choice, Matcher):
         if choice.method != method:
-            raise files.wrong_method(choice.method.name, method)
+            raise _wrong_method(choice.method.name, method)
         return copy(choice)
     known = matchers_for(method)
     if choice in known:
         return None
     if os.path.isfile(os.path.expanduser(choice)):
-        return files.load(choice, method)
+        return _load(choice, method)
     name = os.fspath(choice)
     listing = f"Those are {', '.join(known)}." if known else "It has none."
     raise InputError(f"{name!r} is neither a file nor a matcher for {method.name}. {listing}{suggestion(name, known)}")
+
+
+def matchers_for(method: AnyMethod) -> dict[str, type[Matcher]]:
+    """A method's matcher classes by name, with the default first. Of several with one name, the first counts."""
+    named: dict[str, type[Matcher]] = {}
+    for kind in method.matchers():
+        named.setdefault(kind.name, kind)
+    return named
+
+
+def require_distance(matcher: Matcher) -> DistanceMatcher:
+    """The same matcher, if it is ready to give distances between sequences."""
+    if not isinstance(matcher, DistanceMatcher):
+        raise InputError(f"{matcher.name} is a classifier, with no distance between sequences. `evaluate` can use it.")
+    if needs_fitting(matcher):
+        raise InputError(
+            f"{matcher.name} must be fitted first. Use `fit`, and give its result or its file as the matcher."
+        )
+    return matcher
+
+
+def needs_fitting(matcher: Matcher) -> bool:
+    """Whether the matcher learns, and has not yet."""
+    return matcher.learns and not matcher.state
+
+
+def makes_templates(matcher: Matcher) -> bool:
+    """Whether the matcher can average sequences."""
+    return isinstance(matcher, DistanceMatcher) and type(matcher).templates is not DistanceMatcher.templates
 
 
 def fitted_with(matcher: Matcher) -> Settings:
@@ -120,22 +129,45 @@ def fitted_with(matcher: Matcher) -> Settings:
     return matcher.parameters.settings(without=matcher.method.reading_parameters)
 
 
-def _matcher_class(choice: MatcherChoice, method: AnyMethod) -> type[Matcher]:
-    """The class that was given, the one that was named, or else the method's default."""
-    if isinstance(choice, type):
-        return choice
+def _missing_arrays(matcher: Matcher, collection: SequenceSet) -> list[str]:
+    return [name for name in matcher.arrays if name not in collection.arrays]
+
+
+def _class_named(name: MatcherChoice, method: AnyMethod) -> type[Matcher]:
     known = matchers_for(method)
     if not known:
         raise InputError(f"The method {method.name} has no matchers. Give a class of your own as matcher=.")
-    if choice is None:
-        return method.matchers()[0]
-    return known[str(choice)]
+    return method.matchers()[0] if name is None else known[str(name)]
 
 
-def _options_for(kind: type[Matcher], options: Mapping[str, object] | None) -> Parameters:
-    if options and not kind.Options.names():
-        raise InputError(f"The matcher {kind.name} has no options.")
-    return kind.Options.of(options or {})
+def _load(path: str | os.PathLike[str], method: AnyMethod) -> Matcher:
+    try:
+        header, state = files.read(path)
+        if header["method"] == method.name:
+            return _restore(header, state, method)
+    except (BadZipFile, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{os.fspath(path)} is not a matcher that gpu_topsig can read: {error}.") from error
+    raise _wrong_method(header["method"], method)
+
+
+def _restore(header: files.Header, state: dict[str, np.ndarray], method: AnyMethod) -> Matcher:
+    """A saved matcher is read by the class of its own name and version, among those that the method lists."""
+    name, version = header["matcher"], header["matcher_version"]
+    by_version = {kind.version: kind for kind in method.matchers() if kind.name == name}
+    if version not in by_version:
+        if any(version < known for known in by_version):
+            raise ValueError(f"the matcher {name!r} has changed since this was saved, so fit it again")
+        raise ValueError(f"the method {method.name} has no matcher {name!r} of version {version}")
+    kind = by_version[version]
+    matcher = kind(method, method.parameters.recorded(header["parameters"]), kind.Options.recorded(header["options"]))
+    matcher.state = state
+    matcher.fitted_on = header["fitted_on"]
+    matcher.fitted_hashes = header["fitted_hashes"]
+    return matcher
+
+
+def _wrong_method(made_for: str, method: AnyMethod) -> InputError:
+    return InputError(f"This matcher is for {made_for}, and the store holds {method.name}.")
 
 
 def _require_same_parameters(matcher: Matcher, parameters: Parameters) -> None:
@@ -146,3 +178,13 @@ def _require_same_parameters(matcher: Matcher, parameters: Parameters) -> None:
         raise InputError(
             f"This matcher was fitted with {describe(needed)}, and this configuration has {describe(found)}."
         )
+
+
+def _checked_device(choice: DeviceChoice) -> Device:
+    return compute_on(choice, [_check_products], lambda device: device)
+
+
+def _check_products(device: Device) -> Columns:
+    """Matchers launch no kernel of ours. What they ask of a GPU is mostly matrix products."""
+    vectors = device.upload(np.random.default_rng(0).random((70, 300), np.float32))
+    return {"matrix products": to_host(vectors @ vectors.T)}

@@ -24,6 +24,7 @@ import numpy as np
 
 from gpu_topsig.backend.devices import CPU, Device, to_host
 from gpu_topsig.columns import Columns, Ragged, offsets_of
+from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.recognition.matchers import files
@@ -173,12 +174,6 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         -------
         dict of str to column
             Any arrays, with a row for each of those. By default they are the stored ones.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> list(matcher.prepare({"signature": np.ones((3, 8, 2, 48))}))
-        ['vectors']
         """
         return stored
 
@@ -194,12 +189,6 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         -------
         dict of str to column, or None
             The same columns for the mirror images. By default it is None, and no image is tried.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> matcher.mirror({"vectors": np.ones((3, 8, 2, 48))})["vectors"].shape
-        (3, 8, 2, 48)
         """
         return None
 
@@ -212,13 +201,6 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
             Rows from `prepare`. They are never probes.
         classes : ndarray of int, shape (rows,)
             Each row's class. These need not be the gallery's classes.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").fit("signature-learned")
-        >>> matcher.fit({"vectors": np.eye(4)}, np.array([0, 0, 1, 1]))
-        >>> matcher.state["centre"].tolist()
-        [0.25, 0.25, 0.25, 0.25]
         """
         return
 
@@ -239,12 +221,6 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         -------
         Gallery
             It has at least one entry for each class.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> matcher.enrol({"vectors": np.eye(3)}, np.array([0, 0, 1]), "template").classes.tolist()
-        [0, 1]
         """
 
     @abstractmethod
@@ -262,13 +238,6 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         -------
         ndarray, shape (probes, entries)
             Distances. Lower is nearer, and they may be negative or infinite.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> gallery = matcher.enrol({"vectors": np.eye(3)}, np.array([0, 0, 1]), "template")
-        >>> matcher.score(gallery, {"vectors": np.eye(3)}).argmin(axis=1).tolist()
-        [0, 0, 1]
         """
 
     def vectors(self, prepared: Columns) -> np.ndarray | None:
@@ -284,14 +253,8 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         ndarray of shape (rows, features), or None
             By default, the columns side by side: the prepared ones or, for a `DistanceMatcher`, the encoded ones.
             It is None if they are ragged or are not numbers.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> matcher.vectors({"vectors": np.array([[3, 4]])}).tolist()
-        [[0.6, 0.8]]
         """
-        return side_by_side(prepared)
+        return _side_by_side(prepared)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a fitted matcher as plain arrays, for `query(matcher=path)`.
@@ -310,7 +273,18 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         >>> len(store.query("001/nm-01/090", k=3, matcher="matcher.npz"))
         3
         """
-        files.save(self, path)
+        if not self.state:
+            raise InputError(f"The matcher {self.name} has not been fitted, so there is nothing to save.")
+        header = files.Header(
+            matcher=self.name,
+            matcher_version=self.version,
+            method=self.method.name,
+            parameters=self.parameters.settings(),
+            options=self.options.settings(),
+            fitted_on=list(self.fitted_on),
+            fitted_hashes=dict(self.fitted_hashes),
+        )
+        files.write(path, header, self.state)
 
 
 class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
@@ -357,12 +331,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         -------
         dict of str to column, or None
             A prepared row for each class. By default it is None, and the nearest neighbour decides.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> matcher.templates({"vectors": np.eye(2)}, np.array([0, 0]))["vectors"].tolist()
-        [[0.5, 0.5]]
         """
         return None
 
@@ -380,12 +348,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         -------
         dict of str to column
             Any arrays, with a row for each of those. By default they are the prepared ones.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> list(matcher.encode({"vectors": np.eye(2)}))
-        ['counts', 'scales']
         """
         return prepared
 
@@ -402,13 +364,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         -------
         ndarray, shape (rows of first, rows of second)
             Lower is nearer.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> rows = matcher.encode({"vectors": np.eye(2)})
-        >>> matcher.distances(rows, rows).round().tolist()
-        [[0.0, 90.0], [90.0, 0.0]]
         """
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray | None:
@@ -423,13 +378,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         -------
         ndarray of shape (rows of first, rows of second), or None
             By default it is None, and every distance is computed.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> rows = matcher.encode({"vectors": np.eye(2)})
-        >>> bool((matcher.lower_bounds(rows, rows) <= matcher.distances(rows, rows)).all())
-        True
         """
         return None
 
@@ -447,13 +395,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         -------
         ndarray of shape (rows, parts), or None
             Terms that add up to each distance. By default it is None, and a query shows no shares.
-
-        Examples
-        --------
-        >>> matcher = ts.open_store("topsig-demo/walks.zarr").load(matcher="angle").matcher
-        >>> probe = matcher.encode({"vectors": np.ones((1, 8, 2, 48))})
-        >>> matcher.shares(probe, probe).shape
-        (1, 8)
         """
         return None
 
@@ -467,25 +408,21 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         return self.distances(self.encode(probes), gallery.model)
 
     def vectors(self, prepared: Columns) -> np.ndarray | None:
-        return side_by_side(self.encode(prepared))
+        return _side_by_side(self.encode(prepared))
+
+
+def makes_templates(matcher: Matcher) -> bool:
+    """Whether the matcher can average sequences.
+
+    >>> makes_templates(ts.Collection.from_embeddings([[1, 0], [2, 0]], ["ann", "ann"]).fit())
+    True
+    """
+    return isinstance(matcher, DistanceMatcher) and type(matcher).templates is not DistanceMatcher.templates
 
 
 def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Average the rows of each class.
+    """Average the rows of `values` that have each of the `classes`, as a subclass's `templates` may.
 
-    Parameters
-    ----------
-    values : ndarray, shape (rows, ...)
-        The rows to average.
-    classes : ndarray of int, shape (rows,)
-        Each row's class, from 0 with none unused.
-
-    Returns
-    -------
-    ndarray of float, shape (classes, ...)
-
-    Examples
-    --------
     >>> class_means(np.array([1, 10, 3]), np.array([0, 1, 0])).tolist()
     [2.0, 10.0]
     """
@@ -499,40 +436,18 @@ def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
 
 
 def class_minima(distances: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Find each probe's least distance to each class.
+    """From `distances` (probe, entry) and the entries' `classes`, find each probe's least distance to each class.
 
-    Parameters
-    ----------
-    distances : ndarray, shape (probes, entries)
-        From each probe to each entry of a gallery.
-    classes : ndarray of int, shape (entries,)
-        Each entry's class, from 0 with none unused.
-
-    Returns
-    -------
-    ndarray, shape (probes, classes)
-
-    Examples
-    --------
     >>> class_minima(np.array([[4, 9, 2]]), np.array([0, 1, 0])).tolist()
     [[2, 9]]
     """
-    order, starts = _sort_by_class(classes)
+    order = np.argsort(classes, kind="stable")
+    starts = offsets_of(np.bincount(classes))[:-1]
     return np.minimum.reduceat(distances[:, order], starts, axis=1)
 
 
-def side_by_side(columns: Columns) -> np.ndarray | None:
+def _side_by_side(columns: Columns) -> np.ndarray | None:
     """All the numbers of each row as one vector, if every column is an array of numbers."""
     if any(isinstance(column, Ragged) or column.dtype.kind not in "biuf" for column in columns.values()):
         return None
     return np.hstack([to_host(column).reshape(len(column), -1) for column in columns.values()])
-
-
-def _sort_by_class(classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order that brings each class's rows together, and where each class then starts."""
-    return np.argsort(classes, kind="stable"), offsets_of(np.bincount(classes))[:-1]
-
-
-def makes_templates(matcher: Matcher) -> bool:
-    """Whether the matcher can average sequences."""
-    return isinstance(matcher, DistanceMatcher) and type(matcher).templates is not DistanceMatcher.templates

@@ -31,32 +31,6 @@ class PairwiseOptions(Parameters):
     rank_1_only: bool = parameter(False, "Find only the nearest class, which needs far fewer pairs.")
 
 
-class PairCache:
-    """The distances that have been computed, by the keys of both rows. Rows without keys are not remembered."""
-
-    def __init__(self) -> None:
-        self._distances: dict[int, dict[int, float]] = {}
-
-    def recall(self, first: Columns, second: Columns) -> np.ndarray:
-        """The matrix of the distances that are known."""
-        if not (KEY in first and KEY in second and self._distances):
-            return np.full((row_count(first), row_count(second)), np.nan)
-        known_by_row = [self._distances.get(key, {}) for key in dense(first[KEY]).tolist()]
-        other_keys = dense(second[KEY]).tolist()
-        return np.array([[known.get(other, np.nan) for other in other_keys] for known in known_by_row])
-
-    def remember(self, first: Columns, second: Columns, distances: np.ndarray, new: np.ndarray) -> None:
-        """Keep the entries of a matrix where `new` is true, for both orders of each pair."""
-        if not (KEY in first and KEY in second):
-            return
-        rows, columns = np.nonzero(new)
-        keys = dense(first[KEY])[rows].tolist()
-        other_keys = dense(second[KEY])[columns].tolist()
-        for key, other, distance in zip(keys, other_keys, distances[rows, columns], strict=True):
-            self._distances.setdefault(key, {})[other] = distance
-            self._distances.setdefault(other, {})[key] = distance
-
-
 class PairwiseMatcher(DistanceMatcher[MethodParameters, PairwiseOptions]):
     """A subclass defines a symmetric `between` and, if it has any, `lower_bounds`.
 
@@ -99,8 +73,8 @@ class PairwiseMatcher(DistanceMatcher[MethodParameters, PairwiseOptions]):
         return class_minima(np.nan_to_num(distances, nan=np.inf), classes)
 
     @cached_property
-    def _cache(self) -> PairCache:
-        return PairCache()
+    def _cache(self) -> _PairCache:
+        return _PairCache()
 
     def _measure(self, first: Columns, second: Columns, groups: np.ndarray | None) -> np.ndarray:
         """Every distance or, given `groups` of `second`'s rows, those that could be the least in their group."""
@@ -120,7 +94,7 @@ class PairwiseMatcher(DistanceMatcher[MethodParameters, PairwiseOptions]):
         remote = copy(self)
         remote.client = None
         remote.device = CPU
-        remote._cache = PairCache()
+        remote._cache = _PairCache()
         threads = max(1, sum(client.nthreads().values()))
         task_count = min(len(known), TASKS_PER_THREAD * threads)
         [scattered] = client.scatter([second], hash=False)
@@ -129,6 +103,32 @@ class PairwiseMatcher(DistanceMatcher[MethodParameters, PairwiseOptions]):
             for rows in np.array_split(np.arange(len(known)), task_count)
         ]
         return np.concatenate(client.gather(futures))
+
+
+class _PairCache:
+    """The distances that have been computed, by the keys of both rows. Rows without keys are not remembered."""
+
+    def __init__(self) -> None:
+        self._distances: dict[int, dict[int, float]] = {}
+
+    def recall(self, first: Columns, second: Columns) -> np.ndarray:
+        """The matrix of the distances that are known."""
+        if not (KEY in first and KEY in second and self._distances):
+            return np.full((row_count(first), row_count(second)), np.nan)
+        known_by_row = [self._distances.get(key, {}) for key in dense(first[KEY]).tolist()]
+        other_keys = dense(second[KEY]).tolist()
+        return np.array([[known.get(other, np.nan) for other in other_keys] for known in known_by_row])
+
+    def remember(self, first: Columns, second: Columns, distances: np.ndarray, new: np.ndarray) -> None:
+        """Keep the entries of a matrix where `new` is true, for both orders of each pair."""
+        if not (KEY in first and KEY in second):
+            return
+        rows, columns = np.nonzero(new)
+        keys = dense(first[KEY])[rows].tolist()
+        other_keys = dense(second[KEY])[columns].tolist()
+        for key, other, distance in zip(keys, other_keys, distances[rows, columns], strict=True):
+            self._distances.setdefault(key, {})[other] = distance
+            self._distances.setdefault(other, {})[key] = distance
 
 
 def _complete(

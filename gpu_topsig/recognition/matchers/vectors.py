@@ -1,4 +1,4 @@
-"""The papers' comparisons, for any method that stores a fixed array of count vectors for each sequence.
+"""Matchers of one fixed array for each sequence: the papers' comparisons of counts, a learned one, and embeddings'.
 
 The array's last dimension runs along a vector. A distance is a sum over vectors, and is divided among the
 positions along the first dimension.
@@ -16,6 +16,11 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 from gpu_topsig.topology import angles
 from gpu_topsig.topology.distances import cosines
+
+MIN_SHRINKAGE = 0.01  # Ledoit and Wolf's estimate is 0 for a single pair, whose covariance has no inverse
+MIN_LENGTH = 1e-30  # keeps a zero vector from being divided by zero
+PRODUCT_ERROR = 1e-4  # more than float32 can be off by in a product of unit vectors
+ROUNDING = 1e-14  # a smaller share of the squared lengths is taken for 0, so that a vector is exactly 0 from itself
 
 
 class CountsMatcher(DistanceMatcher):
@@ -80,18 +85,6 @@ class Cosine(Angle):
     degrees = False
 
 
-def unit_vectors(vectors: np.ndarray) -> np.ndarray:
-    """The vectors along the last dimension, each scaled to length 1, in float64. A zero vector stays as it is."""
-    vectors = np.asarray(vectors, float)
-    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
-    return vectors / np.where(lengths > 0, lengths, 1)
-
-
-LEAST_SHRINKAGE = 0.01  # Ledoit and Wolf's estimate is 0 for a single pair, whose covariance has no inverse
-LEAST_LENGTH = 1e-30  # keeps a zero vector from being divided by zero
-ERROR = 1e-4  # more than float32 can be off by in a product of unit vectors
-
-
 class Learned(CountsMatcher):
     """1 - cosine between centred square roots of counts, whitened by the shrunk covariance within classes.
 
@@ -125,7 +118,7 @@ class Learned(CountsMatcher):
         centred = xp.asarray(features) - centre
         along_axes = centred @ axes.T
         whitened = centred + (along_axes * (gains - 1)) @ axes
-        lengths = xp.maximum(xp.linalg.norm(whitened, axis=1, keepdims=True), LEAST_LENGTH)
+        lengths = xp.maximum(xp.linalg.norm(whitened, axis=1, keepdims=True), MIN_LENGTH)
         return {"unit_vector": (whitened / lengths).astype(np.float32)}
 
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
@@ -133,7 +126,7 @@ class Learned(CountsMatcher):
         return to_host((1 - cosines).clip(0, 2))
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
-        return self.distances(first, second) - np.float32(ERROR)
+        return self.distances(first, second) - np.float32(PRODUCT_ERROR)
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
         """Between unit vectors, 1 - cosine is half the squared distance, which is a sum over their entries."""
@@ -158,51 +151,8 @@ class Learned(CountsMatcher):
         return arrays
 
 
-def _flat_features(prepared: Columns) -> np.ndarray:
-    vectors = dense(prepared["vectors"])
-    return vectors.reshape(len(vectors), -1)
-
-
-def _root_proportions(counts: np.ndarray) -> np.ndarray:
-    """Divide each vector by its total, and take square roots, which even out the noise of counts."""
-    totals = counts.sum(axis=-1, keepdims=True)
-    return np.sqrt(counts / np.maximum(totals, 1))
-
-
-def _halve_windows(counts: np.ndarray) -> np.ndarray:
-    """Join windows in pairs, to give the count alive at the start of the first, and the count born in either.
-
-    A vector has two entries for each window: how many are alive at its start, and how many are born in it.
-    """
-    alive = counts[..., 0::2]
-    born = counts[..., 1::2]
-    pair_starts = np.arange(0, born.shape[-1], 2)
-    born_in_pair = np.add.reduceat(born, pair_starts, axis=-1)
-    return np.concatenate([alive[..., ::2], born_in_pair], axis=-1)
-
-
-def _whitening(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The principal axes (axis, feature) of the residuals, and the gain along each that whitens them."""
-    from sklearn.covariance import ledoit_wolf_shrinkage
-
-    row_count, feature_count = residuals.shape
-    if not residuals.any():
-        return np.zeros((0, feature_count)), np.zeros(0)
-    shrinkage = max(ledoit_wolf_shrinkage(residuals, assume_centered=True), LEAST_SHRINKAGE)
-    if row_count > feature_count:
-        residuals = np.asarray(np.linalg.qr(residuals, mode="r"))  # a smaller matrix with the same axes
-    _, singular_values, axes = np.linalg.svd(residuals, full_matrices=False)
-    variances = singular_values**2
-    relative_variances = variances / variances.sum() * feature_count
-    gains = (1 + relative_variances * (1 - shrinkage) / shrinkage) ** -0.5
-    return axes, gains
-
-
-ROUNDING = 1e-14  # a smaller share of the squared lengths is taken for 0, so that a vector is exactly 0 from itself
-
-
 class EmbeddingEuclidean(CountsMatcher):
-    """The length of the difference. A template is the mean."""
+    """The length of the difference, in float64. A template is the mean."""
 
     name = "euclidean"
     parts: Sequence[str] = ()
@@ -246,3 +196,50 @@ class EmbeddingLearned(Learned):
 
 
 EMBEDDING_MATCHERS = (EmbeddingCosine, EmbeddingEuclidean, EmbeddingLearned)
+
+
+def unit_vectors(vectors: np.ndarray) -> np.ndarray:
+    """The vectors along the last dimension, each scaled to length 1, in float64. A zero vector stays as it is."""
+    vectors = np.asarray(vectors, float)
+    lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def _flat_features(prepared: Columns) -> np.ndarray:
+    vectors = dense(prepared["vectors"])
+    return vectors.reshape(len(vectors), -1)
+
+
+def _root_proportions(counts: np.ndarray) -> np.ndarray:
+    """Divide each vector by its total, and take square roots, which even out the noise of counts."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    return np.sqrt(counts / np.maximum(totals, 1))
+
+
+def _halve_windows(counts: np.ndarray) -> np.ndarray:
+    """Join windows in pairs, to give the count alive at the start of the first, and the count born in either.
+
+    A vector has two entries for each window: how many are alive at its start, and how many are born in it.
+    """
+    alive = counts[..., 0::2]
+    born = counts[..., 1::2]
+    pair_starts = np.arange(0, born.shape[-1], 2)
+    born_in_pair = np.add.reduceat(born, pair_starts, axis=-1)
+    return np.concatenate([alive[..., ::2], born_in_pair], axis=-1)
+
+
+def _whitening(residuals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The principal axes (axis, feature) of the residuals, and the gain along each that whitens them."""
+    from sklearn.covariance import ledoit_wolf_shrinkage
+
+    row_count, feature_count = residuals.shape
+    if not residuals.any():
+        return np.zeros((0, feature_count)), np.zeros(0)
+    shrinkage = max(ledoit_wolf_shrinkage(residuals, assume_centered=True), MIN_SHRINKAGE)
+    if row_count > feature_count:
+        residuals = np.asarray(np.linalg.qr(residuals, mode="r"))  # a smaller matrix with the same axes
+    _, singular_values, axes = np.linalg.svd(residuals, full_matrices=False)
+    variances = singular_values**2
+    relative_variances = variances / variances.sum() * feature_count
+    gains = (1 + relative_variances * (1 - shrinkage) / shrinkage) ** -0.5
+    return axes, gains

@@ -1,1 +1,1 @@
-"""Finds the nearest sequences."""
+"""Queries. An `index` finds the `probes` that a user names, and then their nearest `neighbours`."""

@@ -12,10 +12,16 @@ import pandas as pd
 from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.filters import labels_kept_apart, template_numbers
-from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
-from gpu_topsig.recognition.search import neighbours as search
-from gpu_topsig.recognition.search.neighbours import Block, sequence_blocks, template_blocks
+from gpu_topsig.recognition.matchers import require_distance
+from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.search.neighbours import (
+    Block,
+    Neighbours,
+    distance_matrix,
+    nearest_neighbours,
+    sequence_blocks,
+    template_blocks,
+)
 from gpu_topsig.recognition.search.probes import NOT_STORED, Probe, find_probes
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
@@ -113,44 +119,41 @@ class Index:
                    probe  rank subject
         0  001/nm-01/090     1     001
         """
-        _check_query(k, threshold)
+        if not isinstance(k, Integral) or k < 1:
+            raise InputError(f"k must be a whole number from 1, not {k!r}.")
+        if threshold is not None and (not isinstance(threshold, Real) or np.isnan(threshold)):
+            raise InputError(f"The threshold must be a distance, not {threshold!r}.")
         probes = find_probes(self.collection, self.matcher, probe)
         allowed = filters.choose(self.collection, where, self._searched, "the gallery") if where else self._searched
-        encoded = Block.of_probes(
-            self.matcher,
-            probes.stored,
-            # A search skips the entry that has the probe's own number, and a template's number is no row.
-            numbers=np.full(len(probes.rows), NOT_STORED) if templates else probes.rows,
-            undirected=probes.undirected,
-            mirror=self._any_undirected or bool(probes.undirected.any()),
-        )
+        # A search skips the entry that has the probe's own number, and a template's number is no row.
+        numbers = np.full(len(probes.rows), NOT_STORED) if templates else probes.rows
+        mirror = self._any_undirected or bool(probes.undirected.any())
+        encoded = Block.encode(self.matcher, probes.stored, numbers, probes.undirected, mirror=mirror)
         if templates:
             neighbours, entries = self._nearest_templates(encoded, k, allowed, label=templates, without=probes.rows)
         else:
             neighbours, entries = self._nearest_sequences(encoded, k, allowed)
         return self._table(probes.ids, neighbours, entries, threshold, show_mirrored=encoded.images is not None)
 
-    def _nearest_sequences(
-        self, probes: Block, k: int, allowed: np.ndarray
-    ) -> tuple[list[search.Neighbours], pd.DataFrame]:
+    def _nearest_sequences(self, probes: Block, k: int, allowed: np.ndarray) -> tuple[list[Neighbours], pd.DataFrame]:
         """Each probe's neighbours, and the id and labels of each of them in turn."""
         blocks = self._blocks or sequence_blocks(self.collection, self.matcher, np.flatnonzero(allowed))
         with naming_incompatible(self.collection):
-            neighbours = search.nearest_neighbours(self.matcher, probes, blocks, k, allowed)
+            neighbours = nearest_neighbours(self.matcher, probes, blocks, k, allowed)
         rows = np.concatenate([found.numbers for found in neighbours])
         labels = self.collection.table.iloc[rows][self.collection.labels]
         return neighbours, labels.rename(columns=label_columns(labels, ["sequence"])).reset_index(names="sequence")
 
     def _nearest_templates(
         self, probes: Block, k: int, allowed: np.ndarray, label: str, without: np.ndarray
-    ) -> tuple[list[search.Neighbours], pd.DataFrame]:
+    ) -> tuple[list[Neighbours], pd.DataFrame]:
         """Each probe's nearest values of a label, and a row for each of them that describes its nearest template."""
         values = self.collection.column(label)
         rows = np.setdiff1d(np.flatnonzero(allowed & (values != "")), without)
         if len(rows) == 0:
             raise InputError(f"No sequence but the probes has a {label} to make templates from.")
-        apart = [name for name in labels_kept_apart(self.collection) if name != label]
-        numbers = template_numbers(self.collection, [label, *apart])[rows]
+        apart = [name for name in filters.labels_kept_apart(self.collection) if name != label]
+        numbers = filters.template_numbers(self.collection, [label, *apart])[rows]
         _, first_members, templates = np.unique(numbers, return_index=True, return_inverse=True)
         names = label_columns([label, *apart], ["sequences"])
         entries = pd.DataFrame(
@@ -161,20 +164,22 @@ class Index:
         classes, _ = pd.factorize(entries[names[label]])
         enough = k * int(np.bincount(classes).max())  # so many templates hold at least k classes
         blocks = template_blocks(self.collection, self.matcher, rows, templates)
-        nearest = search.nearest_neighbours(self.matcher, probes, blocks, enough)
-        neighbours = [_first_of_each_class(found, classes, k) for found in nearest]
+        neighbours = []
+        for found in nearest_neighbours(self.matcher, probes, blocks, enough):
+            _, first_of_each_class = np.unique(classes[found.numbers], return_index=True)
+            neighbours.append(found[np.sort(first_of_each_class)[:k]])
         return neighbours, entries.iloc[np.concatenate([found.numbers for found in neighbours])]
 
     def _table(
         self,
         probe_ids: Sequence[str],
-        neighbours: list[search.Neighbours],
+        neighbours: list[Neighbours],
         entries: pd.DataFrame,
         threshold: float | None,
         show_mirrored: bool,
     ) -> pd.DataFrame:
         counts = [len(found) for found in neighbours]
-        everyone = search.Neighbours.concatenate(neighbours)
+        everyone = Neighbours.concatenate(neighbours)
         columns = {
             "probe": np.repeat(np.array(probe_ids, object), counts),
             "rank": np.concatenate([np.arange(1, count + 1) for count in counts]),
@@ -203,33 +208,9 @@ def distance_table(
     rows = _rows_chosen(collection, first)
     columns = rows if second is None else _rows_chosen(collection, second)
     with naming_incompatible(collection):
-        matrix = search.distance_matrix(require_distance(matcher), collection, rows, columns)
+        matrix = distance_matrix(require_distance(matcher), collection, rows, columns)
     ids = collection.table.index
     return pd.DataFrame(matrix, index=ids[rows], columns=ids[columns], copy=False)
-
-
-def require_distance(matcher: Matcher) -> DistanceMatcher:
-    """The same matcher, if it is ready to give distances between sequences."""
-    if not isinstance(matcher, DistanceMatcher):
-        raise InputError(f"{matcher.name} is a classifier, with no distance between sequences. `evaluate` can use it.")
-    if matcher.learns and not matcher.state:
-        raise InputError(
-            f"{matcher.name} must be fitted first. Use `fit`, and give its result or its file as the matcher."
-        )
-    return matcher
-
-
-def _first_of_each_class(found: search.Neighbours, classes: np.ndarray, k: int) -> search.Neighbours:
-    """The nearest template of each of the `k` nearest classes. `classes` has the class of every template."""
-    _, firsts = np.unique(classes[found.numbers], return_index=True)
-    return found[np.sort(firsts)[:k]]
-
-
-def _check_query(k: int, threshold: float | None) -> None:
-    if not isinstance(k, Integral) or k < 1:
-        raise InputError(f"k must be a whole number from 1, not {k!r}.")
-    if threshold is not None and (not isinstance(threshold, Real) or np.isnan(threshold)):
-        raise InputError(f"The threshold must be a distance, not {threshold!r}.")
 
 
 def _rows_chosen(collection: SequenceSet, chosen: Sequence[str] | filters.Filter) -> np.ndarray:
@@ -240,6 +221,4 @@ def _rows_chosen(collection: SequenceSet, chosen: Sequence[str] | filters.Filter
         items = list(chosen)
         if all(isinstance(item, str) for item in items):
             return collection.rows_of(cast(list[str], items))
-    where = cast(filters.Filter, chosen)
-    passed = filters.choose(collection, where, filters.eligible(collection, where), "these distances")
-    return np.flatnonzero(passed)
+    return filters.comparable_rows(collection, cast(filters.Filter, chosen), "these distances")

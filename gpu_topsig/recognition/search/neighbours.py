@@ -1,10 +1,15 @@
-"""Exact search, a block of the gallery at a time. Lower bounds rule out most rows, and the rest are scored in full."""
+"""Exact search and distances, a block of sequences at a time.
+
+In a search, lower bounds rule out most rows, and the rest are scored in full. A sequence that may face either way is
+called undirected, and its mirror image is tried too.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import psutil
@@ -15,8 +20,39 @@ from gpu_topsig.recognition.matchers.base import DistanceMatcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.sequences import SequenceSet
 
+Measure: TypeAlias = Callable[[Columns, Columns], np.ndarray]  # distances or bounds, between encoded rows
+
 BLOCK_CELLS = 1 << 24  # how many bounds or distances are computed at a time
+STRIP_CELLS = 1 << 22  # the same, where every pair is compared
+MAX_PAIRWISE = 2_000  # sequences that are compared with one another by a matcher that is slow for each pair
 ROUNDING = 1e-6  # the share by which rounding may put a bound above its distance
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some probes or gallery entries, encoded by a matcher."""
+
+    numbers: np.ndarray  # each one's row in the collection, or a template's class
+    columns: Columns
+    undirected: np.ndarray  # whether each may face either way
+    images: Columns | None = None  # their mirror images, if they are probes
+
+    @classmethod
+    def encode(
+        cls, matcher: DistanceMatcher, stored: Columns, numbers: np.ndarray, undirected: np.ndarray, *, mirror: bool
+    ) -> Block:
+        """Encode stored arrays and, if `mirror` is true and the matcher has them, their mirror images."""
+        prepared = matcher.prepare(stored)
+        images = matcher.mirror(prepared) if mirror else None
+        encoded_images = None if images is None else matcher.encode(images)
+        return cls(numbers, matcher.encode(prepared), undirected, encoded_images)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice | np.ndarray) -> Block:
+        images = None if self.images is None else take(self.images, rows)
+        return Block(self.numbers[rows], take(self.columns, rows), self.undirected[rows], images)
 
 
 @dataclass(frozen=True)
@@ -26,11 +62,6 @@ class Neighbours:
     numbers: np.ndarray  # as in `Block`
     shares: np.ndarray  # (entry, part)
     mirrored: np.ndarray  # whether the probe's mirror image was the nearer
-
-    @classmethod
-    def none(cls, part_count: int) -> Neighbours:
-        """No entries, for a distance with so many parts."""
-        return cls(np.zeros(0, int), np.zeros((0, part_count)), np.zeros(0, bool))
 
     @classmethod
     def concatenate(cls, parts: Sequence[Neighbours]) -> Neighbours:
@@ -61,8 +92,8 @@ def nearest_neighbours(
     matcher: DistanceMatcher, probes: Block, blocks: Iterable[Block], k: int, allowed: np.ndarray | None = None
 ) -> list[Neighbours]:
     """The `k` nearest entries to each probe, apart from any with its own number and those that are not `allowed`."""
-    part_count = max(1, len(matcher.parts))
-    found = [Neighbours.none(part_count)] * len(probes)
+    nobody = Neighbours(np.zeros(0, int), np.zeros((0, len(matcher.parts) or 1)), np.zeros(0, bool))
+    found = [nobody] * len(probes)
     for block in blocks:
         searched = np.ones(len(block), bool) if allowed is None else allowed[block.numbers]
         if not searched.any():
@@ -71,69 +102,8 @@ def nearest_neighbours(
             for index, probe_bounds in enumerate(bounds, start):
                 probe = probes[index : index + 1]
                 candidates = np.flatnonzero(searched & (block.numbers != probe.numbers[0]))
-                found[index] = _search_block(
-                    matcher, probe, block, candidates, bounds=probe_bounds, best=found[index], k=k
-                )
+                found[index] = _search_block(matcher, probe, block, candidates, probe_bounds, found[index], k)
     return found
-
-
-def distance_matrix(
-    matcher: DistanceMatcher, collection: SequenceSet, first: np.ndarray, second: np.ndarray
-) -> np.ndarray:
-    """The distances between some rows of a collection and some others, in float32."""
-    matrix = _empty_matrix(len(first), len(second))
-    undirected = collection.undirected
-    mirror = bool(undirected[first].any() or undirected[second].any())
-    top = 0
-    for rows, stored in collection.blocks(matcher.arrays, first):
-        probes = Block.of_probes(matcher, stored, numbers=rows, undirected=undirected[rows], mirror=mirror)
-        already_read = np.array_equal(rows, second)
-        blocks = [probes] if already_read else sequence_blocks(collection, matcher, second)
-        _fill_rows(matrix[top : top + len(rows)], matcher, probes, blocks)
-        top += len(rows)
-    return matrix
-
-
-def _empty_matrix(height: int, width: int) -> np.ndarray:
-    needed = height * width * np.dtype(np.float32).itemsize
-    free = psutil.virtual_memory().available
-    if needed > free:
-        raise InputError(
-            f"{height:,} x {width:,} distances take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are "
-            "free. Choose fewer sequences, or ask `query` for the nearest."
-        )
-    return np.empty((height, width), np.float32)
-
-
-def _fill_rows(matrix: np.ndarray, matcher: DistanceMatcher, probes: Block, blocks: Iterable[Block]) -> None:
-    """Write the distances from the probes to each block in turn, from left to right."""
-    left = 0
-    for block in blocks:
-        for top, distances in _in_batches(matcher.distances, probes, block):
-            matrix[top : top + len(distances), left : left + len(block)] = distances
-        left += len(block)
-
-
-def _in_batches(
-    measure: Callable[[Columns, Columns], np.ndarray], probes: Block, block: Block
-) -> Iterator[tuple[int, np.ndarray]]:
-    """Measure from a batch of probes at a time to a block. It gives each batch's start, and its matrix."""
-    size = max(1, BLOCK_CELLS // len(block))
-    for start in range(0, len(probes), size):
-        batch = probes[start : start + size]
-        matrix = nearer_image(
-            lambda columns: measure(columns, block.columns),
-            batch.columns,
-            batch.images,
-            undirected_probes=batch.undirected,
-            undirected_entries=block.undirected,
-        )
-        yield start, matrix
-
-
-def _bounds(matcher: DistanceMatcher, first: Columns, second: Columns) -> np.ndarray:
-    bounds = matcher.lower_bounds(first, second)
-    return matcher.distances(first, second) if bounds is None else bounds
 
 
 def _search_block(
@@ -141,7 +111,6 @@ def _search_block(
     probe: Block,
     block: Block,
     candidates: np.ndarray,
-    *,
     bounds: np.ndarray,
     best: Neighbours,
     k: int,
@@ -183,40 +152,96 @@ def _shares(matcher: DistanceMatcher, probe: Columns, entries: Columns) -> np.nd
     return matcher.distances(probe, entries).T if shares is None else shares
 
 
-@dataclass(frozen=True)
-class Block:
-    """Some probes or gallery entries, encoded by a matcher."""
+def _bounds(matcher: DistanceMatcher, first: Columns, second: Columns) -> np.ndarray:
+    bounds = matcher.lower_bounds(first, second)
+    return matcher.distances(first, second) if bounds is None else bounds
 
-    numbers: np.ndarray  # each one's row in the collection, or a template's class
-    columns: Columns
-    undirected: np.ndarray  # whether each may face either way
-    images: Columns | None = None  # their mirror images, if they are probes
 
-    @classmethod
-    def of_probes(
-        cls, matcher: DistanceMatcher, stored: Columns, *, numbers: np.ndarray, undirected: np.ndarray, mirror: bool
-    ) -> Block:
-        """Encode stored arrays and, if `mirror` is true and the matcher has them, their mirror images."""
-        prepared = matcher.prepare(stored)
-        images = matcher.mirror(prepared) if mirror else None
-        encoded_images = None if images is None else matcher.encode(images)
-        return cls(numbers, matcher.encode(prepared), undirected, encoded_images)
+def _in_batches(measure: Measure, probes: Block, block: Block) -> Iterator[tuple[int, np.ndarray]]:
+    """Measure from a batch of probes at a time to a block. It gives each batch's start, and its matrix."""
+    size = max(1, BLOCK_CELLS // len(block))
+    for start in range(0, len(probes), size):
+        yield start, _between(measure, probes[start : start + size], block)
 
-    def __len__(self) -> int:
-        return len(self.numbers)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Block:
-        images = None if self.images is None else take(self.images, rows)
-        return Block(self.numbers[rows], take(self.columns, rows), self.undirected[rows], images)
+def _between(measure: Measure, probes: Block, block: Block) -> np.ndarray:
+    return nearer_image(
+        lambda columns: measure(columns, block.columns),
+        probes.columns,
+        probes.images,
+        undirected_probes=probes.undirected,
+        undirected_entries=block.undirected,
+    )
+
+
+def distance_matrix(
+    matcher: DistanceMatcher, collection: SequenceSet, first: np.ndarray, second: np.ndarray
+) -> np.ndarray:
+    """The distances between some rows of a collection and some others, in float32."""
+    needed = len(first) * len(second) * np.dtype(np.float32).itemsize
+    free = psutil.virtual_memory().available
+    if needed > free:
+        raise InputError(
+            f"{len(first):,} x {len(second):,} distances take {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are "
+            "free. Choose fewer sequences, or ask `query` for the nearest."
+        )
+    matrix = np.empty((len(first), len(second)), np.float32)
+    mirror = bool(collection.undirected[first].any() or collection.undirected[second].any())
+    top = 0
+    for probes in sequence_blocks(collection, matcher, first, mirror=mirror):
+        already_read = np.array_equal(probes.numbers, second)
+        left = 0
+        for block in [probes] if already_read else sequence_blocks(collection, matcher, second):
+            for row, distances in _in_batches(matcher.distances, probes, block):
+                matrix[top + row : top + row + len(distances), left : left + len(block)] = distances
+            left += len(block)
+        top += len(probes)
+    return matrix
+
+
+def distance_strips(
+    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Some positions in `rows` at a time, with their distances to all the rows. One that is NaN becomes infinite."""
+    blocks = list(sequence_blocks(collection, matcher, rows, mirror=bool(collection.undirected[rows].any())))
+    height = max(1, STRIP_CELLS // len(rows))
+    top = 0
+    for block in blocks:
+        for start in range(0, len(block), height):
+            probes = block[start : start + height]
+            strip = np.hstack([_between(matcher.distances, probes, others) for others in blocks], dtype=float)
+            strip[np.isnan(strip)] = np.inf
+            yield np.arange(top, top + len(probes)), strip
+            top += len(probes)
+
+
+def least_in_rows(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The columns of each row's `count` least distances, nearest first, and those distances."""
+    count = min(count, distances.shape[1])
+    columns = np.sort(np.argpartition(distances, count - 1, axis=1)[:, :count], axis=1)
+    least = np.take_along_axis(distances, columns, axis=1)
+    order = least.argsort(axis=1, kind="stable")
+    return np.take_along_axis(columns, order, axis=1), np.take_along_axis(least, order, axis=1)
+
+
+def require_few_enough(matcher: DistanceMatcher, count: int, limit: int, what: str) -> None:
+    """Refuse to compare every pair of so many sequences, if there are more than `what` can take."""
+    is_costly = isinstance(matcher, PairwiseMatcher)
+    limit = MAX_PAIRWISE if is_costly else limit
+    if count > limit:
+        how = f" by {matcher.name}, which is slow for each pair" if is_costly else ""
+        raise InputError(
+            f"{what} compares up to {limit:,} sequences with one another{how}, and there are {count:,}. "
+            "Choose fewer with a filter."
+        )
 
 
 def sequence_blocks(
-    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, scale: int = 1
+    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, scale: int = 1, mirror: bool = False
 ) -> Iterator[Block]:
     """These rows of a collection, in blocks of `scale` times the usual size."""
-    for block_rows, stored in collection.blocks(matcher.arrays, rows, scale):
-        encoded = matcher.encode(matcher.prepare(stored))
-        yield Block(block_rows, encoded, collection.undirected[block_rows])
+    for numbers, stored in collection.blocks(matcher.arrays, rows, scale):
+        yield Block.encode(matcher, stored, numbers, collection.undirected[numbers], mirror=mirror)
 
 
 def template_blocks(
@@ -228,43 +253,26 @@ def template_blocks(
     order = np.argsort(classes, kind="stable")
     for span in bounded_spans(counts, collection.block_rows(matcher.arrays)):
         members = order[starts[span.start] : starts[span.stop]]
-        classes_in_block = classes[members] - span.start
-        templates = _templates(collection, matcher, rows[members], classes_in_block)
-        undirected = any_in_class(collection.undirected[rows[members]], classes_in_block)
-        yield Block(np.arange(span.start, span.stop), matcher.encode(templates), undirected)
+        in_block = classes[members] - span.start
+        undirected = collection.undirected[rows[members]]
+        templates, _ = averaged(matcher, collection.read(matcher.arrays, rows[members]), in_block, undirected)
+        yield Block(np.arange(span.start, span.stop), matcher.encode(templates), any_in_class(undirected, in_block))
 
 
-def _templates(collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, classes: np.ndarray) -> Columns:
-    """Average each class's rows, after mirroring those that face away from the rest."""
-    prepared = matcher.prepare(collection.read(matcher.arrays, rows))
-    undirected = collection.undirected[rows]
+def averaged(
+    matcher: DistanceMatcher, stored: Columns, classes: np.ndarray, undirected: np.ndarray
+) -> tuple[Columns, np.ndarray]:
+    """Each class's template, and whether each row was mirrored first because it faces away from the rest."""
+    prepared = matcher.prepare(stored)
     images = matcher.mirror(prepared) if undirected.any() else None
+    away = np.zeros(len(classes), bool)
     if images is not None:
         away = facing_away(matcher, prepared, images, classes, undirected)
-        prepared = with_images(prepared, images, away)
+        prepared = take(join([prepared, images]), np.arange(len(away)) + away * len(away))
     templates = matcher.templates(prepared, classes)
     if templates is None:
         raise InputError(f"The matcher {matcher.name} cannot average sequences into templates.")
-    return templates
-
-
-def nearer_image(
-    measure: Callable[[Columns], np.ndarray],
-    probes: Columns,
-    images: Columns | None,
-    *,
-    undirected_probes: np.ndarray,
-    undirected_entries: np.ndarray,
-) -> np.ndarray:
-    """Measure distances (probe, entry). Where either is undirected, the probe's mirror image counts if it is nearer."""
-    distances = measure(probes)
-    tried = np.flatnonzero(undirected_probes | undirected_entries.any())
-    if images is None or len(tried) == 0:
-        return distances
-    may_mirror = undirected_probes[tried, None] | undirected_entries
-    image_distances = np.where(may_mirror, measure(take(images, tried)), np.inf)
-    distances[tried] = np.minimum(distances[tried], image_distances)
-    return distances
+    return templates, away
 
 
 def facing_away(
@@ -291,68 +299,25 @@ def facing_away(
     return away
 
 
-def with_images(prepared: Columns, images: Columns, mirrored: np.ndarray) -> Columns:
-    """The rows, with their images in place of those that are `mirrored`."""
-    own = np.arange(len(mirrored))
-    return take(join([prepared, images]), np.where(mirrored, own + len(own), own))
-
-
 def any_in_class(undirected: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Whether each class has an undirected member, which makes its template undirected too."""
     return np.bincount(classes, weights=undirected) > 0
 
 
-STRIP_CELLS = 1 << 22  # how many distances are held at a time
-MOST_COSTLY = 2_000  # sequences, for a matcher that works on one pair at a time
-
-
-def require_few_enough(matcher: DistanceMatcher, count: int, most: int, what: str) -> None:
-    """Refuse to compare every pair of so many sequences, if there are more than `what` can take."""
-    is_costly = isinstance(matcher, PairwiseMatcher)
-    limit = MOST_COSTLY if is_costly else most
-    if count > limit:
-        how = f" by {matcher.name}, which is slow for each pair" if is_costly else ""
-        raise InputError(
-            f"{what} compares up to {limit:,} sequences with one another{how}, and there are {count:,}. "
-            "Choose fewer with a filter."
-        )
-
-
-def distance_strips(
-    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some positions in `rows` at a time, with their distances to all the rows. One that is NaN becomes infinite."""
-    undirected = collection.undirected
-    mirror = bool(undirected[rows].any())
-    blocks = [
-        Block.of_probes(matcher, stored, numbers=block, undirected=undirected[block], mirror=mirror)
-        for block, stored in collection.blocks(matcher.arrays, rows)
-    ]
-    height = max(1, STRIP_CELLS // len(rows))
-    top = 0
-    for block in blocks:
-        for start in range(0, len(block), height):
-            probes = block[start : start + height]
-            strip = np.hstack([_distances(matcher, probes, others) for others in blocks], dtype=float)
-            strip[np.isnan(strip)] = np.inf
-            yield np.arange(top, top + len(probes)), strip
-            top += len(probes)
-
-
-def least_in_rows(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The columns of each row's `count` least distances, nearest first, and those distances."""
-    count = min(count, distances.shape[1])
-    columns = np.sort(np.argpartition(distances, count - 1, axis=1)[:, :count], axis=1)
-    least = np.take_along_axis(distances, columns, axis=1)
-    order = least.argsort(axis=1, kind="stable")
-    return np.take_along_axis(columns, order, axis=1), np.take_along_axis(least, order, axis=1)
-
-
-def _distances(matcher: DistanceMatcher, probes: Block, others: Block) -> np.ndarray:
-    return nearer_image(
-        lambda columns: matcher.distances(columns, others.columns),
-        probes.columns,
-        probes.images,
-        undirected_probes=probes.undirected,
-        undirected_entries=others.undirected,
-    )
+def nearer_image(
+    measure: Callable[[Columns], np.ndarray],
+    probes: Columns,
+    images: Columns | None,
+    *,
+    undirected_probes: np.ndarray,
+    undirected_entries: np.ndarray,
+) -> np.ndarray:
+    """Measure distances (probe, entry). Where either is undirected, the probe's mirror image counts if it is nearer."""
+    distances = measure(probes)
+    tried = np.flatnonzero(undirected_probes | undirected_entries.any())
+    if images is None or len(tried) == 0:
+        return distances
+    may_mirror = undirected_probes[tried, None] | undirected_entries
+    image_distances = np.where(may_mirror, measure(take(images, tried)), np.inf)
+    distances[tried] = np.minimum(distances[tried], image_distances)
+    return distances
