@@ -17,9 +17,10 @@ from matplotlib.patches import Patch
 from scipy.ndimage import gaussian_filter
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.methods.base import Differences
 from gpu_topsig.plots.counts import INK, Box, draw_cells, draw_figure
 from gpu_topsig.plots.style import COLOURS, FAINT, GREY, VERBATIM, Picture, add_legend, prepare, unframe
-from gpu_topsig.recognition.explain.matches import Differences, Match
+from gpu_topsig.recognition.explain.matches import Match
 from gpu_topsig.recognition.output import shortened
 
 FORMATS = ("png", "pdf", "svg", "jpg", "jpeg")

@@ -16,9 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError, require_choice
-from gpu_topsig.gait.arrays import Compute, map_sequences
+from gpu_topsig.gait.arrays import ALIGNMENT, Compute, map_sequences
 from gpu_topsig.gait.matchers.signatures import Located
-from gpu_topsig.gait.method import Gait, masks_to_located, masks_to_signatures
+from gpu_topsig.gait.method import Gait, masks_to_located
 from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part, Scale
 from gpu_topsig.gait.signatures import LOCATED_SIZES
 from gpu_topsig.methods.base import Computed, NamedDiagrams
@@ -28,8 +28,6 @@ from gpu_topsig.topology.engines import Engine
 Silhouettes: TypeAlias = Iterable[Iterable[np.ndarray]]
 Diagrams: TypeAlias = Mapping[str, Sequence[np.ndarray]]
 InfiniteRule: TypeAlias = Literal["cap", "drop", "keep"]
-
-_ALIGNMENT = ["invert", "least_quality", "height", "scale", "part", "mirror"]
 
 
 # scikit-learn wants each parameter kept under its own name and untouched, which is what a dataclass does.
@@ -61,12 +59,12 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
         Gait().check(parameters, self.engine)
         return parameters
 
-    def _compute(self, sequences: Silhouettes, compute: Compute = masks_to_signatures) -> Iterator[Computed]:
+    def _compute(self, sequences: Silhouettes, compute: Compute) -> Iterator[Computed]:
         """The pipeline's results, a batch at a time."""
         return map_sequences(compute, sequences, self._parameters(), self.engine, self.device)
 
 
-@documents(GaitParameters, only=_ALIGNMENT)
+@documents(GaitParameters, only=ALIGNMENT)
 @dataclass(eq=False, repr=False, kw_only=True)
 class LocatedTransformer(_FromSilhouettes):
     """Turn sequences of silhouettes into located signatures, with one flat row for each.
@@ -112,7 +110,7 @@ class LocatedTransformer(_FromSilhouettes):
         return self._features(np.zeros((1, *LOCATED_SIZES.values()), np.int32))
 
 
-@documents(GaitParameters, only=[*_ALIGNMENT, "planes", "windows"])
+@documents(GaitParameters, only=[*ALIGNMENT, "planes", "windows"])
 @dataclass(eq=False, repr=False, kw_only=True)
 class SignatureTransformer(_FromSilhouettes):
     """Turn sequences of silhouettes into the papers' signatures, with one flat row for each.
@@ -144,7 +142,9 @@ class SignatureTransformer(_FromSilhouettes):
         parameters = self._parameters()
         vector_count = 2 * len(parameters.planes)
         vector_length = 2 * parameters.windows
-        counts = [row for computed in self._compute(X) for row in dense(computed.derived[0]["signature"])]
+        counts = [
+            row for computed in self._compute(X, Gait().compute) for row in dense(computed.derived[0]["signature"])
+        ]
         vectors = np.array(counts, float).reshape(len(counts), vector_count, vector_length)
         if self.normalize:
             vectors /= np.linalg.norm(vectors, axis=2, keepdims=True).clip(min=1)  # zeros stay zeros
@@ -157,7 +157,7 @@ class SignatureTransformer(_FromSilhouettes):
         return np.array([f"{plane}_h{order}_{kind}_{window}" for plane, order, window, kind in entries], object)
 
 
-@documents(GaitParameters, only=[*_ALIGNMENT, "planes"])
+@documents(GaitParameters, only=[*ALIGNMENT, "planes"])
 @dataclass(eq=False, repr=False, kw_only=True)
 class BarcodeTransformer(_FromSilhouettes):
     """Turn sequences of silhouettes into their barcodes, with the stack's height as 1.
@@ -183,7 +183,11 @@ class BarcodeTransformer(_FromSilhouettes):
     def transform(self, X: Silhouettes) -> list[NamedDiagrams]:
         """For each of the sequences `X`, its barcodes as `barcodes` gives them."""
         parameters = self._parameters()
-        return [bars for computed in self._compute(X) for bars in Gait().diagrams(computed.shared, parameters)]
+        return [
+            bars
+            for computed in self._compute(X, Gait().compute)
+            for bars in Gait().diagrams(computed.shared, parameters)
+        ]
 
 
 @dataclass(eq=False, repr=False)

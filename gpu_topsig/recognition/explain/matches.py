@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from gpu_topsig.columns import Columns
+from gpu_topsig.methods.base import Differences, Side
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
 from gpu_topsig.recognition.search.neighbours import (
     Block,
@@ -23,25 +23,6 @@ from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 # Why an entry is shown: it is the nearest, of the probe's own class, of the next class, or the user named it.
 Role: TypeAlias = Literal["winner", "truth", "runner-up", "other"]
-
-
-@dataclass(frozen=True)
-class Side:
-    """One side of a comparison, as `Method.locate_differences` is given it: a sequence, or a template of several."""
-
-    stored: Columns  # the matcher's arrays, with a row for each sequence
-    mirrored: np.ndarray  # whether each was mirrored before it was compared or averaged
-    prepared: Columns  # the one row that was compared
-
-
-@dataclass(frozen=True)
-class Differences:
-    """Where a probe and an entry differ. The pictures are (row, column) on one grid, and face as the probe does."""
-
-    probe: np.ndarray
-    entry: np.ndarray
-    shares: np.ndarray  # each cell's share of the distance
-    part_rows: dict[str, range]  # for the matcher's parts that lie in some rows only: those rows
 
 
 @dataclass(frozen=True)
