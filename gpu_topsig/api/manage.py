@@ -1,33 +1,40 @@
-"""Erasing from stores, and joining them."""
+"""`remove` and `merge`: erasing inputs from a store, and joining stores.
+
+Here the user's filter chooses the rows. `store.erase` and `store.merge` do the rest.
+"""
 
 from __future__ import annotations
 
 import json
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from gpu_topsig.api.input_filter import InputFilter
 from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.methods.registry import MethodChoice, choose_method
+from gpu_topsig.readers.labels import PATH_ORIGIN
 from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.filters import Filter
 from gpu_topsig.store import erase
 from gpu_topsig.store.files import DamageError
-from gpu_topsig.store.merge import Merge
+from gpu_topsig.store.layout import STATUSES
+from gpu_topsig.store.merge import Donor, choose_rows, write_merged
 from gpu_topsig.store.repair import require_whole_results
+from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.sources import stored_contents
 from gpu_topsig.store.table import PENDING
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep.revisit import contents_now, places_now, renew_marks
 
-if TYPE_CHECKING:
-    from gpu_topsig.recognition.filters import Filter
+# Values that a filter plainly means, even if no row has them today.
+FIXED_VALUES = {"status": set(STATUSES), "vanished": {"True", "False"}}
 
 
 @dataclass
@@ -61,39 +68,6 @@ class Removal:
     erased: bool
     duplicates: list[str]
     resumed: bool = False
-
-
-@dataclass
-class Merger:
-    """What `merge` wrote.
-
-    Attributes
-    ----------
-    store : str
-        The new store's absolute path, or its URL.
-    inputs : int
-        How many inputs it has.
-    sources : dict of str to str
-        The place of each of its sources, by the name that the label "source" has for it.
-    shared_subjects : int
-        How many values of the label "subject" more than one source has. Recognition takes each for one person.
-    pending : int
-        How many inputs lack a result in some configuration, as where only one of the stores had it.
-    erased : int
-        How many of the stores' rows were left out, because another of the stores has erased their inputs.
-
-    Examples
-    --------
-    >>> ts.merge(["topsig-demo/walks.zarr"], "copy.zarr").pending
-    0
-    """
-
-    store: str
-    inputs: int
-    sources: dict[str, str]
-    shared_subjects: int
-    pending: int
-    erased: int
 
 
 def remove(
@@ -131,6 +105,7 @@ def remove(
     opened = _open(store, method, writing=yes)
     if not yes:
         return _removal(opened, _to_erase(InputFilter(opened, where), request), erased=False)
+
     with open_for_writing(opened.url, opened.method) as (opened, lease):
         require_whole_results(opened)  # mending gives up results, which only a run can compute again
         resumed, unfinished = opened.has_unfinished_erasure(), opened.attributes["erasing"]
@@ -139,13 +114,15 @@ def remove(
             removal = _removal(opened, np.isin(np.arange(len(opened)), unfinished["rows"]), erased=True)
             make_whole(opened, lease)
             return replace(removal, resumed=True)
-        if opened.needs_migration and not resumed:
+
+        is_old = opened.needs_migration
+        if is_old and not resumed:
             with suppress(DamageError):  # a filter that is refused must leave the store in its format
                 _to_erase(InputFilter(opened, where), request)
-        is_old = opened.needs_migration
         make_whole(opened, lease)
         if is_old:
             renew_marks(opened)
+
         chooser = InputFilter(opened, where)
         passing = _to_erase(chooser, request, may_be_done=resumed)
         removal = _removal(opened, passing, erased=True)
@@ -154,6 +131,69 @@ def remove(
             erase.begin_erasure(opened, passing, marked, contents_now(opened, marked), request)
             erase.finish_erasure(opened, lease)
     return replace(removal, resumed=resumed)
+
+
+def _to_erase(chooser: InputFilter, request: str, may_be_done: bool = False) -> np.ndarray:
+    """Whether each row goes. Raises if the filter may be mistyped, unless it has done its work already."""
+    store = chooser.store
+    passing = chooser.passing()
+    is_repeated = may_be_done or erase.request_mark(request) in store.attributes["erased"]
+    doubt = chooser.absent_values()
+    if doubt and (passing.any() or not is_repeated):
+        raise InputError(f"{doubt} Nothing was erased. Labels are text, so 1 and 001 differ.")
+    return erase.with_moved_copies(store, passing)
+
+
+def _is_cleared_copy(store: Store, passing: np.ndarray) -> np.ndarray:
+    """Whether each row has vanished, and its input is kept under another id. To clear it away erases nobody."""
+    contents = stored_contents(store)
+    return store.vanished() & contents.among(contents[~passing])
+
+
+def _removal(store: Store, passing: np.ndarray, erased: bool) -> Removal:
+    ids, contents = np.array(store.ids, object), stored_contents(store)
+    duplicates = ids[~passing & contents.among(contents[passing])].tolist()
+    return Removal(store.url, ids[passing].tolist(), int((~passing).sum()), erased, duplicates)
+
+
+def _open(location: str | os.PathLike[str], method: MethodChoice | None, writing: bool = False) -> Store:
+    return Store(location, None if method is None else choose_method(method), writing=writing)
+
+
+# Merging
+
+
+@dataclass
+class Merger:
+    """What `merge` wrote.
+
+    Attributes
+    ----------
+    store : str
+        The new store's absolute path, or its URL.
+    inputs : int
+        How many inputs it has.
+    sources : dict of str to str
+        The path or URL of each of its sources, by the name that the label "source" has for it.
+    shared_subjects : int
+        How many values of the label "subject" more than one source has. Recognition takes each for one person.
+    pending : int
+        How many inputs lack a result in some configuration, as where only one of the stores had it.
+    erased : int
+        How many of the stores' rows were left out, because another of the stores has erased their inputs.
+
+    Examples
+    --------
+    >>> ts.merge(["topsig-demo/walks.zarr"], "copy.zarr").pending
+    0
+    """
+
+    store: str
+    inputs: int
+    sources: dict[str, str]
+    shared_subjects: int
+    pending: int
+    erased: int
 
 
 def merge(
@@ -197,15 +237,12 @@ def merge(
     for store in opened:
         store.require_no_unfinished_erasure()
     passing = _passing_in_each(opened, where)
-    joining = Merge(opened, [_erasures_for_merging(store) for store in opened])
-    for store, doubtful, passes in zip(opened, joining.doubtful, passing, strict=True):
-        _refuse_newcomers(store, doubtful & passes)
-    chosen = joining.choose(passing)
-    left_out = sum(
-        int((passes & (erased | doubtful)).sum())
-        for passes, erased, doubtful in zip(passing, joining.erased, joining.doubtful, strict=True)
-    )
-    if not any(map(np.any, chosen)):
+    donors = [Donor(store, _erasures_for_merging(store), rows) for store, rows in zip(opened, passing, strict=True)]
+    choose_rows(donors)
+    for donor in donors:
+        _refuse_newcomers(donor.store, donor.doubtful & donor.passing)
+    left_out = sum(int((donor.passing & (donor.erased | donor.doubtful)).sum()) for donor in donors)
+    if not any(donor.chosen.any() for donor in donors):
         raise InputError(
             "Each of these inputs has been erased from one of the stores, so there is nothing to merge."
             if left_out
@@ -214,35 +251,8 @@ def merge(
     with open_for_writing(new, first.method) as (target, lease):
         if len(target) or target.configurations:
             raise StoreError(f"{target.url} is a store already, so it was left alone. Name a new one last.")
-        joining.write(target, lease, chosen)
+        write_merged(donors, target, lease)
     return _merger(target, erased=left_out)
-
-
-def _open(location: str | os.PathLike[str], method: MethodChoice | None, writing: bool = False) -> Store:
-    return Store(location, None if method is None else choose_method(method), writing=writing)
-
-
-def _to_erase(chooser: InputFilter, request: str, may_be_done: bool = False) -> np.ndarray:
-    """Whether each row goes. Raises if the filter may be mistyped, unless it has done its work already."""
-    store = chooser.store
-    passing = chooser.passing()
-    is_repeated = may_be_done or erase.request_mark(request) in store.attributes["erased"]
-    doubt = chooser.absent_values()
-    if doubt and (passing.any() or not is_repeated):
-        raise InputError(f"{doubt} Nothing was erased. Labels are text, so 1 and 001 differ.")
-    return erase.with_moved_copies(store, passing)
-
-
-def _is_cleared_copy(store: Store, passing: np.ndarray) -> np.ndarray:
-    """Whether each row has vanished, and its input is kept under another id. To clear it away erases nobody."""
-    contents = stored_contents(store)
-    return store.vanished() & contents.among(contents[~passing])
-
-
-def _removal(store: Store, passing: np.ndarray, erased: bool) -> Removal:
-    ids, contents = np.array(store.ids, object), stored_contents(store)
-    duplicates = ids[~passing & contents.among(contents[passing])].tolist()
-    return Removal(store.url, ids[passing].tolist(), int((~passing).sum()), erased, duplicates)
 
 
 def _passing_in_each(stores: Sequence[Store], where: Filter) -> list[np.ndarray]:
@@ -264,7 +274,7 @@ def _erasures_for_merging(store: Store) -> erase.Erasures:
 
 
 def _refuse_newcomers(store: Store, doubtful: np.ndarray) -> None:
-    """Such a row is an earlier version of the erased input only if something else lies at that place today."""
+    """Such a row is an earlier version of the erased input only if something else lies at that path today."""
     now = contents_now(store, doubtful)
     may_be_new = ~now.known | now.same_as(stored_contents(store)[doubtful])
     if may_be_new.any():
@@ -285,3 +295,122 @@ def _merger(store: Store, erased: int) -> Merger:
     shared = sum(len(sources) > 1 for subject, sources in sources_of.items() if subject)
     sources = {source.name: source.url for source in store.sources}
     return Merger(store.url, len(store), sources, shared_subjects=shared, pending=int(pending.sum()), erased=erased)
+
+
+# Filtering inputs
+
+
+class InputFilter:
+    """A filter on whole inputs, over all of a store's configurations. Raises if none has a label or fact it names."""
+
+    def __init__(self, store: Store, where: Filter) -> None:
+        self.store = store
+        self._where = where
+        self._applied: list[tuple[Results, Collection, np.ndarray]] = []
+        errors = []
+        for configuration in store.configurations if len(store) else []:
+            results = Results(store, configuration)
+            collection, guessed = _with_personal_labels(results, Collection.from_results(results))
+            try:
+                passing = filters.matching(collection, where)
+            except InputError as error:  # another configuration may have the fact or the label that it names
+                errors.append(error)
+                continue
+            _require_no_guess(collection.ids[passing != filters.matching(guessed, where)])
+            self._applied.append((results, collection, passing))
+        if errors and not self._applied:
+            raise errors[0]
+
+    def passing(self) -> np.ndarray:
+        """Whether each input passes in some configuration. One where it is pending counts only if all are so."""
+        passes_finished, passes_pending, is_finished = np.zeros((3, len(self.store)), bool)
+        for results, _, passing in self._applied:
+            rows = results.input_rows
+            _require_whole_inputs(self.store, rows, passing)
+            finished = results.status != PENDING
+            is_finished[rows[finished]] = True
+            passes_finished[rows[passing & finished]] = True
+            passes_pending[rows[passing & ~finished]] = True
+        return np.where(is_finished, passes_finished, passes_pending)
+
+    def names(self, label: str) -> bool:
+        """Whether the filter has a condition on this label."""
+        return any(name == label for name, _ in self._conditions())
+
+    def absent_values(self) -> str:
+        """A sentence on what the filter names that no row has, which may be mistyped. It is empty if there is none."""
+        for name, operators in self._conditions():
+            doubts = [_absent_value(collection, name, operators) for _, collection, _ in self._applied]
+            if doubts and all(doubts):
+                return doubts[0]
+        return ""
+
+    def _conditions(self) -> list[tuple[str, Mapping[str, object]]]:
+        alternatives = [self._where] if isinstance(self._where, Mapping) else self._where or []
+        return [
+            (name, condition if isinstance(condition, Mapping) else {"in": condition})
+            for conditions in alternatives
+            for name, condition in conditions.items()
+        ]
+
+
+def _absent_value(collection: Collection, name: str, operators: Mapping[str, object]) -> str:
+    """An end of a range counts too, unless the range is of a measured number."""
+    if "except" in operators and not _as_texts(operators["except"]):
+        return f"The filter excepts no value of {name}, and so passes them all."
+    if _as_texts(operators.get("in", [])) <= FIXED_VALUES.get(name, set()):
+        operators = {operator: value for operator, value in operators.items() if operator != "in"}
+    for note in filters.notes_on_absent_values(collection, [{name: operators}]):
+        return note
+    for end in (operators[operator] for operator in ("from", "to") if operator in operators):
+        is_measured = name in collection.configuration.facts and filters.NUMBER_TEXT.fullmatch(str(end))
+        if not is_measured and not filters.matching(collection, {name: {"from": end, "to": end}}).any():
+            return f"The filter has a range that ends at {name} {end!r}, which no sequence has."
+    return ""
+
+
+def _as_texts(values: object) -> set[str]:
+    return set(map(str, values)) if isinstance(values, Iterable) and not isinstance(values, str) else {str(values)}
+
+
+def _with_personal_labels(results: Results, collection: Collection) -> tuple[Collection, Collection]:
+    """Give vanished rows the labels that describe their people today, since a later table may not list them.
+
+    A label describes people if it comes from a table, each person's present inputs agree on it, and people differ.
+    One input is too few to overrule a value that a row has, so only the second collection does that too.
+    """
+    table = collection.table
+    vanished = results.store.vanished()[results.input_rows]
+    if not vanished.any() or "subject" not in collection.labels:
+        return collection, collection
+    given = [
+        (origin, name) for origins in results.store.label_origins() for origin in origins for name in origins[origin]
+    ]
+    from_tables = {name for _, name in given} - {name for origin, name in given if origin == PATH_ORIGIN}
+    sources = results.store.catalogue.read("source")[results.input_rows]
+    people = pd.Series(sources + "/" + table["subject"].to_numpy(object), table.index).where(table["subject"] != "")
+    has_several = people.map(people[~vanished].value_counts()) > 1
+    sure, guessed = {}, {}
+    for name in from_tables.intersection(collection.labels):
+        of_people = table.loc[~vanished, name].groupby(people[~vanished])
+        if (of_people.nunique() == 1).all() and of_people.first().nunique() > 1:
+            today = people.map(of_people.first()).fillna("")
+            guessed[name] = table[name].mask(vanished & (today != ""), today)
+            sure[name] = guessed[name].where(has_several | (table[name] == ""), table[name])
+    return replace(collection, table=table.assign(**sure)), replace(collection, table=table.assign(**guessed))
+
+
+def _require_no_guess(doubtful_ids: np.ndarray) -> None:
+    if len(doubtful_ids):
+        raise InputError(
+            f"{doubtful_ids[0]!r} has vanished, and its labels differ from those of the person's remaining input, so "
+            "the filter may or may not mean it. Choose by subject, or add vanished=False."
+        )
+
+
+def _require_whole_inputs(store: Store, rows: np.ndarray, passing: np.ndarray) -> None:
+    """The sequences of one input are stored as one row."""
+    split = np.intersect1d(rows[passing], rows[~passing])
+    if len(split):
+        id = store.ids[split[0]]
+        raise InputError(f"The filter takes only some sequences of {id!r}. They go together: use input={id}.")

@@ -1,4 +1,4 @@
-"""Files that hold files, read where they lie: what they all offer, and zip files."""
+"""Files that hold files, read where they lie: zip files, and tar files that are plain or gzipped."""
 
 import gzip
 import io
@@ -18,16 +18,23 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.readers import paths
 from gpu_topsig.readers.limits import MAX_ARCHIVE_BYTES, MAX_ARCHIVE_FILES, MAX_HELD_BYTES, require_at_most
 
-# What one kind of archive needs in order to find a member again.
-Location = TypeVar("Location")
-# Where some bytes start and stop.
-Span: TypeAlias = tuple[int, int]
+Location = TypeVar("Location")  # what one kind of archive needs in order to find a member again
+Span: TypeAlias = tuple[int, int]  # where some bytes start and stop
 # Is given files' names and sizes before they are unpacked, and raises `InputError` to refuse them.
 SizeCheck: TypeAlias = Callable[[list[tuple[str, int]]], None]
 
 ENDS_TOO_SOON = "it ends too soon"
 _ZIP_ENCRYPTED = 0x1
 _ZIP_UTF8 = 0x800
+_GZIP_MAGIC = b"\x1f\x8b"
+
+SMALL_GAP = 1 << 16  # bytes that are quicker to read through than to skip
+MAX_PADDING = 1 << 24  # how much is read after the last member
+
+# A gzip's index keeps 32 kB at each seek point, so a larger tar has its points further apart.
+SEEK_POINTS = 1024
+MIN_SPACING = 1 << 18
+MAX_SPACING = 1 << 26  # indexed_gzip's working buffers are four times the spacing
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,19 +149,12 @@ def _path_in_zip(member: zipfile.ZipInfo) -> str:
     return member.filename.encode("cp437").decode(errors="surrogateescape")
 
 
-SMALL_GAP = 1 << 16  # bytes that are quicker to read through than to skip
-MAX_PADDING = 1 << 24  # how much is read after the last member
-
-# A gzip's index keeps 32 kB at each seek point, so a larger tar has its points further apart.
-SEEK_POINTS = 1024
-LEAST_SPACING = 1 << 18
-GREATEST_SPACING = 1 << 26  # indexed_gzip's working buffers are four times the spacing
-
-_GZIP_MAGIC = b"\x1f\x8b"
-
-
 class Tar(Archive[Span]):
-    """A tar file. A member's location is the span of its header and contents."""
+    """A tar file. A member's location is the span of its header and contents.
+
+    A tar has no directory. So it is read through once to list it, and each `Part` notes where its files lie.
+    A worker then goes straight there, and needs no listing of its own.
+    """
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
         super().__init__(name, file)
@@ -195,7 +195,9 @@ class Tar(Archive[Span]):
                 yield name, member
 
     def _members(self) -> Iterator[tuple[str, int, Span]]:
-        stream = self._stream_for_listing()
+        stream = self.file
+        if self._is_gzipped():  # Python's own gzip builds no index, and it refuses a stream that is cut short
+            stream = io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=self.file, mode="rb")), SMALL_GAP)
         try:
             for member, span in self._scan(stream, 0, math.inf):
                 path = f"{member.name}/" if member.isdir() else member.name
@@ -226,12 +228,6 @@ class Tar(Archive[Span]):
         self.file.seek(0)
         return start == _GZIP_MAGIC
 
-    def _stream_for_listing(self) -> IO[bytes]:
-        """Python's own gzip suits one pass: it builds no index, and it refuses a stream that is cut short."""
-        if not self._is_gzipped():
-            return self.file
-        return io.BufferedReader(cast(io.RawIOBase, gzip.GzipFile(fileobj=self.file, mode="rb")), SMALL_GAP)
-
     def _stream_for_seeking(self, tar_size: int) -> IO[bytes]:
         if self._seekable is None:
             self._seekable = _index_gzip(self.file, tar_size) if self._is_gzipped() else self.file
@@ -242,7 +238,7 @@ def _index_gzip(file: IO[bytes], size: int) -> IO[bytes]:
     """Random access to a gzip that holds `size` bytes. Its index grows as far as it is read."""
     from indexed_gzip import IndexedGzipFile
 
-    spacing = min(max(size // SEEK_POINTS, LEAST_SPACING), GREATEST_SPACING)
+    spacing = min(max(size // SEEK_POINTS, MIN_SPACING), MAX_SPACING)
     # Given a descriptor, indexed_gzip would move it without the knowledge of the file's own buffer.
     no_descriptor = SimpleNamespace(read=file.read, seek=file.seek, tell=file.tell, seekable=file.seekable)
     return IndexedGzipFile(fileobj=no_descriptor, spacing=spacing, buffer_size=spacing, readbuf_size=SMALL_GAP)

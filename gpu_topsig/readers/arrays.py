@@ -1,4 +1,7 @@
-"""Sequences saved by NumPy: a `.npy` file holds one, and a `.npz` file may hold many."""
+"""Sequences that were saved as arrays: by NumPy, in OpenGait's pickles, or by MATLAB.
+
+A `.npy` file or a pickle holds one. A `.npz` or `.mat` file may hold many, and is seen as an archive of `.npy` files.
+"""
 
 import io
 import math
@@ -36,7 +39,7 @@ def frames_shape(shape: tuple[int, ...]) -> tuple[int, int, int] | None:
     return None
 
 
-def check_sequence(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def _check_sequence(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     """Raise `InputError` unless such an array is a sequence, and is within the limits."""
     sizes = frames_shape(shape)
     if sizes is None or dtype.kind not in NUMBER_KINDS:
@@ -46,9 +49,9 @@ def check_sequence(name: str, shape: tuple[int, ...], dtype: np.dtype) -> None:
     require_at_most(name, math.prod(shape) * dtype.itemsize, MAX_HELD_BYTES, "bytes")
 
 
-def as_frames(name: str, array: np.ndarray) -> np.ndarray:
+def _as_frames(name: str, array: np.ndarray) -> np.ndarray:
     """A sequence as (frame, row, column). A pixel in colour takes its brightest channel."""
-    check_sequence(name, array.shape, array.dtype)
+    _check_sequence(name, array.shape, array.dtype)
     if array.ndim == 3:
         return array
     if array.shape[3] in CHANNEL_COUNTS:
@@ -67,16 +70,16 @@ def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
 def read_npy(name: str, file: IO[bytes]) -> np.ndarray:
     """A `.npy` file's sequence, as (frame, row, column). Its header is checked first."""
     try:
-        check_sequence(name, *npy_header(file))
+        _check_sequence(name, *npy_header(file))
         file.seek(0)
-        return as_frames(name, npy.read_array(file, allow_pickle=False))
+        return _as_frames(name, npy.read_array(file, allow_pickle=False))
     except InputError:
         raise
     except (ValueError, EOFError) as error:
         raise InputError(f"{name} is not a whole NumPy array: {error}.") from error
 
 
-def no_sequence(name: str, axes: str) -> EmptySequenceError:
+def _no_sequence(name: str, axes: str) -> EmptySequenceError:
     """The error for a file of arrays, none of which has these `axes`."""
     return EmptySequenceError(f"{name} holds no array of numbers ({axes}).")
 
@@ -92,7 +95,7 @@ class Npz(Zip):
                 if frames_shape(shape) is not None:
                     sequences.append((path, size, member))
         if not sequences:
-            raise no_sequence(self.name, "frame, row, column")
+            raise _no_sequence(self.name, "frame, row, column")
         return sequences
 
     def _header(self, member: zipfile.ZipInfo) -> tuple[tuple[int, ...], np.dtype]:
@@ -100,11 +103,62 @@ class Npz(Zip):
             return npy_header(file)
 
     def _unpack(self, member: zipfile.ZipInfo) -> bytes:
-        check_sequence(f"{member.filename} in {self.name}", *self._header(member))
+        _check_sequence(f"{member.filename} in {self.name}", *self._header(member))
         return super()._unpack(member)
 
 
+# Pickles
+
 _ByteOrder: TypeAlias = Literal["<", ">", "=", "|"]
+
+
+def read_pickle(name: str, content: bytes) -> np.ndarray | list[np.ndarray]:
+    """A pickle's sequence: an array (frame, row, column), or a list of frames. Nothing that it names is called."""
+    try:
+        sequence = _unpickle_arrays(content)
+    except Exception as error:  # a damaged pickle can raise anything
+        raise InputError(f"{name} is not a whole pickle of NumPy numbers alone: {error}.") from error
+    if not isinstance(sequence, list):
+        return _as_frames(name, sequence)
+    if sequence:  # the limits are checked as if every frame were the largest
+        largest = max(sequence, key=np.size)
+        _as_frames(name, np.broadcast_to(largest, (len(sequence), *largest.shape)))
+    return sequence
+
+
+def _unpickle_arrays(content: bytes) -> np.ndarray | list[np.ndarray]:
+    _check_declared_sizes(content)
+    found = _Unpickler(io.BytesIO(content), encoding="latin-1").load()
+    if isinstance(found, _Array):
+        return found.build()
+    if isinstance(found, list) and all(isinstance(item, _Array) for item in found):
+        return [item.build() for item in found]
+    raise pickle.UnpicklingError(f"it holds a {type(found).__name__} of something else")
+
+
+def _check_declared_sizes(content: bytes) -> None:
+    """Going through the opcodes checks each declared length. A PUT makes the memo as long as its argument."""
+    for operation, argument, _ in pickletools.genops(content):
+        if operation.name.endswith("PUT") and argument is not None and argument > len(content):
+            raise pickle.UnpicklingError("it asks for more memory than it can fill")
+
+
+class _Unpickler(pickle.Unpickler):
+    """Even NumPy's own functions are unsafe with a pickle's arguments, so stand-ins take note of them instead.
+
+    Their types are those of a sound pickle. With any others, building the array fails, and the pickle is refused.
+    """
+
+    def find_class(self, module: str, name: str) -> Callable[..., object]:
+        # Each is a new function, so that a pickle cannot set attributes on a class of ours.
+        package, _, _ = module.partition(".")
+        if module == "_codecs" and name == "encode":
+            return lambda text, _: text
+        if package == "numpy" and name == "dtype":
+            return lambda *arguments: _Dtype(*arguments)
+        if package == "numpy" and name in ("_reconstruct", "ndarray", "_frombuffer"):
+            return lambda *arguments: _Array(*arguments)
+        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
 
 
 class _Dtype:
@@ -145,54 +199,12 @@ class _Array:
         return values.reshape(self.shape, order=self.order)
 
 
-class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Callable[..., object]:
-        # Each is a new function, so that a pickle cannot set attributes on a class of ours.
-        package, _, _ = module.partition(".")
-        if module == "_codecs" and name == "encode":
-            return lambda text, _: text
-        if package == "numpy" and name == "dtype":
-            return lambda *arguments: _Dtype(*arguments)
-        if package == "numpy" and name in ("_reconstruct", "ndarray", "_frombuffer"):
-            return lambda *arguments: _Array(*arguments)
-        raise pickle.UnpicklingError(f"it asks for {module}.{name}")
-
-
-def read_pickle(name: str, content: bytes) -> np.ndarray | list[np.ndarray]:
-    """A pickle's sequence: an array (frame, row, column), or a list of frames."""
-    try:
-        sequence = _unpickle_arrays(content)
-    except Exception as error:  # a damaged pickle can raise anything
-        raise InputError(f"{name} is not a whole pickle of NumPy numbers alone: {error}.") from error
-    if not isinstance(sequence, list):
-        return as_frames(name, sequence)
-    if sequence:  # the limits are checked as if every frame were the largest
-        largest = max(sequence, key=np.size)
-        as_frames(name, np.broadcast_to(largest, (len(sequence), *largest.shape)))
-    return sequence
-
-
-def _unpickle_arrays(content: bytes) -> np.ndarray | list[np.ndarray]:
-    _check_declared_sizes(content)
-    found = _Unpickler(io.BytesIO(content), encoding="latin-1").load()
-    if isinstance(found, _Array):
-        return found.build()
-    if isinstance(found, list) and all(isinstance(item, _Array) for item in found):
-        return [item.build() for item in found]
-    raise pickle.UnpicklingError(f"it holds a {type(found).__name__} of something else")
-
-
-def _check_declared_sizes(content: bytes) -> None:
-    """Going through the opcodes checks each declared length. A PUT makes the memo as long as its argument."""
-    for operation, argument, _ in pickletools.genops(content):
-        if operation.name.endswith("PUT") and argument is not None and argument > len(content):
-            raise pickle.UnpicklingError("it asks for more memory than it can fill")
-
+# MATLAB
 
 _INTEGER_CLASSES = {"int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"}
 _NUMBER_CLASSES = {"logical", "single", "double", *_INTEGER_CLASSES}
 
-# SciPy's numbers for the versions of the format
+# SciPy's numbers for the versions of MATLAB's format
 _FORMAT_5_TO_7 = 1
 _FORMAT_7_3 = 2
 
@@ -221,7 +233,7 @@ class _Location(NamedTuple):
 
 
 class Mat(Archive[_Location]):
-    """A `.mat` file. Its sequences are (row, column, frame), and are handed on as (frame, row, column)."""
+    """A `.mat` file, whose structs and cells are folders. It holds (row, column, frame), and gives frames first."""
 
     def __init__(self, name: str, file: IO[bytes]) -> None:
         super().__init__(name, file)
@@ -244,7 +256,7 @@ class Mat(Archive[_Location]):
     def _members(self) -> Iterator[tuple[str, int, _Location]]:
         locations = list(self._locations())
         if not locations:
-            raise no_sequence(self.name, "row, column, frame")
+            raise _no_sequence(self.name, "row, column, frame")
         several_variables = len({location.variable for location in locations}) > 1
         for location in locations:
             path = paths.join(*(step.name for step in location.steps))

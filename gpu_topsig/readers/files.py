@@ -29,29 +29,12 @@ NUMBER = re.compile(r"(\d{1,30})")  # splitting at it gives text and numbers by 
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """Where one input is, in a form that is small enough to send to a worker.
+    """Where one input is, in a form that is small enough to send to a worker."""
 
-    Parameters
-    ----------
-    id : str
-        Its path below the data set's root, with no suffix.
-    path : str
-        The folder that it is in, or that it is.
-    names : tuple of str, optional
-        Its files in that folder, unless it is the whole folder.
-    detail : tuple of str, optional
-        Any other names that its reader needs in order to list it, such as those of its cameras.
-
-    Examples
-    --------
-    >>> Source("anna/walk", "/data/anna", ("walk.csv",)).place
-    '/data/anna/walk.csv'
-    """
-
-    id: str
-    path: str
-    names: tuple[str, ...] = ()
-    detail: tuple[str, ...] = ()
+    id: str  # its path below the data set's root, with no suffix
+    path: str  # the folder that it is in, or that it is
+    names: tuple[str, ...] = ()  # its files in that folder, unless it is the whole folder
+    detail: tuple[str, ...] = ()  # any other names that its reader needs in order to list it, such as its cameras'
 
     @property
     def place(self) -> str:

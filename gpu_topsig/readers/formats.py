@@ -20,6 +20,7 @@ from gpu_topsig.readers.video.decoding import VIDEO_SUFFIXES, Video
 from gpu_topsig.readers.video.people import find_person
 
 BACKGROUND = "background"  # the last word in the name of a video of the empty scene
+PICKLE = ".pkl"
 MAX_GAPS = np.iinfo(np.int32).max  # as many as a store can count
 MAX_LISTED_NAMES = 8
 
@@ -89,12 +90,11 @@ def _read_video(files: Files, reading: Reading) -> Frames:
 
 
 IMAGES = Format(IMAGE_SUFFIXES, "frame", _read_images)
-PICKLES = Format((".pkl",), "sequence", _read_chosen_pickle, named_by_folder=True)  # as OpenGait lays them out
 
 FORMATS = (
     IMAGES,
     Format((".npy",), "sequence", _read_array),
-    PICKLES,
+    Format((PICKLE,), "sequence", _read_chosen_pickle, named_by_folder=True),  # as OpenGait lays them out
     Format(tuple(CONTAINERS), "arrays"),
     Format(VIDEO_SUFFIXES, "sequence", _read_video, held_whole=False, has_background=True),
     Format(tuple(ARCHIVES), "files"),
@@ -104,15 +104,12 @@ FORMATS = (
 
 def suffixes_holding(*contents: Holds) -> tuple[str, ...]:
     """The suffixes of the formats whose files hold one of these things."""
-    suffixes: list[str] = []
-    for row in FORMATS:
-        if row.holds in contents:
-            suffixes += row.suffixes
-    return tuple(suffixes)
+    return tuple(suffix for row in FORMATS if row.holds in contents for suffix in row.suffixes)
 
 
 READABLE_FILE_SUFFIXES = suffixes_holding("sequence", "arrays", "files")
 FILE_SUFFIXES = READABLE_FILE_SUFFIXES + suffixes_holding("nothing readable")  # all but the frames'
+_SUFFIX_AT_END = re.compile(f"(?:{'|'.join(map(re.escape, FILE_SUFFIXES))})$", re.IGNORECASE)
 
 
 def format_of(name: str) -> Format:
@@ -122,6 +119,11 @@ def format_of(name: str) -> Format:
         if lower.endswith(row.suffixes):
             return row
     raise InputError(f"{name} is in no format that silhouettes are read from.")
+
+
+def stem_of(name: str) -> str:
+    """A name or a path without its suffix, if that is one of a file of sequences or of an archive."""
+    return _SUFFIX_AT_END.sub("", name)
 
 
 def is_background(name: str) -> bool:
@@ -147,14 +149,3 @@ def _choose_pickle(names: list[str], choice: str) -> str:
         f"The folder has {len(names):,} pickles: {listed}. Set pickle=NAME, with part of the name of the one "
         "that holds silhouettes, or give each sequence its own folder."
     )
-
-
-(PICKLE,) = PICKLES.suffixes  # labels know OpenGait's layout by it
-
-_ANY_SUFFIX = "|".join(map(re.escape, FILE_SUFFIXES))
-_SUFFIX_AT_END = re.compile(f"(?:{_ANY_SUFFIX})$", re.IGNORECASE)
-
-
-def stem_of(name: str) -> str:
-    """A name or a path without its suffix, if that is one of a file of sequences or of an archive."""
-    return _SUFFIX_AT_END.sub("", name)

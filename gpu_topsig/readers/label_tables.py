@@ -1,4 +1,8 @@
-"""Finds and reads a CSV file of labels. `label_matching` says which of its rows belongs to which sequence."""
+"""Finds and reads a CSV file of labels, and says which of its rows belongs to which sequence.
+
+One column is the key. It names sequences by their paths or, as in a table of subjects, by a label that they have.
+A row is known by the number of its line.
+"""
 
 import csv
 import os
@@ -9,10 +13,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.readers import paths as places
 from gpu_topsig.readers.files import as_id, reading
 from gpu_topsig.readers.formats import PICKLE, stem_of
 from gpu_topsig.readers.packed import ARCHIVES, ArchivePath, PackedFiles, open_archive
+from gpu_topsig.readers.paths import is_file, is_folder, join, open_file, split
 from gpu_topsig.readers.tables import TITLE_LINES, HeaderTest, Row, delimiter_of_header, filled_rows, split_rows
 
 # One sequence's labels, by name.
@@ -21,6 +25,9 @@ Labels: TypeAlias = dict[str, str]
 # The columns that may say which sequence a row is about, with the likeliest first.
 KEY_COLUMNS = ("sequence", "path", "file", "filename", "file name", "file_name", "folder", "video", "id", "name")
 _FILE_NAMES = ("labels.csv", "Labels.csv", "LABELS.CSV")
+NO_ROW = 0  # lines count from 1
+_ABSOLUTE = re.compile(r"[/\\~]|\.\.|\w+:[/\\]")
+_ANY_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
 
 
 class Table(NamedTuple):
@@ -35,8 +42,8 @@ def find_table(root: str, ids: Sequence[str]) -> Table | None:
     """The `labels.csv` at a root, or in the folders or the archive that hold all of its sequences."""
     wrappers = shared_folders(ids)
     for depth in range(len(wrappers) + 1):
-        folder = places.join(root, *wrappers[:depth])
-        if not places.is_folder(folder):
+        folder = join(root, *wrappers[:depth])
+        if not is_folder(folder):
             archive_path = _archive_at(folder)
             return _table_in_archive(archive_path, wrappers) if archive_path else None
         path = own_table_in(folder)
@@ -48,7 +55,7 @@ def find_table(root: str, ids: Sequence[str]) -> Table | None:
 def own_table_in(folder: str) -> str | None:
     """The path of the `labels.csv` directly in a folder, if it has one."""
     paths = (f"{folder}/{name}" for name in _FILE_NAMES)
-    return next(filter(places.is_file, paths), None)
+    return next(filter(is_file, paths), None)
 
 
 def shared_folders(paths: Sequence[str]) -> list[str]:
@@ -70,14 +77,14 @@ def _archive_at(path: str) -> str | None:
     """The archive that a path names, with or without its suffix."""
     for suffix in ("", *ARCHIVES):
         candidate = path + suffix
-        if candidate.lower().endswith(tuple(ARCHIVES)) and places.is_file(candidate):
+        if candidate.lower().endswith(tuple(ARCHIVES)) and is_file(candidate):
             return candidate
     return None
 
 
 def _table_in_archive(path: str, wrappers: list[str]) -> Table | None:
     try:
-        archive_path = ArchivePath.to(*places.split(path))
+        archive_path = ArchivePath.to(*split(path))
         archive = open_archive(archive_path)
         folders = archive.folders
     except InputError:  # the sweep reports it
@@ -96,7 +103,7 @@ def read_table(path: str, is_header: HeaderTest | None = None) -> Table:
 
     By default, a header names one of `KEY_COLUMNS`.
     """
-    with reading(path), places.open_file(os.path.expanduser(path)) as file:
+    with reading(path), open_file(os.path.expanduser(path)) as file:
         return _parse(path, file.read(), is_header or _names_a_key)
 
 
@@ -137,9 +144,7 @@ def _labels_in(name: str, row: Row, columns: list[str]) -> Labels:
     return {column: cell for column, cell in zip(columns, row.cells, strict=False) if column and cell}
 
 
-NO_ROW = 0  # lines count from 1
-_ABSOLUTE = re.compile(r"[/\\~]|\.\.|\w+:[/\\]")
-_ANY_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
+# Joining it to sequences
 
 
 class NoMatchError(InputError):

@@ -1,4 +1,4 @@
-"""Each sequence's labels: first from its path (`label_patterns`), and then from tables (`label_tables`).
+"""Each sequence's labels: first from its path, by a known layout or a pattern, and then from tables.
 
 They are worked out afresh on every run. Each sequence's labels are also kept by their origins, so that those
 of a table that is out of reach are not lost.
@@ -18,7 +18,15 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.readers import paths
 from gpu_topsig.readers.files import as_id
 from gpu_topsig.readers.formats import PICKLE, stem_of
-from gpu_topsig.readers.label_tables import Labels, NoMatchError, Table, find_table, join_table, read_table
+from gpu_topsig.readers.label_tables import (
+    Labels,
+    NoMatchError,
+    Table,
+    find_table,
+    folder_stems,
+    join_table,
+    read_table,
+)
 
 # One sequence's labels by where they came from, with those that prevail last. A table is known by its URL.
 Origins: TypeAlias = dict[str, Labels]
@@ -26,6 +34,27 @@ Origins: TypeAlias = dict[str, Labels]
 PATH_ORIGIN = "path"
 UNKNOWN_ORIGIN = "format 1"  # which did not record where its labels came from
 OWN_TABLE_ORIGIN = "labels.csv"
+
+# GREW's training and test subjects reuse the same five-digit numbers, so a training subject is `train/00001`.
+_GREW_SUBJECT = r"(?:gallery/|train/(?!\d{5}/)|(?=train/))(?P<subject>(?:train/)?\d+)"
+
+# Each is matched against the end of a sequence's path. The first that fits gives the labels.
+PATTERNS = {
+    "casia-b": r"(?P<subject>\d{3})[/-](?P<condition>nm|bg|cl)-(?P<take>\d\d)[/-](?P<view>\d{3})",
+    "casia-c": r"(?P<subject>\d{3})/(?P<condition>fn|fb|fq|fs)(?P<take>\d\d)",
+    "casia-a": r"(?P<subject>[a-z]+)/(?P<view>00|45|90)_(?P<take>\d)",
+    "oumvlp": r"Silhouette_(?P<view>\d{3})-(?P<take>\d\d)/(?P<subject>\d{5})",
+    "grew": rf"(?=(?P<split>train|gallery|probe)/)(?:(?<=test/)probe/|{_GREW_SUBJECT}/)(?P<take>[^/]+)",
+    "gait3d": r"(?P<subject>\d{4})/camid(?P<view>\d+)_videoid(?P<video>\d+)/seq(?P<take>\d+)",
+    "weizmann": r"(?P<subject>[a-z]+)_(?P<action>bend|jack|p?jump|run|side|skip|walk|wave[12])(?P<take>\d?)",
+    "msr-action3d": r"a(?P<action>\d\d)_s(?P<subject>\d\d)_e(?P<take>\d\d)(?:_skeleton(?:3D)?)?",
+    "ntu": r"S(?P<setup>\d{3})C(?P<view>\d{3})P(?P<subject>\d{3})R(?P<take>\d{3})A(?P<action>\d{3})",
+    # A sequence's name is eight random characters. The folder `probe` holds walkers who are not known.
+    "opengait-grew": r"(?:probe(?:/03)?|(?P<subject>\d{5}(?:train)?)/(?P<condition>0[012]))/(?P<take>[A-Za-z\d]{8})",
+    "opengait": r"(?P<subject>[^/]+)/(?P<condition>[^/]+?)(?:-(?P<take>\d+))?/(?P<view>[^/]+)",
+}
+_OPENGAIT = ("opengait-grew", "opengait")  # these fit much, so they are tried last, and only where there are pickles
+_ONLY_TAKE = "1"  # Weizmann numbers a take only where there are several
 
 
 @dataclass(frozen=True)
@@ -172,26 +201,7 @@ def _with_unknown(origins: Origins, earlier: Labels, has_pattern: bool) -> Origi
     return {PATH_ORIGIN: from_path} | ({UNKNOWN_ORIGIN: kept} if kept else {}) | origins
 
 
-# GREW's training and test subjects reuse the same five-digit numbers, so a training subject is `train/00001`.
-_GREW_SUBJECT = r"(?:gallery/|train/(?!\d{5}/)|(?=train/))(?P<subject>(?:train/)?\d+)"
-
-# Each is matched against the end of a sequence's path. The first that fits gives the labels.
-PATTERNS = {
-    "casia-b": r"(?P<subject>\d{3})[/-](?P<condition>nm|bg|cl)-(?P<take>\d\d)[/-](?P<view>\d{3})",
-    "casia-c": r"(?P<subject>\d{3})/(?P<condition>fn|fb|fq|fs)(?P<take>\d\d)",
-    "casia-a": r"(?P<subject>[a-z]+)/(?P<view>00|45|90)_(?P<take>\d)",
-    "oumvlp": r"Silhouette_(?P<view>\d{3})-(?P<take>\d\d)/(?P<subject>\d{5})",
-    "grew": rf"(?=(?P<split>train|gallery|probe)/)(?:(?<=test/)probe/|{_GREW_SUBJECT}/)(?P<take>[^/]+)",
-    "gait3d": r"(?P<subject>\d{4})/camid(?P<view>\d+)_videoid(?P<video>\d+)/seq(?P<take>\d+)",
-    "weizmann": r"(?P<subject>[a-z]+)_(?P<action>bend|jack|p?jump|run|side|skip|walk|wave[12])(?P<take>\d?)",
-    "msr-action3d": r"a(?P<action>\d\d)_s(?P<subject>\d\d)_e(?P<take>\d\d)(?:_skeleton(?:3D)?)?",
-    "ntu": r"S(?P<setup>\d{3})C(?P<view>\d{3})P(?P<subject>\d{3})R(?P<take>\d{3})A(?P<action>\d{3})",
-    # A sequence's name is eight random characters. The folder `probe` holds walkers who are not known.
-    "opengait-grew": r"(?:probe(?:/03)?|(?P<subject>\d{5}(?:train)?)/(?P<condition>0[012]))/(?P<take>[A-Za-z\d]{8})",
-    "opengait": r"(?P<subject>[^/]+)/(?P<condition>[^/]+?)(?:-(?P<take>\d+))?/(?P<view>[^/]+)",
-}
-_OPENGAIT = ("opengait-grew", "opengait")  # these fit much, so they are tried last, and only where there are pickles
-_ONLY_TAKE = "1"  # Weizmann numbers a take only where there are several
+# Labels from paths
 
 
 def labels_from_paths(ids: Sequence[str], root: str, pattern: str | None) -> list[Labels]:
@@ -217,6 +227,18 @@ def id_prefixes(ids: Sequence[str], root: str) -> list[str]:
         name_is_in_ids = is_file_or_alone and ids[0].partition("/")[0] == name
         prefixes.append("/".join(folders if name_is_in_ids else [*folders, name]))
     return prefixes
+
+
+def id_path(url: str) -> str:
+    """A path as ids spell it: without suffixes, and with a pickle named after its folder."""
+    stems = folder_stems(as_id(url).replace(os.sep, "/").split("/"))
+    is_named_after_folder = url.lower().endswith(PICKLE) and stems[-2:-1] == stems[-1:]
+    return "/".join(stems[:-1] if is_named_after_folder else stems)
+
+
+def source_name(url: str) -> str:
+    """What a store calls the data set at a path."""
+    return id_path(url).rpartition("/")[2] or "root"
 
 
 def _from_paths(ids: Sequence[str], root: str, pattern: str | None) -> list[Labels]:

@@ -127,7 +127,6 @@ def require_bucket(url: str) -> None:
 
 
 def is_folder(path: str) -> bool:
-    """Whether there is a folder at a path."""
     if not is_url(path):
         return os.path.isdir(path)
     system, inner = file_system(path)
@@ -135,7 +134,6 @@ def is_folder(path: str) -> bool:
 
 
 def is_file(path: str) -> bool:
-    """Whether there is a file at a path."""
     if not is_url(path):
         return os.path.isfile(path)
     system, inner = file_system(path)
@@ -143,7 +141,6 @@ def is_file(path: str) -> bool:
 
 
 def open_file(path: str) -> IO[bytes]:
-    """Open a file for reading."""
     if not is_url(path):
         return open(path, "rb")
     system, inner = file_system(path)
@@ -177,10 +174,13 @@ def fetch(folder: str, names: Sequence[str]) -> dict[str, bytes]:
 
 def describe_file(folder: str, name: str) -> Entry:
     """The entry of one file in a folder."""
-    if not is_url(folder):
-        return _local_entry(name, os.stat(f"{folder}/{name}"))
-    system, inner = file_system(folder)
-    return _remote_entry(name, system.info(f"{inner}/{name}"))
+    if is_url(folder):
+        system, inner = file_system(folder)
+        return _remote_entry(name, system.info(f"{inner}/{name}"))
+    status = os.stat(f"{folder}/{name}")
+    if not stat.S_ISREG(status.st_mode):
+        raise _not_ordinary(name)
+    return Entry(name, status.st_size, _version(status))
 
 
 def describe_files(folder: str, wanted: Callable[[str], bool]) -> list[Entry]:
@@ -250,12 +250,6 @@ def _scan(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
             yield listing
     finally:
         os.close(descriptor)
-
-
-def _local_entry(name: str, status: os.stat_result) -> Entry:
-    if not stat.S_ISREG(status.st_mode):
-        raise _not_ordinary(name)
-    return Entry(name, status.st_size, _version(status))
 
 
 def _version(status: os.stat_result) -> int:

@@ -1,6 +1,6 @@
-"""Splits a table into rows of cells, as people and spreadsheets save it.
+"""Splits a table into rows of cells, as people and spreadsheets save it, and finds the numbers among them.
 
-Every CSV and TRC file is read through here. `label_tables` takes the cells as text, and `table_numbers` as numbers.
+Every CSV and TRC file is read through here. `label_tables` takes the cells as text.
 """
 
 import csv
@@ -17,6 +17,18 @@ from gpu_topsig.readers.limits import require_at_most
 
 TITLE_LINES = 20  # how far down a header is looked for
 _TOP_CHARACTERS = 1 << 16
+MAX_CELLS = 1 << 27  # a gigabyte of numbers
+_TYPICAL_ROWS = 20  # how many rows at the end show what a row of numbers is like
+
+_BLANKS = {"", "nan", "na", "n/a", "#n/a", "null"}
+_DIGITS = r"\d{1,3}(,\d{3})+(\.\d*)?|\d{1,3}(\.\d{3})+(,\d*)?|\d+([.,]\d*)?|[.,]\d+"
+_NUMBER = re.compile(rf"[-+\N{{MINUS SIGN}}]?(({_DIGITS})(e[-+\N{{MINUS SIGN}}]?\d+)?|inf)", re.IGNORECASE)
+_EITHER_WAY = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")  # 1,300 may be 1.3 or 1300
+_WITH_COMMA = re.compile(r"[-+\N{MINUS SIGN}]?(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
+_NO_PAIR = re.compile(r"^[-\N{MINUS SIGN}]0,|,0\d|^[^,]+$")  # whole numbers are not written as -0 or 05, or left out
+_CLOCK = re.compile(r"[-\d/.T ]*\d(:\d\d)+([.,]\d+)?Z?")
+_IN_BRACKETS = re.compile(r"\([\d.,]+\)")  # how some spreadsheets show a negative number
+_UNIT = re.compile(r"-|[(\[].*[)\]]|[mcd]?m|m?s|sec|deg|rad|°", re.IGNORECASE)
 
 # Says whether these cells are a header that the caller knows.
 HeaderTest: TypeAlias = Callable[[list[str]], bool]
@@ -84,17 +96,7 @@ def delimiter_of_header(text: str, is_header: HeaderTest) -> str | None:
     return next((delimiter for delimiter in delimiters if delimiter in first_line), None)
 
 
-MAX_CELLS = 1 << 27  # a gigabyte of numbers
-_BLANKS = {"", "nan", "na", "n/a", "#n/a", "null"}
-_DIGITS = r"\d{1,3}(,\d{3})+(\.\d*)?|\d{1,3}(\.\d{3})+(,\d*)?|\d+([.,]\d*)?|[.,]\d+"
-_NUMBER = re.compile(rf"[-+\N{{MINUS SIGN}}]?(({_DIGITS})(e[-+\N{{MINUS SIGN}}]?\d+)?|inf)", re.IGNORECASE)
-_EITHER_WAY = re.compile(r"[-+\N{MINUS SIGN}]?[1-9]\d{0,2}[.,]\d{3}")  # 1,300 may be 1.3 or 1300
-_WITH_COMMA = re.compile(r"[-+\N{MINUS SIGN}]?(0|[1-9]\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?(e[-+]?\d+)?", re.IGNORECASE)
-_NO_PAIR = re.compile(r"^[-\N{MINUS SIGN}]0,|,0\d|^[^,]+$")  # whole numbers are not written as -0 or 05, or left out
-_CLOCK = re.compile(r"[-\d/.T ]*\d(:\d\d)+([.,]\d+)?Z?")
-_IN_BRACKETS = re.compile(r"\([\d.,]+\)")  # how some spreadsheets show a negative number
-_UNIT = re.compile(r"-|[(\[].*[)\]]|[mcd]?m|m?s|sec|deg|rad|°", re.IGNORECASE)
-_TYPICAL_ROWS = 20  # how many rows at the end show what a row of numbers is like
+# Numbers, with decimal points or commas
 
 
 def named_number(cell: str, name: str) -> float:
@@ -178,6 +180,9 @@ def is_one_column_with_commas(text: str) -> bool:
             "Save it with decimal points, or give it a header that names both columns."
         )
     return example is not None
+
+
+# Titles, headers and columns of text
 
 
 def header_and_body(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:

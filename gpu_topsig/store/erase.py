@@ -1,7 +1,8 @@
 """Erases rows, and knows their inputs again.
 
-An erasure is first written into the root, so that any later writer finishes it if this one is killed. For good, the
-store keeps only *marks*, which are one-way hashes of what each input held and of where it lay.
+`api.manage.remove` chooses the rows. `begin_erasure` writes them into the root, so that any later writer finishes the
+job if this one is killed, and `finish_erasure` rewrites the store without them. For good, the store keeps only *marks*,
+which are one-way hashes of what each input held and of where it lay. By those, later runs and merges leave it out.
 """
 
 from __future__ import annotations
@@ -14,100 +15,26 @@ from dataclasses import replace
 import numpy as np
 
 from gpu_topsig.readers.paths import is_within
-from gpu_topsig.store.attributes import SourceFolder, sources_record
 from gpu_topsig.store.files import Lease
 from gpu_topsig.store.rewrite import Piece, rewrite
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import SourceFolder, Store, sources_record
 from gpu_topsig.store.sources import Contents, StoredSource, root_of, stored_absolute_paths, stored_contents
 
 MARK_BYTES = 10
-UNKNOWN = 0
-
-
-class Erasures:
-    """A store's marks. Each method takes the places of some inputs, or their contents, or both."""
-
-    def __init__(self, store: Store) -> None:
-        self.marks: set[str] = set(store.attributes["erased"])
-        stored = StoredSource.all_of(store) if self.marks else []
-        # Format 2 marked some inputs by their ids, which these give.
-        self.sources_by_root = {root_of(one.source, one.paths): one.source for one in stored}
-
-    def without(self, marks: Collection[str]) -> Erasures:
-        """The others of its marks."""
-        further = copy(self)
-        further.marks = self.marks.difference(marks)
-        return further
-
-    def hold(self, contents: Contents) -> np.ndarray:
-        """Whether each input is the same as an erased one."""
-        return self._any_of(_content_marks(contents))
-
-    def are_in_place(self, places: Collection[str], contents: Contents) -> np.ndarray:
-        """Whether each lies where an erased input did, and cannot be told from it."""
-        as_it_was = self._any_of(
-            [_place_mark(place, content), *self._vague_marks(place)]
-            for place, content in zip(places, contents.content.tolist(), strict=True)
-        )
-        return as_it_was | (self.were_at(places) & ~contents.telling)
-
-    def were_at(self, places: Collection[str]) -> np.ndarray:
-        """Whether an erased input lay at each place, whatever is there now."""
-        return self._any_of([_place_mark(place)] for place in places)
-
-    def add(self, places: Collection[str], contents: Contents) -> None:
-        """Mark inputs. Once one's contents are known, its place no longer bars others."""
-        for place, content, of_contents in zip(
-            places, contents.content.tolist(), _content_marks(contents), strict=True
-        ):
-            self.marks.difference_update(self._vague_marks(place))
-            self.marks.update([_place_mark(place), _place_mark(place, content), *of_contents])
-
-    def add_identities(self, contents: Contents) -> None:
-        """Mark those of these inputs that are erased by their identities too, which format 2 did not."""
-        self.marks.update(*_content_marks(contents[self.hold(contents)]))
-
-    def readmit(self, places: Collection[str], contents: Contents) -> None:
-        """Forget that these inputs were erased."""
-        for place, content, of_contents in zip(
-            places, contents.content.tolist(), _content_marks(contents), strict=True
-        ):
-            self.marks -= {_place_mark(place), _place_mark(place, content), *self._vague_marks(place), *of_contents}
-
-    def give_up(self, places: Collection[str]) -> None:
-        """Leave these places to the other inputs that have taken them."""
-        self.marks.difference_update(map(_place_mark, places))
-
-    def replace_marks_of_ids(self, places: Collection[str]) -> None:
-        """Mark by their places those of these inputs that format 2 marked by their ids, which are about to change."""
-        marked = [place for place in places if not self.marks.isdisjoint(self._vague_marks(place))]
-        self.add(marked, Contents(*np.full((2, len(marked)), UNKNOWN, np.uint64)))
-
-    def _vague_marks(self, place: str) -> list[str]:
-        """The marks that an input at this place has, if its contents were unknown when it was erased."""
-        ids = [
-            id
-            for root, source in self.sources_by_root.items()
-            if is_within(place, root)
-            for id in source.ids_of([place.removeprefix(root).lstrip("/")])
-        ]
-        return [_place_mark(place, UNKNOWN), *(_mark(f"id {id}") for id in ids)]
-
-    def _any_of(self, marks_of_inputs: Iterable[list[str]]) -> np.ndarray:
-        return np.array([not self.marks.isdisjoint(marks) for marks in marks_of_inputs], bool)
+UNKNOWN = 0  # in place of a hash of contents
 
 
 def begin_erasure(store: Store, erased: np.ndarray, marked: np.ndarray, now: Contents, request: str) -> None:
     """Record that the rows where `erased` is true must go, at this `request`, and that the `marked` ones stay out.
 
-    `now` is what lies at the marked rows' places, which no run may have seen yet.
+    `now` is what lies at the marked rows' paths, which no run may have seen yet.
     """
     erasures = Erasures(store)
-    places, stored = stored_absolute_paths(store)[marked], stored_contents(store)
+    paths, stored = stored_absolute_paths(store)[marked], stored_contents(store)
     may_be_edited = ~store.vanished()[marked] & ~now.among(stored[~erased])  # a vacated place may have a newcomer
     is_theirs = now.known & (now.same_as(stored[marked]) | may_be_edited)
-    erasures.add(places, stored[marked])
-    erasures.add(places[is_theirs], now[is_theirs])
+    erasures.add(paths, stored[marked])
+    erasures.add(paths[is_theirs], now[is_theirs])
     store.commit(
         erased=sorted({*erasures.marks, request_mark(request)}),
         erasing={"rows": np.flatnonzero(erased).tolist(), "request": request_mark(request)},
@@ -127,11 +54,6 @@ def finish_erasure(store: Store, lease: Lease) -> np.ndarray:
     return kept
 
 
-def request_mark(request: str) -> str:
-    """The mark by which a store knows a request to erase, when it is repeated."""
-    return _mark(f"request {request}")
-
-
 def with_moved_copies(store: Store, erased: np.ndarray) -> np.ndarray:
     """These rows, and the vanished ones that hold the same inputs under their earlier ids."""
     contents = stored_contents(store)
@@ -148,6 +70,88 @@ def without_idle_rules(source: SourceFolder, ids: Iterable[str]) -> SourceFolder
     return replace(source, label_rules=tuple(rules))
 
 
+# Marks
+
+
+class Erasures:
+    """A store's marks. Each method takes the absolute paths of some inputs, or their contents, or both."""
+
+    def __init__(self, store: Store) -> None:
+        self.marks: set[str] = set(store.attributes["erased"])
+        stored = StoredSource.all_of(store) if self.marks else []
+        # Format 2 marked some inputs by their ids, which these give.
+        self.sources_by_root = {root_of(one.source, one.paths): one.source for one in stored}
+
+    def without(self, marks: Collection[str]) -> Erasures:
+        """The others of its marks."""
+        further = copy(self)
+        further.marks = self.marks.difference(marks)
+        return further
+
+    def hold(self, contents: Contents) -> np.ndarray:
+        """Whether each input is the same as an erased one."""
+        return self._any_of(_content_marks(contents))
+
+    def are_in_place(self, paths: Collection[str], contents: Contents) -> np.ndarray:
+        """Whether each lies where an erased input did, and cannot be told from it."""
+        as_it_was = self._any_of(
+            [_path_mark(path, content), *self._vague_marks(path)]
+            for path, content in zip(paths, contents.content.tolist(), strict=True)
+        )
+        return as_it_was | (self.were_at(paths) & ~contents.telling)
+
+    def were_at(self, paths: Collection[str]) -> np.ndarray:
+        """Whether an erased input lay at each path, whatever is there now."""
+        return self._any_of([_path_mark(path)] for path in paths)
+
+    def add(self, paths: Collection[str], contents: Contents) -> None:
+        """Mark inputs. Once one's contents are known, its path no longer bars others."""
+        for path, marks in zip(paths, _marks_of(paths, contents), strict=True):
+            self.marks.difference_update(self._vague_marks(path))
+            self.marks.update(marks)
+
+    def add_identities(self, contents: Contents) -> None:
+        """Mark those of these inputs that are erased by their identities too, which format 2 did not."""
+        self.marks.update(*_content_marks(contents[self.hold(contents)]))
+
+    def readmit(self, paths: Collection[str], contents: Contents) -> None:
+        """Forget that these inputs were erased."""
+        for path, marks in zip(paths, _marks_of(paths, contents), strict=True):
+            self.marks.difference_update(marks, self._vague_marks(path))
+
+    def give_up(self, paths: Collection[str]) -> None:
+        """Leave these paths to the other inputs that have taken them."""
+        self.marks.difference_update(map(_path_mark, paths))
+
+    def replace_marks_of_ids(self, paths: Collection[str]) -> None:
+        """Mark by their paths those of these inputs that format 2 marked by their ids, which are about to change."""
+        marked = [path for path in paths if not self.marks.isdisjoint(self._vague_marks(path))]
+        self.add(marked, Contents(*np.full((2, len(marked)), UNKNOWN, np.uint64)))
+
+    def _vague_marks(self, path: str) -> list[str]:
+        """The marks that an input at this path has, if its contents were unknown when it was erased."""
+        ids = [
+            id
+            for root, source in self.sources_by_root.items()
+            if is_within(path, root)
+            for id in source.ids_of([path.removeprefix(root).lstrip("/")])
+        ]
+        return [_path_mark(path, UNKNOWN), *(_mark(f"id {id}") for id in ids)]
+
+    def _any_of(self, marks_of_inputs: Iterable[list[str]]) -> np.ndarray:
+        return np.array([not self.marks.isdisjoint(marks) for marks in marks_of_inputs], bool)
+
+
+def request_mark(request: str) -> str:
+    """The mark by which a store knows a request to erase, when it is repeated."""
+    return _mark(f"request {request}")
+
+
+def _marks_of(paths: Collection[str], contents: Contents) -> Iterator[list[str]]:
+    for path, content, of_contents in zip(paths, contents.content.tolist(), _content_marks(contents), strict=True):
+        yield [_path_mark(path), _path_mark(path, content), *of_contents]
+
+
 def _content_marks(contents: Contents) -> Iterator[list[str]]:
     """Both hashes are marked, since rows that formats 1 and 2 stored have only the first."""
     for telling, content, identity in zip(
@@ -157,8 +161,9 @@ def _content_marks(contents: Contents) -> Iterator[list[str]]:
         yield list(map(_mark, texts)) if telling else []
 
 
-def _place_mark(place: str, content: int | None = None) -> str:
-    return _mark(f"place {place}" if content is None else f"content {content} at {place}")
+def _path_mark(path: str, content: int | None = None) -> str:
+    """These words are hashed into every store's marks, so they must stay as they are."""
+    return _mark(f"place {path}" if content is None else f"content {content} at {path}")
 
 
 def _mark(text: str) -> str:

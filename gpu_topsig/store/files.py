@@ -1,7 +1,8 @@
-"""Reads and writes a store's files, on a disk or at a URL.
+"""Reads and writes a store's files, on a disk or at a URL, and sees when one is damaged.
 
 On a disk, a file is replaced in one step, without hard links, which some file systems lack. A server that stops
-answering is waited for, so that its restart does not end a sweep.
+answering is waited for, so that its restart does not end a sweep. A chunk ends with its CRC-32C, and a metadata file
+has a hash among its attributes.
 """
 
 from __future__ import annotations
@@ -30,8 +31,40 @@ OUTAGE_SECONDS = 120.0
 RETRY_SECONDS = 1.0
 REQUESTS_AT_ONCE = 16
 
+METADATA_FILE = "zarr.json"
+CHECKSUM = "checksum"
+CRC_BYTES = 4
+
+MISSING = "it is missing"
+ALTERED = "it does not match its checksum"
+STALE = "it is from another time than the files beside it"
+
+Document: TypeAlias = dict[str, Any]  # what a metadata file holds
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class DamageError(StoreError):
+    """A file of a store is lost or altered."""
+
+
+def damage_error(url: str, problem: str) -> DamageError:
+    return DamageError(
+        f"{url} is damaged: {problem}. Restore it from a copy, or repeat the run that filled the store, which mends "
+        "what its inputs allow."
+    )
+
+
+@dataclass(frozen=True)
+class Lease:
+    """The right to write to a store, for as long as the file at `url` exists. It can be sent to a worker."""
+
+    url: str
+
+    def check(self) -> None:
+        """Every write starts here, so that the leftover tasks of a dead run cannot touch a live one's work."""
+        if read(self.url) is None:
+            raise StoreError("This run no longer holds the store: it has ended, or another has taken over.")
 
 
 def read(url: str) -> bytes | None:
@@ -127,7 +160,7 @@ def _delete_at_url(url: str) -> None:
 
 
 def names_in(url: str) -> set[str]:
-    """The names of the files and folders at a place."""
+    """The names of the files and folders in a folder."""
     system, path = file_system(url)
     try:
         entries = _patiently(url, lambda: system.ls(path, detail=False))
@@ -159,28 +192,7 @@ def _patiently(url: str, request: Callable[[], Result]) -> Result:
             time.sleep(RETRY_SECONDS)
 
 
-# What a `zarr.json` holds.
-Document: TypeAlias = dict[str, Any]
-
-METADATA_FILE = "zarr.json"
-CHECKSUM = "checksum"
-CRC_BYTES = 4
-
-MISSING = "it is missing"
-ALTERED = "it does not match its checksum"
-STALE = "it is from another time than the files beside it"
-
-
-class DamageError(StoreError):
-    """A file of a store is lost or altered."""
-
-
-def damage_error(url: str, problem: str) -> DamageError:
-    """The error for the file at `url`."""
-    return DamageError(
-        f"{url} is damaged: {problem}. Restore it from a copy, or repeat the run that filled the store, which mends "
-        "what its inputs allow."
-    )
+# Checksums
 
 
 def is_whole_chunk(content: bytes) -> bool:
@@ -189,16 +201,19 @@ def is_whole_chunk(content: bytes) -> bool:
     return bool(data) and google_crc32c.value(data) == int.from_bytes(checksum, "little")
 
 
-def with_checksum(document: Document) -> Document:
-    """The document with a hash of all the rest of it among its attributes."""
-    attributes = {name: value for name, value in document["attributes"].items() if name != CHECKSUM}
-    text = json.dumps(document | {"attributes": attributes}, sort_keys=True)
-    return document | {"attributes": attributes | {CHECKSUM: xxhash.xxh3_64_hexdigest(text.encode())}}
-
-
 def is_whole_document(document: Document) -> bool:
     """Whether a document has a checksum, and matches it."""
     return document["attributes"].get(CHECKSUM) == with_checksum(document)["attributes"][CHECKSUM]
+
+
+def with_checksum(document: Document) -> Document:
+    """The document with a hash of all the rest of it among its attributes."""
+    attributes = {name: value for name, value in document["attributes"].items() if name != CHECKSUM}
+    return document | {"attributes": attributes | {CHECKSUM: hash_json(document | {"attributes": attributes})}}
+
+
+def hash_json(value: object) -> str:
+    return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
 def parse_document(content: bytes | None) -> Document | None:
@@ -210,23 +225,10 @@ def parse_document(content: bytes | None) -> Document | None:
         return None
 
 
+def write_document(url: str, document: Document) -> None:
+    write(url, json.dumps(with_checksum(document), indent=2).encode())
+
+
 def group_document(attributes: Document) -> Document:
     """The metadata of a Zarr group."""
     return {"zarr_format": 3, "node_type": "group", "attributes": attributes}
-
-
-def as_json(document: Document) -> bytes:
-    """The contents of a metadata file."""
-    return json.dumps(document, indent=2).encode()
-
-
-@dataclass(frozen=True)
-class Lease:
-    """The right to write to a store, for as long as the file at `url` exists. It can be sent to a worker."""
-
-    url: str
-
-    def check(self) -> None:
-        """Every write starts here, so that the leftover tasks of a dead run cannot touch a live one's work."""
-        if read(self.url) is None:
-            raise StoreError("This run no longer holds the store: it has ended, or another has taken over.")

@@ -1,33 +1,33 @@
 """Which groups a store has, and which arrays are in each.
 
 Each configuration has a Zarr group for its derived arrays. Configurations that differ only in their derived
-parameters have one more between them, for the shared arrays.
+parameters have one more between them, for the shared arrays. The catalogue has the inputs' ids, sources and labels.
 """
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, TypedDict, TypeVar
 
 import numpy as np
-import xxhash
 
 from gpu_topsig.columns import Columns, Ragged
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.methods.sequences import for_one_sequence
-from gpu_topsig.readers.labels import PATH_ORIGIN, UNKNOWN_ORIGIN, Origins, combined
-from gpu_topsig.store.attributes import FORMAT_VERSION, Edition
-from gpu_topsig.store.files import STALE, DamageError, damage_error
+from gpu_topsig.readers.labels import PATH_ORIGIN, Origins, combined
+from gpu_topsig.store.files import STALE, DamageError, damage_error, hash_json
 from gpu_topsig.store.table import CATALOGUE_BLOCK, FAILED, OK, PENDING, ROW_HASHES, SKIPPED, Table
 
 Value = TypeVar("Value")
 
+SHARED_FOLDER = "shared"
+NAME_HASH_DIGITS = 12
 STATUSES = (OK, SKIPPED, FAILED, PENDING)  # from best to worst
 
 # The columns of the array "fingerprint".
@@ -41,12 +41,18 @@ PROVENANCE = {
     "reason": Variable(str, "Why the input was skipped, or failed."),
     "fingerprint": Variable(np.uint64, "Hashes of the input's listing, contents, identity and label.", {"hash": 4}),
 }
-# Formats 1 and 2 had no hash of an input's identity.
-_FORMER_PROVENANCE = PROVENANCE | {"fingerprint": replace(PROVENANCE["fingerprint"], sizes={"hash": 3})}
 RESERVED_NAMES = ("sequence", "status", "reason", "fingerprint", "vanished", ROW_HASHES)
 
+CATALOGUE_VARIABLES = {
+    "source": Variable(str, "The name of the source that this input belongs to."),
+    "labels": Variable(str, "A JSON object of text."),
+    "label_origins": Variable(str, "A JSON object of the labels by their origins, if not all are from the path."),
+    "vanished": Variable(bool, "Whether this input was absent or unreadable when its source was last run."),
+}
+CATALOGUE_COLUMNS = ("sequence", *CATALOGUE_VARIABLES)
+
 _NAME = re.compile(r"[\w-]+")
-_SHARED_NAME = re.compile(r"shared/[\w-]+")
+_SHARED_NAME = re.compile(rf"{SHARED_FOLDER}/[\w-]+")
 
 
 class Record(TypedDict):
@@ -71,32 +77,16 @@ class Configuration:
     parameters: Parameters
     recorded_name: str | None = field(default=None, compare=False)
     recorded_shared_name: str | None = field(default=None, compare=False)
-    format_version: int = field(default=FORMAT_VERSION, compare=False)
-    edition: Edition | None = field(default=None, compare=False)  # of the store that a reader found it in
+    open_table: Callable[..., Table] = field(default=Table, compare=False)  # as the store that it was found in does
 
     @classmethod
-    def from_record(
-        cls, method: AnyMethod, record: Record, format_version: int, edition: Edition | None
-    ) -> Configuration:
-        """The configuration that a store has recorded."""
-        return cls(
-            method=method,
-            version=record["method_version"],
-            parameters=method.parameters.recorded(record["parameters"]),
-            recorded_name=record["group"],
-            recorded_shared_name=record["shared"],
-            format_version=format_version,
-            edition=edition,
-        )
+    def from_record(cls, method: AnyMethod, record: Record, open_table: Callable[..., Table]) -> Configuration:
+        parameters = method.parameters.recorded(record["parameters"])
+        return cls(method, record["method_version"], parameters, record["group"], record["shared"], open_table)
 
     def record(self) -> Record:
-        """What a store records of it."""
-        return Record(
-            group=self.name,
-            shared=self.shared_name,
-            method_version=self.version,
-            parameters=self.parameters.settings(),
-        )
+        settings = self.parameters.settings()
+        return Record(group=self.name, shared=self.shared_name, method_version=self.version, parameters=settings)
 
     @cached_property
     def name(self) -> str:
@@ -111,7 +101,7 @@ class Configuration:
         if self.recorded_shared_name is not None:
             return self.recorded_shared_name
         settings = self.parameters.settings(without=self.method.derived_parameters)
-        return f"shared/{self._hashed_name(settings)}"
+        return f"{SHARED_FOLDER}/{self._hashed_name(settings)}"
 
     @property
     def has_valid_names(self) -> bool:
@@ -162,15 +152,12 @@ class Configuration:
         """Its derived arrays and its statuses, in the store at `url`."""
         variables = self.derived_variables | STATUS
         shared = self.shared_table(url)
-        return Table(
-            url, self.name, variables, self.record(), self._coordinates, derived_from=shared, edition=self.edition
-        )
+        return self.open_table(url, self.name, variables, self.record(), self._coordinates, derived_from=shared)
 
     def shared_table(self, url: str) -> Table:
         """Its shared arrays, with their reasons, fingerprints and statuses, in the store at `url`."""
-        provenance = PROVENANCE if self.format_version == FORMAT_VERSION else _FORMER_PROVENANCE
-        variables = self.shared_variables | self.method.retired_variables(self.version) | provenance | STATUS
-        return Table(url, self.shared_name, variables, {}, self._coordinates, edition=self.edition)
+        variables = self.shared_variables | PROVENANCE | STATUS
+        return self.open_table(url, self.shared_name, variables, {}, self._coordinates)
 
     def as_stored(self, computed: Columns) -> Columns:
         """Newly computed arrays, less the arrays and facts that its version of the method did not have."""
@@ -203,9 +190,7 @@ class Configuration:
         return {name: value for name, value in named.items() if self.method.added_in.get(name, 0) <= self.version}
 
     def _hashed_name(self, settings: Settings) -> str:
-        text = json.dumps([self.version, settings], sort_keys=True)
-        hashed = xxhash.xxh3_64_hexdigest(text.encode())
-        return f"{self.method.name}-{hashed[:12]}"
+        return f"{self.method.name}-{hash_json([self.version, settings])[:NAME_HASH_DIGITS]}"
 
 
 @dataclass(frozen=True)
@@ -236,6 +221,10 @@ class SharedGroup:
     def derived_tables(self, url: str) -> list[Table]:
         """Each configuration's derived arrays in the store at `url`."""
         return [configuration.table(url) for configuration in self.configurations]
+
+    def tables(self, url: str) -> list[Table]:
+        """The shared table, and then the derived ones."""
+        return [self.table(url), *self.derived_tables(url)]
 
     def mark_pending(self, url: str, rows: np.ndarray) -> None:
         """The shared table comes last, so that a run that is interrupted here finds the cause again."""
@@ -278,18 +267,12 @@ def require_storable(configuration: Configuration) -> None:
         raise InputError(f"{method.name} must list {FACTS!r} among its shared variables, as facts_variable() gives it.")
 
 
-VARIABLES = {
-    "source": Variable(str, "The name of the source that this input belongs to."),
-    "labels": Variable(str, "A JSON object of text."),
-    "label_origins": Variable(str, "A JSON object of the labels by their origins, if not all are from the path."),
-    "vanished": Variable(bool, "Whether this input was absent or unreadable when its source was last run."),
-}
-COLUMNS = ("sequence", *VARIABLES)
+# The catalogue
 
 
 @dataclass
 class Catalogue:
-    """The first `length` rows of the catalogue and of its spare."""
+    """The first `length` rows of the table of inputs. It is kept twice, since vanished inputs could not rebuild it."""
 
     tables: list[Table]
     length: int
@@ -297,21 +280,18 @@ class Catalogue:
 
     @classmethod
     def in_generation(
-        cls, url: str, generation: int, length: int, hashes: dict[str, str], edition: Edition | None = None
+        cls, url: str, generation: int, length: int, hashes: dict[str, str], open_table: Callable[..., Table] = Table
     ) -> Catalogue:
-        """The catalogue of the store at `url`."""
         paths = [in_generation(name, generation) for name in ("catalogue", "catalogue-spare")]
-        return cls(
-            [Table(url, path, VARIABLES, block=CATALOGUE_BLOCK, edition=edition) for path in paths], length, hashes
-        )
+        tables = [open_table(url, path, CATALOGUE_VARIABLES, block=CATALOGUE_BLOCK) for path in paths]
+        return cls(tables, length, hashes)
 
     def read(self, name: str) -> np.ndarray:
         """A whole column, from whichever copy has it undamaged."""
         return self._read_from(self.tables, name)
 
     def read_all(self) -> dict[str, np.ndarray]:
-        """Every column."""
-        return {name: self.read(name) for name in COLUMNS}
+        return {name: self.read(name) for name in CATALOGUE_COLUMNS}
 
     def append(self, ids: Sequence[str], sources: Sequence[str]) -> None:
         """Add unlabelled rows, which count once the store has committed them."""
@@ -331,42 +311,27 @@ class Catalogue:
                 table.write(changed, {name: values[changed]})
 
     def _read_from(self, tables: Sequence[Table], name: str) -> np.ndarray:
+        dtype = bool if name == "vanished" else object  # Python's own strings, to which any others can be assigned
         if self.length == 0:  # the catalogue is made with the first inputs
-            return np.zeros(0, bool if name == "vanished" else object)
+            return np.zeros(0, dtype)
         copies = []
         errors = []
         for table in tables:
             try:
-                copies.append(_as_plain(table.read_dense(name, slice(0, self.length))))
+                copies.append(table.read_dense(name, slice(0, self.length)).astype(dtype, copy=False))
             except DamageError as error:
                 errors.append(error)
                 continue
-            if name not in self.hashes or _column_hash(copies[-1]) == self.hashes[name]:
+            if name not in self.hashes or hash_json(copies[-1].tolist()) == self.hashes[name]:
                 return copies[-1]
         if not errors and np.array_equal(copies[0], copies[-1]):  # a run has changed both since the root was read
             return copies[0]
         raise errors[0] if errors else damage_error(tables[0].array(name).url, STALE)
 
 
-@dataclass
-class Format1Catalogue(Catalogue):
-    """It has no spare but the ids in `result_tables`, one `source`, and no record of where its labels came from."""
-
-    source: str
-    result_tables: list[Table]
-
-    def read(self, name: str) -> np.ndarray:
-        if name == "source":
-            return np.full(self.length, self.source, object)
-        if name == "label_origins":
-            return to_json([{UNKNOWN_ORIGIN: labels} for labels in from_json(self.read("labels"))])
-        spares = self.result_tables if name == "sequence" else []
-        return self._read_from([*self.tables, *spares], name)
-
-
 def column_hashes(columns: Mapping[str, np.ndarray]) -> dict[str, str]:
     """What the root records of these columns."""
-    return {name: _column_hash(column) for name, column in columns.items()}
+    return {name: hash_json(column.tolist()) for name, column in columns.items()}
 
 
 def origin_columns(origins: Sequence[Origins]) -> dict[str, np.ndarray]:
@@ -385,12 +350,3 @@ def from_json(column: np.ndarray) -> list[dict[str, Any]]:
     texts = column.tolist()
     parsed = {text: json.loads(text or "{}") for text in set(texts)}
     return [parsed[text] for text in texts]
-
-
-def _column_hash(column: np.ndarray) -> str:
-    return xxhash.xxh3_64_hexdigest(json.dumps(column.tolist()).encode())
-
-
-def _as_plain(column: np.ndarray) -> np.ndarray:
-    """Text as Python's own strings, to which any others can be assigned."""
-    return column if column.dtype == bool else column.astype(object)

@@ -91,16 +91,15 @@ class Results:
 
     @cached_property
     def ids(self) -> list[str]:
-        """Each sequence's id."""
         return self._sequences.ids(self.store.ids) if self._sequences else self.store.ids
 
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
         """Any of the method's arrays. Only rows whose status is `ok` hold results."""
         if not self._sequences:
             return self._snapshot.read(names, rows)
-        inputs, places = self._sequences.select(rows)
+        inputs, order = self._sequences.select(rows)
         expanded = self._snapshot.read_expanded(list(names), inputs, self._sequences.counts[inputs])
-        return take(expanded, places)
+        return take(expanded, order)
 
     @cached_property
     def labels(self) -> pd.DataFrame:

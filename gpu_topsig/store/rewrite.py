@@ -6,19 +6,19 @@ clears up.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpu_topsig.errors import StoreError
 from gpu_topsig.readers.paths import is_url
 from gpu_topsig.store import files
-from gpu_topsig.store.attributes import FORMAT_VERSION, ROOT_FILES, next_edition, write_shared_folder
 from gpu_topsig.store.files import DamageError, Lease
-from gpu_topsig.store.layout import COLUMNS, Catalogue, Configuration, SharedGroup, column_hashes, shared_groups
-from gpu_topsig.store.repair import SHARED_METADATA, best_known_status, damaged_tables
-from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import OK, PENDING, Table, split_into_blocks
+from gpu_topsig.store.layout import Catalogue, SharedGroup, column_hashes, shared_groups
+from gpu_topsig.store.migrate import salvaged_status
+from gpu_topsig.store.repair import damaged_tables
+from gpu_topsig.store.root import FORMAT_VERSION, ROOT_FILES, SHARED_METADATA, Store, write_shared_folder
+from gpu_topsig.store.table import OK, PENDING, Table, by_chunk
 
 
 @dataclass(frozen=True)
@@ -54,19 +54,22 @@ def rewrite(
     renamed = {configuration: configuration.in_generation(generation) for configuration in stored}
     ids = columns["sequence"].tolist()
 
-    _write_catalogue(store.url, generation, columns)
+    catalogue = Catalogue.in_generation(store.url, generation, length=0, hashes={})
+    catalogue.append(ids, columns["source"].tolist())
+    replace(catalogue, length=len(ids)).update(columns)
     write_shared_folder(store.url)
     for group in shared_groups(renamed.values()):
-        for table in (group.table(store.url), *group.derived_tables(store.url)):
+        for table in group.tables(store.url):
             table.create(ids)
     for piece in pieces:
         for group in shared_groups(piece.store.configurations):
-            _copy_group(piece, group, renamed, store.url, lease, keep_damage)
+            new_group = SharedGroup([renamed[configuration] for configuration in group.configurations])
+            _copy_group(piece, group.tables(piece.store.url), new_group.tables(store.url), lease, keep_damage)
 
     changes = {
         "format_version": FORMAT_VERSION,
         "generation": generation,
-        "editions": [next_edition(store.attributes, ids)],
+        "editions": [store.next_edition(ids)],
         "inputs": len(ids),
         "configurations": [configuration.record() for configuration in renamed.values()],
         "catalogue_hashes": column_hashes(columns),
@@ -76,19 +79,6 @@ def rewrite(
     lease.check()
     store.commit(**changes)
     remove_leftovers(store)
-
-
-def migrate(store: Store, lease: Lease) -> None:
-    """Rewrite a store in the present format. One of format 1 can be mended only afterwards."""
-    columns = {}
-    for name in COLUMNS:
-        try:
-            columns[name] = store.catalogue.read(name)
-        except DamageError:
-            if name == "sequence":
-                raise
-            columns[name] = np.zeros(len(store), bool) if name == "vanished" else np.full(len(store), "", object)
-    rewrite(store, lease, [Piece.whole(store)], columns, attributes={}, keep_damage=store.is_of_format_1)
 
 
 def remove_leftovers(store: Store) -> None:
@@ -109,27 +99,11 @@ def _require_kept(new: Store, keep_damage: bool) -> None:
         raise StoreError(f"The server of {new.url} has lost some of what was written to it. Run the command again.")
 
 
-def _write_catalogue(url: str, generation: int, columns: Mapping[str, np.ndarray]) -> None:
-    ids = columns["sequence"].tolist()
-    catalogue = Catalogue.in_generation(url, generation, length=0, hashes={})
-    catalogue.append(ids, columns["source"].tolist())
-    Catalogue(catalogue.tables, len(ids), hashes={}).update(columns)
-
-
-def _copy_group(
-    piece: Piece,
-    group: SharedGroup,
-    renamed: Mapping[Configuration, Configuration],
-    url: str,
-    lease: Lease,
-    keep_damage: bool,
-) -> None:
-    tables = [group.table(piece.store.url), *group.derived_tables(piece.store.url)]
-    new_group = SharedGroup([renamed[configuration] for configuration in group.configurations])
-    new_tables = [new_group.table(url), *new_group.derived_tables(url)]
+def _copy_group(piece: Piece, tables: list[Table], new_tables: list[Table], lease: Lease, keep_damage: bool) -> None:
+    """Copy a piece's finished rows from a shared table and its derived ones."""
     for table, new_table in zip(tables, new_tables, strict=True):
         if keep_damage:
-            status = best_known_status(tables if table is tables[0] else [table], piece.rows)
+            status = salvaged_status(tables if table is tables[0] else [table], piece.rows)
         else:
             status = table.read_dense("status", piece.rows).astype(object)
         has_result = new_table.read_unchecked("status", piece.new_rows) == OK  # from an earlier piece
@@ -147,14 +121,11 @@ def _copy_array(
 ) -> None:
     """Copy one array a chunk at a time. Damaged metadata always raises, since the chunks behind it may be whole."""
     table.array(name)
-    start = 0
-    for in_chunk in split_into_blocks(new_rows, new_table.array(name).chunk_rows):
-        old_rows = rows[start : start + len(in_chunk)]
-        start += len(in_chunk)
+    for _, part in by_chunk(new_rows, new_table.array(name).chunk_rows):
         try:
-            column = table.read_column(name, old_rows)
+            column = table.read_column(name, rows[part])
         except DamageError:
             if keep_damage:
                 continue
             raise
-        new_table.write(in_chunk, {name: column})
+        new_table.write(new_rows[part], {name: column})

@@ -1,7 +1,12 @@
-"""The folders that a store was filled from, and the ids that their inputs have in it.
+"""What makes two inputs, or two data sets, the same, and how data sets join as the sources of one store.
 
-An input has a *path* below its source, which is the id that a sweep of that source alone gives it. Its id in the
-store is that path after the source's prefix. The first source has no prefix, and later ones have their names.
+Planning, adding, merging and erasing all ask here.
+
+- Two inputs are *the same* if their files hold the same bytes, whatever the files and their folders are called.
+- An input is *unchanged* if its files also have the same names, which order its frames. Only then does a result stand.
+- An input's *absolute path* is where it lies, whichever folder above it was swept. That alone proves nothing, since
+  another input may be put there.
+- Two data sets are *copies* if every path that both have holds the same input, and one has all the other's paths.
 """
 
 from __future__ import annotations
@@ -14,147 +19,21 @@ from itertools import count
 
 import numpy as np
 
-from gpu_topsig.readers import paths as places
 from gpu_topsig.readers.files import NO_BYTES, as_id
 from gpu_topsig.readers.formats import PICKLE, stem_of
 from gpu_topsig.readers.label_tables import own_table_in
-from gpu_topsig.readers.labels import LabelRule, with_rules
-from gpu_topsig.readers.paths import is_within
-from gpu_topsig.store.attributes import SourceFolder, id_path
+from gpu_topsig.readers.labels import LabelRule, id_path, with_rules
+from gpu_topsig.readers.paths import is_folder, is_url, is_within, join, list_names
 from gpu_topsig.store.layout import CONTENT_HASH, IDENTITY_HASH, PROVENANCE, shared_groups
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import SourceFolder, Store
 from gpu_topsig.store.table import FAILED, OK, PENDING, SKIPPED
-
-
-@dataclass(frozen=True)
-class Member:
-    """A source with the paths of some inputs, on its way into a store."""
-
-    source: SourceFolder
-    paths: list[str]
-    is_settled: bool = False  # whether it keeps its name and prefix, unless another source holds it
-
-
-@dataclass(frozen=True)
-class Placed:
-    """Where a member went."""
-
-    source: str  # the name of the source that holds it
-    paths: list[str]  # of its inputs, below that source
-    below: str  # its own path below that source, which is empty if it is the whole
-    label_rules: tuple[LabelRule, ...]  # its rules, in terms of that source
-
-
-def holds(outer: str, inner: str) -> bool:
-    """Whether the place `inner` is `outer` or lies within it, under its own name or through a link."""
-    return _path_below(outer, inner) is not None
-
-
-def are_related(first: str, second: str) -> bool:
-    """Whether either of two places holds the other."""
-    return holds(first, second) or holds(second, first)
-
-
-def root_of(source: SourceFolder, paths: list[str]) -> str:
-    """What comes before these paths of a source in their inputs' places, with any link followed."""
-    root = id_path(source.url if places.is_url(source.url) else os.path.realpath(source.url))
-    return root.rpartition("/")[0] if _is_named_in_paths(Member(source, paths)) else root
-
-
-def absolute_paths(source: SourceFolder, paths: list[str]) -> list[str]:
-    """The absolute paths of a source's inputs, as ids spell them."""
-    root = root_of(source, paths)
-    return [f"{root}/{path}" for path in paths]
-
-
-def join_sources(members: Sequence[Member]) -> tuple[dict[str, SourceFolder], list[Placed]]:
-    """The sources of a store that holds all these members, by name, and where each went.
-
-    A member that lies within another becomes part of it, so that no input has two rows.
-    """
-    outermost = [_outermost(member, members) for member in members]
-    named = _named(members, list(dict.fromkeys(outermost)))
-    sources = {source.name: replace(source, label_rules=()) for source in named.values()}
-    placed = []
-    for member, index in zip(members, outermost, strict=True):
-        placed.append(_place(member, members[index], named[index].name))
-        source = sources[placed[-1].source]
-        sources[source.name] = replace(source, label_rules=with_rules(source.label_rules, placed[-1].label_rules))
-    return sources, placed
-
-
-def _outermost(member: Member, members: Sequence[Member]) -> int:
-    """The index of the first of the widest members that hold this one."""
-    holders = [index for index, other in enumerate(members) if holds(other.source.url, member.source.url)]
-    return max(holders, key=lambda index: len(_path_below(members[index].source.url, member.source.url) or ""))
-
-
-def _named(members: Sequence[Member], indices: list[int]) -> dict[int, SourceFolder]:
-    """The sources of these members, with names and prefixes that keep their ids apart."""
-    named = {index: members[index].source for index in indices if members[index].is_settled}
-    for index in indices:
-        if index in named:
-            continue
-        member = members[index]
-        taken = {source.name for source in named.values()}
-        for other, source in named.items():
-            taken.update(id.partition("/")[0] for id in source.ids_of(members[other].paths))
-        names = (member.source.name if number == 1 else f"{member.source.name}-{number}" for number in count(1))
-        name = next(name for name in names if name not in taken)
-        is_in_paths = name == member.source.name and _is_named_in_paths(member)
-        needs_prefix = index != indices[0] and not is_in_paths
-        named[index] = replace(member.source, name=name, prefix=name if needs_prefix else "")
-    return {index: named[index] for index in indices}
-
-
-def _place(member: Member, outer: Member, name: str) -> Placed:
-    relative = _path_below(outer.source.url, member.source.url)
-    rules = member.source.label_rules
-    if not relative:
-        return Placed(name, member.paths, "", rules)
-    whole_path = id_path(f"{outer.source.url}/{relative}")
-    outer_path = id_path(outer.source.url)
-    start = outer_path.rpartition("/")[0] if _is_named_in_paths(outer) else outer_path
-    below = whole_path.removeprefix(start).strip("/")
-    before = below.rpartition("/")[0] if _is_named_in_paths(member) else below
-    own_table = own_table_in(member.source.url) if member.is_settled else None
-    if own_table:  # a sweep of the wider folder would not look for it, and its corrections would be lost
-        rules = (LabelRule(table=own_table), *rules)
-    rules = tuple(replace(rule, below=places.join(before, rule.below) if rule.below else below) for rule in rules)
-    return Placed(name, [places.join(before, path) for path in member.paths], below, rules)
-
-
-def _path_below(outer: str, inner: str) -> str | None:
-    """The path from `outer` down to `inner`, or None if there is none."""
-    pairs = [(outer, inner)]
-    if not places.is_url(outer) and not places.is_url(inner):
-        pairs.append((os.path.realpath(outer), os.path.realpath(inner)))
-    for above, below in pairs:
-        above, below = above.replace(os.sep, "/").rstrip("/"), below.replace(os.sep, "/").rstrip("/")
-        if below == above or below.startswith(f"{above}/"):
-            return below.removeprefix(above).strip("/")
-    return None
-
-
-def _is_named_in_paths(member: Member) -> bool:
-    """Whether its inputs' paths start with its own name, as those of a file or of a lone sequence do."""
-    url = member.source.url
-    name = id_path(url).rpartition("/")[2]
-    if not member.paths or not all(is_within(path, name) for path in member.paths):
-        return False
-    if not places.is_folder(url):
-        return member.paths == [name] or not url.endswith(name)
-    folders, files = places.list_names(url)
-    inputs = [*folders, *(stem_of(file) for file in files if not file.lower().endswith(PICKLE))]
-    return name not in map(as_id, inputs)
-
 
 SAMPLE_SIZE = 32  # how many inputs are compared to tell one data set from another
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What some inputs hold. A hash is zero if it is unknown, as is every identity that formats 1 and 2 stored."""
+    """What some inputs hold. A hash is zero if it is unknown, as identities in migrated stores may be."""
 
     content: np.ndarray  # for each input, the hash of its files with their names
     identity: np.ndarray  # and without them
@@ -209,11 +88,15 @@ def stored_contents(store: Store) -> Contents:
 
 
 def stored_absolute_paths(store: Store) -> np.ndarray:
-    """The place of each row's input. A row that came from no folder has only its id."""
-    places = np.array(store.ids, object)
+    return paths_by_row(store, lambda stored: absolute_paths(stored.source, stored.paths))
+
+
+def paths_by_row(store: Store, paths_of: Callable[[StoredSource], list[str]]) -> np.ndarray:
+    """Each row's path, as the function gives those of each source. A row that came from no folder has only its id."""
+    paths = np.array(store.ids, object)
     for stored in StoredSource.all_of(store):
-        places[stored.rows] = absolute_paths(stored.source, stored.paths)
-    return places
+        paths[stored.rows] = paths_of(stored)
+    return paths
 
 
 def sample_of(count: int) -> np.ndarray:
@@ -300,3 +183,129 @@ class StoredSource:
             same=int(same.sum()),
             different=int((theirs.known & ~same).sum()),
         )
+
+
+# Joining sources
+
+
+@dataclass(frozen=True)
+class Member:
+    """A source with the paths of some inputs, on its way into a store."""
+
+    source: SourceFolder
+    paths: list[str]
+    is_settled: bool = False  # whether it keeps its name and prefix, unless another source holds it
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Where a member went."""
+
+    source: str  # the name of the source that holds it
+    paths: list[str]  # of its inputs, below that source
+    below: str  # its own path below that source, which is empty if it is the whole
+    label_rules: tuple[LabelRule, ...]  # its rules, in terms of that source
+
+
+def join_sources(members: Sequence[Member]) -> tuple[dict[str, SourceFolder], list[Placed]]:
+    """The sources of a store that holds all these members, by name, and where each went.
+
+    A member that lies within another becomes part of it, so that no input has two rows.
+    """
+    outermost = [_outermost(member, members) for member in members]
+    named = _named(members, list(dict.fromkeys(outermost)))
+    sources = {source.name: replace(source, label_rules=()) for source in named.values()}
+    placed = []
+    for member, index in zip(members, outermost, strict=True):
+        placed.append(_place(member, members[index], named[index].name))
+        source = sources[placed[-1].source]
+        sources[source.name] = replace(source, label_rules=with_rules(source.label_rules, placed[-1].label_rules))
+    return sources, placed
+
+
+def _outermost(member: Member, members: Sequence[Member]) -> int:
+    """The index of the first of the widest members that hold this one."""
+    holders = [index for index, other in enumerate(members) if holds(other.source.url, member.source.url)]
+    return max(holders, key=lambda index: len(_path_below(members[index].source.url, member.source.url) or ""))
+
+
+def _named(members: Sequence[Member], indices: list[int]) -> dict[int, SourceFolder]:
+    """The sources of these members, with names and prefixes that keep their ids apart."""
+    named = {index: members[index].source for index in indices if members[index].is_settled}
+    for index in indices:
+        if index in named:
+            continue
+        member = members[index]
+        taken = {source.name for source in named.values()}
+        for other, source in named.items():
+            taken.update(id.partition("/")[0] for id in source.ids_of(members[other].paths))
+        names = (member.source.name if number == 1 else f"{member.source.name}-{number}" for number in count(1))
+        name = next(name for name in names if name not in taken)
+        is_in_paths = name == member.source.name and _is_named_in_paths(member)
+        needs_prefix = index != indices[0] and not is_in_paths
+        named[index] = replace(member.source, name=name, prefix=name if needs_prefix else "")
+    return {index: named[index] for index in indices}
+
+
+def _place(member: Member, outer: Member, name: str) -> Placed:
+    relative = _path_below(outer.source.url, member.source.url)
+    rules = member.source.label_rules
+    if not relative:
+        return Placed(name, member.paths, "", rules)
+    whole_path = id_path(f"{outer.source.url}/{relative}")
+    outer_path = id_path(outer.source.url)
+    start = outer_path.rpartition("/")[0] if _is_named_in_paths(outer) else outer_path
+    below = whole_path.removeprefix(start).strip("/")
+    before = below.rpartition("/")[0] if _is_named_in_paths(member) else below
+    own_table = own_table_in(member.source.url) if member.is_settled else None
+    if own_table:  # a sweep of the wider folder would not look for it, and its corrections would be lost
+        rules = (LabelRule(table=own_table), *rules)
+    rules = tuple(replace(rule, below=join(before, rule.below) if rule.below else below) for rule in rules)
+    return Placed(name, [join(before, path) for path in member.paths], below, rules)
+
+
+def holds(outer: str, inner: str) -> bool:
+    """Whether the path `inner` is `outer` or lies within it, under its own name or through a link."""
+    return _path_below(outer, inner) is not None
+
+
+def are_related(first: str, second: str) -> bool:
+    """Whether either of two paths holds the other."""
+    return holds(first, second) or holds(second, first)
+
+
+def root_of(source: SourceFolder, paths: list[str]) -> str:
+    """What comes before these paths of a source in their inputs' absolute paths, with any link followed."""
+    root = id_path(source.url if is_url(source.url) else os.path.realpath(source.url))
+    return root.rpartition("/")[0] if _is_named_in_paths(Member(source, paths)) else root
+
+
+def absolute_paths(source: SourceFolder, paths: list[str]) -> list[str]:
+    """The absolute paths of a source's inputs, as ids spell them."""
+    root = root_of(source, paths)
+    return [f"{root}/{path}" for path in paths]
+
+
+def _path_below(outer: str, inner: str) -> str | None:
+    """The path from `outer` down to `inner`, or None if there is none."""
+    pairs = [(outer, inner)]
+    if not is_url(outer) and not is_url(inner):
+        pairs.append((os.path.realpath(outer), os.path.realpath(inner)))
+    for above, below in pairs:
+        above, below = above.replace(os.sep, "/").rstrip("/"), below.replace(os.sep, "/").rstrip("/")
+        if below == above or below.startswith(f"{above}/"):
+            return below.removeprefix(above).strip("/")
+    return None
+
+
+def _is_named_in_paths(member: Member) -> bool:
+    """Whether its inputs' paths start with its own name, as those of a file or of a lone sequence do."""
+    url = member.source.url
+    name = id_path(url).rpartition("/")[2]
+    if not member.paths or not all(is_within(path, name) for path in member.paths):
+        return False
+    if not is_folder(url):
+        return member.paths == [name] or not url.endswith(name)
+    folders, files = list_names(url)
+    inputs = [*folders, *(stem_of(file) for file in files if not file.lower().endswith(PICKLE))]
+    return name not in map(as_id, inputs)

@@ -1,4 +1,4 @@
-"""A Zarr group whose arrays all have a row for each input.
+"""A Zarr group whose arrays all have a row for each input, and are cut into chunks along their rows.
 
 A chunk has a file once any of its rows is no longer pending. Ids and statuses always have theirs, as do all the
 arrays of a table without statuses. So a chunk that is lost can be told from one that was never written.
@@ -17,7 +17,7 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import xxhash
@@ -28,10 +28,12 @@ from zarr.core.dtype import VariableLengthBytes
 from zarr.storage import MemoryStore, StorePath
 
 from gpu_topsig.columns import Column, Columns, Ragged, dense, offsets_of
-from gpu_topsig.methods.base import FACTS, Variable
+from gpu_topsig.methods.base import Variable
 from gpu_topsig.store import files
-from gpu_topsig.store.attributes import Edition
 from gpu_topsig.store.files import ALTERED, CHECKSUM, METADATA_FILE, MISSING, STALE, Document, Lease, damage_error
+
+# It is one of Zarr's own extensions, and docs/reference/store-format.md says how we use it.
+warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
 
 BLOCK = 1024  # rows in a chunk, and so the rows that have one writer at a time
 HEAVY_BLOCK = 128
@@ -43,13 +45,18 @@ FAILED = "failed"
 PENDING = "pending"
 
 NOT_RESULTS = ("status", "reason", "fingerprint")
+ROW_HASHES = "row_hashes"
 
 _IDS = Variable(str, "The input's path below the data set's root.")
+
+IsWritten: TypeAlias = Callable[[slice], bool]  # whether the chunk with these rows must have a file
 
 
 @dataclass
 class Table:
     """A handle that can be sent to a worker. It keeps the arrays' shapes as it first saw them."""
+
+    has_checksums: ClassVar[bool] = True
 
     url: str
     path: str
@@ -58,23 +65,21 @@ class Table:
     coordinates: Mapping[str, Sequence[str | int]] = field(default_factory=dict)
     block: int = BLOCK
     derived_from: Table | None = None
-    edition: Edition | None = None  # a writer has none, since its lease keeps the store as it is
+    reading: Callable[[], AbstractContextManager[None]] = nullcontext  # its store's, which is entered for each read
     _arrays: dict[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+    def __getstate__(self) -> dict[str, object]:
         """A copy opens the arrays afresh."""
-        description = self.variables, self.attributes, self.coordinates, self.block, self.derived_from, self.edition
-        return Table, (self.url, self.path, *description)
+        return vars(self) | {"_arrays": {}}
 
     @property
     def group_url(self) -> str:
-        """Where its files are."""
         return f"{self.url}/{self.path}"
 
     @property
     def array_names(self) -> list[str]:
         """Its arrays with a row for each input."""
-        return ["sequence", *self.variables, *([ROW_HASHES] if "status" in self.variables else [])]
+        return ["sequence", *self.variables, *([ROW_HASHES] if self._has_row_hashes else [])]
 
     @property
     def result_names(self) -> list[str]:
@@ -87,6 +92,26 @@ class Table:
         used = {dimension for variable in self.variables.values() for dimension in variable.sizes}
         return [dimension for dimension in self.coordinates if dimension in used]
 
+    @property
+    def _has_row_hashes(self) -> bool:
+        return self.has_checksums and "status" in self.variables
+
+    @property
+    def _always_written(self) -> list[str]:
+        return ["sequence", "status"] if "status" in self.variables else self.array_names
+
+    def array(self, name: str) -> Array:
+        """One of its arrays, or of its coordinates."""
+        if name not in self._arrays:
+            self._arrays[name] = Array.open(f"{self.group_url}/{name}", self.has_checksums)
+        return self._arrays[name]
+
+    def _variable(self, name: str) -> Variable:
+        if name == ROW_HASHES:
+            description = "A hash of this row of each array, in the order of their names."
+            return Variable(np.uint64, description, {"hashed": len(self.variables)})
+        return _IDS if name == "sequence" else self.variables[name]
+
     # Reading
 
     def read(self, names: Iterable[str], rows: slice | np.ndarray) -> Columns:
@@ -95,11 +120,9 @@ class Table:
 
     def read_column(self, name: str, rows: slice | np.ndarray) -> Column:
         """Rows of one array, in any order. Each chunk is read once."""
-        with self._same_store():
+        with self.reading():
             values = self._read_checked(name, rows)
         variable = self._variable(name)
-        if name == "fingerprint" and values.shape[1] == 3:
-            return _from_former_fingerprints(values)
         try:
             return _from_bytes(values, variable) if variable.ragged else values
         except ValueError as error:
@@ -115,21 +138,28 @@ class Table:
         end = rows.stop if isinstance(rows, slice) else rows.max(initial=-1) + 1
         if (end or 0) > len(array):
             raise damage_error(f"{array.url}/{METADATA_FILE}", STALE)
-        return self._read_rows(name, rows)
-
-    def array(self, name: str) -> Array:
-        """One of its arrays, or of its coordinates."""
-        if name not in self._arrays:
-            self._arrays[name] = Array.open(f"{self.group_url}/{name}")
-        return self._arrays[name]
+        return array.read(rows, partial(self.is_written, name))
 
     def is_written(self, name: str, rows: slice) -> bool:
         """Whether the chunk of an array that holds these rows must have a file."""
-        if not self.array(name).has_checksums:
-            return self._is_written_in_format_1(name, rows)
         if name in self._always_written or name not in self.array_names:
             return True
-        return bool((self._read_rows("status", rows) != PENDING).any())
+        return bool((self._statuses(rows) != PENDING).any())
+
+    def _statuses(self, rows: slice) -> np.ndarray:
+        return self.array("status").read(rows, partial(self.is_written, "status"))
+
+    def _read_checked(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
+        for _ in range(2):  # a sweep may have finished a row meanwhile
+            values = self.read_unchecked(name, rows)
+            if name not in self.variables or not self._has_row_hashes:
+                return values
+            stale = self.are_stale(name, rows, values)
+            if not stale.any():
+                return values
+        array = self.array(name)
+        row = np.arange(len(array))[rows][stale][0]
+        raise damage_error(array.chunk_url(row // array.chunk_rows), STALE)
 
     # Hashes of rows
 
@@ -137,18 +167,16 @@ class Table:
         """The hash of each of these rows of an array."""
         if name == "fingerprint":  # of the contents and the label. The others are renewed while a result stands
             return values[:, 1] + values[:, -1]
-        return hash_rows(values, self.variables[name])
+        return _hash_rows(values, self.variables[name])
 
     def recorded_hashes(self, names: Iterable[str], rows: slice | np.ndarray) -> np.ndarray:
         """For each row, the sum of the hashes that were recorded when these arrays were written."""
         return self.read_unchecked(ROW_HASHES, rows)[:, self._hash_columns(names)].sum(axis=1)
 
     def versions(self, rows: slice | np.ndarray) -> np.ndarray:
-        """For each row of a derived table, a number that changes when its results do. Format 1 has only zeros."""
-        with self._same_store():
-            if self.array("status").has_checksums:
-                return self.recorded_hashes(["status"], rows)
-            return np.zeros(len(self.read_unchecked("status", rows)), np.uint64)
+        """For each row of a derived table, a number that changes when its results do."""
+        with self.reading():
+            return self.recorded_hashes(["status"], rows)
 
     def are_stale(self, name: str, rows: slice | np.ndarray, values: np.ndarray | None = None) -> np.ndarray:
         """Whether each row of an array differs from what was written. Pending and failed rows are free to."""
@@ -160,21 +188,6 @@ class Table:
             return differs
         status = values if name == "status" else self.read_unchecked("status", rows)
         return differs & ((status == OK) | (status == SKIPPED))
-
-    def _same_store(self) -> AbstractContextManager[None]:
-        return self.edition.reading() if self.edition else nullcontext()
-
-    def _read_checked(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
-        array = self.array(name)
-        if name not in self.variables or "status" not in self.variables or not array.has_checksums:
-            return self.read_unchecked(name, rows)
-        for _ in range(2):  # a sweep may have finished a row meanwhile
-            values = self.read_unchecked(name, rows)
-            stale = self.are_stale(name, rows, values)
-            if not stale.any():
-                return values
-        row = np.arange(len(array))[rows][stale][0]
-        raise damage_error(array.chunk_url(row // array.chunk_rows), STALE)
 
     def _hashes_to_record(self, name: str, rows: slice | np.ndarray, values: np.ndarray) -> np.ndarray:
         hashes = self.hashes_of(name, values)
@@ -220,7 +233,7 @@ class Table:
     def write(self, rows: np.ndarray, columns: Mapping[str, Column], lease: Lease | None = None) -> None:
         """Write ascending rows: their values, then their hashes, and their statuses last."""
         stored = self._as_stored(columns)
-        if "status" not in self.variables or len(rows) == 0:
+        if not self._has_row_hashes or len(rows) == 0:
             self._write_arrays(rows, stored, lease)
             return
         hashes = {name: self._hashes_to_record(name, rows, stored[name]) for name in stored if name != "sequence"}
@@ -241,7 +254,7 @@ class Table:
         arrays = {name: self.array(name).document for name in (*self.array_names, *self.coordinate_names)}
         document = files.group_document(dict(self.attributes))
         document["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": arrays}
-        files.write(f"{self.group_url}/{METADATA_FILE}", files.as_json(files.with_checksum(document)))
+        files.write_document(f"{self.group_url}/{METADATA_FILE}", document)
 
     def write_array_metadata(self, name: str, rows: int) -> None:
         """Write the metadata of an array with this many rows afresh, and leave its chunks as they are."""
@@ -251,10 +264,16 @@ class Table:
     def write_coordinate(self, dimension: str) -> None:
         """Write the names of the positions along a dimension."""
         values = np.array(self.coordinates[dimension])
-        array = Array.of_coordinate(f"{self.group_url}/{dimension}", dimension, values)
-        files.write(array.chunk_url(0), array.encode_afresh(0, values))
+        array = self._arrays[dimension] = Array.new(
+            f"{self.group_url}/{dimension}",
+            shape=values.shape,
+            chunks=values.shape,
+            dtype=str if values.dtype.kind == "U" else values.dtype,
+            compressors=[Crc32cCodec()],
+            dimension_names=[dimension],
+        )
+        array.replace_chunk(0, values)
         array.write_metadata()
-        self._arrays[dimension] = array
 
     def _as_stored(self, columns: Mapping[str, Column]) -> dict[str, np.ndarray]:
         return {
@@ -266,187 +285,65 @@ class Table:
         """Each chunk is replaced in one step."""
         for name, values in stored.items():
             array = self.array(name)
-            for chunk, part in _by_chunk(rows, array.chunk_rows):
+            for chunk, part in by_chunk(rows, array.chunk_rows):
                 content = array.encode(chunk, rows[part], values[part], partial(self.is_written, name))
                 if lease:
                     lease.check()
                 files.write(array.chunk_url(chunk), content)
 
-    @property
-    def _always_written(self) -> list[str]:
-        return ["sequence", "status"] if "status" in self.variables else self.array_names
-
-    def _variable(self, name: str) -> Variable:
-        if name == ROW_HASHES:
-            return row_hashes_variable(len(self.variables))
-        return _IDS if name == "sequence" else self.variables[name]
-
     def _new_array(self, name: str) -> Array:
+        """An array with no rows and no files yet. A ragged one holds each row as a string of bytes."""
         variable = self._variable(name)
-        chunk_rows = HEAVY_BLOCK if variable.heavy else self.block
-        if name == "sequence":
-            chunk_rows = CATALOGUE_BLOCK
-        fill = PENDING if name == "status" else None
-        return Array.of_rows(f"{self.group_url}/{name}", variable, chunk_rows, fill)
-
-    def _is_written_in_format_1(self, name: str, rows: slice) -> bool:
-        """That format wrote no chunk that was all blank, so only arrays whose results never are can be missed."""
-        if name in ("sequence", "labels"):
-            return True
-        if name not in self.variables:
-            return False
-        variable = self.variables[name]
-        is_never_blank = variable.never_blank or variable.ragged or name in (FACTS, "fingerprint")
-        return is_never_blank and bool((self._read_rows("status", rows) == OK).any())
-
-    def _read_rows(self, name: str, rows: slice | np.ndarray) -> np.ndarray:
-        array = self.array(name)
-        read_span = partial(array.read, is_written=partial(self.is_written, name))
-        if isinstance(rows, slice):
-            return read_span(rows)
-        if len(rows) == 0:
-            return read_span(slice(0, 0))
-        if (np.diff(rows) == 1).all():
-            return read_span(slice(int(rows[0]), int(rows[-1]) + 1))
-        ascending, places = np.unique(rows, return_inverse=True)
-        pieces = []
-        for in_chunk in split_into_blocks(ascending, array.chunk_rows):
-            span = slice(int(in_chunk[0]), int(in_chunk[-1]) + 1)
-            pieces.append(read_span(span)[in_chunk - span.start])
-        return np.concatenate(pieces)[places]
-
-
-def blank(variable: Variable, rows: int) -> Column:
-    """What stands in the rows of sequences that have no result."""
-    if variable.ragged:
-        return Ragged(np.zeros((0, *variable.shape), variable.dtype), np.zeros(rows + 1, np.int64))
-    return np.zeros((rows, *variable.shape), variable.dtype)
-
-
-def split_into_blocks(rows: np.ndarray, size: int = BLOCK) -> list[np.ndarray]:
-    """Ascending rows, cut wherever a new block starts."""
-    return [rows[part] for _, part in _by_chunk(rows, size)]
-
-
-def _by_chunk(rows: np.ndarray, chunk_rows: int) -> list[tuple[int, slice]]:
-    """For each chunk that ascending rows touch: its number, and its part of `rows`."""
-    chunk_of_row = rows // chunk_rows
-    starts = np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist()
-    return [(int(chunk_of_row[start]), slice(start, stop)) for start, stop in pairwise([*starts, len(rows)])]
-
-
-def _from_former_fingerprints(former: np.ndarray) -> np.ndarray:
-    """Formats 1 and 2 have no hash of the identity. Without that of the listing too, a run will work out both."""
-    _, content, label = former.T
-    unknown = np.zeros_like(content)
-    return np.column_stack([unknown, content, unknown, label])
-
-
-def _to_bytes(column: Ragged, variable: Variable) -> np.ndarray:
-    """An array of objects, with the bytes of each row."""
-    as_stored = Ragged(column.values.astype(variable.dtype, copy=False), column.offsets)
-    rows = np.empty(len(column), object)
-    rows[:] = [row.tobytes() for row in as_stored]
-    return rows
-
-
-def _from_bytes(rows: np.ndarray, variable: Variable) -> Ragged:
-    item_bytes = np.dtype(variable.dtype).itemsize * math.prod(variable.shape)
-    joined = bytearray().join(rows)  # not bytes, which would make the values read-only
-    values = np.frombuffer(joined, variable.dtype).reshape(-1, *variable.shape)
-    return Ragged(values, offsets_of([len(row) // item_bytes for row in rows]))
-
-
-ROW_HASHES = "row_hashes"
-
-
-def row_hashes_variable(arrays: int) -> Variable:
-    """The array that holds the hashes of so many others."""
-    return Variable(np.uint64, "A hash of this row of each array, in the order of their names.", {"hashed": arrays})
-
-
-def hash_rows(values: np.ndarray, variable: Variable) -> np.ndarray:
-    """A hash of each row, as Zarr holds it."""
-    if variable.ragged:
-        return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(values))
-    if variable.dtype is str:
-        texts = values.ravel().tolist()
-        hashes = {text: xxhash.xxh3_64_intdigest(text.encode()) for text in set(texts)}
-        of_texts = np.fromiter(map(hashes.get, texts), np.uint64, len(texts))
-        return of_texts.reshape(len(values), math.prod(variable.shape)).sum(axis=1)
-    rows: Any = np.ascontiguousarray(values, variable.dtype).reshape(len(values), math.prod(variable.shape))
-    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(values))
-
-
-# It is one of Zarr's own extensions, and docs/reference/store-format.md says how we use it.
-warnings.filterwarnings("ignore", r"The data type \(VariableLengthBytes")
-
-# Whether the chunk with these rows must have a file.
-IsWritten: TypeAlias = Callable[[slice], bool]
+        chunk_rows = CATALOGUE_BLOCK if name == "sequence" else HEAVY_BLOCK if variable.heavy else self.block
+        sizes = {} if variable.ragged else variable.sizes
+        attributes: dict[str, Any] = {"description": variable.description}
+        if variable.ragged:
+            attributes |= {"item_dtype": np.dtype(variable.dtype).str, "item_shape": variable.shape}
+        return Array.new(
+            f"{self.group_url}/{name}",
+            shape=(0, *sizes.values()),
+            chunks=(chunk_rows, *sizes.values()),
+            dtype=VariableLengthBytes() if variable.ragged else variable.dtype,
+            compressors=[_compressor(variable), Crc32cCodec()],
+            dimension_names=("sequence", *sizes),
+            attributes=attributes,
+            **({"fill_value": PENDING} if name == "status" else {}),
+        )
 
 
 @dataclass
 class Array:
-    """The array at `url`, as its metadata describes it."""
+    """The Zarr array at `url`, as its metadata describes it.
+
+    Zarr only encodes and decodes its chunks, in memory. Left to read the files, it would take a lost one for zeros.
+    """
 
     url: str
     document: Document
 
     @classmethod
-    def open(cls, url: str) -> Array:
-        """Read and check its metadata."""
+    def open(cls, url: str, has_checksums: bool) -> Array:
         file = f"{url}/{METADATA_FILE}"
         content = files.read(file)
         document = files.parse_document(content)
-        if content is None or document is None:
+        if document is None:
             raise damage_error(file, MISSING if content is None else "it is not Zarr's metadata")
-        is_of_format_1 = CHECKSUM not in document["attributes"] and b'"crc32c"' not in content
-        if not is_of_format_1 and not files.is_whole_document(document):
+        if has_checksums and not files.is_whole_document(document):
             raise damage_error(file, ALTERED)
         return cls(url, document)
 
     @classmethod
-    def of_rows(cls, url: str, variable: Variable, chunk_rows: int, fill: str | None = None) -> Array:
-        """An array with no rows and no files yet. A ragged one holds each row as a string of bytes."""
-        attributes: dict[str, Any] = {"description": variable.description}
-        dtype: Any = variable.dtype
-        sizes = variable.sizes
-        if variable.ragged:
-            attributes |= {"item_dtype": np.dtype(variable.dtype).str, "item_shape": variable.shape}
-            dtype = VariableLengthBytes()
-            sizes = {}
-        document = _describe(
-            shape=(0, *sizes.values()),
-            chunks=(chunk_rows, *sizes.values()),
-            dtype=dtype,
-            compressors=[_compressor(variable), Crc32cCodec()],
-            dimension_names=("sequence", *sizes),
-            attributes=attributes,
-            **({"fill_value": fill} if fill else {}),
-        )
-        return cls(url, document)
-
-    @classmethod
-    def of_coordinate(cls, url: str, dimension: str, values: np.ndarray) -> Array:
-        """An array, with no files yet, for the names of the positions along a dimension."""
-        dtype = str if values.dtype.kind == "U" else values.dtype
-        shape = values.shape
-        document = _describe(
-            shape=shape, chunks=shape, dtype=dtype, compressors=[Crc32cCodec()], dimension_names=[dimension]
-        )
-        return cls(url, document)
+    def new(cls, url: str, **arguments: Any) -> Array:
+        """The array that Zarr would make with these arguments. Nothing is written."""
+        stored: dict[str, Any] = {}
+        zarr.create_array(MemoryStore(stored), zarr_format=3, **arguments)
+        return cls(url, files.with_checksum(json.loads(stored[METADATA_FILE].to_bytes())))
 
     def __len__(self) -> int:
         return self.document["shape"][0]
 
     @property
-    def has_checksums(self) -> bool:
-        """Those of format 1 have none."""
-        return CHECKSUM in self.document["attributes"]
-
-    @property
     def chunk_rows(self) -> int:
-        """How many rows a chunk holds."""
         return self._metadata.chunks[0]
 
     def resized(self, rows: int) -> Array:
@@ -454,21 +351,15 @@ class Array:
         shape = [rows, *self.document["shape"][1:]]
         return Array(self.url, files.with_checksum(self.document | {"shape": shape}))
 
-    def write_metadata(self) -> None:
-        """Make or replace its `zarr.json`."""
-        files.write(f"{self.url}/{METADATA_FILE}", files.as_json(self.document))
-
     def chunks_of(self, span: slice) -> range:
         """The numbers of the chunks that hold these rows."""
         start, stop, _ = span.indices(len(self))
         return range(start // self.chunk_rows, (stop - 1) // self.chunk_rows + 1) if stop > start else range(0)
 
     def rows_of(self, chunk: int) -> slice:
-        """The rows that a chunk holds."""
         return slice(chunk * self.chunk_rows, min((chunk + 1) * self.chunk_rows, len(self)))
 
     def chunk_url(self, chunk: int) -> str:
-        """Where a chunk's file is."""
         return f"{self.url}/{self._key(chunk)}"
 
     def fetch(self, chunk: int, is_written: IsWritten) -> bytes | None:
@@ -479,26 +370,26 @@ class Array:
             content = files.read(url)  # a sweep may have written it meanwhile
             if content is None:
                 raise damage_error(url, MISSING)
-        if content is not None and self.has_checksums and not files.is_whole_chunk(content):
+        if content is not None and CHECKSUM in self.document["attributes"] and not files.is_whole_chunk(content):
             raise damage_error(url, ALTERED)
         return content
 
-    def read(self, span: slice, is_written: IsWritten) -> np.ndarray:
-        """Consecutive rows. Those of a chunk that was never written are blank."""
-        chunks = self.chunks_of(span)
-        contents = files.for_each(lambda chunk: self.fetch(chunk, is_written), chunks)
-        array, _ = self._in_memory(dict(zip(chunks, contents, strict=True)))
-        try:
-            return np.asarray(array[span])
-        except (RuntimeError, ValueError) as error:  # format 1 shows damage in no other way
-            raise damage_error(self.url, str(error)) from error
+    def read(self, rows: slice | np.ndarray, is_written: IsWritten) -> np.ndarray:
+        """Rows in any order. Those of a chunk that was never written are blank."""
+        if isinstance(rows, slice):
+            return self._read_span(rows, is_written)
+        if (np.diff(rows) == 1).all():
+            return self._read_span(_span_of(rows), is_written)
+        ascending, order = np.unique(rows, return_inverse=True)
+        blocks = split_into_blocks(ascending, self.chunk_rows)
+        pieces = [self._read_span(_span_of(block), is_written)[block - block[0]] for block in blocks]
+        return np.concatenate(pieces)[order]
 
     def encode(self, chunk: int, rows: np.ndarray, values: np.ndarray, is_written: IsWritten) -> bytes:
         """The contents of a chunk, once these ascending rows of it have these values."""
-        held = self.rows_of(chunk)
+        held, span = self.rows_of(chunk), _span_of(rows)
         is_replaced = len(rows) == held.stop - held.start
         array, stored = self._in_memory({chunk: None if is_replaced else self.fetch(chunk, is_written)})
-        span = slice(int(rows[0]), int(rows[-1]) + 1)
         if len(rows) != span.stop - span.start:  # the rows between them stay as they are
             merged = np.array(array[span])
             merged[rows - span.start] = values
@@ -506,12 +397,24 @@ class Array:
         array[span] = values
         return stored[self._key(chunk)].to_bytes()
 
-    def encode_afresh(self, chunk: int, values: np.ndarray) -> bytes:
-        """The contents of a chunk that starts with these values, whatever it held before."""
+    def replace_chunk(self, chunk: int, values: np.ndarray) -> None:
+        """Write a chunk that starts with these values, without reading what was there."""
         array, stored = self._in_memory({})
         start = self.rows_of(chunk).start
         array[start : start + len(values)] = values
-        return stored[self._key(chunk)].to_bytes()
+        files.write(self.chunk_url(chunk), stored[self._key(chunk)].to_bytes())
+
+    def write_metadata(self) -> None:
+        files.write_document(f"{self.url}/{METADATA_FILE}", self.document)
+
+    def _read_span(self, span: slice, is_written: IsWritten) -> np.ndarray:
+        chunks = self.chunks_of(span)
+        contents = files.for_each(lambda chunk: self.fetch(chunk, is_written), chunks)
+        array, _ = self._in_memory(dict(zip(chunks, contents, strict=True)))
+        try:
+            return np.asarray(array[span])
+        except (RuntimeError, ValueError) as error:  # without a checksum, damage shows in no other way
+            raise damage_error(self.url, str(error)) from error
 
     @cached_property
     def _metadata(self) -> Any:
@@ -528,15 +431,31 @@ class Array:
         stored: dict[str, Any] = {
             self._key(chunk): Buffer.from_bytes(content) for chunk, content in contents.items() if content is not None
         }
-        place = StorePath(MemoryStore(stored))
-        return zarr.Array(zarr.AsyncArray(self._metadata, place, config={"write_empty_chunks": True})), stored
+        path = StorePath(MemoryStore(stored))
+        return zarr.Array(zarr.AsyncArray(self._metadata, path, config={"write_empty_chunks": True})), stored
 
 
-def _describe(**arguments: Any) -> Document:
-    """The metadata that Zarr gives an array that is made with these arguments."""
-    stored: dict[str, Any] = {}
-    zarr.create_array(MemoryStore(stored), zarr_format=3, **arguments)
-    return files.with_checksum(json.loads(stored[METADATA_FILE].to_bytes()))
+def blank(variable: Variable, rows: int) -> Column:
+    """What stands in the rows of sequences that have no result."""
+    if variable.ragged:
+        return Ragged(np.zeros((0, *variable.shape), variable.dtype), np.zeros(rows + 1, np.int64))
+    return np.zeros((rows, *variable.shape), variable.dtype)
+
+
+def split_into_blocks(rows: np.ndarray, size: int = BLOCK) -> list[np.ndarray]:
+    """Ascending rows, cut wherever a new block starts."""
+    return [rows[part] for _, part in by_chunk(rows, size)]
+
+
+def by_chunk(rows: np.ndarray, chunk_rows: int) -> list[tuple[int, slice]]:
+    """For each chunk that ascending rows touch: its number, and its part of `rows`."""
+    chunk_of_row = rows // chunk_rows
+    starts = np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist()
+    return [(int(chunk_of_row[start]), slice(start, stop)) for start, stop in pairwise([*starts, len(rows)])]
+
+
+def _span_of(ascending: np.ndarray) -> slice:
+    return slice(int(ascending[0]), int(ascending[-1]) + 1) if len(ascending) else slice(0, 0)
 
 
 def _compressor(variable: Variable) -> ZstdCodec | BloscCodec:
@@ -544,3 +463,31 @@ def _compressor(variable: Variable) -> ZstdCodec | BloscCodec:
         return ZstdCodec(level=1)
     item_bytes = np.dtype(variable.dtype).itemsize
     return BloscCodec(typesize=max(4, item_bytes), cname="lz4", shuffle="shuffle")
+
+
+def _hash_rows(values: np.ndarray, variable: Variable) -> np.ndarray:
+    """A hash of each row, as Zarr holds it."""
+    if variable.ragged:
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, values), np.uint64, len(values))
+    if variable.dtype is str:
+        texts = values.ravel().tolist()
+        hashes = {text: xxhash.xxh3_64_intdigest(text.encode()) for text in set(texts)}
+        of_texts = np.fromiter(map(hashes.get, texts), np.uint64, len(texts))
+        return of_texts.reshape(len(values), math.prod(variable.shape)).sum(axis=1)
+    rows: Any = np.ascontiguousarray(values, variable.dtype).reshape(len(values), math.prod(variable.shape))
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, rows), np.uint64, len(values))
+
+
+def _to_bytes(column: Ragged, variable: Variable) -> np.ndarray:
+    """An array of objects, with the bytes of each row."""
+    as_stored = Ragged(column.values.astype(variable.dtype, copy=False), column.offsets)
+    rows = np.empty(len(column), object)
+    rows[:] = [row.tobytes() for row in as_stored]
+    return rows
+
+
+def _from_bytes(rows: np.ndarray, variable: Variable) -> Ragged:
+    item_bytes = np.dtype(variable.dtype).itemsize * math.prod(variable.shape)
+    joined = bytearray().join(rows)  # not bytes, which would make the values read-only
+    values = np.frombuffer(joined, variable.dtype).reshape(-1, *variable.shape)
+    return Ragged(values, offsets_of([len(row) // item_bytes for row in rows]))

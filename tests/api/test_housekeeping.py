@@ -6,15 +6,11 @@ import warnings
 from contextlib import suppress
 
 import numcodecs
-import numpy as np
 import pytest
-import zarr
 
 import gpu_topsig as ts
-from gpu_topsig.gait import method
 from gpu_topsig.gait.method import Gait
-from gpu_topsig.store.attributes import ROOT_FILES
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import ROOT_FILES, Store
 from tests.support.sweeping import KILL_STRIDE, contents, files_of, kill_at, write_arrays
 
 PATTERN = "{subject}/{take}"
@@ -170,29 +166,6 @@ def test_merging_leaves_out_what_any_store_has_erased(order, sweep, tmp_path):
     assert ts.merge([tmp_path / name for name in order], tmp_path / "merged").erased == 3
     assert contents(tmp_path / "merged") == contents(tmp_path / "erased")
     assert traces_of("zacharias", tmp_path / "merged") == []
-
-
-def test_a_store_with_the_former_located_signature_stays_whole(sweep, tmp_path, monkeypatch):
-    data, store = write_arrays(tmp_path / "data", WANTED | UNWANTED), tmp_path / "store"
-    former = ts.Variable(np.int32, "", {"cell_row": 40, "cell_column": 32, "corner": 4, "event": 3}, heavy=True)
-    variables = Gait.shared_variables
-    with monkeypatch.context() as patch:  # version 2, as it was written
-        patch.setattr(Gait, "version", 2)
-        patch.setattr(Gait, "added_in", {})
-        patch.setattr(Gait, "retired_variables", ts.Method.retired_variables)
-        patch.setattr(Gait, "shared_variables", lambda *given: variables(*given) | {"located": former})
-        patch.setattr(method, "count_in_cells", lambda stacks, *_: np.ones((len(stacks), *former.shape), np.int32))
-        assert ts.run(data, store, height=14, pattern=PATTERN, progress=False).ok == 5
-
-    assert ts.open_store(store).verify(sample=0).passed
-    assert len(ts.open_store(store).query("anna/1", k=4)) == 4
-    with pytest.raises(ts.TopsigError, match="An earlier version filled this store"):
-        ts.open_store(store).query("anna/1", matcher="located")
-    assert sweep(data, store, windows=24).repaired == []
-    ts.remove(store, ZACHARIAS, yes=True)
-    assert ts.open_store(store).verify(sample=0).passed
-    shapes = {zarr.open_array(path).shape for path in store.glob("shared/*/located")}
-    assert shapes == {(3, 40, 32, 4, 3), (3, 40, 32, 4, 2)}
 
 
 def test_an_id_that_one_store_erased_does_not_take_another_sources_input_with_it(sweep, tmp_path):

@@ -3,12 +3,14 @@
 import itertools
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.store import writing
+from gpu_topsig.methods.registry import method_named
+from gpu_topsig.store import files, writing
 from tests.support.sweeping import wait_until
 
 
@@ -61,3 +63,17 @@ def test_the_heartbeat_outlasts_an_outage(tmp_path, monkeypatch):
         wait_until(lambda: not errors, seconds=30)
         before = Path(held.url).read_bytes()
         wait_until(lambda: Path(held.url).read_bytes() != before, seconds=30)
+
+
+def test_the_later_of_two_runs_that_create_one_store_is_told_of_the_other(tmp_path, monkeypatch):
+    names_in, method = files.names_in, method_named("gait")
+    with ExitStack() as first_run:
+
+        def once_the_first_has_begun(url):
+            monkeypatch.undo()
+            first_run.enter_context(writing.open_for_writing(url, method))
+            return names_in(url)
+
+        monkeypatch.setattr(files, "names_in", once_the_first_has_begun)
+        with pytest.raises(ts.TopsigError, match="is being written by"), writing.open_for_writing(tmp_path, method):
+            pass

@@ -16,8 +16,7 @@ import xarray as xr
 import gpu_topsig as ts
 from gpu_topsig.gait.method import Gait, Ingest
 from gpu_topsig.store import files as store_files
-from gpu_topsig.store.attributes import write_attributes
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import Store, write_attributes
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from tests.support.sweeping import (
     IS_THOROUGH,
