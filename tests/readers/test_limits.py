@@ -44,7 +44,7 @@ def test_a_folder_of_too_many_frames_is_refused_unread(tmp_path, monkeypatch):
 @pytest.mark.parametrize("compressed", [False, True])
 def test_a_matlab_struct_past_the_limit_is_refused_before_it_is_loaded(tmp_path, monkeypatch, compressed):
     savemat(tmp_path / "m.mat", {"masks": {"walk": np.zeros((20, 20, 20))}}, do_compression=compressed)
-    monkeypatch.setattr("gpu_topsig.readers.limits.MAX_MATLAB_BYTES", 10_000)
+    monkeypatch.setattr("gpu_topsig.readers.arrays.MAX_MATLAB_BYTES", 10_000)
     monkeypatch.delattr("scipy.io.loadmat")
     with pytest.raises(InputError, match=r"A variable in m\.mat has 64,\d+ bytes; the limit is 10,000"):
         load_one(tmp_path)
