@@ -9,7 +9,7 @@ import numpy as np
 
 from gpu_topsig.columns import Columns, take
 from gpu_topsig.methods.base import NamedDiagrams
-from gpu_topsig.recognition.collection import SEQUENCE_NUMBER, Collection
+from gpu_topsig.recognition.sequences import SEQUENCE_NUMBER, SequenceSet
 from gpu_topsig.store import files
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.results import Results
@@ -67,7 +67,7 @@ class BarcodeReader:
         if block and all(id in block.places for id in ids):
             columns = take(block.columns, np.array([block.places[id] for id in ids]))
         else:  # the collection says why there is no result, unless a sweep has just stored one
-            collection = Collection.from_results(Results(self._store, self._configuration))
+            collection = SequenceSet.from_results(Results(self._store, self._configuration))
             columns = collection.read(self._names, collection.rows_of(ids))
         return self._configuration.method.diagrams(columns, self._configuration.parameters)
 

@@ -1,11 +1,13 @@
-"""What a store holds, in the form that `topsig info --json` prints."""
+"""What a store holds, as `topsig info --json` prints it and as a notebook shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.output import html_block
+from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.store.attributes import SourceFolder
 from gpu_topsig.store.layout import FAILED, SKIPPED, STATUSES, Configuration
 from gpu_topsig.store.results import Results
@@ -35,6 +37,19 @@ def store_info(store: Store, configurations: Sequence[Configuration]) -> dict[st
     }
 
 
+def store_html(info: Mapping[str, Any]) -> str:
+    """What `SignatureStore.info` returns, as HTML."""
+    title = f"{info['store']}: {info['method']}, {info['inputs']:,} inputs from {info['input']}"
+    counts = pd.DataFrame(info["configurations"], columns=["choice", "ok", "skipped", "failed", "pending"])
+    counts = counts.set_index("choice").rename_axis("configuration")
+    labels = ", ".join(f"{name} ({count:,} values)" for name, count in info["labels"].items())
+    remarks = [f"Labels: {labels or 'none'}."]
+    if len(info["sources"]) > 1:
+        remarks += [f"Source {one['name']}: {one['inputs']:,} inputs from {one['url']}." for one in info["sources"]]
+    remarks += [f"Superseded: {old['choice']}, of version {old['method_version']}." for old in info["superseded"]]
+    return html_block(title, [counts], remarks)
+
+
 def _source_info(source: SourceFolder, names: np.ndarray) -> dict[str, Any]:
     rules = source.label_rules
     return {
@@ -51,7 +66,7 @@ def _count_label_values(results: Results) -> dict[str, int]:
 
 
 def _configuration_info(results: Results) -> dict[str, Any]:
-    collection = Collection.from_results(results)
+    collection = SequenceSet.from_results(results)
     table = collection.table
     problems = table.loc[table["status"].isin([SKIPPED, FAILED]), ["status", "reason"]]
     return {

@@ -1,294 +1,56 @@
-"""What users ask of a `Collection`. Each method is a store's of the same name, for sequences in memory.
+"""What users ask of labelled sequences. Each call is written here once, and a store passes its own on to these.
 
-The modules that answer import `collection`, so they are imported late.
+What answers a call is imported when it is made, so that opening a store stays quick.
 """
 
 from __future__ import annotations
 
-import re
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
 
+from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import describe
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
-from gpu_topsig.recognition.embeddings import (
-    EMBEDDING,
-    Embeddings,
-    LabelsGiven,
-    embedding_columns,
-    labels_for,
-    labels_for_arrays,
-    some_of,
-)
 from gpu_topsig.recognition.sequences import SequenceSet
-from gpu_topsig.recognition.sequences import naming_incompatible as naming_incompatible
 from gpu_topsig.store.layout import Configuration
 
 if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
+    from distributed import Client
+    from numpy.typing import ArrayLike
 
+    from gpu_topsig.recognition.embeddings import LabelsGiven
     from gpu_topsig.recognition.evaluate.evaluation import Evaluation
     from gpu_topsig.recognition.evaluate.protocols import ProtocolChoice, TrainChoice
+    from gpu_topsig.recognition.explain.explanation import Explanation
     from gpu_topsig.recognition.filters import Filter
     from gpu_topsig.recognition.matchers import MatcherChoice
     from gpu_topsig.recognition.matchers.base import Matcher, Nearest
+    from gpu_topsig.recognition.scoring import ShortChoice
+    from gpu_topsig.recognition.search.index import Index
     from gpu_topsig.recognition.search.probes import Probe
-
-    Options = Mapping[str, object] | None
-
-
-class Questions:
-    """The base of `Collection`, with the methods that compare its sequences."""
-
-    def evaluate(
-        self,
-        protocol: ProtocolChoice = "filter",
-        *,
-        matcher: MatcherChoice = None,
-        options: Options = None,
-        nearest: Nearest | None = None,
-        target: str | None = None,
-        group: str | None = None,
-        select: Filter = None,
-        gallery: Filter = None,
-        probe: Filter = None,
-        train: TrainChoice = None,
-    ) -> Evaluation:
-        """Measure how often a matcher recognises probes from a gallery of enrolled sequences.
-
-        Parameters
-        ----------
-        protocol, matcher, options, nearest, target, group, select, gallery, probe, train
-            As for a store's `evaluate`.
-
-        Returns
-        -------
-        Evaluation
-
-        Examples
-        --------
-        >>> walks = ts.Collection.from_embeddings(ts.open_store("topsig-demo/walks.zarr").features())
-        >>> walks.evaluate(gallery={"take": ["01", "02"]}, matcher="euclidean").rank(1)
-        100.0
-        """
-        from gpu_topsig.recognition.evaluate.protocols import load_protocol
-        from gpu_topsig.recognition.scoring import evaluate
-
-        rules = load_protocol(protocol, nearest=nearest, target=target, gallery=gallery, probe=probe, train=train)
-        return evaluate(cast("Collection", self), rules.grouped(group), matcher=matcher, options=options, select=select)
-
-    def query(
-        self,
-        probe: Probe,
-        k: int = 5,
-        *,
-        where: Filter = None,
-        threshold: float | None = None,
-        templates: str | None = None,
-        matcher: MatcherChoice = None,
-        options: Options = None,
-    ) -> pd.DataFrame:
-        """Find the sequences that are nearest to a probe.
-
-        Parameters
-        ----------
-        probe : str, list of str, or ndarray
-            An id or several. For embeddings, an array is one new vector, or has a row for each of several.
-        k, where, threshold, templates, matcher, options
-            As for a store's `query`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each probe and neighbour.
-
-        Examples
-        --------
-        >>> people = ts.Collection.from_embeddings([[1, 0], [0, -1]], ["ann", "bob"])
-        >>> people.query(np.array([0.1, -0.9]), k=1)["subject"].tolist()
-        ['bob']
-        """
-        from gpu_topsig.recognition.search.index import Index
-
-        index = Index(*self._with_matcher(matcher, options), where)
-        return index.query(probe, k, threshold=threshold, templates=templates)
-
-    def distances(
-        self,
-        first: Sequence[str] | Filter = None,
-        second: Sequence[str] | Filter = None,
-        *,
-        matcher: MatcherChoice = None,
-        options: Options = None,
-    ) -> pd.DataFrame:
-        """Give the distances between some sequences and some others.
-
-        Parameters
-        ----------
-        first, second, matcher, options
-            As for a store's `distances`.
-
-        Returns
-        -------
-        pandas.DataFrame of float32, shape (first, second)
-
-        Examples
-        --------
-        >>> people = ts.Collection.from_embeddings([[3, 0], [0, -4]], ["ann", "bob"])
-        >>> people.distances(matcher="euclidean").to_numpy().tolist()
-        [[0.0, 5.0], [5.0, 0.0]]
-        """
-        from gpu_topsig.recognition.search.index import distance_table
-
-        return distance_table(*self._with_matcher(matcher, options), first, second)
-
-    def fit(
-        self,
-        matcher: MatcherChoice = "learned",
-        *,
-        where: Filter = None,
-        target: str | None = None,
-        options: Options = None,
-    ) -> Matcher:
-        """Fit a matcher to labelled sequences.
-
-        Parameters
-        ----------
-        matcher, where, target, options
-            As for a store's `fit`.
-
-        Returns
-        -------
-        Matcher
-
-        Examples
-        --------
-        >>> ts.Collection.from_embeddings([[1, 0], [2, 0], [0, -1]], ["ann", "ann", "bob"]).fit()
-        <Matcher learned for embeddings, fitted on 3 sequences>
-        """
-        from gpu_topsig.recognition.fitting import fit
-
-        return fit(*self._with_matcher(matcher, options), target, where)
-
-    def features(self, where: Filter = None, *, matcher: MatcherChoice = None, options: Options = None) -> xr.DataArray:
-        """Give each sequence's vector, as a matcher sees it.
-
-        Parameters
-        ----------
-        where, matcher, options
-            As for a store's `features`.
-
-        Returns
-        -------
-        xarray.DataArray of float32, shape (sequence, feature)
-
-        Examples
-        --------
-        >>> ts.Collection.from_embeddings([[2, 0], [0, -4]], ["ann", "bob"]).features().values.tolist()
-        [[1.0, 0.0], [0.0, -1.0]]
-        """
-        from gpu_topsig.recognition.explore.features import feature_array
-
-        return feature_array(*self._with_matcher(matcher, options), where)
-
-    def map(
-        self,
-        where: Filter = None,
-        *,
-        matcher: MatcherChoice = None,
-        options: Options = None,
-        perplexity: float | None = None,
-        seed: int = 0,
-    ) -> pd.DataFrame:
-        """Lay the sequences out in a plane, for `plots.map`.
-
-        Parameters
-        ----------
-        where, matcher, options, perplexity, seed
-            As for a store's `map`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            By id: "x", "y" and the labels.
-
-        Examples
-        --------
-        >>> list(ts.Collection.from_embeddings([[1, 0], [2, 1], [0, -1]], ["ann", "ann", "bob"]).map())
-        ['x', 'y', 'subject']
-        """
-        from gpu_topsig.recognition.explore.maps import map_table
-
-        return map_table(*self._with_matcher(matcher, options), where, perplexity, seed)
-
-    def mistakes(
-        self, where: Filter = None, *, target: str | None = None, matcher: MatcherChoice = None, options: Options = None
-    ) -> pd.DataFrame:
-        """List the likely mistakes: twins, wrong labels and outliers.
-
-        Parameters
-        ----------
-        where, target, matcher, options
-            As for a store's `mistakes`.
-
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each mistake.
-
-        Examples
-        --------
-        >>> vectors = np.eye(2).repeat(6, axis=0) + np.random.default_rng(0).normal(0, 0.05, (12, 2))
-        >>> people = ts.Collection.from_embeddings(vectors, ["ann"] * 5 + ["bob"] * 7)
-        >>> people.mistakes(matcher="euclidean")[["sequence", "kind", "suggested"]].values.tolist()
-        [['5', 'wrong label', 'ann']]
-        """
-        from gpu_topsig.recognition.explore.mistakes import mistake_table
-
-        return mistake_table(*self._with_matcher(matcher, options), target, where)
-
-    def _with_matcher(self, matcher: MatcherChoice, options: Options) -> tuple[Collection, Matcher]:
-        from gpu_topsig.recognition.matchers import matcher_for
-
-        collection = cast("Collection", self)
-        return collection, matcher_for(collection, matcher, options)
+    from gpu_topsig.sweep.revisit import FrameReader
 
 
-BLOCK_VALUES = 1 << 24  # about how many numbers are read at a time
-MIN_ROW_VALUES = 64  # smaller rows count as this size, which limits the rows in a block
-SEQUENCE_NUMBER = re.compile(r"#\d+$")  # follows an input's id, where an input yields several sequences
-
-
-@dataclass(repr=False)
-class Collection(Questions, SequenceSet):
+@dataclass(repr=False, eq=False)
+class Collection(SequenceSet):
     """Labelled sequences to compare. Make one with `from_embeddings` or `from_arrays`.
 
-    Like a store, it has `evaluate`, `query`, `distances`, `fit`, `features`, `map` and `mistakes`.
+    It has a store's calls that search, evaluate and explore, with the same options.
 
     Parameters
     ----------
-    configuration : Configuration
-        The method and the parameters that the arrays were computed with.
-    name : str
-        What results call that configuration.
-    table : DataFrame
-        A row for each sequence, by id: the labels, then the status and any facts.
-    labels : list of str
-        Which of the table's columns are labels.
-    read : callable
-        `read(names, rows)` gives those rows of the arrays with those names.
-    results : Results, optional
-        If they are a store's.
-    arrays : list of str
-        The names of the method's arrays that it has.
+    configuration, name, table, labels, read, arrays, results
+        The sequences and their arrays, which those two constructors fill in.
+    others, notes
+        Only for a store's `evaluate`: further configurations to score, and sentences on how all were chosen.
 
     Examples
     --------
@@ -298,6 +60,9 @@ class Collection(Questions, SequenceSet):
     >>> len(collection), collection.labels
     (3, ['subject'])
     """
+
+    others: Sequence[SequenceSet] = ()
+    notes: Sequence[str] = ()
 
     @classmethod
     def from_embeddings(cls, vectors: ArrayLike, labels: LabelsGiven = None) -> Collection:
@@ -325,6 +90,8 @@ class Collection(Questions, SequenceSet):
         >>> ts.Collection.from_embeddings(vectors, labels).evaluate(gallery={"take": 1}).rank(1)
         100.0
         """
+        from gpu_topsig.recognition.embeddings import EMBEDDING, Embeddings, embedding_columns, labels_for
+
         table = labels_for(vectors, labels)
         columns = embedding_columns(vectors, table.index.tolist())
         method = Embeddings()
@@ -365,31 +132,482 @@ class Collection(Questions, SequenceSet):
         >>> Collection.from_arrays({"signature": np.ones((3, 8, 2, 8), int)}, labels, windows=4).name
         'windows=4'
         """
+        from gpu_topsig.recognition.embeddings import labels_for_arrays, require_finite_counts
+
         if not isinstance(columns, Mapping):
             return cls.from_embeddings(columns, labels)
         first = next(iter(columns.values()), None)
         is_one_matrix = len(columns) == 1 and len(getattr(first, "shape", ())) == 2
         if is_one_matrix and method == DEFAULT_METHOD and not parameters:  # that method compares no flat vectors
-            return cls.from_embeddings(cast(ArrayLike, first), labels)
+            return cls.from_embeddings(cast("ArrayLike", first), labels)
         chosen = choose_method(method)
         configuration = Configuration(chosen, chosen.version, chosen.parameters.of(parameters))
         table = labels_for_arrays(columns, labels)
         arrays = {name: np.asarray(column) if hasattr(column, "dims") else column for name, column in columns.items()}
         collection = cls.in_memory(configuration, describe(parameters) or "defaults", arrays, table)
-        _require_finite_counts(arrays, configuration, collection.ids)
+        require_finite_counts(arrays, configuration, collection.ids)
         return collection
 
-    def __repr__(self) -> str:
-        return (
-            f"<Collection of {len(self):,} sequences ({self.name}), labelled by {', '.join(self.labels) or 'nothing'}>"
+    def query(
+        self,
+        probe: Probe,
+        k: int = 5,
+        *,
+        where: Filter = None,
+        threshold: float | None = None,
+        templates: str | None = None,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        device: DeviceChoice = "auto",
+    ) -> pd.DataFrame:
+        """Find the stored sequences that are nearest to a probe. The search is exact.
+
+        Parameters
+        ----------
+        probe : str, path, ndarray or list
+            A stored id, which is left out of its own result; a path or an array of frames, which is computed
+            with the store's parameters; or a list of ids and paths. For embeddings, an array is one new vector, or has
+            a row for each of several.
+        k : int, default 5
+            How many neighbours to give for each probe.
+        where : filter, optional
+            Search only these sequences, such as `{"condition": "nm"}`.
+        threshold : float, optional
+            Add the column "accepted", which is false beyond this distance.
+        templates : str, optional
+            A label, such as "subject". Its values are ranked, by their mean signatures, in place of sequences.
+        matcher : str, path, Matcher or subclass of Matcher, optional
+            How to compare: a name, a fitted matcher or its file, or a class. By default, the method's first.
+        options : mapping, optional
+            The matcher's options.
+        device : {'auto', 'cpu', 'gpu'}, default 'auto'
+            Where to compute.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each probe and neighbour: the rank, the distance, the neighbour's labels, and each part's
+            share of the distance.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.query("001/nm-01/090", k=2)["subject"].tolist()
+        ['001', '001']
+        >>> people = ts.Collection.from_embeddings([[1, 0], [0, -1]], ["ann", "bob"])
+        >>> people.query(np.array([0.1, -0.9]), k=1)["subject"].tolist()
+        ['bob']
+        """
+        from gpu_topsig.recognition.search.index import Index
+
+        index = Index(self, self._matcher(matcher, options, device), where)
+        return index.query(probe, k, threshold=threshold, templates=templates)
+
+    def load(
+        self,
+        where: Filter = None,
+        *,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        device: DeviceChoice = "auto",
+    ) -> Index:
+        """Read sequences into the device's memory once, for many queries.
+
+        Parameters
+        ----------
+        where : filter, optional
+            Load only these sequences.
+        matcher, options, device
+            As for `query`.
+
+        Returns
+        -------
+        Index
+            Its `query` searches them.
+
+        Examples
+        --------
+        >>> index = ts.open_store("topsig-demo/walks.zarr").load({"take": "01"})
+        >>> index.query("003/nm-02/090", k=1)["sequence"].tolist()
+        ['003/nm-01/090']
+        """
+        from gpu_topsig.recognition.search.index import Index
+
+        return Index(self, self._matcher(matcher, options, device), where).load()
+
+    def distances(
+        self,
+        first: Sequence[str] | Filter = None,
+        second: Sequence[str] | Filter = None,
+        *,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        device: DeviceChoice = "auto",
+        client: Client | None = None,
+    ) -> pd.DataFrame:
+        """Give the distances between some sequences and some others.
+
+        Parameters
+        ----------
+        first : list of ids, or filter, optional
+            The rows. By default, all sequences that have results.
+        second : list of ids, or filter, optional
+            The columns. By default, the same as the rows.
+        matcher, options, device
+            As for `query`.
+        client : distributed.Client, optional
+            A cluster to share out distances that are costly for each pair.
+
+        Returns
+        -------
+        pandas.DataFrame of float32, shape (first, second)
+            Labelled with the ids.
+
+        Examples
+        --------
+        >>> ts.open_store("topsig-demo/walks.zarr").distances({"subject": "001"}, {"take": ["01", "02"]}).shape
+        (4, 8)
+        >>> people = ts.Collection.from_embeddings([[3, 0], [0, -4]], ["ann", "bob"])
+        >>> people.distances(matcher="euclidean").to_numpy().tolist()
+        [[0.0, 5.0], [5.0, 0.0]]
+        """
+        from gpu_topsig.recognition.search.index import distance_table
+
+        return distance_table(self, self._matcher(matcher, options, device, client), first, second)
+
+    def explain(
+        self,
+        probe: Probe,
+        other: Probe | None = None,
+        *,
+        where: Filter = None,
+        templates: str | None = None,
+        target: str | None = None,
+        frames: bool = False,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        device: DeviceChoice = "auto",
+    ) -> Explanation:
+        """Show a probe beside its nearest match, and where on the body they differ.
+
+        If that match is the wrong person, the right one's nearest sequence is shown too. Otherwise the runner-up is,
+        who is the nearest other person.
+
+        Parameters
+        ----------
+        probe : str, path or ndarray
+            One sequence, as `query` takes it.
+        other : str, path or ndarray, optional
+            Compare the probe with this sequence, and search for none.
+        where, templates
+            What is searched, as for `query`.
+        target : str, optional
+            The label that says who or what a sequence shows. By default it is "action" if the store has several
+            actions, and otherwise "subject".
+        frames : bool, default False
+            Whether to show the stored sequences' frames too. They are read from the data set that was swept.
+        matcher, options, device
+            As for `query`.
+
+        Returns
+        -------
+        Explanation
+            It shows as a picture in Jupyter, and has `table` and `save`.
+
+        Examples
+        --------
+        >>> store = ts.open_store("topsig-demo/walks.zarr")
+        >>> store.explain("001/nm-01/090", where={"take": "02"}).remarks()[0]
+        'Winner: subject 001, 001/nm-02/090.'
+        """
+        from gpu_topsig.recognition.explain.explanation import explain_query, with_frames
+
+        reader = self._require_frame_reader() if frames else None
+        chosen = self._matcher(matcher, options, device)
+        explanation = explain_query(self, chosen, probe, other, where=where, templates=templates, target=target)
+        return with_frames(explanation, reader) if reader else explanation
+
+    def fit(
+        self,
+        matcher: MatcherChoice = "learned",
+        *,
+        where: Filter = None,
+        target: str | None = None,
+        options: Mapping[str, object] | None = None,
+    ) -> Matcher:
+        """Fit a matcher to labelled sequences.
+
+        Parameters
+        ----------
+        matcher : str or subclass of Matcher, default 'learned'
+            One that learns.
+        where : filter, optional
+            The sequences to learn from. Choose other people than those whom you will look for.
+        target : str, optional
+            The label whose values it should tell apart. By default it is "action" if the store has several actions,
+            and otherwise "subject".
+        options : mapping, optional
+            The matcher's options.
+
+        Returns
+        -------
+        Matcher
+            Give it to `query` as `matcher=`, or `save` it and give the path.
+
+        Examples
+        --------
+        >>> ts.open_store("topsig-demo/walks.zarr").fit(where={"subject": ["001", "002"]})
+        <Matcher learned for gait, fitted on 8 sequences>
+        >>> ts.Collection.from_embeddings([[1, 0], [2, 0], [0, -1]], ["ann", "ann", "bob"]).fit()
+        <Matcher learned for embeddings, fitted on 3 sequences>
+        """
+        from gpu_topsig.recognition.evaluate.trials import fit
+
+        return fit(self, self._matcher(matcher, options, "cpu"), target, where)
+
+    def evaluate(
+        self,
+        protocol: ProtocolChoice = "filter",
+        *,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        nearest: Nearest | None = None,
+        target: str | None = None,
+        group: str | None = None,
+        select: Filter = None,
+        gallery: Filter = None,
+        probe: Filter = None,
+        train: TrainChoice = None,
+        short: ShortChoice = "keep",
+        device: DeviceChoice = "auto",
+        client: Client | None = None,
+        report: str | os.PathLike[str] | None = None,
+        misses: int | None = None,
+        report_frames: bool = False,
+    ) -> Evaluation:
+        """Measure how often a matcher recognises probes from a gallery of enrolled sequences.
+
+        If several of a store's configurations fit the protocol and your choice, each is scored.
+
+        Parameters
+        ----------
+        protocol : str, path or mapping, default 'filter'
+            Which sequences are enrolled and which are probes: a name such as 'casia-c', a TOML file, or a
+            mapping of the same keys. The default takes them from `gallery` and `probe`.
+        matcher, options
+            As for `query`.
+        nearest : {'template', 'neighbour'}, optional
+            Compare a probe with each class's mean, or with its nearest member. By default, as the protocol says.
+        target : str, optional
+            The label to recognise, in place of the protocol's. With neither, it is "action" if the store has
+            several actions and `gallery` and `probe` do not choose by them, and otherwise "subject".
+        group : str, optional
+            A label whose values are left out of the gallery in turn.
+        select : filter, optional
+            Use only these of the sequences that the protocol selects.
+        gallery, probe : filter, optional
+            The sequences to enrol, and those to recognise, in place of the protocol's.
+        train : filter, 'others' or 'gallery', optional
+            What a matcher learns from, in place of the protocol's choice.
+        short : {'keep', 'drop'}, default 'keep'
+            What becomes of sequences that the method finds too short, such as walks of less than a stride.
+        device : {'auto', 'cpu', 'gpu'}, default 'auto'
+            Where to compute.
+        client : distributed.Client, optional
+            A cluster to share out distances that are costly for each pair.
+        report : path or URL, optional
+            Also write the results as an HTML page.
+        misses : int, optional
+            How many of the worst misses that page draws. The figures are personal data, so by default it draws nobody.
+        report_frames : bool, default False
+            Whether it shows their frames too. Unless `misses` says otherwise, it then draws four.
+
+        Returns
+        -------
+        Evaluation
+            The rates, the curves and every trial.
+
+        Examples
+        --------
+        >>> ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": ["01", "02"]}).rank(1)
+        100.0
+        """
+        from gpu_topsig.recognition.evaluate.protocols import load_protocol
+        from gpu_topsig.recognition.scoring import evaluate_grid
+
+        misses = self._check_report(report, misses, report_frames)
+        rules = load_protocol(protocol, nearest=nearest, target=target, gallery=gallery, probe=probe, train=train)
+        evaluation = evaluate_grid(
+            [self, *self.others],
+            rules.grouped(group),
+            self.notes,
+            matcher=matcher,
+            options=options,
+            select=select,
+            short=short,
+            device=device,
+            client=client,
         )
+        if report is not None:
+            from gpu_topsig.plots.report import write_report
 
+            write_report(evaluation, report, misses=misses, frames=report_frames)
+        return evaluation
 
-def _require_finite_counts(columns: Columns, configuration: Configuration, ids: np.ndarray) -> None:
-    """Where the method stores whole numbers, a NaN cannot be meant, and would pass for a distance or for a twin."""
-    for name, variable in configuration.variables.items():
-        column = columns.get(name)
-        if isinstance(column, np.ndarray) and column.dtype.kind == "f" and np.issubdtype(variable.dtype, np.integer):
-            finite = np.isfinite(column).all(axis=tuple(range(1, column.ndim)))
-            if not finite.all():
-                raise InputError(f"The array {name!r} holds NaN or infinity for: {some_of(ids[~finite].tolist())}.")
+    def features(
+        self,
+        where: Filter = None,
+        *,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+    ) -> xr.DataArray:
+        """Give each sequence's vector as a matcher sees it, ready for scikit-learn, UMAP or PyTorch.
+
+        A sequence whose direction is unknown is mirrored if that makes it face as the store's others do.
+
+        Parameters
+        ----------
+        where : filter, optional
+            Give only these sequences. By default, all that have results.
+        matcher, options
+            As for `query`. A matcher that has no vectors, such as `bottleneck`, is refused.
+
+        Returns
+        -------
+        xarray.DataArray of float32, shape (sequence, feature)
+            Its coordinates are the ids and the labels, and its `values` are a NumPy array.
+
+        Examples
+        --------
+        >>> features = ts.open_store("topsig-demo/walks.zarr").features({"take": "01"}, matcher="angle")
+        >>> features.shape, features["subject"].values.tolist()
+        ((4, 768), ['001', '002', '003', '004'])
+        >>> ts.Collection.from_embeddings([[2, 0], [0, -4]], ["ann", "bob"]).features().values.tolist()
+        [[1.0, 0.0], [0.0, -1.0]]
+        """
+        from gpu_topsig.recognition.explore.features import feature_array
+
+        return feature_array(self, self._matcher(matcher, options, "cpu"), where)
+
+    def map(
+        self,
+        where: Filter = None,
+        *,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        perplexity: float | None = None,
+        seed: int = 0,
+        device: DeviceChoice = "auto",
+    ) -> pd.DataFrame:
+        """Lay the sequences out in a plane, by t-SNE on a matcher's own distances. `plots.map` draws the result.
+
+        It takes up to 20,000 sequences, or 2,000 with a matcher of barcodes.
+
+        Parameters
+        ----------
+        where : filter, optional
+            Map only these sequences. By default, all that have results.
+        matcher, options, device
+            As for `query`.
+        perplexity : float, optional
+            About how many neighbours each sequence keeps near it. By default 30, or a quarter of a small store.
+        seed : int, default 0
+            Chooses where the points start. The same seed gives the same map, on one machine with as many threads.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each sequence, by id: its place "x" and "y", its labels and its facts.
+
+        Examples
+        --------
+        >>> points = ts.open_store("topsig-demo/walks.zarr").map()
+        >>> len(points), list(points)[:3]
+        (16, ['x', 'y', 'subject'])
+        >>> list(ts.Collection.from_embeddings([[1, 0], [2, 1], [0, -1]], ["ann", "ann", "bob"]).map())
+        ['x', 'y', 'subject']
+        """
+        from gpu_topsig.recognition.explore.maps import map_table
+
+        return map_table(self, self._matcher(matcher, options, device), where, perplexity, seed)
+
+    def mistakes(
+        self,
+        where: Filter = None,
+        *,
+        target: str | None = None,
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        device: DeviceChoice = "auto",
+    ) -> pd.DataFrame:
+        """List what is probably wrong in the data set: duplicates, wrong labels, inputs of poor quality, and outliers.
+
+        A sequence is compared with those of its own `view`, and judged by what is usual in its `condition`. A view may
+        have up to 50,000 sequences, or 2,000 with a matcher of barcodes.
+
+        Parameters
+        ----------
+        where : filter, optional
+            Look only at these sequences.
+        target : str, optional
+            The label to check. By default it is "action" if the store has several actions, and otherwise "subject".
+        matcher, options, device
+            As for `query`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each mistake, by kind and then with the clearest first. A label whose score chance could explain
+            is only "doubtful", and comes last. The columns are "rank", "sequence", "kind", the "label" that it has, the
+            one "suggested", the sequence that it is most "like", a "score" in standard deviations beyond what is usual,
+            and the "reason" in words.
+
+        Examples
+        --------
+        >>> ts.open_store("topsig-demo/walks.zarr").mistakes().empty
+        True
+        >>> vectors = np.eye(2).repeat(6, axis=0) + np.random.default_rng(0).normal(0, 0.05, (12, 2))
+        >>> people = ts.Collection.from_embeddings(vectors, ["ann"] * 5 + ["bob"] * 7)
+        >>> people.mistakes(matcher="euclidean")[["sequence", "kind", "suggested"]].values.tolist()
+        [['5', 'wrong label', 'ann']]
+        """
+        from gpu_topsig.recognition.explore.mistakes import mistake_table
+
+        return mistake_table(self, self._matcher(matcher, options, device), target, where)
+
+    def __repr__(self) -> str:
+        labels = ", ".join(self.labels) or "nothing"
+        return f"<Collection of {len(self):,} sequences ({self.name}), labelled by {labels}>"
+
+    def _matcher(
+        self,
+        choice: MatcherChoice,
+        options: Mapping[str, object] | None,
+        device: DeviceChoice,
+        client: Client | None = None,
+    ) -> Matcher:
+        from gpu_topsig.recognition.matchers import matcher_for
+
+        return matcher_for(self, choice, options, device, client)
+
+    def _check_report(self, report: str | os.PathLike[str] | None, misses: int | None, frames: bool) -> int | None:
+        """Refuse a report that cannot be written, before an evaluation that may be long. Give the misses to draw."""
+        if report is None:
+            if frames or misses:
+                asked = "Frames are shown" if frames else "Misses are drawn"
+                raise InputError(f"{asked} in the report, so name a file for that too.")
+            return None
+        from gpu_topsig.plots.report import misses_to_draw, require_html_name
+        from gpu_topsig.sweep.revisit import require_frames
+
+        if frames:
+            self._require_frame_reader()
+            require_frames(self.method)
+        require_html_name(report)
+        return misses_to_draw(misses, frames)
+
+    def _require_frame_reader(self) -> FrameReader:
+        reader = self.frame_reader()
+        if reader is None:
+            raise InputError("Only a store knows where its frames are. Ask for none.")
+        return reader

@@ -1,4 +1,7 @@
-"""Vectors that were computed elsewhere, as a method whose one array the protocols and searches can use."""
+"""Arrays and labels that were made elsewhere, checked and put in the form that a store would give.
+
+Plain vectors become the one array of a method of their own, so that protocols and searches can use them.
+"""
 
 from __future__ import annotations
 
@@ -20,16 +23,24 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context, Method, Variable
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.readers.files import FileReader, Files
-from gpu_topsig.store.layout import CONTENT_HASH, PROVENANCE
+from gpu_topsig.recognition.sequences import some_of
+from gpu_topsig.store.layout import CONTENT_HASH, PROVENANCE, Configuration
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
 
 
 EMBEDDING = "embedding"
-LARGEST = np.float64(1e30)  # distances between larger numbers could overflow float32
+MAX_MAGNITUDE = np.float64(1e30)  # distances between larger numbers could overflow float32
 ROUND_DECIMALS = 2  # vectors of such round numbers may be equal by chance
 NOT_COMPUTED = "Embeddings are computed elsewhere. A probe is an id of the collection, or an array of vectors."
+AMBIGUOUS = (
+    "The index of the {} holds reordered row numbers, and the other index is in plain order, so they could be paired "
+    "by index or by position. For the first, call sort_index() on both. For the second, give vectors.to_numpy()."
+)
+
+# A table, its columns by name, or each sequence's subject.
+LabelsGiven: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike | None
 
 
 @dataclass(frozen=True)
@@ -67,10 +78,10 @@ class Embeddings(Method[EmbeddingParameters]):
 def embedding_columns(vectors: Any, ids: Sequence[str]) -> Columns:
     """A checked copy of the vectors, and their fingerprints. A message names the rows that cannot be used."""
     matrix = _as_matrix(vectors, ids)
-    unusable = ~(np.abs(matrix).max(axis=1) <= LARGEST)
+    unusable = ~(np.abs(matrix).max(axis=1) <= MAX_MAGNITUDE)
     if unusable.any():
         raise InputError(
-            f"These vectors hold NaN, infinity or a number beyond {LARGEST:g}: {_named(ids, unusable)}. "
+            f"These vectors hold NaN, infinity or a number beyond {MAX_MAGNITUDE:g}: {_named(ids, unusable)}. "
             "Leave them out, with their labels."
         )
     zero = np.count_nonzero(matrix, axis=1) == 0
@@ -92,6 +103,43 @@ def embeddings_as_probes(probe: object, variables: Mapping[str, Variable]) -> tu
     if found != features:
         raise InputError(f"The collection's vectors have {features:,} numbers each, and a probe has {found:,}.")
     return ids, columns
+
+
+def labels_for(vectors: Any, labels: LabelsGiven) -> pd.DataFrame:
+    """The labels as text, by id, in the order of the vectors. Where both have ids, those pair them.
+
+    Labels that have no index, such as a list, always go by position.
+    """
+    own = _own_labels(vectors)
+    if labels is None:
+        if own is None or own.columns.empty:
+            raise InputError("Give the labels too: a DataFrame with a row for each vector, or a list of subjects.")
+        return _as_text(own)
+    if isinstance(labels, pd.Series):
+        labels = labels.to_frame("subject" if labels.name is None else labels.name)
+    rows = None if own is None else own.index
+    if isinstance(labels, pd.DataFrame):
+        return _as_text(_paired(labels, rows))
+    if not isinstance(labels, Mapping):
+        labels = {"subject": labels if _is_indexed(labels) else np.asarray(labels, object)}
+    return _as_text(_from_columns(labels, rows))
+
+
+def labels_for_arrays(arrays: Mapping[str, Any], labels: LabelsGiven) -> pd.DataFrame:
+    """The same for several arrays. Those that have ids must have them in one order."""
+    rows = {name: own.index for name, array in arrays.items() if (own := _own_labels(array)) is not None}
+    _require_one_order(rows, "arrays")
+    return labels_for(arrays[next(iter(rows))] if rows else None, labels)
+
+
+def require_finite_counts(columns: Columns, configuration: Configuration, ids: np.ndarray) -> None:
+    """Where the method stores whole numbers, a NaN cannot be meant, and would pass for a distance or a duplicate."""
+    for name, variable in configuration.variables.items():
+        column = columns.get(name)
+        if isinstance(column, np.ndarray) and column.dtype.kind == "f" and np.issubdtype(variable.dtype, np.integer):
+            finite = np.isfinite(column).all(axis=tuple(range(1, column.ndim)))
+            if not finite.all():
+                raise InputError(f"The array {name!r} holds NaN or infinity for: {some_of(ids[~finite].tolist())}.")
 
 
 def _as_matrix(vectors: Any, ids: Sequence[str]) -> np.ndarray:
@@ -139,49 +187,6 @@ def _fingerprints(matrix: np.ndarray) -> np.ndarray:
 
 def _named(ids: Sequence[str], chosen: np.ndarray) -> str:
     return some_of([ids[row] for row in np.flatnonzero(chosen).tolist()])
-
-
-# A table, its columns by name, or each sequence's subject.
-LabelsGiven: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike | None
-
-MAX_NAMED = 8
-AMBIGUOUS = (
-    "The index of the {} holds reordered row numbers, and the other index is in plain order, so they could be paired "
-    "by index or by position. For the first, call sort_index() on both. For the second, give vectors.to_numpy()."
-)
-
-
-def labels_for(vectors: Any, labels: LabelsGiven) -> pd.DataFrame:
-    """The labels as text, by id, in the order of the vectors. Where both have ids, those pair them.
-
-    Labels that have no index, such as a list, always go by position.
-    """
-    own = _own_labels(vectors)
-    if labels is None:
-        if own is None or own.columns.empty:
-            raise InputError("Give the labels too: a DataFrame with a row for each vector, or a list of subjects.")
-        return _as_text(own)
-    if isinstance(labels, pd.Series):
-        labels = labels.to_frame("subject" if labels.name is None else labels.name)
-    rows = None if own is None else own.index
-    if isinstance(labels, pd.DataFrame):
-        return _as_text(_paired(labels, rows))
-    if not isinstance(labels, Mapping):
-        labels = {"subject": labels if _is_indexed(labels) else np.asarray(labels, object)}
-    return _as_text(_from_columns(labels, rows))
-
-
-def labels_for_arrays(arrays: Mapping[str, Any], labels: LabelsGiven) -> pd.DataFrame:
-    """The same for several arrays. Those that have ids must have them in one order."""
-    rows = {name: own.index for name, array in arrays.items() if (own := _own_labels(array)) is not None}
-    _require_one_order(rows, "arrays")
-    return labels_for(arrays[next(iter(rows))] if rows else None, labels)
-
-
-def some_of(ids: Sequence[str]) -> str:
-    """The first few ids, for a message."""
-    more = f" and {len(ids) - MAX_NAMED:,} more" if len(ids) > MAX_NAMED else ""
-    return ", ".join(ids[:MAX_NAMED]) + more
 
 
 def _as_text(labels: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,8 @@
-"""Runs a protocol on one configuration."""
+"""Runs an evaluation, from the steps in `evaluate`: a protocol on one configuration, or on a grid of them.
+
+A grid's configurations are compared on the same inputs, and one is picked without looking at the people that it
+reports. One that has too few inputs, such as a pilot, is set aside.
+"""
 
 from __future__ import annotations
 
@@ -15,11 +19,10 @@ from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.methods.parameters import describe
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.collection import Collection, naming_incompatible
-from gpu_topsig.recognition.evaluate.evaluation import Evaluation, in_words, with_departures
+from gpu_topsig.recognition.configurations import reads_derived_arrays, varied_among
+from gpu_topsig.recognition.evaluate.evaluation import OWN_COLUMNS, Evaluation, ProtocolNote, in_words, with_departures
 from gpu_topsig.recognition.evaluate.metrics import PROBE_VIEW
 from gpu_topsig.recognition.evaluate.protocols import EXPERIMENT, Protocol, ProtocolChoice, load_protocol
-from gpu_topsig.recognition.evaluate.rates import OWN_COLUMNS
 from gpu_topsig.recognition.evaluate.selection import (
     Participants,
     Selection,
@@ -30,9 +33,10 @@ from gpu_topsig.recognition.evaluate.selection import (
 )
 from gpu_topsig.recognition.evaluate.trials import Trials, entry_names
 from gpu_topsig.recognition.explain.explanation import Replay, detached
-from gpu_topsig.recognition.filters import Filter, labels_kept_apart, template_numbers
+from gpu_topsig.recognition.filters import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -40,13 +44,20 @@ if TYPE_CHECKING:
 
 # What to do with the sequences that the method finds too short to trust.
 ShortChoice: TypeAlias = Literal["keep", "drop"]
+# `evaluate`, with everything given but the collection and `among`.
+Evaluator: TypeAlias = Callable[..., Evaluation]
+Result = TypeVar("Result")
 
 NO_PEOPLE = "No sequence has a subject, so each input counts as another person. A protocol's `person` can name a label."
 MAX_IMPOSTORS = 5_000_000  # past so many comparisons, only a sample of the distances to wrong classes is kept
+FILTER_KEYS = ("select", "gallery", "probe", "train")  # a protocol's keys that may hold a filter
+NOT_RULES = ("name", "description", "original")  # and those that change no result
+MIN_SHARED = 0.9  # of the fullest configuration's inputs. No other may bring those compared below this share.
+NOT_SHARED = "not usable in every configuration"
 
 
 def evaluate(
-    collection: Collection,
+    collection: SequenceSet,
     protocol: ProtocolChoice,
     *,
     matcher: MatcherChoice = None,
@@ -90,7 +101,7 @@ def evaluate(
     >>> import pandas as pd
     >>> ann, bob = np.random.default_rng(0).integers(0, 50, (2, 8, 2, 48))
     >>> labels = pd.DataFrame({"subject": ["ann", "ann", "bob", "bob"], "take": [1, 2, 1, 2]})
-    >>> collection = Collection.from_arrays({"signature": np.stack([ann, ann + 1, bob, bob + 1])}, labels)
+    >>> collection = ts.Collection.from_arrays({"signature": np.stack([ann, ann + 1, bob, bob + 1])}, labels)
     >>> evaluate(collection, {"gallery": {"take": 1}}, matcher="cosine").rank(1)
     100.0
     """
@@ -101,80 +112,18 @@ def evaluate(
         collection, load_protocol(protocol), chosen, select=select, drop_short=drop_short, among=among
     )
     training = Training(selection, chosen)
-    comparisons = int(np.dot(selection.class_counts, selection.probe_counts))
-    sampling = min(1, MAX_IMPOSTORS / comparisons)
-    replay = Replay(selection, training, detached(chosen), _templates(selection))
+    rules = selection.protocol
+    templates = template_numbers(collection, [rules.target, *labels_kept_apart(collection, rules.never_average)])
+    sampling = min(1, MAX_IMPOSTORS / int(np.dot(selection.class_counts, selection.probe_counts)))
+    replay = Replay(selection, training, detached(chosen), templates, collection.frame_reader())
     with naming_incompatible(collection):
-        trials = _run_trials(selection, training, chosen, sampling)
-    notes = _notes(selection, training, select, sampling)
-    evaluation = replace(_evaluation(selection, chosen, trials, notes=notes, sampling=sampling), replay=replay)
-    changed_parameters = departures_from_parameters(collection, selection.protocol, chosen.name)
-    return with_departures(evaluation, [*departures_from_rules(selection, select), *changed_parameters])
-
-
-def _templates(selection: Selection) -> np.ndarray:
-    """The template that each sequence would be averaged into."""
-    collection = selection.collection
-    protocol = selection.protocol
-    return template_numbers(collection, [protocol.target, *labels_kept_apart(collection, protocol.never_average)])
-
-
-def _run_trials(selection: Selection, training: Training, matcher: Matcher, sampling: float) -> Trials:
-    """Score every probe of every split, fitting the matcher where `training` says."""
-    rows = np.flatnonzero(selection.used | training.pool)
-    collection = selection.collection
-    protocol = selection.protocol
-    templates = _templates(selection)
-    trials = Trials(collection, matcher, rows=rows, truths=selection.truths, templates=templates, sampling=sampling)
-    for fold in training.folds():
-        if fold.training is not None:
-            trials.fit(fold.training)
-        for number, split in enumerate(selection.splits()):
-            probes = split.probes[fold.probes[split.probes]]
-            if len(probes) == 0:
-                continue
-            if training.on_each_gallery:
-                trials.fit(split.gallery)
-            trials.run(number, replace(split, probes=probes), protocol.nearest)
-    return trials
-
-
-def _notes(selection: Selection, training: Training, select: filters.Filter, sampling: float) -> list[str]:
-    protocol = selection.protocol
-    filters_used = [select, protocol.select, protocol.gallery, protocol.probe]
-    notes = filters.notes_on_absent_values(selection.collection, filters_used)
-    vanished = (selection.used & selection.collection.vanished).sum()
-    if vanished:
-        notes.append(f"Vanished from the input, and used because a filter asks for them: {vanished:,}.")
-    notes += _notes_on_twins(selection)
-    notes += training.notes()
-    if not knows_people(selection.collection, protocol):
-        notes.append(NO_PEOPLE)
-    if sampling < 1:
-        notes.append(f"Curves use {sampling:.2%} of the impostors.")
-    return notes
-
-
-def _notes_on_twins(selection: Selection) -> list[str]:
-    twins = np.flatnonzero(selection.twins)
-    if len(twins) == 0:
-        return []
-    example = twins[selection.contents.are_duplicates(twins, of=twins[:1])]
-    first, second = selection.collection.ids[example[:2]]
-    return [f"{len(twins):,} sequences are each identical to another, as {first!r} is to {second!r}."]
-
-
-def _evaluation(
-    selection: Selection, matcher: Matcher, trials: Trials, *, notes: list[str], sampling: float
-) -> Evaluation:
-    collection = selection.collection
-    protocol = selection.protocol
+        trials = _run_trials(selection, training, chosen, templates, sampling)
     table, groups = _labelled_trials(selection, trials.table())
-    return Evaluation(
-        protocol=protocol.name,
-        description=protocol.description,
-        target=protocol.target,
-        matcher=matcher.name,
+    evaluation = Evaluation(
+        protocol=rules.name,
+        description=rules.description,
+        target=rules.target,
+        matcher=chosen.name,
         configuration=collection.name,
         parameters=collection.parameters.settings(),
         groups=groups,
@@ -185,15 +134,87 @@ def _evaluation(
         short=collection.ids[selection.used & collection.short].tolist(),
         short_means=collection.method.short_means,
         classes=max(selection.class_counts),
-        exact_ranks=matcher.exact_ranks,
-        notes=tuple(notes),
+        exact_ranks=chosen.exact_ranks,
+        notes=tuple(_notes(selection, training, select, sampling)),
+        replay=replay,
     )
+    changed_parameters = _departures_from_parameters(collection, rules, chosen.name)
+    return with_departures(evaluation, [*departures_from_rules(selection, select), *changed_parameters])
 
 
-def _labels_to_report_by(collection: Collection, protocol: Protocol) -> list[str]:
-    if protocol.report_by is not None:
-        return list(dict.fromkeys(protocol.report_by))
-    return ["condition"] if "condition" in collection.labels else []
+def evaluate_grid(
+    collections: Sequence[SequenceSet],
+    protocol: Protocol,
+    notes: Sequence[str],
+    *,
+    matcher: MatcherChoice = None,
+    options: Mapping[str, object] | None = None,
+    select: filters.Filter = None,
+    short: ShortChoice = "keep",
+    device: DeviceChoice = "auto",
+    client: Client | None = None,
+) -> Evaluation:
+    """Evaluate each of the collections, and pick one. The `notes` say how they stand to the protocol."""
+    evaluator = partial(
+        evaluate,
+        protocol=protocol,
+        matcher=matcher,
+        options=options,
+        select=select,
+        short=short,
+        device=device,
+        client=client,
+    )
+    added = [*map(ProtocolNote, notes), *_without_effect(collections, matcher)]
+    if len(collections) == 1:
+        picked = evaluator(collections[0])
+    else:
+        inputs, set_aside = comparable_inputs(collections, protocol, matcher, options, select, short)
+        unshared = set.union(*inputs.values()) - set.intersection(*inputs.values())
+        picked = _picked(list(inputs), protocol, partial(_evaluate_without, evaluator, unshared))
+        added += set_aside
+    return replace(picked, notes=(*picked.notes, *added))
+
+
+def _run_trials(
+    selection: Selection, training: Training, matcher: Matcher, templates: np.ndarray, sampling: float
+) -> Trials:
+    """Score every probe of every split, fitting the matcher where `training` says."""
+    rows = np.flatnonzero(selection.used | training.pool)
+    trials = Trials(
+        selection.collection, matcher, rows=rows, truths=selection.truths, templates=templates, sampling=sampling
+    )
+    for fold in training.folds():
+        if fold.training is not None:
+            trials.fit(fold.training)
+        for number, split in enumerate(selection.splits()):
+            probes = split.probes[fold.probes[split.probes]]
+            if len(probes) == 0:
+                continue
+            if training.on_each_gallery:
+                trials.fit(split.gallery)
+            trials.run(number, replace(split, probes=probes), selection.protocol.nearest)
+    return trials
+
+
+def _notes(selection: Selection, training: Training, select: filters.Filter, sampling: float) -> list[str]:
+    protocol = selection.protocol
+    filters_used = [select, protocol.select, protocol.gallery, protocol.probe]
+    notes = filters.notes_on_absent_values(selection.collection, filters_used)
+    vanished = (selection.used & selection.collection.vanished).sum()
+    if vanished:
+        notes.append(f"Vanished from the input, and used because a filter asks for them: {vanished:,}.")
+    duplicates = np.flatnonzero(selection.twins)
+    if len(duplicates):
+        example = duplicates[selection.contents.are_duplicates(duplicates, of=duplicates[:1])]
+        first, second = selection.collection.ids[example[:2]]
+        notes.append(f"{len(duplicates):,} sequences are each identical to another, as {first!r} is to {second!r}.")
+    notes += training.notes()
+    if not knows_people(selection.collection, protocol):
+        notes.append(NO_PEOPLE)
+    if sampling < 1:
+        notes.append(f"Curves use {sampling:.2%} of the impostors.")
+    return notes
 
 
 def _labelled_trials(selection: Selection, trials: pd.DataFrame) -> tuple[pd.DataFrame, tuple[str, ...]]:
@@ -220,17 +241,16 @@ def _labelled_trials(selection: Selection, trials: pd.DataFrame) -> tuple[pd.Dat
         columns[PROBE_VIEW] = collection.column(selection.protocol.across)[rows]
     experiments = [EXPERIMENT] if EXPERIMENT in columns else []
     taken = {*columns, *OWN_COLUMNS} - ({"sequence"} - set(collection.labels))  # unless it is a label, it is the id
-    report_by = label_columns(_labels_to_report_by(collection, selection.protocol), taken)
-    labels = {column: collection.column(name)[rows] for name, column in report_by.items()}
+    report_by = selection.protocol.report_by
+    if report_by is None:
+        report_by = ["condition"] if "condition" in collection.labels else []
+    names = label_columns(list(dict.fromkeys(report_by)), taken)
+    labels = {column: collection.column(name)[rows] for name, column in names.items()}
     return pd.DataFrame(columns | labels), (*experiments, *labels)
 
 
-FILTER_KEYS = ("select", "gallery", "probe")
-NOT_RULES = ("name", "description", "original")
-
-
 def departures_from_rules(participants: Participants, select: filters.Filter) -> list[str]:
-    """Each option that has changed the protocol's rules or its sequences. One that made no difference is left out."""
+    """Each option that has changed the protocol's rules or its sequences, so that its name no longer fits the rates."""
     collection, protocol = participants.collection, participants.protocol
     original = protocol.as_named().for_collection(collection)
     keys = [key.name for key in fields(Protocol) if key.name not in NOT_RULES]
@@ -244,7 +264,7 @@ def departures_from_rules(participants: Participants, select: filters.Filter) ->
     return [f"{key} {in_words(value)}" for key, value in changes]
 
 
-def departures_from_parameters(collection: Collection, protocol: Protocol, matcher_name: str) -> list[str]:
+def _departures_from_parameters(collection: SequenceSet, protocol: Protocol, matcher_name: str) -> list[str]:
     """The collection's parameters that are not those that the protocol asks for."""
     applies = protocol.method in (None, collection.method.name)
     if not applies or (protocol.parameters_for is not None and matcher_name not in protocol.parameters_for):
@@ -256,12 +276,12 @@ def departures_from_parameters(collection: Collection, protocol: Protocol, match
     return [describe({name: own[name]}) for name, value in asked.items() if own[name] != value]
 
 
-def _differs(collection: Collection, key: str, protocol: Protocol, original: Protocol) -> bool:
+def _differs(collection: SequenceSet, key: str, protocol: Protocol, original: Protocol) -> bool:
     """Filters are the same if they pass the same sequences, however they are written."""
     if getattr(protocol, key) is getattr(original, key):
         return False
     ours, theirs = (one.training if key == "train" else getattr(one, key) for one in (protocol, original))
-    if key in (*FILTER_KEYS, "train") and not isinstance(ours, str) and not isinstance(theirs, str):
+    if key in FILTER_KEYS and not isinstance(ours, str) and not isinstance(theirs, str):
         try:
             disputed = filters.matching(collection, ours) != filters.matching(collection, theirs)
         except InputError:  # the protocol's own filter names a label that these sequences lack
@@ -270,81 +290,58 @@ def _differs(collection: Collection, key: str, protocol: Protocol, original: Pro
     return bool(ours != theirs)
 
 
-# `scoring.evaluate`, with everything given but the collection and `among`.
-Evaluator: TypeAlias = Callable[..., Evaluation]
-
-Result = TypeVar("Result")
-
-MIN_SHARED = 0.9  # of the fullest configuration's inputs. No other may bring those compared below this share.
-NOT_SHARED = "not usable in every configuration"
-
-
-def evaluate_grid(
-    collections: Sequence[Collection],
-    protocol: Protocol,
-    notes: list[str],
-    *,
-    matcher: MatcherChoice = None,
-    options: Mapping[str, object] | None = None,
-    select: Filter = None,
-    short: ShortChoice = "keep",
-    device: DeviceChoice = "auto",
-    client: Client | None = None,
-) -> Evaluation:
-    """Evaluate each collection as `scoring.evaluate` does, and pick one. The `notes` are added to its own."""
-    evaluator = partial(
-        evaluate,
-        protocol=protocol,
-        matcher=matcher,
-        options=options,
-        select=select,
-        short=short,
-        device=device,
-        client=client,
-    )
-    if len(collections) == 1:
-        only = evaluator(collections[0])
-        return replace(only, notes=(*only.notes, *notes))
-
-    comparable, set_aside = comparable_inputs(
-        collections, protocol, matcher=matcher, options=options, select=select, short=short
-    )
-    compared = [collection for collection in collections if collection.name in comparable]
-    unshared = set.union(*comparable.values()) - set.intersection(*comparable.values())
-    picked = _compare(compared, protocol, partial(_evaluate_without, evaluator, unshared))
-    return replace(picked, notes=(*picked.notes, *notes, *set_aside))
-
-
 def comparable_inputs(
-    collections: Sequence[Collection],
+    collections: Sequence[SequenceSet],
     protocol: Protocol,
-    *,
     matcher: MatcherChoice,
-    options: Mapping[str, object] | None = None,
-    select: Filter,
+    options: Mapping[str, object] | None,
+    select: filters.Filter,
     short: ShortChoice,
-) -> tuple[dict[str, set[str]], list[str]]:
-    """By name, the inputs in use of the configurations that can be compared. Each of the rest gets a note."""
+) -> tuple[dict[SequenceSet, set[str]], list[str]]:
+    """The inputs in use of the configurations that share nearly all of theirs. Each of the rest gets a note."""
 
-    def inputs_of(collection: Collection) -> set[str]:
+    def inputs_of(collection: SequenceSet) -> set[str]:
         chosen = matcher_for(collection, matcher, options, device="cpu")
         selection = Selection(collection, protocol, chosen, select=select, drop_short=short == "drop", among=True)
         return set(collection.inputs[sequences_needed(selection, chosen)])
 
-    inputs, unusable = _try_each(collections, inputs_of)
-    comparable, set_aside = _comparable(inputs)
-    return comparable, [*unusable, *set_aside]
+    inputs, failures = _try_each(collections, inputs_of)
+    fullest_first = sorted(inputs, key=lambda collection: len(inputs[collection]), reverse=True)
+    shared = inputs[fullest_first[0]]
+    least = MIN_SHARED * len(shared)
+    set_aside = set()
+    for collection in fullest_first:
+        if len(shared & inputs[collection]) >= least:
+            shared = shared & inputs[collection]
+        else:
+            set_aside.add(collection)
+    notes = [
+        f"{collection.name} is not compared, since it has only {len(shared & own):,} of the {len(shared):,} inputs "
+        "in use. Sweep the rest into it, or choose it alone."
+        for collection, own in inputs.items()
+        if collection in set_aside
+    ]
+    return {collection: own for collection, own in inputs.items() if collection not in set_aside}, [*failures, *notes]
+
+
+def _without_effect(collections: Sequence[SequenceSet], matcher: MatcherChoice) -> list[str]:
+    """A note, if a grid varies derived parameters that the matcher never sees. Its equal rows could mislead."""
+    first = collections[0]
+    varied = varied_among(collections, first.method.derived_parameters)
+    if not varied or reads_derived_arrays(chosen := matcher_for(first, matcher, device="cpu"), first):
+        return []
+    return [f"The matcher {chosen.name} does not use {' or '.join(varied)}, so its rates are the same for each value."]
 
 
 def _try_each(
-    collections: Sequence[Collection], attempt: Callable[[Collection], Result]
-) -> tuple[dict[str, Result], list[str]]:
-    """The results by name, and a note for each collection that failed. It is an error only if all fail."""
-    results: dict[str, Result] = {}
+    collections: Sequence[SequenceSet], attempt: Callable[[SequenceSet], Result]
+) -> tuple[dict[SequenceSet, Result], list[str]]:
+    """Each collection's result, or else a note. It is an error only if all fail."""
+    results = {}
     failures = []
     for collection in collections:
         try:
-            results[collection.name] = attempt(collection)
+            results[collection] = attempt(collection)
         except InputError as error:  # as when a sweep has only begun this configuration
             failures.append(f"{collection.name} could not be evaluated. {error}")
             if len(failures) == len(collections):
@@ -352,27 +349,8 @@ def _try_each(
     return results, failures
 
 
-def _comparable(inputs: Mapping[str, set[str]]) -> tuple[dict[str, set[str]], list[str]]:
-    """Of each configuration's inputs, those of the ones that share nearly all. Each of the rest gets a note."""
-    fullest_first = sorted(inputs, key=lambda name: len(inputs[name]), reverse=True)
-    shared = inputs[fullest_first[0]]
-    least = MIN_SHARED * len(shared)
-    comparable = {}
-    for name in fullest_first:
-        if len(shared & inputs[name]) >= least:
-            shared = shared & inputs[name]
-            comparable[name] = inputs[name]
-    notes = [
-        f"{name} is not compared, since it has only {len(shared & own):,} of the {len(shared):,} inputs in use. "
-        "Sweep the rest into it, or choose it alone."
-        for name, own in inputs.items()
-        if name not in comparable
-    ]
-    return comparable, notes
-
-
 def _evaluate_without(
-    evaluator: Evaluator, inputs: set[str], collection: Collection, among: np.ndarray | bool = True
+    evaluator: Evaluator, inputs: set[str], collection: SequenceSet, among: np.ndarray | bool = True
 ) -> Evaluation:
     """Evaluate without these inputs' sequences, and list them as left out."""
     excluded = pd.Index(collection.inputs).isin(inputs)
@@ -382,38 +360,34 @@ def _evaluate_without(
     return replace(evaluation, left_out=evaluation.left_out | {NOT_SHARED: collection.ids[excluded].tolist()})
 
 
-def _compare(collections: Sequence[Collection], protocol: Protocol, evaluator: Evaluator) -> Evaluation:
+def _picked(collections: Sequence[SequenceSet], protocol: Protocol, evaluator: Evaluator) -> Evaluation:
     """The results of the configuration that is picked. If only one can be evaluated, it keeps all of its people."""
     evaluations, failures = _try_each(collections, evaluator)
-    evaluated = [collection for collection in collections if collection.name in evaluations]
-    picked = evaluations[evaluated[0].name]
-    if len(evaluated) == 1:
+    picked = next(iter(evaluations.values()))
+    if len(evaluations) == 1:
         return replace(picked, notes=(*picked.notes, *failures))
     try:
-        picked, how_picked = _pick(evaluated, evaluations, protocol, evaluator)
+        picked, how_picked = _pick_fairly(evaluations, protocol, evaluator)
     except InputError:
         how_picked = "There are too few people to pick a configuration fairly, so the first stands for the grid."
-    return replace(picked, notes=(*picked.notes, *failures, how_picked), configurations=evaluations)
+    by_name = {collection.name: evaluation for collection, evaluation in evaluations.items()}
+    return replace(picked, notes=(*picked.notes, *failures, how_picked), configurations=by_name)
 
 
-def _pick(
-    collections: Sequence[Collection], evaluations: Mapping[str, Evaluation], protocol: Protocol, evaluator: Evaluator
+def _pick_fairly(
+    evaluations: Mapping[SequenceSet, Evaluation], protocol: Protocol, evaluator: Evaluator
 ) -> tuple[Evaluation, str]:
     """Find the configuration that does best on every second person, and give its results for the rest, with a note."""
-    everyone: set[str] = set()
-    for evaluation in evaluations.values():
-        everyone.update(evaluation.trials["person"])
-    reported = sorted(everyone)[::2]
-    merits = {}
-    people_tried = {}
-    for collection in collections:
+    reported = sorted({person for one in evaluations.values() for person in one.trials["person"]})[::2]
+    merits, people_tried = {}, {}
+    for collection in evaluations:
         held_out = evaluator(collection, among=~pd.Index(people_of(collection, protocol)).isin(reported))
-        merits[collection.name] = _merit(held_out)
-        people_tried[collection.name] = held_out.trials["person"].nunique()
-    best = max(merits, key=lambda name: merits[name])
+        merits[collection] = _merit(held_out)
+        people_tried[collection] = held_out.trials["person"].nunique()
+    best = max(merits, key=lambda collection: merits[collection])
     picked = evaluations[best].restrict(person=reported)
     note = (
-        f"Of {len(evaluations)} configurations, {best} did best on {people_tried[best]:,} people alone. "
+        f"Of {len(evaluations)} configurations, {best.name} did best on {people_tried[best]:,} people alone. "
         f"Its rates are for the other {picked.trials['person'].nunique():,}; the grid's are for all."
     )
     return picked, note

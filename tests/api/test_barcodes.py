@@ -12,13 +12,18 @@ from tests.support.sweeping import write_arrays
 IDS = [f"s{number}" for number in range(7)]
 
 
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
     monkeypatch.setattr(barcodes, "BLOCK", 3)
-    write_arrays(tmp_path / "arrays", {id: seed for seed, id in enumerate(IDS)})
-    np.save(tmp_path / "arrays" / "blank.npy", np.zeros((4, 20, 20), bool))
-    sweep(tmp_path)
-    return tmp_path
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("barcodes")
+    write_arrays(folder / "arrays", {id: seed for seed, id in enumerate(IDS)})
+    np.save(folder / "arrays" / "blank.npy", np.zeros((4, 20, 20), bool))
+    sweep(folder)
+    return folder
 
 
 def sweep(folder):
@@ -49,13 +54,15 @@ def test_going_through_in_order_reads_each_block_once_and_only_its_bars(folder, 
     assert "located" not in names
 
 
-def test_what_is_kept_follows_a_later_sweep_and_not_the_callers_edits(folder):
-    store = ts.open_store(folder / "s.zarr")
+def test_what_is_kept_follows_a_later_sweep_and_not_the_callers_edits(tmp_path):
+    write_arrays(tmp_path / "arrays", {"s0": 0})
+    sweep(tmp_path)
+    store = ts.open_store(tmp_path / "s.zarr")
     store.barcodes("s0")["left"][0][:] = -1
-    np.testing.assert_equal(store.barcodes("s0"), computed(folder, "s0"))
-    write_arrays(folder / "arrays", {"s0": 99})
-    sweep(folder)
-    np.testing.assert_equal(store.barcodes("s0"), computed(folder, "s0"))
+    np.testing.assert_equal(store.barcodes("s0"), computed(tmp_path, "s0"))
+    write_arrays(tmp_path / "arrays", {"s0": 99})
+    sweep(tmp_path)
+    np.testing.assert_equal(store.barcodes("s0"), computed(tmp_path, "s0"))
 
 
 @pytest.mark.parametrize(("id", "message"), [("s9", "no sequence 's9'"), ("blank", "blank is skipped")])

@@ -12,14 +12,6 @@ def test_run_suggests_the_near_name(typed, meant, tmp_path):
         ts.run("anywhere", tmp_path / "store.zarr", **{typed: 2})
 
 
-def test_a_store_suggests_the_near_name(demo_folder):
-    store = ts.open_store(demo_folder / "walks.zarr")
-    with pytest.raises(ts.TopsigError, match="Did you mean 'templates'"):
-        store.query("001/nm-01/090", template="subject")
-    with pytest.raises(ts.TopsigError, match="Did you mean 'gallery'"):
-        store.evaluate(galery={"take": "01"})
-
-
 @pytest.mark.parametrize("settings", [{"mirror": True}, {"mirror": False}, {"invert": True, "part": "legs"}])
 def test_the_sweep_the_arrays_the_transformer_and_a_probe_agree(settings, walk, client, tmp_path):
     frames = ~walk if settings.get("invert") else walk

@@ -1,4 +1,4 @@
-"""The result of `compare`."""
+"""The result of `compare`, and what its printed table says: rounded rates, marks, and notes that explain them."""
 
 from __future__ import annotations
 
@@ -7,22 +7,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 
 from gpu_topsig.columns import apart_from, label_columns
 from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.recognition.compare import formats
 from gpu_topsig.recognition.compare.formats import Cell, PrintedTable
-from gpu_topsig.recognition.compare.statistics import Difference, holm, min_p_value, paired_differences
-from gpu_topsig.recognition.configurations import ON_PROTOCOL
-from gpu_topsig.recognition.evaluate.evaluation import UNNAMED_PROTOCOLS, Evaluation
+from gpu_topsig.recognition.compare.statistics import Difference, differences_between, holm, min_p_value
+from gpu_topsig.recognition.evaluate.evaluation import UNNAMED_PROTOCOLS, Evaluation, LeftOutNote, ProtocolNote
 from gpu_topsig.recognition.evaluate.metrics import (
     LEVEL,
     VIEWS,
-    look_alike_covariance,
-    losses_between_people,
-    trial_weights,
     trials_by_group,
 )
 from gpu_topsig.recognition.output import JsonObject, records
@@ -31,6 +26,8 @@ METHOD = "method"  # the name of the rows' titles in a table
 TRIAL_KEY = ["split", "sequence"]
 RANK_1 = "rank_1"
 NOT_RATES = ("probes", "trials", "low", "high")
+MARKS = {"*": LEVEL, "**": 0.01}  # for corrected p-values up to these
+RATE_NAMES = {"mAP": "Mean average precision", "EER": "Equal error rate"}
 
 
 @dataclass(frozen=True, repr=False)
@@ -64,9 +61,9 @@ class Comparison:
     def __post_init__(self) -> None:
         object.__setattr__(self, "reference", self._title_of(self.reference))
         expected = _posed(self._reference)
-        unlike = [title for title, one in self.evaluations.items() if not _posed(one).equals(expected)]
-        if unlike:
-            raise InputError(f"{', '.join(unlike)} met other trials than {self.reference}, and cannot be compared.")
+        others = [title for title, one in self.evaluations.items() if not _posed(one).equals(expected)]
+        if others:
+            raise InputError(f"{', '.join(others)} met other trials than {self.reference}, and cannot be compared.")
 
     def __getitem__(self, title: str) -> Evaluation:
         return self.evaluations[self._title_of(title)]
@@ -214,15 +211,7 @@ class Comparison:
         >>> store.compare(["located", "learned"], gallery={"take": "01"}).remarks()[0]
         'learned: Each probe was scored by a matcher fitted without its subject, in 5 folds.'
         """
-        titles_by_remark: dict[str, list[str]] = {}
-        for title, evaluation in self.evaluations.items():
-            for remark in dict.fromkeys(evaluation.remarks()):
-                titles_by_remark.setdefault(remark, []).append(title)
-        remarks = [
-            remark if len(titles) == len(self.evaluations) else f"{', '.join(titles)}: {remark}"
-            for remark, titles in titles_by_remark.items()
-        ]
-        return [*self.notes, *remarks]
+        return _remarks(self, str)
 
     def to_latex(
         self,
@@ -384,21 +373,6 @@ class Comparison:
         return title_of(name, {title: one.matcher for title, one in self.evaluations.items()})
 
 
-def _difference_rows(reference: pd.DataFrame, others: list[pd.DataFrame], metric: str) -> list[dict[str, float]]:
-    """The differences in one column of the table."""
-    people = reference["person"].nunique()
-    return [{"people": people, **asdict(one)} for one in differences_between(reference, others, metric)]
-
-
-def differences_between(reference: pd.DataFrame, others: list[pd.DataFrame], metric: str) -> list[Difference]:
-    """Test each of the other tables of trials against the reference. All have the same trials in the same order."""
-    gains = np.array([_scores(one, metric) - _scores(reference, metric) for one in others])
-    losses, *their_losses = (losses_between_people(one, _scores(one, metric)) for one in [reference, *others])
-    covariances = [look_alike_covariance(losses - one) for one in their_losses]
-    people, _ = pd.factorize(reference["person"], sort=True)
-    return paired_differences(gains, trial_weights(reference), people, reference["sequence"].nunique(), covariances)
-
-
 def title_of(name: str, matcher_names: Mapping[str, str]) -> str:
     """The row that has this title, or else the only one that has this matcher. `matcher_names` are by title."""
     if name in matcher_names:
@@ -408,33 +382,6 @@ def title_of(name: str, matcher_names: Mapping[str, str]) -> str:
         titles = list(matcher_names)
         raise InputError(f"There is no row {name!r}.{suggestion(str(name), titles)} The rows are {titles}.")
     return namesakes[0]
-
-
-def _posed(evaluation: Evaluation) -> pd.DataFrame:
-    """What an evaluation's trials asked, without their answers."""
-    names = dict.fromkeys([*TRIAL_KEY, "person", "truth", *evaluation.groups, *VIEWS])
-    return _in_order(evaluation.trials).filter(list(names))
-
-
-def _in_order(trials: pd.DataFrame) -> pd.DataFrame:
-    """The trials in an order that does not depend on the matcher."""
-    return trials.sort_values(TRIAL_KEY, ignore_index=True)
-
-
-def _scores(trials: pd.DataFrame, metric: str) -> np.ndarray:
-    """What each trial adds to a rate, from 0 to 1."""
-    if metric == "mAP":
-        return trials["average_precision"].to_numpy()
-    return (trials["rank"] <= int(metric.removeprefix("rank_"))).to_numpy(float)
-
-
-def _flat(table: pd.DataFrame) -> pd.DataFrame:
-    """With its index as columns. A label gives way to a column of the same name."""
-    return table.rename_axis(list(label_columns(table.index.names, table).values())).reset_index()
-
-
-MARKS = {"*": LEVEL, "**": 0.01}  # for corrected p-values up to these
-RATE_NAMES = {"mAP": "Mean average precision", "EER": "Equal error rate"}
 
 
 def printed(
@@ -459,8 +406,44 @@ def printed(
         caption=_caption(comparison, metric) if caption is None else caption,
         headings=[apart_from(headings, str(rates.index.name)), *headings],
         rows={title: [row[position] for position, _ in shown] for title, row in cells.items()},
-        notes=[legend, *(comparison.remarks() if with_remarks else _for_readers(comparison))],
+        notes=[legend, *_remarks(comparison, str if with_remarks else (ProtocolNote, LeftOutNote))],
     )
+
+
+def _difference_rows(reference: pd.DataFrame, others: list[pd.DataFrame], metric: str) -> list[dict[str, float]]:
+    """The differences in one column of the table."""
+    people = reference["person"].nunique()
+    return [{"people": people, **asdict(one)} for one in differences_between(reference, others, metric)]
+
+
+def _posed(evaluation: Evaluation) -> pd.DataFrame:
+    """What an evaluation's trials asked, without their answers."""
+    names = dict.fromkeys([*TRIAL_KEY, "person", "truth", *evaluation.groups, *VIEWS])
+    return _in_order(evaluation.trials).filter(list(names))
+
+
+def _in_order(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials in an order that does not depend on the matcher."""
+    return trials.sort_values(TRIAL_KEY, ignore_index=True)
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    """With its index as columns. A label gives way to a column of the same name."""
+    return table.rename_axis(list(label_columns(table.index.names, table).values())).reset_index()
+
+
+def _remarks(comparison: Comparison, kinds: type[str] | tuple[type[str], ...]) -> list[str]:
+    """Its own notes, and its rows' remarks of these kinds."""
+    titles_by_remark: dict[str, list[str]] = {}
+    for title, evaluation in comparison.evaluations.items():
+        for remark in dict.fromkeys(evaluation.remarks()):
+            if isinstance(remark, kinds):
+                titles_by_remark.setdefault(str(remark), []).append(title)
+    remarks = [
+        remark if len(titles) == len(comparison.evaluations) else f"{', '.join(titles)}: {remark}"
+        for remark, titles in titles_by_remark.items()
+    ]
+    return [*comparison.notes, *remarks]
 
 
 def _column_names(groups: pd.Index) -> list[str]:
@@ -471,15 +454,6 @@ def _column_names(groups: pd.Index) -> list[str]:
         name = str(values[0]) if len(set(values)) == 1 else " ".join(map(str, values))
         names.append(apart_from(names, name))
     return names
-
-
-def _for_readers(comparison: Comparison) -> list[str]:
-    """The remarks on the store's parameters, on the protocol's, and on what was left out."""
-    return [
-        remark
-        for remark in comparison.remarks()
-        if remark in comparison.notes or ON_PROTOCOL in remark or remark.startswith("Left out")
-    ]
 
 
 def _cells(

@@ -1,9 +1,12 @@
-"""Gives every row of a comparison the store's own sequences and labels, so that a protocol splits them all alike."""
+"""Gives every row of a comparison the store's own sequences and labels, so that a protocol splits them all alike.
+
+A matcher of an ingested store needs the inputs again. One counts only if its files have the contents that were swept.
+"""
 
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -11,82 +14,76 @@ import pandas as pd
 from gpu_topsig.columns import Columns, dense, join, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import AnyMethod
-from gpu_topsig.methods.parameters import Parameters
-from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.methods.parameters import Parameters, describe
 from gpu_topsig.recognition.configurations import fullest
 from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN
+from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.store.attributes import SourceFolder, read_attributes
-from gpu_topsig.store.layout import CONTENT_HASH, OK, PENDING
+from gpu_topsig.store.layout import CONTENT_HASH, OK, PENDING, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 from gpu_topsig.sweep.inputs import find_inputs
 
-ABSENT = -1
+ABSENT = -1  # the row of a sequence that a collection lacks
+ELSEWHERE = "give masks= (--masks) a copy of the data set as it was, or a store that `topsig ingest` made of it"
 
 
 @dataclass(frozen=True)
 class Part:
     """A collection that holds some of the store's sequences."""
 
-    collection: Collection
+    collection: SequenceSet
     rows: np.ndarray  # for each of the store's sequences, its row in the collection, or ABSENT
+    undirected: np.ndarray | None = None  # in place of the collection's own flags, if it has no facts to tell by
 
     def spread(self, flags: np.ndarray) -> np.ndarray:
         """The collection's `flags` for each of the store's sequences, with false for those that are absent."""
         return np.append(flags, False)[self.rows]
 
 
-def store_sequences(configurations: Sequence[Collection]) -> Collection:
+class StoreSequences(SequenceSet):
     """The store's sequences. Each has a result, or is short, if that is so in any of these configurations."""
-    first = fullest(configurations)
-    parts = [part_by_id(first, collection) for collection in configurations]
-    ok = np.any([part.spread(part.collection.ok) for part in parts], axis=0)
-    sequences = replace(first, table=first.table.assign(status=np.where(ok, OK, first.table["status"])))
-    sequences.short = np.any([part.spread(part.collection.short) for part in parts], axis=0)
-    return sequences
+
+    def __init__(self, configurations: Sequence[SequenceSet]) -> None:
+        first = fullest(configurations)
+        self._parts = [part_by_id(first, collection) for collection in configurations]
+        ok = np.any([part.spread(part.collection.ok) for part in self._parts], axis=0)
+        table = first.table.assign(status=np.where(ok, OK, first.table["status"]))
+        super().__init__(first.configuration, first.name, table, first.labels, first.read, first.arrays, first.results)
+
+    @cached_property
+    def short(self) -> np.ndarray:
+        return np.any([part.spread(part.collection.short) for part in self._parts], axis=0)
 
 
-def part_by_id(sequences: Collection, collection: Collection) -> Part:
-    """Find the store's sequences in a collection by their ids."""
-    rows = collection.table.index.get_indexer(sequences.ids)
-    if sequences.method.several and collection.method.several:
-        # An input that was cut into another number of sequences has the same ids for other stretches of time.
-        inputs = pd.Series(sequences.inputs)
-        their_counts = pd.Series(collection.inputs).value_counts()
-        rows[(inputs.map(their_counts) != inputs.map(inputs.value_counts())).to_numpy()] = ABSENT
-    return Part(collection, rows)
+class Aligned(SequenceSet):
+    """The parts' arrays under the store's ids, labels and facts. A sequence that no part holds has no result.
 
+    Frames are read as they were for the store's `results`.
+    """
 
-def aligned(sequences: Collection, parts: Sequence[Part]) -> Collection:
-    """The parts' arrays under the store's ids, labels and facts. A sequence that no part holds has no result."""
-    holds = np.array([part.spread(part.collection.ok) for part in parts])
-    table = sequences.table.assign(status=np.where(holds.any(axis=0), OK, PENDING))
-    read = partial(_read, sequences, parts, holds.argmax(axis=0))
-    collection = replace(parts[0].collection, table=table, labels=sequences.labels, read=read)
-    collection.inputs = sequences.inputs
-    collection.moved = sequences.moved
-    # Whether to try a mirror image is a matter of how the arrays were made, and not of the store's facts.
-    collection.undirected = np.any([part.spread(part.collection.undirected) for part in parts], axis=0)
-    return collection
+    def __init__(self, sequences: SequenceSet, parts: Sequence[Part], results: Results | None) -> None:
+        self._sequences = sequences
+        self._parts = parts
+        holds = np.array([part.spread(part.collection.ok) for part in parts])
+        table = sequences.table.assign(status=np.where(holds.any(axis=0), OK, PENDING))
+        read = partial(_read, sequences, parts, holds.argmax(axis=0))
+        first = parts[0].collection
+        super().__init__(first.configuration, first.name, table, sequences.labels, read, first.arrays, results)
 
+    @cached_property
+    def inputs(self) -> np.ndarray:
+        return self._sequences.inputs
 
-def _read(
-    sequences: Collection, parts: Sequence[Part], holders: np.ndarray, names: Iterable[str], rows: np.ndarray
-) -> Columns:
-    """Read each sequence from the part that holds it. Fingerprints are the store's, so that all know its twins."""
-    names = list(names)
-    if names == [FINGERPRINT] and sequences.method.several == parts[0].collection.method.several:
-        return sequences.read(names, rows)
-    if len(parts) == 1:
-        return parts[0].collection.read(names, parts[0].rows[rows])
-    pieces = [
-        parts[number].collection.read(names, parts[number].rows[rows[holders[rows] == number]])
-        for number in np.unique(holders[rows])
-    ]
-    return take(join(pieces), holders[rows].argsort(kind="stable").argsort())
+    @cached_property
+    def moved(self) -> np.ndarray:
+        return self._sequences.moved
 
-
-ELSEWHERE = "give masks= (--masks) a copy of the data set as it was, or a store that `topsig ingest` made of it"
+    @cached_property
+    def undirected(self) -> np.ndarray:
+        """Whether to try a mirror image is a matter of how the arrays were made, and not of the store's facts."""
+        flags = [part.collection.undirected if part.undirected is None else part.undirected for part in self._parts]
+        return np.any(list(map(Part.spread, self._parts, flags)), axis=0)
 
 
 @dataclass(frozen=True)
@@ -101,7 +98,7 @@ class _Found:
 class InputFinder:
     """Finds the inputs behind a `stored` configuration, as the method `ingest` reads them under its `parameters`."""
 
-    def __init__(self, store: Store, stored: Collection, ingest: AnyMethod, parameters: Parameters) -> None:
+    def __init__(self, store: Store, stored: SequenceSet, ingest: AnyMethod, parameters: Parameters) -> None:
         self._store = store
         self._ingest = ingest
         self._parameters = parameters
@@ -148,7 +145,7 @@ class InputFinder:
         """An ingested store's arrays stay where they are. Its sequences are known by content, whatever their ids."""
         if other.method != self._ingest:
             raise InputError(f"{other.url} is a store of {other.method.name}, and not of {self._ingest.name}.")
-        collection = Collection.from_results(Results(other, other.choose(self._parameters.settings())))
+        collection = SequenceSet.from_results(Results(other, other.choose(self._parameters.settings())))
         hashes = _content_hashes(collection)
         by_name = self._positions_among(collection.ids.tolist())
         row_of_hash = {value: row for row, value in enumerate(hashes.tolist()) if value != UNKNOWN}
@@ -173,10 +170,11 @@ class InputFinder:
         if len(read) == 0:
             return _Found(None, missing, changed)
         no_labels = pd.DataFrame(index=self._ids[read])
-        settings = self._parameters.settings()
-        collection = Collection.from_arrays(loaded.columns, no_labels, self._ingest.name, **settings)
-        collection.undirected = collection.undirected_among(loaded.columns)
-        return _Found(Part(collection, no_labels.index.get_indexer(self._ids)), missing, changed)
+        configuration = Configuration(self._ingest, self._ingest.version, self._parameters)
+        name = describe(self._parameters.settings()) or "defaults"
+        collection = SequenceSet.in_memory(configuration, name, loaded.columns, no_labels)
+        part = Part(collection, no_labels.index.get_indexer(self._ids), collection.undirected_among(loaded.columns))
+        return _Found(part, missing, changed)
 
     def _positions_among(self, ids: list[str]) -> np.ndarray:
         """Where each of the store's sequences is among these: under its id, or else under its path in its source."""
@@ -197,13 +195,40 @@ class InputFinder:
             )
 
 
+def part_by_id(sequences: SequenceSet, collection: SequenceSet) -> Part:
+    """Find the store's sequences in a collection by their ids."""
+    rows = collection.table.index.get_indexer(sequences.ids)
+    if sequences.method.several and collection.method.several:
+        # An input that was cut into another number of sequences has the same ids for other stretches of time.
+        inputs = pd.Series(sequences.inputs)
+        their_counts = pd.Series(collection.inputs).value_counts()
+        rows[(inputs.map(their_counts) != inputs.map(inputs.value_counts())).to_numpy()] = ABSENT
+    return Part(collection, rows)
+
+
 def _readable_part(found: _Found, url: str) -> Part:
     if found.part is None or not found.part.spread(found.part.collection.ok).any():
         raise InputError(f"{url} has none of the sequences that this comparison needs.")
     return found.part
 
 
-def _content_hashes(collection: Collection) -> np.ndarray:
+def _content_hashes(collection: SequenceSet) -> np.ndarray:
     """The hash of each sequence's files, which is unknown where there is no result."""
     fingerprints = dense(collection.read([FINGERPRINT], np.arange(len(collection)))[FINGERPRINT])
     return np.where(collection.ok, fingerprints[:, CONTENT_HASH], np.uint64(UNKNOWN))
+
+
+def _read(
+    sequences: SequenceSet, parts: Sequence[Part], holders: np.ndarray, names: Iterable[str], rows: np.ndarray
+) -> Columns:
+    """Read each sequence from the part that holds it. Fingerprints are the store's, so that all know its duplicates."""
+    names = list(names)
+    if names == [FINGERPRINT] and sequences.method.several == parts[0].collection.method.several:
+        return sequences.read(names, rows)
+    if len(parts) == 1:
+        return parts[0].collection.read(names, parts[0].rows[rows])
+    pieces = [
+        parts[number].collection.read(names, parts[number].rows[rows[holders[rows] == number]])
+        for number in np.unique(holders[rows])
+    ]
+    return take(join(pieces), holders[rows].argsort(kind="stable").argsort())

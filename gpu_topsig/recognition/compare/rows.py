@@ -1,4 +1,4 @@
-"""The ways in which a user names what to compare."""
+"""Turns what a user asks to compare into titled rows, each of which is one matcher on one configuration."""
 
 import os
 import re
@@ -14,70 +14,24 @@ from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings, describe, parse_settings
 from gpu_topsig.methods.registry import method_named
-from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.configurations import called_for, fullest, reads_derived_arrays
+from gpu_topsig.recognition.configurations import called_for, fullest, reads_derived_arrays, varied_among
+from gpu_topsig.recognition.evaluate.evaluation import ProtocolNote
 from gpu_topsig.recognition.evaluate.protocols import Protocol
 from gpu_topsig.recognition.filters import Filter
 from gpu_topsig.recognition.matchers import MatcherChoice, choose_matcher, existing_matcher, matcher_for, matchers_for
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.scoring import ShortChoice, comparable_inputs
+from gpu_topsig.recognition.sequences import SequenceSet
+from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 
 # A matcher, text such as "angle part=legs", signatures from elsewhere, or a mapping of any of those and settings.
-EntryChoice: TypeAlias = MatcherChoice | Collection | Mapping[str, Any]
+EntryChoice: TypeAlias = MatcherChoice | SequenceSet | Mapping[str, Any]
 # One of those, several, or several by their titles.
 EntryChoices: TypeAlias = EntryChoice | Iterable[EntryChoice]
 
 BEFORE_SETTING = re.compile(r"\s+(?=\w+=)")
-
-
-@dataclass(frozen=True)
-class Entry:
-    """One thing to compare. It becomes several rows if several configurations or options fit it."""
-
-    matcher: MatcherChoice = None
-    title: str | None = None
-    settings: Settings = field(default_factory=dict)  # the matcher's options, and parameters of the store
-    collection: Collection | None = None  # signatures from elsewhere, in place of the store's
-
-
-def entries_from(choices: EntryChoices) -> list[Entry]:
-    """What `compare` was given, in order."""
-    if isinstance(choices, Mapping):
-        entries = [_entry(choice, str(title)) for title, choice in choices.items()]
-    elif isinstance(choices, Iterable) and not isinstance(choices, str):
-        entries = [_entry(choice) for choice in choices]
-    else:
-        entries = [_entry(choices)]
-    if not entries:
-        raise InputError("There is nothing to compare. Name some matchers.")
-    return entries
-
-
-def _entry(choice: object, title: str | None = None) -> Entry:
-    if isinstance(choice, Collection):
-        choice = {"collection": choice}
-    settings: Settings = dict(choice) if isinstance(choice, Mapping) else {"matcher": choice}
-    title = settings.pop("title", title)
-    collection = settings.pop("collection", None)
-    matcher = settings.pop("matcher", None)
-    settings |= settings.pop("options", {})
-    if isinstance(matcher, str) and not os.path.isfile(matcher):
-        matcher, *texts = BEFORE_SETTING.split(matcher.strip())
-        settings |= parse_settings(texts)
-    if not _is_matcher_choice(matcher) or not isinstance(collection, Collection | None):
-        raise InputError(
-            f"A row cannot be {choice!r}. Give a matcher, a Collection, text such as 'angle part=legs', "
-            "or a dictionary such as {'matcher': 'angle', 'part': 'legs'}."
-        )
-    return Entry(matcher, title, settings, collection)
-
-
-def _is_matcher_choice(choice: object) -> bool:
-    if isinstance(choice, type):
-        return issubclass(choice, Matcher)
-    return isinstance(choice, str | os.PathLike | Matcher | None)
 
 
 @dataclass(frozen=True)
@@ -86,10 +40,35 @@ class Request:
 
     store: Store
     protocol: Protocol
-    choice: Settings = field(default_factory=dict)
-    options: Settings = field(default_factory=dict)
-    select: Filter = None
-    short: ShortChoice = "keep"
+    choice: Settings
+    options: Settings
+    select: Filter
+    short: ShortChoice
+    _opened: dict[Configuration, SequenceSet] = field(default_factory=dict)
+
+    def collection(self, configuration: Configuration) -> SequenceSet:
+        """One of the store's configurations. Rows share it, so its labels are read once."""
+        if configuration not in self._opened:
+            self._opened[configuration] = SequenceSet.from_results(Results(self.store, configuration))
+        return self._opened[configuration]
+
+    def collections(self, choice: Settings) -> list[SequenceSet]:
+        """The configurations that have these settings. It is an error if some value is in none."""
+        _require_each_value(self.store, choice)
+        configurations = self.store.matching(choice) or [self.store.choose(choice)]  # which raises
+        return list(map(self.collection, configurations))
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One thing to compare. It becomes several rows if several configurations or options fit it."""
+
+    matcher: MatcherChoice  # a name, a class or a matcher. A file has been loaded
+    method: AnyMethod  # whose matcher it is
+    file: str  # the name of that file, if any
+    title: str | None
+    settings: Settings  # the matcher's options, and parameters of the store
+    collection: SequenceSet | None  # signatures from elsewhere, in place of the store's
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +77,7 @@ class Row:
 
     entry: Entry
     matcher: Matcher
-    collection: Collection
+    collection: SequenceSet
     unused: frozenset[str] = frozenset()  # parameters that make no difference to it, or that the user cannot choose
     notes: tuple[str, ...] = ()
 
@@ -110,9 +89,7 @@ class Row:
     @property
     def parameters(self) -> Parameters:
         """Those of the arrays that it compares. A fitted matcher's own may differ in how files were read."""
-        if self.needs_inputs:
-            return _reading_of(self.collection, self.matcher.method)
-        return self.collection.parameters
+        return _reading_of(self.collection, self.matcher.method) if self.needs_inputs else self.collection.parameters
 
     @property
     def settings(self) -> Settings:
@@ -120,187 +97,30 @@ class Row:
         return self.parameters.settings(without=self.unused) | self.matcher.options.settings()
 
 
-def rows_for(entry: Entry, request: Request) -> list[Row]:
-    """An entry's rows. It has one for each configuration that its matcher can tell from the others."""
-    if entry.collection is not None:
-        return _rows_from_elsewhere(entry, entry.collection, request)
-    ingest = _ingest_that_has(entry.matcher, request.store)
-    if ingest is not None:
-        return _rows_of_ingest(entry, ingest, request)
-    return _rows_of_store(entry, request)
-
-
-@contextmanager
-def naming_row(title: str, addition: str = "") -> Iterator[None]:
-    """Say in an error which row it is about."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{title}: {error}{addition}") from error
-
-
-def stored_collections(store: Store, choice: Settings) -> list[Collection]:
-    """The configurations that have these settings. It is an error if some value is in none."""
-    _require_each_value(store, choice)
-    configurations = store.matching(choice) or [store.choose(choice)]  # which raises, and lists what there is
-    return [Collection.from_results(Results(store, configuration)) for configuration in configurations]
-
-
-def _rows_from_elsewhere(entry: Entry, collection: Collection, request: Request) -> list[Row]:
-    plain = matcher_for(collection, entry.matcher, device="cpu")
-    _own_parameters(entry, plain, known=())
-    fixed = frozenset(collection.parameters.names())
-    return [Row(entry, matcher, collection, fixed) for matcher in _with_options(plain, entry, request)]
-
-
-def _rows_of_ingest(entry: Entry, ingest: AnyMethod, request: Request) -> list[Row]:
-    """Such a matcher depends on how the inputs were read, and on no other parameter of the store."""
-    reading = request.store.method.reading_parameters
-    plain = choose_matcher(entry.matcher, ingest, ingest.parameters(), device="cpu")
-    choice = _only(request.choice, reading) | _own_parameters(entry, plain, known=reading)
-    by_reading: dict[tuple[object, ...], list[Collection]] = {}
-    for collection in stored_collections(request.store, choice):
-        by_reading.setdefault(collection.configuration.reading, []).append(collection)
-    rows = []
-    for collection in map(fullest, by_reading.values()):
-        plain = choose_matcher(entry.matcher, ingest, _reading_of(collection, ingest), device="cpu")
-        rows += [Row(entry, matcher, collection) for matcher in _with_options(plain, entry, request)]
-    return rows
-
-
-def _reading_of(collection: Collection, ingest: AnyMethod) -> Parameters:
-    """The parameters under which an ingest reads files as they were read for this configuration."""
-    return ingest.parameters.of(_only(collection.parameters.settings(), collection.method.reading_parameters))
-
-
-def _rows_of_store(entry: Entry, request: Request) -> list[Row]:
+def rows_for(choices: EntryChoices, request: Request) -> list[Row]:
+    """The rows, in the order of the choices. Each has one for every configuration that its matcher can tell apart."""
     store = request.store
-    names = store.method.parameters.names()
-    plain = existing_matcher(entry.matcher, store.method)
-    plain = plain or choose_matcher(entry.matcher, store.method, store.method.parameters(), device="cpu")
-    choice = _only(request.choice, names) | _own_parameters(entry, plain, known=names)
-    _require_each_value(store, choice)
-    with naming_row(entry.title or plain.name):
-        collections, notes = _comparable_configurations(entry.matcher, choice, request)
+    if isinstance(choices, Mapping):
+        entries = [_entry(choice, store, str(title)) for title, choice in choices.items()]
+    elif isinstance(choices, Iterable) and not isinstance(choices, str):
+        entries = [_entry(choice, store) for choice in choices]
+    else:
+        entries = [_entry(choices, store)]
+    if not entries:
+        raise InputError("There is nothing to compare. Name some matchers.")
     rows = []
-    for alike in _alike_to(entry.matcher, collections):
-        collection = fullest(alike)
-        plain = matcher_for(collection, entry.matcher, device="cpu")
-        varied = [name for name in names if len({getattr(one.parameters, name) for one in alike}) > 1]
-        derived = () if reads_derived_arrays(plain, collection) else store.method.derived_parameters
-        merged = [f"One row stands for every value of {' and '.join(varied)}, which it cannot see."] if varied else []
-        for matcher in _with_options(plain, entry, request):
-            rows.append(Row(entry, matcher, collection, frozenset([*varied, *derived]), (*notes, *merged)))
-    return rows
-
-
-def _comparable_configurations(
-    matcher: MatcherChoice, choice: Settings, request: Request
-) -> tuple[list[Collection], list[str]]:
-    """Those that fit, with notes. A pilot is set aside, as on any grid, or it would shrink every row to its size."""
-    collections, notes = called_for(request.store, request.protocol, choice, matcher)
-    if len(collections) == 1:
-        return collections, notes
-    comparable, set_aside = comparable_inputs(
-        collections, request.protocol, matcher=matcher, select=request.select, short=request.short
-    )
-    return [collection for collection in collections if collection.name in comparable], [*notes, *set_aside]
-
-
-def _ingest_that_has(choice: MatcherChoice, store: Store) -> AnyMethod | None:
-    """The method that ingests the store's inputs, if the matcher is one of that method's."""
-    method = store.method
-    if method.ingested_by is None or _is_for(choice, method):
-        return None
-    ingest = method_named(method.ingested_by)
-    if _is_for(choice, ingest):
-        return ingest
-    if isinstance(choice, str) and not os.path.isfile(os.path.expanduser(choice)):
-        known = [*matchers_for(method), *matchers_for(ingest)]
-        hint = suggestion(choice, known)
-        raise InputError(f"{choice!r} is neither a file nor a matcher.{hint} The matchers are {', '.join(known)}.")
-    return None
-
-
-def _is_for(choice: MatcherChoice, method: AnyMethod) -> bool:
-    """A class is for the method that stores its arrays. Other choices name their method."""
-    if isinstance(choice, type):
-        defaults = method.parameters()
-        stored = method.shared_variables(defaults) | method.derived_variables(defaults)
-        return set(choice(method, defaults).arrays) <= stored.keys()
-    try:
-        existing_matcher(choice, method)
-    except InputError:
-        return False
-    return True
-
-
-def _own_parameters(entry: Entry, matcher: Matcher, known: Iterable[str]) -> Settings:
-    """Those of an entry's settings that are not its matcher's options. They must be `known` parameters."""
-    options = matcher.Options.names()
-    allowed = [*options, *(name for name in known if name not in options)]
-    for name in entry.settings:
-        if name not in allowed:
-            listing = f"It takes {', '.join(allowed)}." if allowed else "It takes none."
-            raise InputError(f"{matcher.name} has no setting {name!r}.{suggestion(name, allowed)} {listing}")
-    return {name: value for name, value in entry.settings.items() if name not in options}
-
-
-def _with_options(plain: Matcher, entry: Entry, request: Request) -> list[Matcher]:
-    """The matcher with each combination of the options that it takes. The entry's own prevail."""
-    names = plain.Options.names()
-    own = _only(entry.settings, names)
-    if not isinstance(entry.matcher, type | None) and entry.matcher not in matchers_for(plain.method):
-        return [choose_matcher(plain, plain.method, plain.parameters, own, device="cpu")]  # it was made already
-    with naming_row(entry.title or plain.name):
-        grid = plain.Options.grid(_only(request.choice | request.options, names) | own)
-    return [type(plain)(plain.method, plain.parameters, options) for options in grid]
-
-
-def _require_each_value(store: Store, choice: Settings) -> None:
-    """A row that was asked for must not go missing in silence."""
-    for name, values in choice.items():
-        for value in values if isinstance(values, list) else [values]:
-            if not store.matching({name: value}):
-                store.choose({name: value})  # raises an error that lists what there is
-
-
-def _alike_to(choice: MatcherChoice, collections: list[Collection]) -> list[list[Collection]]:
-    """The configurations, in groups that give the matcher the same arrays."""
-    groups: list[list[Collection]] = []
-    for collection in collections:
-        matcher = matcher_for(collection, choice, device="cpu")
-        same = next((group for group in groups if _look_the_same(matcher, collection, group[0])), None)
-        if same is None:
-            groups.append([collection])
+    for entry in entries:
+        if entry.collection is not None:
+            rows += _rows_from_elsewhere(entry, entry.collection, request)
+        elif entry.method == store.method:
+            rows += _rows_of_store(entry, request)
         else:
-            same.append(collection)
-    return groups
-
-
-def _look_the_same(matcher: Matcher, first: Collection, second: Collection) -> bool:
-    if reads_derived_arrays(matcher, first) or first.configuration.version != second.configuration.version:
-        return False
-    if first.configuration.shared_name == second.configuration.shared_name:
-        return True
-    if not np.array_equal(first.ids, second.ids):
-        return False
-    rows = np.flatnonzero(first.ok & second.ok)
-    if (first.undirected != second.undirected)[rows].any():
-        return False
-    return all(
-        all(map(np.array_equal, stored[name], second.read([name], block)[name]))
-        for block, stored in first.blocks(matcher.arrays, rows)
-        for name in matcher.arrays
-    )
-
-
-def _only(settings: Settings, names: Iterable[str]) -> Settings:
-    return {name: settings[name] for name in names if name in settings}
+            rows += _rows_of_ingest(entry, request)
+    return rows
 
 
 def titled(rows: Sequence[Row]) -> dict[str, Row]:
-    """The rows by their titles. A title that is taken gains a number."""
+    """The rows by their titles, which show the settings that set each apart. A title that is taken gains a number."""
     by_title: dict[str, Row] = {}
     for row in rows:
         title = _title(row, rows)
@@ -319,25 +139,203 @@ def common_settings(rows: Sequence[Row]) -> Settings:
     }
 
 
+@contextmanager
+def naming_row(title: str, addition: str = "") -> Iterator[None]:
+    """Say in an error which row it is about."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{title}: {error}{addition}") from error
+
+
+def _entry(choice: object, store: Store, title: str | None = None) -> Entry:
+    if isinstance(choice, SequenceSet):
+        choice = {"collection": choice}
+    settings: Settings = dict(choice) if isinstance(choice, Mapping) else {"matcher": choice}
+    title = settings.pop("title", title)
+    collection = settings.pop("collection", None)
+    named = settings.pop("matcher", None)
+    settings |= settings.pop("options", {})
+    if isinstance(named, str) and not os.path.isfile(named):
+        named, *texts = BEFORE_SETTING.split(named.strip())
+        settings |= parse_settings(texts)
+    is_class = isinstance(named, type) and issubclass(named, Matcher)
+    is_matcher = is_class or isinstance(named, str | os.PathLike | Matcher | None)
+    if not is_matcher or not isinstance(collection, SequenceSet | None):
+        raise InputError(
+            f"A row cannot be {choice!r}. Give a matcher, a Collection, text such as 'angle part=legs', "
+            "or a dictionary such as {'matcher': 'angle', 'part': 'legs'}."
+        )
+    methods = [store.method if collection is None else collection.method]
+    if collection is None and store.method.ingested_by is not None:
+        methods.append(method_named(store.method.ingested_by))
+    matcher, method = _resolved(named, methods)
+    was_loaded = isinstance(matcher, Matcher) and not isinstance(named, Matcher)
+    return Entry(matcher, method, os.path.basename(named) if was_loaded else "", title, settings, collection)
+
+
+def _resolved(choice: MatcherChoice, methods: Sequence[AnyMethod]) -> tuple[MatcherChoice, AnyMethod]:
+    """The matcher, loaded if it is a file, and the first of the methods that it is for."""
+    if isinstance(choice, type):  # a class names no method
+        return choice, next((method for method in methods if _has_arrays_for(method, choice)), methods[0])
+    refusals = []
+    for method in methods:
+        try:
+            return existing_matcher(choice, method) or choice, method
+        except InputError as error:
+            refusals.append(error)
+    if len(methods) > 1 and isinstance(choice, str) and not os.path.isfile(os.path.expanduser(choice)):
+        known = [name for method in methods for name in matchers_for(method)]
+        hint = suggestion(choice, known)
+        raise InputError(f"{choice!r} is neither a file nor a matcher.{hint} The matchers are {', '.join(known)}.")
+    raise refusals[0]
+
+
+def _has_arrays_for(method: AnyMethod, kind: type[Matcher]) -> bool:
+    defaults = method.parameters()
+    stored = method.shared_variables(defaults) | method.derived_variables(defaults)
+    return set(kind(method, defaults).arrays) <= stored.keys()
+
+
+def _rows_of_store(entry: Entry, request: Request) -> list[Row]:
+    method = entry.method
+    names = method.parameters.names()
+    plain = entry.matcher
+    if not isinstance(plain, Matcher):
+        plain = choose_matcher(plain, method, method.parameters(), device="cpu")
+    choice = _only(request.choice, names) | _own_parameters(entry, plain, known=names)
+    _require_each_value(request.store, choice)
+    with naming_row(entry.title or plain.name):
+        collections, notes = _comparable_configurations(entry.matcher, choice, request)
+    matchers = {collection: matcher_for(collection, entry.matcher, device="cpu") for collection in collections}
+    rows = []
+    for alike in _grouped_by_arrays(matchers):
+        collection = fullest(alike)
+        varied = varied_among(alike, names)
+        derived = () if reads_derived_arrays(matchers[collection], collection) else method.derived_parameters
+        merged = [f"One row stands for every value of {' and '.join(varied)}, which it cannot see."] if varied else []
+        for matcher in _with_options(matchers[collection], entry, request):
+            rows.append(Row(entry, matcher, collection, frozenset([*varied, *derived]), (*notes, *merged)))
+    return rows
+
+
+def _rows_of_ingest(entry: Entry, request: Request) -> list[Row]:
+    """Such a matcher depends on how the inputs were read, and on no other parameter of the store."""
+    ingest = entry.method
+    reading = request.store.method.reading_parameters
+    plain = choose_matcher(entry.matcher, ingest, ingest.parameters(), device="cpu")
+    choice = _only(request.choice, reading) | _own_parameters(entry, plain, known=reading)
+    by_reading: dict[tuple[object, ...], list[SequenceSet]] = {}
+    for collection in request.collections(choice):
+        by_reading.setdefault(collection.configuration.reading, []).append(collection)
+    rows = []
+    for collection in map(fullest, by_reading.values()):
+        plain = choose_matcher(entry.matcher, ingest, _reading_of(collection, ingest), device="cpu")
+        rows += [Row(entry, matcher, collection) for matcher in _with_options(plain, entry, request)]
+    return rows
+
+
+def _rows_from_elsewhere(entry: Entry, collection: SequenceSet, request: Request) -> list[Row]:
+    plain = matcher_for(collection, entry.matcher, device="cpu")
+    _own_parameters(entry, plain, known=())
+    fixed = frozenset(collection.parameters.names())
+    return [Row(entry, matcher, collection, fixed) for matcher in _with_options(plain, entry, request)]
+
+
+def _reading_of(collection: SequenceSet, ingest: AnyMethod) -> Parameters:
+    """The parameters under which an ingest reads files as they were read for this configuration."""
+    return ingest.parameters.of(_only(collection.parameters.settings(), collection.method.reading_parameters))
+
+
+def _comparable_configurations(
+    matcher: MatcherChoice, choice: Settings, request: Request
+) -> tuple[list[SequenceSet], list[str]]:
+    """Those that fit, with notes. A pilot is set aside, as on any grid, or it would shrink every row to its size."""
+    configurations, on_protocol = called_for(request.store, request.protocol, choice, matcher)
+    collections = list(map(request.collection, configurations))
+    notes: list[str] = list(map(ProtocolNote, on_protocol))
+    if len(collections) == 1:
+        return collections, notes
+    inputs, set_aside = comparable_inputs(collections, request.protocol, matcher, None, request.select, request.short)
+    return list(inputs), [*notes, *set_aside]
+
+
+def _own_parameters(entry: Entry, matcher: Matcher, known: Iterable[str]) -> Settings:
+    """Those of an entry's settings that are not its matcher's options. They must be `known` parameters."""
+    options = matcher.Options.names()
+    allowed = [*options, *(name for name in known if name not in options)]
+    for name in entry.settings:
+        if name not in allowed:
+            listing = f"It takes {', '.join(allowed)}." if allowed else "It takes none."
+            raise InputError(f"{matcher.name} has no setting {name!r}.{suggestion(name, allowed)} {listing}")
+    return {name: value for name, value in entry.settings.items() if name not in options}
+
+
+def _with_options(plain: Matcher, entry: Entry, request: Request) -> list[Matcher]:
+    """The matcher with each combination of the options that it takes. The entry's own prevail."""
+    names = plain.Options.names()
+    own = _only(entry.settings, names)
+    if isinstance(entry.matcher, Matcher):  # it keeps the options that it was made with, and refuses others
+        return [choose_matcher(plain, plain.method, plain.parameters, own, device="cpu")]
+    with naming_row(entry.title or plain.name):
+        grid = plain.Options.grid(_only(request.choice | request.options, names) | own)
+    return [type(plain)(plain.method, plain.parameters, options) for options in grid]
+
+
+def _require_each_value(store: Store, choice: Settings) -> None:
+    """A row that was asked for must not go missing in silence."""
+    for name, values in choice.items():
+        for value in values if isinstance(values, list) else [values]:
+            if not store.matching({name: value}):
+                store.choose({name: value})  # raises an error that lists what there is
+
+
+def _grouped_by_arrays(matchers: Mapping[SequenceSet, Matcher]) -> list[list[SequenceSet]]:
+    """The configurations, in groups that give their matchers the same arrays."""
+    groups: list[list[SequenceSet]] = []
+    for collection, matcher in matchers.items():
+        same = next((group for group in groups if _look_the_same(matcher, collection, group[0])), None)
+        if same is None:
+            groups.append([collection])
+        else:
+            same.append(collection)
+    return groups
+
+
+def _look_the_same(matcher: Matcher, first: SequenceSet, second: SequenceSet) -> bool:
+    if reads_derived_arrays(matcher, first) or first.configuration.version != second.configuration.version:
+        return False
+    if first.configuration.shared_name == second.configuration.shared_name:
+        return True
+    if not np.array_equal(first.ids, second.ids):
+        return False
+    rows = np.flatnonzero(first.ok & second.ok)
+    if (first.undirected != second.undirected)[rows].any():
+        return False
+    return all(
+        all(map(np.array_equal, stored[name], second.read([name], block)[name]))
+        for block, stored in first.blocks(matcher.arrays, rows)
+        for name in matcher.arrays
+    )
+
+
 def _title(row: Row, rows: Sequence[Row]) -> str:
-    siblings = [other for other in rows if other.entry is row.entry]
+    entry = row.entry
+    siblings = [other for other in rows if other.entry is entry]
     shown = {name for name in row.settings if _varies(name, siblings)}
-    if row.entry.title is None:
-        shown.update(row.entry.settings)
-        shown.update(_unusual_settings(row).keys() - common_settings(rows))
-    name = _name(row) if row.entry.title is None else row.entry.title
+    if entry.title is None:
+        shown.update(entry.settings, _unusual_settings(row).keys() - common_settings(rows))
+    name = _name(row) if entry.title is None else entry.title
     settings = {name: value for name, value in row.settings.items() if name in shown}
     return f"{name} {describe(settings)}" if settings else str(name)
 
 
 def _name(row: Row) -> str:
-    matcher = row.matcher
-    choice = row.entry.matcher
-    if isinstance(choice, str | os.PathLike) and choice not in matchers_for(matcher.method):
-        return os.path.basename(choice)
+    if row.entry.file:
+        return row.entry.file
     if row.entry.collection is not None:
-        return f"{matcher.name} from elsewhere"
-    return f"fitted {matcher.name}" if matcher.state else matcher.name
+        return f"{row.matcher.name} from elsewhere"
+    return f"fitted {row.matcher.name}" if row.matcher.state else row.matcher.name
 
 
 def _unusual_settings(row: Row) -> Settings:
@@ -347,3 +345,7 @@ def _unusual_settings(row: Row) -> Settings:
 
 def _varies(name: str, rows: Sequence[Row]) -> bool:
     return len({row.settings[name] for row in rows if name in row.settings}) > 1
+
+
+def _only(settings: Settings, names: Iterable[str]) -> Settings:
+    return {name: settings[name] for name in names if name in settings}

@@ -13,16 +13,14 @@ import pandas as pd
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.errors import InputError, require_choice, suggestion
 from gpu_topsig.methods.parameters import Parameters, describe
-from gpu_topsig.recognition import scoring
-from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.compare.comparison import TRIAL_KEY, Comparison, title_of
-from gpu_topsig.recognition.compare.inputs import InputFinder, aligned, part_by_id, store_sequences
-from gpu_topsig.recognition.compare.rows import Request, Row, common_settings, naming_row, stored_collections, titled
+from gpu_topsig.recognition.compare.inputs import Aligned, InputFinder, StoreSequences, part_by_id
+from gpu_topsig.recognition.compare.rows import Request, Row, common_settings, naming_row, titled
 from gpu_topsig.recognition.evaluate.evaluation import Evaluation, with_departures
 from gpu_topsig.recognition.evaluate.selection import Participants, sequences_needed
-from gpu_topsig.recognition.scoring import ShortChoice, evaluate
+from gpu_topsig.recognition.scoring import ShortChoice, departures_from_rules, evaluate
+from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.store.root import Store
-from gpu_topsig.sweep.revisit import FrameReader
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -49,7 +47,7 @@ def compare(
     reference = next(iter(by_title)) if reference is None else title_of(reference, matcher_names)
 
     own = [row.collection for row in rows if row.entry.collection is None]
-    sequences = store_sequences(own or stored_collections(request.store, request.choice))
+    sequences = StoreSequences(own or request.collections(request.choice))
     participants = Participants(sequences, request.protocol, select=request.select, drop_short=request.short == "drop")
     needed = {title: sequences_needed(participants, row.matcher) for title, row in by_title.items()}
     collections = _collections(by_title, sequences, needed, request.store, inputs_url)
@@ -58,16 +56,12 @@ def compare(
     lacked = _ids_lacked(lacking, sequences.ids)
 
     evaluator = partial(evaluate, protocol=participants.protocol, select=request.select, device=device, client=client)
-    changed_rules = scoring.departures_from_rules(participants, request.select)
+    changed_rules = departures_from_rules(participants, request.select)
     evaluations = {}
     for title, row in by_title.items():
         with naming_row(title, "".join(f" Left out, {reason}: {len(ids):,}." for reason, ids in lacked.items())):
             found = evaluator(collections[title], matcher=row.matcher, among=needed[title] & shared)
-        stored = row.collection if row.entry.collection is None else sequences
-        assert found.replay is not None
-        replay = replace(found.replay, frame_reader=FrameReader(request.store, stored.configuration))
-        found = replace(found, notes=(*found.notes, *row.notes), replay=replay)
-        evaluations[title] = with_departures(found, changed_rules)
+        evaluations[title] = with_departures(replace(found, notes=(*found.notes, *row.notes)), changed_rules)
     common = common_settings(rows)
     notes = (f"The store was swept with {describe(common)}.",) if common else ()
     return Comparison(_on_shared_trials(evaluations, participants.ids_left_out() | lacked), reference, notes)
@@ -81,11 +75,11 @@ def _require_options_taken(rows: Sequence[Row], request: Request) -> None:
 
 
 def _collections(
-    rows: Mapping[str, Row], sequences: Collection, needed: Flags, store: Store, inputs_url: str | None
-) -> dict[str, Collection]:
+    rows: Mapping[str, Row], sequences: SequenceSet, needed: Flags, store: Store, inputs_url: str | None
+) -> dict[str, SequenceSet]:
     """What each row compares, under the store's ids and labels. Inputs are read once for all rows that need them."""
     wanted = np.any([needed[title] for title, row in rows.items() if row.needs_inputs], axis=0)
-    inputs: dict[Parameters, Collection] = {}
+    inputs: dict[Parameters, SequenceSet] = {}
     collections = {}
     for title, row in rows.items():
         if not row.needs_inputs:
@@ -94,13 +88,14 @@ def _collections(
         if row.parameters not in inputs:
             finder = InputFinder(store, row.collection, row.matcher.method, row.parameters)
             parts = finder.in_sources(wanted) if inputs_url is None else finder.at(inputs_url, wanted)
-            inputs[row.parameters] = aligned(sequences, parts)
+            inputs[row.parameters] = Aligned(sequences, parts, row.collection.results)
         collections[title] = inputs[row.parameters]
     return collections
 
 
-def _by_id(title: str, row: Row, sequences: Collection, needed: np.ndarray) -> Collection:
-    collection = aligned(sequences, [part_by_id(sequences, row.collection)])
+def _by_id(title: str, row: Row, sequences: SequenceSet, needed: np.ndarray) -> SequenceSet:
+    stored = row.collection if row.entry.collection is None else sequences
+    collection = Aligned(sequences, [part_by_id(sequences, row.collection)], stored.results)
     if not (collection.ok & needed).any():
         raise InputError(
             f"{title} has none of the sequences that this comparison needs. Its ids must be the store's, such as "
@@ -121,7 +116,7 @@ def _ids_lacked(lacking: Flags, ids: np.ndarray) -> dict[str, list[str]]:
 def _on_shared_trials(evaluations: Mapping[str, Evaluation], left_out: dict[str, list[str]]) -> dict[str, Evaluation]:
     """Drop from every row the probes that some row may not score, as when its matcher was fitted on them.
 
-    The galleries are the same already, since neither twins nor a matcher's training data change them.
+    The galleries are the same already, since neither duplicates nor a matcher's training data change them.
     """
     keys = {title: pd.MultiIndex.from_frame(one.trials[TRIAL_KEY]) for title, one in evaluations.items()}
     shared = reduce(pd.MultiIndex.intersection, keys.values())

@@ -1,4 +1,4 @@
-"""Scores one split after another, and keeps what the metrics need."""
+"""Gives sequences to a matcher: to learn from, and to score one split after another."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from gpu_topsig.columns import Columns, join, row_count, take
-from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.errors import InputError
+from gpu_topsig.recognition import filters
+from gpu_topsig.recognition.duplicates import ContentHashes
 from gpu_topsig.recognition.evaluate import metrics
 from gpu_topsig.recognition.evaluate.protocols import Split
 from gpu_topsig.recognition.matchers.base import (
@@ -24,14 +26,16 @@ from gpu_topsig.recognition.matchers.base import (
 )
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.search.neighbours import ROUNDING, any_in_class, facing_away, nearer_image
+from gpu_topsig.recognition.sequences import SequenceSet
 
 BLOCK_CELLS = 1 << 23  # how many distances are held at a time
+NO_ROW = -1  # for an entry that is no sequence and no mean of sequences, as a classifier's class is
 
 
 class Features:
     """Some rows of a collection, in ascending order, read and prepared once. Any mirror images follow them."""
 
-    def __init__(self, collection: Collection, matcher: Matcher, rows: np.ndarray) -> None:
+    def __init__(self, collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> None:
         prepared = join([matcher.prepare(stored) for _, stored in collection.blocks(matcher.arrays, rows)])
         images = matcher.mirror(prepared) if collection.undirected[rows].any() else None
         self.has_images = images is not None
@@ -66,7 +70,7 @@ class Trials:
 
     def __init__(
         self,
-        collection: Collection,
+        collection: SequenceSet,
         matcher: Matcher,
         *,
         rows: np.ndarray,
@@ -187,8 +191,8 @@ class Trials:
         """Each trial's nearest entry of the predicted class, and that of the true one."""
         probes = trials["row"]
         missed = trials["rank"] > 1
-        winners = nearest_entries(distances, entries.classes, enrolled.searchsorted(trials["predicted"]))
-        truths = nearest_entries(distances, entries.classes, enrolled.searchsorted(self._truths[probes]))
+        winners = _nearest_entries(distances, entries.classes, enrolled.searchsorted(trials["predicted"]))
+        truths = _nearest_entries(distances, entries.classes, enrolled.searchsorted(self._truths[probes]))
         winner_rows, true_rows = entries.rows[winners], entries.rows[truths]
         matcher = self._matcher
         if isinstance(matcher, PairwiseMatcher) and (winner_rows == NO_ROW).any():
@@ -207,7 +211,7 @@ class Trials:
         rows = np.empty(len(probes), int)
         for number in np.unique(classes):
             members = gallery[self._truths[gallery] == number]
-            measure = partial(distances_to_nearest, matcher, self._features.of(members))
+            measure = partial(_distances_to_nearest, matcher, self._features.of(members))
             undirected = np.full(len(members), self._undirected[members].any())
             distances = self._measure(measure, probes[classes == number], undirected)
             rows[classes == number] = members[distances.argmin(axis=1)]
@@ -221,10 +225,34 @@ class Trials:
         self._impostors.append({"trial": self._trial_count + probes, "distance": by_class[kept].astype(float)})
 
 
-NO_ROW = -1  # for an entry that is no sequence and no mean of sequences, as a classifier's class is
+def fit(collection: SequenceSet, matcher: Matcher, target: str | None, where: filters.Filter = None) -> Matcher:
+    """Fit a matcher for later queries, to tell the values of the label `target` apart."""
+    if not matcher.learns:
+        raise InputError(f"The matcher {matcher.name} has nothing to learn beforehand. `evaluate` uses it as it is.")
+    target = target or filters.usual_target(collection) or filters.SUBJECT
+    labels = collection.column(target)
+    labelled = filters.eligible(collection, where) & (labels != "")
+    rows = np.flatnonzero(filters.choose(collection, where, labelled, "training"))
+    classes, _ = pd.factorize(labels[rows], sort=True)
+    if np.bincount(classes).max() < 2:
+        raise InputError(f"No {target} has two sequences, so nothing shows how one {target}'s sequences differ.")
+    features = Features(collection, matcher, rows)
+    matcher.fit(features.of(rows), classes)
+    matcher.fitted_on = collection.ids[rows].tolist()
+    hashes = ContentHashes(collection, matcher.arrays).hashes(rows)
+    matcher.fitted_hashes = dict(zip(matcher.fitted_on, hashes.tolist(), strict=True))
+    return matcher
 
 
-def nearest_entries(distances: np.ndarray, entry_classes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def entry_names(ids: np.ndarray, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Text for entries that are each the mean of `sizes` sequences, the first of which is in `rows`."""
+    numbers, distinct = pd.factorize(sizes * (len(ids) + 1) + rows - NO_ROW)
+    distinct_sizes, distinct_rows = np.divmod(distinct, len(ids) + 1)
+    names = [_name(ids, row + NO_ROW, size) for row, size in zip(distinct_rows, distinct_sizes, strict=True)]
+    return np.array(names, object)[numbers]
+
+
+def _nearest_entries(distances: np.ndarray, entry_classes: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """From distances (probe, entry): for each probe, the nearest entry of the class that `classes` gives it."""
     sizes = np.bincount(entry_classes)
     by_class = np.argsort(entry_classes, kind="stable")
@@ -236,7 +264,7 @@ def nearest_entries(distances: np.ndarray, entry_classes: np.ndarray, classes: n
     return entries[np.arange(len(classes)), nearest]
 
 
-def distances_to_nearest(matcher: PairwiseMatcher, members: Columns, probes: Columns) -> np.ndarray:
+def _distances_to_nearest(matcher: PairwiseMatcher, members: Columns, probes: Columns) -> np.ndarray:
     """The distances (probe, member) within one class, or infinity for a member that cannot be the nearest.
 
     A matcher that has scored these probes against the class remembers every costly distance that this needs.
@@ -255,14 +283,6 @@ def distances_to_nearest(matcher: PairwiseMatcher, members: Columns, probes: Col
         elif len(candidates):
             distances[probe, candidates] = matcher.distances(take(probes, [probe]), take(members, candidates))[0]
     return distances
-
-
-def entry_names(ids: np.ndarray, rows: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Text for entries that are each the mean of `sizes` sequences, the first of which is in `rows`."""
-    numbers, distinct = pd.factorize(sizes * (len(ids) + 1) + rows - NO_ROW)
-    distinct_sizes, distinct_rows = np.divmod(distinct, len(ids) + 1)
-    names = [_name(ids, row + NO_ROW, size) for row, size in zip(distinct_rows, distinct_sizes, strict=True)]
-    return np.array(names, object)[numbers]
 
 
 def _name(ids: np.ndarray, row: int, size: int) -> str:

@@ -17,10 +17,10 @@ from gpu_topsig.backend.interchange import as_host_array, is_array
 from gpu_topsig.columns import Columns, join
 from gpu_topsig.errors import InputError
 from gpu_topsig.readers.paths import as_url
-from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.duplicates import ContentHashes, hashes_of, sequence_numbers, was_fitted_on
 from gpu_topsig.recognition.embeddings import Embeddings, embeddings_as_probes
 from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.sequences import SequenceSet
 
 IdOrPath: TypeAlias = str | os.PathLike[str]
 Probe: TypeAlias = IdOrPath | np.ndarray | Sequence[IdOrPath] | pd.Index
@@ -49,7 +49,7 @@ class Probes:
         )
 
 
-def find_probes(collection: Collection, matcher: Matcher, probe: Probe) -> Probes:
+def find_probes(collection: SequenceSet, matcher: Matcher, probe: Probe) -> Probes:
     """Read the probes that are stored, and compute the others."""
     if is_array(probe):
         probe = as_host_array(probe)
@@ -66,7 +66,7 @@ def find_probes(collection: Collection, matcher: Matcher, probe: Probe) -> Probe
     return Probes.concatenate(parts)
 
 
-def stored_probes(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Probes:
+def stored_probes(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> Probes:
     """Read these rows of the collection."""
     return Probes(
         ids=collection.ids[rows].tolist(),
@@ -85,7 +85,7 @@ def _ids_and_paths(probe: Probe) -> list[IdOrPath]:
     return items
 
 
-def _stored_rows(collection: Collection, probe: IdOrPath) -> np.ndarray:
+def _stored_rows(collection: SequenceSet, probe: IdOrPath) -> np.ndarray:
     """The row of the sequence with this id, or those of the input that has it. There are none for a path."""
     no_rows = np.zeros(0, int)
     if not isinstance(probe, str):
@@ -103,7 +103,7 @@ def _stored_rows(collection: Collection, probe: IdOrPath) -> np.ndarray:
     return no_rows
 
 
-def _is_place(probe: str, collection: Collection) -> bool:
+def _is_place(probe: str, collection: SequenceSet) -> bool:
     """Whether it is a URL or a path, which may lead into an archive or a file of many arrays."""
     if "://" in probe or os.path.exists(os.path.expanduser(probe)):
         return True
@@ -113,14 +113,14 @@ def _is_place(probe: str, collection: Collection) -> bool:
         return False
 
 
-def _read(collection: Collection, matcher: Matcher, rows: np.ndarray) -> Probes:
+def _read(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> Probes:
     probes = stored_probes(collection, matcher, rows)
     if matcher.fitted_on:
         _warn_if_fitted_on(matcher, probes.ids, ContentHashes(collection, matcher.arrays).hashes(rows))
     return probes
 
 
-def _compute(collection: Collection, matcher: Matcher, source: IdOrPath | np.ndarray) -> Probes:
+def _compute(collection: SequenceSet, matcher: Matcher, source: IdOrPath | np.ndarray) -> Probes:
     from gpu_topsig.sweep.probes import compute_probes
 
     device: DeviceChoice = "auto" if matcher.device.kind == "gpu" else "cpu"

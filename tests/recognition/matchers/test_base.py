@@ -11,7 +11,6 @@ from gpu_topsig.methods.base import Method, Variable
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.fitting import fit
 from gpu_topsig.recognition.matchers import choose_matcher
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
 from gpu_topsig.recognition.matchers.vectors import Angle, Learned
@@ -102,7 +101,7 @@ def test_counts_are_shared_among_the_first_dimension_whatever_its_name(bands, sh
 
 def test_a_saved_matcher_is_read_with_the_stores_own_method(tmp_path):
     collection = tallies()
-    fitted = fit(collection, matcher_for(collection, "learned"), "subject", {"subject": {"from": 3}})
+    fitted = collection.fit(target="subject", where={"subject": {"from": 3}})
     fitted.save(tmp_path / "matcher.npz")
     loaded = matcher_for(collection, tmp_path / "matcher.npz")
     assert loaded.method is collection.method

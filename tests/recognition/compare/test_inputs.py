@@ -1,6 +1,7 @@
 """The comparison methods beside a store's own matchers."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -21,6 +22,12 @@ def masks(walks, tmp_path_factory):
     return path
 
 
+@pytest.fixture(scope="module")
+def store(walks, tmp_path_factory):
+    """For the tests that leave its source as it is."""
+    return swept(walks, tmp_path_factory.mktemp("swept"))
+
+
 @pytest.fixture
 def source(walks, tmp_path):
     return shutil.copytree(walks, tmp_path / "walks")
@@ -35,11 +42,11 @@ def distances(evaluation):
     return evaluation.trials["distance"].tolist()
 
 
-def test_a_folder_gives_what_its_mask_store_does_and_nothing_is_left_behind(source, masks, tmp_path):
-    store = swept(source, tmp_path)
-    before = set(tmp_path.rglob("*"))
+def test_a_folder_gives_what_its_mask_store_does_and_nothing_is_left_behind(store, walks, masks):
+    folders = [walks.parent, Path(store.info()["store"]).parent]
+    before = [set(folder.rglob("*")) for folder in folders]
     found = store.compare({"ours": "located", "body": EnergyImage, "legs": "gei part=legs"}, **FIRST)
-    assert set(tmp_path.rglob("*")) == before
+    assert [set(folder.rglob("*")) for folder in folders] == before
     for part in ("body", "legs"):
         assert distances(found[part]) == distances(ts.open_store(masks).evaluate(options={"part": part}, **FIRST))
 
@@ -54,15 +61,15 @@ def test_only_the_sequences_in_use_are_read_and_only_once(source, tmp_path, monk
     assert (list(found.evaluations), len(loads), found.left_out) == (["gei part=body", "gei part=legs"], 4, {})
 
 
-def test_training_data_is_read_too(source, masks, tmp_path):
+def test_training_data_is_read_too(store, masks):
     protocol = FIRST | {"train": {"subject": "001"}, "select": {"subject": ["002", "003"]}}
-    found = swept(source, tmp_path).compare("gei-learned", protocol)
+    found = store.compare("gei-learned", protocol)
     assert distances(found["gei-learned"]) == distances(ts.open_store(masks).evaluate(protocol, matcher="gei-learned"))
 
 
-def test_masks_are_read_as_the_store_read_them(source, tmp_path):
-    found = swept(source, tmp_path, stop=[12, 20]).compare("gei", **FIRST)
-    ts.ingest(source, tmp_path / "m.zarr", stop=12, progress=False)
+def test_masks_are_read_as_the_store_read_them(walks, tmp_path):
+    found = swept(walks, tmp_path, stop=[12, 20]).compare("gei", **FIRST)
+    ts.ingest(walks, tmp_path / "m.zarr", stop=12, progress=False)
     assert distances(found["gei stop=12"]) == distances(ts.open_store(tmp_path / "m.zarr").evaluate(**FIRST))
     assert distances(found["gei stop=12"]) != distances(found["gei stop=20"])
 

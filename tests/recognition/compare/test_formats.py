@@ -3,9 +3,11 @@
 import csv
 import html
 import io
+import pickle
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 from markdown_it import MarkdownIt
@@ -13,6 +15,7 @@ from matplotlib.figure import Figure
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.evaluate.evaluation import ProtocolNote
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.recognition_data import collection, labelled, numbered
 
@@ -81,6 +84,13 @@ def test_one_row_has_no_differences():
     assert alone.differences().empty
     assert len(alone.to_csv().splitlines()) == 4
     assert "**" not in alone.to_markdown()
+
+
+def test_a_papers_table_keeps_notes_by_their_kind_and_not_their_words(plain):
+    notes = ("The protocol was fun.", "Left out in the rain.", ProtocolNote("Other windows."))
+    noted = replace(plain["good"], notes=notes, left_out={"lost": ["001/nm/01"]})
+    table = ts.Comparison({"noted": pickle.loads(pickle.dumps(noted)), "bad": plain["bad"]}, "bad").to_markdown()
+    assert table.endswith("comparisons. noted: Other windows. noted: Left out, lost: 1.\n")
 
 
 def test_text_stays_text_in_markdown_and_in_a_notebook(awkward):

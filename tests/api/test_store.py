@@ -1,4 +1,4 @@
-"""Filters on a store's table and dataset."""
+"""Filters on a store's table and dataset, and its mistyped keywords."""
 
 import numpy as np
 import pandas as pd
@@ -44,3 +44,10 @@ def test_a_mistyped_value_warns_and_a_mistyped_label_is_refused(store):
         assert store.dataset({"take": "1"})["signature"].values.shape == (0, 8, 2, 8)
     with pytest.raises(InputError, match="No sequence has the label 'tak'"):
         store.table({"tak": "01"})
+
+
+def test_a_store_suggests_the_near_name(store):
+    with pytest.raises(InputError, match="Did you mean 'templates'"):
+        store.query("001/01", template="subject")
+    with pytest.raises(InputError, match="Did you mean 'gallery'"):
+        store.evaluate(galery={"take": "01"})

@@ -125,10 +125,16 @@ def test_a_twin_that_one_row_sees_is_left_out_of_all(store):
     assert found.left_out == {"probes in the splits that enrol an identical input (theirs)": ["001/bg/01"]}
 
 
-def test_no_row_is_scored_on_what_another_was_fitted_on(store, tmp_path):
+def test_no_row_is_scored_on_what_another_was_fitted_on(store, tmp_path, monkeypatch):
     fitted = store.fit("signature-learned", where={"subject": {"to": "004"}})
     fitted.save(tmp_path / "my matcher.npz")
+    loads = []
+    load = np.lib.npyio.NpzFile
+    monkeypatch.setattr(
+        np.lib.npyio, "NpzFile", lambda *arguments, **keywords: loads.append(1) or load(*arguments, **keywords)
+    )
     found = store.compare([Angle, fitted, str(tmp_path / "my matcher.npz"), "angle"], NORMAL)
+    assert len(loads) == 1
     assert list(found.evaluations) == ["angle", "fitted signature-learned", "my matcher.npz", "angle (2)"]
     assert set(found["angle"].trials["person"]) == set(numbered(10)[4:])
     assert found["angle"].eer() == store.evaluate(NORMAL).restrict(person=numbered(10)[4:]).eer()

@@ -1,9 +1,12 @@
 import json
+import shlex
 import sys
+from functools import partial
 
 import pytest
 
 from gpu_topsig.cli import main
+from tests.support.evaluating import FIRST_TWO, WALKS
 from tests.support.recognition_data import labelled, numbered, signatures_of, stored
 
 pytestmark = pytest.mark.slow
@@ -22,8 +25,8 @@ def store(tmp_path_factory):
 def topsig(store, monkeypatch, capsys, tmp_path):
     monkeypatch.chdir(tmp_path)
 
-    def run(command, line, status=0):
-        monkeypatch.setattr(sys, "argv", ["topsig", command, str(store), *line.split()])
+    def run(command, line, status=0, store=store):
+        monkeypatch.setattr(sys, "argv", ["topsig", command, str(store), *shlex.split(line)])
         with pytest.raises(SystemExit) as stopped:
             main()
         printed = capsys.readouterr()
@@ -111,3 +114,39 @@ def test_explain(topsig, tmp_path):
     assert "Name a probe" in topsig("explain", "--set windows=4", status=2)
     assert "--picture" in topsig("explain", "002/fb/00 --frames", status=2)
     assert "name a file" in topsig("evaluate", "--gallery take=00 --frames", status=2)
+
+
+def test_compare_prints_and_writes_what_python_gives(topsig, tmp_path):
+    noisy = tmp_path / "noisy.zarr"
+    store = stored(noisy, WALKS, *(signatures_of(WALKS["subject"], noise=12, windows=windows) for windows in (2, 4)))
+    rows = ["angle", "cosine", {"title": "Ours: v2", "matcher": "angle windows=2"}]
+    expected = store.compare(rows, windows=4, reference="cosine", **FIRST_TWO)
+    line = "--gallery take=01,02 --matcher angle,cosine --matcher 'Ours: v2: angle windows=2'"
+    line += " --set windows=4 --reference cosine"
+    printed = topsig("compare", f"{line} --output t.tex --output t.md --output T.CSV --metric mAP", store=noisy)
+    assert f"Differences from {expected.reference}" in printed
+    for name, write in {"t.tex": expected.to_latex, "t.md": expected.to_markdown, "T.CSV": expected.to_csv}.items():
+        assert (tmp_path / name).read_text("utf-8") == write(metric="mAP")
+    found = topsig("compare", f"{line} --json", store=noisy)
+    assert found == json.loads(json.dumps(expected.to_dict())) | {"outputs": []}
+
+
+def test_with_no_matcher_it_compares_the_configurations(topsig):
+    rows = topsig("compare", "--gallery take=00 --json")["rows"]
+    assert [row["method"] for row in rows] == ["angle windows=4", "angle windows=6"]
+
+
+def test_a_table_of_another_kind_is_refused_before_any_work(topsig):
+    assert "t.pdf must end in .tex" in topsig("compare", "--matcher unknown --output t.pdf", status=2)
+
+
+def test_mistakes(topsig, tmp_path):
+    labels = labelled(subject=numbered(6), take=numbered(5, 2))
+    signatures = signatures_of(labels["subject"])
+    labels.loc[["001/01", "002/01"], "subject"] = ["002", "001"]
+    stored(tmp_path / "swapped.zarr", labels, signatures)
+    mistakes = partial(topsig, "mistakes", store=tmp_path / "swapped.zarr")
+    found = mistakes("--json --top 1 --matcher cosine")
+    assert {row["sequence"]: row["suggested"] for row in found} == {"001/01": "001", "002/01": "002"}
+    assert "Likely mistakes: wrong label 2.\nThese are the first 1 of 2." in mistakes("--top 1")
+    assert mistakes("--where take!=01") == "No likely mistake was found.\n"
