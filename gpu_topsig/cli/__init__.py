@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from gpu_topsig import __version__
-from gpu_topsig.cli import compare, doctor, exploring, preview, recognition, segmenter, stores, sweeps
+from gpu_topsig.cli import doctor, preview, recognition, segmenter, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.errors import TopsigError
 
@@ -77,9 +77,9 @@ app.command()(stores.merge)
 app.command()(recognition.query)
 app.command()(recognition.evaluate)
 app.command()(recognition.explain)
-app.command()(compare.compare)
+app.command()(recognition.compare)
 app.command()(recognition.fit)
-app.command()(exploring.mistakes)
+app.command()(recognition.mistakes)
 app.command()(doctor.doctor)
 
 

@@ -1,6 +1,9 @@
-"""The commands that ask who someone is, or what they are doing."""
+"""The commands that ask who someone is, how well a matcher tells, and what is probably wrong in a data set."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -17,6 +20,7 @@ from gpu_topsig.cli.options import (
     cluster_from,
     filter_from,
     options_from,
+    settings_from,
     store_choice,
     training_from,
 )
@@ -26,13 +30,34 @@ from gpu_topsig.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from gpu_topsig.recognition.compare.comparison import Comparison
     from gpu_topsig.recognition.evaluate.evaluation import Evaluation
     from gpu_topsig.recognition.explain.explanation import Explanation
 
 USUAL_TARGET = "Default: action if there are several, or else subject."
+WRITERS = {".tex": "to_latex", ".md": "to_markdown", ".csv": "to_csv"}
+MATCHER_HELP = (
+    "A row: a name or a file, with any title before it and settings after it, as in 'Legs: angle part=legs'. "
+    "Repeat it for each."
+)
 
 Templates = Annotated[str | None, Option(metavar="LABEL", help="Rank this label's values, by their means.")]
 Frames = Annotated[bool, Option("--frames", help="Show frames in the pictures too. They are personal data.")]
+
+# The options that `evaluate` and `compare` share.
+Protocol = Annotated[str, Option(metavar="NAME|FILE", help="A named protocol, or a TOML file.")]
+Nearest = Annotated[
+    Literal["template", "neighbour", "neighbor"] | None,
+    Option(metavar="template|neighbour", help="Default: the protocol's."),
+]
+Group = Annotated[str | None, Option(metavar="LABEL", help="Leave out each value of this label in turn.")]
+Select = Annotated[list[str] | None, Option(metavar=FILTER, help="Use only these sequences.")]
+Gallery = Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to enrol.")]
+Probes = Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to recognise.")]
+Train = Annotated[list[str] | None, Option(metavar=f"others|gallery|{FILTER}", help="What a matcher learns from.")]
+Short = Annotated[Literal["keep", "drop"], Option(help="Sequences shorter than a stride.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS|FILE", help="A Dask cluster for costly distances.")]
+Workers = Annotated[int | None, Option(help="Start local workers for costly distances.")]
 
 
 def query(
@@ -70,7 +95,7 @@ def query(
         _print_neighbours(found, shares, threshold)
 
 
-def _print_neighbours(found: "pd.DataFrame", with_shares: bool, threshold: float | None) -> None:
+def _print_neighbours(found: pd.DataFrame, with_shares: bool, threshold: float | None) -> None:
     if found.empty:
         say("The probe is the only sequence to search.")
         return
@@ -85,32 +110,25 @@ def _print_neighbours(found: "pd.DataFrame", with_shares: bool, threshold: float
 
 def evaluate(
     store: StorePath,
-    protocol: Annotated[str, Option(metavar="NAME|FILE", help="A named protocol, or a TOML file.")] = "filter",
+    protocol: Protocol = "filter",
     matcher: MatcherName = None,
     options: Options = None,
-    nearest: Annotated[
-        Literal["template", "neighbour", "neighbor"] | None,
-        Option(metavar="template|neighbour", help="Default: the protocol's."),
-    ] = None,
+    nearest: Nearest = None,
     target: Target = None,
-    group: Annotated[str | None, Option(metavar="LABEL", help="Leave out each value of this label in turn.")] = None,
-    select: Annotated[list[str] | None, Option(metavar=FILTER, help="Use only these sequences.")] = None,
-    gallery: Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to enrol.")] = None,
-    probe: Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to recognise.")] = None,
-    train: Annotated[
-        list[str] | None, Option(metavar=f"others|gallery|{FILTER}", help="What a matcher learns from.")
-    ] = None,
-    short: Annotated[Literal["keep", "drop"], Option(help="Sequences shorter than a stride.")] = "keep",
+    group: Group = None,
+    select: Select = None,
+    gallery: Gallery = None,
+    probe: Probes = None,
+    train: Train = None,
+    short: Short = "keep",
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
     misses: Annotated[
         int | None, Option(metavar="N", help="Draw so many of the worst misses in it. They are personal data.")
     ] = None,
     frames: Frames = False,
     device: Device = "auto",
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS|FILE", help="A Dask cluster for costly distances.")
-    ] = None,
-    workers: Annotated[int | None, Option(help="Start local workers for costly distances.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     choice: Choice = None,
     as_json: Json = False,
 ) -> None:
@@ -124,16 +142,13 @@ def evaluate(
             nearest="neighbour" if nearest == "neighbor" else nearest,
             target=target,
             group=group,
-            select=filter_from(select),
-            gallery=filter_from(gallery),
-            probe=filter_from(probe),
-            train=training_from(train),
             short=short,
             device=device,
             client=client,
             report=report,
             misses=misses,
             report_frames=frames,
+            **_filters(select, gallery, probe, train),
             **settings,
         )
     if as_json:
@@ -142,7 +157,15 @@ def evaluate(
         _print_evaluation(found, report)
 
 
-def _print_evaluation(found: "Evaluation", report: str | None) -> None:
+def _filters(
+    select: list[str] | None, gallery: list[str] | None, probe: list[str] | None, train: list[str] | None
+) -> dict[str, Any]:
+    """The keywords that choose a protocol's sequences."""
+    texts = {"select": select, "gallery": gallery, "probe": probe}
+    return {name: filter_from(text) for name, text in texts.items()} | {"train": training_from(train)}
+
+
+def _print_evaluation(found: Evaluation, report: str | None) -> None:
     say(f"{found.title()}\n{found.description}".strip())
     for table in found.tables():
         print_table(table.reset_index().to_dict("records"), float_format=".1f")
@@ -151,6 +174,102 @@ def _print_evaluation(found: "Evaluation", report: str | None) -> None:
         say(remark)
     if report:
         say(f"Report: {report}")
+
+
+def compare(
+    store: StorePath,
+    matchers: Annotated[list[str] | None, Option("--matcher", metavar="NAME|FILE", help=MATCHER_HELP)] = None,
+    protocol: Protocol = "filter",
+    outputs: Annotated[
+        list[str] | None, Option("--output", metavar="FILE", help="Write the table as .tex, .md or .csv.")
+    ] = None,
+    reference: Annotated[
+        str | None, Option(metavar="TITLE", help="The row that the others are tested against. Default: the first.")
+    ] = None,
+    metric: Annotated[
+        Literal["rank_1", "rank_2", "rank_5", "mAP", "EER"], Option(help="The rate to tabulate.")
+    ] = "rank_1",
+    masks: Annotated[
+        str | None, Option(metavar="PATH", help="Masks for the comparison methods. Default: the store's source.")
+    ] = None,
+    options: Annotated[
+        list[str] | None, Option("--option", metavar="KEY=A,B", help="An option of every matcher that has it.")
+    ] = None,
+    choice: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=A,B", help="Choose configurations. Each is a row.")
+    ] = None,
+    nearest: Nearest = None,
+    target: Target = None,
+    group: Group = None,
+    select: Select = None,
+    gallery: Gallery = None,
+    probe: Probes = None,
+    train: Train = None,
+    short: Short = "keep",
+    device: Device = "auto",
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    as_json: Json = False,
+) -> None:
+    """Compare matchers on the same trials, in one table with paired tests."""
+    writers = {path: _writer_for(path) for path in outputs or []}  # before the comparison, which may be long
+    opened, settings = store_choice(store, choice)
+    with cluster_from(scheduler, workers) as client:
+        found = opened.compare(
+            [row for text in matchers for row in _rows(text)] if matchers else None,
+            protocol,
+            reference=reference,
+            masks=masks,
+            options=settings_from(options),
+            short=short,
+            group=group,
+            target=target,
+            nearest="neighbour" if nearest == "neighbor" else nearest,
+            client=client,
+            device=device,
+            **_filters(select, gallery, probe, train),
+            **settings,
+        )
+    for path, writer in writers.items():
+        getattr(found, writer)(path, metric=metric)
+    if as_json:
+        print_json(found.to_dict(metric) | {"outputs": list(writers)})
+    else:
+        _print_comparison(found, metric, list(writers))
+
+
+def _writer_for(path: str) -> str:
+    """The name of the method of `Comparison` that writes such a file."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix not in WRITERS:
+        raise InputError(f"{path} must end in {' or '.join(WRITERS)}.")
+    if os.path.isdir(path):
+        raise InputError(f"{path} is a folder. Name a file.")
+    return WRITERS[suffix]
+
+
+def _rows(text: str) -> list[str | dict[str, str]]:
+    """A title ends at the last colon and space. Plain names may be listed with commas."""
+    if os.path.isfile(text):
+        return [text]
+    title, has_title, matcher = text.rpartition(": ")
+    if has_title:
+        return [{"title": title, "matcher": matcher}]
+    return [text] if "=" in text else [*text.split(",")]
+
+
+def _print_comparison(found: Comparison, metric: str, outputs: list[str]) -> None:
+    from gpu_topsig.recognition.compare.comparison import printed
+
+    table = printed(found, metric, with_remarks=True)
+    say(table.caption)
+    print_table(table.frame().reset_index().to_dict("records"))
+    differences = found.to_dict(metric)["differences"]
+    if differences:
+        say(f"Differences from {found.reference}, in points. Low and high bound their 95% intervals.")
+        print_table([row | {name: f"{row[name]:.2g}" for name in ("p", "p_holm")} for row in differences], None, "+.1f")
+    for line in [*table.notes, *(f"Wrote {path}" for path in outputs)]:
+        say(line)
 
 
 def explain(
@@ -203,7 +322,7 @@ def _check_picture(picture: str | None, frames: bool) -> None:
         raise InputError("Frames are shown in the picture, so name a file with --picture too.")
 
 
-def _print_explanation(found: "Explanation", picture: str | None) -> None:
+def _print_explanation(found: Explanation, picture: str | None) -> None:
     say(f"{found.title()}.")
     print_table(found.table().reset_index().to_dict("records"), float_format=",.3f")
     for remark in found.remarks():
@@ -229,3 +348,39 @@ def fit(
         print_json({"file": file, "matcher": fitted.name, "sequences": len(fitted.fitted_on)})
     else:
         say(f"Fitted {fitted.name} on {len(fitted.fitted_on):,} sequences, and saved it as {file}.")
+
+
+def mistakes(
+    store: StorePath,
+    target: Annotated[str | None, Option(metavar="LABEL", help=f"The label to check. {USUAL_TARGET}")] = None,
+    top: Annotated[int, Option(min=1, help="How many to print. --json lists all.")] = 20,
+    where: Where = None,
+    matcher: MatcherName = None,
+    options: Options = None,
+    device: Device = "auto",
+    choice: Choice = None,
+    as_json: Json = False,
+) -> None:
+    """List likely mistakes in the data: duplicates, wrong labels, poor inputs and outliers."""
+    from gpu_topsig.recognition.output import records
+
+    opened, settings = store_choice(store, choice)
+    found = opened.mistakes(
+        filter_from(where), target=target, matcher=matcher, options=options_from(options), device=device, **settings
+    )
+    if as_json:
+        print_json(records(found))
+    else:
+        _print_mistakes(found, top)
+
+
+def _print_mistakes(found: pd.DataFrame, top: int) -> None:
+    if found.empty:
+        say("No likely mistake was found.")
+        return
+    print_table(found.head(top).to_dict("records"), ["rank", "sequence", "kind", "reason"])
+    counts = ", ".join(f"{kind} {count:,}" for kind, count in found["kind"].value_counts(sort=False).items())
+    say(f"Likely mistakes: {counts}.")
+    if len(found) > top:
+        say(f"These are the first {top:,} of {len(found):,}. --top shows more.")
+    say("Look at a sequence before you change it. `topsig preview` draws one.")
