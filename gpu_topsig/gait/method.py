@@ -34,7 +34,7 @@ from gpu_topsig.gait.signatures import (
 )
 from gpu_topsig.masks.crop import crop_frames
 from gpu_topsig.masks.quality import not_a_figure, quality
-from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
+from gpu_topsig.methods.base import FACTS, Computed, Context, Differences, Method, NamedDiagrams, Side, Variable
 from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
@@ -45,7 +45,6 @@ from gpu_topsig.topology.cubical.stacks import Stacks, working_bytes
 from gpu_topsig.topology.engines import Engine
 
 if TYPE_CHECKING:
-    from gpu_topsig.recognition.explain.matches import Differences, Side
     from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 
 

@@ -14,7 +14,7 @@ import numpy as np
 from gpu_topsig.backend.devices import to_host
 from gpu_topsig.columns import Columns, dense
 from gpu_topsig.gait.alignment import BODY_CELLS, CELLS_ABOVE, GRID_ROWS
-from gpu_topsig.recognition.explain.matches import Differences, Side
+from gpu_topsig.methods.base import Differences, Side
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 
 BANDS = 8
