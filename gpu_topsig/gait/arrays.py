@@ -317,8 +317,8 @@ def _read_stored(url: str, parameters: MaskParameters) -> np.ndarray | None:
     Those of the `parameters` that are not defaults choose among the store's configurations.
     """
     # Late, so that the other functions do without Zarr.
-    from gpu_topsig.store.attributes import read_attributes
     from gpu_topsig.store.layout import OK
+    from gpu_topsig.store.root import read_attributes
     from gpu_topsig.sweep.inputs import find_inputs
 
     store, name, later_steps = (url, "", []) if paths.is_folder(url) else reader.split_at_last_folder(url)

@@ -125,13 +125,6 @@ class Gait(SilhouetteMethod[GaitParameters]):
         sizes = {"plane": len(parameters.planes), "dimension": 2, "entry": 2 * parameters.windows}
         return {"signature": Variable(np.int32, description, sizes, never_blank=True)}
 
-    def retired_variables(self, version: int) -> dict[str, Variable]:
-        if version != 2:
-            return {}
-        description = "Births, deaths and lasting loops in each cell of the body's grid."
-        sizes = {"cell_row": 40, "cell_column": 32, "corner": 4, "former_event": 3}
-        return {"located": Variable(np.int32, description, sizes, heavy=True, never_blank=True)}
-
     def coordinates(self, parameters: GaitParameters) -> dict[str, Sequence[str | int]]:
         return {"plane": parameters.planes, "dimension": (0, 1), "corner": CORNER_PLANES, "event": EVENT_KINDS}
 
