@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 from gpu_topsig.attractor import pipeline
 from gpu_topsig.attractor.motion import Motion, with_skeleton
 from gpu_topsig.attractor.parameters import MIN_POINTS, SERIES_PARAMETERS, AttractorParameters
-from gpu_topsig.attractor.pipeline import by_name, delay_embedding
 from gpu_topsig.attractor.readers.arrays import from_array
 from gpu_topsig.attractor.readers.clips import read_clip
 from gpu_topsig.attractor.series import motion_to_series
@@ -29,6 +28,14 @@ if TYPE_CHECKING:
 
 
 Clip: TypeAlias = str | os.PathLike[str] | Motion | ArrayLike
+
+MIN_SAMPLES = 8
+BIN_SHIFTS = 8
+RIPPLE_REACH = 2  # a minimum must be the lowest within this many delays on either side
+
+# A neighbour is false if one more coordinate pulls it to this many times its distance, or the series' deviation.
+MAX_DISTANCE_RATIO = 15
+MAX_DEVIATIONS = 2
 
 
 @documents(AttractorParameters)
@@ -61,7 +68,7 @@ def attractor_diagrams(clip: Clip, *, engine: Engine = "fast", **parameters: obj
     chosen = AttractorParameters.of(parameters)
     series = motion_to_series(_as_motion(clip, chosen), chosen)
     attractors = pipeline.series_to_attractors(series.values, chosen)
-    return by_name(series.names, pipeline.attractors_to_diagrams(attractors, chosen, engine))
+    return pipeline.by_name(series.names, pipeline.attractors_to_diagrams(attractors, chosen, engine))
 
 
 @documents(AttractorParameters, only=SERIES_PARAMETERS)
@@ -118,7 +125,7 @@ def embed(series: ArrayLike, dimension: int = 3, delay: int = 3) -> np.ndarray:
     [[0.0, 2.0], [1.0, 3.0], [2.0, 4.0], [3.0, 5.0]]
     """
     _require_counts(dimension=dimension, delay=delay)
-    return pipeline.delay_embedding(_as_series(series), dimension, delay).copy()
+    return pipeline.delay_embedding(_as_finite_array(series), dimension, delay).copy()
 
 
 def rips(points: ArrayLike, *, temporal_links: bool = False, engine: Engine = "fast") -> list[np.ndarray]:
@@ -177,7 +184,14 @@ def estimate_delay(series: ArrayLike, *, longest: int = 200, bins: int = 16) -> 
     10
     """
     _require_counts(longest=longest, bins=bins)
-    return best_delay(_as_series(series), longest, bins)
+    values = _as_finite_array(series)
+    if len(values) < MIN_SAMPLES:
+        raise InputError(f"The series has {len(values)} samples, and an estimate needs at least {MIN_SAMPLES}.")
+    information = _mutual_information(values, min(longest, len(values) // 4), bins)
+    for delay in range(1, len(information)):
+        if information[delay] <= information[max(0, delay - RIPPLE_REACH) : delay + RIPPLE_REACH + 1].min():
+            return delay
+    return 1
 
 
 def estimate_dimension(series: ArrayLike, delay: int, *, tolerance: float = 0.01, highest: int = 10) -> int:
@@ -205,7 +219,14 @@ def estimate_dimension(series: ArrayLike, delay: int, *, tolerance: float = 0.01
     2
     """
     _require_counts(delay=delay, highest=highest)
-    return best_dimension(_as_series(series), delay, tolerance, highest)
+    values = _as_finite_array(series)
+    highest_that_fits = max(1, (len(values) - MIN_POINTS) // delay)
+    shares = []
+    for dimension in range(1, min(highest, highest_that_fits) + 1):
+        shares.append(_false_neighbours(values, dimension, delay))
+        if shares[-1] <= tolerance:
+            break
+    return 1 + int(np.argmin(shares))
 
 
 def _as_motion(clip: Clip, parameters: AttractorParameters) -> Motion:
@@ -215,11 +236,7 @@ def _as_motion(clip: Clip, parameters: AttractorParameters) -> Motion:
     return replace(with_skeleton(motion, parameters.skeleton), rate=motion.rate or parameters.input_rate)
 
 
-def _as_series(values: ArrayLike) -> np.ndarray:
-    return _as_finite_array(values, "A series", axes=("sample",))
-
-
-def _as_finite_array(values: ArrayLike, what: str, axes: tuple[str, ...]) -> np.ndarray:
+def _as_finite_array(values: ArrayLike, what: str = "A series", axes: tuple[str, ...] = ("sample",)) -> np.ndarray:
     array = as_host_array(values)
     if array.dtype.kind not in "fiu" or array.ndim != len(axes) or array.size == 0:
         raise InputError(f"{what} is numbers ({', '.join(axes)}), not {array.dtype} {array.shape}.")
@@ -235,28 +252,7 @@ def _require_counts(**counts: int) -> None:
             raise InputError(f"{name} must be a whole number from 1, not {count!r}.")
 
 
-MIN_SAMPLES = 8
-BIN_SHIFTS = 8
-RIPPLE_REACH = 2  # a minimum must be the lowest within this many delays on either side
-
-# A neighbour is false if one more coordinate pulls it to this many times its distance, or the series' deviation.
-MAX_DISTANCE_RATIO = 15
-MAX_DEVIATIONS = 2
-
-
-def best_delay(series: np.ndarray, longest: int, bins: int) -> int:
-    """The first minimum of the mutual information, within `longest` samples and a quarter of the series."""
-    if len(series) < MIN_SAMPLES:
-        raise InputError(f"The series has {len(series)} samples, and an estimate needs at least {MIN_SAMPLES}.")
-    information = mutual_information(series, min(longest, len(series) // 4), bins)
-    for delay in range(1, len(information)):
-        nearby = information[max(0, delay - RIPPLE_REACH) : delay + RIPPLE_REACH + 1]
-        if information[delay] <= nearby.min():
-            return delay
-    return 1
-
-
-def mutual_information(series: np.ndarray, longest: int, bins: int) -> np.ndarray:
+def _mutual_information(series: np.ndarray, longest: int, bins: int) -> np.ndarray:
     """The bits that a series shares with itself delayed by 0 to `longest` samples, over bins of equal width.
 
     It is the mean over several shifts of the bins, since where their edges fall makes ripples that pass for minima.
@@ -279,23 +275,11 @@ def _information_at(binned: np.ndarray, delay: int, bins: int) -> float:
     return joint[seen] @ np.log2(joint[seen] / independent[seen])
 
 
-def best_dimension(series: np.ndarray, delay: int, tolerance: float, highest: int) -> int:
-    """The least dimension with a share of false neighbours within `tolerance`, or else the one with fewest."""
-    highest_that_fits = (len(series) - MIN_POINTS) // delay
-    last = max(1, min(highest, highest_that_fits))
-    shares = []
-    for dimension in range(1, last + 1):
-        shares.append(false_neighbours(series, dimension, delay))
-        if shares[-1] <= tolerance:
-            break
-    return 1 + int(np.argmin(shares))
-
-
-def false_neighbours(series: np.ndarray, dimension: int, delay: int) -> float:
+def _false_neighbours(series: np.ndarray, dimension: int, delay: int) -> float:
     """The share of nearest neighbours that one more coordinate pulls apart (Kennel, Brown and Abarbanel, 1992)."""
     from scipy.spatial import KDTree
 
-    extended = delay_embedding(series, dimension + 1, delay)
+    extended = pipeline.delay_embedding(series, dimension + 1, delay)
     points = extended[:, :-1]
     added = extended[:, -1]
     two_distances, two_nearest = KDTree(points).query(points, k=2)  # the nearest of all is the point itself

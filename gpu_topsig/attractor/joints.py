@@ -1,4 +1,7 @@
-"""Which joint is which, by the side and the part in its name: `LeftUpLeg`, `thigh.L`, `l_hip` or `Bip01 L Thigh`."""
+"""Which of a clip's joints is which, and which of them are used.
+
+A joint is known by the side and the part in its name: `LeftUpLeg`, `thigh.L`, `l_hip` or `Bip01 L Thigh`.
+"""
 
 import re
 from collections import Counter
@@ -67,84 +70,6 @@ FOOT = ("heel", "smalltoe")  # the points that trackers put on a foot, beside th
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+|[^\W\d_]+")
 
-
-class Names:
-    """A clip's joints, to be looked up by side and part."""
-
-    def __init__(self, names: Mapping[int, str]) -> None:
-        words = [[word.lower() for word in _WORD.findall(name)] for name in names.values()]
-        words = _without_shared_ends(_without_numbering(words))
-        plain = ["".join(own_words) for own_words in words]
-        uses = Counter(plain)
-        self._indices = {name: index for name, index in zip(plain, names, strict=True) if uses[name] == 1}
-
-    def standard_joints(self) -> JointIndices:
-        """Those of the 17 standard joints that it has."""
-        has_end_sites = any(name.endswith("end") for name in self._indices)  # as when ASF has been made into BVH
-        is_asf = self.pair("hipjoint") and self.pair("femur") and not has_end_sites
-        joints: JointIndices = {}
-        for side in SIDES:
-            for namings in ([ASF_ARM], [ASF_LEG]) if is_asf else (ARM_NAMINGS, LEG_NAMINGS):
-                joints |= {f"{side}_{part}": index for part, index in self._limb(namings, side).items()}
-        joints |= self._named(ASF_MIDDLE if is_asf else MIDDLE)
-        for joint, part in BETWEEN.items():
-            if joint not in joints and all(f"{side}_{part}" in joints for side in SIDES):
-                joints[joint] = joints[f"left_{part}"] + joints[f"right_{part}"]
-        return joints
-
-    def pair(self, parts: str) -> list[tuple[int, ...]]:
-        """The left and the right of the first of these parts that it has on both sides, or else nothing."""
-        for part in parts.split():
-            both = [self._find(part, side) for side in SIDES]
-            if all(both):
-                return both
-        return []
-
-    def _limb(self, namings: Sequence[Naming], side: str) -> JointIndices:
-        """The joints of one limb, by whichever naming finds its middle joint and the most others."""
-        found = [(self._named(naming, side), next(iter(naming))) for naming in namings]
-        return max((joints for joints, middle in found if middle in joints), key=len, default={})
-
-    def _named(self, naming: Naming, side: str = "") -> JointIndices:
-        joints: JointIndices = {}
-        for joint, parts in naming.items():
-            candidates = (self._find(part, side) for part in parts.split())
-            unused = [index for index in candidates if index and index not in joints.values()]
-            if unused:
-                joints[joint] = unused[0]
-        return joints
-
-    def _find(self, part: str, side: str = "") -> tuple[int, ...]:
-        marks = SIDE_MARKS[side]
-        spellings = [name for mark in marks for name in (mark + part, part + mark)]
-        if side and part.endswith("end"):  # an end site is named after its parent, as in Foot_L_end
-            spellings += [f"{part.removesuffix('end')}{mark}end" for mark in marks]
-        return next(((self._indices[name],) for name in spellings if name in self._indices), ())
-
-
-def _is_side(word: str) -> bool:
-    return any(word in SIDE_MARKS[side] for side in SIDES)
-
-
-def _without_numbering(names: list[list[str]]) -> list[list[str]]:
-    """Drop a number that every name starts with, as in `11_left_shoulder`."""
-    are_numbered = all(len(words) > 1 and words[0].isdecimal() for words in names)
-    return [words[1:] for words in names] if are_numbered else names
-
-
-def _without_shared_ends(names: list[list[str]]) -> list[list[str]]:
-    """Drop the words that most names start or end with, such as a rig's or an actor's name."""
-    for end in (0, -1):
-        while True:
-            counts = Counter(words[end] for words in names if len(words) > 1)
-            word, count = counts.most_common(1)[0] if counts else ("", 0)
-            if 2 * count <= len(names) or _is_side(word) or count < len(ARM + LEG):
-                break
-            rest = slice(1, None) if end == 0 else slice(-1)
-            names = [words[rest] if len(words) > 1 and words[end] == word else words for words in names]
-    return names
-
-
 UNLABELLED = re.compile(r"(\*\d+|unlabell?ed[ _:]?\d*)?", re.IGNORECASE)  # no name, or one such as *7
 
 
@@ -185,11 +110,15 @@ class Joints:
         both = self.standard.get(f"left_{part}", ()) + self.standard.get(f"right_{part}", ())
         return [both] if len(both) == len(SIDES) else []
 
-    def points_needed(self, parameters: AttractorParameters) -> list[int]:
-        """The points that make the wanted joints, and the body's frame and scale if those are wanted."""
+    def needed(self, parameters: AttractorParameters) -> list[list[tuple[int, ...]]]:
+        """The wanted joints, the hips if the body's frame is wanted, and the legs if its scale is."""
         hips = self.hips if parameters.frame == "body" else []
         legs = self.legs() if parameters.scale == "body" else []
-        return sorted({index for joint in [*self.choose(parameters.joints).values(), *hips, *legs] for index in joint})
+        return [list(self.choose(parameters.joints).values()), hips, legs]
+
+    def points_needed(self, parameters: AttractorParameters) -> list[int]:
+        """The points that make the `needed` joints."""
+        return sorted({point for group in self.needed(parameters) for joint in group for point in joint})
 
     def without(self, lost: np.ndarray) -> "Joints":
         """Only the joints that need none of the points for which `lost` is true."""
@@ -256,3 +185,80 @@ def _with_prefix(name: str) -> str:
 
 def _without_prefix(name: str) -> str:
     return name.rpartition(":")[2]
+
+
+# Knowing the standard joints by their names
+
+
+class Names:
+    """A clip's joints, to be looked up by side and part."""
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        words = [[word.lower() for word in _WORD.findall(name)] for name in names.values()]
+        words = _without_shared_ends(_without_numbering(words))
+        plain = ["".join(own_words) for own_words in words]
+        uses = Counter(plain)
+        self._indices = {name: index for name, index in zip(plain, names, strict=True) if uses[name] == 1}
+
+    def standard_joints(self) -> JointIndices:
+        """Those of the 17 standard joints that it has."""
+        has_end_sites = any(name.endswith("end") for name in self._indices)  # as when ASF has been made into BVH
+        is_asf = self.pair("hipjoint") and self.pair("femur") and not has_end_sites
+        joints: JointIndices = {}
+        for side in SIDES:
+            for namings in ([ASF_ARM], [ASF_LEG]) if is_asf else (ARM_NAMINGS, LEG_NAMINGS):
+                joints |= {f"{side}_{part}": index for part, index in self._limb(namings, side).items()}
+        joints |= self._named(ASF_MIDDLE if is_asf else MIDDLE)
+        for joint, part in BETWEEN.items():
+            if joint not in joints and all(f"{side}_{part}" in joints for side in SIDES):
+                joints[joint] = joints[f"left_{part}"] + joints[f"right_{part}"]
+        return joints
+
+    def pair(self, parts: str) -> list[tuple[int, ...]]:
+        """The left and the right of the first of these parts that it has on both sides, or else nothing."""
+        for part in parts.split():
+            both = [self._find(part, side) for side in SIDES]
+            if all(both):
+                return both
+        return []
+
+    def _limb(self, namings: Sequence[Naming], side: str) -> JointIndices:
+        """The joints of one limb, by whichever naming finds its middle joint and the most others."""
+        found = [(self._named(naming, side), next(iter(naming))) for naming in namings]
+        return max((joints for joints, middle in found if middle in joints), key=len, default={})
+
+    def _named(self, naming: Naming, side: str = "") -> JointIndices:
+        joints: JointIndices = {}
+        for joint, parts in naming.items():
+            candidates = (self._find(part, side) for part in parts.split())
+            unused = [index for index in candidates if index and index not in joints.values()]
+            if unused:
+                joints[joint] = unused[0]
+        return joints
+
+    def _find(self, part: str, side: str = "") -> tuple[int, ...]:
+        marks = SIDE_MARKS[side]
+        spellings = [name for mark in marks for name in (mark + part, part + mark)]
+        if side and part.endswith("end"):  # an end site is named after its parent, as in Foot_L_end
+            spellings += [f"{part.removesuffix('end')}{mark}end" for mark in marks]
+        return next(((self._indices[name],) for name in spellings if name in self._indices), ())
+
+
+def _without_numbering(names: list[list[str]]) -> list[list[str]]:
+    """Drop a number that every name starts with, as in `11_left_shoulder`."""
+    are_numbered = all(len(words) > 1 and words[0].isdecimal() for words in names)
+    return [words[1:] for words in names] if are_numbered else names
+
+
+def _without_shared_ends(names: list[list[str]]) -> list[list[str]]:
+    """Drop the words that most names start or end with, such as a rig's or an actor's name."""
+    for end in (0, -1):
+        while True:
+            counts = Counter(words[end] for words in names if len(words) > 1)
+            word, count = counts.most_common(1)[0] if counts else ("", 0)
+            is_side = any(word in SIDE_MARKS[side] for side in SIDES)
+            if 2 * count <= len(names) or is_side or count < len(ARM + LEG):
+                break
+            rest = slice(1, None) if end == 0 else slice(-1)
+            names = [words[rest] if len(words) > 1 and words[end] == word else words for words in names]
+    return names

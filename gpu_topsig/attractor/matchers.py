@@ -1,7 +1,7 @@
-"""Clips' diagrams as a store keeps them, and the way back.
+"""The matchers for attractor stores, and the vectors that they make of diagrams.
 
-Each clip has a row of three ragged columns: "series_names", then "bar_counts" with an (H0, H1) pair for each
-series, and "bars" with the bars of all those diagrams in turn. Clips in one store may have different series.
+A store may hold clips with different joints. So what is prepared is ragged, with an item for each series, and
+two clips are compared on the series that they share.
 """
 
 import math
@@ -27,77 +27,15 @@ from gpu_topsig.topology.wasserstein import Diagrams, paired_sums
 
 SeriesSet: TypeAlias = tuple[str, ...]  # the names of one clip's series
 
-
-def diagrams_by_series(clips: Columns) -> Diagrams:
-    """A row of an H0 and an H1 diagram for each series of each clip in turn."""
-    return Diagrams(ragged(clips["bars"]).values, ragged(clips["bar_counts"]).values)
-
-
-def diagrams_by_clip(clips: Columns, series: np.ndarray) -> Diagrams:
-    """A row for each clip, of the H0 and H1 diagrams of the series at these places. All must have the same series."""
-    counts = ragged(clips["bar_counts"])
-    if len(set(counts.lengths.tolist())) > 1:
-        raise InputError("These diagrams are damaged: their counts do not match their series.")
-    every = Diagrams(ragged(clips["bars"]).values, counts.values.reshape(len(counts), -1))
-    if np.array_equal(series, np.arange(counts.lengths[0])):
-        return every
-    kept = (counts.offsets[:-1, None] + series).ravel()
-    bars = Ragged(every.bars, offsets_of(counts.values.sum(axis=1)))[kept]
-    return Diagrams(bars.values, counts.values[kept].reshape(len(counts), -1))
-
-
-def by_series_set(clips: Columns) -> dict[SeriesSet, np.ndarray]:
-    """The rows of the clips that have each set of series."""
-    column = ragged(clips["series_names"])
-    if len(column) and column.values.tobytes() == column[0].tobytes() * len(column):  # as in most stores
-        return {tuple(unpack_names(column[0])): np.arange(len(column))}
-    rows = defaultdict(list)
-    for row, packed in enumerate(column):
-        rows[packed.tobytes()].append(row)
-    return {tuple(unpack_names(column[same[0]])): np.array(same) for same in rows.values()}
-
-
-@lru_cache(4096)
-def shared_series(first: SeriesSet, second: SeriesSet) -> tuple[np.ndarray, np.ndarray]:
-    """Where the series that two clips share are in each. They must be most of each clip's, and be measured alike."""
-    _, in_first, in_second = np.intersect1d(first, second, return_indices=True)
-    if first != second and (2 * len(in_first) <= max(len(first), len(second)) or _basis(first) != _basis(second)):
-        raise UnlikeSequencesError(_how_they_differ([set(first), set(second)]), "series_names")
-    return np.sort(in_first), in_second[in_first.argsort()]
-
-
-def require_same_series(clips: Columns) -> None:
-    """Refuse clips whose series differ, for what needs one vector of a fixed size for each."""
-    series_sets = by_series_set(clips)
-    if len(series_sets) > 1:
-        raise UnlikeSequencesError(_how_they_differ([set(names) for names in series_sets]), "series_names")
-
-
-@lru_cache(1024)
-def _basis(series: SeriesSet) -> tuple[object, ...]:
-    """Whether these series are in space, are seen from the hips, and are in legs."""
-    joints = tuple(dict.fromkeys(map(_joint_of, series)))
-    if len({joint.rstrip("0123456789") for joint in joints}) == 1:
-        return series  # a number may mean another joint in a clip that has more
-    named = find_joints(Motion(np.zeros((1, len(joints), 3)), joints, parents=()))
-    return any(name.endswith(".z") for name in series), *named.basis
-
-
-def _how_they_differ(series_sets: list[set[str]]) -> str:
-    joint_sets = [{_joint_of(name) for name in names} for names in series_sets]
-    shared = set.intersection(*joint_sets)
-    differing = set.union(*joint_sets) - shared
-    if not differing:  # the same name is a joint in one clip, and a plain series in another
-        differing = set.union(*series_sets) - set.intersection(*series_sets)
-    advice = f"Run with joints=[{','.join(sorted(shared))}], which all have." if shared else "They share none."
-    return f"These clips cannot be compared, as only some have {', '.join(sorted(differing))}. {advice}"
-
-
-def _joint_of(series_name: str) -> str:
-    return re.sub(r"\.[xyz]$", "", series_name)
-
-
 ROUNDING = 1e-6  # as a share of a sketch's total, which is more than float32 loses
+
+BINS_PER_OCTAVE = 3
+OCTAVES = 6
+BINS = BINS_PER_OCTAVE * OCTAVES
+PERIOD = 1 << OCTAVES  # levels that differ by this factor fall in the same bin
+
+FEATURES = ("longest", "second", "third", "total", "birth_of_longest", "death_of_longest", "last_death")
+RANKED_LENGTHS = 3  # how many of the features are the lengths of the longest bars
 
 
 class Wasserstein(PairwiseMatcher):
@@ -107,7 +45,7 @@ class Wasserstein(PairwiseMatcher):
 
     def prepare(self, stored: Columns) -> Columns:
         lowest_dimension = 1 if self.parameters.temporal_links else 0  # links leave H0 no finite bar
-        by_series = sketches(diagrams_by_series(stored))[:, lowest_dimension:]
+        by_series = sketches(_diagrams_by_series(stored))[:, lowest_dimension:]
         return stored | {"sketches": _by_clip(by_series.astype(np.float32), stored)}
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
@@ -121,13 +59,13 @@ class Wasserstein(PairwiseMatcher):
     def between(self, first: Columns, second: Columns, pairs: np.ndarray) -> np.ndarray:
         distances = np.empty(len(pairs))
         for (names, rows), (other_names, others) in product(
-            by_series_set(first).items(), by_series_set(second).items()
+            _by_series_set(first).items(), _by_series_set(second).items()
         ):
             wanted = np.isin(pairs[:, 0], rows) & np.isin(pairs[:, 1], others)
             if wanted.any():
-                series, other_series = shared_series(names, other_names)
-                ours = diagrams_by_clip(take(first, rows), series)
-                theirs = diagrams_by_clip(take(second, others), other_series)
+                series, other_series = _shared_series(names, other_names)
+                ours = _diagrams_by_clip(take(first, rows), series)
+                theirs = _diagrams_by_clip(take(second, others), other_series)
                 within = np.column_stack([rows.searchsorted(pairs[wanted, 0]), others.searchsorted(pairs[wanted, 1])])
                 distances[wanted] = paired_sums(ours, theirs, within) * _making_up(names, other_names)
         return distances
@@ -140,7 +78,7 @@ class Learned(Matcher):
     TREES = 300
 
     def prepare(self, stored: Columns) -> Columns:
-        by_series = features(diagrams_by_series(stored))
+        by_series = features(_diagrams_by_series(stored))
         return {"features": _by_clip(by_series, stored), "series_names": stored["series_names"]}
 
     def enrol(self, gallery: Columns, classes: np.ndarray, nearest: str) -> Gallery:
@@ -152,7 +90,7 @@ class Learned(Matcher):
 
         enrolled, classes, forests = gallery.model
         scores = np.empty((row_count(probes), len(gallery.classes)))
-        for names, rows in by_series_set(probes).items():
+        for names, rows in _by_series_set(probes).items():
             if names not in forests:
                 training = _features_of(enrolled, names)
                 forests[names] = ExtraTreesClassifier(self.TREES, random_state=0).fit(training, classes)
@@ -160,8 +98,7 @@ class Learned(Matcher):
         return scores
 
     def vectors(self, prepared: Columns) -> np.ndarray:
-        require_same_series(prepared)
-        return _as_vectors(prepared, "features")
+        return _whole_vectors(prepared, "features")
 
 
 class Chaos(Matcher):
@@ -186,8 +123,30 @@ class Chaos(Matcher):
         return np.sqrt(_sums_over_series(probes, enrolled, "invariants", squares))
 
     def vectors(self, prepared: Columns) -> np.ndarray:
-        require_same_series(prepared)
-        return _as_vectors(prepared, "invariants")
+        return _whole_vectors(prepared, "invariants")
+
+
+MATCHERS = (Wasserstein, Learned, Chaos)
+
+# Columns with an item for each series
+
+
+def _diagrams_by_series(clips: Columns) -> Diagrams:
+    """A row of an H0 and an H1 diagram for each series of each clip in turn."""
+    return Diagrams(ragged(clips["bars"]).values, ragged(clips["bar_counts"]).values)
+
+
+def _diagrams_by_clip(clips: Columns, series: np.ndarray) -> Diagrams:
+    """A row for each clip, of the H0 and H1 diagrams of the series at these places. All must have the same series."""
+    counts = ragged(clips["bar_counts"])
+    if len(set(counts.lengths.tolist())) > 1:
+        raise InputError("These diagrams are damaged: their counts do not match their series.")
+    every = Diagrams(ragged(clips["bars"]).values, counts.values.reshape(len(counts), -1))
+    if np.array_equal(series, np.arange(counts.lengths[0])):
+        return every
+    kept = (counts.offsets[:-1, None] + series).ravel()
+    bars = Ragged(every.bars, offsets_of(counts.values.sum(axis=1)))[kept]
+    return Diagrams(bars.values, counts.values[kept].reshape(len(counts), -1))
 
 
 def _by_clip(by_series: np.ndarray, stored: Columns) -> Ragged:
@@ -201,47 +160,94 @@ def _as_vectors(clips: Columns, name: str, series: np.ndarray | slice = slice(No
     return column.values.reshape(len(column), column.lengths[0], -1)[:, series].reshape(len(column), -1)
 
 
+def _whole_vectors(clips: Columns, name: str) -> np.ndarray:
+    """A vector of all its series for each clip. Clips whose series differ are refused."""
+    series_sets = _by_series_set(clips)
+    if len(series_sets) > 1:
+        raise _incompatible(*series_sets)
+    return _as_vectors(clips, name)
+
+
+def _features_of(clips: Columns, wanted: SeriesSet) -> np.ndarray:
+    """Each clip's features for the `wanted` series. Those that it lacks are the mean, and so tell no class apart."""
+    table = np.ma.masked_all((row_count(clips), len(wanted), *ragged(clips["features"]).values.shape[1:]))
+    for names, rows in _by_series_set(clips).items():
+        places, series = _shared_series(wanted, names)
+        vectors = _as_vectors(take(clips, rows), "features", series)
+        table[np.ix_(rows, places)] = vectors.reshape(len(rows), len(series), *table.shape[2:])
+    return np.where(table.mask, table.mean(axis=0).filled(0), table.data).reshape(len(table), -1)
+
+
 def _sums_over_series(
     first: Columns, second: Columns, name: str, measure: Callable[[np.ndarray, np.ndarray], np.ndarray]
 ) -> np.ndarray:
     """For each pair of clips, a `measure` between their vectors in one column, which is a sum over shared series."""
     sums = np.empty((row_count(first), row_count(second)))
     ours, theirs = (
-        [(names, rows, take({name: clips[name]}, rows)) for names, rows in by_series_set(clips).items()]
+        [(names, rows, take({name: clips[name]}, rows)) for names, rows in _by_series_set(clips).items()]
         for clips in (first, second)
     )
     for (names, rows, clips), (other_names, others, other_clips) in product(ours, theirs):
-        series, other_series = shared_series(names, other_names)
+        series, other_series = _shared_series(names, other_names)
         block = measure(_as_vectors(clips, name, series), _as_vectors(other_clips, name, other_series))
         sums[np.ix_(rows, others)] = block * _making_up(names, other_names)
     return sums
 
 
+# The series that clips share
+
+
+def _by_series_set(clips: Columns) -> dict[SeriesSet, np.ndarray]:
+    """The rows of the clips that have each set of series."""
+    column = ragged(clips["series_names"])
+    if len(column) and column.values.tobytes() == column[0].tobytes() * len(column):  # as in most stores
+        return {tuple(unpack_names(column[0])): np.arange(len(column))}
+    rows = defaultdict(list)
+    for row, packed in enumerate(column):
+        rows[packed.tobytes()].append(row)
+    return {tuple(unpack_names(column[same[0]])): np.array(same) for same in rows.values()}
+
+
+@lru_cache(4096)
+def _shared_series(first: SeriesSet, second: SeriesSet) -> tuple[np.ndarray, np.ndarray]:
+    """Where the series that two clips share are in each. They must be most of each clip's, and be measured alike."""
+    _, in_first, in_second = np.intersect1d(first, second, return_indices=True)
+    if first != second and (2 * len(in_first) <= max(len(first), len(second)) or _basis(first) != _basis(second)):
+        raise _incompatible(first, second)
+    return np.sort(in_first), in_second[in_first.argsort()]
+
+
 def _making_up(first: SeriesSet, second: SeriesSet) -> float:
     """What a sum over shared series is multiplied by, or a clip that lacks some would be near to every other."""
-    return max(len(first), len(second)) / len(shared_series(first, second)[0])
+    return max(len(first), len(second)) / len(_shared_series(first, second)[0])
 
 
-def _features_of(clips: Columns, wanted: SeriesSet) -> np.ndarray:
-    """Each clip's features for the `wanted` series. Those that it lacks are the mean, and so tell no class apart."""
-    table = np.ma.masked_all((row_count(clips), len(wanted), *ragged(clips["features"]).values.shape[1:]))
-    for names, rows in by_series_set(clips).items():
-        places, series = shared_series(wanted, names)
-        vectors = _as_vectors(take(clips, rows), "features", series)
-        table[np.ix_(rows, places)] = vectors.reshape(len(rows), len(series), *table.shape[2:])
-    return np.where(table.mask, table.mean(axis=0).filled(0), table.data).reshape(len(table), -1)
+@lru_cache(1024)
+def _basis(series: SeriesSet) -> tuple[object, ...]:
+    """Whether these series are in space, are seen from the hips, and are in legs."""
+    joints = tuple(dict.fromkeys(map(_joint_of, series)))
+    if len({joint.rstrip("0123456789") for joint in joints}) == 1:
+        return series  # a number may mean another joint in a clip that has more
+    named = find_joints(Motion(np.zeros((1, len(joints), 3)), joints, parents=()))
+    return any(name.endswith(".z") for name in series), *named.basis
 
 
-MATCHERS = (Wasserstein, Learned, Chaos)
+def _incompatible(*series_sets: SeriesSet) -> UnlikeSequencesError:
+    joint_sets = [set(map(_joint_of, names)) for names in series_sets]
+    shared = set.intersection(*joint_sets)
+    differing = set.union(*joint_sets) - shared
+    if not differing:  # the same name is a joint in one clip, and a plain series in another
+        differing = set().union(*series_sets) - set.intersection(*map(set, series_sets))
+    advice = f"Run with joints=[{','.join(sorted(shared))}], which all have." if shared else "They share none."
+    message = f"These clips cannot be compared, as only some have {', '.join(sorted(differing))}. {advice}"
+    return UnlikeSequencesError(message, "series_names")
 
 
-BINS_PER_OCTAVE = 3
-OCTAVES = 6
-BINS = BINS_PER_OCTAVE * OCTAVES
-PERIOD = 1 << OCTAVES  # levels that differ by this factor fall in the same bin
+def _joint_of(series_name: str) -> str:
+    return re.sub(r"\.[xyz]$", "", series_name)
 
-FEATURES = ("longest", "second", "third", "total", "birth_of_longest", "death_of_longest", "last_death")
-RANKED_LENGTHS = 3  # how many of the features are the lengths of the longest bars
+
+# Diagrams as vectors of a fixed size, which leave out the bars that never die
 
 
 def sketches(diagrams: Diagrams) -> np.ndarray:

@@ -12,16 +12,17 @@ import numpy as np
 from gpu_topsig.attractor import pipeline
 from gpu_topsig.attractor.chaos import INVARIANTS, measure_chaos
 from gpu_topsig.attractor.parameters import SERIES_PARAMETERS, AttractorParameters
-from gpu_topsig.attractor.pipeline import diagrams_to_columns, named_diagrams, pack_names
 from gpu_topsig.attractor.readers import clips
 from gpu_topsig.attractor.series import motion_to_series
 from gpu_topsig.columns import Columns, Ragged, join
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.engines import Engine, require_engine
+from gpu_topsig.topology.wasserstein import Diagrams
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher
+
 
 MENDING_FACTS = ("joined", "swapped", "t_pose", "rescaled")
 LOADED_FACTS = ("frames", "filled", "series", "trimmed", "lost", "people", *MENDING_FACTS)
@@ -62,7 +63,7 @@ class Attractor(Method[AttractorParameters]):
         facts |= asdict(series.repairs)
         return {
             "values": Ragged.from_rows([series.values.ravel()]),
-            "series_names": pack_names(series.names),
+            "series_names": pipeline.pack_names(series.names),
             FACTS: np.array([[facts[name] for name in LOADED_FACTS]], np.int32),
         }
 
@@ -82,7 +83,8 @@ class Attractor(Method[AttractorParameters]):
         return MATCHERS
 
     def diagrams(self, shared: Columns, parameters: AttractorParameters) -> list[NamedDiagrams]:
-        return named_diagrams(shared)
+        rows = zip(shared["series_names"], shared["bars"], shared["bar_counts"], strict=True)
+        return [pipeline.by_name(pipeline.unpack_names(names), Diagrams(bars, counts)) for names, bars, counts in rows]
 
 
 def _compute_clip(values: np.ndarray, facts: np.ndarray, parameters: AttractorParameters, context: Context) -> Columns:
@@ -95,7 +97,7 @@ def _compute_clip(values: np.ndarray, facts: np.ndarray, parameters: AttractorPa
         invariants = pipeline.attractors_to_invariants(attractors, parameters)
     points = attractors.clouds.shape[1]
     return {
-        **diagrams_to_columns(diagrams),
+        **pipeline.diagrams_to_columns(diagrams),
         "invariants": Ragged.from_rows([invariants.astype(np.float32)]),
         FACTS: np.array([[*facts, points, attractors.stride]], np.int32),
     }

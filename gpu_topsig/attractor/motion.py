@@ -1,4 +1,4 @@
-"""A clip of motion capture."""
+"""A clip of motion capture, and the orders in which sensors and pose estimators list its joints."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +10,8 @@ from gpu_topsig.errors import InputError
 
 AXES = "xyz"
 NO_PARENT = -1
+
+METRES = {"mm": 0.001, "cm": 0.01, "dm": 0.1, "m": 1.0, "in": 0.0254}
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,6 @@ class Detections:
     length: int  # how many frames there are
 
 
-METRES = {"mm": 0.001, "cm": 0.01, "dm": 0.1, "m": 1.0, "in": 0.0254}
-
-
 def marker_motion(positions: np.ndarray, names: Sequence[str], *, rate: float | None = None, unit: str = "") -> Motion:
     """The clip of these markers or plain series. Lost markers, which exporters write as zeros, become NaN."""
     _, markers, coordinates = positions.shape
@@ -98,9 +97,17 @@ def numbered(count: int) -> list[str]:
     return [str(number) for number in range(count)]
 
 
-def where_confident(points: np.ndarray, confidences: np.ndarray, least: float) -> np.ndarray:
+def where_confident(points: np.ndarray, confidences: np.ndarray, min_confidence: float) -> np.ndarray:
     """Points in a picture (frame, joint, 2), with NaN where their confidences (frame, joint) are too low."""
-    return np.where(confidences[..., None] < least, np.nan, points)
+    return np.where(confidences[..., None] < min_confidence, np.nan, points)
+
+
+def body_size(poses: np.ndarray) -> np.ndarray:
+    """The longest side of the box round each pose (..., joint, coordinate), which is about the body's height."""
+    return (np.fmax.reduce(poses, axis=-2) - np.fmin.reduce(poses, axis=-2)).max(axis=-1)
+
+
+# Standard skeletons
 
 
 SkeletonName: TypeAlias = Literal[
@@ -121,6 +128,29 @@ SkeletonName: TypeAlias = Literal[
 ]
 
 
+def with_skeleton(motion: Motion, name: SkeletonName) -> Motion:
+    """The clip with its numbered joints named. Joints that have names keep them."""
+    if name == "auto" or not _is_numbered(motion):
+        return motion
+    joints = SKELETONS[name]
+    _, count, coordinates = motion.positions.shape
+    if coordinates == 1 or count not in (len(joints), *OTHER_JOINT_COUNTS.get(name, ())):
+        has = f"{count:,} plain series" if coordinates == 1 else f"{count:,} joints"
+        raise InputError(f"It has {has}, but skeleton={name} has {len(joints)} joints.")
+    return replace(motion, joints=joints[:count] + motion.joints[len(joints) :])
+
+
+def _is_numbered(motion: Motion) -> bool:
+    """Whether the names are one word, or none, with rising numbers: 0, 1, 2 or joint1, joint2."""
+    stem = motion.joints[0].rstrip("0123456789")
+    numbers = [joint.removeprefix(stem) for joint in motion.joints]
+    return all(number.isdecimal() for number in numbers) and numbers == sorted(numbers, key=int)
+
+
+def _joints(*runs: str) -> tuple[str, ...]:
+    return tuple(" ".join(runs).split())
+
+
 def _both_sides(parts: str) -> str:
     """Each part on the left and then on the right."""
     return " ".join(f"left_{part} right_{part}" for part in parts.split())
@@ -134,18 +164,6 @@ def _right(parts: str) -> str:
     return " ".join(f"right_{part}" for part in parts.split())
 
 
-@dataclass(frozen=True)
-class Skeleton:
-    """The names of the joints, in order."""
-
-    joints: tuple[str, ...]
-    other_counts: tuple[int, ...] = ()  # of variants that stop early, or that add further points
-
-
-def _skeleton(*runs: str, other_counts: tuple[int, ...] = ()) -> Skeleton:
-    return Skeleton(tuple(" ".join(runs).split()), other_counts)
-
-
 _ARM = "shoulder elbow wrist"
 _LEG = "hip knee ankle"
 _KINECT_LIMBS = (_left(f"{_ARM} hand"), _right(f"{_ARM} hand"), _left(f"{_LEG} foot"), _right(f"{_LEG} foot"))
@@ -154,12 +172,12 @@ _OPENPOSE_TOP = ("nose neck", _right(_ARM), _left(_ARM))
 _OPENPOSE_REST = (_right(_LEG), _left(_LEG), "right_eye left_eye right_ear left_ear")
 _FOOT = "big_toe small_toe heel"
 
-SKELETONS: dict[SkeletonName, Skeleton] = {
-    "kinect20": _skeleton("pelvis spine neck head", *_KINECT_LIMBS),
-    "kinect25": _skeleton(
+SKELETONS: dict[SkeletonName, tuple[str, ...]] = {
+    "kinect20": _joints("pelvis spine neck head", *_KINECT_LIMBS),
+    "kinect25": _joints(
         "pelvis spine neck head", *_KINECT_LIMBS, "spine_shoulder", _left("hand_tip thumb"), _right("hand_tip thumb")
     ),
-    "msr20": _skeleton(
+    "msr20": _joints(
         _both_sides("shoulder"),
         "neck spine",
         _both_sides("hip"),
@@ -167,17 +185,17 @@ SKELETONS: dict[SkeletonName, Skeleton] = {
         _both_sides("elbow wrist hand knee ankle foot"),
         "head",
     ),
-    "coco17": _skeleton(*_COCO, other_counts=(133,)),
-    "halpe26": _skeleton(*_COCO, "head neck pelvis", _both_sides(_FOOT), other_counts=(68, 136)),
-    "h36m17": _skeleton("pelvis", _right(_LEG), _left(_LEG), "spine neck nose head", _left(_ARM), _right(_ARM)),
-    "mpii16": _skeleton(
+    "coco17": _joints(*_COCO),
+    "halpe26": _joints(*_COCO, "head neck pelvis", _both_sides(_FOOT)),
+    "h36m17": _joints("pelvis", _right(_LEG), _left(_LEG), "spine neck nose head", _left(_ARM), _right(_ARM)),
+    "mpii16": _joints(
         _right("ankle knee hip"), _left(_LEG), "pelvis thorax neck head", _right("wrist elbow shoulder"), _left(_ARM)
     ),
-    "openpose15": _skeleton("head neck", _right(_ARM), _left(_ARM), _right(_LEG), _left(_LEG), "chest"),
-    "openpose18": _skeleton(*_OPENPOSE_TOP, *_OPENPOSE_REST),
-    "body25": _skeleton(*_OPENPOSE_TOP, "pelvis", *_OPENPOSE_REST, _left(_FOOT), _right(_FOOT)),
-    "body25b": _skeleton(*_COCO, "upper_neck head_top", _left(_FOOT), _right(_FOOT)),
-    "mediapipe33": _skeleton(
+    "openpose15": _joints("head neck", _right(_ARM), _left(_ARM), _right(_LEG), _left(_LEG), "chest"),
+    "openpose18": _joints(*_OPENPOSE_TOP, *_OPENPOSE_REST),
+    "body25": _joints(*_OPENPOSE_TOP, "pelvis", *_OPENPOSE_REST, _left(_FOOT), _right(_FOOT)),
+    "body25b": _joints(*_COCO, "upper_neck head_top", _left(_FOOT), _right(_FOOT)),
+    "mediapipe33": _joints(
         "nose",
         _left("eye_inner eye eye_outer"),
         _right("eye_inner eye eye_outer"),
@@ -185,29 +203,12 @@ SKELETONS: dict[SkeletonName, Skeleton] = {
         "mouth_left mouth_right",
         _both_sides(f"{_ARM} pinky index thumb {_LEG} heel foot_index"),
     ),
-    "smpl": _skeleton(
+    "smpl": _joints(
         "pelvis left_hip right_hip spine1 left_knee right_knee spine2 left_ankle right_ankle spine3",
         "left_foot right_foot neck left_collar right_collar head",
         _both_sides(f"{_ARM} hand"),
-        other_counts=(22, 45),
     ),
 }
 
-
-def with_skeleton(motion: Motion, name: SkeletonName) -> Motion:
-    """The clip with its numbered joints named. Joints that have names keep them."""
-    if name == "auto" or not _is_numbered(motion):
-        return motion
-    skeleton = SKELETONS[name]
-    _, count, coordinates = motion.positions.shape
-    if coordinates == 1 or count not in (len(skeleton.joints), *skeleton.other_counts):
-        has = f"{count:,} plain series" if coordinates == 1 else f"{count:,} joints"
-        raise InputError(f"It has {has}, but skeleton={name} has {len(skeleton.joints)} joints.")
-    return replace(motion, joints=skeleton.joints[:count] + motion.joints[len(skeleton.joints) :])
-
-
-def _is_numbered(motion: Motion) -> bool:
-    """Whether the names are one word, or none, with rising numbers: 0, 1, 2 or joint1, joint2."""
-    stem = motion.joints[0].rstrip("0123456789")
-    numbers = [joint.removeprefix(stem) for joint in motion.joints]
-    return all(number.isdecimal() for number in numbers) and numbers == sorted(numbers, key=int)
+# Variants that stop early, or that add further points.
+OTHER_JOINT_COUNTS = {"coco17": (133,), "halpe26": (68, 136), "smpl": (22, 45)}

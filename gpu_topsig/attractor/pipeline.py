@@ -1,4 +1,8 @@
-"""From a clip to its diagrams. The sweep and the array functions both come through here."""
+"""From a clip's series to its diagrams, for the sweep and the array functions alike, and how a store keeps them.
+
+Each clip has a row of three ragged columns: "series_names", then "bar_counts" with an (H0, H1) pair for each
+series, and "bars" with the bars of all those diagrams in turn. Clips in one store may have different series.
+"""
 
 import math
 from collections.abc import Sequence
@@ -26,10 +30,22 @@ class Attractors:
 
 
 def series_to_attractors(values: np.ndarray, parameters: AttractorParameters) -> Attractors:
-    """Embed each row of `values` (series, sample), and thin the points of a long clip."""
+    """Embed each row of `values` (series, sample). A long clip keeps every k-th point, for the least k that fits."""
     points = delay_embedding(values, parameters.dimension, parameters.delay_samples)
-    clouds, stride = thin(points, parameters.max_points)
-    return Attractors(clouds, stride)
+    stride = math.ceil(points.shape[1] / parameters.max_points)
+    return Attractors(points[:, ::stride], stride)
+
+
+def delay_embedding(series: np.ndarray, dimension: int, delay: int) -> np.ndarray:
+    """Points (..., point, dimension) from series (..., sample), as a view."""
+    samples = series.shape[-1]
+    span = (dimension - 1) * delay + 1
+    needed = span + MIN_POINTS - 1
+    if samples < needed:
+        raise EmptySequenceError(
+            f"It has {samples} samples. Dimension {dimension} with a delay of {delay} samples needs at least {needed}."
+        )
+    return sliding_window_view(series, span, axis=-1)[..., ::delay]
 
 
 def attractors_to_diagrams(attractors: Attractors, parameters: AttractorParameters, engine: Engine) -> Diagrams:
@@ -46,35 +62,12 @@ def attractors_to_invariants(attractors: Attractors, parameters: AttractorParame
     return invariants
 
 
-def delay_embedding(series: np.ndarray, dimension: int, delay: int) -> np.ndarray:
-    """Points (..., point, dimension) from series (..., sample), as a view.
-
-    The series 0, 1, 2, 3, 4, 5 with dimension 2 and delay 2 gives (0, 2), (1, 3), (2, 4), (3, 5).
-    """
-    samples = series.shape[-1]
-    span = (dimension - 1) * delay + 1
-    needed = span + MIN_POINTS - 1
-    if samples < needed:
-        raise EmptySequenceError(
-            f"It has {samples} samples. Dimension {dimension} with a delay of {delay} samples needs at least {needed}."
-        )
-    return sliding_window_view(series, span, axis=-1)[..., ::delay]
+def by_name(names: Sequence[str], diagrams: Diagrams) -> NamedDiagrams:
+    """One clip's diagrams by the name of their series, from a row of diagrams for each."""
+    return dict(zip(names, diagrams.rows(), strict=True))
 
 
-def thin(points: np.ndarray, most: int) -> tuple[np.ndarray, int]:
-    """Every k-th of the points (..., point, dimension), for the least k that leaves at most `most`; and k."""
-    stride = math.ceil(points.shape[-2] / most)
-    return points[..., ::stride, :], stride
-
-
-def pack_names(names: Sequence[str]) -> Ragged:
-    """One clip's row of "series_names"."""
-    return Ragged.from_rows([np.frombuffer("\n".join(names).encode(), np.uint8)])
-
-
-def unpack_names(packed: np.ndarray) -> list[str]:
-    """The names in one row of "series_names"."""
-    return packed.tobytes().decode().split("\n")
+# As a store keeps them
 
 
 def diagrams_to_columns(diagrams: Diagrams) -> Columns:
@@ -85,12 +78,11 @@ def diagrams_to_columns(diagrams: Diagrams) -> Columns:
     }
 
 
-def by_name(names: Sequence[str], diagrams: Diagrams) -> NamedDiagrams:
-    """One clip's diagrams by the name of their series, from a row of diagrams for each."""
-    return dict(zip(names, diagrams.rows(), strict=True))
+def pack_names(names: Sequence[str]) -> Ragged:
+    """One clip's row of "series_names"."""
+    return Ragged.from_rows([np.frombuffer("\n".join(names).encode(), np.uint8)])
 
 
-def named_diagrams(clips: Columns) -> list[NamedDiagrams]:
-    """For each clip, its diagrams by the name of their series."""
-    rows = zip(clips["series_names"], clips["bars"], clips["bar_counts"], strict=True)
-    return [by_name(unpack_names(names), Diagrams(bars, counts)) for names, bars, counts in rows]
+def unpack_names(packed: np.ndarray) -> list[str]:
+    """The names in one row of "series_names"."""
+    return packed.tobytes().decode().split("\n")

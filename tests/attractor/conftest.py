@@ -9,5 +9,5 @@ def actions(tmp_path_factory):
 
 
 @pytest.fixture(scope="package")
-def store(actions, tmp_path_factory):
-    return clips.sweep(actions, tmp_path_factory.mktemp("store") / "actions.zarr")
+def store(actions, tmp_path_factory, client):
+    return clips.sweep(actions, tmp_path_factory.mktemp("store") / "actions.zarr", client)

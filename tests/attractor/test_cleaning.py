@@ -8,55 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gpu_topsig.attractor.arrays import clip_series
-from gpu_topsig.attractor.cleaning import clean, follow_person
-from gpu_topsig.attractor.motion import Detections, Motion
+from gpu_topsig.attractor.cleaning import clean
 from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.readers.clips import read_motion
 from gpu_topsig.attractor.readers.rigs import parse_bvh
 from gpu_topsig.errors import InputError
+from tests.attractor.walker import BODY, NAMES, SIDE_VIEW, motion, walker
 from tests.support import clips
-
-PARTS = ("shoulder", "elbow", "wrist", "hip", "knee", "ankle")
-NAMES = tuple(f"{side}_{part}" for side in ("left", "right") for part in PARTS)
-FRAMES = np.arange(90)
-
-
-def walker(arms_out=False):
-    """(frame, joint, [forward, down, left]) in metres, on the spot. A stride takes 33 frames."""
-    joints = []
-    for side in (1, -1):
-        swing = side * np.sin(2 * np.pi * FRAMES / 33)
-        bend = 0.35 * (1 + side * np.cos(2 * np.pi * FRAMES / 33))
-        arm = (0, -0.5, 0.19 * side), 0.28, (-0.35 * swing, 0.3 - 0.5 * swing)
-        leg = (0, 0, 0.1 * side), 0.43, (0.42 * swing, 0.42 * swing - bend)
-        for start, length, angles in (arm, leg):
-            joints.append(np.tile(start, (len(FRAMES), 1)))
-            for angle in angles:
-                along = np.column_stack([np.sin(angle), np.cos(angle), 0 * angle])
-                joints.append(joints[-1] + length * (np.array([0, 0, side]) if arms_out and length < 0.3 else along))
-    return np.stack(joints, axis=1)
-
-
-BODY = walker()
-SIDE_VIEW = 100 * BODY[..., :2] + FRAMES[:, None, None] * [4, 0]
-
-
-def motion(positions):
-    return Motion(positions, NAMES, (-1,) * len(NAMES), rate=30)
 
 
 def cleaned(positions, **parameters):
     return clean(motion(positions), AttractorParameters(**parameters))
-
-
-def followed(*people, person=None):
-    """Each is a dictionary of poses by frame."""
-    frames, poses = zip(*(item for one in people for item in one.items()), strict=True)
-    return follow_person(Detections(motion(np.array(poses)), np.array(frames), [""] * len(frames), 90), person)
-
-
-def only(joints, pose):
-    return np.where(np.isin(np.arange(len(NAMES)), joints)[:, None], pose, np.nan)
 
 
 @pytest.mark.parametrize("positions", [BODY, SIDE_VIEW, BODY[..., [2, 1]]], ids=["space", "side", "front"])
@@ -64,37 +26,6 @@ def test_a_sound_walk_whose_legs_cross_is_unchanged(positions):
     result = cleaned(positions)
     np.testing.assert_array_equal(result.positions, positions)
     assert not any(astuple(result.repairs))
-
-
-@given(st.integers(1, 88), st.sampled_from([[0, 1, 2], [3, 4, 5, 9, 10, 11], [6, 7, 8, 9, 10, 11]]))
-def test_a_split_detection_is_joined(frame, part):
-    poses = dict(enumerate(SIDE_VIEW))
-    poses[frame] = only(np.setdiff1d(range(12), part), SIDE_VIEW[frame])
-    clip = followed({frame: only(part, SIDE_VIEW[frame])}, poses)
-    np.testing.assert_array_equal(clip.positions, SIDE_VIEW)
-    assert (clip.joined, clip.people) == (1, 1)
-
-
-def test_furniture_that_is_larger_and_there_for_longer_is_not_the_person():
-    furniture = 1.3 * SIDE_VIEW[40] + np.random.default_rng(0).normal(0, 1.5, SIDE_VIEW.shape)
-    visible = [*range(20, 45), *range(50, 70)]
-    clip = followed(dict(enumerate(furniture)), {frame: SIDE_VIEW[frame] for frame in visible})
-    np.testing.assert_array_equal(clip.positions[visible], SIDE_VIEW[visible])
-    assert (clip.seen.any(axis=1).sum(), clip.joined, clip.people) == (45, 1, 2)
-
-
-def test_two_walkers_who_pass_each_other_are_kept_apart_and_one_must_be_chosen():
-    other = 0.9 * SIDE_VIEW * [-1, 1] + [330, 0]
-    people = dict(enumerate(SIDE_VIEW)), dict(enumerate(other))
-    with pytest.raises(InputError, match=r"two people who move about as much.*person=1"):
-        followed(*people)
-    for person, expected in ((1, SIDE_VIEW), (2, other)):
-        np.testing.assert_array_equal(followed(*people, person=person).positions, expected)
-
-
-def test_pieces_that_cannot_be_joined_are_refused():
-    with pytest.raises(InputError, match="track is broken, in frames 1 to 60 and 61 to 90"):
-        followed({frame: pose + 500 * (frame >= 60) for frame, pose in enumerate(SIDE_VIEW)})
 
 
 def exchanged(positions, frames, joints=(3, 4, 5)):

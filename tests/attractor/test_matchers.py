@@ -2,7 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from gudhi.wasserstein import wasserstein_distance
+from hypothesis import given
+from hypothesis import strategies as st
 
+from gpu_topsig.attractor.matchers import features, sketches
 from gpu_topsig.attractor.method import Attractor
 from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.pipeline import pack_names
@@ -11,10 +14,8 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.scoring import evaluate
-from gpu_topsig.topology.wasserstein import wasserstein
+from gpu_topsig.topology.wasserstein import Diagrams, wasserstein
 from tests.support import clips
-
-pytestmark = pytest.mark.slow
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning:ot", "ignore:Problem infeasible")  # a still joint has no finite bar
@@ -43,6 +44,7 @@ def test_generated_actions_are_told_apart(store, matcher):
     assert store.evaluate("hdm05", matcher=matcher).rank() == 100
 
 
+@pytest.mark.slow
 def test_the_baseline_tells_noise_from_cycles_whatever_their_size():
     rng = np.random.default_rng(0)
     series = []
@@ -63,14 +65,15 @@ def test_the_baseline_tells_noise_from_cycles_whatever_their_size():
     assert len(evaluation.trials) == 100 * 2 * 5
 
 
+@pytest.mark.slow
 def test_the_authors_published_diagrams(real_data):
     from benchmarks.attractor import published_collection
 
     assert evaluate(published_collection(real_data), "futurelight").rank() == pytest.approx(92.5, abs=1)
 
 
-def test_hdm05(real_data, tmp_path):
-    store = clips.sweep(real_data / "hdm05", tmp_path / "hdm05.zarr")
+def test_hdm05(real_data, tmp_path, client):
+    store = clips.sweep(real_data / "hdm05", tmp_path / "hdm05.zarr", client)
     assert store.evaluate("hdm05", options={"rank_1_only": True}).rank() >= 93
     assert store.evaluate("hdm05", matcher="learned").rank() >= 96
 
@@ -85,7 +88,7 @@ def test_clips_have_features_a_map_and_no_mistakes(store):
     assert store.mistakes(target="action").empty
 
 
-def test_clips_that_lack_different_joints_are_compared_on_those_that_they_share(tmp_path):
+def test_clips_that_lack_different_joints_are_compared_on_those_that_they_share(tmp_path, client):
     (folder := tmp_path / "clips").mkdir()
     for seed, hidden in enumerate(["Head_end", "LeftWrist", "RightToe"]):
         for action in ("walk", "wave"):
@@ -95,7 +98,7 @@ def test_clips_that_lack_different_joints_are_compared_on_those_that_they_share(
     (folder / "labels.csv").write_text(
         "file,action,subject\n" + "".join(f"{a}-{s},{a},{s}\n" for a in ("walk", "wave") for s in range(3))
     )
-    store = clips.sweep(folder, tmp_path / "store.zarr")
+    store = clips.sweep(folder, tmp_path / "store.zarr", client)
     assert store.table()["lost"].tolist() == [0, 1, 1] * 2
     one, other = store.barcodes("walk-1"), store.barcodes("wave-2")
     shared = sum(sum(map(wasserstein, one[name], other[name])) for name in one.keys() & other.keys())
@@ -109,3 +112,19 @@ def test_clips_that_lack_different_joints_are_compared_on_those_that_they_share(
     (tmp_path / "odd.csv").write_text(clips.table(clip.positions, clip.joints, 30))
     with pytest.raises(InputError, match="only some have left_hip"):
         store.query(tmp_path / "odd.csv")
+
+
+BARS = st.lists(st.tuples(st.floats(0, 100), st.floats(0, 100)).map(sorted), max_size=6)
+
+
+@given(BARS, BARS, st.sampled_from([1e-6, 1, 1e6]))
+def test_sketches_bound_the_distance_in_any_unit(first, second, unit):
+    first, second = unit * np.array(first), unit * np.array(second)
+    one, other = sketches(Diagrams.of([[first], [second]]))
+    assert np.abs(one - other).sum() <= wasserstein(first, second) + 1e-9 * unit
+    assert one.sum() == pytest.approx(wasserstein(first, []), abs=1e-9 * unit)
+
+
+def test_features_known_by_hand():
+    found = features(Diagrams.of([[[[0, np.inf]], [[1, 6], [7, 8], [0, 2], [2, 5]], [[2, 3]]]]))
+    assert found.tolist() == [[[0] * 7, [5, 3, 2, 11, 1, 6, 8], [1, 0, 0, 1, 2, 3, 3]]]

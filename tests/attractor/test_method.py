@@ -22,7 +22,7 @@ def test_a_store_holds_what_each_clip_gives_alone_and_gudhi_agrees(store, action
     assert store.verify(3).passed
 
 
-def test_a_mixed_folder(tmp_path):
+def test_a_mixed_folder(tmp_path, client):
     folder = tmp_path / "clips"
     folder.mkdir()
     wave = np.sin(np.arange(15_000) / 500)
@@ -31,7 +31,7 @@ def test_a_mixed_folder(tmp_path):
     (folder / "body.bvh").write_text(clips.bvh())
     (folder / "broken.bvh").write_text(clips.bvh()[:-50])
     (folder / "labels.csv").write_text("file,action,subject\nbody,a,1\nstill,a,2\n")
-    store = clips.sweep(folder, tmp_path / "store.zarr")
+    store = clips.sweep(folder, tmp_path / "store.zarr", client)
     table = store.table()
     assert table["status"].drop(["broken", "short"]).eq("ok").all()
     assert table.loc[["broken", "short"], "status"].tolist() == ["failed", "skipped"]
@@ -47,7 +47,7 @@ def test_a_mixed_folder(tmp_path):
             compare()
 
 
-def test_lists_exports_and_notes_among_the_clips_are_not_clips(store, actions, tmp_path):
+def test_lists_exports_and_notes_among_the_clips_are_not_clips(store, actions, tmp_path, client):
     folder = shutil.copytree(actions, tmp_path / "clips")
     people = "".join(f"{number},{20 + number},{170 + number}\n" for number in range(30))
     for name in ("participants.csv", "cohort.csv"):
@@ -56,7 +56,7 @@ def test_lists_exports_and_notes_among_the_clips_are_not_clips(store, actions, t
     (folder / "walk-0-0.txt").write_text("A good take.")
     store.export(folder / "export.csv")
     store.distances().to_csv(folder / "distances.csv")
-    mixed = clips.sweep(folder, tmp_path / "store.zarr")
+    mixed = clips.sweep(folder, tmp_path / "store.zarr", client)
     others = mixed.table().drop(store.table().index)
     assert others["status"].to_dict() == dict.fromkeys(["cohort", "distances", "export", "notes"], "skipped")
     assert mixed.query("walk-0-0", k=3)["sequence"].equals(store.query("walk-0-0", k=3)["sequence"])
@@ -71,8 +71,7 @@ def test_a_rerun_replaces_the_first_versions_default(tmp_path, client):
     np.testing.assert_equal(old.barcodes("slow"), attractor_diagrams(folder / "slow.npy", temporal_links=True))
     assert old.query(folder / "slow.npy", k=1)["distance"].tolist() == [0]
 
-    ts.run(folder, path, method="attractor", client=client, progress=False)
-    new = ts.open_store(path)
+    new = clips.sweep(folder, path, client)
     np.testing.assert_equal(new.barcodes("slow"), attractor_diagrams(folder / "slow.npy", temporal_links=False))
     assert not new.table()[["trimmed", "joined", "swapped", "t_pose", "rescaled"]].to_numpy().any()
 

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from gpu_topsig.attractor.arrays import attractor_diagrams, clip_series
 from gpu_topsig.attractor.parameters import AttractorParameters
-from gpu_topsig.attractor.series import scalar_series
+from gpu_topsig.attractor.series import motion_to_series
 from gpu_topsig.errors import InputError
 from tests.support import clips
 
@@ -56,7 +56,7 @@ def test_short_gaps_are_filled_and_long_ones_refused():
 
 
 def repairs(clip):
-    return astuple(scalar_series(clip, AttractorParameters()).repairs)[:3]
+    return astuple(motion_to_series(clip, AttractorParameters()).repairs)[:3]
 
 
 @pytest.mark.parametrize("empty", [2, 100])

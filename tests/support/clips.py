@@ -70,8 +70,8 @@ def write_actions(root, people=3, takes=2):
     return root
 
 
-def sweep(folder, store):
-    ts.run(folder, store, method="attractor", workers=1, progress=False)
+def sweep(folder, store, client):
+    ts.run(folder, store, method="attractor", client=client, progress=False)
     return ts.open_store(store)
 
 

@@ -1,4 +1,8 @@
-"""The formats of clips. To add one, write a function that parses it, and add a row to `FORMATS`."""
+"""Finds clips, and reads each. This module is the method's `Reader`.
+
+A clip is one file, an AMC file with its ASF skeleton, or OpenPose's files for the frames of one video.
+To add a format, write a function that parses it, and add a row to `FORMATS`.
+"""
 
 import csv
 import io
@@ -13,7 +17,6 @@ from functools import cache
 
 import numpy as np
 
-from gpu_topsig.attractor.cleaning import follow_person
 from gpu_topsig.attractor.motion import Detections, Motion, SkeletonName, with_skeleton
 from gpu_topsig.attractor.parameters import FILE_PARAMETERS, AttractorParameters
 from gpu_topsig.attractor.readers.arrays import parse_mat, parse_npy, parse_npz
@@ -28,6 +31,7 @@ from gpu_topsig.attractor.readers.trackers import (
     parse_openpose,
     videos_among,
 )
+from gpu_topsig.attractor.tracking import follow_person
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.methods.parameters import documents
 from gpu_topsig.readers import paths
@@ -44,6 +48,17 @@ from gpu_topsig.readers.files import (
 )
 
 SKELETON_SUFFIX = ".asf"
+
+MAX_BYTES = 512 << 20
+RATE_ROUNDING = 5e-4  # a frame time of 0.0083333 means 120 Hz
+_SUMMARY = re.compile(r"(?<![a-z])(means?|std(s|ev)?|variances?|stats|statistics|ids|indices|labels|lengths)(?![a-z])")
+PEEKED_BYTES = 4096
+# Files that say what the clips are. Others of the kind are known by their contents, and are skipped.
+_ABOUT_CLIPS = re.compile(
+    r"(.*[\W_])?(labels|metadata)\.(csv|tsv|txt|mat)|participants\.[ct]sv|(readme|licen[cs]e|copying).*\.txt"
+    r"|.*_datadescriptions\.csv",  # which Motive writes beside a take
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -74,28 +89,14 @@ FORMATS = {
     ".mat": Format(parse_mat, is_text=False, needs_parameters=True, may_be_notes=True),
     ".txt": Format(parse_text, is_text=True, needs_parameters=True, may_be_notes=True),
 }
-# The files of MSR Action3D and of UTKinect are bare numbers, and are known by their names.
+# The files of MSR Action3D and of UTKinect have no header, and are known by their names.
 DATA_SETS = {
     r"a\d\d_s\d\d_e\d\d_skeleton(3d)?\.txt": replace(FORMATS[".txt"], usual_rate=15.0, usual_joints="msr20"),
     r"joints_s\d\d_e\d\d\.txt": replace(FORMATS[".txt"], usual_rate=30.0, usual_joints="kinect20"),
 }
 
 
-def format_of(name: str) -> Format:
-    """The format of a file that has one of the suffixes in `FORMATS`."""
-    for pattern, file_format in DATA_SETS.items():
-        if re.fullmatch(pattern, name, re.IGNORECASE):
-            return file_format
-    return FORMATS[suffix_of(name)]
-
-
-def is_skeleton(name: str) -> bool:
-    """Whether a file is the skeleton of some AMC files."""
-    return suffix_of(name) == SKELETON_SUFFIX
-
-
-MAX_BYTES = 512 << 20
-_SUMMARY = re.compile(r"(?<![a-z])(means?|std(s|ev)?|variances?|stats|statistics|ids|indices|labels|lengths)(?![a-z])")
+# Reading a clip
 
 
 @documents(AttractorParameters, only=FILE_PARAMETERS)
@@ -146,69 +147,59 @@ def decode(files: Files, parameters: AttractorParameters) -> Motion:
         raise InputError(f"{clip} has {files.size:,} bytes; a clip may have {MAX_BYTES:,}.")
     try:
         with np.errstate(all="ignore"):  # what is not finite is a gap, and is dealt with later
-            motion = _parse_file(files, parameters) if files.own_name else _parse_frames(files, parameters)
+            motion = _parse_file(files, parameters) if files.own_name else _parse_folder(files, parameters)
     except InputError as error:
         raise type(error)(f"{clip}: {error}") from error
     except (ValueError, IndexError, KeyError, EOFError, OverflowError, csv.Error) as error:
         raise InputError(f"{clip} is not a whole {suffix_of(clip)} file: {error}") from error
-    return motion if motion.rate is None else replace(motion, rate=_checked_rate(clip, motion.rate))
+    if motion.rate is None:
+        return motion
+    if not 0 < motion.rate < math.inf:
+        raise InputError(f"{clip} has a rate of {motion.rate} Hz.")
+    is_nearly_whole = math.isclose(motion.rate, round(motion.rate), rel_tol=RATE_ROUNDING)
+    return replace(motion, rate=float(round(motion.rate))) if is_nearly_whole else motion
 
 
-def _parse_frames(files: Files, parameters: AttractorParameters) -> Motion:
+def _parse_folder(files: Files, parameters: AttractorParameters) -> Motion:
     contents = {entry.name: files.read(entry.name) for entry in files.entries}
     motion = follow_person(parse_openpose(contents, parameters), parameters.person)
     return replace(motion, rate=parameters.input_rate)
 
 
 def _parse_file(files: Files, parameters: AttractorParameters) -> Motion:
-    file_format = format_of(files.own_name)
+    name = files.own_name
+    by_name = (row for pattern, row in DATA_SETS.items() if re.fullmatch(pattern, name, re.IGNORECASE))
+    file_format = next(by_name, FORMATS[suffix_of(name)])
     if parameters.skeleton == "auto":
         parameters = replace(parameters, skeleton=file_format.usual_joints)
-    names = sorted((entry.name for entry in files.entries), key=is_skeleton)
-    motion = _parse(file_format, [files.read(name) for name in names], parameters)
+    motion = file_format.parse(*_arguments(file_format, files, parameters))
     if isinstance(motion, Detections):
         motion = follow_person(motion, parameters.person or file_format.usual_person)
-    _require_a_recording(files.own_name, motion)
+    # Data sets keep means and lists beside their clips. Numbers with no joints and no clock need a name to tell.
+    word = _SUMMARY.search(name.lower())
+    if word and not motion.has_joints and not motion.rate:
+        raise EmptySequenceError(f"It is not a clip: it has no joints or times, and is named {word[0]!r}.")
     rate = motion.rate or parameters.input_rate or file_format.usual_rate
     return replace(with_skeleton(motion, parameters.skeleton), rate=rate)
 
 
-def _parse(file_format: Format, contents: list[bytes], parameters: AttractorParameters) -> Motion | Detections:
+def _arguments(file_format: Format, files: Files, parameters: AttractorParameters) -> list[object]:
+    """What a format's `parse` takes."""
+    contents = [files.read(name) for name in sorted((entry.name for entry in files.entries), key=_is_skeleton)]
     if not contents[0]:
         raise (EmptySequenceError if file_format.may_be_notes else InputError)("It is empty.")
     if file_format.needs_skeleton and len(contents) == 1:
         raise InputError(
             "It needs its skeleton beside it: an ASF file whose name starts its own, as 02.asf does 02_01.amc."
         )
-    arguments = [_as_text(content) if file_format.is_text else content for content in contents]
-    return file_format.parse(*arguments, parameters) if file_format.needs_parameters else file_format.parse(*arguments)
+    arguments: list[object] = [
+        io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read() if file_format.is_text else content
+        for content in contents
+    ]
+    return [*arguments, parameters] if file_format.needs_parameters else arguments
 
 
-def _require_a_recording(name: str, motion: Motion) -> None:
-    """Data sets keep means and lists beside their clips. Numbers with no joints and no clock need a name to tell."""
-    word = _SUMMARY.search(name.lower())
-    if word and not motion.has_joints and not motion.rate:
-        raise EmptySequenceError(f"It is not a clip: it has no joints or times, and is named {word[0]!r}.")
-
-
-def _as_text(content: bytes) -> str:
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()
-
-
-def _checked_rate(clip: str, rate: float) -> float:
-    if not 0 < rate < math.inf:
-        raise InputError(f"{clip} has a rate of {rate} Hz.")
-    is_nearly_whole = math.isclose(rate, round(rate), rel_tol=5e-4)  # a frame time of 0.0083333 means 120 Hz
-    return float(round(rate)) if is_nearly_whole else rate
-
-
-PEEKED_BYTES = 4096
-# Files that say what the clips are. Others of the kind are known by their contents, and are skipped.
-_ABOUT_CLIPS = re.compile(
-    r"(.*[\W_])?(labels|metadata)\.(csv|tsv|txt|mat)|participants\.[ct]sv|(readme|licen[cs]e|copying).*\.txt"
-    r"|.*_datadescriptions\.csv",  # which Motive writes beside a take
-    re.IGNORECASE,
-)
+# Finding clips
 
 
 def find(root: str) -> list[Source]:
@@ -233,7 +224,7 @@ def list_files(source: Source) -> Files:
 
 
 def _files_in(folder: paths.Folder, clips: list[str]) -> list[Source]:
-    skeletons = cache(lambda: [entry.name for entry in list_folder(folder.path, is_skeleton).entries])
+    skeletons = cache(lambda: [entry.name for entry in list_folder(folder.path, _is_skeleton).entries])
     taken = {_stem(name) for name in clips if not FORMATS[suffix_of(name)].may_be_notes}
     sources = []
     for name in sorted(clips, key=lambda name: list(FORMATS).index(suffix_of(name))):
@@ -275,6 +266,11 @@ def _video_of(name: str) -> str | None:
 
 def _stem(name: str) -> str:
     return os.path.splitext(name)[0]
+
+
+def _is_skeleton(name: str) -> bool:
+    """Whether a file is the skeleton of some AMC files."""
+    return suffix_of(name) == SKELETON_SUFFIX
 
 
 def _skeleton_for(clip: str, skeletons: list[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""What the names in a table's header mean: times, frame numbers, joints' coordinates or plain series."""
+"""What the names in a table's header mean: times, frame numbers, tracks, joints' coordinates or plain series."""
 
 import re
 from dataclasses import replace
@@ -36,16 +36,8 @@ _CONFIDENCES = (
     re.compile(rf"(?:{CONFIDENCE})[\s_.:-]{{0,4}}(?P<joint>.+)", re.IGNORECASE),
 )
 
-
-def clock_columns(header: list[str]) -> list[int]:
-    """The columns of times, and then those of frame numbers."""
-    frame_columns = [column for column, name in enumerate(header) if _FRAME_NUMBER.fullmatch(name)]
-    return [*(column for column, name in enumerate(header) if seconds_in(name)), *frame_columns]
-
-
-def track_column(header: list[str], taken: int | None = None) -> int | None:
-    """The column that says whose a row is, among several people in one scene."""
-    return next((column for column, name in enumerate(header) if _TRACK.fullmatch(name) and column != taken), None)
+MAX_FRAMES_PER_ROW = 10  # a clock that would leave more of a clip blank has a mistake
+FRAME_NUMBERS = "frame numbers"
 
 
 def from_named_columns(header: list[str], values: np.ndarray, min_confidence: float) -> Motion:
@@ -86,11 +78,18 @@ def from_tracks(header: list[str], values: np.ndarray, ids: list[str], min_confi
     return Detections(replace(poses, rate=rate), np.flatnonzero(np.isfinite(rows))[moments], ids, length=len(rows))
 
 
-def _on_clock(rows: np.ndarray, clock: np.ndarray, name: str) -> tuple[np.ndarray, float | None]:
-    """A row for every frame, and the rate if the clock called `name` tells the time."""
-    seconds = seconds_in(name)
-    rows = with_skipped_frames(rows, clock, "times" if seconds else FRAME_NUMBERS)
-    return rows, float((len(rows) - 1) / (clock[-1] - clock[0]) / seconds) if seconds and len(rows) > 1 else None
+def track_column(header: list[str], taken: int | None = None) -> int | None:
+    """The column that says whose a row is, among several people in one scene."""
+    return next((column for column, name in enumerate(header) if _TRACK.fullmatch(name) and column != taken), None)
+
+
+# Clocks
+
+
+def clock_columns(header: list[str]) -> list[int]:
+    """The columns of times, and then those of frame numbers."""
+    frame_columns = [column for column, name in enumerate(header) if _FRAME_NUMBER.fullmatch(name)]
+    return [*(column for column, name in enumerate(header) if seconds_in(name)), *frame_columns]
 
 
 def seconds_in(name: str) -> float | None:
@@ -99,14 +98,53 @@ def seconds_in(name: str) -> float | None:
     return SECONDS.get(time["unit"].lower()) if time else None
 
 
-def names_joints(header: list[str]) -> bool:
-    """Whether any of a header's columns make a joint."""
-    return bool(_joint_columns(header))
+def _on_clock(rows: np.ndarray, clock: np.ndarray, name: str) -> tuple[np.ndarray, float | None]:
+    """A row for every frame, and the rate if the clock called `name` tells the time."""
+    seconds = seconds_in(name)
+    if not seconds:
+        return with_skipped_frames(rows, clock), None
+    rows = with_skipped_frames(rows, clock, "times")
+    return rows, float((len(rows) - 1) / (clock[-1] - clock[0]) / seconds) if len(rows) > 1 else None
+
+
+def with_skipped_frames(rows: np.ndarray, clock: np.ndarray, clock_name: str = FRAME_NUMBERS) -> np.ndarray:
+    """The rows, with rows of NaN wherever their times or frame numbers skip."""
+    missing = np.flatnonzero(~np.isfinite(clock))
+    if len(clock) > 1 and len(missing):
+        raise InputError(f"Its {clock_name} must all be given, but row {missing[0] + 1:,} of its numbers has none.")
+    steps = np.diff(clock)
+    if not (steps > 0).all():
+        wrong = np.argmin(steps > 0)
+        raise InputError(
+            f"Its {clock_name} must rise, but {clock[wrong + 1]:g} follows {clock[wrong]:g}. If it holds several "
+            "takes, give each a file of its own. Several people in one take need a column named track."
+        )
+    if len(steps) == 0:
+        return rows
+    frames_per_step = np.maximum(1, np.round(steps / _one_frame(steps, clock_name)))
+    frames = np.concatenate([[0], frames_per_step.cumsum()])
+    if frames[-1] > MAX_FRAMES_PER_ROW * len(rows):
+        longest = steps.argmax()
+        raise InputError(f"Its {clock_name} jump from {clock[longest]:g} to {clock[longest + 1]:g}.")
+    every_frame = np.full((int(frames[-1]) + 1, rows.shape[1]), np.nan)
+    every_frame[frames.astype(int)] = rows
+    return every_frame
+
+
+def _one_frame(steps: np.ndarray, clock_name: str) -> float:
+    """The clock's step from one frame to the next. Times may be rounded, but frame numbers are exact."""
+    is_exact = clock_name == FRAME_NUMBERS and (steps == np.round(steps)).all() and steps.max() < 1 << 53
+    usual = float(np.median(steps))
+    divisor = float(np.gcd.reduce(steps.astype(np.int64))) if is_exact else usual
+    return divisor if usual < MAX_FRAMES_PER_ROW * divisor / 2 else usual
+
+
+# Joints
 
 
 def _joints_or_series(names: list[str], values: np.ndarray, min_confidence: float) -> Motion:
     """Columns such as `knee_x`, `knee_y` and perhaps `knee_z` make a joint. If none do, each is a plain series."""
-    found = _joint_columns(names)
+    found = joint_columns(names)
     if not found or _are_bvh_channels(names, values[:, [columns for _, columns in found]]):
         return marker_motion(values[..., None], names)
     joints = [x_name["joint"] for x_name, _ in found]
@@ -123,13 +161,13 @@ def _are_bvh_channels(names: list[str], positions: np.ndarray) -> bool:
     return any(map(_ROTATION.fullmatch, names)) and moves.any(axis=1).sum() <= 1
 
 
-def _joint_columns(names: list[str]) -> list[tuple[re.Match[str], list[int]]]:
+def joint_columns(names: list[str]) -> list[tuple[re.Match[str], list[int]]]:
     """For each joint, the parts of its x column's name, and its columns."""
     for pattern in (_AXIS_LAST, _AXIS_FIRST):
         coordinates = {column: match for column, name in enumerate(names) if (match := pattern.fullmatch(name))}
-        joint_columns = _group_by_joint(coordinates)
-        if joint_columns:
-            return [(coordinates[columns[0]], columns) for columns in joint_columns]
+        groups = _group_by_joint(coordinates)
+        if groups:
+            return [(coordinates[columns[0]], columns) for columns in groups]
     return []
 
 
@@ -167,39 +205,3 @@ def _confidences(joints: list[str], names: list[str], values: np.ndarray) -> np.
             if match and match["joint"].lower() in positions:
                 confidences[:, positions[match["joint"].lower()]] = values[:, column]
     return confidences
-
-
-MAX_FRAMES_PER_ROW = 10  # a clock that would leave more of a clip blank has a mistake
-FRAME_NUMBERS = "frame numbers"
-
-
-def with_skipped_frames(rows: np.ndarray, clock: np.ndarray, clock_name: str) -> np.ndarray:
-    """The rows, with rows of NaN wherever their times or frame numbers skip."""
-    missing = np.flatnonzero(~np.isfinite(clock))
-    if len(clock) > 1 and len(missing):
-        raise InputError(f"Its {clock_name} must all be given, but row {missing[0] + 1:,} of its numbers has none.")
-    steps = np.diff(clock)
-    if not (steps > 0).all():
-        wrong = np.argmin(steps > 0)
-        raise InputError(
-            f"Its {clock_name} must rise, but {clock[wrong + 1]:g} follows {clock[wrong]:g}. If it holds several "
-            "takes, give each a file of its own. Several people in one take need a column named track."
-        )
-    if len(steps) == 0:
-        return rows
-    frames_per_step = np.maximum(1, np.round(steps / _one_frame(steps, clock_name)))
-    frames = np.concatenate([[0], frames_per_step.cumsum()])
-    if frames[-1] > MAX_FRAMES_PER_ROW * len(rows):
-        longest = steps.argmax()
-        raise InputError(f"Its {clock_name} jump from {clock[longest]:g} to {clock[longest + 1]:g}.")
-    every_frame = np.full((int(frames[-1]) + 1, rows.shape[1]), np.nan)
-    every_frame[frames.astype(int)] = rows
-    return every_frame
-
-
-def _one_frame(steps: np.ndarray, clock_name: str) -> float:
-    """The clock's step from one frame to the next. Times may be rounded, but frame numbers are exact."""
-    is_exact = clock_name == FRAME_NUMBERS and (steps == np.round(steps)).all() and steps.max() < 1 << 53
-    usual = float(np.median(steps))
-    divisor = float(np.gcd.reduce(steps.astype(np.int64))) if is_exact else usual
-    return divisor if usual < MAX_FRAMES_PER_ROW * divisor / 2 else usual

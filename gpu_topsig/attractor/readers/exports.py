@@ -1,16 +1,19 @@
-"""The tables of Vicon, Qualisys and TRC: a header of several rows, and then a row of positions for each frame."""
+"""What capture systems export: the tables of TRC, Qualisys, Vicon, Motive and DeepLabCut, and C3D files.
+
+Each kind of table has a header of several rows, by which it is known, and then a row of positions for each frame.
+"""
 
 import io
 import warnings
 from dataclasses import dataclass, replace
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 import numpy as np
 from c3d import Reader
 
 from gpu_topsig.attractor.joints import UNLABELLED
 from gpu_topsig.attractor.motion import METRES, Motion, marker_motion
-from gpu_topsig.attractor.readers.columns import FRAME_NUMBERS, from_named_columns, with_skipped_frames
+from gpu_topsig.attractor.readers.columns import from_named_columns, with_skipped_frames
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.readers.tables import (
     TITLE_LINES,
@@ -25,6 +28,24 @@ from gpu_topsig.readers.tables import (
 
 LEADING_COLUMNS = 2  # the frame's number, and its time or subframe
 VICON_HEADER_ROWS = 4
+
+MOTIVE_UNITS = {"meters": "m", "centimeters": "cm", "millimeters": "mm"}
+# Motive may list one point under several of these. The first that a file has is read.
+MOTIVE_KINDS = ("bone", "marker", "bone marker", "rigid body marker", "rigid body")
+
+BLOCK_BYTES = 512
+WORDS_PER_POINT = 4  # x, y, z and the residual
+MAX_WORD = 0xFFFF
+_LABEL_GROUPS = ("LABELS", *(f"LABELS{number}" for number in range(2, 10)))  # each holds 255
+_MODEL_OUTPUT_GROUPS = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS")  # points, but not positions
+
+
+def parse_export(rows: list[Row], min_confidence: float) -> Motion | None:
+    """The clip in a CSV or TSV file, or None if it is no known system's."""
+    return _parse_vicon(rows) or _parse_motive(rows) or _parse_qualisys(rows) or _parse_deeplabcut(rows, min_confidence)
+
+
+# Tables that name each marker once: TRC, Qualisys and Vicon
 
 
 def parse_trc(text: str) -> Motion:
@@ -54,7 +75,7 @@ def _trc_names(header: Row, stated_count: str | None) -> list[str]:
     return words if parted_by_spaces else cells[LEADING_COLUMNS:]
 
 
-def parse_qualisys(rows: list[Row]) -> Motion | None:
+def _parse_qualisys(rows: list[Row]) -> Motion | None:
     """The clip in a TSV file from Qualisys Track Manager, or None if this is no such file."""
     top = filled_rows(rows[: 2 * TITLE_LINES])
     stated = {row.cells[0].upper(): [cell for cell in row.cells[1:] if cell] for row in top}
@@ -71,33 +92,17 @@ def parse_qualisys(rows: list[Row]) -> Motion | None:
     return marker_motion(to_numbers(body, width).reshape(len(body), -1, 3), names, rate=rate, unit="mm")
 
 
-def vicon_trajectories(rows: list[Row]) -> list[Row] | None:
-    """The rows after a Vicon export's line "Trajectories", or None if this is no such export."""
-    filled = filled_rows(rows)
-    for index, row in enumerate(filled[:-VICON_HEADER_ROWS]):
-        if row.cells[0].lower() == "trajectories":
-            return filled[index + 1 :]
-    return None
-
-
-def parse_vicon(trajectories: list[Row]) -> Motion:
-    """The clip in the rows that `vicon_trajectories` finds."""
-    rate, names, axes, units, *rest = trajectories
-    if "".join(axes.cells[LEADING_COLUMNS:]).upper() != "XYZ" * len(_marker_names(names)):
+def _parse_vicon(rows: list[Row]) -> Motion | None:
+    """The clip in the section "Trajectories" of a table from Vicon, or None if this is none."""
+    section = list(dropwhile(lambda row: row.cells[0].lower() != "trajectories", filled_rows(rows)))
+    if len(section) <= VICON_HEADER_ROWS:
+        return None
+    _, rate, header, axes, units, *rest = section
+    names = [name for name in header.cells[LEADING_COLUMNS:] if name]
+    if "".join(axes.cells[LEADING_COLUMNS:]).upper() != "XYZ" * len(names):
         raise InputError(f"Line {axes.line} does not have X, Y and Z for each marker, as a Vicon export does.")
-    body = []
-    for row in rest:
-        starts_another_section = row.width == 1 and row.cells[0].isalpha()
-        if starts_another_section:
-            break
-        body.append(row)
-    marker_units = units.cells[LEADING_COLUMNS:]
-    unit = marker_units[0] if marker_units else ""
-    return _parse_markers(_marker_names(names), body, named_number(rate.cells[0], "rate"), unit)
-
-
-def _marker_names(header: Row) -> list[str]:
-    return [name for name in header.cells[LEADING_COLUMNS:] if name]
+    body = list(takewhile(lambda row: row.width != 1 or not row.cells[0].isalpha(), rest))  # up to the next section
+    return _parse_markers(names, body, named_number(rate.cells[0], "rate"), units.cell(LEADING_COLUMNS))
 
 
 def _parse_markers(names: list[str], body: list[Row], rate: float, unit: str) -> Motion:
@@ -105,16 +110,14 @@ def _parse_markers(names: list[str], body: list[Row], rate: float, unit: str) ->
     if not body or not names:
         raise EmptySequenceError("It has no frames, or no markers.")
     table = to_numbers(body, width=LEADING_COLUMNS + 3 * len(names))
-    coordinates = with_skipped_frames(table[:, LEADING_COLUMNS:], table[:, 0], FRAME_NUMBERS)
+    coordinates = with_skipped_frames(table[:, LEADING_COLUMNS:], table[:, 0])
     return marker_motion(coordinates.reshape(len(coordinates), -1, 3), names, rate=rate, unit=unit)
 
 
-MOTIVE_UNITS = {"meters": "m", "centimeters": "cm", "millimeters": "mm"}
-# Motive may list one point under several of these. The first that a file has is read.
-MOTIVE_KINDS = ("bone", "marker", "bone marker", "rigid body marker", "rigid body")
+# Tables that name each column in several rows, one above another: DeepLabCut and OptiTrack Motive
 
 
-def parse_deeplabcut(rows: list[Row], min_confidence: float) -> Motion | None:
+def _parse_deeplabcut(rows: list[Row], min_confidence: float) -> Motion | None:
     """The clip in a DeepLabCut table, or None if this is none. An individual's name is its joints' prefix."""
     top = _top_rows(rows)
     if "bodyparts" not in top or "coords" not in top:
@@ -130,7 +133,7 @@ def parse_deeplabcut(rows: list[Row], min_confidence: float) -> Motion | None:
     return from_named_columns(names, numbers_in(body, columns), min_confidence)
 
 
-def parse_motive(rows: list[Row]) -> Motion | None:
+def _parse_motive(rows: list[Row]) -> Motion | None:
     """The positions in a table from Motive, or None if this is none."""
     top = _top_rows(rows)
     if "format version" not in top:
@@ -187,11 +190,7 @@ def _rows_after(rows: list[Row], last: Row) -> list[Row]:
     return later
 
 
-BLOCK_BYTES = 512
-WORDS_PER_POINT = 4  # x, y, z and the residual
-MAX_WORD = 0xFFFF
-_LABEL_GROUPS = ("LABELS", *(f"LABELS{number}" for number in range(2, 10)))  # each holds 255
-_MODEL_OUTPUT_GROUPS = ("ANGLES", "FORCES", "MOMENTS", "POWERS", "SCALARS", "REACTIONS")  # points, but not positions
+# C3D
 
 
 class _TolerantReader(Reader):
@@ -216,7 +215,11 @@ class _Layout:
 
 
 def parse_c3d(content: bytes) -> Motion:
-    """The markers in a C3D file, without any angles and forces that a model has added."""
+    """The markers in a C3D file, without any angles and forces that a model has added.
+
+    The library reads the header and the parameters, and NumPy the markers. The library's own reading of frames refuses
+    many sound files over their analogue channels, which are not needed here.
+    """
     with warnings.catch_warnings(action="ignore"):
         try:
             layout = _layout(_TolerantReader(io.BytesIO(content)))

@@ -1,10 +1,12 @@
-"""A skeleton's bones, as the formats that store angles describe them."""
+"""The formats that store the angles of a skeleton's bones: BVH, and AMC with its ASF file.
+
+Forward kinematics turns the angles into the positions of the joints. Neither format says which axis is up.
+"""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import TypeAlias
 
 import numpy as np
 
@@ -16,6 +18,25 @@ from gpu_topsig.errors import EmptySequenceError, InputError
 
 TRANSLATION = "t"
 ROTATION = "r"
+
+_MOTION_HEADER = re.compile(
+    r"^[ \t]*MOTION\s+Frames\s*:\s*(?P<frames>\d+)\s+Frame\s+Time\s*:\s*(?P<frame_time>\S+)",
+    re.IGNORECASE | re.MULTILINE,
+)
+# A keyword and the rest of its line, or else a closing brace.
+_HIERARCHY_ITEM = re.compile(r"\b(ROOT|JOINT|End(?=\s+Site)|OFFSET|CHANNELS)\b([^{}\r\n]*)|(\})", re.IGNORECASE)
+_CHANNEL = re.compile("(?P<axis>[xyz])(?P<kind>position|rotation)")
+
+INCH = 0.0254  # in metres
+_COMMENT = re.compile("#.*")
+_FRAME_NUMBER = re.compile(r"^[ \t]*\d+\s*$", re.MULTILINE)
+_KEYWORD_LINE = re.compile(r"^[ \t]*:.*", re.MULTILINE)
+_SECTION_NAME = re.compile(r"^[ \t]*:(\w+)", re.MULTILINE)
+_BONE_RECORD = re.compile(r"\bbegin\b(.*?)\bend\b", re.IGNORECASE | re.DOTALL)
+
+FLOOR = (-0.04, 0.12)  # where the lowest joint is when a body is on a floor at zero, in lengths of the body
+MIN_STANDING = 0.2  # the share of its frames in which someone who also lies down is upright
+SAMPLED_FRAMES = 200
 
 
 @dataclass
@@ -47,51 +68,7 @@ class Bone:
         return offsets
 
 
-def bone_rotations(
-    bones: list[Bone], values: list[np.ndarray], *, in_radians: bool, first_turn_acts_first: bool
-) -> np.ndarray:
-    """The bones' rotations in the world (bone, frame, 3, 3), from each one's values (frame, channel)."""
-    axes = []
-    angles = []
-    for bone, own_values in zip(bones, values, strict=True):
-        turns = bone.channels_of(ROTATION)
-        if first_turn_acts_first:  # in a product of matrices, the last acts first
-            turns.reverse()
-        axes.append(bone.axes_of(turns))
-        angles.append(own_values.T[turns])
-    all_angles = np.concatenate(angles)
-    return world_rotations(
-        parents=[bone.parent for bone in bones],
-        axes=axes,
-        radians=all_angles if in_radians else np.radians(all_angles),
-        bases=[bone.basis for bone in bones],
-    )
-
-
-def skeleton_motion(
-    bones: list[Bone], offsets: list[np.ndarray], frames: int, *, rate: float | None, metres: float | None = None
-) -> Motion:
-    """The clip in which the bones have these offsets from their parents, along the world's axes."""
-    parents = tuple(bone.parent for bone in bones)
-    at_rest = joint_positions(parents, [bone.offset for bone in bones], frames=1)[0]
-    positions = joint_positions(parents, offsets, frames)
-    return Motion(
-        positions=positions,
-        joints=tuple(bone.name for bone in bones),
-        parents=parents,
-        rate=rate,
-        metres=metres,
-        up=up_axis(positions, at_rest),
-    )
-
-
-_MOTION_HEADER = re.compile(
-    r"^[ \t]*MOTION\s+Frames\s*:\s*(?P<frames>\d+)\s+Frame\s+Time\s*:\s*(?P<frame_time>\S+)",
-    re.IGNORECASE | re.MULTILINE,
-)
-# A keyword and the rest of its line, or else a closing brace.
-_HIERARCHY_ITEM = re.compile(r"\b(ROOT|JOINT|End(?=\s+Site)|OFFSET|CHANNELS)\b([^{}\r\n]*)|(\})", re.IGNORECASE)
-_CHANNEL = re.compile("(?P<axis>[xyz])(?P<kind>position|rotation)")
+# BVH: a hierarchy of joints, and then a row of their channels' values for each frame
 
 
 def parse_bvh(text: str) -> Motion:
@@ -105,13 +82,13 @@ def parse_bvh(text: str) -> Motion:
     if not frame_time > 0:
         raise InputError(f"Its frame time is {header['frame_time']}.")
 
-    rotations = bone_rotations(bones, values, in_radians=False, first_turn_acts_first=False)
+    rotations = _bone_rotations(bones, values, in_radians=False, first_turn_acts_first=False)
     offsets = []
     for bone, own_values in zip(bones, values, strict=True):
         parent_rotations = np.eye(3) if bone.parent == NO_PARENT else rotations[bone.parent]
         as_columns = bone.offsets(own_values)[..., None]
         offsets.append((parent_rotations @ as_columns)[..., 0])
-    return skeleton_motion(bones, offsets, frames=len(values[0]), rate=1 / frame_time)
+    return _skeleton_motion(bones, offsets, frames=len(values[0]), rate=1 / frame_time)
 
 
 def _parse_hierarchy(text: str) -> list[Bone]:
@@ -161,15 +138,7 @@ def _bvh_frames(text: str, bones: list[Bone], declared: int) -> list[np.ndarray]
     return np.split(table, stops[:-1], axis=1)
 
 
-INCH = 0.0254  # in metres
-_COMMENT = re.compile("#.*")
-_FRAME_NUMBER = re.compile(r"^[ \t]*\d+\s*$", re.MULTILINE)
-_KEYWORD_LINE = re.compile(r"^[ \t]*:.*", re.MULTILINE)
-_SECTION_NAME = re.compile(r"^[ \t]*:(\w+)", re.MULTILINE)
-_BONE_RECORD = re.compile(r"\bbegin\b(.*?)\bend\b", re.IGNORECASE | re.DOTALL)
-
-# The lines of a part of an ASF file: the words after each line's first, by that word.
-Fields: TypeAlias = dict[str, list[str]]
+# AMC, which lists each bone's values in each frame, and ASF, which describes the bones
 
 
 @dataclass(frozen=True)
@@ -190,12 +159,12 @@ def parse_amc(text: str, skeleton_text: str) -> Motion:
     values = _amc_frames(text[first_frame.start() :], bones)
 
     in_radians = ":radians" in header or (skeleton.in_radians and ":degrees" not in header)
-    rotations = bone_rotations(bones, values, in_radians=in_radians, first_turn_acts_first=True)
+    rotations = _bone_rotations(bones, values, in_radians=in_radians, first_turn_acts_first=True)
     offsets = [own_rotations @ bone.offset for bone, own_rotations in zip(bones, rotations, strict=True)]
     offsets[0] = bones[0].offsets(values[0])  # the root's channels give its place in the world
     stated_rate = re.search(r":samples-per-second\s+(\S+)", header)
     rate = float(stated_rate[1]) if stated_rate else None
-    return skeleton_motion(bones, offsets, frames=len(values[0]), rate=rate, metres=skeleton.metres)
+    return _skeleton_motion(bones, offsets, frames=len(values[0]), rate=rate, metres=skeleton.metres)
 
 
 def _amc_frames(text: str, bones: list[Bone]) -> list[np.ndarray]:
@@ -250,37 +219,25 @@ def _parse_asf(text: str) -> _Skeleton:
 
 def _parse_bones(sections: dict[str, str], to_radians: float) -> list[Bone]:
     """The root, and then the bones that hang from it, parents first."""
-    bones = [_root(_fields(sections["root"]), to_radians)]
-    records = [_fields(record) for record in _BONE_RECORD.findall(sections["bonedata"])]
-    records_by_name = {record["name"][0]: record for record in records}
+    root = _fields(sections["root"])
+    position = np.array(root["position"], float)
+    channels = [word.lower() for word in root["order"]]
+    bones = [Bone("root", NO_PARENT, position, channels, _basis(root["orientation"] + root["axis"], to_radians))]
+
+    records = {record["name"][0]: record for record in map(_fields, _BONE_RECORD.findall(sections["bonedata"]))}
     hierarchy = [line.split() for line in sections["hierarchy"].splitlines()]
     children = {words[0]: words[1:] for words in hierarchy if words}
     for parent, bone in enumerate(bones):  # the list grows as we go
         for name in children.pop(bone.name, []):
-            bones.append(_bone(records_by_name[name], parent, to_radians))
+            record = records[name]
+            offset = np.array(record["direction"], float) * float(record["length"][0])
+            channels = [word.lower() for word in record.get("dof", [])]
+            bones.append(Bone(name, parent, offset, channels, _basis(record["axis"], to_radians)))
     return bones
 
 
-def _root(fields: Fields, to_radians: float) -> Bone:
-    return Bone(
-        name="root",
-        offset=np.array(fields["position"], float),
-        channels=[word.lower() for word in fields["order"]],
-        basis=_basis([*fields["orientation"], *fields["axis"]], to_radians),
-    )
-
-
-def _bone(fields: Fields, parent: int, to_radians: float) -> Bone:
-    return Bone(
-        name=fields["name"][0],
-        parent=parent,
-        offset=np.array(fields["direction"], float) * float(fields["length"][0]),
-        channels=[word.lower() for word in fields.get("dof", [])],
-        basis=_basis(fields["axis"], to_radians),
-    )
-
-
-def _fields(text: str) -> Fields:
+def _fields(text: str) -> dict[str, list[str]]:
+    """The lines of a part of an ASF file: the words after each line's first, by that word."""
     lines = [line.split() for line in text.splitlines()]
     return {words[0].lower(): words[1:] for words in lines if len(words) > 1}
 
@@ -289,63 +246,40 @@ def _basis(words: list[str], to_radians: float) -> np.ndarray:
     """A bone's axes, from the angles about x, y and z and then the order in which they act, as in `0 0 90 XYZ`."""
     axes = words[3].lower()[::-1]  # in a product of matrices, the last acts first
     angles = np.array([float(words[AXES.index(axis)]) for axis in axes])
-    return rotation_matrix(axes, angles * to_radians)
+    return world_rotations([NO_PARENT], [axes], angles[:, None] * to_radians, [np.eye(3)])[0, 0]
 
 
-FLOOR = (-0.04, 0.12)  # where the lowest joint is when a body is on a floor at zero, in lengths of the body
-MIN_STANDING = 0.2  # the share of its frames in which someone who also lies down is upright
-SAMPLED_FRAMES = 200
+# Forward kinematics
 
 
-def up_axis(positions: np.ndarray, at_rest: np.ndarray) -> str:
-    """The axis along which the posed body (frame, joint, 3) is longest, unless it is lying down.
-
-    The pose `at_rest` (joint, 3) is only a second opinion, since many rigs fold their bones along one axis.
-    """
-    poses = positions[:: max(1, len(positions) // SAMPLED_FRAMES)]
-    longest_axes = poses.var(axis=1).argmax(axis=1)
-    shares = np.bincount(longest_axes, minlength=3) / len(poses)
-    posed = int(shares.argmax())
-    resting = int(np.ptp(at_rest, axis=0).argmax())
-    usual = 2 if np.ptp(at_rest[:, 2]) > np.ptp(at_rest[:, 1]) else 1  # hardly any file has x up
-    if posed == usual:
-        return AXES[posed]
-    on_floor = _is_on_floor(poses)
-    if on_floor[posed] != on_floor[usual]:
-        return AXES[posed if on_floor[posed] else usual]
-    also_stands = resting == usual and shares[usual] >= MIN_STANDING
-    return AXES[usual if also_stands or posed == 0 else posed]
+def _bone_rotations(
+    bones: list[Bone], values: list[np.ndarray], *, in_radians: bool, first_turn_acts_first: bool
+) -> np.ndarray:
+    """The bones' rotations in the world (bone, frame, 3, 3), from each one's values (frame, channel)."""
+    axes = []
+    angles = []
+    for bone, own_values in zip(bones, values, strict=True):
+        turns = bone.channels_of(ROTATION)
+        if first_turn_acts_first:  # in a product of matrices, the last acts first
+            turns.reverse()
+        axes.append(bone.axes_of(turns))
+        angles.append(own_values.T[turns])
+    radians = np.concatenate(angles) if in_radians else np.radians(np.concatenate(angles))
+    return world_rotations([bone.parent for bone in bones], axes, radians, [bone.basis for bone in bones])
 
 
-def _is_on_floor(poses: np.ndarray) -> np.ndarray:
-    """For each axis, whether the body's lowest point stays at about zero."""
-    moving = np.ptp(poses, axis=0).any(axis=1)
-    body = poses[:, moving] if moving.sum() > 1 else poses  # a fixed root at the origin shows no floor
-    length = np.median(np.ptp(body, axis=1).max(axis=1))
-    low, high = np.percentile(body.min(axis=1), [25, 75], axis=0)
-    return (low >= FLOOR[0] * length) & (high <= FLOOR[1] * length)
+def _skeleton_motion(
+    bones: list[Bone], offsets: list[np.ndarray], frames: int, *, rate: float | None, metres: float | None = None
+) -> Motion:
+    """The clip in which the bones have these offsets from their parents, along the world's axes."""
+    parents = tuple(bone.parent for bone in bones)
+    at_rest = _joint_positions(parents, [bone.offset for bone in bones], frames=1)[0]
+    positions = _joint_positions(parents, offsets, frames)
+    names = tuple(bone.name for bone in bones)
+    return Motion(positions, names, parents, rate=rate, metres=metres, up=up_axis(positions, at_rest))
 
 
-def rotation_matrix(axes: str, radians: np.ndarray) -> np.ndarray:
-    """The product, from left to right, of turns about these axes by these angles."""
-    turns = [_turn_matrix(AXES.index(axis), angle) for axis, angle in zip(axes, radians, strict=True)]
-    product = turns[0]
-    for turn in turns[1:]:
-        product = product @ turn
-    return product
-
-
-def _turn_matrix(axis: int, radians: float) -> np.ndarray:
-    first = (axis + 1) % 3
-    second = (axis + 2) % 3
-    turn = np.eye(3)
-    turn[first, first] = turn[second, second] = np.cos(radians)
-    turn[second, first] = np.sin(radians)
-    turn[first, second] = -np.sin(radians)
-    return turn
-
-
-def joint_positions(parents: Sequence[int], offsets: Sequence[np.ndarray], frames: int) -> np.ndarray:
+def _joint_positions(parents: Sequence[int], offsets: Sequence[np.ndarray], frames: int) -> np.ndarray:
     """Positions (frame, joint, 3), from each joint's offset from its parent along the world's axes."""
     positions = np.empty((len(parents), frames, 3))
     for joint, parent in enumerate(parents):
@@ -366,11 +300,9 @@ def world_rotations(
     return _pose(np.array(parents), turn_offsets, axis_numbers, np.cos(radians), np.sin(radians), np.array(bases))
 
 
-# NumPy would call BLAS for every 3x3 product. Below, a matrix is a tuple of three rows, which needs no allocation.
-
-
 @kernel
 def _pose(parents: Array, turn_offsets: Array, axes: Array, cosines: Array, sines: Array, bases: Array) -> Array:
+    """NumPy would call BLAS for every 3x3 product. Here a matrix is a tuple of rows, which needs no allocation."""
     frames = cosines.shape[1]
     world = np.empty((len(parents), frames, 3, 3))
     for bone, parent in enumerate(parents):
@@ -422,3 +354,35 @@ def _row_times(row: Array, matrix: Array) -> Array:
         fma(z, third[1], fma(y, second[1], x * first[1])),
         fma(z, third[2], fma(y, second[2], x * first[2])),
     )
+
+
+# Which axis is up
+
+
+def up_axis(positions: np.ndarray, at_rest: np.ndarray) -> str:
+    """The axis along which the posed body (frame, joint, 3) is longest, unless it is lying down.
+
+    The pose `at_rest` (joint, 3) is only a second opinion, since many rigs fold their bones along one axis.
+    """
+    poses = positions[:: max(1, len(positions) // SAMPLED_FRAMES)]
+    longest_axes = poses.var(axis=1).argmax(axis=1)
+    shares = np.bincount(longest_axes, minlength=3) / len(poses)
+    posed = int(shares.argmax())
+    resting = int(np.ptp(at_rest, axis=0).argmax())
+    usual = 2 if np.ptp(at_rest[:, 2]) > np.ptp(at_rest[:, 1]) else 1  # hardly any file has x up
+    if posed == usual:
+        return AXES[posed]
+    on_floor = _is_on_floor(poses)
+    if on_floor[posed] != on_floor[usual]:
+        return AXES[posed if on_floor[posed] else usual]
+    also_stands = resting == usual and shares[usual] >= MIN_STANDING
+    return AXES[usual if also_stands or posed == 0 else posed]
+
+
+def _is_on_floor(poses: np.ndarray) -> np.ndarray:
+    """For each axis, whether the body's lowest point stays at about zero."""
+    moving = np.ptp(poses, axis=0).any(axis=1)
+    body = poses[:, moving] if moving.sum() > 1 else poses  # a fixed root at the origin shows no floor
+    length = np.median(np.ptp(body, axis=1).max(axis=1))
+    low, high = np.percentile(body.min(axis=1), [25, 75], axis=0)
+    return (low >= FLOOR[0] * length) & (high <= FLOOR[1] * length)

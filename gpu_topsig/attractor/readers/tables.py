@@ -1,4 +1,7 @@
-"""Text files of rows and columns. This finds which exporter's table one is, and reads those that are no exporter's."""
+"""Text files of rows and columns, other than the `exports` of known systems.
+
+A table has a row for each frame or, if it is *long*, for each joint in each frame. It may have no header.
+"""
 
 import re
 from contextlib import suppress
@@ -11,22 +14,15 @@ from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.readers.arrays import CLEARLY, VALUE_COUNTS, from_array, from_frames, mean_step
 from gpu_topsig.attractor.readers.columns import (
     CONFIDENCE,
-    FRAME_NUMBERS,
     clock_columns,
     from_named_columns,
     from_tracks,
-    names_joints,
+    joint_columns,
     seconds_in,
     track_column,
     with_skipped_frames,
 )
-from gpu_topsig.attractor.readers.exports import (
-    parse_deeplabcut,
-    parse_motive,
-    parse_qualisys,
-    parse_vicon,
-    vicon_trajectories,
-)
+from gpu_topsig.attractor.readers.exports import parse_export
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.readers.limits import require_at_most
 from gpu_topsig.readers.tables import (
@@ -49,6 +45,26 @@ _KEY = re.compile(
     re.IGNORECASE,
 )
 
+HOUR = 3600  # seconds
+_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}"
+_STAMP = re.compile(
+    rf"(?:(?P<date>{_DATE})(?:T|,? +))?(?:(?P<hours>\d{{1,3}}):)?(?P<minutes>\d{{1,4}}):(?P<seconds>\d\d(?:[.,]\d+)?)"
+    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?",
+    re.IGNORECASE,
+)
+
+_JOINT = re.compile(
+    r"(landmark|joint|key_?point|marker|body[ _]?part|node|point|part|bone)s?[\s_]*(?P<which>name|id|idx|index|type|)"
+    r"|name|label|id",
+    re.IGNORECASE,
+)
+_VALUE = re.compile(
+    rf"(?:pos(?:ition)?[\s_.]?)?(?P<axis>[xyz])(?P<unit>[\s_]*[(\[]?[mcd]?m[)\]]?)?|{CONFIDENCE}", re.IGNORECASE
+)
+
+JOINT_COUNTS = range(10, 137)  # that a table may be found to have
+SAMPLED_ROWS = 5000
+
 
 def parse_table(text: str, parameters: AttractorParameters) -> Motion | Detections:
     """The clip in a CSV or TSV file."""
@@ -70,24 +86,29 @@ def parse_text(text: str, parameters: AttractorParameters) -> Motion | Detection
 
 
 def _from_rows(rows: list[Row], parameters: AttractorParameters, prefers_joints: bool) -> Motion | Detections:
+    min_confidence = parameters.min_confidence
     if _lists_ids(filled_rows(rows)):
         raise EmptySequenceError("It is not a clip: it is a list of ids.")
-    trajectories = vicon_trajectories(rows)
-    if trajectories is not None:
-        return parse_vicon(trajectories)
-    exported = parse_motive(rows) or parse_qualisys(rows) or parse_deeplabcut(rows, parameters.min_confidence)
-    if exported:
+    if exported := parse_export(rows, min_confidence):
         return exported
     header, body = header_and_body(rows)
     if header is None:
-        return from_headerless_table(
-            numbers_in(body, columns_of_numbers(body, width_of(body))), parameters, prefers_joints
-        )
+        values = numbers_in(body, columns_of_numbers(body, width_of(body)))
+        return _from_headerless_table(values, parameters, prefers_joints)
     key = _key_column(header, filled_rows(body), columns_of_numbers(body, len(header)))
     if key is not None:
         raise EmptySequenceError(f"It is not a clip: it has a row for each {key or 'name'}, and not for each frame.")
-    header, body = with_stamps_in_seconds(header, body)
-    return parse_long(header, body, parameters.min_confidence) or _with_header(header, body, parameters)
+
+    header, body = _with_stamps_in_seconds(header, body)
+    if long := _parse_long(header, body, min_confidence):
+        return long
+    columns = columns_of_numbers(body, len(header))
+    names = [header[column] for column in columns]
+    track = track_column(header)
+    if track is None:
+        return from_named_columns(names, numbers_in(body, columns), min_confidence)
+    body = filled_rows(body)
+    return from_tracks(names, numbers_in(body, columns), [row.cell(track) for row in body], min_confidence)
 
 
 def _lists_ids(rows: list[Row]) -> bool:
@@ -100,19 +121,9 @@ def _lists_ids(rows: list[Row]) -> bool:
     return has_letters or (width == 1 and any(re.match(r"0\d", cell) for cell in ids))
 
 
-def _with_header(header: list[str], body: list[Row], parameters: AttractorParameters) -> Motion | Detections:
-    columns = columns_of_numbers(body, len(header))
-    names = [header[column] for column in columns]
-    track = track_column(header)
-    if track is None:
-        return from_named_columns(names, numbers_in(body, columns), parameters.min_confidence)
-    rows = filled_rows(body)
-    return from_tracks(names, numbers_in(rows, columns), [row.cell(track) for row in rows], parameters.min_confidence)
-
-
 def _key_column(header: list[str], body: list[Row], number_columns: list[int]) -> str | None:
     """The name of a column that shows the rows to be people or sequences, as in a list of participants or an export."""
-    if names_joints(header):
+    if joint_columns(header):
         return None
     has_clock = any(header[column] for column in clock_columns(header))
     for column, name in enumerate(header):
@@ -124,26 +135,17 @@ def _key_column(header: list[str], body: list[Row], number_columns: list[int]) -
     return None
 
 
-HOUR = 3600  # seconds
-_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[ -][A-Za-z]{3,9}[ -]\d{2,4}"
-_STAMP = re.compile(
-    rf"(?:(?P<date>{_DATE})(?:T|,? +))?(?:(?P<hours>\d{{1,3}}):)?(?P<minutes>\d{{1,4}}):(?P<seconds>\d\d(?:[.,]\d+)?)"
-    r" ?(?P<half>[AP]M)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?",
-    re.IGNORECASE,
-)
+# Clocks of dates and times, such as 2024-03-01T10:15:00.040Z or 10:15:00.040
 
 
-def with_stamps_in_seconds(header: list[str], body: list[Row]) -> tuple[list[str], list[Row]]:
+def _with_stamps_in_seconds(header: list[str], body: list[Row]) -> tuple[list[str], list[Row]]:
     """The table without its columns of dates and times. The first is put back in seconds, if it has no other times."""
     rows = filled_rows(body)
     stamped = [column for column in range(len(header)) if rows and _STAMP.fullmatch(rows[0].cell(column))]
     if not stamped:
         return header, body
-    kept = [
-        column
-        for column in range(len(header))
-        if column not in stamped and not re.fullmatch(_DATE, rows[0].cell(column))
-    ]
+    dated = [column for column in range(len(header)) if re.fullmatch(_DATE, rows[0].cell(column))]
+    kept = [column for column in range(len(header)) if column not in stamped + dated]
     names = [header[column] for column in kept]
     rest = [Row(row.line, [row.cell(column) for column in kept]) for row in rows]
     if any(map(seconds_in, names)):
@@ -153,7 +155,12 @@ def with_stamps_in_seconds(header: list[str], body: list[Row]) -> tuple[list[str
 
 
 def _seconds_since_first(rows: list[Row], column: int) -> list[float]:
-    stamps = [_stamp_in(row, column) for row in rows]
+    stamps = []
+    for row in rows:
+        stamp = _STAMP.fullmatch(row.cell(column))
+        if stamp is None:
+            raise InputError(f"Line {row.line} has {row.cell(column)!r} where a time should be.")
+        stamps.append(stamp)
     with suppress(ValueError, TypeError):  # unless they are all ISO 8601
         moments = [datetime.fromisoformat(stamp.string) for stamp in stamps]
         return [(moment - moments[0]).total_seconds() for moment in moments]
@@ -165,13 +172,6 @@ def _seconds_since_first(rows: list[Row], column: int) -> list[float]:
     return list(map(float, seconds - seconds[0]))
 
 
-def _stamp_in(row: Row, column: int) -> re.Match[str]:
-    stamp = _STAMP.fullmatch(row.cell(column))
-    if stamp is None:
-        raise InputError(f"Line {row.line} has {row.cell(column)!r} where a time should be.")
-    return stamp
-
-
 def _since_midnight(stamp: re.Match[str]) -> float:
     hours = int(stamp["hours"] or 0)
     if stamp["half"]:
@@ -179,17 +179,10 @@ def _since_midnight(stamp: re.Match[str]) -> float:
     return HOUR * hours + 60 * int(stamp["minutes"]) + float(stamp["seconds"].replace(",", "."))
 
 
-_JOINT = re.compile(
-    r"(landmark|joint|key_?point|marker|body[ _]?part|node|point|part|bone)s?[\s_]*(?P<which>name|id|idx|index|type|)"
-    r"|name|label|id",
-    re.IGNORECASE,
-)
-_VALUE = re.compile(
-    rf"(?:pos(?:ition)?[\s_.]?)?(?P<axis>[xyz])(?P<unit>[\s_]*[(\[]?[mcd]?m[)\]]?)?|{CONFIDENCE}", re.IGNORECASE
-)
+# Long tables
 
 
-def parse_long(header: list[str], body: list[Row], min_confidence: float) -> Motion | Detections | None:
+def _parse_long(header: list[str], body: list[Row], min_confidence: float) -> Motion | Detections | None:
     """The clip in a table of a clock, a joint, x, y and perhaps more, or None if this is no such table."""
     values = {column: match for column, name in enumerate(header) if (match := _VALUE.fullmatch(name))}
     if not {match["axis"].lower() for match in values.values() if match["axis"]} >= {"x", "y"}:
@@ -200,43 +193,32 @@ def parse_long(header: list[str], body: list[Row], min_confidence: float) -> Mot
     if not clock_name:
         return None
     joint_column = _joint_column(header)
-    track = track_column(header, taken=joint_column)
-    if track is not None and len(set(zip(clocks[clock_name], (row.cell(track) for row in rows), strict=True))) == len(
-        rows
-    ):
-        track = None  # with one row each in a frame, these ids are not those of bodies
-    ids, id_of_row = np.unique(["" if track is None else row.cell(track) for row in rows], return_inverse=True)
+    track_ids = _track_ids(rows, track_column(header, taken=joint_column), clocks[clock_name])
+    ids, id_of_row = np.unique(track_ids, return_inverse=True)
     poses, pose_of_row = np.unique(np.column_stack([clocks[clock_name], id_of_row]), axis=0, return_inverse=True)
-    joint_of_row = _joints_of_rows(joint_column, rows, pose_of_row)
-    if not joint_of_row:
+    if joint_column is not None:
+        joint_of_row = [row.cell(joint_column) for row in rows]
+    elif count := _rows_in_each_frame(pose_of_row):  # every frame must then list all the joints
+        joint_of_row = numbered(count) * (len(rows) // count)
+    else:
         return None
 
-    clock = poses[:, 0]
-    joints, places = _in_order(joint_of_row)
-    require_at_most("Its table", len(clock) * len(joints) * len(values), MAX_CELLS, "cells")
-    _require_once_each(rows, pose_of_row * len(joints) + places, joint_of_row)
-    wide = np.full((len(clock), len(joints), len(values)), np.nan)
-    wide[pose_of_row, places] = numbers_in(rows, list(values))
-
+    # It is read as the same table with a row for each pose, and with columns such as knee_x.
+    joints, joint_numbers = _in_order(joint_of_row)
+    require_at_most("Its table", len(poses) * len(joints) * len(values), MAX_CELLS, "cells")
+    _, first_rows = np.unique(pose_of_row * len(joints) + joint_numbers, return_index=True)
+    if len(first_rows) < len(rows):
+        repeat = np.setdiff1d(np.arange(len(rows)), first_rows)[0]
+        raise InputError(
+            f"Line {rows[repeat].line} gives the joint {joint_of_row[repeat]!r} a second time in one frame. "
+            "Give each take a file of its own, and several people in one take a column named track."
+        )
+    wide = np.full((len(poses), len(joints), len(values)), np.nan)
+    wide[pose_of_row, joint_numbers] = numbers_in(rows, list(values))
     endings = [match["axis"] + (match["unit"] or "") if match["axis"] else "confidence" for match in values.values()]
     names = [clock_name, *(f"{joint}_{ending}" for joint in joints for ending in endings)]
-    table = np.column_stack([clock, wide.reshape(len(clock), -1)])
+    table = np.column_stack([poses[:, 0], wide.reshape(len(poses), -1)])
     return from_tracks(names, table, ids[poses[:, 1].astype(int)].tolist(), min_confidence)
-
-
-def rows_in_each_frame(clock: np.ndarray) -> int | None:
-    """How many rows in turn have each value of a rising clock, if that is several and always the same."""
-    _, counts = np.unique(clock, return_counts=True)
-    is_regular = (np.diff(clock) >= 0).all() and len(counts) > 1 and counts.min() == counts.max() > 2
-    return int(counts[0]) if is_regular else None
-
-
-def _joints_of_rows(column: int | None, rows: list[Row], pose_of_row: np.ndarray) -> list[str]:
-    """Each row's joint. With no column of joints, every frame must list them all, and they are numbered."""
-    if column is not None:
-        return [row.cell(column) for row in rows]
-    count = rows_in_each_frame(pose_of_row)
-    return numbered(count) * (len(rows) // count) if count else []
 
 
 def _joint_column(header: list[str]) -> int | None:
@@ -249,6 +231,22 @@ def _joint_column(header: list[str]) -> int | None:
     return max(matches, key=merit, default=None)
 
 
+def _track_ids(rows: list[Row], column: int | None, clock: np.ndarray) -> list[str]:
+    """Whose each row is. Ids that have only one row each in a frame are not those of bodies."""
+    if column is not None:
+        ids = [row.cell(column) for row in rows]
+        if len(set(zip(clock, ids, strict=True))) < len(rows):
+            return ids
+    return [""] * len(rows)
+
+
+def _rows_in_each_frame(clock: np.ndarray) -> int | None:
+    """How many rows in turn have each value of a rising clock, if that is several and always the same."""
+    _, counts = np.unique(clock, return_counts=True)
+    is_regular = (np.diff(clock) >= 0).all() and len(counts) > 1 and counts.min() == counts.max() > 2
+    return int(counts[0]) if is_regular else None
+
+
 def _in_order(joint_of_row: list[str]) -> tuple[list[str], np.ndarray]:
     """The joints, by number if all are numbers and else as they first appear, and each row's place among them."""
     spellings: dict[str, str] = {}
@@ -259,37 +257,31 @@ def _in_order(joint_of_row: list[str]) -> tuple[list[str], np.ndarray]:
     return [spellings[key] for key in keys], np.array([places[name.lower()] for name in joint_of_row])
 
 
-def _require_once_each(rows: list[Row], cells: np.ndarray, joint_of_row: list[str]) -> None:
-    _, first_rows = np.unique(cells, return_index=True)
-    if len(first_rows) < len(rows):
-        repeat = np.setdiff1d(np.arange(len(rows)), first_rows)[0]
-        raise InputError(
-            f"Line {rows[repeat].line} gives the joint {joint_of_row[repeat]!r} a second time in one frame. "
-            "Give each take a file of its own, and several people in one take a column named track."
-        )
+# Headerless tables, in which a row may start with its frame's number
 
 
-JOINT_COUNTS = range(10, 137)  # that a table may be found to have
-SAMPLED_ROWS = 5000
-
-
-def from_headerless_table(values: np.ndarray, parameters: AttractorParameters, prefers_joints: bool) -> Motion:
+def _from_headerless_table(values: np.ndarray, parameters: AttractorParameters, prefers_joints: bool) -> Motion:
     """The clip in these rows. A first column is taken for frame numbers only where joints are expected."""
     if values.size == 0:
         return from_array(values, parameters)
-    stated = len(SKELETONS[parameters.skeleton].joints) if parameters.skeleton != "auto" else None
+    stated_joints = len(SKELETONS.get(parameters.skeleton, ()))
+    expects_joints = stated_joints or prefers_joints
     filled = values[~np.isnan(values).all(axis=1)]
+    width = values.shape[1]
+
     by_joint = _after_frame_numbers(filled)
-    if by_joint is None and values.shape[1] in VALUE_COUNTS:
-        joints = stated or _rows_until_repeat(filled[:SAMPLED_ROWS, :3])
-        is_chance = not (stated or prefers_joints) and joints and (len(filled) % joints or values.shape[1] < 3)
-        by_joint = None if is_chance else _in_frames_of(filled, joints)
     if by_joint is not None:
         return from_frames(by_joint, parameters)
-    if (stated or prefers_joints) and _are_frame_numbers(filled[:, 0]):
+    if width in VALUE_COUNTS and (joints := stated_joints or _rows_until_repeat(filled[:SAMPLED_ROWS, :3])):
+        left_over = len(filled) % joints
+        if left_over and expects_joints:
+            raise InputError(f"Its {len(filled):,} rows are not a whole number of frames of {joints} joints.")
+        if not left_over and (expects_joints or width > 2):  # or else the repeat is taken for chance
+            return from_frames(filled.reshape(-1, joints, width), parameters)
+    if expects_joints and _are_frame_numbers(filled[:, 0]):
         is_last_of_its_frame = np.append(np.diff(filled[:, 0]) > 0, True)  # a sensor may report a frame twice
         kept = filled[is_last_of_its_frame]
-        return from_frames(with_skipped_frames(kept[:, 1:], kept[:, 0], FRAME_NUMBERS), parameters)
+        return from_frames(with_skipped_frames(kept[:, 1:], kept[:, 0]), parameters)
     return from_array(values, parameters)
 
 
@@ -300,7 +292,7 @@ def _are_frame_numbers(column: np.ndarray) -> bool:
 
 def _after_frame_numbers(values: np.ndarray) -> np.ndarray | None:
     """(frame, joint, value), if each row has its frame's number, then perhaps its joint's, and then one point."""
-    joints = rows_in_each_frame(values[:, 0]) if _are_frame_numbers(values[:, 0]) else None
+    joints = _rows_in_each_frame(values[:, 0]) if _are_frame_numbers(values[:, 0]) else None
     if not joints or joints not in JOINT_COUNTS or values.shape[1] < 3:
         return None
     by_joint = values[:, 1:].reshape(-1, joints, values.shape[1] - 1)
@@ -308,14 +300,8 @@ def _after_frame_numbers(values: np.ndarray) -> np.ndarray | None:
         by_joint = by_joint[..., 1:]
     if by_joint.shape[2] not in VALUE_COUNTS:
         return None
-    frames = with_skipped_frames(by_joint.reshape(len(by_joint), -1), values[::joints, 0], FRAME_NUMBERS)
+    frames = with_skipped_frames(by_joint.reshape(len(by_joint), -1), values[::joints, 0])
     return frames.reshape(len(frames), *by_joint.shape[1:])
-
-
-def _in_frames_of(values: np.ndarray, joints: int | None) -> np.ndarray | None:
-    if joints and len(values) % joints:
-        raise InputError(f"Its {len(values):,} rows are not a whole number of frames of {joints} joints.")
-    return values.reshape(-1, joints, values.shape[1]) if joints else None
 
 
 def _rows_until_repeat(points: np.ndarray) -> int | None:

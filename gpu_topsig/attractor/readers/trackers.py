@@ -1,4 +1,7 @@
-"""The JSON of pose trackers: OpenPose's file for each frame, and AlphaPose's one file for a whole video."""
+"""The files of pose trackers, which may show several people: OpenPose, AlphaPose and NTU RGB+D's Kinect.
+
+OpenPose has a JSON file for each frame, and AlphaPose has one for a whole video.
+"""
 
 import json
 import re
@@ -26,7 +29,7 @@ FRAME_FILE = re.compile(r"(?P<video>.*?)[_.-]?(?P<frame>\d{1,18})(?P<mark>_keypo
 # How AlphaPose's file starts: as a list of detections or, in its formats "open" and "cmu", with a picture's name.
 WHOLE_VIDEO = re.compile(rb'\W*(\[\s*\{.*"keypoints"|\{\s*"[^"]*\d\.\w+"\s*:\s*\{.*"(people|bodies)")', re.DOTALL)
 _PICTURE = re.compile(r"(?P<video>.*?)(?P<frame>\d{1,18})\D*")
-LEAST_UNMARKED = 10  # numbered JSON files without "_keypoints" that are taken for a video's frames
+MIN_UNMARKED = 10  # numbered JSON files without "_keypoints" that are taken for a video's frames
 MODELS: dict[int, SkeletonName] = {  # by their joints
     **{15: "openpose15", 16: "mpii16", 18: "openpose18", 25: "body25"},
     **{17: "coco17", 133: "coco17", 26: "halpe26", 68: "halpe26", 136: "halpe26"},
@@ -35,12 +38,17 @@ MAX_FRAMES_PER_FILE = 10  # numbers that would leave more of a clip blank have a
 
 _Person: TypeAlias = tuple[str, np.ndarray]  # the tracker's id, and (joint, 3) of x, y and a confidence
 
+NTU_JOINTS = SKELETONS["kinect25"]
+NTU_RATE = 30.0
+
+_Lines = Iterator[tuple[int, list[str]]]  # each line's number and words
+
 
 def videos_among(names: Iterable[str]) -> list[str]:
     """The videos whose frames these files are."""
     matches = list(filter(None, map(FRAME_FILE.fullmatch, names)))
     counts = Counter(match["video"] for match in matches)
-    return sorted({match["video"] for match in matches if match["mark"] or counts[match["video"]] >= LEAST_UNMARKED})
+    return sorted({match["video"] for match in matches if match["mark"] or counts[match["video"]] >= MIN_UNMARKED})
 
 
 def parse_openpose(contents: Mapping[str, bytes], parameters: AttractorParameters) -> Detections:
@@ -50,6 +58,15 @@ def parse_openpose(contents: Mapping[str, bytes], parameters: AttractorParameter
         with _parsing(f"{name} is not a whole file of OpenPose's people and their keypoints."):
             people[number] = _people_in(json.loads(contents[name]))
     return _detections(people, parameters)
+
+
+def _frame_numbers(contents: Mapping[str, bytes]) -> dict[str, int]:
+    """By file. Other programs number their JSON files too, so those without OpenPose's mark must list people."""
+    matches = list(filter(None, map(FRAME_FILE.fullmatch, contents)))
+    marked = [match for match in matches if match["mark"]]
+    if not marked and not any(re.search(b'"(people|bodies)"', content) for content in contents.values()):
+        raise EmptySequenceError("It is not a clip: its JSON files list no people, as OpenPose's do.")
+    return {match.string: int(match["frame"]) for match in marked or matches}
 
 
 def parse_alphapose(text: str, parameters: AttractorParameters) -> Detections:
@@ -100,20 +117,11 @@ def _detections(people: dict[int, list[_Person]], parameters: AttractorParameter
     if len(counts := set(map(len, triples))) > 1:
         raise InputError(f"Its people have different numbers of joints: {sorted(counts)}.")
     values = np.array(triples)
-    least = max(parameters.min_confidence, 1e-9)  # a joint that was not found is three zeros
-    points = where_confident(values[..., :2], values[..., 2], least)
+    min_confidence = max(parameters.min_confidence, 1e-9)  # a joint that was not found is three zeros
+    points = where_confident(values[..., :2], values[..., 2], min_confidence)
     model = _model_of(points) if parameters.skeleton == "auto" else parameters.skeleton
     poses = with_skeleton(marker_motion(points, numbered(points.shape[1])), model)
     return Detections(poses, np.array(frames), list(ids), length=(last - first) // step + 1)
-
-
-def _frame_numbers(contents: Mapping[str, bytes]) -> dict[str, int]:
-    """By file. Other programs number their JSON files too, so those without OpenPose's mark must list people."""
-    matches = list(filter(None, map(FRAME_FILE.fullmatch, contents)))
-    marked = [match for match in matches if match["mark"]]
-    if not marked and not any(re.search(b'"(people|bodies)"', content) for content in contents.values()):
-        raise EmptySequenceError("It is not a clip: its JSON files list no people, as OpenPose's do.")
-    return {match.string: int(match["frame"]) for match in marked or matches}
 
 
 def _model_of(positions: np.ndarray) -> SkeletonName:
@@ -127,48 +135,45 @@ def _model_of(positions: np.ndarray) -> SkeletonName:
     return "body25b" if (early < late).sum() > (early > late).sum() else "body25"
 
 
-JOINTS = SKELETONS["kinect25"].joints
-RATE = 30.0
-
-_Lines = Iterator[tuple[int, list[str]]]  # each line's number and words
+# NTU RGB+D
 
 
 def parse_ntu(text: str) -> Detections:
-    """Every body in every frame."""
+    """Every body in a `.skeleton` file. For each frame it lists the bodies, with a line for each joint."""
     lines = ((number, line.split()) for number, line in enumerate(text.splitlines(), 1) if line.strip())
-    length = _count(lines)
+    length = _next_count(lines)
     frames, ids, poses = [], [], []
     for frame in range(length):
-        for _ in range(_count(lines)):
-            _, (body_id, *_) = _next(lines)
+        for _ in range(_next_count(lines)):
+            _, (body_id, *_) = _next_line(lines)
             frames.append(frame)
             ids.append(body_id)
-            poses.append(_joints(lines))
-    bodies = marker_motion(np.reshape(poses, (-1, len(JOINTS), 3)), JOINTS, rate=RATE, unit="m")
+            poses.append(_next_pose(lines))
+    bodies = marker_motion(np.reshape(poses, (-1, len(NTU_JOINTS), 3)), NTU_JOINTS, rate=NTU_RATE, unit="m")
     return Detections(bodies, np.array(frames, int), ids, length)
 
 
-def _next(lines: _Lines) -> tuple[int, list[str]]:
+def _next_line(lines: _Lines) -> tuple[int, list[str]]:
     line = next(lines, None)
     if line is None:
         raise InputError("It is cut short.")
     return line
 
 
-def _count(lines: _Lines) -> int:
-    number, words = _next(lines)
+def _next_count(lines: _Lines) -> int:
+    number, words = _next_line(lines)
     if len(words) != 1 or not words[0].isdecimal():
         raise InputError(f"Line {number} should be a count of frames, bodies or joints.")
     return int(words[0])
 
 
-def _joints(lines: _Lines) -> np.ndarray:
-    count = _count(lines)
-    if count != len(JOINTS):
-        raise InputError(f"It has a body of {count:,} joints, not {len(JOINTS)}.")
+def _next_pose(lines: _Lines) -> np.ndarray:
+    count = _next_count(lines)
+    if count != len(NTU_JOINTS):
+        raise InputError(f"It has a body of {count:,} joints, not {len(NTU_JOINTS)}.")
     points = []
-    for _ in JOINTS:
-        number, words = _next(lines)
+    for _ in NTU_JOINTS:
+        number, words = _next_line(lines)
         try:
             x, y, z = map(float, words[:3])
         except ValueError:

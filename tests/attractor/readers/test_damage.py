@@ -73,31 +73,27 @@ def damaged(draw, content):
     return content[:start] + replacement + content[stop:]
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("damaged")
-
-
 @pytest.mark.filterwarnings("ignore:No analog data")
 @pytest.mark.parametrize("name", [*FILES, "a.c3d"])
-@settings(max_examples=60)
-@given(data=st.data())
-def test_damage_gives_finite_series_or_our_own_error(folder, name, data):
-    folder = folder / name.replace(".", "_")
-    folder.mkdir(exist_ok=True)
-    path = folder / name
+def test_damage_gives_finite_series_or_our_own_error(tmp_path, name):
+    path = tmp_path / name
     if name in FILES:
         path.write_bytes(FILES[name])
     else:
         clips.write_c3d(path, POSITIONS, NAMES, 30)
     partner = {"a.amc": ("a.asf", ASF), "a.asf": ("a.amc", AMC), FRAME: ("a_0_keypoints.json", TEXTS[FRAME])}.get(name)
     if partner:
-        (folder / partner[0]).write_text(partner[1])
-    read_motion(folder)
+        (tmp_path / partner[0]).write_text(partner[1])
+    read_motion(tmp_path)
 
-    path.write_bytes(data.draw(damaged(path.read_bytes())))
-    with contextlib.suppress(InputError):
-        assert np.isfinite(clip_series(folder).to_numpy()).all()
+    @settings(max_examples=60)
+    @given(damaged(path.read_bytes()))
+    def check(content):
+        path.write_bytes(content)
+        with contextlib.suppress(InputError):
+            assert np.isfinite(clip_series(tmp_path).to_numpy()).all()
+
+    check()
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -92,34 +92,6 @@ def test_a_header_may_be_lined_up(tmp_path, name, header_lines, gap):
     np.testing.assert_array_equal(clip.positions, POSITIONS)
 
 
-def test_motive_states_its_unit(tmp_path):
-    assert read(tmp_path, "a.csv", clips.motive(POSITIONS, NAMES, 120)).metres == 0.001
-
-
-def motive_skeleton(space, kinds):
-    """As Motive 3 writes one: with a time code, a row of parents, and the hip named after the skeleton."""
-    names = ["Anna:Anna", "Anna:Ab", "Anna:WaistLFront"][: len(kinds)]
-    return clips.rows(
-        ["Format Version", 1.25, "Export Frame Rate", 120, "Length Units", "Meters", "Coordinate Space", space],
-        ["", "Type", "", *np.repeat(kinds, 3)],
-        ["", "Name", "", *np.repeat(names, 3)],
-        ["", "ID", "", *["1"] * 3 * len(kinds)],
-        ["", "Parent", "", *["Root"] * 3, *["Anna:Anna"] * 3],
-        ["", "", "", *["Position"] * 3 * len(kinds)],
-        ["Frame", "Time (Seconds)", "TimeCode", *"XYZ" * len(kinds)],
-        *([frame, frame / 120, "15:26:46:12.02", *POSITIONS[frame, : len(kinds)].ravel()] for frame in range(4)),
-    )
-
-
-def test_motive_bones_are_read_only_in_world_coordinates(tmp_path):
-    clip = read(tmp_path, "a.csv", motive_skeleton("Global", ["Bone", "Bone", "Marker"]))
-    assert clip.joints == ("Anna:Hip", "Anna:Ab")
-    np.testing.assert_array_equal(clip.positions, POSITIONS[:4, :2])
-    assert read(tmp_path, "a.csv", motive_skeleton("Local", ["Bone", "Bone", "Marker"])).joints == ("Anna:WaistLFront",)
-    with pytest.raises(InputError, match="local coordinates"):
-        read(tmp_path, "a.csv", motive_skeleton("Local", ["Bone", "Bone"]))
-
-
 @pytest.mark.parametrize("name", ["{}.{}position", "{}_{}position", "{} {} Position (mm)", "{}_{}pos"])
 def test_columns_named_as_bvh_channels_are(tmp_path, name):
     header = [name.format(joint, axis) for joint in ("Hips", "Head") for axis in "XYZ"] + ["Hips.Zrotation"]

@@ -1,3 +1,5 @@
+"""C3D files and Motive's tables. `test_tables` and `test_clips` take each system's table through common faults."""
+
 import struct
 
 import numpy as np
@@ -7,7 +9,8 @@ from c3d.c3d import DEC_to_IEEE_BYTES
 from gpu_topsig.attractor.arrays import clip_series
 from gpu_topsig.attractor.readers.clips import read_motion
 from gpu_topsig.attractor.readers.exports import _from_dec
-from tests.attractor.readers.samples import NAMES, POSITIONS
+from gpu_topsig.errors import InputError
+from tests.attractor.readers.samples import NAMES, POSITIONS, read
 from tests.support import clips
 
 
@@ -69,3 +72,31 @@ def test_the_frame_count_is_not_the_headers_range(tmp_path, header, stated, tria
         content = with_parameter(content, name, struct.pack("<bBBI", 2, 1, 2, number))
     path.write_bytes(content[:6] + struct.pack("<HH", *header) + content[10:])
     np.testing.assert_array_equal(read_motion(path).positions, POSITIONS)
+
+
+def test_motive_states_its_unit(tmp_path):
+    assert read(tmp_path, "a.csv", clips.motive(POSITIONS, NAMES, 120)).metres == 0.001
+
+
+def motive_skeleton(space, kinds):
+    """As Motive 3 writes one: with a time code, a row of parents, and the hip named after the skeleton."""
+    names = ["Anna:Anna", "Anna:Ab", "Anna:WaistLFront"][: len(kinds)]
+    return clips.rows(
+        ["Format Version", 1.25, "Export Frame Rate", 120, "Length Units", "Meters", "Coordinate Space", space],
+        ["", "Type", "", *np.repeat(kinds, 3)],
+        ["", "Name", "", *np.repeat(names, 3)],
+        ["", "ID", "", *["1"] * 3 * len(kinds)],
+        ["", "Parent", "", *["Root"] * 3, *["Anna:Anna"] * 3],
+        ["", "", "", *["Position"] * 3 * len(kinds)],
+        ["Frame", "Time (Seconds)", "TimeCode", *"XYZ" * len(kinds)],
+        *([frame, frame / 120, "15:26:46:12.02", *POSITIONS[frame, : len(kinds)].ravel()] for frame in range(4)),
+    )
+
+
+def test_motive_bones_are_read_only_in_world_coordinates(tmp_path):
+    clip = read(tmp_path, "a.csv", motive_skeleton("Global", ["Bone", "Bone", "Marker"]))
+    assert clip.joints == ("Anna:Hip", "Anna:Ab")
+    np.testing.assert_array_equal(clip.positions, POSITIONS[:4, :2])
+    assert read(tmp_path, "a.csv", motive_skeleton("Local", ["Bone", "Bone", "Marker"])).joints == ("Anna:WaistLFront",)
+    with pytest.raises(InputError, match="local coordinates"):
+        read(tmp_path, "a.csv", motive_skeleton("Local", ["Bone", "Bone"]))
