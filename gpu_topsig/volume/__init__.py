@@ -5,16 +5,12 @@ It follows Jimenez, Medrano, Monaghan and O'Connor, "Designing a Topological Alg
 
 - Read the cameras' silhouettes as `footage`, or read voxels or points that are ready made: `readers`.
 - Bring them to metres, with z up: `units_and_axes`.
-- Carve the figure out of the silhouettes: `carving`. The result is `voxels`.
-- Cut the recording into movements: `cutting`.
+- Carve the `subject` out of the silhouettes. It is one part of their `visual_hull`, as seen through the `lenses`.
+- Cut the recording into movements: `pipeline`.
 
-Its section 3 has five numbered steps:
-
-1. Project each frame on a vertical plane: `projection`.
-2. Stack the projections, with their centres of mass in line: `stacking`.
-3. Filter the stack by distance from each plane, and find the barcodes: `filtrations`, and `subvolumes` along time.
-4. Count the bars in windows, which gives the signature: `windows`. They hold equal shares of the `cell_counts`.
-5. Compare signatures: `matchers`.
+Its section 3 has five numbered steps. `voxels` projects each frame on a vertical plane (1), and stacks the
+projections (2). `filtrations` finds the stack's barcodes (3), and counts their bars in windows (4).
+The matchers that `method` lists compare those signatures (5).
 
 `method` offers this to a sweep, and `arrays` offers the carving and the cutting for one recording.
 """

@@ -50,8 +50,8 @@ def carve(recording: str | os.PathLike[str], *, device: DeviceChoice = "auto", *
     >>> ts.carve("walk", voxel=0.05)
     <Voxels: 3 frames (1 to 3), about ... voxels of 0.05 m in each>
     """
-    chosen = _parameters_of(parameters)
-    return _carve(_read(recording, chosen), chosen, device)
+    figure, _, _ = _carve(recording, device, parameters)
+    return figure
 
 
 @documents(VolumeParameters)
@@ -85,23 +85,18 @@ def movements(
     >>> len(strokes), strokes[0].stack().ndim
     (2, 3)
     """
-    chosen = _parameters_of(parameters)
-    loaded = _read(recording, chosen)
-    return pipeline.figure_to_movements(_carve(loaded, chosen, device), loaded, chosen)
+    return pipeline.figure_to_movements(*_carve(recording, device, parameters))
 
 
-def _carve(recording: Recording, parameters: VolumeParameters, device: DeviceChoice) -> Voxels:
-    return compute_on(device, SELF_CHECKS, partial(pipeline.recording_to_figure, recording, parameters))
-
-
-def _parameters_of(settings: dict[str, object]) -> VolumeParameters:
+def _carve(
+    path: str | os.PathLike[str], device: DeviceChoice, settings: dict[str, object]
+) -> tuple[Voxels, Recording, VolumeParameters]:
     VolumeParameters.require_known(settings, other_keywords=["device"])
-    return VolumeParameters.of(settings)
-
-
-def _read(location: str | os.PathLike[str], parameters: VolumeParameters) -> Recording:
-    url = as_url(location)
+    parameters = VolumeParameters.of(settings)
+    url = as_url(path)
     sources = recordings.find(url)
     if len(sources) > 1:
         raise InputError(f"{url} holds {len(sources):,} recordings, such as {sources[0].id}. Name one, or use run().")
-    return recordings.read_recording(recordings.list_files(sources[0]), parameters)
+    recording = recordings.read_recording(recordings.list_files(sources[0]), parameters)
+    figure = compute_on(device, SELF_CHECKS, partial(pipeline.recording_to_figure, recording, parameters))
+    return figure, recording, parameters

@@ -1,4 +1,8 @@
-"""The paper's step 3: a solid stack, filtered by distance from each plane, and the H0 bars of those filtrations."""
+"""The paper's steps 3 and 4: the H0 bars of a solid stack, filtered by distance from each plane, and their counts.
+
+Bars are counted in windows that hold equal numbers of the cells of the stack's cubical complex. A cell enters with
+its highest vertex. Cells have doubled coordinates: even at a vertex, and odd between two.
+"""
 
 from __future__ import annotations
 
@@ -35,6 +39,11 @@ from gpu_topsig.topology.cubical.stacks import Stacks, pack, shapes_of, working_
 from gpu_topsig.topology.engines import Engine
 from gpu_topsig.volume.parameters import check_planes
 from gpu_topsig.volume.voxels import rasterise
+
+MAX_CELLS = 2**31 - 1  # at one level
+LANES = 128
+FIRST_WORD, FRAMES, ROWS, COLUMNS, PLANE_COUNT, JOB_FIELDS = range(6)  # a job is a stack
+RIGHTWARD, UPWARD, SLOPE_FIELDS = range(3)  # how a plane's level grows with each step in the picture
 
 
 @dataclass(frozen=True)
@@ -96,7 +105,8 @@ def filter_subvolumes(stacks: Sequence[np.ndarray], context: Context) -> Filtrat
 def subvolumes_of(stack: np.ndarray) -> list[np.ndarray]:
     """The nine sub-volumes of a stack, from the top left in reading order, each cropped to what it holds."""
     _, height, width = stack.shape
-    return [_cropped(stack[:, rows, columns]) for rows in _thirds(height) for columns in _thirds(width)]
+    parts = [stack[:, rows, columns] for rows in _thirds(height) for columns in _thirds(width)]
+    return [rasterise(*np.nonzero(part)) if part.any() else np.zeros((1, 1, 1), bool) for part in parts]
 
 
 def _thirds(length: int) -> list[slice]:
@@ -105,16 +115,37 @@ def _thirds(length: int) -> list[slice]:
     return [slice(start, stop) for start, stop in pairwise(bounds)]
 
 
-def _cropped(part: np.ndarray) -> np.ndarray:
-    if not part.any():
-        return np.zeros((1, 1, 1), bool)
-    return rasterise(*np.nonzero(part))
+def count_in_windows(filtrations: Filtrations, windows: int) -> np.ndarray:
+    """The counts of bars, as (filtration, 2 * windows).
+
+    With N cells, m of them below a level, that level is in window `m * windows // N`. Entry 2s counts the
+    bars born before window s that die after it, and entry 2s + 1 those born in it.
+    """
+    filtration_of_bar = np.arange(len(filtrations)).repeat(filtrations.bars.lengths)
+    # Places in the cell counts of all the filtrations, which lie end to end.
+    starts = filtrations.cells.offsets[filtration_of_bar]
+    stops = filtrations.cells.offsets[filtration_of_bar + 1]
+    cells_before = offsets_of(filtrations.cells.values)
+    all_cells = cells_before[stops] - cells_before[starts]
+
+    def window_of(levels: np.ndarray) -> np.ndarray:
+        cells_below = cells_before[np.minimum(starts + levels, stops)] - cells_before[starts]
+        return np.where(levels == NEVER, windows, cells_below * windows // all_cells)
+
+    def histogram(window_of_bar: np.ndarray) -> np.ndarray:
+        bins = windows + 1  # the last is for whatever comes after every window
+        counts = np.bincount(filtration_of_bar * bins + window_of_bar, minlength=len(filtrations) * bins)
+        return counts.reshape(-1, bins)[:, :-1]
+
+    births, deaths = filtrations.bars.values.T
+    born_in = window_of(births)
+    alive_from = born_in + 1
+    alive_until = np.maximum(window_of(deaths), alive_from)
+    alive = np.cumsum(histogram(alive_from) - histogram(alive_until), axis=1)
+    return np.stack([alive, histogram(born_in)], axis=2).reshape(-1, 2 * windows).astype(np.int32)
 
 
-MAX_CELLS = 2**31 - 1  # at one level
-LANES = 128
-FIRST_WORD, FRAMES, ROWS, COLUMNS, PLANE_COUNT, JOB_FIELDS = range(6)  # a job is a stack
-RIGHTWARD, UPWARD, SLOPE_FIELDS = range(3)  # how a plane's level grows with each step in the picture
+# How many cells enter at each level
 
 
 def cells_by_level(stacks: Stacks, planes: Sequence[str], has_voxels: np.ndarray) -> Ragged:
@@ -194,33 +225,3 @@ def _cells_along_time(words: Pointer, frames: Int, rows: Int, columns: Int, down
 def _highest(doubled: Int, side: Int, slope: Int) -> Int:
     """One axis's part in the level of a cell's highest vertex. `side` is the picture's length along that axis."""
     return slope * ((doubled + 1) >> 1) if slope > 0 else slope * ((doubled >> 1) - side)
-
-
-def count_in_windows(filtrations: Filtrations, windows: int) -> np.ndarray:
-    """The counts of bars, as (filtration, 2 * windows).
-
-    With N cells, m of them below a level, that level is in window `m * windows // N`. Entry 2s counts the
-    bars born before window s that die after it, and entry 2s + 1 those born in it.
-    """
-    filtration_of_bar = np.arange(len(filtrations)).repeat(filtrations.bars.lengths)
-    # Places in the cell counts of all the filtrations, which lie end to end.
-    starts = filtrations.cells.offsets[filtration_of_bar]
-    stops = filtrations.cells.offsets[filtration_of_bar + 1]
-    cells_before = offsets_of(filtrations.cells.values)
-    all_cells = cells_before[stops] - cells_before[starts]
-
-    def window_of(levels: np.ndarray) -> np.ndarray:
-        cells_below = cells_before[np.minimum(starts + levels, stops)] - cells_before[starts]
-        return np.where(levels == NEVER, windows, cells_below * windows // all_cells)
-
-    def histogram(window_of_bar: np.ndarray) -> np.ndarray:
-        bins = windows + 1  # the last is for whatever comes after every window
-        counts = np.bincount(filtration_of_bar * bins + window_of_bar, minlength=len(filtrations) * bins)
-        return counts.reshape(-1, bins)[:, :-1]
-
-    births, deaths = filtrations.bars.values.T
-    born_in = window_of(births)
-    alive_from = born_in + 1
-    alive_until = np.maximum(window_of(deaths), alive_from)
-    alive = np.cumsum(histogram(alive_from) - histogram(alive_until), axis=1)
-    return np.stack([alive, histogram(born_in)], axis=2).reshape(-1, 2 * windows).astype(np.int32)

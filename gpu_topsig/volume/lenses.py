@@ -1,7 +1,10 @@
-"""The cameras as a table for kernels, and the steps that take a point in the world to a pixel.
+"""The cameras as a table for kernels, and the box of pixels that a cube of voxels covers in each picture.
 
 A point goes first to the *lens plane*, at a depth of 1 in front of the camera, and then through OpenCV's model
 of distortion to the picture. A camera without distortion skips the second step: its lens plane is its picture.
+
+All of carving's floating point is done here, on the CPU, once for all the frames that visit a cube. Devices get
+whole pixels, and so agree to the bit. The steps avoid branches, so that the compiler vectorises them.
 """
 
 from collections.abc import Sequence
@@ -20,6 +23,14 @@ X, Y, Z, OFFSET = range(4)
 COLUMN_PER_X, COLUMN_PER_Y, CENTRE_COLUMN, ROW_PER_X, ROW_PER_Y, CENTRE_ROW = range(12, 18)
 K1, K2, P1, P2, K3, K4, K5, K6, S1, S2, S3, S4 = range(18, 30)
 MAX_RADIUS, ROWS, COLUMNS, LENS_FIELDS = range(30, 34)
+
+SIDE = 4  # a cube splits into this many children along each axis
+CHILDREN = SIDE**3
+CHILD_OFFSETS = np.indices((SIDE, SIDE, SIDE)).reshape(3, -1)[::-1].T  # (child, 3); x changes fastest
+VISIBILITY, LEFT, RIGHT, TOP, BOTTOM, BOX_FIELDS = range(6)  # a box; the bounds are inclusive
+UNSEEN, PARTLY_SEEN, WHOLLY_SEEN = range(3)  # how much of a box is in the picture
+ROUNDING_MARGIN = 1.000001
+DISTORTION_MARGIN = 0.02  # of a box's width plus its height
 
 
 def lens_table(cameras: Sequence[Camera]) -> np.ndarray:
@@ -47,58 +58,6 @@ def _max_radius(camera: Camera) -> float:
     well_outside_picture = distorted[:-1] > 1.25 * np.hypot(corners[0], corners[1]).max()
     too_far = folds_back | well_outside_picture
     return float(radii[too_far.argmax()] if too_far.any() else radii[-1])
-
-
-@step
-def to_lens_plane(lens: Pointer, x: float, y: float, z: float) -> tuple[float, float, float]:
-    """How far across and down the lens plane a point of the world falls, and its depth."""
-    depth = _times_row(tail(lens, DEPTH), x, y, z)
-    across = _times_row(tail(lens, ACROSS), x, y, z)
-    down = _times_row(tail(lens, DOWN), x, y, z)
-    inverse = 1 / depth
-    return across * inverse, down * inverse, depth
-
-
-@step
-def _times_row(row: Pointer, x: float, y: float, z: float) -> float:
-    return row[X] * x + row[Y] * y + row[Z] * z + row[OFFSET]
-
-
-@step
-def to_pixel(lens: Pointer, x: float, y: float) -> tuple[float, float]:
-    """The column and the row at which a point of the lens plane is seen."""
-    r2 = x * x + y * y
-    radial = 1 + r2 * (lens[K1] + r2 * (lens[K2] + r2 * lens[K3]))
-    radial /= 1 + r2 * (lens[K4] + r2 * (lens[K5] + r2 * lens[K6]))
-    bent_x = x * radial + 2 * lens[P1] * x * y + lens[P2] * (r2 + 2 * x * x) + r2 * (lens[S1] + r2 * lens[S2])
-    bent_y = y * radial + 2 * lens[P2] * x * y + lens[P1] * (r2 + 2 * y * y) + r2 * (lens[S3] + r2 * lens[S4])
-    column = lens[COLUMN_PER_X] * bent_x + lens[COLUMN_PER_Y] * bent_y + lens[CENTRE_COLUMN]
-    row = lens[ROW_PER_X] * bent_x + lens[ROW_PER_Y] * bent_y + lens[CENTRE_ROW]
-    return column, row
-
-
-@step
-def depth_change(lens: Pointer) -> float:
-    """The most that depth changes for a unit step along all three axes."""
-    depth = tail(lens, DEPTH)
-    return abs(depth[X]) + abs(depth[Y]) + abs(depth[Z])
-
-
-@step
-def coordinate_change(lens: Pointer, coordinate: Int, value: float) -> float:
-    """The most that ACROSS or DOWN moves from `value`, times depth, for a unit step along all three axes."""
-    row = tail(lens, coordinate)
-    depth = tail(lens, DEPTH)
-    return abs(row[X] - value * depth[X]) + abs(row[Y] - value * depth[Y]) + abs(row[Z] - value * depth[Z])
-
-
-SIDE = 4  # a cube splits into this many children along each axis
-CHILDREN = SIDE**3
-CHILD_OFFSETS = np.indices((SIDE, SIDE, SIDE)).reshape(3, -1)[::-1].T  # (child, 3); x changes fastest
-VISIBILITY, LEFT, RIGHT, TOP, BOTTOM, BOX_FIELDS = range(6)  # a box; the bounds are inclusive
-UNSEEN, PARTLY_SEEN, WHOLLY_SEEN = range(3)  # how much of a box is in the picture
-ROUNDING_MARGIN = 1.000001
-DISTORTION_MARGIN = 0.02  # of a box's width plus its height
 
 
 def pixel_boxes(lenses: np.ndarray, corners: np.ndarray, child_size: int, voxel: float) -> np.ndarray:
@@ -145,8 +104,8 @@ def _box_children(boxes: Pointer, lens: Pointer, starts: Array, child_size: Int,
 
 @step
 def _box_voxel(box: Pointer, lens: Pointer, x: float, y: float, z: float, distorted: bool) -> None:
-    across, down, depth = to_lens_plane(lens, x, y, z)
-    column, row = to_pixel(lens, across, down) if distorted else (across, down)
+    across, down, depth = _to_lens_plane(lens, x, y, z)
+    column, row = _to_pixel(lens, across, down) if distorted else (across, down)
     in_view = (depth > 0) & (across * across + down * down <= lens[MAX_RADIUS] ** 2)
     _write_box(box, lens, in_view, column, column, row, row)
 
@@ -154,11 +113,11 @@ def _box_voxel(box: Pointer, lens: Pointer, x: float, y: float, z: float, distor
 @step
 def _box_cube(box: Pointer, lens: Pointer, x: float, y: float, z: float, half_side: float, distorted: bool) -> None:
     """Bound the cube on the lens plane, from where its middle falls and how far its corners can stray from that."""
-    across, down, depth = to_lens_plane(lens, x + half_side, y + half_side, z + half_side)
-    half_depth = half_side * depth_change(lens)
+    across, down, depth = _to_lens_plane(lens, x + half_side, y + half_side, z + half_side)
+    half_depth = half_side * _depth_change(lens)
     scale = ROUNDING_MARGIN * half_side / (depth - half_depth)
-    half_width = scale * coordinate_change(lens, ACROSS, across)
-    half_height = scale * coordinate_change(lens, DOWN, down)
+    half_width = scale * _coordinate_change(lens, ACROSS, across)
+    half_height = scale * _coordinate_change(lens, DOWN, down)
     # A cube that reaches behind the lens may be anywhere in the picture. An `if` here would stop vectorising.
     least_reach = -np.inf if depth > half_depth else np.inf
     left = min(-least_reach, across - half_width)
@@ -186,7 +145,7 @@ def _write_distorted_box(box: Pointer, lens: Pointer, left: float, right: float,
     left = top = np.inf
     right = bottom = -np.inf
     for sample in range(9):
-        column, row = to_pixel(lens, acrosses[sample % 3], downs[sample // 3])
+        column, row = _to_pixel(lens, acrosses[sample % 3], downs[sample // 3])
         left = min(left, column)
         right = max(right, column)
         top = min(top, row)
@@ -220,3 +179,49 @@ def _write_box(
 @step
 def _clipped(place: float, last: float) -> Int:
     return np.int32(min(last, max(0.0, place)))
+
+
+# From a point in the world to a pixel
+
+
+@step
+def _to_lens_plane(lens: Pointer, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """How far across and down the lens plane a point of the world falls, and its depth."""
+    depth = _times_row(tail(lens, DEPTH), x, y, z)
+    across = _times_row(tail(lens, ACROSS), x, y, z)
+    down = _times_row(tail(lens, DOWN), x, y, z)
+    inverse = 1 / depth
+    return across * inverse, down * inverse, depth
+
+
+@step
+def _times_row(row: Pointer, x: float, y: float, z: float) -> float:
+    return row[X] * x + row[Y] * y + row[Z] * z + row[OFFSET]
+
+
+@step
+def _to_pixel(lens: Pointer, x: float, y: float) -> tuple[float, float]:
+    """The column and the row at which a point of the lens plane is seen."""
+    r2 = x * x + y * y
+    radial = 1 + r2 * (lens[K1] + r2 * (lens[K2] + r2 * lens[K3]))
+    radial /= 1 + r2 * (lens[K4] + r2 * (lens[K5] + r2 * lens[K6]))
+    bent_x = x * radial + 2 * lens[P1] * x * y + lens[P2] * (r2 + 2 * x * x) + r2 * (lens[S1] + r2 * lens[S2])
+    bent_y = y * radial + 2 * lens[P2] * x * y + lens[P1] * (r2 + 2 * y * y) + r2 * (lens[S3] + r2 * lens[S4])
+    column = lens[COLUMN_PER_X] * bent_x + lens[COLUMN_PER_Y] * bent_y + lens[CENTRE_COLUMN]
+    row = lens[ROW_PER_X] * bent_x + lens[ROW_PER_Y] * bent_y + lens[CENTRE_ROW]
+    return column, row
+
+
+@step
+def _depth_change(lens: Pointer) -> float:
+    """The most that depth changes for a unit step along all three axes."""
+    depth = tail(lens, DEPTH)
+    return abs(depth[X]) + abs(depth[Y]) + abs(depth[Z])
+
+
+@step
+def _coordinate_change(lens: Pointer, coordinate: Int, value: float) -> float:
+    """The most that ACROSS or DOWN moves from `value`, times depth, for a unit step along all three axes."""
+    row = tail(lens, coordinate)
+    depth = tail(lens, DEPTH)
+    return abs(row[X] - value * depth[X]) + abs(row[Y] - value * depth[Y]) + abs(row[Z] - value * depth[Z])

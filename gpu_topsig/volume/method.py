@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpu_topsig.backend.trust import SelfCheck
-from gpu_topsig.columns import Columns, dense
+from gpu_topsig.columns import Columns, dense, join
 from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
 from gpu_topsig.methods.parameters import FootageParameters
 from gpu_topsig.methods.sequences import OWN_LABELS, OWN_LABELS_VARIABLE
@@ -69,7 +69,11 @@ class Volume(Method[VolumeParameters]):
         return {"recording": np.array([recordings.read_recording(files, parameters)], object)}
 
     def compute(self, loaded: Columns, configurations: Sequence[VolumeParameters], context: Context) -> Computed:
-        return pipeline.recordings_to_signatures(dense(loaded["recording"]), configurations, context)
+        """Recordings are carved one by one, as each fills a device by itself."""
+        batch = dense(loaded["recording"])
+        shared = join([pipeline.recording_to_columns(recording, configurations[0], context) for recording in batch])
+        with context.stage("vectors"):
+            return Computed(shared, self.derive(shared, configurations))
 
     def derive(self, shared: Columns, configurations: Sequence[VolumeParameters]) -> list[Columns]:
         return pipeline.columns_to_signatures(shared, configurations)
@@ -81,9 +85,14 @@ class Volume(Method[VolumeParameters]):
         return [count_cells]
 
     def matchers(self) -> Sequence[type[Matcher]]:
-        from gpu_topsig.volume.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition
+        """The default sums 1 - cosine over the planes, which ranks as the paper's sum of cosines does.
 
-        return MATCHERS
+        None tries a mirror image, which would turn a forehand into a backhand.
+        """
+        # Late, so that a sweep's workers import none of recognition.
+        from gpu_topsig.recognition.matchers.vectors import Angle, Cosine, Learned
+
+        return Cosine, Angle, Learned
 
     def diagrams(self, shared: Columns, parameters: VolumeParameters) -> list[NamedDiagrams]:
         return pipeline.columns_to_diagrams(shared, parameters)

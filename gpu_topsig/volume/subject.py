@@ -1,4 +1,8 @@
-"""Carves the subject of a recording, and names the cause if the cameras disagree."""
+"""Carves the subject of a recording, and names the cause if the cameras disagree.
+
+Where few cameras look, their cones cross and leave other components in the hull, so the subject is picked out of it.
+It must then account for the silhouettes, most of which a wrong calibration leaves uncovered.
+"""
 
 from dataclasses import replace
 from itertools import product
@@ -18,8 +22,12 @@ from gpu_topsig.volume.units_and_axes import upright_footage
 from gpu_topsig.volume.visual_hull import Hull, carve_hulls
 from gpu_topsig.volume.voxels import Voxels
 
-LEAST_COVERED = 0.25  # of the foreground; with a sound calibration the subject covers nearly all of it
+MIN_COVERED = 0.25  # of the foreground; with a sound calibration the subject covers nearly all of it
 CHECKED_FRAMES = 4
+
+WEIGHT_OF_A_CAMERA = 32.0  # a voxel counts this many times as much for each camera that sees it
+X, Y, Z = range(3)
+_NEIGHBOUR_OFFSETS = np.array([offset for offset in product((-1, 0, 1), repeat=3) if any(offset)])
 
 
 def carve_subject(footage: Footage, parameters: VolumeParameters, device: Device = CPU) -> Voxels:
@@ -30,8 +38,8 @@ def carve_subject(footage: Footage, parameters: VolumeParameters, device: Device
     subject = _carve_around(place, footage, parameters, device)
 
     sample = footage.sample(CHECKED_FRAMES)
-    share = share_covered(subject[np.searchsorted(footage.numbers, sample.numbers)], sample)
-    if share >= LEAST_COVERED:
+    share = _share_covered(subject[np.searchsorted(footage.numbers, sample.numbers)], sample)
+    if share >= MIN_COVERED:
         return subject
     result = f"a shape that explains {share:.0%} of the silhouettes" if share else "nothing"
     raise InputError(f"Carving leaves {result}. {_likely_cause(place, sample, parameters, device)}")
@@ -39,7 +47,7 @@ def carve_subject(footage: Footage, parameters: VolumeParameters, device: Device
 
 def _carve_around(place: np.ndarray, footage: Footage, parameters: VolumeParameters, device: Device) -> Voxels:
     hulls = carve_hulls(footage, place, voxel=parameters.voxel, seen_by=parameters.seen_by, device=device)
-    cells = join_ragged([best_components(hull) for hull in hulls])
+    cells = join_ragged([_best_components(hull) for hull in hulls])
     return Voxels(cells, footage.numbers, parameters.voxel)
 
 
@@ -50,19 +58,17 @@ def _likely_cause(place: np.ndarray, sample: Footage, parameters: VolumeParamete
         shares = []
         for camera in range(len(sample.cameras)):
             others = sample.without(camera)
-            shares.append(share_covered(_carve_around(place, others, parameters, device), others))
-        if max(shares) >= 2 * LEAST_COVERED:
+            shares.append(_share_covered(_carve_around(place, others, parameters, device), others))
+        if max(shares) >= 2 * MIN_COVERED:
             name = sample.cameras[shares.index(max(shares))].name
             return f"The cameras agree without {name}: its calibration is wrong, or its masks are blank or out of step."
     return "Check that the calibrations share one world and take it to the camera, and that the frames are in step."
 
 
-WEIGHT_OF_A_CAMERA = 32.0  # a voxel counts this many times as much for each camera that sees it
-X, Y, Z = range(3)
-_NEIGHBOUR_OFFSETS = np.array([offset for offset in product((-1, 0, 1), repeat=3) if any(offset)])
+# Picking the subject out of a hull
 
 
-def best_components(hull: Hull) -> Ragged:
+def _best_components(hull: Hull) -> Ragged:
     """For each frame, the voxels of the component that is largest and best seen.
 
     Components are made of cubes that touch, so a gap of up to three voxels never parts a limb from the body.
@@ -180,7 +186,10 @@ def _list_voxels(words: Array, corners: Array, child_offsets: Array, next_places
                 word &= word - ONE
 
 
-def share_covered(subject: Voxels, footage: Footage) -> float:
+# How much of the silhouettes it covers
+
+
+def _share_covered(subject: Voxels, footage: Footage) -> float:
     """Roughly, the subject's area in all the pictures, as a share of the foreground's."""
     points = np.multiply(subject.cells.values.T, subject.size, order="C")
     area = 0.0

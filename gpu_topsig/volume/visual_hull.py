@@ -2,11 +2,14 @@
 
 A voxel stays if every camera that sees its centre sees foreground there, and enough cameras do see it.
 A cube is dropped only when that rule would drop each of its voxels, in each frame.
+
+Each camera's masks are packed as one picture of 64-bit words, in which bit t of a pixel is frame t. Above it stands
+a pyramid of tiles, so that a few reads tell whether a large region has any foreground. A tile is the OR of its pixels.
+Each level's tiles are twice as wide as the last's, up to one for the whole picture.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy import int32, int64, uint8, uint64
@@ -39,6 +42,13 @@ MAX_CUBES = 1 << 16  # in one launch, and so in one frame
 MAX_CAMERA_DISTANCE = 10_000  # voxels from the subject
 SEARCH_MARGIN = 1.25  # the space searched reaches this many times as far as the farthest camera
 CAMERA_COUNT, ROW_COUNT, LEVEL_COUNT = range(3)  # the sizes of the packed masks' tables
+
+FRAMES_PER_WORD = 64
+FINEST_SHIFT = 3  # the smallest tiles are 1 << 3 pixels wide
+PAST_ANY_COLUMN = 1 << 15
+# A row of pixels keeps only some columns. COLUMN_ZERO is where in `pixels` its column 0 would be.
+FIRST_COLUMN, LAST_COLUMN, COLUMN_ZERO, ROW_FIELDS = range(4)
+FIRST_TILE, TILES_ACROSS, LEVEL_FIELDS = range(3)  # a level of the pyramid
 
 
 @dataclass(frozen=True)
@@ -75,22 +85,6 @@ def carve_hulls(
         yield from _carve_or_halve(footage[start : start + FRAMES_PER_WORD], search, device)
 
 
-def _carve_or_halve(footage: Footage, search: _Search, device: Device) -> Iterator[Hull]:
-    """Carve these frames together or, if they leave too many cubes, half of them at a time."""
-    hull = _carve_together(footage, search, device)
-    if hull is not None:
-        yield hull
-    elif len(footage) > 1:
-        middle = len(footage) // 2
-        yield from _carve_or_halve(footage[:middle], search, device)
-        yield from _carve_or_halve(footage[middle:], search, device)
-    else:
-        raise InputError(
-            f"Frame {footage.numbers[0]} leaves more than {MAX_CUBES * CHILDREN:,} voxels of {search.voxel} m. "
-            "The cameras must see the subject from different sides; check them, units and voxel."
-        )
-
-
 def _largest_cubes(footage: Footage, place: np.ndarray, voxel: float) -> tuple[np.ndarray, int]:
     """The corners of some cubes that together hold every camera, and their side."""
     farthest = max(float(np.linalg.norm(camera.centre - place)) for camera in footage.cameras)
@@ -110,10 +104,26 @@ def _largest_cubes(footage: Footage, place: np.ndarray, voxel: float) -> tuple[n
     return cubes * size, size
 
 
+def _carve_or_halve(footage: Footage, search: _Search, device: Device) -> Iterator[Hull]:
+    """Carve these frames together or, if they leave too many cubes, half of them at a time."""
+    hull = _carve_together(footage, search, device)
+    if hull is not None:
+        yield hull
+    elif len(footage) > 1:
+        middle = len(footage) // 2
+        yield from _carve_or_halve(footage[:middle], search, device)
+        yield from _carve_or_halve(footage[middle:], search, device)
+    else:
+        raise InputError(
+            f"Frame {footage.numbers[0]} leaves more than {MAX_CUBES * CHILDREN:,} voxels of {search.voxel} m. "
+            "The cameras must see the subject from different sides; check them, units and voxel."
+        )
+
+
 def _carve_together(footage: Footage, search: _Search, device: Device) -> Hull | None:
     """Split the cubes that survive, again and again, down to voxels. None if there come to be too many."""
     frame_bits = ONE << np.arange(len(footage), dtype=uint64)
-    masks = _upload_masks(footage, device)
+    masks = [device.upload(array) for array in _pack_masks(footage)]
     enough_votes = device.upload(_frames_with_enough_votes(footage, frame_bits, search.seen_by))
     corners = search.corners
     size = search.size
@@ -133,14 +143,6 @@ def _carve_together(footage: Footage, search: _Search, device: Device) -> Hull |
         corners = corners[cubes] + size * CHILD_OFFSETS[children]
         cube_words = words[cubes, children]
     return None
-
-
-def _upload_masks(footage: Footage, device: Device) -> list[Array]:
-    """The arguments of `carve_cubes` from `sizes` to `tiles`."""
-    packed = pack_masks(footage)
-    cameras, rows, _ = packed.row_table.shape
-    sizes = job_table({CAMERA_COUNT: cameras, ROW_COUNT: rows, LEVEL_COUNT: packed.level_table.shape[1]})
-    return [device.upload(array) for array in (sizes.astype(int32), *packed)]
 
 
 def _frames_with_enough_votes(footage: Footage, frame_bits: np.ndarray, seen_by: int | None) -> np.ndarray:
@@ -220,25 +222,14 @@ def _foreground_near_box(box: Pointer, level_table: Pointer, tiles: Array) -> Wo
     return word
 
 
-FRAMES_PER_WORD = 64
-FINEST_SHIFT = 3  # the smallest tiles are 1 << 3 pixels wide
-PAST_ANY_COLUMN = 1 << 15
-# A row of pixels keeps only some columns. COLUMN_ZERO is where in `pixels` its column 0 would be.
-FIRST_COLUMN, LAST_COLUMN, COLUMN_ZERO, ROW_FIELDS = range(4)
-FIRST_TILE, TILES_ACROSS, LEVEL_FIELDS = range(3)  # a level of the pyramid
+# Packing the masks
 
 
-class PackedMasks(NamedTuple):
-    """The words of all the cameras, and the tables that say where each row and each level is."""
+def _pack_masks(footage: Footage) -> list[np.ndarray]:
+    """The arguments of `carve_cubes` from `sizes` to `tiles`, for footage of at most `FRAMES_PER_WORD` frames.
 
-    row_table: np.ndarray  # (camera, row, field)
-    pixels: np.ndarray
-    level_table: np.ndarray  # (camera, level, field)
-    tiles: np.ndarray
-
-
-def pack_masks(footage: Footage) -> PackedMasks:
-    """Pack footage of at most `FRAMES_PER_WORD` frames."""
+    All the cameras share `pixels` and `tiles`. The tables (camera, row or level, field) say where each one's are.
+    """
     shapes = np.array([camera.shape for camera in footage.cameras])
     coarsest_shift = max(FINEST_SHIFT, int(shapes.max()).bit_length())
     shifts = np.arange(FINEST_SHIFT, coarsest_shift + 1)
@@ -258,7 +249,8 @@ def pack_masks(footage: Footage) -> PackedMasks:
     for camera, runs in enumerate(footage.runs):
         _draw_runs(runs.values, runs.offsets, row_table[camera], pixels, level_table[camera], tiles)
         _fill_pyramid(level_table[camera], tiles_down[camera], tiles)
-    return PackedMasks(row_table, pixels, level_table, tiles)
+    sizes = job_table({CAMERA_COUNT: len(shapes), ROW_COUNT: row_table.shape[1], LEVEL_COUNT: len(shifts)})
+    return [sizes.astype(int32), row_table, pixels, level_table, tiles]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""A figure's voxels in each frame."""
+"""A figure's voxels in each frame, and the paper's steps 1 and 2, which _project them and stack the projections."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import InputError
 
 MAX_COORDINATE = 1e9  # voxels from the origin, which keeps a coordinate within 32 bits
+
+MAX_STACK = 1 << 30  # voxels
+FRACTION_BITS = 20  # the figure is turned in fixed point, so that every machine rounds it alike
 
 
 @dataclass(frozen=True)
@@ -128,14 +131,10 @@ class Voxels:
         >>> figure.stack().shape, figure.stack(view=90).shape
         ((5, 40, 4), (5, 40, 2))
         """
-        return stack_centred(project(self.cells, self.frames, view))
+        return _stack_centred(_project(self.cells, self.frames, view))
 
 
-MAX_STACK = 1 << 30  # voxels
-FRACTION_BITS = 20  # the figure is turned in fixed point, so that every machine rounds it alike
-
-
-def project(cells: Ragged, frames: np.ndarray, view: float) -> np.ndarray:
+def _project(cells: Ragged, frames: np.ndarray, view: float) -> np.ndarray:
     """Booleans (frame, row, column): what a viewer sees, with each frame's figure moved into the top left corner.
 
     `frames` gives each voxel's frame. The viewer stands `view` degrees round from the x axis towards the y axis.
@@ -163,7 +162,7 @@ def rasterise(frames: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.n
     return drawn
 
 
-def stack_centred(projections: np.ndarray) -> np.ndarray:
+def _stack_centred(projections: np.ndarray) -> np.ndarray:
     """Shift each frame of booleans (frame, row, column) by whole pixels, so that their centres of mass agree."""
     frames, rows, columns = np.nonzero(projections)
     areas = np.bincount(frames)

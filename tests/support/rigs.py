@@ -49,9 +49,10 @@ def carved(footage, device=CPU, **settings):
 
 def _rays(camera):
     pixels = np.indices(camera.shape)[::-1].reshape(2, -1).T.astype(float)
-    criteria = cv2.TERM_CRITERIA_COUNT, 30, 0
-    flat = cv2.undistortImagePoints(pixels[:, None], camera.intrinsics, camera.distortion, None, criteria)
-    return rays_through(camera, flat.reshape(-1, 2))
+    if camera.distortion.any():
+        criteria = cv2.TERM_CRITERIA_COUNT, 30, 0
+        pixels = cv2.undistortImagePoints(pixels[:, None], camera.intrinsics, camera.distortion, None, criteria)
+    return rays_through(camera, pixels.reshape(-1, 2))
 
 
 def sphere_seen_by(camera, centre, radius):
@@ -73,16 +74,16 @@ BODY = grid((-20, -28, -4), (26, 28, 54))  # the voxels that a player can reach
 
 
 def carve_with_opencv(cameras, masks, cells, seen_by):
-    kept = np.ones(len(cells), bool)
     votes = np.zeros(len(cells))
     for camera, mask in zip(cameras, masks, strict=True):
         points = VOXEL * cells @ camera.pose[:, :3].T + camera.pose[:, 3]
         pixels = cv2.projectPoints(points, np.zeros(3), np.zeros(3), camera.intrinsics, camera.distortion)[0]
         column, row = np.floor(pixels.reshape(-1, 2).clip(-9, 1e6) + 0.5).astype(int).T
         seen = (points[:, 2] > 0) & (column >= 0) & (column < mask.shape[1]) & (row >= 0) & (row < mask.shape[0])
-        kept[seen] &= mask[row[seen], column[seen]]
-        votes += seen
-    return cells[kept & (votes >= seen_by)]
+        kept = ~seen
+        kept[seen] = mask[row[seen], column[seen]]
+        cells, votes = cells[kept], (votes + seen)[kept]
+    return cells[votes >= seen_by]
 
 
 def as_set(cells):
@@ -90,12 +91,13 @@ def as_set(cells):
 
 
 def frames_of(voxels):
-    return [as_set(cells) for cells in voxels.cells]
+    """Each frame's voxels in one order, to compare."""
+    return [cells[np.lexsort(cells.T)].astype(int).tobytes() for cells in voxels.cells]
 
 
 def hull_of(hull, frame):
     cube, child = np.nonzero(hull.words >> np.uint64(frame) & np.uint64(1))
-    return as_set(hull.corners[cube] + CHILD_OFFSETS[child])
+    return hull.corners[cube] + CHILD_OFFSETS[child]
 
 
 def assert_same(found, expected):

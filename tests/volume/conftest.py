@@ -11,16 +11,16 @@ from tests.support.rigs import (
 )
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def bodies():
     return rally()[0][20:44:6]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def masks(bodies):
     return filmed(ring(), bodies)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def figure(masks):
     return carved(footage_of(ring(), masks))

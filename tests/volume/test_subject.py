@@ -33,7 +33,9 @@ def test_a_larger_piece_that_fewer_cameras_see_is_not_the_subject(bodies):
     found = as_set(carved(footage).cells[0])
     (hull,) = visual_hull.carve_hulls(footage, np.array([0, 0, 1]), voxel=VOXEL)
     assert len(hull_of(hull, 0)) > 3 * len(found)
-    assert expected <= found <= as_set(BODY)
+    assert expected <= found
+    assert all(BODY[0] <= np.min([*found], axis=0))
+    assert all(np.max([*found], axis=0) <= BODY[-1])
 
 
 def test_specks_change_nothing(masks, figure):

@@ -17,11 +17,11 @@ from tests.support.rigs import (
     BODY,
     VOXEL,
     as_set,
+    assert_same,
     box_seen_by,
     carve_with_opencv,
     carved,
     footage_of,
-    frames_of,
     grid,
     hull_of,
     ring,
@@ -71,10 +71,11 @@ def test_skipping_empty_cubes_loses_no_voxel_of_any_masks(seed, bent, seen_by):
     masks = [(rng.random((2, 14, 14)) < 0.3).repeat(5, 1).repeat(5, 2)[:, : c.shape[0]] for c in cameras]
     footage = footage_of(cameras, masks)
     (hull,) = visual_hull.carve_hulls(footage, np.array([0, 0, -0.7]), voxel=VOXEL, seen_by=seen_by)
-    cells = grid((-20, -20, -32), (20, 20, 10))
-    expected = as_set(carve_with_opencv(cameras, [mask[1] for mask in masks], cells, seen_by))
+    low, high = (-20, -20, -32), (20, 20, 10)
+    expected = as_set(carve_with_opencv(cameras, [mask[1] for mask in masks], grid(low, high), seen_by))
+    found = hull_of(hull, 1)
     assert expected
-    assert hull_of(hull, 1) & as_set(cells) == expected
+    assert as_set(found[((found >= low) & (found <= high)).all(axis=1)]) == expected
 
 
 def test_a_lens_does_not_fold_far_points_back_into_view():
@@ -97,15 +98,14 @@ def test_a_camera_does_not_carve_what_it_cannot_see(masks, figure):
 def test_frames_are_carved_alike_in_any_batch(masks, figure, monkeypatch):
     order = np.arange(70) % len(figure)
     footage = footage_of(ring(), [mask[order] for mask in masks])
-    expected = [frames_of(figure)[frame] for frame in order]
-    assert frames_of(carved(footage)) == expected
+    assert_same(carved(footage), figure[order])
     carve_together = visual_hull._carve_together
 
     def with_room_for_few_frames(part, *others):
         return carve_together(part, *others) if len(part) < 20 else None
 
     monkeypatch.setattr(visual_hull, "_carve_together", with_room_for_few_frames)
-    assert frames_of(carved(footage)) == expected
+    assert_same(carved(footage), figure[order])
 
 
 def test_sizes_past_the_limits_are_refused(masks, monkeypatch):
