@@ -8,10 +8,9 @@ import pandas as pd
 
 from gpu_topsig.recognition.output import html_block
 from gpu_topsig.recognition.sequences import SequenceSet
-from gpu_topsig.store.attributes import SourceFolder
 from gpu_topsig.store.layout import FAILED, SKIPPED, STATUSES, Configuration
 from gpu_topsig.store.results import Results
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import SourceFolder, Store
 
 HEADER = ("format_version", "method", "input", "inputs")
 

@@ -18,10 +18,9 @@ from gpu_topsig.methods.parameters import Parameters, describe
 from gpu_topsig.recognition.configurations import fullest
 from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN
 from gpu_topsig.recognition.sequences import SequenceSet
-from gpu_topsig.store.attributes import SourceFolder, read_attributes
 from gpu_topsig.store.layout import CONTENT_HASH, OK, PENDING, Configuration
 from gpu_topsig.store.results import Results
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import SourceFolder, Store, read_attributes
 from gpu_topsig.sweep.inputs import find_inputs
 
 ABSENT = -1  # the row of a sequence that a collection lacks
