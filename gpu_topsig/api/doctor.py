@@ -15,16 +15,15 @@ from gpu_topsig.backend.devices import CPU, Device, Gpu, cpu_count, visible_gpus
 from gpu_topsig.backend.trust import disagreements, guarded, run_self_check
 from gpu_topsig.columns import Columns, join
 from gpu_topsig.errors import GpuFaultError
-from gpu_topsig.gait import method
-from gpu_topsig.gait import method as gait
-from gpu_topsig.gait.cropping import frames_to_masks
+from gpu_topsig.gait.cropping import crop
+from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.geometry.walkers import Walker, film
 from gpu_topsig.methods.base import Context
 from gpu_topsig.sweep.cluster import connect, why_no_dask_cuda
 from gpu_topsig.sweep.cluster_executor import ask_each, code_of_workers, code_version, in_thread, version_mismatch
 from gpu_topsig.topology.cubical.self_check import check_engine_kernels
-from gpu_topsig.volume import self_check as volume
+from gpu_topsig.volume.method import Volume
 
 TIMED_SECONDS = 0.1
 TIMED_BATCHES = (1, 8, 64, 512)
@@ -109,7 +108,7 @@ def _examine_gpu(gpu: Gpu) -> DeviceReport:
     if gpu.fault:  # in an earlier sweep on this worker
         return DeviceReport(gpu.description, "faulty", gpu.fault)
     try:
-        for self_check in dict.fromkeys([*gait.SELF_CHECKS, *volume.SELF_CHECKS]):
+        for self_check in dict.fromkeys([*Gait().self_checks(), *Volume().self_checks()]):
             run_self_check(self_check, gpu)
         return DeviceReport(gpu.description, "ok", "agrees with the CPU", guarded(_walks_per_second, gpu))
     except GpuFaultError as fault:
@@ -119,7 +118,7 @@ def _examine_gpu(gpu: Gpu) -> DeviceReport:
 def _walks_per_second(device: Device) -> float:
     """From masks to both signatures, in the first batch that is large enough to time."""
     rng = np.random.default_rng(0)
-    walk = frames_to_masks(film(Walker.random(rng), rng), invert=False)
+    walk = crop(film(Walker.random(rng), rng)).columns()
     _seconds(walk, device)  # it compiles
     for size in TIMED_BATCHES:
         seconds = _seconds(join([walk] * size), device)
@@ -131,7 +130,7 @@ def _walks_per_second(device: Device) -> float:
 def _seconds(masks: Columns, device: Device) -> float:
     started = time.perf_counter()
     with device.own_queue():
-        method.masks_to_signatures(masks, [GaitParameters()], Context("fast", device))
+        Gait().compute(masks, [GaitParameters()], Context("fast", device))
     return time.perf_counter() - started
 
 

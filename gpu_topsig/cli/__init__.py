@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from gpu_topsig import __version__
-from gpu_topsig.cli import doctor, preview, recognition, segmenter, stores, sweeps
+from gpu_topsig.cli import recognition, segmenter, stores, sweeps
 from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.errors import TopsigError
 
@@ -67,7 +67,7 @@ app = typer.Typer(
 app.command()(sweeps.demo)
 app.command(cls=sweeps.SweepCommand)(sweeps.run)
 app.command(cls=sweeps.IngestCommand)(sweeps.ingest)
-app.command()(preview.preview)
+app.command()(sweeps.preview)
 app.command()(segmenter.segmenter)
 app.command()(stores.info)
 app.command()(stores.verify)
@@ -80,7 +80,7 @@ app.command()(recognition.explain)
 app.command()(recognition.compare)
 app.command()(recognition.fit)
 app.command()(recognition.mistakes)
-app.command()(doctor.doctor)
+app.command()(sweeps.doctor)
 
 
 def main() -> None:

@@ -1,7 +1,8 @@
-"""The commands that fill a store."""
+"""The commands that fill a store, and those that check the input and the machine beforehand."""
 
 import shlex
 from argparse import ArgumentParser
+from collections import defaultdict
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -26,6 +27,7 @@ from gpu_topsig.cli.output import (
 from gpu_topsig.errors import RESUME, TopsigError
 
 if TYPE_CHECKING:
+    from gpu_topsig.api.doctor import DeviceReport, MachineReport
     from gpu_topsig.sweep.run import Summary
 
 Input = Annotated[str, Argument(metavar="INPUT", help="A data set, or a store that `ingest` has filled.")]
@@ -83,39 +85,6 @@ def ingest(
 ) -> None:
     """Decode silhouettes once, so that later sweeps need not."""
     _sweep(**locals(), method="masks")
-
-
-def demo(
-    folder: Annotated[Path, Argument(metavar="DIR", help="Where the walks and the store go.")] = Path("topsig-demo"),
-    device: Device = "auto",
-    as_json: Json = False,
-) -> None:
-    """Draw some walkers, sweep them, and say who was recognised."""
-    from gpu_topsig.api.demo import demo
-
-    summary, matches = demo(folder, device=device)
-    correct = sum(match["subject"] == match["recognised_as"] for match in matches)
-    if as_json:
-        print_json({"sweep": asdict(summary), "matches": matches, "recognised": correct})
-    else:
-        _print_summary(summary)
-        print_table(matches)
-        say(f"Recognised {correct} of {len(matches)} people, each from a walk that was not enrolled.")
-        _suggest_next_steps(folder)
-
-
-def _suggest_next_steps(folder: Path) -> None:
-    # A name that starts with a hyphen would be read as an option.
-    store = str((folder.absolute() if str(folder).startswith("-") else folder) / "walks.zarr")
-    commands = {
-        "See who walks most like the first person": ["query", store, "001/nm-01/090"],
-        "Measure how often it is right": ["evaluate", store, "--gallery", "take=01,02", "--report", "report.html"],
-        "Check that your own data is read well": ["preview", "YOUR_FOLDER", "sheet.png"],
-        "Compute its signatures": ["run", "YOUR_FOLDER", "yours.zarr"],
-    }
-    say("\nWhat to try next:")
-    for purpose, arguments in commands.items():
-        say(f"  # {purpose}.\n  topsig {shlex.join(arguments)}")
 
 
 def _sweep(input: str, store: str, *, method: str, settings: list[str] | None, as_json: bool, **options: Any) -> None:
@@ -199,3 +168,119 @@ class IngestCommand(SweepCommand):
     """The same, for the command that always runs the method `masks`."""
 
     default_method = "masks"
+
+
+def demo(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the walks and the store go.")] = Path("topsig-demo"),
+    device: Device = "auto",
+    as_json: Json = False,
+) -> None:
+    """Draw some walkers, sweep them, and say who was recognised."""
+    from gpu_topsig.api.demo import demo
+
+    summary, matches = demo(folder, device=device)
+    correct = sum(match["subject"] == match["recognised_as"] for match in matches)
+    if as_json:
+        print_json({"sweep": asdict(summary), "matches": matches, "recognised": correct})
+    else:
+        _print_summary(summary)
+        print_table(matches)
+        say(f"Recognised {correct} of {len(matches)} people, each from a walk that was not enrolled.")
+        _suggest_next_steps(folder)
+
+
+def _suggest_next_steps(folder: Path) -> None:
+    # A name that starts with a hyphen would be read as an option.
+    store = str((folder.absolute() if str(folder).startswith("-") else folder) / "walks.zarr")
+    commands = {
+        "See who walks most like the first person": ["query", store, "001/nm-01/090"],
+        "Measure how often it is right": ["evaluate", store, "--gallery", "take=01,02", "--report", "report.html"],
+        "Check that your own data is read well": ["preview", "YOUR_FOLDER", "sheet.png"],
+        "Compute its signatures": ["run", "YOUR_FOLDER", "yours.zarr"],
+    }
+    say("\nWhat to try next:")
+    for purpose, arguments in commands.items():
+        say(f"  # {purpose}.\n  topsig {shlex.join(arguments)}")
+
+
+def preview(
+    input: Annotated[str, Argument(metavar="INPUT", help="One sequence, or a data set.")],
+    file: Annotated[str, Argument(metavar="FILE", help="The picture to write: PNG, JPEG, PDF or SVG.")],
+    method: Annotated[Literal["gait", "attractor", "volume"], Option(help="Whose input it is.")] = "gait",
+    settings: Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="A parameter, as for run.")] = None,
+    frames: Annotated[int, Option(help="How many frames of each sequence to show.")] = 8,
+    sequences: Annotated[int, Option(help="How many sequences to show, spread over the data set.")] = 4,
+    as_json: Json = False,
+) -> None:
+    """Draw a contact sheet of what a sweep would measure."""
+    from gpu_topsig.api.preview import draw_preview
+
+    _, panels = draw_preview(input, file, method, frames, sequences, settings_from(settings))
+    if as_json:
+        shown = [{"sequence": panel.name, "status": panel.status, "remark": panel.remark} for panel in panels]
+        print_json({"file": file, "sequences": shown})
+    else:
+        for panel in panels:
+            say(f"{panel.name}: {panel.status}. {panel.remark}")
+        say(f"Wrote {file}.")
+    if any(panel.status == "failed" for panel in panels):
+        raise Exit(SOME_FAILED)
+
+
+def doctor(
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS|FILE", help="Examine every worker of a running Dask cluster too.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Say what is installed, and check and time each device. Put its output in a bug report."""
+    from gpu_topsig.api.doctor import examine_this_machine, examine_workers
+
+    machine = examine_this_machine()
+    if not as_json:
+        _print_machine(machine)
+    workers = examine_workers(scheduler) if scheduler else {}
+    lacks_workers = bool(scheduler) and not workers
+    is_sound = not lacks_workers and all(report.is_sound for report in (machine, *workers.values()))
+    if as_json:
+        of_workers = {name: asdict(report) for name, report in workers.items()}
+        print_json({"sound": is_sound, "machine": asdict(machine), "workers": of_workers})
+    else:
+        _print_workers(workers, machine)
+        verdict = "Every check passed." if is_sound else "A check failed."
+        say("The cluster has no workers." if lacks_workers else verdict)
+    raise Exit(DONE if is_sound else SOME_FAILED)
+
+
+def _print_machine(machine: "MachineReport") -> None:
+    say(f"topsig {machine.version}, Python {machine.python}, {machine.system}, {machine.cores} cores")
+    say(_listed(machine.packages))
+    print_table([_device_row(device) for device in machine.devices], float_format=",.0f")
+    if machine.why_no_gpu:
+        say(f"A sweep here would use no GPU, since {machine.why_no_gpu}.")
+    else:
+        say("A sweep here would use the CPU's cores and the GPUs. CUDA_VISIBLE_DEVICES can hide any that is not ok.")
+
+
+def _print_workers(workers: dict[str, "MachineReport"], client: "MachineReport") -> None:
+    rows = [{"worker": name, **_device_row(device)} for name, report in workers.items() for device in report.devices]
+    print_table(rows, float_format=",.0f")
+    names_by_remark = defaultdict(list)
+    for name, report in workers.items():
+        if report.problem:
+            say(report.problem)
+        if report.why_no_gpu:
+            names_by_remark[f"Would use no GPU, since {report.why_no_gpu}"].append(name)
+        if others := dict(sorted(report.packages.items() - client.packages.items())):
+            names_by_remark[f"Unlike this machine in having {_listed(others)}"].append(name)
+    for remark, names in names_by_remark.items():
+        print_some(remark, names)
+
+
+def _device_row(device: "DeviceReport") -> dict[str, object]:
+    speed = device.walks_per_second or float("nan")
+    return {"device": device.name, "status": device.status, "walks a second": speed, "remark": device.remark}
+
+
+def _listed(packages: dict[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in packages.items())

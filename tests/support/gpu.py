@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import gpu_topsig as ts
-from gpu_topsig.gait import method as gait
-from gpu_topsig.volume import self_check as volume
+from gpu_topsig.gait.method import Gait
+from gpu_topsig.volume.method import Volume
 
-SELF_CHECKS = list(dict.fromkeys([*gait.SELF_CHECKS, *volume.SELF_CHECKS]))
+SELF_CHECKS = list(dict.fromkeys([*Gait().self_checks(), *Volume().self_checks()]))
 ON_THE_EMULATOR = [pytest.mark.gpu, pytest.mark.emulator_only]
 
 # Edits to the CUDA text that give wrong values, and that no check of accesses can see.

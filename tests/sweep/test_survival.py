@@ -185,10 +185,10 @@ def test_two_runs_at_once_lose_nothing(few, of_few, client, tmp_path):
 def test_a_sequence_that_kills_workers_fails_alone(processes, walks, tmp_path, monkeypatch):
     poison = tmp_path / "poison.py"
     poison.write_text(
-        "import os\nfrom gpu_topsig.gait.readers import silhouettes\n"
-        "def list_files(source, safe=silhouettes.list_files):\n"
+        "import os\nfrom gpu_topsig.gait import reader\n"
+        "def list_files(source, safe=reader.list_files):\n"
         "    return os._exit(1) if source.id == '001/nm-02/090' else safe(source)\n"
-        "silhouettes.list_files = list_files\n"
+        "reader.list_files = list_files\n"
     )
     monkeypatch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
     start_cluster(processes, 1, "--no-nanny", "--preload", poison)
