@@ -225,13 +225,6 @@ class Method(ABC, Generic[P]):
         """The arrays, by name, that `derive` makes for these `parameters`."""
         return {}
 
-    def retired_variables(self, version: int) -> dict[str, Variable]:
-        """The shared arrays that an earlier `version` stored, and that have since been dropped or redefined.
-
-        A store must know of them to check, copy and erase its rows. Nothing else uses them.
-        """
-        return {}
-
     def coordinates(self, parameters: P) -> dict[str, Sequence[str | int]]:
         """For these `parameters`, names for the positions along the variables' dimensions."""
         return {}
@@ -297,7 +290,7 @@ class Method(ABC, Generic[P]):
         """Each sequence's barcodes in the units that users see, from its `shared` arrays and their `parameters`."""
         raise InputError(f"A store of {self.name} has no barcodes.")
 
-    def locate_differences(self, matcher: Any, probe: Any, entry: Any) -> Any:
+    def locate_differences(self, matcher: Any, probe: Side, entry: Side) -> Differences | None:
         """Where on the body the `matcher` finds a `probe` and a gallery's `entry` to differ, if that can be said."""
         return None
 

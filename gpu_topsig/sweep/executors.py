@@ -59,7 +59,7 @@ def is_small_job(method: AnyMethod, inputs: Inputs, passes: int) -> bool:
     """Whether there is nothing to do, or only a few small local inputs of a quick method."""
     if len(inputs) == 0:
         return True
-    if not (method.quick or hasattr(method, "seconds_from_files")) or len(inputs) * passes > MAX_SMALL_INPUTS:
+    if not method.quick or len(inputs) * passes > MAX_SMALL_INPUTS:
         return False
     if isinstance(inputs, IngestedInputs):
         return not is_url(inputs.url)

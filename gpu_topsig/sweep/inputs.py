@@ -18,9 +18,8 @@ from gpu_topsig.methods.parameters import Parameters, Settings
 from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Origins
 from gpu_topsig.readers.paths import as_url, read_ahead, require_bucket
-from gpu_topsig.store.attributes import SourceFolder, read_attributes
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, IDENTITY_HASH, OK, PENDING, SKIPPED, Configuration
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import SourceFolder, Store, read_attributes
 from gpu_topsig.store.sources import Contents
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK
 

@@ -27,12 +27,11 @@ from gpu_topsig.readers.labels import (
     with_rules,
 )
 from gpu_topsig.readers.paths import is_file, is_folder, is_within, list_names
-from gpu_topsig.store.attributes import SourceFolder, read_attributes, sources_record
 from gpu_topsig.store.erase import Erasures
 from gpu_topsig.store.files import Lease
 from gpu_topsig.store.layout import LISTING_HASH, Configuration, origin_columns
 from gpu_topsig.store.rewrite import Piece, rewrite
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import SourceFolder, Store, read_attributes, sources_record
 from gpu_topsig.store.sources import (
     Contents,
     Member,

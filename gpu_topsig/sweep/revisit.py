@@ -9,10 +9,9 @@ import numpy as np
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError, TopsigError
 from gpu_topsig.methods.base import LABEL_VALUES, AnyMethod, Method
-from gpu_topsig.store.attributes import SourceFolder, read_attributes
 from gpu_topsig.store.erase import Erasures
 from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import SourceFolder, Store, read_attributes
 from gpu_topsig.store.sources import Contents, StoredSource, absolute_paths
 from gpu_topsig.sweep.inputs import DataSet, Folder, Inputs, find_inputs
 

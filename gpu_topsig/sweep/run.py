@@ -219,7 +219,7 @@ def _require_all_kept(store: Store, plan: Plan) -> None:
     if not is_whole or any(
         (table.read_dense("status", kept.rows)[group_plan.to_compute] == PENDING).any()
         for group_plan in plan.groups
-        for table in (group_plan.group.table(kept.url), *group_plan.group.derived_tables(kept.url))
+        for table in group_plan.group.tables(kept.url)
     ):
         raise DamageError(f"The server of {store.url} has lost some of what was written to it. {RESUME}")
 

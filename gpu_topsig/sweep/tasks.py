@@ -101,8 +101,7 @@ def write(url: str, lease: Lease, *batches: Sequence[BatchResult]) -> list[str]:
 
     with _stage("store"):
         for result in map(_merge_results, by_group.values()):
-            result.group.table(url).write(result.rows, result.shared, lease)
-            for table, columns in zip(result.group.derived_tables(url), result.derived, strict=True):
+            for table, columns in zip(result.group.tables(url), [result.shared, *result.derived], strict=True):
                 table.write(result.rows, columns, lease)
     return [results[0].device for results in batches]
 

@@ -18,8 +18,7 @@ import pytest
 from distributed import Client
 
 import gpu_topsig as ts
-from gpu_topsig.store.attributes import read_attributes
-from gpu_topsig.store.root import Store
+from gpu_topsig.store.root import Store, read_attributes
 from gpu_topsig.store.table import BLOCK
 from tests.support.sweeping import (
     HASTY_TOPSIG,
