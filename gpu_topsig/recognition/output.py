@@ -7,7 +7,7 @@ import math
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from html import escape
 from itertools import chain, product
 from typing import Any, Final, TypeAlias
@@ -52,19 +52,6 @@ def framed(title: str, html: str, remarks: Iterable[str]) -> str:
     pieces = [f"<p><strong>{escape(title)}</strong></p>", html]
     pieces += [f"<p>{escape(remark)}</p>" for remark in remarks]
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(pieces)}</div>'
-
-
-def store_html(info: Mapping[str, Any]) -> str:
-    """What `SignatureStore.info` returns, as HTML."""
-    title = f"{info['store']}: {info['method']}, {info['inputs']:,} inputs from {info['input']}"
-    counts = pd.DataFrame(info["configurations"], columns=["choice", "ok", "skipped", "failed", "pending"])
-    counts = counts.set_index("choice").rename_axis("configuration")
-    labels = ", ".join(f"{name} ({count:,} values)" for name, count in info["labels"].items())
-    remarks = [f"Labels: {labels or 'none'}."]
-    if len(info["sources"]) > 1:
-        remarks += [f"Source {one['name']}: {one['inputs']:,} inputs from {one['url']}." for one in info["sources"]]
-    remarks += [f"Superseded: {old['choice']}, of version {old['method_version']}." for old in info["superseded"]]
-    return html_block(title, [counts], remarks)
 
 
 def records(table: pd.DataFrame) -> list[JsonObject]:

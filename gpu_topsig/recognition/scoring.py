@@ -204,7 +204,7 @@ def _notes(selection: Selection, training: Training, select: filters.Filter, sam
     vanished = (selection.used & selection.collection.vanished).sum()
     if vanished:
         notes.append(f"Vanished from the input, and used because a filter asks for them: {vanished:,}.")
-    duplicates = np.flatnonzero(selection.twins)
+    duplicates = np.flatnonzero(selection.duplicated)
     if len(duplicates):
         example = duplicates[selection.contents.are_duplicates(duplicates, of=duplicates[:1])]
         first, second = selection.collection.ids[example[:2]]

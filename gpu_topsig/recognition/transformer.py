@@ -59,9 +59,9 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
         Gait().check(parameters, self.engine)
         return parameters
 
-    def _compute(self, sequences: Silhouettes, compute: Compute) -> Iterator[Computed]:
-        """The pipeline's results, a batch at a time."""
-        return map_sequences(compute, sequences, self._parameters(), self.engine, self.device)
+    def _compute(self, sequences: Silhouettes, compute: Compute | None = None) -> Iterator[Computed]:
+        """The results of `compute`, or else of the whole method, a batch at a time."""
+        return map_sequences(compute or Gait().compute, sequences, self._parameters(), self.engine, self.device)
 
 
 @documents(GaitParameters, only=ALIGNMENT)
@@ -142,9 +142,7 @@ class SignatureTransformer(_FromSilhouettes):
         parameters = self._parameters()
         vector_count = 2 * len(parameters.planes)
         vector_length = 2 * parameters.windows
-        counts = [
-            row for computed in self._compute(X, Gait().compute) for row in dense(computed.derived[0]["signature"])
-        ]
+        counts = [row for computed in self._compute(X) for row in dense(computed.derived[0]["signature"])]
         vectors = np.array(counts, float).reshape(len(counts), vector_count, vector_length)
         if self.normalize:
             vectors /= np.linalg.norm(vectors, axis=2, keepdims=True).clip(min=1)  # zeros stay zeros
@@ -183,11 +181,7 @@ class BarcodeTransformer(_FromSilhouettes):
     def transform(self, X: Silhouettes) -> list[NamedDiagrams]:
         """For each of the sequences `X`, its barcodes as `barcodes` gives them."""
         parameters = self._parameters()
-        return [
-            bars
-            for computed in self._compute(X, Gait().compute)
-            for bars in Gait().diagrams(computed.shared, parameters)
-        ]
+        return [bars for computed in self._compute(X) for bars in Gait().diagrams(computed.shared, parameters)]
 
 
 @dataclass(eq=False, repr=False)

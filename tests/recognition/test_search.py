@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
-from gpu_topsig.recognition import collection as collections
+from gpu_topsig.recognition import sequences as sequences_module
 from gpu_topsig.recognition.matchers import choose_matcher
 from gpu_topsig.recognition.search.index import Index, distance_table
 from gpu_topsig.topology.distances import angle_distances, cosines
@@ -33,8 +33,8 @@ def test_distances_follow_the_definition_and_a_signature_is_zero_from_itself(dev
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_matrix_of_many_tiles_and_blocks(monkeypatch, threads):
-    monkeypatch.setattr(collections, "BLOCK", 550)
-    monkeypatch.setattr(collections, "BLOCK_VALUES", 1)
+    monkeypatch.setattr(sequences_module, "BLOCK", 550)
+    monkeypatch.setattr(sequences_module, "BLOCK_VALUES", 1)
     counts = np.random.default_rng(0).integers(0, 9, (600, 8, 2, 2))
     with threadpool_limits(threads):
         found = distance_table(*in_memory(counts), None, None)

@@ -99,7 +99,6 @@ class Selection(Participants):
         self.contents = ContentHashes(collection, matcher.arrays)
         self.duplicated = np.zeros(len(collection), bool)  # whether it is a candidate, and so is an identical sequence
         self.duplicated[self.contents.with_duplicates(rows)] = True
-        self.twins = self.duplicated  # until scoring has moved
         self._fitted_on = np.zeros(len(collection), bool)
         self._fitted_on[rows] = was_fitted_on(matcher, collection.ids[rows], self.contents.hashes(rows))
 
