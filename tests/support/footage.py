@@ -1,5 +1,7 @@
 """Synthetic video of known masks: clothes, a textured scene, a shadow, a soft lens and sensor noise."""
 
+from functools import lru_cache
+
 import av
 import cv2
 import numpy as np
@@ -34,7 +36,9 @@ def write_video(path, frames, codec="mpeg4", pixels="yuv420p", display=(), codin
         stream.pix_fmt = pixels
         stream.bit_rate = 1_000_000
         if codec == "libx264":  # by default, its output differs from run to run
-            stream.options = {"x264-params": "cpu-independent=1:mbtree=0:threads=1"}
+            stream.options = {"preset": "veryfast", "x264-params": "cpu-independent=1:mbtree=0:threads=1"}
+        if codec == "libvpx":  # by default, it is slow
+            stream.options = {"deadline": "realtime", "cpu-used": "8"}
         for name, value in dict(coding).items():
             setattr(stream.codec_context, name, value)
         if display:
@@ -51,7 +55,8 @@ def write_video(path, frames, codec="mpeg4", pixels="yuv420p", display=(), codin
 
 
 def mean_iou(found, truth):
-    return np.mean([(one & other).sum() / (one | other).sum() for one, other in zip(found, truth, strict=True)])
+    pairs = zip(found, truth, strict=True)
+    return np.mean([np.count_nonzero(one & other) / np.count_nonzero(one | other) for one, other in pairs])
 
 
 def tight(frame):
@@ -69,17 +74,23 @@ def paving(shape, seed=0, grain=1.0):
 
 def dressed(scene, mask, shirt=(40, 40, 190), trousers=(110, 50, 30)):
     """One frame of floats, with a figure before a scene."""
-    rows = np.flatnonzero(mask.any(axis=1))
-    above_waist = np.arange(len(mask))[:, None, None] < (rows.mean() if len(rows) else 0)
-    return np.where(mask[:, :, None], np.where(above_waist, shirt, trousers), scene).astype(np.float32)
+    frame = np.broadcast_to(scene, (*mask.shape, 3)).astype(np.float32, order="C")
+    rows, columns = np.nonzero(mask)
+    if len(rows):
+        frame[rows, columns] = np.where(rows[:, None] < np.unique(rows).mean(), shirt, trousers)
+    return frame
 
 
 def filmed(frames, seed=0):
     """Bytes, through a soft lens and a noisy sensor."""
-    rng = np.random.default_rng(seed)
-    noise = 2 * rng.standard_normal((7, *frames[0].shape), np.float32)
+    noise = _sensor_noise(frames[0].shape, seed)
     softened = (cv2.GaussianBlur(frame, (0, 0), 0.6) + noise[index % 7] for index, frame in enumerate(frames))
-    return [frame.clip(0, 255).astype(np.uint8) for frame in softened]
+    return [frame.clip(0, 255, out=frame).astype(np.uint8) for frame in softened]
+
+
+@lru_cache(maxsize=2)
+def _sensor_noise(shape, seed):
+    return 2 * np.random.default_rng(seed).standard_normal((7, *shape), np.float32)
 
 
 def jumping_jacks(frames=40, shape=(150, 200)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +17,6 @@ from gpu_topsig.readers.excerpts import WHOLE, Excerpt
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.limits import MAX_SIDE, check_frames
 from gpu_topsig.readers.video.frames import Frame, Plane, placing
-from gpu_topsig.readers.video.truncation import is_cut_short
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from av.video.stream import VideoStream
 
 # FFmpeg's name for each container, and the suffixes that it goes by.
-_CONTAINERS = {
+CONTAINERS = {
     "avi": (".avi",),
     "mov": (".mp4", ".m4v", ".mov", ".3gp"),
     "matroska": (".mkv", ".webm"),
@@ -36,14 +36,20 @@ _CONTAINERS = {
     "dv": (".dv",),
     "gif": (".gif",),
 }
-VIDEO_SUFFIXES = tuple(suffix for suffixes in _CONTAINERS.values() for suffix in suffixes)
+VIDEO_SUFFIXES = tuple(suffix for suffixes in CONTAINERS.values() for suffix in suffixes)
 # FFmpeg goes by contents, and would follow a playlist to other files and hosts.
-_FFMPEG_OPTIONS = {"format_whitelist": ",".join([*_CONTAINERS, "mpegvideo"]), "max_pixels": str(MAX_SIDE**2)}
+FFMPEG_OPTIONS = {"format_whitelist": ",".join([*CONTAINERS, "mpegvideo"]), "max_pixels": str(MAX_SIDE**2)}
 
-_PLANAR_BYTES = {f"yuv{kind}{sampling}p" for kind in ("", "j") for sampling in (411, 420, 422, 444)}
-_FEW_COLOURS = ("pal8", "bgra")  # FFmpeg decodes a GIF to the latter
-_FULL_RANGE = 2  # FFmpeg's numbers for a range of colours,
-_BT709 = 1  # and for the colours of high definition
+PLANAR_BYTES = {f"yuv{kind}{sampling}p" for kind in ("", "j") for sampling in (411, 420, 422, 444)}
+FEW_COLOURS = ("pal8", "bgra")  # FFmpeg decodes a GIF to the latter
+FULL_RANGE = 2  # FFmpeg's numbers for a range of colours,
+BT709 = 1  # and for the colours of high definition
+
+HEAD_BYTES = 1 << 16  # more than a page of Ogg
+ASF_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")  # begins the object that holds the file's size
+MATROSKA_SEGMENT = bytes.fromhex("18538067")
+MP4_BOXES = (b"ftyp", b"free", b"skip", b"wide", b"uuid", b"moov", b"moof", b"sidx", b"mdat")
+TRANSPORT_PACKETS = (188, 192, 204)  # their sizes: plain, with a clock, and with error correction
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class Video:
         try:
             with (
                 self.files.open(self.name) as file,
-                av.open(file, "r", options=_FFMPEG_OPTIONS, metadata_errors="replace") as container,
+                av.open(file, "r", options=FFMPEG_OPTIONS, metadata_errors="replace") as container,
             ):
                 stream = self._first_stream(container, file)
                 yield from self._show(self._decode(container, stream, file), float(stream.sample_aspect_ratio or 1))
@@ -69,7 +75,7 @@ class Video:
 
     def _first_stream(self, container: InputContainer, file: IO[bytes]) -> VideoStream:
         if not container.streams.video:
-            if is_cut_short(file, container.format.name):
+            if _is_cut_short(file, container.format.name):
                 raise self._not_whole("it is cut short")
             raise InputError(f"{self.name} holds no video.")
         stream = container.streams.video[0]
@@ -90,7 +96,7 @@ class Video:
             frames = frames[-1:] if is_repeat else packet.decode()
             count += len(frames)
             yield from frames
-        if is_cut_short(file, container.format.name):
+        if _is_cut_short(file, container.format.name):
             raise self._not_whole(f"it is cut short after {count:,} frames")
 
     def _show(self, decoded: Iterator[VideoFrame], pixel_width: float) -> Iterator[Frame]:
@@ -131,8 +137,8 @@ def _turning(frame: VideoFrame) -> np.ndarray:
 
 def _as_frame(frame: VideoFrame, shape: tuple[int, int], to_shares: np.ndarray) -> Frame:
     is_interlaced = frame.interlaced_frame
-    is_dithered = frame.format.name in _FEW_COLOURS
-    if frame.format.name not in _PLANAR_BYTES:
+    is_dithered = frame.format.name in FEW_COLOURS
+    if frame.format.name not in PLANAR_BYTES:
         frame = frame.reformat(format="gbrp", threads=1)
     planes = []
     for plane in frame.planes:
@@ -152,14 +158,51 @@ def _to_rgb(pixel_format: str, colour_range: int, colour_space: int) -> np.ndarr
     """The 3 x 4 matrix from a frame's planes to red, green and blue."""
     if pixel_format == "gbrp":
         return np.eye(4)[[2, 0, 1]]
-    red, blue = (0.2126, 0.0722) if colour_space == _BT709 else (0.299, 0.114)  # their shares of brightness
+    red, blue = (0.2126, 0.0722) if colour_space == BT709 else (0.299, 0.114)  # their shares of brightness
     brightness = np.array([red, 1 - red - blue, blue])
     from_rgb = np.array(
         [brightness, ([0, 0, 1] - brightness) / (2 - 2 * blue), ([1, 0, 0] - brightness) / (2 - 2 * red)]
     )
     black = np.array([0, 128, 128])
-    if colour_range != _FULL_RANGE and not pixel_format.startswith("yuvj"):
+    if colour_range != FULL_RANGE and not pixel_format.startswith("yuvj"):
         from_rgb *= np.array([[219], [224], [224]]) / 255
         black[0] = 16
     to_rgb = np.linalg.inv(from_rgb)
     return np.column_stack([to_rgb, -to_rgb @ black])
+
+
+def _is_cut_short(file: IO[bytes], container: str) -> bool:
+    """Whether a file is shorter than its container says, if it says. FFmpeg would read what there is, in silence."""
+    size = file.seek(0, os.SEEK_END)
+    file.seek(max(0, size - HEAD_BYTES) if container == "ogg" else 0)
+    content = file.read(HEAD_BYTES)
+    match container.partition(",")[0]:
+        case "mpegts":
+            return all(size % packet for packet in TRANSPORT_PACKETS)
+        case "ogg":  # the last page is marked as such, and lists the sizes of its parts
+            page = content.rpartition(b"OggS\0")[2].ljust(22)
+            return not page[0] & 4 or len(page) < 22 + page[21] + sum(page[22 : 22 + page[21]])
+        case "asf":
+            properties = content.partition(ASF_PROPERTIES)[2]
+            is_streamed = int.from_bytes(properties[72:73]) & 1
+            return not is_streamed and size < int.from_bytes(properties[24:32], "little")
+        case "matroska":  # the leading zeros of a length say how many bytes it has
+            segment = content.partition(MATROSKA_SEGMENT)[2]
+            width = 9 - int.from_bytes(segment[:1]).bit_length()
+            unknown = (1 << 7 * width) - 1
+            length = int.from_bytes(segment[:width]) & unknown
+            return length != unknown and len(content) - len(segment) + width + length > size
+    end = 0
+    while end < size and (length := _length_of_part(content)):
+        end += length
+        file.seek(min(end, size))
+        content = file.read(16)
+    return end > size
+
+
+def _length_of_part(header: bytes) -> int:
+    """AVI is a series of RIFF chunks, and MP4 of boxes. It is 0 for anything else."""
+    if header.startswith(b"RIFF") and header[4:8] != b"\xff" * 4:
+        return 8 + int.from_bytes(header[4:8], "little")
+    length = int.from_bytes(header[:4]) if header[4:8] in MP4_BOXES else 0
+    return int.from_bytes(header[8:16]) if length == 1 else length

@@ -17,7 +17,7 @@ import numpy as np
 
 from gpu_topsig.masks.boxes import Box
 
-IDENTITY = np.eye(3)
+SQUARE = np.ones((3, 3), np.uint8)
 SMALL_PIXELS = 40_000  # enough to see where people are
 
 Item = TypeVar("Item")
@@ -36,6 +36,11 @@ def warp(picture: np.ndarray, to_picture: np.ndarray, shape: tuple[int, ...], *,
     if matrix[2, 0] == 0 and matrix[2, 1] == 0:
         return cv2.warpAffine(picture, matrix[:2] / matrix[2, 2], (shape[1], shape[0]), flags=flags, borderMode=border)
     return cv2.warpPerspective(picture, matrix, (shape[1], shape[0]), flags=flags, borderMode=border)
+
+
+def contrast(picture: np.ndarray) -> np.ndarray:
+    """The range of the levels around each pixel."""
+    return cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, SQUARE)
 
 
 def moved_box(box: Box, matrix: np.ndarray) -> Box:
@@ -126,7 +131,7 @@ class Frame:
 
     def rgb(self) -> np.ndarray:
         """RGB bytes of the whole picture."""
-        return self.view(IDENTITY, self.shape)
+        return self.view(np.eye(3), self.shape)
 
 
 def small_window(shape: tuple[int, int]) -> Window:

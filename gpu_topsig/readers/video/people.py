@@ -9,14 +9,14 @@ import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.masks.tracking import Crowd, Detection, Followed
-from gpu_topsig.readers.video.following import follow
+from gpu_topsig.readers.video.background import STRETCH, CoarsePass, coarse_pass
 from gpu_topsig.readers.video.frames import Frame
-from gpu_topsig.readers.video.segmenters import Function, Model, open_segmenter
-from gpu_topsig.readers.video.subtraction import choose_track, of_usual_size, subtract
-from gpu_topsig.readers.video.survey import STRETCH, Survey, survey
+from gpu_topsig.readers.video.segmenters import Function, Model, follow, open_segmenter
+from gpu_topsig.readers.video.subtraction import choose_person, of_usual_size, subtract
 
 KEPT_BYTES = 192 << 20  # a video that fits is decoded only once: ten seconds at 480p, or two at 1080p
 DARK_BELOW, WHITE_ABOVE = 64, 191  # in a video of masks
+LIMB = 1.5  # if the person is so many times taller than what moves, that is only a limb
 
 
 def find_person(
@@ -36,37 +36,38 @@ def find_person(
         video = kept
     if _shows_masks(video):
         return _from_masks((frame.rgb()[:, :, 1] > 127 for frame in video), alone)
-    seen = survey(chain(kept, decoder), first, background)
+    coarse = coarse_pass(chain(kept, decoder), first, background)
     if segmenter:
-        followed = _by_segmenter(video, seen, segmenter, alone)
+        followed = _by_segmenter(video, coarse, segmenter, alone)
     else:
-        followed = subtract(video, seen, least_quality, alone)
+        followed = subtract(video, coarse, least_quality, alone)
     boxes = {number: detection.box for number, detection in followed.detections.items()}
-    return replace(followed, drift=seen.drift(boxes)) if seen.is_steady or not segmenter else followed
+    return replace(followed, drift=coarse.drift(boxes)) if coarse.is_steady or not segmenter else followed
 
 
-def _by_segmenter(video: Iterable[Frame], seen: Survey, name: str, alone: bool) -> Followed:
+def _by_segmenter(video: Iterable[Frame], coarse: CoarsePass, name: str, alone: bool) -> Followed:
     segmenter = open_segmenter(name)
     if isinstance(segmenter, Function):
         followed = _from_masks(map(segmenter.mask, video), alone)
         if segmenter.has_erred:
             followed = _from_masks(map(segmenter.mask, video), alone)
     else:
-        followed = _by_model(video, seen, segmenter)
+        followed = _by_model(video, coarse, segmenter)
     if not followed.detections:
         raise EmptySequenceError("The segmenter finds nobody. If the person is small in the picture, set region.")
     return replace(followed, detections=of_usual_size(followed.detections)) if alone else followed
 
 
-def _by_model(video: Iterable[Frame], seen: Survey, model: Model) -> Followed:
+def _by_model(video: Iterable[Frame], coarse: CoarsePass, model: Model) -> Followed:
     """What moves guides the model, unless it is mostly hidden, or turns out to be no person or only a limb."""
     with suppress(EmptySequenceError):
-        guide, others = choose_track(seen)
+        guide, others = choose_person(coarse)
         detections = follow(model, video, guide) if len(guide) > len(guide.hidden) else {}
-        if 2 * sum(detection.box.height < 1.5 * guide.height for detection in detections.values()) > len(guide):
-            return Followed(seen.shape, len(seen.shots), detections, 1 + len(others))
+        tallest = LIMB * guide.height
+        if 2 * sum(detection.box.height < tallest for detection in detections.values()) > len(guide):
+            return Followed(coarse.shape, len(coarse.frames), detections, 1 + len(others))
     # A search that follows a loss may find someone else, so one person is picked.
-    return _from_masks(Followed(seen.shape, len(seen.shots), follow(model, video)), alone=True)
+    return _from_masks(Followed(coarse.shape, len(coarse.frames), follow(model, video)), alone=True)
 
 
 def _from_masks(masks: Iterable[np.ndarray], alone: bool) -> Followed:

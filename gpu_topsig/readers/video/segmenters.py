@@ -1,16 +1,18 @@
-"""A model file or a function that says which pixels of a picture are a person, and its name in a configuration."""
+"""A model file or a function that says which pixels are a person: its name in a configuration, and how it is run."""
 
 from __future__ import annotations
 
 import inspect
+import math
 import os
 import re
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import lru_cache
+from itertools import product
 from pathlib import Path
 from typing import TypeAlias
 
@@ -19,8 +21,10 @@ import numpy as np
 import xxhash
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.masks.boxes import Box, separate_things
+from gpu_topsig.masks.tracking import Detection, Track
 from gpu_topsig.readers.limits import MAX_HELD_BYTES, require_at_most
-from gpu_topsig.readers.video.frames import Frame
+from gpu_topsig.readers.video.frames import Frame, Window, moved_box, warp
 
 SegmentingFunction: TypeAlias = Callable[[np.ndarray], np.ndarray]
 SegmenterChoice: TypeAlias = str | os.PathLike[str] | SegmentingFunction
@@ -30,6 +34,7 @@ MASK_SHAPES = ((MODEL_SIDE, MODEL_SIDE), (2, MODEL_SIDE, MODEL_SIDE))
 MODEL_SUFFIXES = (".tflite", ".onnx")
 FUNCTION = "function:"
 OVERSHOOT = 1 / 3  # resizing takes chances below 0 by less than this
+CHANCE_TO_SCORE = 16  # so that a chance far from a half is a sure score
 _TRIAL = f"""
 import sys, cv2, numpy
 network = getattr(cv2.dnn, sys.argv[1])(numpy.frombuffer(sys.stdin.buffer.read(), numpy.uint8))
@@ -38,6 +43,16 @@ outputs = network.forward(network.getUnconnectedOutLayersNames())
 sys.exit(not any(output.squeeze().shape in {MASK_SHAPES} for output in outputs))
 """
 _NAME_AND_HASH = re.compile(r"(?P<name>.+)#(?P<hash>[0-9a-f]{16})")
+
+# A model's square window is kept on one person.
+ROOM = 1.35  # the window's side, in sizes of the person
+MAX_LOOKS = 3  # in one frame, for the window to settle on someone
+SETTLED = 0.12  # how far an edge of the window may be from where it should, in its sides
+SEARCH_EVERY = 15  # frames, while nobody is followed
+MIN_SEARCHED = 0.6  # the smallest window that is searched, in the picture's shorter sides
+MIN_SIZE = 12  # pixels
+MIN_LEAN = 12  # degrees. A walker leans less
+SURE_SCORE = 3  # a chance of 95%
 
 # By hash: each function that this process has been given, and where it was last told that each model is.
 _given: dict[str, SegmentingFunction | Path] = {}
@@ -157,7 +172,7 @@ class Model:
             return np.full((MODEL_SIDE, MODEL_SIDE), -1, np.float32)
         if mask.ndim == 3:  # the scene's score, then the person's
             return mask[1] - mask[0]
-        return 16 * (mask - 0.5) if self._gives_chances else mask
+        return CHANCE_TO_SCORE * (mask - 0.5) if self._gives_chances else mask
 
     def _run(self, picture: np.ndarray) -> tuple[np.ndarray, bool]:
         """The mask, and whether anybody is there. An output of one number is the chance of that."""
@@ -203,3 +218,83 @@ class Function:
         if self._lowest < -OVERSHOOT * self._highest:
             return 0
         return 127 if self._highest > 127 else 0.5
+
+
+def follow(model: Model, video: Iterable[Frame], guide: Track | None = None) -> dict[int, Detection]:
+    """The person in each frame where a model finds them. `guide` is their track, if their movement has shown it."""
+    detections: dict[int, Detection] = {}
+    for number, frame in enumerate(video):
+        if guide and number in guide.hidden:
+            continue
+        last = detections.get(number - 1)
+        found = _settle(model, frame, last.box, _lean_of(last.mask)) if last else None
+        if guide and number in guide.things and not _is_at(found, moving := guide.things[number].box):
+            found = _settle(model, frame, moving)
+            found = found if _is_at(found, moving) else None
+        elif not guide and not found and (last or number % SEARCH_EVERY == 0):
+            found = _search(model, frame)
+        if found:
+            detections[number] = found
+    return detections
+
+
+def _is_at(detection: Detection | None, box: Box) -> bool:
+    return detection is not None and max(detection.box.share_in(box), box.share_in(detection.box)) > 0.5
+
+
+def _search(model: Model, frame: Frame) -> Detection | None:
+    """The largest person, from the largest windows that show anybody. Windows of one size overlap by half."""
+    for side in (max(frame.shape), min(frame.shape), MIN_SEARCHED * min(frame.shape)):
+        centres = []
+        for length in frame.shape:
+            half = min(side, length) / 2
+            centres.append(np.linspace(half, length - half, math.ceil(length / half) - 1))
+        boxes = [Box(across, down, across, down).grown(side / ROOM / 2) for down, across in product(*centres)]
+        if found := [detection for box in boxes if (detection := _settle(model, frame, box))]:
+            return max(found, key=lambda detection: detection.box.size)
+    return None
+
+
+def _settle(model: Model, frame: Frame, box: Box, lean: float = 0) -> Detection | None:
+    """Look at a box, and then at whoever is found there, until they sit well in the window."""
+    for _ in range(MAX_LOOKS):
+        window = _window_on(box)
+        detection = _look(model, frame, window, lean)
+        if detection is None:
+            return None
+        box = detection.box
+        if np.abs(np.subtract(_window_on(box).box, window.box)).max() < SETTLED * window.box.size:
+            break
+    return detection
+
+
+def _look(model: Model, frame: Frame, window: Window, lean: float) -> Detection | None:
+    """A model takes scenery for the head of someone who leans. So turned views are tried, and the surest wins."""
+    looks = []
+    for degrees in (0, lean, 2 * lean) if lean else (0,):  # a trunk may lean further than the legs
+        turning = cv2.getRotationMatrix2D((MODEL_SIDE / 2, MODEL_SIDE / 2), -degrees, 1)
+        to_picture = window.to_picture @ np.vstack([turning, (0, 0, 1)])
+        scores = model.scores(frame.view_on_black(to_picture, window.shape))
+        if things := separate_things(scores > 0):
+            doubt = np.count_nonzero(np.abs(scores) < SURE_SCORE) / np.count_nonzero(scores > 0)
+            looks.append((doubt, scores, to_picture, moved_box(things[0].grown(1), to_picture)))
+    if not looks:
+        return None
+    _, scores, to_picture, box = min(looks, key=lambda look: look[0])
+    part = Window(box.rounded().within(Box.of_picture(frame.shape)), 1)
+    if not part.box.area or part.box.size < MIN_SIZE:
+        return None
+    mask = warp(scores, np.linalg.solve(to_picture, part.to_picture), part.shape, extend=True) > 0
+    return Detection.of(mask, part.box.left, part.box.top) if mask.any() else None
+
+
+def _lean_of(mask: np.ndarray) -> float:
+    """How far a figure's long axis is turned clockwise from upright, in degrees, or 0 if it hardly is."""
+    moments = cv2.moments(mask.view(np.uint8))
+    lean = math.degrees(math.atan2(-2 * moments["mu11"], moments["mu02"] - moments["mu20"]) / 2)
+    return lean if abs(lean) > MIN_LEAN else 0
+
+
+def _window_on(box: Box) -> Window:
+    side = ROOM * box.size
+    return Window(Box(*box.centre, *box.centre).grown(side / 2), side / MODEL_SIDE)

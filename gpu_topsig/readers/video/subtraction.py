@@ -1,29 +1,42 @@
-"""Finds the person as what differs from the empty scene, and judges the masks by evidence that did not make them."""
+"""Chooses the person, outlines them by background subtraction, and judges the masks by other evidence."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.masks.boxes import Box
-from gpu_topsig.masks.tracking import ESTABLISHED, Detection, Followed, Track, count_people, prominence
+from gpu_topsig.masks.boxes import Box, box_of
+from gpu_topsig.masks.tracking import ESTABLISHED, Detection, Followed, Track, other_people, prominence
 from gpu_topsig.readers.excerpts import LEAST_QUALITY
-from gpu_topsig.readers.video.frames import Frame, moved_box, placing, warp
-from gpu_topsig.readers.video.outlines import Outline, outlines
-from gpu_topsig.readers.video.scene import SQUARE
-from gpu_topsig.readers.video.survey import Survey, spread_out
+from gpu_topsig.readers.video.background import DARKENED, SAME, SAMPLES, SHADED, BackgroundModel, CoarsePass, compare
+from gpu_topsig.readers.video.frames import SQUARE, Frame, Window, contrast, moved_box, placing, spread_out, warp
 
+# Choosing the person
 SWING_FRAMES = 15  # places are averaged over so many, so that a limb's swing does not count as travel
-LEAST_TRAVEL = 0.5  # in heights
+MIN_TRAVEL = 0.5  # in heights
 FAR_TRAVEL = 1.5  # no limb goes so far without its body
-MOST_CROSSINGS = 2.5  # of a shorter way. More is a swing
+MAX_CROSSINGS = 2.5  # of a shorter way. More is a swing
 PASSER_BY = 4  # someone who is this many times less prominent than something on the spot is not the subject
+
+# Outlining. Lengths are in heights of the figure.
+FIGURE_ROWS = 192  # a larger figure is looked at in so many rows, and its outline is then enlarged
+MARGIN = 0.12  # of the window around the figure
+MAX_AT_SIDES = 0.2  # a figure that touches more of the window's side than this goes on beyond it
+EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
+GAP_PARTS = 6  # shade is taken for clothes where it fills a gap of at most one part in so many of the window's height
+MAX_HOLE = 0.05  # the side of the largest hole that is taken for clothes of the scene's colour
+DARK_DISCOUNT = 0.9  # what may be shadow counts so much less in finding the trunk
+ASIDE = 0.06  # how far from the trunk's middle a shadow is beside it,
+STRIDE = 0.3  # and how far it must be in a row that is all dark, since dark legs go so far
+
+# Judging
+MAX_OUTLINE = 5  # in sizes. A longer outline has gaps where clothes match the scene, or takes in other things
 USUAL_FRAMES = 45  # a figure's area is compared with that in so many frames around,
 USUAL_AREA = 1.35  # and may be larger or smaller by this factor
 SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
-LONGEST_OUTLINE = 5  # in sizes. A longer one has gaps where clothes match the scene, or takes in other things
 JUDGED_FRAMES = 24  # in which the movement is compared with the masks
 
 _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
@@ -35,44 +48,181 @@ WRONG_BACKGROUND = f"The background does not match the video. Film both from one
 WAYS_ON = f"If the figure stays in one place, {_BACKGROUND}. If other things move, set region. Or {_SEGMENTER}."
 
 
-def subtract(video: Iterable[Frame], survey: Survey, least_quality: int, alone: bool) -> Followed:
+class Outline(NamedTuple):
+    """The person in one frame."""
+
+    detection: Detection
+    on_edges: float  # how much of the contrast along the outline is the frame's, or 0 if the window cuts it
+    shadow: float  # the share that is darkened scene to the trunk's right, less that to its left
+    length: float  # of the outline, holes and all, in sizes of the figure
+
+
+def subtract(video: Iterable[Frame], coarse: CoarsePass, least_quality: int, alone: bool) -> Followed:
     """The person in each frame that shows them well. Unless they are wanted `alone`, all else that moves is kept."""
-    track, others = choose_track(survey)
+    track, others = choose_person(coarse)
     if alone:
         boxes = {number: thing.box for number, thing in track.things.items()}
     else:
-        boxes = {n: Box.around(box for box, _ in shot.things) for n, shot in enumerate(survey.shots) if shot.things}
-    found = dict(outlines(video, survey, boxes))
-    if not found:
+        things = {number: frame.things for number, frame in enumerate(coarse.frames) if frame.things}
+        boxes = {number: Box.around(thing.box for thing in things[number]) for number in things}
+    outlines = dict(_outlines(video, coarse, boxes))
+    if not outlines:
         raise EmptySequenceError(NOBODY)
-    detections, quality, fault = _judge(found, survey, others, alone)
+    detections, doubts = _judge(outlines, coarse, others, alone)
+    quality = max(0, int(100 - (100 - LEAST_QUALITY) * np.linalg.norm(list(doubts.values()))))
     if quality < least_quality:
+        fault = max(doubts, key=doubts.__getitem__)
         doubt = f"The figure is in doubt: {fault}. Its quality is {quality}, and least_quality is {least_quality}."
-        raise EmptySequenceError(f"{doubt} {WAYS_ON}" if survey.is_steady else CAMERA_MOVES)
-    return Followed(survey.shape, len(survey.shots), detections, 1 + len(others), quality=quality)
+        raise EmptySequenceError(f"{doubt} {WAYS_ON}" if coarse.is_steady else CAMERA_MOVES)
+    return Followed(coarse.shape, len(coarse.frames), detections, 1 + len(others), quality=quality)
 
 
-def choose_track(survey: Survey) -> tuple[Track, list[Track]]:
+def choose_person(coarse: CoarsePass) -> tuple[Track, list[Track]]:
     """The most prominent person, and the others who travel. Without a background, the person too must travel."""
-    if 2 * sum(shot.is_explained for shot in survey.shots) <= len(survey.shots):
-        raise EmptySequenceError(WRONG_BACKGROUND if survey.background else CAMERA_MOVES)
-    tracks = [track for track in survey.tracker.tracks if len(track) >= min(ESTABLISHED, len(survey.shots) / 2)]
-    tracks.sort(key=lambda track: prominence(track, survey.shape), reverse=True)
-    travellers = [track for track in tracks if _travels(track, survey)]
-    for track in tracks if survey.background else travellers:
-        if PASSER_BY * prominence(track, survey.shape) > prominence(tracks[0], survey.shape):
-            return track, [other for other in travellers if count_people([other], track) > 1]
-    raise EmptySequenceError((ON_THE_SPOT if survey.tracker.tracks else NOBODY) if survey.is_steady else CAMERA_MOVES)
+    if 2 * sum(frame.is_explained for frame in coarse.frames) <= len(coarse.frames):
+        raise EmptySequenceError(WRONG_BACKGROUND if coarse.empty_scene else CAMERA_MOVES)
+    tracks = [track for track in coarse.tracker.tracks if len(track) >= min(ESTABLISHED, len(coarse.frames) / 2)]
+    tracks.sort(key=lambda track: prominence(track, coarse.shape), reverse=True)
+    travellers = [track for track in tracks if _travels(track, coarse)]
+    for track in tracks if coarse.empty_scene else travellers:
+        if PASSER_BY * prominence(track, coarse.shape) > prominence(tracks[0], coarse.shape):
+            return track, other_people(travellers, track)
+    if not coarse.is_steady:
+        raise EmptySequenceError(CAMERA_MOVES)
+    raise EmptySequenceError(ON_THE_SPOT if coarse.tracker.tracks else NOBODY)
 
 
-def _travels(track: Track, survey: Survey) -> bool:
+def _travels(track: Track, coarse: CoarsePass) -> bool:
     """Whether a thing crosses the scene. Of someone on the spot only the limbs are seen, and those swing."""
     boxes = {number: thing.box for number, thing in track.things.items()}
-    centres = [boxes[number].moved(*drift).centre for number, drift in survey.drift(boxes).items()]
+    centres = [boxes[number].moved(*drift).centre for number, drift in coarse.drift(boxes).items()]
     path = uniform_filter1d(centres, SWING_FRAMES, axis=0, mode="nearest") / track.height
     reach = np.ptp(path, axis=0).max()
-    swings = np.abs(np.diff(path, axis=0)).sum(axis=0).max() > MOST_CROSSINGS * reach
-    return bool(reach > (FAR_TRAVEL if swings else LEAST_TRAVEL))
+    swings = np.abs(np.diff(path, axis=0)).sum(axis=0).max() > MAX_CROSSINGS * reach
+    return bool(reach > (FAR_TRAVEL if swings else MIN_TRAVEL))
+
+
+def _outlines(video: Iterable[Frame], coarse: CoarsePass, boxes: Mapping[int, Box]) -> Iterator[tuple[int, Outline]]:
+    """A second pass, only near the boxes. It gives the number of each frame with a figure there, and its outline."""
+    frames = enumerate(video)
+    picture = Box.of_picture(coarse.shape)
+    scale = max(1.0, float(np.median([box.size for box in boxes.values()])) / FIGURE_ROWS)
+    for stretch in coarse.stretches:
+        near = {n: boxes[n].grown(2 + MARGIN * boxes[n].height).rounded() for n in stretch if n in boxes}
+        if not near:
+            continue
+        windows = {number: Window(box.within(picture), scale) for number, box in near.items()}
+        close_ups, model = _close_ups(frames, stretch, windows, coarse)
+        for number, window in windows.items():
+            behind = model.behind(window, coarse.frames[number].camera)
+            if outline := _outline(close_ups.pop(number), behind, window.box, picture):
+                yield number, outline
+
+
+def _close_ups(
+    frames: Iterator[tuple[int, Frame]], stretch: range, windows: Mapping[int, Window], coarse: CoarsePass
+) -> tuple[dict[int, np.ndarray], BackgroundModel]:
+    """What the windows show, and the scene behind them, which is learnt from where nobody is in the way."""
+    model = BackgroundModel(list(windows.values()), [coarse.frames[number].camera for number in windows], coarse.shape)
+    for sample in coarse.empty_scene:
+        model.learn_from(*sample)
+    samples = [] if coarse.empty_scene else spread_out([n for n in stretch if coarse.frames[n].is_explained], SAMPLES)
+    close_ups = {}
+    for number, frame in frames:
+        camera, things, *_ = coarse.frames[number]
+        if number in samples:
+            model.learn_from(frame, camera, [thing.box for thing in things])
+        if number in windows:
+            close_ups[number] = frame.evened(camera.gains).through(windows[number])
+        if number == stretch[-1]:
+            break
+    return close_ups, model
+
+
+def _outline(close_up: np.ndarray, behind: np.ndarray, box: Box, picture: Box) -> Outline | None:
+    kinds, amounts = compare(close_up, behind)
+    mask = _figure(kinds, amounts)
+    detection = Detection.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
+    if not detection.area:
+        return None
+    at_left = np.count_nonzero(mask[:, 0]) if box.left > picture.left else 0
+    at_right = np.count_nonzero(mask[:, -1]) if box.right < picture.right else 0
+    is_cut = (at_left + at_right) / len(mask) > MAX_AT_SIDES
+    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
+    length = sum(cv2.arcLength(contour, closed=True) for contour in contours) / box_of(mask).size
+    return Outline(detection, 0 if is_cut else _on_edges(mask, close_up, behind), _shadow(mask, kinds), length)
+
+
+def _figure(kinds: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+    """Bytes, which are 1 on the figure."""
+    threshold = cv2.convertScaleAbs(cv2.dilate(amounts, SQUARE, iterations=2), alpha=EDGE_SHARE)
+    differs = (kinds != SAME) & (amounts >= threshold)
+    solid = cv2.medianBlur((differs & (kinds != SHADED)).view(np.uint8), 3)
+    # Clothes may look like shade, but shade does not lie between the figure's parts, from above to below.
+    column = np.ones((len(solid) // GAP_PARTS | 1, 1), np.uint8)  # of an odd length, so that it has a middle
+    between = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, column, borderValue=(0,))
+    mask = cv2.medianBlur(cv2.morphologyEx(solid | (between & differs), cv2.MORPH_CLOSE, SQUARE), 3)
+    contours, relations = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    largest_hole = (MAX_HOLE * box_of(mask).height) ** 2
+    for index, contour in enumerate(contours):
+        is_hole = relations[0, index, 3] >= 0  # it has a parent
+        if is_hole and cv2.contourArea(contour) <= largest_hole:
+            cv2.fillPoly(mask, [contour], (1,))
+    return mask
+
+
+def _on_edges(mask: np.ndarray, picture: np.ndarray, behind: np.ndarray) -> float:
+    """It is under a half for a ghost: the place where someone stood so long that they were learnt as the scene."""
+    border = contrast(mask)
+    in_frame = sum(cv2.mean(contrast(picture), border)[:3])
+    in_scene = sum(cv2.mean(contrast(behind), border)[:3])
+    return in_frame / (in_frame + in_scene + 1e-9)
+
+
+def _shadow(mask: np.ndarray, kinds: np.ndarray) -> float:
+    """Dark limbs swing to both sides, and so cancel out over a stride. A hard shadow stays on one."""
+    box = box_of(mask)
+    dark = mask & ((kinds == SHADED) | (kinds == DARKENED))
+    upper_half = (mask - DARK_DISCOUNT * dark)[: int(box.centre[1]) + 1]
+    cumulative = upper_half.sum(axis=0).cumsum()
+    from_trunk = np.arange(mask.shape[1]) - cumulative.searchsorted(cumulative[-1] / 2)
+    row_has_light = (mask - dark).sum(axis=1, keepdims=True) > ASIDE * box.height
+    is_aside = abs(from_trunk) > box.height * np.where(row_has_light, ASIDE, STRIDE)
+    return float((dark * np.sign(from_trunk))[is_aside].sum() / mask.sum())
+
+
+def _judge(
+    outlines: Mapping[int, Outline], coarse: CoarsePass, others: list[Track], alone: bool
+) -> tuple[dict[int, Detection], dict[str, float]]:
+    """The detections that are sound, and the doubt that each possible fault casts on them all."""
+    missed = _frames_missed({number: outline.detection for number, outline in outlines.items()}, coarse)
+    whole = {number: one for number, one in outlines.items() if not _is_at_an_edge(one.detection.box, coarse)}
+    if alone and 4 * len(whole) > len(outlines):  # in a tight picture, nobody is ever whole
+        outlines = whole
+    detections = {number: outline.detection for number, outline in outlines.items()}
+    usual = of_usual_size(detections)
+    ragged = {number for number in usual if alone and outlines[number].length >= MAX_OUTLINE}
+    sound = {number: usual[number] for number in usual if outlines[number].on_edges > 0.5 and number not in ragged}
+    on_edges = np.median([outline.on_edges for outline in outlines.values()])
+    doubts = {
+        "much that moves near it is left out": _doubt(_movement_explained(detections, coarse), sure=0.92, refused=0.8),
+        "its outline does not lie on edges": _doubt(on_edges, sure=0.72, refused=0.64),
+        "its size keeps changing": _doubt(len(usual) / len(outlines), sure=0.95, refused=0.75),
+        "it is lost in many frames": _doubt(len(sound) / (len(outlines) + missed), sure=0.9, refused=0.6),
+    }
+    if alone:
+        others_in_view = sum(number in other.things for other in others for number in outlines) / len(outlines)
+        shadow = abs(np.mean([outline.shadow for outline in outlines.values()]))
+        area = np.median([detection.area for detection in detections.values()])
+        doubts["the scene is crowded"] = _doubt(others_in_view, sure=0.5, refused=1.5)
+        doubts["a hard shadow seems to join it"] = _doubt(shadow, sure=0.07, refused=0.14)
+        doubts["it is too small, or only a limb"] = _doubt(area, sure=600, refused=400)
+    return sound, doubts
+
+
+def _doubt(measure: float | np.floating, sure: float, refused: float) -> float:
+    """It is 0 where a measure is `sure`, and 1 where that measure alone has the masks `refused`."""
+    return max(0, float((sure - measure) / (sure - refused)))
 
 
 def of_usual_size(detections: Mapping[int, Detection]) -> dict[int, Detection]:
@@ -83,43 +233,16 @@ def of_usual_size(detections: Mapping[int, Detection]) -> dict[int, Detection]:
     return {number: detections[number] for number, kept in zip(detections, is_usual, strict=True) if kept}
 
 
-def _judge(
-    found: Mapping[int, Outline], survey: Survey, others: list[Track], alone: bool
-) -> tuple[dict[int, Detection], int, str]:
-    """The detections that are sound, their quality from 0 to 100, and the fault that lowers it most."""
-    missed = _frames_missed({number: outline.detection for number, outline in found.items()}, survey)
-    whole = {number: outline for number, outline in found.items() if not _is_at_an_edge(outline.detection.box, survey)}
-    found = whole if alone and 4 * len(whole) > len(found) else found  # in a tight picture, nobody is ever whole
-    detections = {number: outline.detection for number, outline in found.items()}
-    usual = of_usual_size(detections)
-    longest = LONGEST_OUTLINE if alone else np.inf
-    sound = {n: usual[n] for n in usual if found[n].on_edges > 0.5 and found[n].length < longest}
-    # For each fault: a measure, the value at which it alone refuses the masks, and the value that leaves no doubt.
-    faults = {
-        "much that moves near it is left out": (_movement_explained(detections, survey), 0.8, 0.92),
-        "its outline does not lie on edges": (np.median([one.on_edges for one in found.values()]), 0.64, 0.72),
-        "its size keeps changing": (len(usual) / len(found), 0.75, 0.95),
-        "it is lost in many frames": (len(sound) / (len(found) + missed), 0.6, 0.9),
-    }
-    if alone:
-        company = sum(number in other.things for other in others for number in found) / len(found)
-        faults["the scene is crowded"] = (company, 1.5, 0.5)
-        faults["a hard shadow seems to join it"] = (abs(np.mean([one.shadow for one in found.values()])), 0.14, 0.07)
-        faults["it is too small, or only a limb"] = (np.median([one.area for one in detections.values()]), 400, 600)
-    doubts = {fault: max(0, (sure - value) / (sure - refused)) for fault, (value, refused, sure) in faults.items()}
-    quality = 100 - (100 - LEAST_QUALITY) * np.linalg.norm(list(doubts.values()))
-    return sound, max(0, int(quality)), max(doubts, key=doubts.__getitem__)
+def _is_at_an_edge(box: Box, coarse: CoarsePass) -> bool:
+    return min(box.left, box.top) <= 0 or box.right >= coarse.shape[1] or box.bottom >= coarse.shape[0]
 
 
-def _is_at_an_edge(box: Box, survey: Survey) -> bool:
-    return min(box.left, box.top) <= 0 or box.right >= survey.shape[1] or box.bottom >= survey.shape[0]
-
-
-def _movement_near(detection: Detection, number: int, survey: Survey) -> np.ndarray:
+def _movement_near(detection: Detection, number: int, coarse: CoarsePass) -> np.ndarray:
     """Bytes of the small picture, which are 1 on or near a figure where it has changed since the frame before."""
-    shot, before, shape = survey.shots[number], survey.shots[max(number - 1, 0)], survey.window.shape
-    movement, shade = np.unpackbits([shot.movement, shot.shade | before.shade], 1, np.prod(shape)).reshape(2, *shape)
-    box = moved_box(detection.box, survey.window.from_picture)
+    now, before, shape = coarse.frames[number], coarse.frames[max(number - 1, 0)], coarse.window.shape
+    packed = [now.movement, now.shade | before.shade]
+    movement, shade = np.unpackbits(packed, axis=1, count=np.prod(shape)).reshape(2, *shape)
+    box = moved_box(detection.box, coarse.window.from_picture)
     # Shade beside the figure is a shadow. Above it, or below a mere trunk, it may be clothes that the mask lacks.
     is_whole = detection.box.height**2 > SLENDER * detection.area
     shadow_rows, _ = (box._replace(bottom=shape[0]) if is_whole else box).pixels
@@ -129,27 +252,27 @@ def _movement_near(detection: Detection, number: int, survey: Survey) -> np.ndar
     return movement & near
 
 
-def _movement_explained(detections: Mapping[int, Detection], survey: Survey) -> float:
+def _movement_explained(detections: Mapping[int, Detection], coarse: CoarsePass) -> float:
     """The share of the movement near the figure that is on its mask or on the one before, in a typical frame."""
     shares, amounts = [1.0], [1]  # someone who keeps still leaves nothing to explain
     for number in spread_out([number for number in detections if number - 1 in detections], JUDGED_FRAMES):
-        movement = _movement_near(detections[number], number, survey)
+        movement = _movement_near(detections[number], number, coarse)
         covered = np.zeros_like(movement)
         for one in (detections[number - 1], detections[number]):
-            to_mask = placing(-one.box.left, -one.box.top) @ survey.window.to_picture
+            to_mask = placing(-one.box.left, -one.box.top) @ coarse.window.to_picture
             covered |= warp(one.mask.view(np.uint8), to_mask, covered.shape)
         amounts.append(int(movement.sum()))
         shares.append(np.count_nonzero(movement & cv2.dilate(covered, SQUARE)) / max(amounts[-1], 1))
     return float(np.quantile(shares, 0.5, weights=np.sqrt(amounts), method="inverted_cdf"))
 
 
-def _frames_missed(detections: Mapping[int, Detection], survey: Survey) -> int:
+def _frames_missed(detections: Mapping[int, Detection], coarse: CoarsePass) -> int:
     """Those between the detections, and those before or after in which the movement goes on, as a limb's does."""
     first, last = min(detections), max(detections)
     judged = spread_out(list(detections), JUDGED_FRAMES)
-    usual = np.median([_movement_near(detections[number], number, survey).sum() for number in judged])
+    usual = np.median([_movement_near(detections[number], number, coarse).sum() for number in judged])
     frames = last - first + 1 - len(detections)
-    for end, beyond in (detections[first], range(first)), (detections[last], range(last + 1, len(survey.shots))):
-        if not _is_at_an_edge(end.box.grown(end.box.size / 4), survey):
-            frames += sum(2 * _movement_near(end, number, survey).sum() > usual for number in beyond)
+    for end, beyond in (detections[first], range(first)), (detections[last], range(last + 1, len(coarse.frames))):
+        if not _is_at_an_edge(end.box.grown(end.box.size / 4), coarse):
+            frames += sum(2 * _movement_near(end, number, coarse).sum() > usual for number in beyond)
     return frames

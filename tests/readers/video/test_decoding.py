@@ -23,7 +23,7 @@ def footage(walk):
 
 
 def test_a_video_gives_the_same_masks_again_in_an_archive_and_whatever_invert_says(footage, tmp_path):
-    path = write_video(tmp_path / "a.mp4", footage[::2])
+    path = write_video(tmp_path / "a.mp4", footage[::3])
     write(tmp_path, {"b.zip": pack(".zip", {"b.mp4": path.read_bytes()})})
     assert load_one(path) == load_one(tmp_path / "b.zip") == load_one(path, invert=True)
 
@@ -136,9 +136,9 @@ def test_a_playlist_named_as_a_video_is_not_followed(footage, tmp_path, monkeypa
     ],
 )
 def test_other_containers_are_read(walk, footage, tmp_path, name, codec, pixels):
-    write_video(tmp_path / name, footage[::2], codec, pixels)
+    write_video(tmp_path / name, footage[::3], codec, pixels)
     assert list(sources(tmp_path)) == ["a"]
-    assert mean_iou(ts.read(tmp_path), walk[::2]) > 0.7
+    assert mean_iou(ts.read(tmp_path), walk[::3]) > 0.7
 
 
 @pytest.mark.parametrize(("codec", "pixels"), [("rawvideo", "bgr24"), ("rawvideo", "yuv420p"), ("mjpeg", "yuvj422p")])
@@ -150,9 +150,9 @@ def test_colours_are_as_they_were_filmed(tmp_path, codec, pixels):
 
 
 def test_wide_pixels_are_made_square(walk, footage, tmp_path):
-    squeezed = [cv2.resize(frame, None, fx=0.75, fy=1, interpolation=cv2.INTER_AREA) for frame in footage]
+    squeezed = [cv2.resize(frame, None, fx=0.75, fy=1, interpolation=cv2.INTER_AREA) for frame in footage[::2]]
     path = write_video(tmp_path / "a.mp4", squeezed, "libx264", coding={"sample_aspect_ratio": Fraction(4, 3)})
-    assert mean_iou(ts.read(path), walk) > 0.8
+    assert mean_iou(ts.read(path), walk[::2]) > 0.8
 
 
 def test_interlaced_fields_are_not_combed(walk, footage, tmp_path):

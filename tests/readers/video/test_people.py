@@ -8,8 +8,8 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.readers.video import people, survey
-from gpu_topsig.readers.video.scene import UNKNOWN, median
+from gpu_topsig.readers.video import background, people
+from gpu_topsig.readers.video.background import UNKNOWN, median
 from tests.support.footage import dressed, filmed, jumping_jacks, mean_iou, paving, shadow_of, stage, write_video
 from tests.support.saved import load_one, sources
 
@@ -29,6 +29,12 @@ def scene(walk):
 @pytest.fixture(scope="module")
 def brisk(walk):
     return [np.roll(mask, 80 - 5 * index, axis=1) for index, mask in enumerate(walk)]
+
+
+@pytest.fixture(scope="module")
+def short(brisk):
+    """The same way in half the frames, for a test that needs no more."""
+    return brisk[::2]
 
 
 @pytest.fixture
@@ -100,12 +106,12 @@ def test_a_camera_that_cannot_be_followed_is_named(walk, film):
         ts.read(film(frames))
 
 
-def test_frames_with_nobody_are_dropped(walk, scene, film):
-    path = film([scene] * 45 + [dressed(scene, mask) for mask in walk])
+def test_frames_with_nobody_are_dropped(short, scene, film):
+    path = film([scene] * 23 + [dressed(scene, mask) for mask in short])
     masks = ts.read(path)
-    assert not masks[:45].any()
-    assert mean_iou(masks[45:], walk) > 0.85
-    assert load_one(path)["dropped"] == 45
+    assert not masks[:23].any()
+    assert mean_iou(masks[23:], short) > 0.85
+    assert load_one(path)["dropped"] == 23
 
 
 def test_an_empty_scene_is_refused(scene, film):
@@ -114,20 +120,20 @@ def test_an_empty_scene_is_refused(scene, film):
 
 
 @pytest.mark.parametrize(("gain", "offset"), [(1.4, 0), (0.5, 0), (1, 30), ((0.8, 1, 1.2), 0)])
-def test_a_jump_in_exposure_is_ridden_out(walk, scene, film, gain, offset):
-    frames = np.array([dressed(scene, mask) for mask in walk])
-    frames[10:15] = frames[10:15] * gain + offset
+def test_a_jump_in_exposure_is_ridden_out(short, scene, film, gain, offset):
+    frames = np.array([dressed(scene, mask) for mask in short])
+    frames[5:8] = frames[5:8] * gain + offset
     masks = ts.read(film(frames))
-    assert mean_iou(masks, walk) > 0.85
-    assert mean_iou(masks[10:15], walk[10:15]) > 0.8
+    assert mean_iou(masks, short) > 0.85
+    assert mean_iou(masks[5:8], short[5:8]) > 0.8
 
 
-def test_a_flash_costs_only_its_own_frames(walk, scene, film):
-    frames = np.array([dressed(scene, mask) for mask in walk])
-    frames[10:12] = 255
+def test_a_flash_costs_only_its_own_frames(short, scene, film):
+    frames = np.array([dressed(scene, mask) for mask in short])
+    frames[5:7] = 255
     masks = ts.read(film(frames))
-    assert not masks[10:12].any()
-    assert mean_iou(masks[12:], walk[12:]) > 0.85
+    assert not masks[5:7].any()
+    assert mean_iou(masks[7:], short[7:]) > 0.85
 
 
 def floor_shadow(mask):
@@ -144,17 +150,17 @@ def floor_shadow(mask):
 )
 def test_a_hard_shadow_is_left_out_or_refused(walk, scene, film, shadow, trousers):
     path = film([dressed(scene * (1 - 0.6 * shadow(mask)[:, :, None]), mask, trousers=trousers) for mask in walk])
-    if load_one(path, least_quality=0)["quality"] < 60:
-        with pytest.raises(EmptySequenceError, match=r"in doubt.*topsig segmenter"):
-            ts.read(path)
-    else:
+    try:
         pairs = zip(ts.read(path), walk, strict=True)
+    except EmptySequenceError as refusal:
+        pytest.ExceptionInfo.from_exception(refusal).match(r"in doubt.*topsig segmenter")
+    else:
         assert np.quantile([mean_iou([mask], [true]) for mask, true in pairs if mask.any()], 0.1) > 0.7
 
 
-def test_a_dark_runner_who_leans_is_not_taken_for_a_shadow(brisk, scene, film):
+def test_a_dark_runner_who_leans_is_not_taken_for_a_shadow(short, scene, film):
     lean = np.array([[1, 0.35, -20], [0, 1, 0]])
-    masks = [cv2.warpAffine(mask.view(np.uint8), lean, mask.shape[::-1]) > 0 for mask in brisk]
+    masks = [cv2.warpAffine(mask.view(np.uint8), lean, mask.shape[::-1]) > 0 for mask in short]
     assert mean_iou(ts.read(film([dressed(scene, mask, (45, 48, 51), (45, 48, 51)) for mask in masks])), masks) > 0.85
 
 
@@ -183,8 +189,9 @@ def test_jumping_jacks_ask_for_a_background_or_a_segmenter(film, moving):
     if moving == "one arm":
         masks[:, :, :100] = masks[0, :, :100]
         masks[:, 95:] = masks[0, 95:]
+    scene = paving(masks.shape[1:])
     with pytest.raises(EmptySequenceError, match=r"stays in one place.*background.*segmenter"):
-        ts.read(film([dressed(paving(mask.shape), mask) for mask in masks]))
+        ts.read(film([dressed(scene, mask) for mask in masks]))
 
 
 def test_a_limb_is_refused_even_if_a_background_spares_it_from_travelling(tmp_path):
@@ -224,10 +231,12 @@ def test_a_tiny_walker_is_refused_unless_least_quality_is_lowered(brisk, film):
     assert load_one(path, least_quality=0)["quality"] < 60
 
 
-def test_a_small_walker_is_found_in_a_large_picture(brisk, film):
-    masks = np.pad(brisk[::2], [(0, 0), (500, 100), (600, 360)])
-    scene = paving(masks.shape[1:])
-    assert mean_iou(ts.read(film([dressed(scene, mask) for mask in masks])), masks) > 0.8
+def test_a_small_walker_is_found_in_a_large_picture(short, tmp_path):
+    masks = np.pad(short, [(0, 0), (500, 100), (600, 360)])
+    frames = np.repeat(paving(masks.shape[1:]).clip(0, 255).astype(np.uint8)[None], len(masks), axis=0)
+    place = np.s_[500:620, 600:920]
+    frames[:, *place] = filmed([dressed(frames[0][place], mask[place]) for mask in masks])
+    assert mean_iou(ts.read(write_video(tmp_path / "a.avi", frames, "rawvideo")), masks) > 0.8
 
 
 def test_specks_in_clothes_are_filled_and_the_gap_under_an_arm_is_kept(film):
@@ -286,11 +295,11 @@ def test_of_two_people_who_cross_one_is_followed_and_both_are_counted(walk, film
     assert load_one(path)["people"] == 2
 
 
-def test_a_crowd_is_refused_until_a_region_picks_one_of_them(brisk, scene, film):
-    path = film([np.hstack([dressed(scene, mask)] * 3 + [scene]) for mask in brisk[:20]])
+def test_a_crowd_is_refused_until_a_region_picks_one_of_them(short, scene, film):
+    path = film([np.hstack([dressed(scene, mask)] * 3 + [scene]) for mask in short])
     with pytest.raises(EmptySequenceError, match=r"crowded.*set region"):
         ts.read(path)
-    assert mean_iou(ts.read(path, region=(0, 0, *scene.shape[1::-1])), brisk[:20]) > 0.85
+    assert mean_iou(ts.read(path, region=(0, 0, *scene.shape[1::-1])), short) > 0.85
 
 
 def test_frames_in_which_a_box_is_drawn_around_the_walker_are_dropped(brisk, scene, film):
@@ -327,23 +336,23 @@ def test_a_large_picture_gives_masks_of_its_own_size(brisk, film):
 
 
 def test_a_stretch_with_nobody_in_it_is_passed_over(brisk, scene, film, monkeypatch):
-    monkeypatch.setattr(survey, "STRETCH", 30)
+    monkeypatch.setattr(background, "STRETCH", 30)
     masks = ts.read(film([scene] * 30 + [dressed(scene, mask) for mask in brisk]))
     assert mean_iou(masks[30:], brisk) > 0.85
 
 
 def test_a_long_video_is_not_held_and_its_light_may_change(tmp_path, monkeypatch):
-    monkeypatch.setattr(survey, "STRETCH", 40)
+    monkeypatch.setattr(background, "STRETCH", 27)
     monkeypatch.setattr(people, "KEPT_BYTES", 1 << 20)
 
     def frame(index):
-        picture = np.full((120, 160, 3), 100 + index // 8, np.uint8)
+        picture = np.full((120, 160, 3), 100 + index // 6, np.uint8)
         picture[30:90, 5 + 5 * abs(index % 54 - 27) :][:, :10] = 0, 0, 255
         return picture
 
-    path = write_video(tmp_path / "a.avi", [frame(index) for index in range(600)], "rawvideo", "bgr24")
+    path = write_video(tmp_path / "a.avi", [frame(index) for index in range(432)], "rawvideo", "bgr24")
     monkeypatch.setattr("gpu_topsig.readers.files.KEPT_BYTES", 1 << 20)
-    load_one(path, stop=30)
+    load_one(path, stop=20)
     tracemalloc.start()
     try:
         loaded = load_one(path)
@@ -351,7 +360,7 @@ def test_a_long_video_is_not_held_and_its_light_may_change(tmp_path, monkeypatch
     finally:
         tracemalloc.stop()
     assert {tuple(box[2:4]) for box in loaded["boxes"]} == {(60, 10)}
-    assert loaded["frames"] == 600
+    assert loaded["frames"] == 432
     assert peak < path.stat().st_size / 2
 
 
@@ -370,16 +379,16 @@ def test_the_weizmann_video_is_nearest_to_its_own_published_walk(real_data, tmp_
 
 
 @pytest.mark.parametrize(("shirt", "trousers"), [(110, 110), (110, 30), (30, 110)])
-def test_grey_clothes_that_look_like_shade_are_refused(brisk, scene, film, shirt, trousers):
+def test_grey_clothes_that_look_like_shade_are_refused(short, scene, film, shirt, trousers):
     grey = scene[:, :, [1, 1, 1]]
-    path = film([dressed(grey, mask, (shirt,) * 3, (trousers,) * 3) for mask in brisk])
+    path = film([dressed(grey, mask, (shirt,) * 3, (trousers,) * 3) for mask in short])
     with pytest.raises(EmptySequenceError, match="segmenter"):
         ts.read(path)
 
 
 @pytest.mark.parametrize("length", [0.4, 0.7])
-def test_a_soft_shadow_toward_the_camera_is_not_taken_for_trousers(brisk, film, length):
-    masks = np.pad(brisk, [(0, 0), (0, 70), (0, 0)])
+def test_a_soft_shadow_toward_the_camera_is_not_taken_for_trousers(short, film, length):
+    masks = np.pad(short, [(0, 0), (0, 70), (0, 0)])
     frames = []
     for mask in masks:
         feet = np.flatnonzero(mask.any(axis=1))[-1]

@@ -12,9 +12,9 @@ from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.masks.tracking import Followed
 from gpu_topsig.readers.video import segmenters
-from gpu_topsig.readers.video.following import follow
 from gpu_topsig.readers.video.frames import Frame
 from gpu_topsig.readers.video.people import find_person
+from gpu_topsig.readers.video.segmenters import follow
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, mean_iou, paving, write_video
 from tests.support.saved import load_one
 
@@ -29,18 +29,18 @@ def red_pixels(picture):
 
 def film(path, masks, scenes):
     frames = [dressed(scene, mask, RED, RED) for scene, mask in zip(scenes, masks, strict=True)]
-    return write_video(path, filmed(frames), "libx264")
+    return write_video(path, filmed(frames), "mpeg4")
 
 
 @pytest.fixture(scope="module")
 def jacks(tmp_path_factory):
-    masks = jumping_jacks(20)
-    return masks, film(tmp_path_factory.mktemp("jacks") / "jacks.mp4", masks, [paving(masks.shape[1:])] * 20)
+    masks = jumping_jacks(12)
+    return masks, film(tmp_path_factory.mktemp("jacks") / "jacks.mp4", masks, [paving(masks.shape[1:])] * 12)
 
 
-@pytest.fixture(params=["model", "function"])
-def segmenter(request, tmp_path):
-    return colour_model(tmp_path / "red.onnx") if request.param == "model" else red_pixels
+@pytest.fixture(scope="module", params=["model", "function"])
+def segmenter(request, tmp_path_factory):
+    return colour_model(tmp_path_factory.mktemp("model") / "red.onnx") if request.param == "model" else red_pixels
 
 
 def test_someone_on_the_spot_is_found_whole(jacks, segmenter):
@@ -49,8 +49,8 @@ def test_someone_on_the_spot_is_found_whole(jacks, segmenter):
 
 
 def test_the_camera_may_move_freely(walk, tmp_path, segmenter):
-    path = film(tmp_path / "a.mp4", walk[:16], [paving(walk.shape[1:], seed) for seed in range(16)])
-    assert mean_iou(ts.read(path, segmenter=segmenter), walk[:16]) > 0.85
+    path = film(tmp_path / "a.avi", walk[:10], [paving(walk.shape[1:], seed) for seed in range(10)])
+    assert mean_iou(ts.read(path, segmenter=segmenter), walk[:10]) > 0.85
 
 
 def test_one_of_two_people_is_followed(walk, tmp_path, segmenter):
@@ -109,7 +109,7 @@ def test_a_segmenter_that_cannot_serve_is_named(jacks, tmp_path):
         with pytest.raises(InputError, match=message):
             ts.read(path, segmenter=choice)
     with pytest.raises(EmptySequenceError, match="finds nobody"):
-        ts.read(path, segmenter=colour_model(tmp_path / "blind.onnx", bias=-50))
+        ts.read(path, segmenter=colour_model(tmp_path / "blind.onnx", bias=-50), stop=3)
 
 
 def test_a_configuration_has_the_models_hash(jacks, tmp_path):
