@@ -33,9 +33,9 @@ def test_a_result_says_when_the_protocol_chose_among_configurations(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def windows_grid(walks, client, tmp_path_factory):
+def windows_grid(walks, tmp_path_factory):
     url = tmp_path_factory.mktemp("windows") / "grid.zarr"
-    ts.run(walks, url, client=client, progress=False, height=32, windows=[4, 8])
+    ts.run(walks, url, progress=False, height=32, windows=[4, 8])
     return ts.open_store(url)
 
 

@@ -82,7 +82,7 @@ class Aligned(SequenceSet):
     def undirected(self) -> np.ndarray:
         """Whether to try a mirror image is a matter of how the arrays were made, and not of the store's facts."""
         flags = [part.collection.undirected if part.undirected is None else part.undirected for part in self._parts]
-        return np.any(list(map(Part.spread, self._parts, flags)), axis=0)
+        return np.any([part.spread(own) for part, own in zip(self._parts, flags, strict=True)], axis=0)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import ContentHashes
 from gpu_topsig.recognition.evaluate import metrics
 from gpu_topsig.recognition.evaluate.protocols import Split
+from gpu_topsig.recognition.matchers import makes_templates
 from gpu_topsig.recognition.matchers.base import (
     KEY,
     NEIGHBOUR,
@@ -22,7 +23,6 @@ from gpu_topsig.recognition.matchers.base import (
     Matcher,
     Nearest,
     class_minima,
-    makes_templates,
 )
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.search.neighbours import ROUNDING, any_in_class, facing_away, nearer_image

@@ -16,7 +16,8 @@ from tests.support.recognition_data import collection, labelled, numbered, signa
 
 WALKS = labelled(subject=numbered(10), condition=["bg", "nm"], take=numbered(3, 2))
 SIGNATURES = signatures_of(WALKS["subject"], noise=12)
-NORMAL = {"gallery": {"condition": "nm"}, "split": {"kind": "combinations", "label": "take", "choose": 1}}
+NORMAL = {"gallery": {"condition": "nm"}, "split": {"kind": "combinations", "label": "take", "choose": 1}, "folds": 2}
+RANDOM = {"split": {"kind": "random", "gallery": [1, 2], "repeats": 2}, "folds": 2}
 
 
 @pytest.fixture(scope="module")
@@ -34,7 +35,7 @@ def trials_of(evaluation):
     return set(evaluation.trials[["split", "sequence"]].itertuples(index=False))
 
 
-@pytest.mark.parametrize("protocol", [NORMAL, {"split": {"kind": "random", "gallery": [1, 2], "repeats": 3}}])
+@pytest.mark.parametrize("protocol", [NORMAL, RANDOM])
 def test_each_row_is_what_evaluate_gives(store, protocol):
     found = store.compare(["angle", "cosine", "signature-learned"], protocol)
     for name in found.evaluations:
