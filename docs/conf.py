@@ -35,11 +35,8 @@ exclude_patterns = [".*", "**/.*", "**/*.zarr", "topsig-demo", "build"]  # Sphin
 myst_heading_anchors = 3
 smartquotes_action = "D"  # dashes alone, since docstrings put Python's strings between plain quotes
 
-nb_execution_mode = "force"
-nb_execution_in_temp = True
-nb_execution_timeout = 600
-nb_execution_raise_on_error = False  # a failure is a warning, so that one build names all the pages that fail
-nb_execution_show_tb = True
+nb_execution_mode = "off"  # extensions/running.py runs the examples, and turns every page into a notebook
+nb_custom_formats = {".md": ["nbformat.reads", {"as_version": 4}]}
 nb_merge_streams = True
 nb_code_prompt_show = "Show the code for this picture"
 nb_code_prompt_hide = "Hide the code"

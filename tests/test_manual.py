@@ -8,12 +8,11 @@ from importlib import import_module
 import nbformat
 import pytest
 import yaml
-from myst_nb.core.read import read_myst_markdown_notebook
 
 import gpu_topsig as ts
 from docs.extensions.kernel import run_shell
 from docs.extensions.pages import ROOT, examples_in, page_paths
-from docs.extensions.running import as_notebook
+from docs.extensions.running import as_notebook, run_notebooks
 
 API_PAGES = "".join(path.read_text("utf-8") for path in ROOT.glob("docs/reference/api-*.md"))
 MARKDOWN = [path for path in page_paths() if path.suffix == ".md"]
@@ -24,6 +23,7 @@ PAGE = """\
 
 ```python
 total = 1 + 1
+print(total)
 ```
 
 <!-- not run: it needs a printer -->
@@ -32,7 +32,7 @@ lpr table.pdf
 ```
 
 ```sh
-echo "it's $((2 + 2))"
+echo "it's $((2 + 2))" | tee total.txt
 ```
 """
 
@@ -103,14 +103,21 @@ def test_no_two_pages_make_a_store_of_the_same_name():
     assert [store for store, pages in pages_by_store.items() if len(pages) > 1] == ["topsig-demo/walks.zarr"]
 
 
-def test_a_page_becomes_a_notebook_that_runs_all_but_its_marked_examples(capsys):
-    cells = read_myst_markdown_notebook(as_notebook(PAGE)).cells
-    variables = {}
-    for cell in cells:
-        if cell.cell_type == "code":
-            exec(cell.source, variables)
-    assert (variables["total"], capsys.readouterr().out) == (2, "it's 4\n")
+@pytest.mark.slow
+def test_a_page_runs_all_but_its_marked_examples_and_leaves_nothing_for_the_next():
+    pages = {
+        "first": PAGE,
+        "variables": "```python\ntotal\n```",
+        "files": "```sh\ncat total.txt\n```",
+    }
+    notebooks = {name: as_notebook(page, ".md") for name, page in pages.items()}
+    errors = run_notebooks(notebooks, kernels=1)
+    cells = notebooks["first"].cells
+    assert [output.text for cell in cells for output in cell.get("outputs", [])] == ["2\n", "it's 4\n"]
     assert "lpr table.pdf" in "".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    assert list(errors) == ["variables", "files"]
+    assert "NameError" in errors["variables"]
+    assert "No such file" in errors["files"]
 
 
 def test_a_command_that_fails_is_an_error_even_if_a_later_one_works():

@@ -3,7 +3,13 @@
 import os
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
+
+
+def enter_new_folder() -> None:
+    """Give the page an empty folder to work in."""
+    os.chdir(tempfile.mkdtemp())
 
 
 def copy_here(folder: str) -> None:
