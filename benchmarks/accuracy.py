@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import typer
 from scipy.io import loadmat
+from sklearn.neighbors import KNeighborsClassifier
 
 import gpu_topsig as ts
-from gpu_topsig.methods.parameters import describe
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.evaluate.evaluation import Evaluation
@@ -76,8 +76,6 @@ def main(
         casia_b, casia_c, weizmann = (sweep(data / path, Path(work, name)) for name, path in INPUTS.items())
         sections = casia_b_sections(casia_b) | casia_c_section(casia_c) | weizmann_section(weizmann)
     sections["published"] = published_table(published_signatures(data / PUBLISHED))
-    defaults = ([f"`{name}`", f"`{describe(kind.Options().settings())}`"] for name, kind in BASELINES.items())
-    sections["settings"] = table(["matcher", "options"], defaults, align="---")
     output.write_text(Template((HERE / "accuracy.template").read_text("utf-8")).substitute(sections), "utf-8")
     print(f"Wrote {output}")
 
@@ -98,7 +96,7 @@ def compare(work: Path, protocol: ProtocolChoice, entrants: Sequence[Entrant]) -
 
 
 def casia_b_sections(work: Path) -> dict[str, str]:
-    side = compare(work, "casia-b-normal", UNTRAINED + LEARNED)
+    side = compare(work, "casia-b-normal", [UNTRAINED[0], Entrant("located", "legs"), *UNTRAINED[1:], *LEARNED])
     people = set(side[UNTRAINED[0]].trials["person"])
     unseen = [person for person in people if person >= FIRST_UNSEEN]
     on_all = rank_1(side, CASIA_B)
@@ -109,9 +107,26 @@ def casia_b_sections(work: Path) -> dict[str, str]:
         "side_subjects": str(len(people)),
         "side": rates(both, {"The paper's Table 5, legs": PRINTED_CASIA_B["casia-b-normal", "angle"]}),
         "side_verdict": verdict(on_all),
+        "scikit_learn": scikit_learn_table(work),
         "across": rates(across, {"GaitBase, as published": PRINTED_GAITBASE}),
         "across_verdict": verdict(across),
     }
+
+
+def scikit_learn_table(work: Path) -> str:
+    """How a nearest-neighbour classifier does with the default matcher's distances, and with its features."""
+    store = ts.open_store(work / "gait.zarr")
+    features = store.features({"view": "090", "subject": {"except": "005"}}, part="body")
+    distances = store.distances(list(features["sequence"].values), part="body").to_numpy()
+    subject, condition, take = (features[label].values for label in ("subject", "condition", "take"))
+    enrolled = (condition == "nm") & (take <= "04")
+    given = {"distances": ("precomputed", distances[:, enrolled]), "features": ("euclidean", features.values)}
+    rows = []
+    for name, (metric, values) in given.items():
+        model = KNeighborsClassifier(1, metric=metric).fit(values[enrolled], subject[enrolled])
+        is_right = model.predict(values) == subject
+        rows.append([f"`{name}`", *(f"{100 * is_right[~enrolled & (condition == one)].mean():.1f}" for one in CASIA_B)])
+    return table(["given", *CASIA_B.values()], rows)
 
 
 def casia_c_section(work: Path) -> dict[str, str]:
@@ -174,12 +189,12 @@ def verdict(shown: pd.DataFrame) -> str:
         columns = [f"{heading} ({lead:+.1f})" if lead else heading for heading, lead in found.items()]
         if columns:
             clauses.append(f"{case} in {', '.join(columns)}")
-    return f"Against the best comparison method in each column, the best signature is {'; '.join(clauses)}."
+    return f"Against the best baseline in each column, the best signature is {'; '.join(clauses)}."
 
 
-def table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str = "---:") -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """A Markdown table. Short rows are filled with empty cells."""
-    rule = ["---", *[align] * (len(header) - 1)]
+    rule = ["---", *["---:"] * (len(header) - 1)]
     lines = [[*cells, *[""] * (len(header) - len(cells))] for cells in (header, rule, *rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 

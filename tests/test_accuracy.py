@@ -1,9 +1,11 @@
 """The parts of the accuracy page that could misreport a result."""
 
+import re
+
 import pandas as pd
 import pytest
 
-from benchmarks.accuracy import PUBLISHED, Entrant, compare, published_signatures, rates, sweep, verdict
+from benchmarks.accuracy import HERE, PUBLISHED, Entrant, compare, published_signatures, rates, sweep, verdict
 from gpu_topsig.recognition.scoring import evaluate
 
 SHOWN = pd.DataFrame(
@@ -24,6 +26,13 @@ def test_the_table_marks_each_columns_best_and_every_tie():
 
 def test_the_verdict_says_where_signatures_lose():
     assert verdict(SHOWN).endswith("is behind in bag (-2.5); level in normal; ahead in coat (+1.0).")
+
+
+def test_the_page_says_what_its_template_does():
+    """An edit of the page alone would be lost when it is next written."""
+    page = (HERE.parent / "docs/accuracy.md").read_text("utf-8")
+    prose = re.split(r"\$\w+", (HERE / "accuracy.template").read_text("utf-8"))
+    assert [part for part in prose if part not in page] == []
 
 
 def test_each_entrant_is_scored_on_its_own_part(walks, tmp_path):
