@@ -8,8 +8,10 @@ import typer
 from sphinx.application import Sphinx
 
 from gpu_topsig.cli import app as command_line
-from gpu_topsig.methods.parameters import help_rows
+from gpu_topsig.methods.parameters import describe, help_rows
 from gpu_topsig.methods.registry import method_named
+from gpu_topsig.recognition.evaluate.protocols import named_protocols
+from gpu_topsig.recognition.matchers import matchers_for
 
 PLACEHOLDER = re.compile(r"^<!-- generated: (\w+) ?(.*) -->$", re.MULTILINE)
 
@@ -31,7 +33,19 @@ def parameters(method: str) -> str:
     return _table("parameter and default", help_rows(method_named(method).parameters))
 
 
-GENERATORS: dict[str, Callable[..., str]] = {"commands": commands, "parameters": parameters}
+def options(method: str) -> str:
+    """A list of a method's matchers, each with the defaults of its options."""
+    matchers = matchers_for(method_named(method))
+    return "\n".join(f"- `{name}`: `{describe(kind.Options().settings())}`" for name, kind in matchers.items())
+
+
+def protocols() -> str:
+    """The file of each named protocol."""
+    files = named_protocols().items()
+    return "\n\n".join(f"### {name}\n\n```toml\n{path.read_text('utf-8')}```" for name, path in files)
+
+
+GENERATORS: dict[str, Callable[..., str]] = {one.__name__: one for one in (commands, parameters, options, protocols)}
 
 
 def _command(name: str, command: Any) -> str:
