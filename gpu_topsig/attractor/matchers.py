@@ -29,6 +29,7 @@ SeriesSet: TypeAlias = tuple[str, ...]  # the names of one clip's series
 
 ROUNDING = 1e-6  # as a share of a sketch's total, which is more than float32 loses
 
+# The bins of a sketch.
 BINS_PER_OCTAVE = 3
 OCTAVES = 6
 BINS = BINS_PER_OCTAVE * OCTAVES

@@ -1,4 +1,4 @@
-"""A figure's voxels in each frame, and the paper's steps 1 and 2, which _project them and stack the projections."""
+"""A figure's voxels in each frame, and the paper's steps 1 and 2, which project them and stack the projections."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ from gpu_topsig.columns import Ragged
 from gpu_topsig.errors import InputError
 
 MAX_COORDINATE = 1e9  # voxels from the origin, which keeps a coordinate within 32 bits
-
 MAX_STACK = 1 << 30  # voxels
 FRACTION_BITS = 20  # the figure is turned in fixed point, so that every machine rounds it alike
 

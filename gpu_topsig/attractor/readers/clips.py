@@ -48,11 +48,10 @@ from gpu_topsig.readers.files import (
 )
 
 SKELETON_SUFFIX = ".asf"
-
 MAX_BYTES = 512 << 20
 RATE_ROUNDING = 5e-4  # a frame time of 0.0083333 means 120 Hz
+PEEKED_BYTES = 4096  # of a JSON file, to tell whose it is
 _SUMMARY = re.compile(r"(?<![a-z])(means?|std(s|ev)?|variances?|stats|statistics|ids|indices|labels|lengths)(?![a-z])")
-PEEKED_BYTES = 4096
 # Files that say what the clips are. Others of the kind are known by their contents, and are skipped.
 _ABOUT_CLIPS = re.compile(
     r"(.*[\W_])?(labels|metadata)\.(csv|tsv|txt|mat)|participants\.[ct]sv|(readme|licen[cs]e|copying).*\.txt"

@@ -33,6 +33,7 @@ MOTIVE_UNITS = {"meters": "m", "centimeters": "cm", "millimeters": "mm"}
 # Motive may list one point under several of these. The first that a file has is read.
 MOTIVE_KINDS = ("bone", "marker", "bone marker", "rigid body marker", "rigid body")
 
+# C3D
 BLOCK_BYTES = 512
 WORDS_PER_POINT = 4  # x, y, z and the residual
 MAX_WORD = 0xFFFF

@@ -19,6 +19,7 @@ from gpu_topsig.errors import EmptySequenceError, InputError
 TRANSLATION = "t"
 ROTATION = "r"
 
+# BVH
 _MOTION_HEADER = re.compile(
     r"^[ \t]*MOTION\s+Frames\s*:\s*(?P<frames>\d+)\s+Frame\s+Time\s*:\s*(?P<frame_time>\S+)",
     re.IGNORECASE | re.MULTILINE,
@@ -27,6 +28,7 @@ _MOTION_HEADER = re.compile(
 _HIERARCHY_ITEM = re.compile(r"\b(ROOT|JOINT|End(?=\s+Site)|OFFSET|CHANNELS)\b([^{}\r\n]*)|(\})", re.IGNORECASE)
 _CHANNEL = re.compile("(?P<axis>[xyz])(?P<kind>position|rotation)")
 
+# AMC and ASF
 INCH = 0.0254  # in metres
 _COMMENT = re.compile("#.*")
 _FRAME_NUMBER = re.compile(r"^[ \t]*\d+\s*$", re.MULTILINE)
@@ -36,7 +38,7 @@ _BONE_RECORD = re.compile(r"\bbegin\b(.*?)\bend\b", re.IGNORECASE | re.DOTALL)
 
 FLOOR = (-0.04, 0.12)  # where the lowest joint is when a body is on a floor at zero, in lengths of the body
 MIN_STANDING = 0.2  # the share of its frames in which someone who also lies down is upright
-SAMPLED_FRAMES = 200
+SAMPLED_FRAMES = 200  # that decide which axis is up
 
 
 @dataclass

@@ -37,11 +37,10 @@ MODELS: dict[int, SkeletonName] = {  # by their joints
 MAX_FRAMES_PER_FILE = 10  # numbers that would leave more of a clip blank have a mistake
 
 _Person: TypeAlias = tuple[str, np.ndarray]  # the tracker's id, and (joint, 3) of x, y and a confidence
+_Lines = Iterator[tuple[int, list[str]]]  # each line's number and words
 
 NTU_JOINTS = SKELETONS["kinect25"]
 NTU_RATE = 30.0
-
-_Lines = Iterator[tuple[int, list[str]]]  # each line's number and words
 
 
 def videos_among(names: Iterable[str]) -> list[str]:
