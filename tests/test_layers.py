@@ -1,19 +1,24 @@
-"""Imports point down the list of layers, each large library stays in its homes, and shared code names no method."""
+"""Imports point down the layers and form no circle, large libraries have homes, and shared code names no method."""
 
 import ast
 import re
+from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import gpu_topsig
 
 ROOT = Path(gpu_topsig.__file__).parent
 METHODS = ["gait", "attractor", "volume"]
-# The manual shows the gait method's scikit-learn transformers in this module, so it lies above the methods.
+# These two lie higher than the rest of their package. The manual shows the gait method's scikit-learn transformers in
+# one, and the other has the calls that users make, some of which draw.
 TRANSFORMERS = "recognition.transformer"
+COLLECTION = "recognition.collection"
 # The packages of one layer do not import each other.
 LAYERS = [
     ["cli"],
     ["api"],
+    [COLLECTION],
     ["plots", TRANSFORMERS],
     METHODS,
     ["recognition"],
@@ -29,7 +34,7 @@ LAYERS = [
 ]
 DEPTHS = {package: depth for depth, layer in enumerate(LAYERS) for package in layer}
 # The one exception: an explanation shows itself as a picture, which it asks for only when it is shown or saved.
-DRAWS_ITSELF = ("recognition", "explanation.py", "plots")
+DRAWS_ITSELF = ("recognition.explain.explanation", "plots.explanations")
 HOMES = {
     "typer": ["cli"],
     "matplotlib": ["plots"],
@@ -45,53 +50,66 @@ HOMES = {
 }
 
 
-def package_of(parts):
-    """From a module's dotted parts below `gpu_topsig`."""
-    return TRANSFORMERS if ".".join(parts[:2]) == TRANSFORMERS else parts[0]
+def package_of(module):
+    return module if module in (TRANSFORMERS, COLLECTION) else module.partition(".")[0]
 
 
+@cache
 def modules():
-    """Each module's package and path, apart from those that only start the program."""
-    for path in ROOT.rglob("*.py"):
-        package = package_of(path.relative_to(ROOT).with_suffix("").parts)
-        if not package.startswith("__"):
-            yield package, path
+    """Each module's syntax tree, by its dotted name below `gpu_topsig`, apart from those that start the program."""
+    paths = {".".join(path.relative_to(ROOT).with_suffix("").parts): path for path in ROOT.rglob("*.py")}
+    return {
+        name.removesuffix(".__init__"): ast.parse(path.read_text("utf-8"))
+        for name, path in paths.items()
+        if not name.startswith("__")
+    }
 
 
-def imports():
-    """The package, the file and the imported module's dotted parts, for each import that runs."""
-    for package, path in modules():
-        tree = ast.parse(path.read_text(encoding="utf-8"))
-        tree.body = [node for node in tree.body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-                for alias in node.names:
-                    yield package, path.name, (prefix + alias.name).split(".")
+def imports(tree):
+    """The full name of all that some code imports, even within a function or only for the type checker."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (prefix + alias.name for alias in node.names)
+
+
+@cache
+def import_graph():
+    """Which of our modules each one imports, or imports something from."""
+    graph = {}
+    for module, tree in modules().items():
+        names = [name.removeprefix("gpu_topsig.") for name in imports(tree) if name.startswith("gpu_topsig.")]
+        graph[module] = {name if name in modules() else name.rpartition(".")[0] for name in names} - {""}
+    return graph
 
 
 def test_every_package_has_a_layer():
-    assert {package for package, _ in modules()} == set(DEPTHS)
+    assert set(map(package_of, modules())) == set(DEPTHS)
 
 
 def test_imports_point_down():
-    ours = [
-        (package, file, package_of(parts[1:]))
-        for package, file, parts in imports()
-        if parts[0] == "gpu_topsig" and parts[1:] and parts[1] in DEPTHS
-    ]
-    assert len(ours) > 100
-    upward = [
-        (package, file, imported)
-        for package, file, imported in ours
-        if imported != package and DEPTHS[imported] <= DEPTHS[package]
-    ]
-    assert set(upward) == {DRAWS_ITSELF}
+    pairs = [(module, imported) for module, all_imported in import_graph().items() for imported in all_imported]
+    assert len(pairs) > 100
+    between_packages = [pair for pair in pairs if package_of(pair[0]) != package_of(pair[1])]
+    upward = [pair for pair in between_packages if DEPTHS[package_of(pair[1])] <= DEPTHS[package_of(pair[0])]]
+    assert upward == [DRAWS_ITSELF]
+
+
+def test_imports_form_no_circle():
+    in_order = TopologicalSorter(import_graph()).static_order()  # it raises CycleError, which lists the circle
+    assert set(in_order) == set(modules())
 
 
 def test_each_library_keeps_to_its_homes():
+    used = {
+        (module, name.partition(".")[0])
+        for module, tree in modules().items()
+        for statement in tree.body
+        if not (isinstance(statement, ast.If) and ast.unparse(statement.test) == "TYPE_CHECKING")
+        for name in imports(statement)
+    }
     strays = [
-        (package, file, parts[0]) for package, file, parts in imports() if package not in HOMES.get(parts[0], [package])
+        (module, library) for module, library in used if library in HOMES and package_of(module) not in HOMES[library]
     ]
     assert strays == []
 
@@ -99,10 +117,10 @@ def test_each_library_keeps_to_its_homes():
 def test_the_store_the_sweep_and_recognition_name_no_method():
     theirs = "|".join([*METHODS, "masks", "signature", "bars", "bar_counts", "top_level", "boxes", "bits", "direction"])
     named = [
-        (path.name, found)
-        for package, path in modules()
-        if package in ("store", "sweep", "recognition")
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        (module, found)
+        for module, tree in modules().items()
+        if package_of(module) in ("store", "sweep", "recognition", COLLECTION)
+        for node in ast.walk(tree)
         if isinstance(node, ast.Subscript | ast.Compare) and not ast.unparse(node).startswith("Literal[")
         for found in re.findall(f"'({theirs})'", ast.unparse(node))
     ]
