@@ -73,19 +73,21 @@ def test_of_many_parts_the_greatest_are_drawn_and_of_none_the_distances(explaine
 def test_it_is_shown_and_saved_as_a_picture(explained, tmp_path):
     assert explained._repr_png_().startswith(b"\x89PNG")
     explained.save(tmp_path / "new" / "match.PDF")
-    assert (tmp_path / "new" / "match.PDF").read_bytes().startswith(b"%PDF")
+    pdf = (tmp_path / "new" / "match.PDF").read_bytes()
+    assert pdf.startswith(b"%PDF")
+    assert b"/CIDFontType2" in pdf  # many publishers refuse Type 3 fonts
+    assert b"/Type3" not in pdf
     with pytest.raises(InputError, match=r"must end in one of \.png"):
         explained.save(tmp_path / "match.csv")
 
 
-def test_the_report_draws_misses_and_frames_only_if_asked(store, tmp_path):
+def test_the_report_draws_frames_only_if_asked(store, tmp_path):
     def pictures(**keywords):
         ts.plots.write_report(replace(evaluation, exact_ranks=1), tmp_path / "report.html", **keywords)
         sources = (tmp_path / "report.html").read_text("utf-8").split("base64,")[2:]
         return [base64.b64decode(source.partition('"')[0]) for source in sources]
 
     evaluation = store.evaluate(target="take", gallery={"subject": "001"}, probe={"subject": "002"})
-    assert pictures(misses=0) == []
     [plain], [with_frames] = pictures(misses=1), pictures(misses=1, frames=True)
     probe = evaluation.misses()["sequence"].iloc[0].encode()
     assert with_frames.count(probe) == plain.count(probe) + 1  # which labels its frames

@@ -19,9 +19,7 @@ def points_of(names, each=3):
 
 
 def drawn(*arguments, **keywords):
-    figure, ax = ts.plots.map(*arguments, ax=Figure((7.5, 6), layout="constrained").add_subplot(), **keywords)
-    figure.savefig(StringIO(), format="svg")
-    return ax
+    return ts.plots.map(*arguments, ax=Figure((7.5, 6), layout="constrained").add_subplot(), **keywords)[1]
 
 
 def legend_of(ax):
@@ -56,6 +54,7 @@ def test_a_value_that_is_scattered_is_not_named():
 
 def test_numbers_get_a_colour_bar():
     ax = drawn(points_of(["a", "b"]).assign(frames=[10, 20, np.nan, 40, 50, 60]), "frames")
+    ax.figure.draw_without_rendering()
     bar = ax.child_axes[0]
     assert (bar.get_ylabel(), bar.get_ylim(), ax.get_legend()) == ("frames", (10, 60), None)
 
@@ -64,6 +63,7 @@ def test_numbers_get_a_colour_bar():
 def test_users_text_stays_text(others):
     names = [*AWKWARD_LABELS, r"$\oops$", "_hidden"]
     ax = drawn(points_of([*names, *map(str, range(others))]).rename(columns={"subject": r"$\who$"}), r"$\who$")
+    ax.figure.savefig(StringIO(), format="svg")
     texts = ax.texts if others else ax.get_legend().get_texts()
     assert {r"$\oops$", "_hidden"} <= {text.get_text() for text in texts}
     assert not any(text.get_parse_math() for text in texts)

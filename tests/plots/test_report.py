@@ -10,6 +10,7 @@ import pytest
 
 from gpu_topsig import plots
 from gpu_topsig.errors import InputError
+from gpu_topsig.plots.report import misses_to_draw
 from tests.plots.evaluations import evaluated
 from tests.support.pictures import AWKWARD_LABELS, svg_texts
 
@@ -24,7 +25,8 @@ class Page(HTMLParser):
         self.texts = []
         self.pictures = {}
         plots.write_report(evaluation, folder / "new" / "report.html", **options)
-        self.feed((folder / "new" / "report.html").read_text("utf-8"))
+        self.content = (folder / "new" / "report.html").read_bytes()
+        self.feed(self.content.decode())
 
     def handle_starttag(self, tag, attributes):
         attributes = dict(attributes)
@@ -35,6 +37,22 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.texts.append(data.strip())
+
+
+@pytest.fixture(scope="module")
+def pruned(evaluation):
+    """It has no curves, and so is quick to draw."""
+    return replace(evaluation, exact_ranks=1, short=["a/b"], short_means="under one swing")
+
+
+@pytest.fixture(scope="module")
+def plain_page(pruned, tmp_path_factory):
+    return Page(pruned, tmp_path_factory.mktemp("plain"))
+
+
+@pytest.fixture(scope="module")
+def page_with_misses(pruned, tmp_path_factory):
+    return Page(pruned, tmp_path_factory.mktemp("misses"), misses=2)
 
 
 def test_the_report_stands_alone_and_labels_stay_text(evaluation, tmp_path):
@@ -49,21 +67,23 @@ def test_the_report_stands_alone_and_labels_stay_text(evaluation, tmp_path):
     assert {*AWKWARD_LABELS, "步态"} <= page.pictures["Confusion"]
 
 
-def test_the_worst_misses_are_drawn_with_their_labels_as_text(evaluation, tmp_path):
-    pruned = replace(evaluation, exact_ranks=1)
-    worst = evaluation.explain().title()
-    page = Page(pruned, tmp_path, misses=2)
-    assert list(page.pictures)[:2] == ["Confusion", worst]
-    assert len(page.pictures) == 3
-    assert worst in page.pictures[worst]
-    assert not page.tags & {"script", "b", "i"}
+def test_the_worst_misses_are_drawn_with_their_labels_as_text(pruned, page_with_misses):
+    worst = pruned.explain().title()
+    assert list(page_with_misses.pictures)[:2] == ["Confusion", worst]
+    assert len(page_with_misses.pictures) == 3
+    assert worst in page_with_misses.pictures[worst]
+    assert not page_with_misses.tags & {"script", "b", "i"}
+
+
+def test_a_miss_that_cannot_be_set_up_again_is_noted(pruned, tmp_path):
     copied = Page(replace(pruned, replay=None), tmp_path, misses=1)
     assert any("cannot be drawn" in text for text in copied.texts)
 
 
-def test_nobody_is_drawn_unless_asked(evaluation, tmp_path):
-    assert len(evaluation.misses())
-    assert list(Page(replace(evaluation, exact_ranks=1), tmp_path).pictures) == ["Confusion"]
+def test_nobody_is_drawn_unless_asked(pruned, plain_page):
+    assert len(pruned.misses())
+    assert list(plain_page.pictures) == ["Confusion"]
+    assert misses_to_draw(0, frames=True) == 0
 
 
 def test_a_report_of_a_grid_across_views(across_views, tmp_path):
@@ -73,26 +93,24 @@ def test_a_report_of_a_grid_across_views(across_views, tmp_path):
     assert "018" in page.pictures["Across views"]
 
 
-def test_a_report_has_no_curve_that_the_scores_cannot_give(evaluation, tmp_path):
-    pruned = Page(replace(evaluation, exact_ranks=1), tmp_path)
-    assert list(pruned.pictures) == ["Confusion"]
-    assert "EER" not in pruned.texts
+def test_a_report_has_no_curve_that_the_scores_cannot_give(plain_page, tmp_path):
+    assert list(plain_page.pictures) == ["Confusion"]
+    assert "EER" not in plain_page.texts
     alone = Page(evaluated(["001"]), tmp_path)
     assert "ROC" not in alone.pictures
     assert "No trial missed rank 1." in alone.texts
     assert not any("nan" in text for text in alone.texts)
 
 
-def test_a_report_is_the_same_at_a_url_and_under_the_users_style(evaluation, tmp_path):
-    plots.write_report(replace(evaluation, exact_ranks=1), tmp_path / "report.html", misses=1)
+def test_a_report_is_the_same_at_a_url_and_under_the_users_style(pruned, page_with_misses):
     with matplotlib.rc_context({"text.color": "white", "text.usetex": True}):
-        plots.write_report(replace(evaluation, exact_ranks=1), "memory://reports/report.html", misses=1)
-    assert fsspec.filesystem("memory").cat("reports/report.html") == (tmp_path / "report.html").read_bytes()
+        plots.write_report(pruned, "memory://reports/report.html", misses=2)
+    assert fsspec.filesystem("memory").cat("reports/report.html") == page_with_misses.content
 
 
-def test_a_place_that_cannot_be_written_is_named(evaluation, tmp_path):
+def test_a_place_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(InputError, match=tmp_path.name):
-        plots.write_report(replace(evaluation, exact_ranks=1), tmp_path, misses=0)
+        plots.write_report(replace(evaluated(["001"]), exact_ranks=1), tmp_path)
 
 
 def test_a_name_that_promises_another_format_is_refused(evaluation, tmp_path):
@@ -101,6 +119,5 @@ def test_a_name_that_promises_another_format_is_refused(evaluation, tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
-def test_short_sequences_are_described_in_the_methods_words(evaluation, tmp_path):
-    page = Page(replace(evaluation, exact_ranks=1, short=["a/b"], short_means="under one swing"), tmp_path)
-    assert "Under one swing, and kept (1)" in page.texts
+def test_short_sequences_are_described_in_the_methods_words(plain_page):
+    assert "Under one swing, and kept (1)" in plain_page.texts

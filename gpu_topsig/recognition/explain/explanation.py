@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -24,9 +24,12 @@ from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.output import JsonObject, records, save_file
 from gpu_topsig.recognition.search.probes import Probe, Probes, find_probes, stored_probes
 from gpu_topsig.recognition.sequences import SequenceSet
-from gpu_topsig.sweep.revisit import FrameReader
+
+if TYPE_CHECKING:
+    from gpu_topsig.sweep.revisit import FrameReader
 
 DISTANCE = "distance"  # the last row of the table
+
 # A trial's distances are in float32, and an explanation's in float64. They agree to this share of the greatest.
 TOLERANCE = 0.005
 FITS_KEPT = 5  # as many as a protocol usually has folds

@@ -4,7 +4,7 @@ import pytest
 from tests.support.recognition_data import labelled, numbered, signatures_of, stored
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def with_bags(tmp_path_factory):
     """A bag changes the same few counts for everyone, by an amount that swamps who they are."""
     labels = labelled(subject=numbered(12), condition=["bag", "nm"], take=["01", "02"])

@@ -1,9 +1,14 @@
+import json
 import pickle
 
 import numpy as np
 import pytest
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.recognition.evaluate.selection import FITTED_ON
+from gpu_topsig.recognition.matchers.files import HEADER
+from tests.support.evaluating import FIRST_TWO, WALKS
+from tests.support.recognition_data import collection
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
@@ -45,3 +50,14 @@ def test_a_matcher_that_was_saved_before_its_kind_changed_must_be_fitted_again(w
     monkeypatch.setattr(type(fitted), "version", 100)
     with pytest.raises(InputError, match="has changed since this was saved, so fit it again"):
         with_bags.distances(matcher=tmp_path / "matcher", windows=4)
+
+
+def test_a_matcher_of_format_1_opens_and_knows_its_training_data_by_id(tmp_path):
+    walks = collection(WALKS)
+    walks.fit(where={"subject": {"to": "002"}}).save(tmp_path / "matcher.npz")
+    arrays = dict(np.load(tmp_path / "matcher.npz"))
+    header = json.loads(arrays[HEADER].tobytes()) | {"format_version": 1}
+    del header["fitted_hashes"], header["matcher_version"]
+    np.savez(tmp_path / "old.npz", **arrays | {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    found = walks.evaluate(matcher=tmp_path / "old.npz", **FIRST_TWO)
+    assert found.left_out == {FITTED_ON: ["001/03", "001/04", "002/03", "002/04"]}

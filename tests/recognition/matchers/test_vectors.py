@@ -2,9 +2,13 @@ import numpy as np
 import pytest
 from sklearn.covariance import ShrunkCovariance, ledoit_wolf_shrinkage
 
+from gpu_topsig.backend.devices import Device
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.matchers import choose_matcher
-from tests.support.recognition_data import signatures_of
+from gpu_topsig.topology import angles
+from tests.support.recognition_data import labelled, numbered, signatures_of
+
+SIGNATURES = signatures_of(labelled(subject=numbered(6), take=numbered(4, 2))["subject"])
 
 GAIT = method_named("gait")
 
@@ -33,3 +37,12 @@ def test_learned_discounts_what_other_people_show_to_be_noise(with_bags):
     assert with_bags.evaluate(matcher="learned", **how).rank(1) > 90
     apart = {"train": {"subject": {"to": 8}}, "select": {"subject": {"from": 9}}}
     assert with_bags.evaluate(matcher="learned", **apart, **how).rank(1) > 90
+
+
+def test_the_gpus_arithmetic_run_on_numpy_agrees_with_the_cpus(monkeypatch):
+    monkeypatch.setattr(angles, "GPU_TILE_PRODUCTS", 16 * 24 * 5)
+    card = type("Card", (Device,), {"kind": "gpu"})()
+    packed = angles.pack(SIGNATURES * (SIGNATURES[..., :1] > 23))
+    np.testing.assert_allclose(
+        angles.summed_angles(packed, packed, card), angles.summed_angles(packed, packed), atol=2e-3
+    )

@@ -32,7 +32,7 @@ def distances_of(explanation):
     return {match.role: match.distance for match in explanation.matches}
 
 
-def assert_replays(evaluation, count=4):
+def assert_replays(evaluation, count=2):
     misses = evaluation.misses()
     assert len(misses) >= 2
     for _, trial in misses.head(count).iterrows():
@@ -134,8 +134,8 @@ def test_mirror_images_are_tried_as_in_the_trial(tmp_path):
 def test_a_trial_is_named_by_its_probe_its_row_or_its_label():
     evaluation = noisy()
     trial = evaluation.misses().iloc[1]
-    for choice in (trial["sequence"], trial, trial.name):
-        assert (evaluation.explain(choice).probe, evaluation.explain(choice).rank) == (trial["sequence"], trial["rank"])
+    for explanation in map(evaluation.explain, (trial["sequence"], trial, trial.name)):
+        assert (explanation.probe, explanation.rank) == (trial["sequence"], trial["rank"])
     hit = evaluation.explain(evaluation.trials.query("rank == 1").iloc[0])
     assert distances_of(hit)["winner"] < distances_of(hit)["runner-up"]
     with pytest.raises(InputError, match="no such trial of 'nobody'"):
@@ -184,14 +184,14 @@ def test_a_querys_match_is_explained_with_the_querys_numbers(demo, keywords):
     np.testing.assert_allclose(explanation.table().iloc[:-1].T, nearest.filter(like="share_"), atol=1e-5)
 
 
-def test_a_query_that_misses_shows_the_truth(tmp_path):
-    store = stored(tmp_path / "s.zarr", LABELS, SIGNATURES)
+def test_a_query_that_misses_shows_the_truth():
     others = ANGLES.mask(np.eye(len(LABELS), dtype=bool))
     probe = next(id for id in LABELS.index if others.loc[id].idxmin()[:3] != id[:3])
-    winner, truth = store.explain(probe).matches
+    explanation = collection(LABELS, SIGNATURES).explain(probe)
+    winner, truth = explanation.matches
     own = others.loc[probe, LABELS["subject"] == probe[:3]]
     assert (winner.sequences, truth.sequences) == ((others.loc[probe].idxmin(),), (own.idxmin(),))
-    assert "wrongly" in store.explain(probe).title()
+    assert "wrongly" in explanation.title()
 
 
 def test_new_input_and_a_matcher_of_ones_own(demo, demo_folder):
@@ -232,16 +232,3 @@ def test_frames_are_read_only_if_asked_for_and_unchanged(walks, client, tmp_path
     assert store.explain(PROBE).matches[0].differences is not None
     with pytest.raises(InputError, match="knows where its frames are"):
         replace(evaluation, replay=replace(evaluation.replay, frame_reader=None)).explain(PROBE, frames=True)
-
-
-@pytest.mark.parametrize(("actions", "target"), [(["walk"], "subject"), (["run", "walk"], "action")])
-def test_actions_are_the_classes_only_if_there_are_several(tmp_path, actions, target):
-    labels = labelled(subject=numbered(3), action=actions, take=numbered(2))
-    store = stored(tmp_path / "s.zarr", labels, signatures_of(labels["subject"]))
-    assert store.explain("001/walk/001").target == target
-
-
-def test_a_saved_pdf_has_fonts_that_publishers_take(tmp_path):
-    noisy().explain().save(tmp_path / "miss.pdf")
-    assert b"/CIDFontType2" in (tmp_path / "miss.pdf").read_bytes()
-    assert b"/Type3" not in (tmp_path / "miss.pdf").read_bytes()

@@ -6,11 +6,13 @@ import pytest
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError, StoreError
-from gpu_topsig.recognition import collection
-from tests.support.recognition_data import signatures_of, stored
+from gpu_topsig.recognition.scoring import evaluate
+from gpu_topsig.recognition.sequences import SequenceSet
+from tests.support.evaluating import FIRST_TWO, WALKS
+from tests.support.recognition_data import collection, signatures_of, stored
 
 TEXTS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t1", "001", "-30", "<b>", 'a,"b"\nc', "张三", ""]
-LABELS = pd.DataFrame({"=name": TEXTS}, [f"={number}" for number in range(len(TEXTS))])
+LABELS = pd.DataFrame({"=name": TEXTS, "<b>": "bold"}, [f"={number}" for number in range(len(TEXTS))])
 COUNTS = signatures_of(TEXTS)
 
 
@@ -21,7 +23,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(collection.Collection, "block_rows", lambda self, names: 5)
+    monkeypatch.setattr(SequenceSet, "block_rows", lambda self, names: 5)
 
 
 def test_labels_stay_text_in_a_spreadsheet(store, tmp_path):
@@ -41,28 +43,26 @@ def test_parquet_keeps_everything_as_it_is(store, tmp_path):
     np.testing.assert_array_equal(found.filter(like="signature_")[:11], COUNTS[:11].reshape(11, -1))
 
 
-def test_bars_are_those_that_users_see(walks, client, tmp_path):
-    ts.run(walks, tmp_path / "s.zarr", client=client, progress=False, height=24)
-    store = ts.open_store(tmp_path / "s.zarr")
-    store.export(tmp_path / "bars.csv", what="bars")
+def test_bars_are_those_that_users_see(demo_folder, tmp_path):
+    store = ts.open_store(demo_folder / "walks.zarr")
+    store.export(tmp_path / "bars.csv", what="bars", where={"take": ["01", "02"], "subject": {"to": "003"}})
     found = pd.read_csv(tmp_path / "bars.csv", dtype={"subject": str}).query("subject == '003' and take == 2")
     for (plane, dimension), bars in found.groupby(["diagram", "dimension"]):
         np.testing.assert_allclose(bars[["birth", "death"]], store.barcodes("003/nm-02/090")[plane][dimension])
     assert np.isinf(found["death"]).any()
 
 
-def test_a_failed_export_leaves_the_old_file(tmp_path, monkeypatch):
-    store = stored(tmp_path / "s.zarr", LABELS, COUNTS)
+def test_a_failed_export_leaves_the_old_file(store, tmp_path, monkeypatch):
     target = tmp_path / "out" / "table.csv"
     store.export(target, what="table", where={"=name": "001"})
     before = target.read_bytes()
-    blocks = collection.Collection.blocks
+    blocks = SequenceSet.blocks
 
     def then_damaged(*arguments):
         yield next(blocks(*arguments))
         raise StoreError("damaged")
 
-    monkeypatch.setattr(collection.Collection, "blocks", then_damaged)
+    monkeypatch.setattr(SequenceSet, "blocks", then_damaged)
     with pytest.raises(StoreError):
         store.export(target)
     assert [path.read_bytes() for path in target.parent.iterdir()] == [before]
@@ -70,9 +70,19 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, monkeypatch):
         store.export(tmp_path / "out.xlsx")
 
 
-def test_any_array_of_one_shape_can_be_named(tmp_path):
-    store = stored(tmp_path / "s.zarr", LABELS, COUNTS)
+def test_any_array_of_one_shape_can_be_named(store, tmp_path):
     store.export(tmp_path / "levels.parquet", what="top_level")
     assert pd.read_parquet(tmp_path / "levels.parquet").filter(like="top_level_").shape == (len(LABELS), 8)
     with pytest.raises(InputError, match="one of signatures, bars, table, bar_counts, top_level, signature, not"):
         store.export(tmp_path / "other.csv", what="facts")
+
+
+def test_results_show_labels_as_text():
+    found = evaluate(collection(WALKS.assign(condition="<b>")), FIRST_TWO)
+    assert "&lt;b&gt;" in found._repr_html_()
+    assert "<b>" not in found._repr_html_()
+
+
+def test_a_store_shows_itself_in_a_notebook(store):
+    assert "&lt;b&gt; (1 values)" in store._repr_html_()
+    assert "windows=4" in store._repr_html_()

@@ -11,7 +11,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.gait.cropping import LEFTWARD, UNKNOWN
 from gpu_topsig.recognition.explore import features
 from gpu_topsig.topology.cubical.planes import PLANES, mirror_order
-from tests.support.recognition_data import labelled, numbered, signatures_of, stored
+from tests.support.recognition_data import collection, labelled, numbered, signatures_of, stored
 
 LABELS = labelled(subject=numbered(6), take=numbered(4, 2))
 
@@ -59,7 +59,7 @@ def test_sequences_of_unknown_direction_are_turned_to_face_one_way(known, tmp_pa
     mixed[::4] = signatures[::4, mirror_order(PLANES)]
     directions = np.full(len(LABELS), UNKNOWN)
     directions[known] = LEFTWARD
-    expected = stored(tmp_path / "one way.zarr", LABELS, signatures).features()
+    expected = collection(LABELS, signatures).features()
     store = stored(tmp_path / "mixed.zarr", LABELS, mixed, direction=directions)
     np.testing.assert_array_equal(store.features(), expected)
     np.testing.assert_array_equal(store.features({"take": "01"}), expected[::4])

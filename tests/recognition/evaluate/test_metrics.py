@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,8 +8,11 @@ from hypothesis import strategies as st
 from scipy.stats import beta, binomtest
 from sklearn.metrics import auc, roc_curve
 
+from benchmarks.coverage import by_chance, look_alikes, measure
 from gpu_topsig.recognition.evaluate import metrics
 from gpu_topsig.recognition.evaluate.metrics import rank_1_interval
+
+STUDIES = 150
 
 scores = st.lists(st.integers(0, 20), min_size=1, max_size=30).map(lambda found: np.array(found, float))
 
@@ -65,3 +70,23 @@ def test_two_people_who_are_taken_for_each_other_are_less_evidence_than_two_who_
     mutual = trials.assign(predicted=[*people[:10][::-1], *people[10:]])
     assert rank_1_interval(apart) == pytest.approx(100 * np.array(binomtest(40, 50).proportion_ci()))
     assert rank_1_interval(mutual) == pytest.approx(100 * np.array(binomtest(20, 25).proportion_ci()))
+
+
+@pytest.mark.parametrize(
+    ("model", "people"),
+    [
+        (partial(by_chance, skills=[(0.9, 3), (0.9, 0)], probes=20, splits=1), 5),
+        (partial(by_chance, skills=[(0.9, 3), (0.9, 0)], probes=20, splits=2), 10),
+        (partial(look_alikes, features=2, noises=[0.1, 0.1]), 12),
+    ],
+)
+def test_intervals_hold_and_equal_matchers_are_seldom_told_apart(model, people):
+    """A quick part of `python -m benchmarks.coverage`: the models on which simpler intervals and tests fall short."""
+    found = measure(model, people, STUDIES)
+    assert min(found["rate held"], found["difference held"]) >= 93
+    assert found["significant"] <= 7
+
+
+def test_a_clear_lead_is_usually_found():
+    model = partial(by_chance, skills=[(0.7, 1), (0.95, 1)], probes=20, splits=1)
+    assert measure(model, 12, 30)["significant"] >= 80

@@ -3,11 +3,17 @@ import pandas as pd
 import pytest
 from threadpoolctl import threadpool_limits
 
+from gpu_topsig.gait.cropping import LEFTWARD, UNKNOWN
 from gpu_topsig.recognition import sequences as sequences_module
 from gpu_topsig.recognition.matchers import choose_matcher
+from gpu_topsig.recognition.scoring import evaluate
 from gpu_topsig.recognition.search.index import Index, distance_table
+from gpu_topsig.topology.cubical.planes import PLANES, mirror_order
 from gpu_topsig.topology.distances import angle_distances, cosines
-from tests.support.recognition_data import collection, plain_angles
+from tests.support.evaluating import FIRST_TWO, WALKS
+from tests.support.recognition_data import collection, labelled, numbered, plain_angles, signatures_of, stored
+
+SIGNATURES = signatures_of(labelled(subject=numbered(6), take=numbered(4, 2))["subject"])
 
 DEVICES = ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)]
 
@@ -59,3 +65,26 @@ def test_search_equals_sorting_every_exact_distance(device, k, block, loaded):
         np.testing.assert_allclose(rows["distance"], np.sort(exact)[:k], rtol=1e-12)
         assert probe not in rows["sequence"].tolist()
         assert rows["sequence"].is_unique
+
+
+@pytest.mark.parametrize(
+    ("directions", "tried"), [((UNKNOWN, LEFTWARD), True), ((LEFTWARD, UNKNOWN), True), ((LEFTWARD, LEFTWARD), False)]
+)
+def test_the_mirror_image_is_tried_only_where_a_direction_is_unknown(tmp_path, directions, tried):
+    counts = np.stack([SIGNATURES[0], SIGNATURES[0][mirror_order(PLANES)], SIGNATURES[1]])
+    labels = pd.DataFrame({"n": list("abc")}, index=list("abc"))
+    store = stored(tmp_path / "s.zarr", labels, counts, direction=[*directions, LEFTWARD])
+    found = store.query("a", k=1).iloc[0]
+    assert (found["sequence"], found.get("mirrored", False)) == (("b", True) if tried else ("c", False))
+    assert (found["distance"] == 0) == (store.distances().loc["a", "b"] == 0) == tried
+
+
+def test_people_who_face_either_way_are_recognised_when_the_direction_is_unknown(tmp_path):
+    counts = signatures_of(WALKS["subject"])
+    faces_away = WALKS["take"].isin(["02", "03"]).to_numpy()
+    turned = np.where(faces_away[:, None, None, None], counts[:, mirror_order(PLANES)], counts)
+    unknown = stored(tmp_path / "s.zarr", WALKS, turned, direction=UNKNOWN)
+    expected = evaluate(collection(WALKS, counts), FIRST_TWO).trials["distance"]
+    np.testing.assert_allclose(unknown.evaluate(**FIRST_TWO).trials["distance"], expected, atol=1e-2)
+    found = unknown.query("001/03", 1, templates="subject", where=FIRST_TWO["gallery"])
+    assert found["distance"][0] == pytest.approx(expected[0], abs=1e-2)

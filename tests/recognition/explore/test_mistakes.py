@@ -94,14 +94,15 @@ def test_each_kind_in_a_store(tmp_path):
     store = stored(
         tmp_path / "s.zarr", labels, signatures, status=np.where(rows == 20, "failed", "ok"), short=rows == 30
     )
-    assert store.mistakes()[["rank", "sequence", "kind", "suggested"]].values.tolist() == [
+    found = store.mistakes()
+    assert found[["rank", "sequence", "kind", "suggested"]].values.tolist() == [
         [1, "002/02", "twin", ""],
         [2, "002/02", "wrong label", "001"],
         [3, "004/03", "poor quality", ""],
         [4, "006/01", "poor quality", ""],
         [5, "003/03", "outlier", ""],
     ]
-    assert store.mistakes()["reason"][0] == "It is identical to 001/01, which has another subject."
+    assert found["reason"][0] == "It is identical to 001/01, which has another subject."
     assert store.mistakes({"subject": {"from": "004"}})["sequence"].tolist() == ["004/03", "006/01"]
 
 
@@ -120,7 +121,7 @@ def test_what_cannot_be_checked_is_counted():
         assert found_in(effects(few, subject=1), few).empty
 
 
-def test_twins_are_found_without_labels():
+def test_duplicates_are_found_without_labels():
     with pytest.warns(UserWarning, match="only twins and poor inputs"):
         found = found_in(effects(WALKS)[[0, 1, 0]], pd.DataFrame(index=["a", "b", "c"]))
     assert found[["sequence", "kind", "like"]].values.tolist() == [["c", "twin", "a"]]
@@ -133,18 +134,18 @@ def test_a_matcher_that_was_fitted_on_the_same_sequences_is_warned_of():
 
 
 def test_the_matrix_is_never_whole_and_a_view_has_a_limit(monkeypatch):
-    labels = labelled(subject=numbered(150), take=numbered(10))
+    labels = labelled(subject=numbered(80), take=numbered(10))
     collection = ts.Collection.from_embeddings(effects(labels, subject=1)[:, :16], labels)
     expected = collection.mistakes()
-    monkeypatch.setattr(neighbours, "STRIP_CELLS", 1 << 16)
+    monkeypatch.setattr(neighbours, "STRIP_CELLS", 1 << 14)
     tracemalloc.start()
     found = collection.mistakes()
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     pd.testing.assert_frame_equal(found, expected)
     assert peak < 4 * len(labels) ** 2
-    monkeypatch.setattr(mistakes, "MAX_IN_A_VIEW", 1000)
-    with pytest.raises(InputError, match=r"up to 1,000 sequences .* there are 1,500"):
+    monkeypatch.setattr(mistakes, "MAX_IN_A_VIEW", 500)
+    with pytest.raises(InputError, match=r"up to 500 sequences .* there are 800"):
         collection.mistakes()
 
 

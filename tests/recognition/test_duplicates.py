@@ -1,4 +1,3 @@
-import json
 import shutil
 import warnings
 
@@ -14,10 +13,9 @@ from gpu_topsig.gait.matchers.signatures import Angle
 from gpu_topsig.geometry.walkers import write_walks
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.evaluate.selection import ENROLLED_DUPLICATE, FITTED_ON
-from gpu_topsig.recognition.matchers.files import HEADER
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.evaluating import FIRST_TWO, WALKS
-from tests.support.recognition_data import collection, signatures_of, stored
+from tests.support.recognition_data import collection, signatures_of
 
 
 def sweep(source, client, name="walks.zarr"):
@@ -62,7 +60,7 @@ class Watchful(Angle):
     copies=st.lists(st.tuples(st.integers(0, 31), st.integers(0, 31)), max_size=5),
     train=st.sampled_from(["others", "gallery", {"take": ["01", "02", "03"]}]),
 )
-def test_no_twin_of_a_probe_is_enrolled_or_learned_from(copies, train):
+def test_no_duplicate_of_a_probe_is_enrolled_or_learned_from(copies, train):
     counts = signatures_of(WALKS["subject"])
     for source, destination in copies:
         counts[destination] = counts[source]
@@ -72,7 +70,7 @@ def test_no_twin_of_a_probe_is_enrolled_or_learned_from(copies, train):
     assert sorted(found.trials["sequence"]) == [id for id in unseen if id.endswith("04")]
 
 
-def test_a_twin_is_scored_in_the_splits_that_do_not_enrol_its_copy():
+def test_a_duplicate_is_scored_in_the_splits_that_do_not_enrol_its_copy():
     counts = signatures_of(WALKS["subject"])
     counts[1] = counts[0]
     protocol = {"split": {"kind": "combinations", "label": "take", "choose": 1}}
@@ -96,18 +94,7 @@ def test_a_saved_matcher_knows_its_files_under_other_ids(walks, client, tmp_path
         store.query("001/nm-01/090", matcher=tmp_path / "matcher.npz")
 
 
-def test_a_matcher_without_hashes_knows_its_training_data_by_id(tmp_path):
-    store = stored(tmp_path / "s.zarr", WALKS, signatures_of(WALKS["subject"]))
-    store.fit(where={"subject": {"to": "002"}}).save(tmp_path / "matcher.npz")
-    arrays = dict(np.load(tmp_path / "matcher.npz"))
-    header = json.loads(arrays[HEADER].tobytes())
-    del header["fitted_hashes"]
-    np.savez(tmp_path / "old.npz", **arrays | {HEADER: np.frombuffer(json.dumps(header).encode(), np.uint8)})
-    found = store.evaluate(matcher=tmp_path / "old.npz", **FIRST_TWO)
-    assert found.left_out == {FITTED_ON: ["001/03", "001/04", "002/03", "002/04"]}
-
-
-def test_the_sequences_of_one_input_are_not_each_others_twins():
+def test_the_sequences_of_one_input_are_not_each_others_duplicates():
     fingerprints = np.array([[0, 77]] * 4 + [[0, 99]] * 2, np.uint64)
     ids = ["a#1", "a#2", "copy#1", "copy#2", "b#1", "b#2"]
     labels = pd.DataFrame({"action": ["sit", "sit"] * 3}, ids)
