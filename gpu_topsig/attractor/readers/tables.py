@@ -4,6 +4,7 @@ A table has a row for each frame or, if it is *long*, for each joint in each fra
 """
 
 import re
+import unicodedata
 from contextlib import suppress
 from datetime import datetime
 
@@ -192,12 +193,14 @@ def _parse_long(header: list[str], body: list[Row], min_confidence: float) -> Mo
     clock_name = next((name for name, clock in clocks.items() if len(np.unique(clock)) < len(rows)), None)
     if not clock_name:
         return None
+    if (untimed := np.isnan(clocks[clock_name])).any():
+        raise InputError(f"Line {rows[untimed.argmax()].line} has no {clock_name}.")
     joint_column = _joint_column(header)
     track_ids = _track_ids(rows, track_column(header, taken=joint_column), clocks[clock_name])
     ids, id_of_row = np.unique(track_ids, return_inverse=True)
     poses, pose_of_row = np.unique(np.column_stack([clocks[clock_name], id_of_row]), axis=0, return_inverse=True)
     if joint_column is not None:
-        joint_of_row = [row.cell(joint_column) for row in rows]
+        joint_of_row = [_joint_name(row.cell(joint_column)) for row in rows]
     elif count := _rows_in_each_frame(pose_of_row):  # every frame must then list all the joints
         joint_of_row = numbered(count) * (len(rows) // count)
     else:
@@ -229,6 +232,11 @@ def _joint_column(header: list[str]) -> int | None:
         return matches[column]["which"] is not None, header[column].lower().endswith("name")
 
     return max(matches, key=merit, default=None)
+
+
+def _joint_name(cell: str) -> str:
+    """A name as it would be read from a header, where punctuation only parts it from the axis."""
+    return unicodedata.normalize("NFC", cell).rstrip(" _.:-")
 
 
 def _track_ids(rows: list[Row], column: int | None, clock: np.ndarray) -> list[str]:

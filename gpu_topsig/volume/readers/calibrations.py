@@ -4,6 +4,7 @@ A camera's own is a 3x4 projection matrix as text, or OpenCV's YAML, XML or JSON
 a recording's root, is Anipose's or Pose2Sim's TOML, or EasyMocap's YAML.
 """
 
+import io
 import re
 import tomllib
 from collections import defaultdict
@@ -116,7 +117,7 @@ def read_calibration(
     remarks = []  # shown if no file holds any part
     for file, content in contents.items():
         read = _read_opencv if file.lower().endswith(OPENCV_SUFFIXES) else _read_text
-        found, remark = read(file, content.decode("utf-8-sig", errors="replace"))
+        found, remark = read(file, _text_of(content))
         _add_parts(own, found, name, file)
         remarks.append(remark)
     parts = own if "projection matrix" in own else (shared or {}) | own
@@ -212,7 +213,7 @@ def _read_opencv(file: str, text: str) -> tuple[list[tuple[str, np.ndarray]], st
 @contextmanager
 def _opencv_nodes(file: str, text: str) -> Iterator[dict[str, cv2.FileNode]]:
     """The values in one of OpenCV's files, by key. They can be used only within the `with` block."""
-    text = text.strip().replace("\r\n", "\n") + "\n"
+    text = text.strip() + "\n"
     if file.lower().endswith(YAML_SUFFIXES) and not text.startswith("%YAML"):
         text = f"%YAML:1.0\n{text}"  # OpenCV tells formats apart by how they start
     try:
@@ -222,6 +223,10 @@ def _opencv_nodes(file: str, text: str) -> Iterator[dict[str, cv2.FileNode]]:
     except (cv2.error, SystemError) as error:
         raise InputError(f"{file} is not a whole file in OpenCV's format.") from error
     yield nodes
+
+
+def _text_of(content: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig", errors="replace").read()  # with any line ends
 
 
 def _numbers_in(node: cv2.FileNode) -> Iterator[float]:
@@ -244,7 +249,7 @@ def read_shared(contents: Mapping[str, bytes]) -> dict[str, Parts]:
     """What these files say of each camera, by the name that they give it."""
     cameras: dict[str, Parts] = defaultdict(dict)
     for file, content in contents.items():
-        text = content.decode("utf-8-sig", errors="replace")
+        text = _text_of(content)
         read = _read_toml if file.lower().endswith(".toml") else _read_easymocap
         for camera, parts in read(file, text):
             _add_parts(cameras[camera], parts.items(), camera, file)

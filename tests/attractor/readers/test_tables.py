@@ -34,6 +34,22 @@ def test_a_missing_row_is_a_gap(tmp_path, name):
     assert np.isnan(clip.positions[-3]).all()
 
 
+@pytest.mark.parametrize("slip", ["te\u0302te", "tête.", "Tête"])
+def test_a_joint_that_is_once_spelt_another_way_is_the_same_joint(tmp_path, slip):
+    names = ["tête", *NAMES[1:]]
+    before, _, after = TABLES["long.csv"](POSITIONS, names, 120).rpartition("tête")
+    clip = read(tmp_path, "long.csv", before + slip + after)
+    assert list(clip.joints) == names
+    np.testing.assert_array_equal(clip.positions, POSITIONS)
+
+
+def test_a_long_tables_missing_time_is_found_by_its_line(tmp_path):
+    lines = TABLES["long.csv"](POSITIONS, NAMES, 120).splitlines(keepends=True)
+    lines[6] = "," + lines[6].partition(",")[2]
+    with pytest.raises(InputError, match="Line 7 has no time"):
+        read(tmp_path, "long.csv", "".join(lines))
+
+
 @pytest.mark.parametrize("header", ["7_x,7_y,7_z,seen", "7.X (mm),7.Y (mm),7.Z (mm),seen", "x7,y7,z7,seen"])
 def test_columns_that_make_a_joint(tmp_path, header):
     clip = read(tmp_path, "a.csv", f"{header}\n1,2,3,0.9\n")

@@ -55,6 +55,15 @@ def test_a_projection_matrix_is_read_however_it_is_laid_out_or_scaled(text, scal
     )
 
 
+@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("name", "text"), [("c.yml", LENS + POSE), ("p.txt", "# P\n170 0 80 400\n0 170 60 300\n0 0 1 5\n")]
+)
+def test_lines_may_end_in_any_way(name, text, line_end):
+    camera = read_calibration("c", {name: text.replace("\n", line_end).encode()}).camera(CAMERA.shape)
+    np.testing.assert_allclose(camera.projection, [[170, 0, 80, 400], [0, 170, 60, 300], [0, 0, 1, 5]], atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
