@@ -29,6 +29,10 @@ if TYPE_CHECKING:
     from distributed import Client
     from IPython.display import DisplayHandle
 
+# How often progress is shown where it cannot be redrawn.
+LOG_SECONDS = 60
+NOTEBOOK_SECONDS = 0.25
+
 
 @documents(GaitParameters, marker="{gait}")
 @documents(AttractorParameters, marker="{attractor}")
@@ -159,10 +163,6 @@ def ingest(input: str | os.PathLike[str], masks: str | os.PathLike[str], **optio
     16
     """
     return run(input, masks, method="masks", **options)
-
-
-LOG_SECONDS = 60
-NOTEBOOK_SECONDS = 0.25
 
 
 @contextmanager

@@ -81,13 +81,16 @@ class ClusterExecutor(Executor):
         self._earlier_faults = {} if device == "cpu" else ask_each(client, gpu_fault)
 
         if device == "gpu":
-            self._require_a_gpu()
+            reasons = self._ask_each(why_no_gpu)
+            if reasons and all(reasons):
+                raise DeviceError(f"A GPU was asked for, but no worker has one: {reasons[0]}.")
             with suppress(OSError):  # a worker died meanwhile; the rest, and any that join, still get it
                 client.register_plugin(_gpu_marker(), name=GPU_RESOURCE)
             self.computing_needs = {GPU_RESOURCE: 1}
             self.has_gpu = True
         elif device == "auto":
-            self._warn_of_unused_gpus()
+            for reason in filter(None, self._ask_each(why_card_goes_unused)):
+                warn_of_unused_gpu(reason)  # a worker's own warning goes to its log, which the user may never see
         self._recount()
 
     def threads(self) -> int:
@@ -133,7 +136,7 @@ class ClusterExecutor(Executor):
     def _require_workers(self) -> None:
         """Raise if no worker can compute, and no nanny restarts one that can in good time."""
         deadline = time.monotonic() + RESTART_SECONDS
-        while not self._can_compute():
+        while not (self._some_have_a_gpu() if self.device == "gpu" else self.client.nthreads()):
             if time.monotonic() < deadline:
                 time.sleep(RECOUNT_SECONDS)
             elif self.device == "gpu":
@@ -141,9 +144,6 @@ class ClusterExecutor(Executor):
                 raise GpuFaultError(f"no worker has one any more ({reason})")
             else:
                 raise ClusterError(f"Every worker has died, and none could be started again. {RESUME}")
-
-    def _can_compute(self) -> bool:
-        return self._some_have_a_gpu() if self.device == "gpu" else bool(self.client.nthreads())
 
     def _some_have_a_gpu(self) -> bool:
         return not all(self._ask_each(why_no_gpu))
@@ -158,16 +158,6 @@ class ClusterExecutor(Executor):
             self.has_gpu = self._some_have_a_gpu()
         self._threads = threads
         self._recount_at = time.monotonic() + RECOUNT_SECONDS
-
-    def _require_a_gpu(self) -> None:
-        reasons = self._ask_each(why_no_gpu)
-        if reasons and all(reasons):
-            raise DeviceError(f"A GPU was asked for, but no worker has one: {reasons[0]}.")
-
-    def _warn_of_unused_gpus(self) -> None:
-        """A worker's own warning goes to its log, which the user may never see."""
-        for reason in filter(None, self._ask_each(why_card_goes_unused)):
-            warn_of_unused_gpu(reason)
 
 
 class _Watched(as_completed):

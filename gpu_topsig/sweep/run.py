@@ -100,17 +100,16 @@ def sweep(
         plan = make_plan(store, inspector, registration.positions, registration.labels, configurations, recheck=recheck)
         registration.mark_vanished(unreadable=list(plan.unreadable))
 
-        # The plan is judged as a whole, since many small groups make a large job.
         rows = rows_to_compute(plan.groups)
-        if len(rows) and options.engine == "gudhi":
+        unfinished = [group_plan for group_plan in plan.groups if group_plan.to_compute.any()]
+        if unfinished and options.engine == "gudhi":
             executors.start_cluster()
-        groups_with_work = [one for one in plan.groups if one.to_compute.any()]
-        executors.choose(data.inputs.select(plan.positions[rows]), passes=len(groups_with_work))
+        executors.choose(data.inputs.select(plan.positions[rows]), passes=len(unfinished))
         _derive(store, lease, plan, executors, progress)
         executor = executors.current
         jobs = [
             Job(store.url, lease, data.inputs, plan.positions, plans, options.engine, executor.device)
-            for plans in _sharing_reads(groups_with_work)
+            for plans in _sharing_reads(unfinished)
         ]
         gpu_fault = compute_jobs(executor, jobs, progress, on_this_machine=not options.has_own_cluster)
 

@@ -197,6 +197,10 @@ class Forked:
     def poll(self):
         return self._process.exitcode
 
+    def ends_within(self, seconds):
+        self._process.join(seconds)
+        return self.poll() is not None
+
     def wait(self, timeout=300):
         self._process.join(timeout)
         self.returncode = self.poll()

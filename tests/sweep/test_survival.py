@@ -108,10 +108,14 @@ def test_a_sweep_resumes_to_the_same_store_after_any_kill(processes, blobs, whol
         arguments = "run", blobs, store, *GRID, "--scheduler", processes.file
         sweep = Forked(*HASTY_TOPSIG, *arguments, env=environment)
         wait_until(lambda: store.exists() or sweep.poll() is not None)  # noqa: B023
-        time.sleep(rng.uniform(0, seconds))
+        started = time.monotonic()
+        if sweep.ends_within(rng.uniform(0, seconds)):  # the next kill must come sooner
+            assert sweep.wait() == 0, sweep.stderr
+            seconds = time.monotonic() - started
+            continue
         landed += (store / "writers").exists()
         kill({"worker": processes.workers[0], "client": sweep, "scheduler": processes.scheduler}[victim])
-        sweep.wait(120)
+        sweep.wait()
         complaint = sweep.stderr
         if victim == "worker":
             assert sweep.returncode == 0, complaint
