@@ -23,6 +23,7 @@ from gpu_topsig.recognition.search.neighbours import distance_strips, least_in_r
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 from gpu_topsig.store.layout import PENDING
 
+# Users know a duplicate as a "twin", and a label error as a wrong or a doubtful label.
 Kind: TypeAlias = Literal["twin", "wrong label", "poor quality", "outlier", "doubtful label"]
 KINDS = get_args(Kind)  # in the order in which they are listed
 
@@ -33,7 +34,7 @@ POOR_QUALITY = 80
 COMMON_SHARE = 0.25  # where more sequences than this are short, that is the data set's nature and no mistake
 NO_TARGET = "No sequence has a subject, so only twins and poor inputs are listed. Name a label to check as the target."
 
-NEIGHBOURS = 8  # neighbours of the same class, and as many again of other classes
+NEIGHBOURS = 8  # that are kept of a sequence's own class, and as many again of other classes
 # The distance to a class is a weighted mean over its nearest members, since the very nearest may be mislabelled too.
 WEIGHTS = (0.7, 0.3)
 MIN_PEERS = 5  # with fewer, the whole view shows what is usual
@@ -85,7 +86,7 @@ def _table(collection: SequenceSet, mistakes: list[Mistake], labels: np.ndarray)
     """Each sequence is listed under its first kind. A duplicate may be listed again, as its label may be wrong."""
     ordered = sorted(mistakes, key=lambda mistake: (KINDS.index(mistake.kind), -np.nan_to_num(mistake.score)))
     table = pd.DataFrame(ordered, columns=Mistake._fields).astype({"row": int, "score": float})
-    table = table[~table.assign(is_duplicate=table["kind"] == "twin").duplicated(["row", "is_duplicate"])]
+    table = table[~table.assign(is_copy=table["kind"] == "twin").duplicated(["row", "is_copy"])]
     rows = table["row"].to_numpy()
     table = table.assign(rank=np.arange(1, len(rows) + 1), sequence=collection.ids[rows], label=labels[rows])
     return table[["rank", "sequence", "kind", "label", "suggested", "like", "score", "reason"]].reset_index(drop=True)

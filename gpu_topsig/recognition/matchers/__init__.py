@@ -1,4 +1,4 @@
-"""Matchers compare sequences. This module turns a user's choice into one.
+"""Matchers compare sequences. This module turns a user's choice into one, and says what that can do.
 
 `base` says what a matcher is, and `files` how a fitted one is saved. Methods build theirs on `vectors` and `pairwise`.
 """

@@ -411,15 +411,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         return _side_by_side(self.encode(prepared))
 
 
-def makes_templates(matcher: Matcher) -> bool:
-    """Whether the matcher can average sequences.
-
-    >>> makes_templates(ts.Collection.from_embeddings([[1, 0], [2, 0]], ["ann", "ann"]).fit())
-    True
-    """
-    return isinstance(matcher, DistanceMatcher) and type(matcher).templates is not DistanceMatcher.templates
-
-
 def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Average the rows of `values` that have each of the `classes`, as a subclass's `templates` may.
 

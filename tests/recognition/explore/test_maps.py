@@ -4,11 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.spatial.distance import cdist, pdist
+from sklearn import manifold  # noqa: F401 (it loads the OpenMP that is limited below)
+from threadpoolctl import threadpool_limits
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.explore import maps
 from gpu_topsig.recognition.search import neighbours
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """For so few points, t-SNE's threads only wait for each other."""
+    with threadpool_limits(1):
+        yield
 
 
 def nearest_on(points):
