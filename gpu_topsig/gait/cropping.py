@@ -53,9 +53,6 @@ class Masks:
     def __len__(self) -> int:
         return len(self.boxes)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Masks:
-        return Masks(self.boxes[rows], self.bits[rows])
-
     def figures(self, row: int) -> list[np.ndarray]:
         """Booleans (row, column) for each frame of one sequence: what is in its box."""
         boxes = self.boxes[row]

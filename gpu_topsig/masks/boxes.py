@@ -76,10 +76,6 @@ class Box(NamedTuple):
         """The same size, elsewhere."""
         return Box(self.left + across, self.top + down, self.right + across, self.bottom + down)
 
-    def scaled(self, factor: float) -> Box:
-        """In a picture that is enlarged by a factor."""
-        return Box(self.left * factor, self.top * factor, self.right * factor, self.bottom * factor)
-
     def within(self, other: Box) -> Box:
         """The part that is in the other box."""
         left = max(self.left, other.left)

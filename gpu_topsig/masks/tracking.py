@@ -166,11 +166,6 @@ def other_people(tracks: Sequence[Track], followed: Track) -> list[Track]:
     return [track for track in others if track.height >= min_height]
 
 
-def count_people(tracks: Sequence[Track], followed: Track) -> int:
-    """The one who is followed, and the others."""
-    return 1 + len(other_people(tracks, followed))
-
-
 def _are_side_by_side(track: Track, other: Track) -> bool:
     """Whether two things of a like height are clear of each other for a while, as pieces of one figure are not."""
     together = [(thing.box, other.things[frame].box) for frame, thing in track.things.items() if frame in other.things]

@@ -4,13 +4,12 @@ import json
 
 import numpy as np
 import pytest
-import typer
 from PIL import Image
 from typer.testing import CliRunner
 
 import gpu_topsig as ts
 from gpu_topsig.api.preview import draw_preview, preview
-from gpu_topsig.cli import preview as command
+from gpu_topsig.cli import app
 from gpu_topsig.errors import InputError
 from gpu_topsig.geometry import rig, walkers
 from tests.support.footage import dressed, filmed, jumping_jacks, paving, write_video
@@ -90,11 +89,9 @@ def test_wrong_arguments_are_named(walks, arguments, message):
 
 
 def test_the_command_writes_the_sheet_and_says_what_failed(walk, tmp_path):
-    app = typer.Typer()
-    app.command()(command.preview)
     write(tmp_path, {"in/$a_$.npy": npy(walk), "in/b.npy": b"broken"})
     arguments = [str(tmp_path / "in"), str(tmp_path / "sheet.png"), "--frames", "2", "--set", "stop=20", "--json"]
-    result = CliRunner().invoke(app, arguments)
+    result = CliRunner().invoke(app, ["preview", *arguments])
     good, bad = json.loads(result.stdout)["sequences"]
     assert (result.exit_code, good["status"], bad["status"]) == (1, "ok", "failed")
     assert "frames 20" in good["remark"]
