@@ -183,12 +183,12 @@ def _shadow(mask: np.ndarray, kinds: np.ndarray) -> float:
     """Dark limbs swing to both sides, and so cancel out over a stride. A hard shadow stays on one."""
     box = box_of(mask)
     dark = mask & ((kinds == SHADED) | (kinds == DARKENED))
-    upper_half = (mask - DARK_DISCOUNT * dark)[: int(box.centre[1]) + 1]
-    cumulative = upper_half.sum(axis=0).cumsum()
+    upper = slice(int(box.centre[1]) + 1)
+    cumulative = (mask[upper] - DARK_DISCOUNT * dark[upper]).sum(axis=0).cumsum()
     from_trunk = np.arange(mask.shape[1]) - cumulative.searchsorted(cumulative[-1] / 2)
-    row_has_light = (mask - dark).sum(axis=1, keepdims=True) > ASIDE * box.height
-    is_aside = abs(from_trunk) > box.height * np.where(row_has_light, ASIDE, STRIDE)
-    return float((dark * np.sign(from_trunk))[is_aside].sum() / mask.sum())
+    row_has_light = (mask - dark).sum(axis=1, keepdims=True, dtype=np.int32) > ASIDE * box.height
+    is_aside = np.where(row_has_light, abs(from_trunk) > ASIDE * box.height, abs(from_trunk) > STRIDE * box.height)
+    return float((dark & is_aside).sum(axis=0, dtype=np.int32) @ np.sign(from_trunk) / np.count_nonzero(mask))
 
 
 def _judge(
