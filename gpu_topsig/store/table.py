@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import pairwise
 from typing import Any, ClassVar, TypeAlias
 
@@ -419,7 +419,7 @@ class Array:
     @cached_property
     def _metadata(self) -> Any:
         try:
-            return zarr.Array.from_dict(StorePath(MemoryStore()), dict(self.document)).metadata
+            return _parse_metadata(json.dumps(self.document))
         except (KeyError, TypeError, ValueError) as error:
             raise damage_error(f"{self.url}/{METADATA_FILE}", str(error)) from error
 
@@ -452,6 +452,12 @@ def by_chunk(rows: np.ndarray, chunk_rows: int) -> list[tuple[int, slice]]:
     chunk_of_row = rows // chunk_rows
     starts = np.flatnonzero(np.diff(chunk_of_row, prepend=-1)).tolist()
     return [(int(chunk_of_row[start]), slice(start, stop)) for start, stop in pairwise([*starts, len(rows)])]
+
+
+@lru_cache
+def _parse_metadata(text: str) -> Any:
+    """Zarr is slow at this, and each command opens the same arrays many times."""
+    return zarr.Array.from_dict(StorePath(MemoryStore()), json.loads(text)).metadata
 
 
 def _span_of(ascending: np.ndarray) -> slice:

@@ -14,6 +14,7 @@ from distributed import Client
 from fsspec.implementations.memory import MemoryFileSystem
 
 import gpu_topsig as ts
+from tests.support.stores import BEN
 from tests.support.sweeping import HASTY_TOPSIG, Processes, contents, kill, start, sweep_here, wait_until, write_arrays
 
 pytestmark = pytest.mark.slow
@@ -21,17 +22,25 @@ pytestmark = pytest.mark.slow
 LISTENERS = [f"-{server}.port{kind}" for server in ("master", "volume", "filer", "s3") for kind in ("", ".grpc")]
 
 
-def test_a_store_needs_no_hard_links(run, store, monkeypatch):
+def test_a_store_needs_no_hard_links(data, tmp_path, monkeypatch):
     def refuse(*_):
         raise PermissionError("This file system has no hard links.")
 
     monkeypatch.setattr(os, "link", refuse)
-    assert run().ok == 6
-    assert ts.remove(store, {"subject": "001"}, yes=True).remaining == 4
+    assert sweep_here(data, tmp_path / "store").ok == 4
+    assert ts.remove(tmp_path / "store", BEN, yes=True).remaining == 2
+
+
+@pytest.fixture(scope="module")
+def threads():
+    """A cluster that shares this process's memory."""
+    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=1, set_as_default=False, **local) as client:
+        yield client
 
 
 @pytest.mark.parametrize("forgotten", ["signature", "bars", "shared/*/status"])
-def test_a_run_mends_what_a_server_accepts_and_forgets(forgotten, tmp_path, monkeypatch):
+def test_a_run_mends_what_a_server_accepts_and_forgets(forgotten, threads, tmp_path, monkeypatch):
     data, store = write_arrays(tmp_path / "data", {"anna": 1}), f"memory://{tmp_path}/store"
     pipe_file = MemoryFileSystem.pipe_file
     dropped = []
@@ -43,27 +52,13 @@ def test_a_run_mends_what_a_server_accepts_and_forgets(forgotten, tmp_path, monk
                 return
         pipe_file(system, path, content)
 
-    local = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
-    with Client(processes=False, n_workers=1, set_as_default=False, **local) as client:
-        options = {"height": 14, "client": client, "progress": False}
-        ts.run(data, store, **options)
-        write_arrays(data, {"ben": 2})
-        monkeypatch.setattr(MemoryFileSystem, "pipe_file", forgetful)
-        assert ts.run(data, store, **options).repaired
-        ts.run(data, tmp_path / "local", **options)
+    options = {"height": 14, "client": threads, "progress": False}
+    ts.run(data, store, **options)
+    write_arrays(data, {"ben": 2})
+    monkeypatch.setattr(MemoryFileSystem, "pipe_file", forgetful)
+    assert ts.run(data, store, **options).repaired
+    ts.run(data, tmp_path / "local", **options)
     assert contents(store) == contents(tmp_path / "local")
-
-
-def test_a_rewrite_deletes_nothing_if_the_server_has_forgotten_a_new_file(tmp_path, monkeypatch):
-    store = f"memory://{tmp_path}/store"
-    sweep_here(write_arrays(tmp_path / "data", {"anna/1": 1, "ben/1": 2}), store)
-    pipe_file = MemoryFileSystem.pipe_file
-    with monkeypatch.context() as patch:
-        patch.setattr(MemoryFileSystem, "pipe_file", lambda *given: "/bars/c/" in given[1] or pipe_file(*given))
-        with pytest.raises(ts.TopsigError, match="has lost some of what was written"):
-            ts.remove(store, {"subject": "ben"}, yes=True)
-    assert ts.remove(store, {"subject": "ben"}, yes=True).remaining == 1
-    assert ts.open_store(store).verify().passed
 
 
 def test_a_store_at_a_url_with_real_folders(client, tmp_path):

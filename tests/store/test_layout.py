@@ -1,9 +1,6 @@
 """The format itself."""
 
-import subprocess
-import sys
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,29 +11,19 @@ import gpu_topsig as ts
 from gpu_topsig.methods.base import Variable
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import RESERVED_NAMES
-from tests.support.sweeping import FIRST, in_memory
+from tests.support.sweeping import in_memory
 
 
-def test_plain_xarray_opens_every_group(run, data, store):
-    run()
+def test_plain_xarray_opens_every_group(data, store):
     (record,) = zarr.open_group(store, mode="r").attrs["configurations"]
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
         plain, shared = xr.open_zarr(store / record["group"]), xr.open_zarr(store / record["shared"])
-    np.testing.assert_array_equal(plain["signature"].sel(sequence=FIRST), in_memory(data / FIRST))
-    assert plain["status"].values.tolist() == ["ok"] * 6
-    assert len(shared["bars"].values[0]) == 4 * shared["bar_counts"].values[0].sum()
-
-
-def test_a_store_of_format_1_still_opens_whole(tmp_path):
-    """`format-1.zip` holds the masks and the gait store of two synthetic walks, as this format first wrote them."""
-    subprocess.run(
-        [sys.executable, "-m", "zipfile", "-e", Path(__file__).with_name("format-1.zip"), tmp_path], check=True
+    np.testing.assert_array_equal(
+        plain["signature"].sel(sequence="ben/1"), in_memory(data / "ben/1", windows=4, height=14)
     )
-    store = ts.open_store(tmp_path / "gait.zarr")
-    assert store.table()[["subject", "status", "frames"]].values.tolist() == [["001", "ok", 12], ["002", "ok", 12]]
-    assert store.dataset()["signature"].shape == (2, 8, 2, 8)
-    assert store.verify(input=tmp_path / "masks.zarr").passed
+    assert plain["status"].values.tolist() == ["ok"] * 4
+    assert len(shared["bars"].values[0]) == 4 * shared["bar_counts"].values[0].sum()
 
 
 def declaring(name="mine", shared=("values",), derived=(), facts=()):
@@ -64,7 +51,7 @@ def declaring(name="mine", shared=("values",), derived=(), facts=()):
         (declaring(facts=["frames"]), "must list 'facts'"),
     ],
 )
-def test_a_method_that_could_not_be_read_back_is_refused_and_leaves_no_store(walks, store, method, message):
+def test_a_method_that_could_not_be_read_back_is_refused_and_leaves_no_store(data, tmp_path, method, message):
     with pytest.raises(ts.TopsigError, match=message):
-        ts.run(walks, store, method=method, progress=False)
-    assert not store.exists()
+        ts.run(data, tmp_path / "store", method=method, progress=False)
+    assert not (tmp_path / "store").exists()

@@ -1,4 +1,4 @@
-"""One writer at a time."""
+"""One writer at a time, and only in a store."""
 
 import itertools
 import subprocess
@@ -7,11 +7,22 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+import zarr
 
 import gpu_topsig as ts
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store import files, writing
-from tests.support.sweeping import wait_until
+from tests.support.sweeping import sweep_here, wait_until
+
+
+@pytest.mark.parametrize("make", [lambda p: p.write_text("mine"), lambda p: zarr.create_group(p, attributes={"a": 1})])
+def test_what_is_not_ours_is_left_alone(data, tmp_path, make):
+    store = tmp_path / "store"
+    make(store)
+    before = sorted(store.rglob("*"))
+    with pytest.raises(ts.TopsigError, match="left alone"):
+        sweep_here(data, store)
+    assert sorted(store.rglob("*")) == before
 
 
 def test_a_second_writer_is_refused_and_a_released_lease_writes_nothing(tmp_path):
@@ -25,7 +36,7 @@ def test_a_second_writer_is_refused_and_a_released_lease_writes_nothing(tmp_path
 
 
 def test_a_dead_writer_on_this_machine_is_not_waited_for(tmp_path, monkeypatch):
-    die = f"import os, gpu_topsig.store.writing as lease\nwith lease.hold({str(tmp_path)!r}): os._exit(0)"
+    die = f"import os\nfrom gpu_topsig.store.writing import hold\nwith hold({str(tmp_path)!r}): os._exit(0)"
     subprocess.run([sys.executable, "-c", die], check=True)
     (left,) = (tmp_path / "writers").iterdir()
     monkeypatch.setattr(writing.time, "sleep", lambda _: pytest.fail("it waited"))

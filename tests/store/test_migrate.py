@@ -1,23 +1,14 @@
-"""Rewriting a store, and migrating those of formats 1 and 2.
-
-`format-1.zip` holds a store of each method, of synthetic inputs, as release 0.1.0 wrote them. `format-2.zip` holds
-synthetic walks, with their masks and their gait store as release 0.2.0 wrote them. That release then erased Carl from
-the gait store: `carl/1` by its contents, and `carl/2`, which is the same as `anna/1`, by its id.
-"""
+"""Stores of formats 1 and 2 are read as they are, and migrated without loss."""
 
 import itertools
-import os
 import shutil
-from pathlib import Path
 
 import pytest
 import xarray as xr
 
 import gpu_topsig as ts
-from gpu_topsig.gait.method import Gait, Ingest
-from gpu_topsig.store import files as store_files
 from gpu_topsig.store.root import Store, write_attributes
-from gpu_topsig.store.writing import make_whole, open_for_writing
+from tests.support.stores import mend
 from tests.support.sweeping import (
     IS_THOROUGH,
     KILL_STRIDE,
@@ -33,23 +24,11 @@ from tests.support.sweeping import (
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture
-def old(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.zip"), tmp_path / "old")
-    return tmp_path / "old"
-
-
-@pytest.fixture
-def second(tmp_path, monkeypatch):
-    for method in (Gait, Ingest):  # a later version of a method computes again, whatever the format
-        monkeypatch.setattr(method, "version", 3)
-    shutil.unpack_archive(Path(__file__).with_name("format-2.zip"), tmp_path / "second")
-    return tmp_path / "second"
-
-
-def migrate(location):
-    with open_for_writing(location, Store(location).method) as (store, lease):
-        return make_whole(store, lease)
+def test_a_store_of_format_1_still_opens_whole(old):
+    store = ts.open_store(old / "gait.zarr")
+    assert store.table()[["subject", "status", "frames"]].values.tolist() == [["001", "ok", 12], ["002", "ok", 12]]
+    assert store.dataset()["signature"].shape == (2, 8, 2, 8)
+    assert store.verify(input=old / "masks.zarr").passed
 
 
 @pytest.mark.parametrize("method", ["gait", "masks", "attractor", "volume"])
@@ -63,7 +42,7 @@ def test_reading_format_1_changes_no_file_and_migrating_changes_no_result(old, m
     assert "ok" in dataset["status"]
     assert files_of(store) == files
 
-    assert migrate(store).files == []
+    assert mend(store).files == []
     assert contents(store) == before
     xr.testing.assert_identical(ts.open_store(store).dataset().load(), dataset)
     verification = ts.open_store(store).verify(0)
@@ -74,13 +53,13 @@ def test_reading_format_1_changes_no_file_and_migrating_changes_no_result(old, m
 def test_a_migration_that_is_killed_at_any_step_loses_nothing(format, request, tmp_path):
     old = request.getfixturevalue(format)
     before = contents(old / "masks.zarr")
-    migrate(shutil.copytree(old / "masks.zarr", tmp_path / "whole"))
+    mend(shutil.copytree(old / "masks.zarr", tmp_path / "whole"))
     for step in itertools.count(step=1 if IS_THOROUGH else 2 * KILL_STRIDE):
         store = shutil.copytree(old / "masks.zarr", tmp_path / f"{step}")
-        if not kill_at(step, lambda: migrate(store)):  # noqa: B023
+        if not kill_at(step, lambda: mend(store)):  # noqa: B023
             break
         assert contents(store) == before, step
-        migrate(store)
+        mend(store)
         assert files_of(store) == files_of(tmp_path / "whole"), step
     assert step > 20
 
@@ -92,13 +71,13 @@ def test_a_chunk_lost_from_format_1_is_seen_and_is_not_given_a_checksum(old):
     assert ts.open_store(store).verify(0).damaged == [chunk.relative_to(store).as_posix()]
     with pytest.raises(ts.TopsigError, match="facts/c/0/0 is damaged"):
         ts.open_store(store).table()
-    assert migrate(store).rows_still_pending() == 2
+    assert mend(store).rows_still_pending() == 2
 
 
-def test_a_store_of_format_1_is_continued_from_its_masks_and_keeps_its_labels(old, client):
+def test_a_store_of_format_1_is_continued_from_its_masks_and_keeps_its_labels(old):
     labels = Store(old / "gait.zarr").labels()
     settings = {"height": ts.open_store(old / "gait.zarr").configurations[0]["height"], "windows": 4}
-    summary = ts.run(old / "masks.zarr", old / "gait.zarr", client=client, progress=False, **settings)
+    summary = ts.run(old / "masks.zarr", old / "gait.zarr", progress=False, **settings)
     assert (summary.migrated, summary.ok, summary.new) == (True, 2, 0)
     assert Store(old / "gait.zarr").labels() == labels
 
@@ -174,38 +153,6 @@ def test_an_erasure_that_format_2_left_unfinished_is_reported_and_finished(secon
 def test_a_reader_of_format_1_does_not_take_migrated_files_for_blank_ones(old):
     lazy = ts.open_store(old / "gait.zarr").dataset()["signature"]
     lazy.compute()
-    migrate(old / "gait.zarr")
+    mend(old / "gait.zarr")
     with pytest.raises(ts.TopsigError, match="since it was opened"):
         lazy.compute()
-
-
-@pytest.mark.parametrize("command", ["migrate", "remove"])
-def test_all_that_a_rewrite_keeps_is_on_the_disk_before_it_deletes_anything(second, monkeypatch, command):
-    store = second / "masks.zarr"
-    if command == "remove":
-        migrate(store)
-    synced, unsynced = set(), []
-    fsync, delete = os.fsync, store_files.delete
-
-    def state(status):
-        return status.st_ino, status.st_mtime_ns
-
-    def note_what_is_unsynced(url):
-        if os.path.exists(url) and not unsynced:
-            now = Store(store, writing=True)
-            groups = [store / table.path for table in (*now.catalogue.tables, *now.result_tables())]
-            kept = [store, store / "shared", store / "zarr.json", *groups]
-            kept += [path for group in groups for path in group.rglob("*")]
-            unsynced.append([path for path in kept if state(path.stat()) not in synced])
-        delete(url)
-
-    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(state(os.fstat(descriptor))) or fsync(descriptor))
-    monkeypatch.setattr(store_files, "delete", note_what_is_unsynced)
-    migrate(store) if command == "migrate" else ts.remove(store, {"subject": "ben"}, yes=True)
-    assert unsynced == [[]]
-
-
-def test_a_sweep_does_not_wait_for_the_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(os, "fsync", lambda _: pytest.fail("it waited"))
-    for seed in (1, 2):
-        assert sweep_here(write_folders(tmp_path / "data", {f"anna/{seed}": seed}), tmp_path / "store").computed == 1

@@ -10,6 +10,7 @@ import gpu_topsig as ts
 from gpu_topsig.columns import label_columns
 from gpu_topsig.recognition.compare.comparison import Comparison, printed
 from tests.support.recognition_data import labelled, numbered
+from tests.support.sweeping import sweep_here, write_arrays
 
 LABELS = labelled(subject=numbered(8), take=numbered(5, 1))
 VECTORS = np.random.default_rng(0).normal(size=(8, 4)).repeat(5, axis=0) + np.random.default_rng(1).normal(size=(40, 4))
@@ -47,10 +48,15 @@ def test_groups_of_two_labels_each_keep_a_column():
     assert found["cosine"].summary()["probes"].tolist() == [8, 16, 8, 32]
 
 
+@pytest.fixture(scope="module")
+def plain():
+    return compared(walks(kind=KINDS), report_by="kind")
+
+
 @pytest.mark.parametrize("name", OUR_COLUMNS)
-def test_results_can_be_divided_by_a_label_of_any_name(name):
+def test_results_can_be_divided_by_a_label_of_any_name(name, plain):
     collection = ts.Collection.from_embeddings(VECTORS, LABELS.join(pd.Series(KINDS, LABELS.index, name=name)))
-    plain, found = compared(walks(kind=KINDS), report_by="kind"), compared(collection, report_by=name)
+    found = compared(collection, report_by=name)
     evaluation = found["cosine"]
     [column] = evaluation.groups
     np.testing.assert_array_equal(found.summary(), plain.summary())
@@ -88,8 +94,8 @@ def test_no_label_is_lost_to_the_new_name_of_another():
     assert expected <= {values.item() for values in collection.features()[0].coords.values()}
 
 
-def test_a_displaced_label_does_not_take_the_place_of_another(data, store):
-    (data / "labels.csv").write_text("subject,frames,label_frames\n001,few,many\n")
-    ts.run(data, store, height=16, progress=False)
-    row = ts.open_store(store).table().iloc[0]
+def test_a_displaced_label_does_not_take_the_place_of_another(tmp_path):
+    data = write_arrays(tmp_path / "data", {"anna/1": 1})
+    (data / "labels.csv").write_text("subject,frames,label_frames\nanna,few,many\n")
+    row = ts.open_store(sweep_here(data, tmp_path / "store").store).table().iloc[0]
     assert (row["label_label_frames"], row["label_frames"]) == ("few", "many")
