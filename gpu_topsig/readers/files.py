@@ -143,36 +143,14 @@ class Files:
             return paths.open_file(f"{self.folder}/{name}")
 
     def listing_hash(self) -> int:
-        """Hash the names, sizes, times and inodes. A sweep reads nothing while this stays the same.
-
-        Returns
-        -------
-        int
-            A hash of 64 bits.
-
-        Examples
-        --------
-        >>> FileInMemory("a.txt", b"3").listing_hash() == FileInMemory("b.txt", b"3").listing_hash()
-        False
-        """
+        """Hash the names, sizes, times and inodes. A sweep reads nothing while this stays the same."""
         names, sizes, times = zip(*self.entries, strict=True) if self.entries else ((), (), ())
         # Far quicker than text. If its format ever changed, inputs would merely be hashed once more.
         listing = marshal.dumps(("/".join(names), sizes, times), 0)
         return xxhash.xxh3_64_intdigest(listing)
 
     def content_hash(self) -> int:
-        """Hash the names and contents. Renaming the input itself, be it a folder or a file, leaves this as it was.
-
-        Returns
-        -------
-        int
-            A hash of 64 bits.
-
-        Examples
-        --------
-        >>> FileInMemory("a.txt", b"3").content_hash() == FileInMemory("b.txt", b"3").content_hash()
-        True
-        """
+        """Hash the names and contents. Renaming the input itself, be it a folder or a file, leaves this as it was."""
         hasher = xxhash.xxh3_64()
         for name, digest in self._digest_each().items():
             hashed_name = suffix_of(name) if name == self.own_name else name
@@ -180,18 +158,7 @@ class Files:
         return hasher.intdigest()
 
     def identity_hash(self) -> int:
-        """Hash the contents alone. Renaming any of the files leaves this as it was.
-
-        Returns
-        -------
-        int
-            A hash of 64 bits.
-
-        Examples
-        --------
-        >>> FileInMemory("a.txt", b"3").identity_hash() == FileInMemory("b.csv", b"3").identity_hash()
-        True
-        """
+        """Hash the contents alone. Renaming any of the files leaves this as it was."""
         digests = sorted(self._digest_each().values())
         return xxhash.xxh3_64_intdigest(b"".join(digests)) if self.size else NO_BYTES
 
@@ -250,46 +217,11 @@ class FileReader:
     suffixes: tuple[str, ...]
 
     def find(self, root: str) -> list[Source]:
-        """Find every file that has one of the suffixes, in upper or lower case.
-
-        Parameters
-        ----------
-        root : str
-            The path or URL of one such file, or of a folder to search with its subfolders.
-
-        Returns
-        -------
-        list of Source
-            One for each file. If there is none, or two would share an id, `InputError` says so.
-
-        Examples
-        --------
-        >>> np.savetxt("steps.txt", [3, 1, 4])
-        >>> [source.id for source in ts.FileReader((".txt",)).find(".")]
-        ['steps']
-        """
+        """Every file with one of the suffixes, in either case, at or below `root`. Raises if there is none."""
         return find_files(root, self.suffixes)
 
     def list_files(self, source: Source) -> Files:
-        """List the one file of an input, without reading it.
-
-        Parameters
-        ----------
-        source : Source
-            One of those that `find` gave.
-
-        Returns
-        -------
-        Files
-            The file, whose name is their `own_name`.
-
-        Examples
-        --------
-        >>> np.savetxt("steps.txt", [3, 1, 4])
-        >>> reader = ts.FileReader((".txt",))
-        >>> reader.list_files(reader.find(".")[0]).own_name
-        'steps.txt'
-        """
+        """The one file of a `source` that `find` gave, under its `own_name`."""
         return list_named(source.path, source.names)
 
 

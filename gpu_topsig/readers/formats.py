@@ -36,8 +36,6 @@ class Frames(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """How to read a sequence."""
-
     pickle: str = ""  # part of a name, to choose among several pickles in a folder
     excerpt: Excerpt = WHOLE
     segmenter: str = ""

@@ -33,7 +33,6 @@ def is_image(name: str) -> bool:
 
 
 def is_numbered(name: str) -> bool:
-    """Whether a name has a digit in it."""
     return NUMBER.search(name) is not None
 
 

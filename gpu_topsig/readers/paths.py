@@ -173,7 +173,6 @@ def fetch(folder: str, names: Sequence[str]) -> dict[str, bytes]:
 
 
 def describe_file(folder: str, name: str) -> Entry:
-    """The entry of one file in a folder."""
     if is_url(folder):
         system, inner = file_system(folder)
         return _remote_entry(name, system.info(f"{inner}/{name}"))

@@ -30,8 +30,6 @@ NONE, SUB, UP, AVERAGE, PAETH = range(5)  # the filters, each of which predicts 
 
 
 class Header(NamedTuple):
-    """What a PNG's first chunk declares."""
-
     columns: int
     rows: int
     encoding: bytes  # bit depth, colour type, compression, filtering and interlacing

@@ -67,7 +67,6 @@ def split_rows(text: str, delimiter: str | None = None, *, strict_quotes: bool =
 
 
 def filled_rows(rows: list[Row]) -> list[Row]:
-    """The rows that have anything in a cell."""
     return [row for row in rows if any(row.cells)]
 
 
@@ -200,7 +199,6 @@ def header_and_body(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
 
 
 def width_of(rows: list[Row]) -> int:
-    """How many cells the widest row has."""
     return max((row.width for row in rows), default=0)
 
 

@@ -91,9 +91,7 @@ class Configuration:
     @cached_property
     def name(self) -> str:
         """The path of the group that holds its derived arrays."""
-        if self.recorded_name is not None:
-            return self.recorded_name
-        return self._hashed_name(self.parameters.settings())
+        return self._hashed_name(self.parameters.settings()) if self.recorded_name is None else self.recorded_name
 
     @cached_property
     def shared_name(self) -> str:
@@ -215,11 +213,9 @@ class SharedGroup:
         return [configuration.parameters for configuration in self.configurations]
 
     def table(self, url: str) -> Table:
-        """The shared arrays in the store at `url`."""
         return self.first.shared_table(url)
 
     def derived_tables(self, url: str) -> list[Table]:
-        """Each configuration's derived arrays in the store at `url`."""
         return [configuration.table(url) for configuration in self.configurations]
 
     def tables(self, url: str) -> list[Table]:
@@ -341,7 +337,6 @@ def origin_columns(origins: Sequence[Origins]) -> dict[str, np.ndarray]:
 
 
 def to_json(objects: Sequence[Mapping[str, Any]]) -> np.ndarray:
-    """A column of text."""
     return np.array([json.dumps(one, ensure_ascii=False) if one else "{}" for one in objects], object)
 
 

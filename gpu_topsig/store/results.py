@@ -13,9 +13,9 @@ from gpu_topsig.columns import Columns, dense, label_columns, ragged, take
 from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.methods.sequences import OWN_LABELS, Sequences
-from gpu_topsig.store.layout import OK, PENDING, Configuration
+from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, Table
+from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, OK, PENDING, Table
 
 if TYPE_CHECKING:
     import pandas as pd

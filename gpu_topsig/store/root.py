@@ -93,7 +93,6 @@ class Store:
 
     @property
     def is_of_format_1(self) -> bool:
-        """Whether it has no checksums."""
         return self.attributes["format_version"] == 1
 
     @property
