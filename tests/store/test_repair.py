@@ -70,12 +70,12 @@ def assert_right_or_named(location, path, expected):
 
 
 @pytest.mark.parametrize("method", SETTINGS)
-def test_damage_to_any_file_is_seen_and_mended(method, tmp_path):
+def test_damage_to_any_file_is_seen_and_mended(method, client, tmp_path):
     rng = random.Random(0)
     store, data = tmp_path / "store.zarr", write_inputs(method, tmp_path / "data")
 
     def run():
-        return ts.run(data, store, method=method, progress=False, **SETTINGS[method])
+        return ts.run(data, store, method=method, client=client, progress=False, **SETTINGS[method])
 
     def assert_mended(paths):
         summary = run()
