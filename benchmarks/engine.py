@@ -18,12 +18,13 @@ from benchmarks.measure import Finding, best_seconds, timed
 from benchmarks.workload import Workload
 from gpu_topsig.backend.devices import CPU, Device
 from gpu_topsig.columns import join
-from gpu_topsig.gait import method
 from gpu_topsig.gait.alignment import masks_to_stacks
-from gpu_topsig.gait.cropping import frames_to_masks
+from gpu_topsig.gait.cropping import crop
+from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.gait.signatures import barcodes_to_signatures
 from gpu_topsig.methods.base import Context
+from gpu_topsig.topology.cubical.engines import find_barcodes
 from gpu_topsig.topology.cubical.planes import PLANES, directions
 
 Baseline: TypeAlias = Callable[[np.ndarray], np.ndarray]  # from a stack to its signature
@@ -116,16 +117,16 @@ def _against_cubical_ripser(sample: list[np.ndarray]) -> Finding:
 
 def _both_signatures(sample: list[np.ndarray]) -> Finding:
     """What a sweep computes from masks, beside the same steps for the papers' signature alone."""
-    masks = join([frames_to_masks(stack, invert=False) for stack in sample])
+    masks = join([crop(stack).columns() for stack in sample])
     parameters = GaitParameters()
     context = Context(device=CPU)
 
     def papers_alone() -> None:
         stacks, _grid = masks_to_stacks(masks, parameters, CPU)
-        barcodes = method.stacks_to_barcodes(stacks, parameters, context)
+        barcodes = find_barcodes(stacks, parameters.planes)
         barcodes_to_signatures(barcodes, [parameters])
 
-    both = partial(method.masks_to_signatures, masks, [parameters], context)
+    both = partial(Gait().compute, masks, [parameters], context)
     both_milliseconds, alone_milliseconds = (1e3 * best_seconds(run, 20) / len(sample) for run in (both, papers_alone))
     return Finding("masks to both signatures", both_milliseconds, "ms/walk", "the papers' alone", alone_milliseconds)
 
