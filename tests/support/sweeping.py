@@ -202,10 +202,12 @@ class Forked:
         return self.poll() is not None
 
     def wait(self, timeout=300):
-        self._process.join(timeout)
+        in_time = self.ends_within(timeout)
+        if not in_time:
+            os.killpg(self.pid, signal.SIGKILL)
         self.returncode = self.poll()
         self.stdout, self.stderr = (output.read_text() for output in self._outputs)
-        assert self.returncode is not None, f"timed out\n{self.stderr}"
+        assert in_time, f"timed out: {self.stderr}"
         return self.returncode
 
 
