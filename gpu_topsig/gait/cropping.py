@@ -108,11 +108,6 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int 
     )
 
 
-def frames_to_masks(frames: Iterable[np.ndarray], *, invert: bool) -> Columns:
-    """As `crop(...).columns()`."""
-    return crop(frames, invert).columns()
-
-
 class _Found(NamedTuple):
     """What was found in each frame, before any is judged."""
 

@@ -41,7 +41,7 @@ from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.engines import check_engine, find_barcodes
 from gpu_topsig.topology.cubical.events import CORNER_PLANES, EVENT_KINDS
 from gpu_topsig.topology.cubical.self_check import check_engine_kernels
-from gpu_topsig.topology.cubical.stacks import Stacks, working_bytes
+from gpu_topsig.topology.cubical.stacks import working_bytes
 from gpu_topsig.topology.engines import Engine
 
 if TYPE_CHECKING:
@@ -161,17 +161,6 @@ class Gait(SilhouetteMethod[GaitParameters]):
     def may_face_either_way(self, facts: Mapping[str, np.ndarray], parameters: GaitParameters) -> np.ndarray:
         """Only under `mirror=auto`: any other rule says which way each sequence faces."""
         return super().may_face_either_way(facts, parameters) & (parameters.mirror == "auto")
-
-
-def stacks_to_barcodes(stacks: Stacks, parameters: GaitParameters, context: Context) -> Barcodes:
-    """The barcodes of each stack's surface, left on the device."""
-    with context.stage("barcodes"):
-        return find_barcodes(stacks, parameters.planes, context.engine)
-
-
-def masks_to_signatures(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
-    """As `Gait.compute`."""
-    return Gait().compute(masks, configurations, context)
 
 
 def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:

@@ -97,7 +97,7 @@ def test_a_sweep_uses_the_segmenter_and_so_does_a_query(tmp_path, client, kind):
         return picture[:, :, 0] / 2 > picture[:, :, 1]
 
     segmenter = colour_model(tmp_path / "red.onnx") if kind == "model" else red
-    frames = [dressed(paving(mask.shape), mask, trousers=(40, 40, 190)) for mask in jumping_jacks(24)]
+    frames = [dressed(paving(mask.shape), mask, trousers=(40, 40, 190)) for mask in jumping_jacks(10)]
     path = write_video(write(tmp_path, {"in/": b""}) / "in/jacks.mp4", filmed(frames), "libx264")
     assert ts.run(tmp_path / "in", tmp_path / "store", client=client, segmenter=segmenter).ok == 1
     assert ts.run(tmp_path / "in", tmp_path / "store", client=client, segmenter=segmenter).computed == 0
