@@ -35,7 +35,7 @@ from gpu_topsig.store.repair import Repairs, repair
 from gpu_topsig.store.rewrite import Piece, remove_leftovers, rewrite
 from gpu_topsig.store.root import ROOT_FILES, UNFINISHED_ROOT, Store, new_attributes, read_attributes, write_attributes
 
-FOLDER = "writers"
+LEASE_FOLDER = "writers"
 HEARTBEAT_SECONDS = 2.0
 SILENCE_SECONDS = 30.0
 ATTEMPTS = 3
@@ -43,9 +43,8 @@ MAX_BACKOFF_SECONDS = 0.4
 LOOKS_PER_HEARTBEAT = 8
 START_TOLERANCE_SECONDS = 2  # systems round the time at which a process began
 
-
 # What a writer leaves if it dies while it creates a store, and what a Mac leaves in any folder.
-_LEFTOVER = re.compile(rf"{FOLDER}|{UNFINISHED_ROOT}|\.DS_Store")
+_LEFTOVER = re.compile(rf"{LEASE_FOLDER}|{UNFINISHED_ROOT}|\.DS_Store")
 
 
 @contextmanager
@@ -91,7 +90,7 @@ def _migrate(store: Store, lease: Lease) -> None:
 
 
 def _remove_root_if_unused(store: Store) -> None:
-    if len(store) == 0 and not store.configurations and files.names_in(store.url) <= {*ROOT_FILES, FOLDER}:
+    if len(store) == 0 and not store.configurations and files.names_in(store.url) <= {*ROOT_FILES, LEASE_FOLDER}:
         for name in ROOT_FILES:
             files.delete(f"{store.url}/{name}")
 
@@ -134,7 +133,7 @@ class Heartbeat(TypedDict):
 @contextmanager
 def hold(store_url: str) -> Iterator[Lease]:
     """Take the store's lease and keep it alive, or raise `StoreError` if another run has it."""
-    lease = Lease(f"{store_url}/{FOLDER}/{uuid.uuid4().hex}.json")
+    lease = Lease(f"{store_url}/{LEASE_FOLDER}/{uuid.uuid4().hex}.json")
     system, path = file_system(lease.url)
     finished = threading.Event()
 
