@@ -27,7 +27,7 @@ class EmptySequenceError(InputError):
     """A readable sequence that has nothing to compute from. A sweep marks it `skipped`."""
 
 
-class UnlikeSequencesError(InputError):
+class IncompatibleSequencesError(InputError):
     """Sequences that cannot be compared. Its arguments are the message, and the stored array in which they differ."""
 
     def __str__(self) -> str:

@@ -20,7 +20,7 @@ from gpu_topsig.attractor.pipeline import unpack_names
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.columns import Columns, Ragged, offsets_of, ragged, row_count, take
-from gpu_topsig.errors import InputError, UnlikeSequencesError
+from gpu_topsig.errors import IncompatibleSequencesError, InputError
 from gpu_topsig.recognition.matchers.base import Gallery, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.topology.wasserstein import Diagrams, paired_sums
@@ -233,7 +233,7 @@ def _basis(series: SeriesSet) -> tuple[object, ...]:
     return any(name.endswith(".z") for name in series), *named.basis
 
 
-def _incompatible(*series_sets: SeriesSet) -> UnlikeSequencesError:
+def _incompatible(*series_sets: SeriesSet) -> IncompatibleSequencesError:
     joint_sets = [set(map(_joint_of, names)) for names in series_sets]
     shared = set.intersection(*joint_sets)
     differing = set.union(*joint_sets) - shared
@@ -241,7 +241,7 @@ def _incompatible(*series_sets: SeriesSet) -> UnlikeSequencesError:
         differing = set().union(*series_sets) - set.intersection(*map(set, series_sets))
     advice = f"Run with joints=[{','.join(sorted(shared))}], which all have." if shared else "They share none."
     message = f"These clips cannot be compared, as only some have {', '.join(sorted(differing))}. {advice}"
-    return UnlikeSequencesError(message, "series_names")
+    return IncompatibleSequencesError(message, "series_names")
 
 
 def _joint_of(series_name: str) -> str:

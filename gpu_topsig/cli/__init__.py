@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 
 from gpu_topsig import __version__
 from gpu_topsig.cli import recognition, segmenter, stores, sweeps
-from gpu_topsig.cli.output import NOTHING_DONE, print_json, report_error, report_warning
+from gpu_topsig.cli.common import NOTHING_DONE, print_json, report_error, report_warning
 from gpu_topsig.errors import TopsigError
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from gpu_topsig.cli.options import (
+from gpu_topsig.cli.common import (
     FILTER,
     Choice,
     Device,
@@ -20,11 +20,13 @@ from gpu_topsig.cli.options import (
     cluster_from,
     filter_from,
     options_from,
+    print_json,
+    print_table,
+    say,
     settings_from,
     store_choice,
     training_from,
 )
-from gpu_topsig.cli.output import print_json, print_table, say
 from gpu_topsig.errors import InputError
 
 if TYPE_CHECKING:

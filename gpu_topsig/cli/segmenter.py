@@ -12,8 +12,7 @@ from typing import Annotated
 
 from typer import Argument
 
-from gpu_topsig.cli.options import Json
-from gpu_topsig.cli.output import print_json, say
+from gpu_topsig.cli.common import Json, print_json, say
 from gpu_topsig.errors import InputError, TopsigError
 
 PACKAGE = "mediapipe==0.10.21"

@@ -6,16 +6,21 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 
 import gpu_topsig as ts
-from gpu_topsig.cli.options import Choice, Json, StorePath, Where, filter_from, store_choice
-from gpu_topsig.cli.output import (
+from gpu_topsig.cli.common import (
     DONE,
     LISTED,
     SOME_FAILED,
+    Choice,
+    Json,
+    StorePath,
+    Where,
+    filter_from,
     print_json,
     print_some,
     print_table,
     say,
     say_shared_subjects,
+    store_choice,
 )
 
 if TYPE_CHECKING:

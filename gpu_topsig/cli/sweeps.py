@@ -10,19 +10,22 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
-from gpu_topsig.cli.options import Device, Json, StorePath, settings_from
-from gpu_topsig.cli.output import (
+from gpu_topsig.cli.common import (
     DONE,
     INTERRUPTED,
     LISTED,
     NOTHING_DONE,
     SOME_FAILED,
+    Device,
+    Json,
+    StorePath,
     print_json,
     print_some,
     print_table,
     report_error,
     say,
     say_shared_subjects,
+    settings_from,
 )
 from gpu_topsig.errors import RESUME, TopsigError
 

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 
 from gpu_topsig.columns import Columns, dense, row_count
-from gpu_topsig.errors import InputError, UnlikeSequencesError
+from gpu_topsig.errors import IncompatibleSequencesError, InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters
 from gpu_topsig.store.layout import OK, Configuration
@@ -228,7 +228,7 @@ def naming_incompatible(collection: SequenceSet) -> Iterator[None]:
     """A matcher sees arrays, and knows no ids. Add to its refusal the ids of the sequences that differ from most."""
     try:
         yield
-    except UnlikeSequencesError as error:
+    except IncompatibleSequencesError as error:
         message, array = error.args
         raise InputError(f"{message} {_which_differ(collection, array)}") from error
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import gpu_topsig as ts
 from gpu_topsig.cli import app
-from gpu_topsig.cli.output import report_error
+from gpu_topsig.cli.common import report_error
 from tests.support.sweeping import TOPSIG, topsig
 
 pytestmark = pytest.mark.slow
