@@ -53,6 +53,7 @@ class Camera(NamedTuple):
 
     to_scene: np.ndarray  # the matrix from the picture's points to the scene's
     gains: np.ndarray  # of red, green and blue
+    is_still: bool = False  # whether it was seen to be where it was in the frame before
 
 
 class CoarseFrame(NamedTuple):
@@ -78,8 +79,9 @@ class CoarsePass:
 
     @property
     def is_steady(self) -> bool:
-        """Whether little of the picture changes from frame to frame, once the camera's movement is undone."""
-        return bool(np.median([np.unpackbits(frame.movement).mean() for frame in self.frames]) < MAX_MOVING)
+        """Whether the camera is mostly still, or is followed so well that little of the picture changes."""
+        unexplained = [0 if frame.camera.is_still else np.unpackbits(frame.movement).mean() for frame in self.frames]
+        return bool(np.median(unexplained) < MAX_MOVING)
 
     def drift(self, boxes: Mapping[int, Box]) -> dict[int, tuple[float, float]]:
         """How far the camera has moved the scene behind a thing, added up from each of its frames to the next."""
@@ -173,12 +175,13 @@ class Stabiliser:
         grey = cv2.convertScaleAbs(cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), alpha=1 / gains.mean())
         correction = self._match(warp(grey, self._from_key, grey.shape, extend=True))
         self._failures = self._failures + 1 if correction is None else 0
-        if correction is not None and _farthest_move(correction, grey.shape) > STILL:
+        is_still = correction is not None and _farthest_move(correction, grey.shape) <= STILL
+        if correction is not None and not is_still:
             self._from_key = self._from_key @ correction
-        camera = Camera(self._key.to_scene @ np.linalg.inv(self._from_key), self._key.gains * gains)
+        camera = Camera(self._key.to_scene @ np.linalg.inv(self._from_key), self._key.gains * gains, is_still)
         if self._failures >= MAX_FAILURES or _farthest_move(self._from_key, grey.shape) > MAX_SHIFT * max(grey.shape):
             self._take_key(picture, camera)
-        return picture, Camera(self._window.to_picture @ camera.to_scene @ self._window.from_picture, camera.gains)
+        return picture, camera._replace(to_scene=self._window.to_picture @ camera.to_scene @ self._window.from_picture)
 
     def _match(self, grey: np.ndarray) -> np.ndarray | None:
         """The matrix from the key frame's points to this picture's, or None if they cannot be matched."""
@@ -244,13 +247,12 @@ class BackgroundModel:
     def _layers(self) -> np.ndarray:
         clear_counts = sum((sample[:, :, 0] != UNKNOWN).view(np.uint8) for sample in self._cleared)
         is_seldom_clear = np.less(clear_counts, MIN_CLEAR).view(np.uint8)
-        samples = self._cleared
-        for sample, whole in zip(samples, self._samples, strict=True):
+        for sample, whole in zip(self._cleared, self._samples, strict=True):
             cv2.copyTo(whole, is_seldom_clear, sample)
-        colours = median(np.stack(samples))
-        for sample in samples:  # each becomes its departure from the median, where it is known
+        colours = median(np.stack(self._cleared))
+        for sample in self._cleared:  # each becomes its departure from the median, where it is known
             np.multiply(cv2.add(cv2.absdiff(sample, colours), (1, 1, 1, 0)), sample != UNKNOWN, out=sample)
-        usual = reduce(cv2.max, cv2.split(median(np.stack(samples))))
+        usual = reduce(cv2.max, cv2.split(median(np.stack(self._cleared))))
         grey = cv2.cvtColor(colours, cv2.COLOR_RGB2GRAY)
         # Departures of a few levels are the sensor's, which NOISE allows for.
         tolerance = cv2.addWeighted(cv2.blur(usual, (3, 3)), UNREST, contrast(grey), SLIP, -3 * UNREST)

@@ -42,7 +42,7 @@ JUDGED_FRAMES = 24  # in which the movement is compared with the masks
 _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
 _SEGMENTER = "set segmenter to the model that `topsig segmenter` fetches"
 NOBODY = f"Nothing moves. If someone is small in the video, set region. If they are still, {_SEGMENTER}."
-CAMERA_MOVES = f"The camera moves too much, or the whole picture keeps changing. Use a tripod, or {_SEGMENTER}."
+CAMERA_MOVES = f"The camera moves too much, or much of the picture keeps changing. Use a tripod, or {_SEGMENTER}."
 ON_THE_SPOT = f"The figure stays in one place, so it is taken for the scene. Either {_BACKGROUND}, or {_SEGMENTER}."
 WRONG_BACKGROUND = f"The background does not match the video. Film both from one place in one light, or {_SEGMENTER}."
 WAYS_ON = f"If the figure stays in one place, {_BACKGROUND}. If other things move, set region. Or {_SEGMENTER}."
@@ -52,7 +52,7 @@ class Outline(NamedTuple):
     """The person in one frame."""
 
     detection: Detection
-    on_edges: float  # how much of the contrast along the outline is the frame's, or 0 if the window cuts it
+    on_edges: float  # the share of the outline with more contrast than the scene has, or 0 if the window cuts it
     shadow: float  # the share that is darkened scene to the trunk's right, less that to its left
     length: float  # of the outline, holes and all, in sizes of the figure
 
@@ -173,10 +173,8 @@ def _figure(kinds: np.ndarray, amounts: np.ndarray) -> np.ndarray:
 
 def _on_edges(mask: np.ndarray, picture: np.ndarray, behind: np.ndarray) -> float:
     """It is under a half for a ghost: the place where someone stood so long that they were learnt as the scene."""
-    border = contrast(mask)
-    in_frame = sum(cv2.mean(contrast(picture), border)[:3])
-    in_scene = sum(cv2.mean(contrast(behind), border)[:3])
-    return in_frame / (in_frame + in_scene + 1e-9)
+    in_frame, in_scene = (cv2.cvtColor(contrast(one), cv2.COLOR_RGB2GRAY) for one in (picture, behind))
+    return cv2.mean((in_frame > in_scene).view(np.uint8), contrast(mask))[0]  # a vote, so bright railings cannot win
 
 
 def _shadow(mask: np.ndarray, kinds: np.ndarray) -> float:
@@ -206,7 +204,7 @@ def _judge(
     on_edges = np.median([outline.on_edges for outline in outlines.values()])
     doubts = {
         "much that moves near it is left out": _doubt(_movement_explained(detections, coarse), sure=0.92, refused=0.8),
-        "its outline does not lie on edges": _doubt(on_edges, sure=0.72, refused=0.64),
+        "its outline does not lie on edges": _doubt(on_edges, sure=0.74, refused=0.66),
         "its size keeps changing": _doubt(len(usual) / len(outlines), sure=0.95, refused=0.75),
         "it is lost in many frames": _doubt(len(sound) / (len(outlines) + missed), sure=0.9, refused=0.6),
     }

@@ -106,6 +106,13 @@ def test_a_camera_that_cannot_be_followed_is_named(walk, film):
         ts.read(film(frames))
 
 
+def test_a_tripod_is_not_blamed_for_someone_who_fills_the_picture(film):
+    masks = jumping_jacks()[::3, 20:145, 30:170]
+    scene = paving(masks.shape[1:])
+    with pytest.raises(EmptySequenceError, match="stays in one place"):
+        ts.read(film([dressed(scene, mask) for mask in masks]))
+
+
 def test_frames_with_nobody_are_dropped(short, scene, film):
     path = film([scene] * 23 + [dressed(scene, mask) for mask in short])
     masks = ts.read(path)
@@ -181,6 +188,12 @@ def test_a_kerb_does_not_join_the_walker_when_the_camera_shakes(walk, scene, fil
     matrices = [np.array([[1, 0, 0], [0, 1, shake]]) for shake in shakes]
     frames = [cv2.warpAffine(ground, matrix, ground.shape[1::-1], borderMode=cv2.BORDER_REFLECT) for matrix in matrices]
     assert mean_iou(ts.read(film(list(map(dressed, frames, walk)))), walk) > 0.85
+
+
+def test_a_walker_who_passes_railings_is_not_taken_for_a_ghost(short, scene, film):
+    railed = scene / 2
+    railed[60:, np.arange(scene.shape[1]) % 10 < 3] = 255
+    assert mean_iou(ts.read(film([dressed(railed, mask) for mask in short])), short) > 0.85
 
 
 @pytest.mark.parametrize("moving", ["all", "one arm"])
