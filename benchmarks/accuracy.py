@@ -16,8 +16,8 @@ from sklearn.neighbors import KNeighborsClassifier
 import gpu_topsig as ts
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.evaluate.evaluation import Evaluation
 from gpu_topsig.recognition.evaluate.protocols import ProtocolChoice, load_protocol
+from gpu_topsig.recognition.evaluate.result import Evaluation
 from gpu_topsig.recognition.matchers import matchers_for
 from gpu_topsig.recognition.scoring import evaluate
 

@@ -13,7 +13,7 @@ from gpu_topsig.methods.base import Context
 from gpu_topsig.store.layout import Configuration, SharedGroup
 from gpu_topsig.store.table import BLOCK
 from gpu_topsig.sweep.inputs import find_inputs
-from gpu_topsig.sweep.tasks import Request, audit, compute_batch
+from gpu_topsig.sweep.tasks import BatchRequest, audit, compute_batch
 
 
 class _Audited(Device):
@@ -27,7 +27,7 @@ def audits(work: Workload) -> Iterator[Finding]:
     data = find_inputs(work.masks, method, {})
     rows = np.arange(min(BLOCK, len(data.ids)))
     loaded = data.inputs.select(rows).load(configuration.parameters)
-    request = Request(SharedGroup([configuration]), np.ones(len(rows), bool), np.full(len(rows), "", object))
+    request = BatchRequest(SharedGroup([configuration]), np.ones(len(rows), bool), np.full(len(rows), "", object))
     for self_check in method.self_checks():  # they load the kernels
         self_check(CPU)
     batches = work.large // len(rows)

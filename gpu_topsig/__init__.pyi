@@ -36,7 +36,7 @@ from .readers.files import FileReader as FileReader
 from .readers.files import Files as Files
 from .recognition.collection import Collection as Collection
 from .recognition.compare.comparison import Comparison as Comparison
-from .recognition.evaluate.evaluation import Evaluation as Evaluation
+from .recognition.evaluate.result import Evaluation as Evaluation
 from .recognition.explain.explanation import Explanation as Explanation
 from .recognition.search.index import Index as Index
 from .recognition.transformer import BarcodeTransformer as BarcodeTransformer

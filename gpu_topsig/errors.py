@@ -1,5 +1,7 @@
 """The errors that users are meant to read."""
 
+import inspect
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -63,6 +65,14 @@ class StoreError(TopsigError, RuntimeError):
 
 class ClusterError(TopsigError, RuntimeError):
     """A Dask cluster that cannot be reached or used."""
+
+
+def warn(message: str) -> None:
+    """Warn at the user's own line, however deep in the package this is called."""
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, stacklevel=level)
 
 
 def suggestion(mistyped: str, known: Iterable[str]) -> str:

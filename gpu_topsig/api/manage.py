@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.errors import InputError, StoreError
+from gpu_topsig.errors import InputError, StoreError, warn
 from gpu_topsig.methods.registry import MethodChoice, choose_method
 from gpu_topsig.readers.labels import PATH_ORIGIN
 from gpu_topsig.recognition import filters
@@ -262,7 +261,7 @@ def _passing_in_each(stores: Sequence[Store], where: Filter) -> list[np.ndarray]
     passing = [chooser.passing() for chooser in choosers]
     doubts = [chooser.absent_values() for chooser in choosers]
     if all(doubts) and any(map(np.any, passing)):
-        warnings.warn(doubts[0], stacklevel=3)
+        warn(doubts[0])
     return passing
 
 

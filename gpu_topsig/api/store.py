@@ -91,10 +91,14 @@ def _passed_on(
     def method(store: SignatureStore, /, *arguments: Any, **keywords: Any) -> Answer:
         choice = {name: keywords.pop(name) for name in list(keywords) if name not in signature.parameters}
         store._require_known(choice)
-        given = signature.bind(store, *arguments, **keywords)
+        try:
+            given = signature.bind(store, *arguments, **keywords)
+        except TypeError as error:
+            raise TypeError(f"{call.__name__}() {error}") from None
         given.apply_defaults()
         return call(choose(store, choice, given.arguments), *arguments, **keywords)
 
+    method.__module__, method.__qualname__ = __name__, f"SignatureStore.{call.__name__}"
     vars(method)["__signature__"] = signature.replace(parameters=[*signature.parameters.values(), CHOICE])
     method.__doc__ = inspect.cleandoc(call.__doc__ or "").replace(RETURNS_HEADING, CHOICE_DOC + RETURNS_HEADING)
     return cast("_StoreCall[Arguments, Answer]", method)

@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gpu_topsig.recognition.compare.comparison import Comparison
-    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+    from gpu_topsig.recognition.evaluate.result import Evaluation
     from gpu_topsig.recognition.explain.explanation import Explanation
 
 USUAL_TARGET = "Default: action if there are several, or else subject."

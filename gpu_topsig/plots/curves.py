@@ -17,7 +17,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import ABOVE, COLOURS, MARKERS, Picture, add_grid, add_legend, colour, prepare
 from gpu_topsig.recognition.compare.comparison import Comparison
 from gpu_topsig.recognition.evaluate import metrics
-from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+from gpu_topsig.recognition.evaluate.result import Evaluation
 
 Evaluations: TypeAlias = Evaluation | Comparison | Mapping[str, Evaluation]
 

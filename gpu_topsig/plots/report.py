@@ -20,7 +20,7 @@ from gpu_topsig import __version__
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots import curves, explanations, tables
 from gpu_topsig.plots.style import Picture
-from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+from gpu_topsig.recognition.evaluate.result import Evaluation
 from gpu_topsig.recognition.output import save_file
 
 HTML_SUFFIXES = (".html", ".htm", "")  # a name with no suffix promises no other format

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots.style import FAINT, VERBATIM, Picture, add_title, prepare, unframe
-from gpu_topsig.recognition.evaluate.evaluation import Evaluation
+from gpu_topsig.recognition.evaluate.result import Evaluation
 from gpu_topsig.recognition.output import shortened
 
 MAX_LABEL_LENGTH = 28

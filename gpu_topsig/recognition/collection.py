@@ -27,15 +27,14 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
     from gpu_topsig.recognition.embeddings import LabelsGiven
-    from gpu_topsig.recognition.evaluate.evaluation import Evaluation
     from gpu_topsig.recognition.evaluate.protocols import ProtocolChoice, TrainChoice
+    from gpu_topsig.recognition.evaluate.result import Evaluation
     from gpu_topsig.recognition.explain.explanation import Explanation
     from gpu_topsig.recognition.filters import Filter
     from gpu_topsig.recognition.matchers import MatcherChoice
     from gpu_topsig.recognition.matchers.base import Matcher, Nearest
     from gpu_topsig.recognition.scoring import ShortChoice
-    from gpu_topsig.recognition.search.index import Index
-    from gpu_topsig.recognition.search.probes import Probe
+    from gpu_topsig.recognition.search.index import Index, Probe
     from gpu_topsig.sweep.revisit import FrameReader
 
 

@@ -5,7 +5,6 @@ Plain vectors become the one array of a method of their own, so that protocols a
 
 from __future__ import annotations
 
-import warnings
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from gpu_topsig.backend.interchange import as_host_array
 from gpu_topsig.columns import Columns, dense, label_columns
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import InputError, warn
 from gpu_topsig.methods.base import Context, Method, Variable
 from gpu_topsig.methods.parameters import Parameters, parameter
 from gpu_topsig.readers.files import FileReader, Files
@@ -87,7 +86,7 @@ def embedding_columns(vectors: Any, ids: Sequence[str]) -> Columns:
     zero = np.count_nonzero(matrix, axis=1) == 0
     if zero.any():
         message = f"These vectors are all zeros, so `cosine` puts them at 1 from everything: {_named(ids, zero)}."
-        warnings.warn(message, stacklevel=3)
+        warn(message)
     return {EMBEDDING: matrix, "fingerprint": _fingerprints(matrix)}
 
 

@@ -5,7 +5,6 @@ A condition is a value, a list of values, or a mapping of `OPERATORS`.
 """
 
 import re
-import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any, TypeAlias
@@ -13,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.errors import InputError, suggestion
+from gpu_topsig.errors import InputError, suggestion, warn
 from gpu_topsig.readers.files import natural_key
 from gpu_topsig.recognition.sequences import SequenceSet
 
@@ -73,7 +72,7 @@ def eligible(collection: SequenceSet, *chosen: Filter) -> np.ndarray:
 def warn_of_absent_values(collection: SequenceSet, chosen: Filter) -> None:
     """Warn if a filter names a value that no sequence has, which may be mistyped."""
     for note in notes_on_absent_values(collection, [chosen]):
-        warnings.warn(note, stacklevel=4)
+        warn(note)
 
 
 def notes_on_absent_values(collection: SequenceSet, chosen: Iterable[Filter]) -> list[str]:

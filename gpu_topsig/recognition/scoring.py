@@ -20,9 +20,9 @@ from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.methods.parameters import describe
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.configurations import reads_derived_arrays, varied_among
-from gpu_topsig.recognition.evaluate.evaluation import OWN_COLUMNS, Evaluation, ProtocolNote, in_words, with_departures
 from gpu_topsig.recognition.evaluate.metrics import PROBE_VIEW
 from gpu_topsig.recognition.evaluate.protocols import EXPERIMENT, Protocol, ProtocolChoice, load_protocol
+from gpu_topsig.recognition.evaluate.result import OWN_COLUMNS, Evaluation, ProtocolNote, in_words, with_departures
 from gpu_topsig.recognition.evaluate.selection import (
     Participants,
     Selection,

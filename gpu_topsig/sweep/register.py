@@ -130,7 +130,7 @@ class Registration:
         return [replace(source, input=self._data.url) if source.name in whole else source for source in sources]
 
 
-def _match_ids(matching: Matching, ids: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _match_ids(matching: SourceMatching, ids: np.ndarray, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The position of each stored row's input, and the positions of the inputs that have no row."""
     unmatched = {id: position for position, id in enumerate(ids.tolist())}
     positions = np.array([unmatched.pop(id, NOT_FOUND) for id in matching.stored_ids], np.int64)
@@ -147,7 +147,7 @@ def _match_ids(matching: Matching, ids: np.ndarray, sources: np.ndarray) -> tupl
 
 
 @dataclass
-class Match:
+class SourceMatch:
     """The source that a folder is, though the store has it at another place."""
 
     stored: StoredSource
@@ -164,7 +164,7 @@ class FoundFolder:
     placed: Placed
     rows: np.ndarray  # the stored rows at or below it
     other_rows: np.ndarray  # that source's other rows
-    match: Match | None
+    match: SourceMatch | None
 
     @property
     def is_only_a_copy(self) -> bool:
@@ -173,7 +173,7 @@ class FoundFolder:
 
 
 @dataclass
-class Matching:
+class SourceMatching:
     """A store's sources and ids, as they are once the data set is part of it."""
 
     sources: dict[str, SourceFolder]
@@ -192,7 +192,7 @@ class Matching:
         return ids, names
 
 
-def _match_sources(store: Store, inspector: Inspector, add: bool) -> Matching:
+def _match_sources(store: Store, inspector: Inspector, add: bool) -> SourceMatching:
     """Find the data set among the store's sources. Raises if it is none of them, unless it is to be added."""
     data = inspector.data
     stored = StoredSource.all_of(store)
@@ -225,14 +225,14 @@ def _match_sources(store: Store, inspector: Inspector, add: bool) -> Matching:
         of_source = np.flatnonzero(names == member.source)
         is_below = np.array([is_within(path, member.below) for path in paths[of_source]], bool)
         found.append(FoundFolder(folder, member, of_source[is_below], of_source[~is_below], match))
-    return Matching(sources, ids.tolist(), names, found, _change(stored, sources, found))
+    return SourceMatching(sources, ids.tolist(), names, found, _change(stored, sources, found))
 
 
-def _moves_and_copies(stored: Sequence[StoredSource], inspector: Inspector, add: bool) -> list[Match | None]:
+def _moves_and_copies(stored: Sequence[StoredSource], inspector: Inspector, add: bool) -> list[SourceMatch | None]:
     """For each folder, the source that it is a copy or a move of. That source is given any new place."""
     folders = inspector.data.folders
     unclaimed = [one for one in stored if not any(_are_same(one.source.url, f.source.url) for f in folders)]
-    matches: list[Match | None] = []
+    matches: list[SourceMatch | None] = []
     for folder in folders:
         is_source = any(_are_same(one.source.url, folder.source.url) for one in stored)
         candidates = [] if is_source else unclaimed
@@ -249,15 +249,15 @@ def _moves_and_copies(stored: Sequence[StoredSource], inspector: Inspector, add:
     return matches
 
 
-def _as_move(candidates: Sequence[StoredSource], folder: Folder, inspector: Inspector) -> Match | None:
+def _as_move(candidates: Sequence[StoredSource], folder: Folder, inspector: Inspector) -> SourceMatch | None:
     """A run replaces the results that differ in a moved source, so one that is still at its place has not moved."""
     for one in candidates:
         if _is_gone(one.source.url) and _overlap(one, folder, inspector, sample=True).is_mostly_same:
-            return Match(one, one.source, "moved", takes_its_place=True)
+            return SourceMatch(one, one.source, "moved", takes_its_place=True)
     return None
 
 
-def _as_copy(candidates: Sequence[StoredSource], folder: Folder, inspector: Inspector, add: bool) -> Match | None:
+def _as_copy(candidates: Sequence[StoredSource], folder: Folder, inspector: Inspector, add: bool) -> SourceMatch | None:
     """A copy changes no result. Unless it is added, it may lack none of the source's inputs, which would vanish."""
     for one in candidates:
         sampled = _overlap(one, folder, inspector, sample=True)
@@ -265,7 +265,7 @@ def _as_copy(candidates: Sequence[StoredSource], folder: Folder, inspector: Insp
             continue
         overlap = _overlap(one, _without_erased(one, folder, inspector), inspector)
         if overlap.is_copy and (add or not overlap.only_stored):
-            return Match(one, one.source, "copy", takes_its_place=add and overlap.only_other > 0)
+            return SourceMatch(one, one.source, "copy", takes_its_place=add and overlap.only_other > 0)
     return None
 
 
@@ -319,7 +319,7 @@ def _are_same(first: str, second: str) -> bool:
 
 
 def _exclude_erased(
-    store: Store, matching: Matching, inspector: Inspector, positions: np.ndarray, readmit: bool
+    store: Store, matching: SourceMatching, inspector: Inspector, positions: np.ndarray, readmit: bool
 ) -> tuple[np.ndarray, set[str]]:
     """The positions of the inputs that stay out, and the store's marks after this run.
 
@@ -363,7 +363,7 @@ def _exclude_erased(
 
 
 def _newly_missing(
-    store: Store, matching: Matching, data: DataSet, positions: np.ndarray, has_row: np.ndarray
+    store: Store, matching: SourceMatching, data: DataSet, positions: np.ndarray, has_row: np.ndarray
 ) -> np.ndarray:
     """The rows that this run speaks for, whose inputs were in their places until now."""
     is_in_place = has_row if data.vanished is None else has_row & ~data.vanished
@@ -371,7 +371,7 @@ def _newly_missing(
     return rows[~store.vanished()[rows] & ~np.isin(positions[rows], np.flatnonzero(is_in_place))]
 
 
-def _absolute_paths(matching: Matching, erasures: Erasures, count: int) -> np.ndarray:
+def _absolute_paths(matching: SourceMatching, erasures: Erasures, count: int) -> np.ndarray:
     """Two rows: each input's absolute path, and the one that it has in the source that was moved or copied."""
     here, formerly = np.empty((2, count), object)
     for found in matching.found:
@@ -407,7 +407,7 @@ def _most_alike(id: str, candidates: Iterable[str]) -> list[int]:
 
 
 def _label_rows(
-    store: Store, data: DataSet, matching: Matching, positions: np.ndarray, options: RegistrationOptions
+    store: Store, data: DataSet, matching: SourceMatching, positions: np.ndarray, options: RegistrationOptions
 ) -> list[Origins]:
     """The labels of each row, the new ones included, given its position in the data set or NOT_FOUND.
 

@@ -220,7 +220,9 @@ class Schedule:
     def _submit_compute(self, rows: np.ndarray, loaded: Future | Loaded, trial: Trial = "none") -> None:
         job = self.job
         started = time.monotonic()
-        requests = [tasks.Request(plan.group, plan.to_compute[rows], plan.label_values[rows]) for plan in job.plans]
+        requests = [
+            tasks.BatchRequest(plan.group, plan.to_compute[rows], plan.label_values[rows]) for plan in job.plans
+        ]
         requests = [request for request in requests if request.wanted.any()]
         arguments = (loaded, rows, requests, job.engine, "cpu" if trial == "alone on the CPU" else job.device)
         needs = self.executor.computing_needs

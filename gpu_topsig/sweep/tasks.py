@@ -37,7 +37,7 @@ _counting = threading.Lock()
 
 
 @dataclass
-class Request:
+class BatchRequest:
     """Which inputs of a batch to compute for one group of configurations."""
 
     group: SharedGroup
@@ -72,7 +72,7 @@ def read(inputs: Inputs, parameters: Parameters) -> Loaded:
 
 
 def compute(
-    loaded: Loaded, rows: np.ndarray, requests: Sequence[Request], engine: Engine, device: DeviceChoice
+    loaded: Loaded, rows: np.ndarray, requests: Sequence[BatchRequest], engine: Engine, device: DeviceChoice
 ) -> list[BatchResult]:
     """Compute a loaded batch, which belongs in these `rows` of the store, for each group that requests it."""
     if device == "gpu" and why_no_gpu():  # it had one when it was chosen
@@ -172,7 +172,7 @@ def _merge_results(results: Sequence[BatchResult]) -> BatchResult:
 
 
 def _compute_checked(
-    loaded: Loaded, rows: np.ndarray, requests: Sequence[Request], context: Context
+    loaded: Loaded, rows: np.ndarray, requests: Sequence[BatchRequest], context: Context
 ) -> list[BatchResult]:
     prove(context.device, requests[0].group.first.method.self_checks())
     results = [compute_batch(loaded, rows, request, context) for request in requests]
@@ -183,11 +183,11 @@ def _compute_checked(
 
 def compute_all(loaded: Loaded, group: SharedGroup, labels: Sequence[Labels], context: Context) -> BatchResult:
     """The results for every loaded input, given each one's labels, in rows that are numbered from zero."""
-    request = Request(group, wanted=np.ones(len(labels), bool), label_values=label_values(group.first, labels))
+    request = BatchRequest(group, wanted=np.ones(len(labels), bool), label_values=label_values(group.first, labels))
     return compute_batch(loaded, np.arange(len(labels)), request, context)
 
 
-def compute_batch(loaded: Loaded, rows: np.ndarray, request: Request, context: Context) -> BatchResult:
+def compute_batch(loaded: Loaded, rows: np.ndarray, request: BatchRequest, context: Context) -> BatchResult:
     """The results for the wanted inputs. If the method raises, they are halved until the one at fault is alone."""
     group, wanted = request.group, request.wanted
     status, reason = loaded.status.copy(), loaded.reason.copy()
@@ -318,7 +318,7 @@ def _with_blanks(parts: list[Columns], has_result: np.ndarray, variables: Mappin
 # Audits, which compute a small share of a GPU's results again on the CPU before they are written
 
 
-def audit(result: BatchResult, loaded: Loaded, rows: np.ndarray, request: Request, context: Context) -> None:
+def audit(result: BatchResult, loaded: Loaded, rows: np.ndarray, request: BatchRequest, context: Context) -> None:
     """Raise `GpuFaultError` unless the CPU agrees with a sample of what `compute_batch` gave for these arguments.
 
     Every input that the GPU skipped is in the sample, since a fault may make a figure look empty. A card that has

@@ -51,3 +51,11 @@ def test_a_store_suggests_the_near_name(store):
         store.query("001/01", template="subject")
     with pytest.raises(InputError, match="Did you mean 'gallery'"):
         store.evaluate(galery={"take": "01"})
+
+
+def test_a_call_that_is_passed_on_warns_at_the_users_line_and_errs_by_its_name(store):
+    with pytest.warns(UserWarning, match="no sequence has") as caught:
+        store.features(where={"subject": ["nobody", store.table()["subject"].iloc[0]]}, matcher="angle")
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(TypeError, match=r"query\(\) missing a required argument: 'probe'"):
+        store.query()

@@ -80,9 +80,10 @@ def test_a_miss_that_cannot_be_set_up_again_is_noted(pruned, tmp_path):
     assert any("cannot be drawn" in text for text in copied.texts)
 
 
-def test_nobody_is_drawn_unless_asked(pruned, plain_page):
+def test_nobody_is_drawn_unless_asked(pruned, plain_page, tmp_path):
     assert len(pruned.misses())
     assert list(plain_page.pictures) == ["Confusion"]
+    assert list(Page(pruned, tmp_path, misses=0).pictures) == ["Confusion"]
     assert misses_to_draw(0, frames=True) == 0
 
 

@@ -14,11 +14,17 @@ from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.recognition.compare import formats
 from gpu_topsig.recognition.compare.formats import Cell, PrintedTable
 from gpu_topsig.recognition.compare.statistics import Difference, differences_between, holm, min_p_value
-from gpu_topsig.recognition.evaluate.evaluation import UNNAMED_PROTOCOLS, Evaluation, LeftOutNote, ProtocolNote
 from gpu_topsig.recognition.evaluate.metrics import (
     LEVEL,
     VIEWS,
     trials_by_group,
+)
+from gpu_topsig.recognition.evaluate.result import (
+    UNNAMED_PROTOCOLS,
+    Evaluation,
+    LeftOutNote,
+    ProtocolNote,
+    remarks_with_kinds,
 )
 from gpu_topsig.recognition.output import JsonObject, records
 
@@ -211,7 +217,7 @@ class Comparison:
         >>> store.compare(["located", "learned"], gallery={"take": "01"}).remarks()[0]
         'learned: Each probe was scored by a matcher fitted without its subject, in 5 folds.'
         """
-        return _remarks(self, str)
+        return list(map(str, _remarks(self, str)))
 
     def to_latex(
         self,
@@ -436,7 +442,7 @@ def _remarks(comparison: Comparison, kinds: type[str] | tuple[type[str], ...]) -
     """Its own notes, and its rows' remarks of these kinds."""
     titles_by_remark: dict[str, list[str]] = {}
     for title, evaluation in comparison.evaluations.items():
-        for remark in dict.fromkeys(evaluation.remarks()):
+        for remark in dict.fromkeys(remarks_with_kinds(evaluation)):
             if isinstance(remark, kinds):
                 titles_by_remark.setdefault(str(remark), []).append(title)
     remarks = [

@@ -15,8 +15,8 @@ from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings, describe, parse_settings
 from gpu_topsig.methods.registry import method_named
 from gpu_topsig.recognition.configurations import called_for, fullest, reads_derived_arrays, varied_among
-from gpu_topsig.recognition.evaluate.evaluation import ProtocolNote
 from gpu_topsig.recognition.evaluate.protocols import Protocol
+from gpu_topsig.recognition.evaluate.result import ProtocolNote
 from gpu_topsig.recognition.filters import Filter
 from gpu_topsig.recognition.matchers import MatcherChoice, choose_matcher, existing_matcher, matcher_for, matchers_for
 from gpu_topsig.recognition.matchers.base import Matcher

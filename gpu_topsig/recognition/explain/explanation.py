@@ -22,7 +22,7 @@ from gpu_topsig.recognition.matchers import makes_templates, require_distance
 from gpu_topsig.recognition.matchers.base import TEMPLATE, DistanceMatcher, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.output import JsonObject, records, save_file
-from gpu_topsig.recognition.search.probes import Probe, Probes, find_probes, stored_probes
+from gpu_topsig.recognition.search.index import Probe, Probes, find_probes, stored_probes
 from gpu_topsig.recognition.sequences import SequenceSet
 
 if TYPE_CHECKING:

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpu_topsig.methods.base import Differences, Side
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
+from gpu_topsig.recognition.search.index import NOT_STORED, Probes, stored_probes
 from gpu_topsig.recognition.search.neighbours import (
     Block,
     Neighbours,
@@ -18,7 +19,6 @@ from gpu_topsig.recognition.search.neighbours import (
     sequence_blocks,
     template_blocks,
 )
-from gpu_topsig.recognition.search.probes import NOT_STORED, Probes, stored_probes
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 # Why an entry is shown: it is the nearest, of the probe's own class, of the next class, or the user named it.

@@ -6,7 +6,6 @@ condition too. So a coat is odd only if it is further from its wearer's other wa
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterator, Sequence
 from statistics import NormalDist
 from typing import Literal, NamedTuple, TypeAlias, get_args
@@ -14,6 +13,7 @@ from typing import Literal, NamedTuple, TypeAlias, get_args
 import numpy as np
 import pandas as pd
 
+from gpu_topsig.errors import warn
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import UNKNOWN, ContentHashes, was_fitted_on
 from gpu_topsig.recognition.filters import ACTION, SUBJECT, labels_kept_apart, template_numbers, usual_target
@@ -64,7 +64,7 @@ def mistake_table(
     distance = require_distance(matcher)
     target = target or usual_target(collection)
     if not target:
-        warnings.warn(NO_TARGET, stacklevel=3)
+        warn(NO_TARGET)
     labels = collection.column(target).astype(str).astype(object) if target else np.full(len(collection), "", object)
     rows = filters.comparable_rows(collection, where, "finding mistakes")
     poor = list(_poor_inputs(collection, where, rows))
@@ -75,7 +75,7 @@ def mistake_table(
 
     hashes = ContentHashes(collection, matcher.arrays).hashes(rows)
     if was_fitted_on(matcher, collection.ids[rows], hashes).any():
-        warnings.warn("The matcher was fitted on some of these sequences, so it may hide wrong labels.", stacklevel=3)
+        warn("The matcher was fitted on some of these sequences, so it may hide wrong labels.")
     originals = _originals(len(collection), rows, hashes)
     with naming_incompatible(collection):
         misplaced = _misplaced(collection, distance, views, target, originals) if views else []
@@ -146,7 +146,7 @@ def _misplaced(
         unchecked += int((~view.judged).sum())
     if unchecked:
         message = f"Sequences whose {target} was not checked, for want of others to compare with: {unchecked:,}."
-        warnings.warn(message, stacklevel=4)
+        warn(message)
     return mistakes
 
 

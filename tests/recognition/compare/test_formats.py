@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.evaluate.evaluation import ProtocolNote
+from gpu_topsig.recognition.evaluate.result import ProtocolNote
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.recognition_data import collection, labelled, numbered
 

@@ -465,15 +465,7 @@ class Evaluation:
         >>> store.evaluate(gallery={"take": "01", "subject": ["001", "002"]}).remarks()[0]
         'Left out, probes whose class has no gallery entry: 8.'
         """
-        remarks: list[str] = []
-        if self.departures:
-            name = self.protocol.removesuffix(MODIFIED)
-            remarks.append(ProtocolNote(f"The protocol {name} was modified: {'; '.join(self.departures)}."))
-        remarks += self.notes
-        remarks += [LeftOutNote(f"Left out, {reason}: {len(ids):,}.") for reason, ids in self.left_out.items()]
-        if self.short:
-            remarks.append(f"{self.short_means.capitalize()}, and kept: {len(self.short):,}.")
-        return remarks
+        return list(map(str, remarks_with_kinds(self)))
 
     def to_dict(self) -> JsonObject:
         """Give what `topsig evaluate --json` prints.
@@ -563,6 +555,19 @@ class Evaluation:
             raise InputError(f"{self.matcher} scored only the nearest class exactly, which is too little for a curve.")
         impostors = self.impostors["distance"][self._belong_to(trials)]
         return trials["distance"].to_numpy(), impostors.to_numpy()
+
+
+def remarks_with_kinds(evaluation: Evaluation) -> list[str]:
+    """Its `remarks`, of which some are a `ProtocolNote` or a `LeftOutNote`."""
+    remarks: list[str] = []
+    if evaluation.departures:
+        name = evaluation.protocol.removesuffix(MODIFIED)
+        remarks.append(ProtocolNote(f"The protocol {name} was modified: {'; '.join(evaluation.departures)}."))
+    remarks += evaluation.notes
+    remarks += [LeftOutNote(f"Left out, {reason}: {len(ids):,}.") for reason, ids in evaluation.left_out.items()]
+    if evaluation.short:
+        remarks.append(f"{evaluation.short_means.capitalize()}, and kept: {len(evaluation.short):,}.")
+    return remarks
 
 
 def with_departures(evaluation: Evaluation, departures: Iterable[str]) -> Evaluation:
