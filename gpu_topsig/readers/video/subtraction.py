@@ -24,7 +24,6 @@ PASSER_BY = 4  # someone who is this many times less prominent than something on
 # Outlining. Lengths are in heights of the figure.
 FIGURE_ROWS = 192  # a larger figure is looked at in so many rows, and its outline is then enlarged
 MARGIN = 0.12  # of the window around the figure
-MAX_AT_SIDES = 0.2  # a figure that touches more of the window's side than this goes on beyond it
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
 GAP_PARTS = 6  # shade is taken for clothes where it fills a gap of at most one part in so many of the window's height
 MAX_HOLE = 0.05  # the side of the largest hole that is taken for clothes of the scene's colour
@@ -38,6 +37,8 @@ USUAL_FRAMES = 45  # a figure's area is compared with that in so many frames aro
 USUAL_AREA = 1.35  # and may be larger or smaller by this factor
 SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
 JUDGED_FRAMES = 24  # in which the movement is compared with the masks
+FAINT = 24  # levels. Where a figure differs from the scene by less, other parts of it are likely to be missed,
+GREY_WEIGHT = 2.5  # and so many times more if there is no colour to tell clothes from the scene and its shade
 
 _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
 _SEGMENTER = "set segmenter to the model that `topsig segmenter` fetches"
@@ -52,17 +53,17 @@ class Outline(NamedTuple):
     """The person in one frame."""
 
     detection: Detection
-    on_edges: float  # the share of the outline with more contrast than the scene has, or 0 if the window cuts it
+    on_edges: float  # the share of the outline with more contrast than the scene has
     shadow: float  # the share that is darkened scene to the trunk's right, less that to its left
     length: float  # of the outline, holes and all, in sizes of the figure
+    faint: float  # the share that barely differs from the scene or looks like shade, weighted if the picture is grey
 
 
 def subtract(video: Iterable[Frame], coarse: CoarsePass, least_quality: int, alone: bool) -> Followed:
     """The person in each frame that shows them well. Unless they are wanted `alone`, all else that moves is kept."""
     track, others = choose_person(coarse)
-    if alone:
-        boxes = {number: thing.box for number, thing in track.things.items()}
-    else:
+    boxes = {number: thing.box for number, thing in track.things.items()}
+    if not alone:
         things = {number: frame.things for number, frame in enumerate(coarse.frames) if frame.things}
         boxes = {number: Box.around(thing.box for thing in things[number]) for number in things}
     outlines = dict(_outlines(video, coarse, boxes))
@@ -87,9 +88,8 @@ def choose_person(coarse: CoarsePass) -> tuple[Track, list[Track]]:
     for track in tracks if coarse.empty_scene else travellers:
         if PASSER_BY * prominence(track, coarse.shape) > prominence(tracks[0], coarse.shape):
             return track, other_people(travellers, track)
-    if not coarse.is_steady:
-        raise EmptySequenceError(CAMERA_MOVES)
-    raise EmptySequenceError(ON_THE_SPOT if coarse.tracker.tracks else NOBODY)
+    reason = ON_THE_SPOT if coarse.tracker.tracks else NOBODY
+    raise EmptySequenceError(reason if coarse.is_steady else CAMERA_MOVES)
 
 
 def _travels(track: Track, coarse: CoarsePass) -> bool:
@@ -105,17 +105,16 @@ def _travels(track: Track, coarse: CoarsePass) -> bool:
 def _outlines(video: Iterable[Frame], coarse: CoarsePass, boxes: Mapping[int, Box]) -> Iterator[tuple[int, Outline]]:
     """A second pass, only near the boxes. It gives the number of each frame with a figure there, and its outline."""
     frames = enumerate(video)
-    picture = Box.of_picture(coarse.shape)
     scale = max(1.0, float(np.median([box.size for box in boxes.values()])) / FIGURE_ROWS)
     for stretch in coarse.stretches:
         near = {n: boxes[n].grown(2 + MARGIN * boxes[n].height).rounded() for n in stretch if n in boxes}
         if not near:
             continue
-        windows = {number: Window(box.within(picture), scale) for number, box in near.items()}
+        windows = {number: Window(box.within(Box.of_picture(coarse.shape)), scale) for number, box in near.items()}
         close_ups, model = _close_ups(frames, stretch, windows, coarse)
         for number, window in windows.items():
             behind = model.behind(window, coarse.frames[number].camera)
-            if outline := _outline(close_ups.pop(number), behind, window.box, picture):
+            if outline := _outline(close_ups.pop(number), behind, window.box):
                 yield number, outline
 
 
@@ -139,18 +138,17 @@ def _close_ups(
     return close_ups, model
 
 
-def _outline(close_up: np.ndarray, behind: np.ndarray, box: Box, picture: Box) -> Outline | None:
+def _outline(close_up: np.ndarray, behind: np.ndarray, box: Box) -> Outline | None:
     kinds, amounts = compare(close_up, behind)
     mask = _figure(kinds, amounts)
     detection = Detection.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
     if not detection.area:
         return None
-    at_left = np.count_nonzero(mask[:, 0]) if box.left > picture.left else 0
-    at_right = np.count_nonzero(mask[:, -1]) if box.right < picture.right else 0
-    is_cut = (at_left + at_right) / len(mask) > MAX_AT_SIDES
     contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     length = sum(cv2.arcLength(contour, closed=True) for contour in contours) / box_of(mask).size
-    return Outline(detection, 0 if is_cut else _on_edges(mask, close_up, behind), _shadow(mask, kinds), length)
+    is_grey = np.ptp(close_up[::8, ::8], axis=2).std() < 1.5  # not its mean, since a codec may tint all alike
+    faint = cv2.mean(((amounts < FAINT) | (kinds == SHADED)).view(np.uint8), mask)[0] * (GREY_WEIGHT if is_grey else 1)
+    return Outline(detection, _on_edges(mask, close_up, behind), _shadow(mask, kinds), length, faint)
 
 
 def _figure(kinds: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -202,11 +200,13 @@ def _judge(
     ragged = {number for number in usual if alone and outlines[number].length >= MAX_OUTLINE}
     sound = {number: usual[number] for number in usual if outlines[number].on_edges > 0.5 and number not in ragged}
     on_edges = np.median([outline.on_edges for outline in outlines.values()])
+    faint = np.mean([outline.faint for outline in outlines.values()])
     doubts = {
         "much that moves near it is left out": _doubt(_movement_explained(detections, coarse), sure=0.92, refused=0.8),
         "its outline does not lie on edges": _doubt(on_edges, sure=0.74, refused=0.66),
         "its size keeps changing": _doubt(len(usual) / len(outlines), sure=0.95, refused=0.75),
         "it is lost in many frames": _doubt(len(sound) / (len(outlines) + missed), sure=0.9, refused=0.6),
+        "it is too like the scene, as in dark or grey video": _doubt(faint, sure=0.16, refused=0.22),
     }
     if alone:
         others_in_view = sum(number in other.things for other in others for number in outlines) / len(outlines)

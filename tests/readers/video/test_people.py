@@ -417,3 +417,20 @@ def test_a_ball_is_followed_through_its_bounces(film):
         cv2.circle(mask, (20 + 6 * index, round(150 - 100 * abs(np.sin(index / 5)))), 12, 1, -1)
     scene = paving(masks.shape[1:])
     assert mean_iou(ts.read(film([dressed(scene, mask > 0) for mask in masks])), masks > 0) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("channels", "rows", "is_refused"),
+    [([0, 1, 2], 30, True), ([0, 1, 2], 16, False), ([1, 1, 1], 16, True)],
+    ids=["much", "a little", "a little, in grey"],
+)
+def test_clothes_that_barely_differ_from_the_scene_are_refused(short, scene, tmp_path, channels, rows, is_refused):
+    frames = np.array([dressed(scene, mask) for mask in short])
+    band = np.s_[40 : 40 + rows]
+    np.copyto(frames[:, band], scene[band] + 20, where=np.array(short)[:, band, :, None])
+    path = write_video(tmp_path / "a.avi", [frame[:, :, channels] for frame in filmed(frames)], "rawvideo")
+    if is_refused:
+        with pytest.raises(EmptySequenceError, match=r"too like the scene.*topsig segmenter"):
+            ts.read(path)
+    else:
+        assert mean_iou(ts.read(path), short) > 0.85
