@@ -1,10 +1,10 @@
-"""Search and evaluation, for any method. Start at `collection`, which has each call that users make.
+"""Search and evaluation, for any method. Start at `collection`, which has the calls that users make.
 
 | to follow | read |
 |---|---|
 | A query | `search/`, from `index` |
 | An evaluation | `scoring`, which takes the steps in `evaluate/` |
-| A comparison | `compare/`, from `run` |
+| A comparison, which only a store makes | `compare/`, from `run` |
 | An explanation | `explain/` |
 | Features, maps and mistakes | `explore/` |
 

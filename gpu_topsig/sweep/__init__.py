@@ -2,7 +2,7 @@
 
 `run.sweep` takes each input from its files to its row of the store:
 
-1. `inputs` finds it.
+1. `inputs` finds it, through the method's reader, and will load it when a task asks.
 2. `register` gives it a row and labels.
 3. `plan` skips it if its row is up to date.
 4. `schedule` puts it in a batch.
