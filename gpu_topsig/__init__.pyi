@@ -43,6 +43,9 @@ from .recognition.transformer import BarcodeTransformer as BarcodeTransformer
 from .recognition.transformer import DiagramPicker as DiagramPicker
 from .recognition.transformer import LocatedTransformer as LocatedTransformer
 from .recognition.transformer import SignatureTransformer as SignatureTransformer
+from .shape.arrays import ect as ect
+from .shape.arrays import even_directions as even_directions
+from .shape.arrays import pht as pht
 from .sweep.run import Summary as Summary
 from .sweep.verify import Verification as Verification
 from .topology.wasserstein import wasserstein as wasserstein

@@ -9,7 +9,7 @@ from pathlib import Path
 import gpu_topsig
 
 ROOT = Path(gpu_topsig.__file__).parent
-METHODS = ["gait", "attractor", "volume"]
+METHODS = ["gait", "attractor", "volume", "shape"]
 # These two lie higher than the rest of their package. The manual shows the gait method's scikit-learn transformers in
 # one, and the other has the calls that users make, some of which draw.
 TRANSFORMERS = "recognition.transformer"

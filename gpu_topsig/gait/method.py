@@ -40,7 +40,7 @@ from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.engines import check_engine, find_barcodes
 from gpu_topsig.topology.cubical.events import CORNER_PLANES, EVENT_KINDS
-from gpu_topsig.topology.cubical.self_check import check_engine_kernels
+from gpu_topsig.topology.cubical.self_check import check_direction_kernels, check_engine_kernels
 from gpu_topsig.topology.cubical.stacks import working_bytes
 from gpu_topsig.topology.engines import Engine
 
@@ -241,7 +241,8 @@ def check_gait_kernels(device: Device = CPU) -> Columns:
     return {"aligned stacks": to_host(stacks.words), "signatures": np.concatenate(signatures, axis=-1)}
 
 
-SELF_CHECKS = (check_engine_kernels, check_gait_kernels)  # they take about as long as each other to compile
+# The first two take about as long as each other to compile, and are all that the usual planes need.
+SELF_CHECKS = (check_engine_kernels, check_gait_kernels, check_direction_kernels)
 
 
 @cache

@@ -57,7 +57,7 @@ class GaitParameters(MaskParameters):
     )
     planes: tuple[str, ...] = parameter(
         PLANES,
-        "The planes from which distance is measured. The gudhi engine also takes start, end, and any direction "
+        "The planes from which distance is measured. Besides the default's, there are start, end, and any direction "
         "rightward:upward:later, such as 2:1:0.",
     )
     windows: int = parameter(24, "The number of windows of levels in which bars are counted.", within=(1, 1024))

@@ -6,7 +6,7 @@ from gpu_topsig.backend.devices import CPU, Device
 from gpu_topsig.columns import Columns, Ragged
 from gpu_topsig.geometry.rig import AIM, camera_ring, photograph
 from gpu_topsig.topology.cubical.planes import PLANES
-from gpu_topsig.topology.cubical.self_check import check_engine_kernels, hard_stacks
+from gpu_topsig.topology.cubical.self_check import check_direction_kernels, check_engine_kernels, hard_stacks
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.volume.filtrations import cells_by_level
 from gpu_topsig.volume.footage import Footage
@@ -24,7 +24,7 @@ def check_volume_kernels(device: Device = CPU) -> Columns:
     return {"voxels": hull.words, "votes": hull.votes, "cells": cells}
 
 
-SELF_CHECKS = (check_engine_kernels, check_volume_kernels)
+SELF_CHECKS = (check_engine_kernels, check_volume_kernels, check_direction_kernels)
 
 
 def _runs(mask: np.ndarray) -> np.ndarray:

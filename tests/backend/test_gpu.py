@@ -45,6 +45,23 @@ def test_barcodes_by_gudhi(gpu, walk, solid):
     assert_same_barcodes(on_gpu, find_barcodes(pack(stacks, CPU), solid=solid))
 
 
+@pytest.mark.parametrize("voxels", ["points", "cubes"])
+def test_transforms_of_shapes(gpu, voxels):
+    rng = np.random.default_rng(1)
+    directions = [*rng.normal(size=(4, 3)), [0, 1, -1]]
+    masks = [rng.random(shape) < 0.7 for shape in [(70, 6, 5), (4, 12, 13)]]
+    options = {"voxels": voxels, "spacing": [0.7, 1, 1.3]}
+    on_cpu = ts.pht(masks, directions, device="cpu", **options)
+    np.testing.assert_equal(ts.pht([masks[0], gpu.upload(masks[1])], directions, device="gpu", **options), on_cpu)
+    curves = [ts.ect(gpu.upload(masks[0][:, 0]), 3, range(-9, 9), voxels=voxels, device=one) for one in ("gpu", "cpu")]
+    np.testing.assert_array_equal(*curves)
+
+
+def test_planes_that_lean_in_time(gpu):
+    stacks = [*random_volumes(0, 2), np.zeros((3, 3, 3), bool)]
+    assert_same_barcodes(*(find_barcodes(pack(stacks, device), ["end", "2:-1:1"]) for device in (gpu, CPU)))
+
+
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize(("height", "part"), [(128, "body"), (50, "legs"), (300, "body")])
 def test_alignment(gpu, walk, height, part, mirrored):
@@ -96,7 +113,7 @@ def test_device_arrays_of_numbers(gpu, foreground):
 
 
 def test_bad_input_is_not_the_cards_fault(gpu):
-    with pytest.raises(InputError, match=r"must be binary, but this one holds \[0, 1, 2, 3\]"):
+    with pytest.raises(InputError, match=r"must be binary, but holds \[0, 1, 2, 3\]"):
         ts.signatures([gpu.xp.arange(8).reshape(2, 2, 2)], device="gpu")
     assert choose_device("gpu") is gpu
 

@@ -44,7 +44,7 @@ def test_both_engines_fill_the_same_store(run, data, store, client, tmp_path):
         ({"windows": 2.5}, "whole number"),
         ({"windows": []}, "0 configurations"),
         ({"part": "arms"}, "body, legs"),
-        ({"planes": ("start",)}, "engine 'gudhi'"),
+        ({"planes": ("middle",)}, "Unknown plane 'middle'"),
         ({"engine": "quick"}, "fast, gudhi"),
         ({"device": "tpu"}, "auto, cpu, gpu"),
         ({"workers": 2}, "With a client"),

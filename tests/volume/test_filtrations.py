@@ -35,7 +35,9 @@ def plain_vector(bars, levels, windows):
     return vector
 
 
-@pytest.mark.parametrize(("engine", "planes"), [("fast", PLANES), ("gudhi", ("right", "top-left", "2:-1:0"))])
+@pytest.mark.parametrize(
+    ("engine", "planes"), [("fast", PLANES), ("fast", ("2:-1:0",)), ("gudhi", ("right", "top-left", "2:-1:0"))]
+)
 def test_bars_cells_and_vectors_equal_those_of_gudhis_cubical_complex(engine, planes):
     solids = [random_solid(seed, frames) for seed, frames in enumerate([1, 2, 3, 5, 8, 9] * 4 + [63, 64, 65, 130])]
     found = filter_solids(pack(solids, CPU), planes, engine)

@@ -1,7 +1,7 @@
 """Fast engine, step 2: shrink each grid of cubes to four small graphs of basins, saddles and pinches.
 
-No plane depends on time, so a whole run of cubes has a single level. Seen from the corner of one quadrant (see
-`graphs`), nearly every run just continues a basin that lies nearer to the corner. A sweep spends no time on those:
+Seen from the corner of one quadrant (see `graphs`), nearly every run of cubes just continues a basin that lies nearer
+to the corner. A sweep spends no time on those:
 
 1. Word operations pick out the few cells in which something else happens (`contacts`).
 2. Each of those adds its basins and edges to the graph.
@@ -12,7 +12,7 @@ enters a later layer, so a sweep finishes one layer at a time, while it is in th
 """
 
 import numpy as np
-from numpy import int32, int64, uint32
+from numpy import int32, int64, uint32, uint64
 
 from gpu_topsig.backend.bits import bit_at, lowest_position, without_lowest
 from gpu_topsig.backend.devices import to_host
@@ -22,6 +22,7 @@ from gpu_topsig.backend.primitives import (
     Array,
     Int,
     Pointer,
+    Word,
     atomic_add,
     barrier,
     block,
@@ -48,6 +49,7 @@ from gpu_topsig.topology.cubical.contacts import (
 from gpu_topsig.topology.cubical.cubes import COLUMN, ROW, Cubes
 from gpu_topsig.topology.cubical.graphs import (
     BASINS,
+    CELL_SHIFT,
     COLUMN_STEPS,
     OBLIQUE,
     PINCHES,
@@ -56,6 +58,7 @@ from gpu_topsig.topology.cubical.graphs import (
     U_COUNTS_ROWS,
     UPRIGHT,
     Graphs,
+    Place,
     Tallies,
     add_basin,
     add_edges,
@@ -87,11 +90,12 @@ from gpu_topsig.topology.cubical.tracing import UNKNOWN, Labels, run_at, trace_e
     ROOM_FOR_EDGES,
     UPRIGHT_TALLY_START,
     OBLIQUE_TALLY_START,
+    TIMED,
     JOB_FIELDS,
-) = range(21)
+) = range(22)
 
 
-def find_basins(cubes: Cubes) -> Graphs:
+def find_basins(cubes: Cubes, timed: bool = False) -> Graphs:
     """Guess how much room the graphs need, and sweep again with the true figures if that was too little."""
     device = cubes.device
     box = _Box(cubes)
@@ -114,6 +118,7 @@ def find_basins(cubes: Cubes) -> Graphs:
             ROOM_FOR_EDGES: edge_room,
             UPRIGHT_TALLY_START: tallies.starts[:, UPRIGHT],
             OBLIQUE_TALLY_START: tallies.starts[:, OBLIQUE],
+            TIMED: timed,
         }
         table = device.upload(job_table({**routes, **memory}))
         records = device.xp.empty(int(offsets[-1]), int32)
@@ -217,17 +222,20 @@ def _add_critical_cells(
     cell_count = int32(entry[PILLARS])
     features = lists
     critical = tail(lists, cell_count)
-    find_features(grid, layer_start + first_pillar, cell_count, features)
+    pace = int32(entry[TIMED])
+    timed = ZERO - uint64(pace)
+    find_features(grid, layer_start + first_pillar, cell_count, timed, features)
     stop = list_critical(features, cell_count, critical)
     for index in range(lane(), stop, lanes()):
         found = features[critical[index]]
         pillar = first_pillar + critical[index]
         cell = layer_start + pillar
-        place = _tally_cell(entry, tallies, pillar, found >> EULER_SHIFT)
+        start = int32(cell << CELL_SHIFT if pace else _tally_cell(entry, tallies, pillar, found >> EULER_SHIFT))
+        place = start, pace
         if found & HAS_MINIMA:
-            _add_basins(graph, grid, labels, cell, place)
+            _add_basins(graph, grid, labels, cell, place, timed)
         if found & HAS_SADDLES:
-            _add_saddles(graph, grid, cell, place)
+            _add_saddles(graph, grid, cell, place, timed)
         if found & HAS_PINCHES:
             add_pinches(graph, grid, cell, place)
 
@@ -246,24 +254,24 @@ def _tally_cell(entry: Pointer, tallies: Pointer, pillar: Int, change: Int) -> I
 
 
 @step
-def _add_basins(graph: Pointer, grid: Grid, labels: Labels, cell: Int, place: Int) -> None:
+def _add_basins(graph: Pointer, grid: Grid, labels: Labels, cell: Int, place: Place, timed: Word) -> None:
     """Start a basin at each of a cell's minima, and label that run with it."""
     first_runs, label_of_run = labels
     a, b, _c, d = colours_around(grid, cell)
-    moments = minima(a, b, d)
+    moments = minima(a, b, d, timed)
     while moments != ZERO:
         moment = lowest_position(moments)
         moments = without_lowest(moments)
-        label_of_run[run_at(first_runs[cell], d, moment)] = add_basin(graph, place, bit_at(d, moment))
+        label_of_run[run_at(first_runs[cell], d, moment)] = add_basin(graph, place, moment, bit_at(d, moment))
 
 
 @step
-def _add_saddles(graph: Pointer, grid: Grid, own: Int, place: Int) -> None:
+def _add_saddles(graph: Pointer, grid: Grid, own: Int, place: Place, timed: Word) -> None:
     _cells, u_stride, v_stride, _layer_size = grid
     across = own - u_stride
     along = own - v_stride
     a, b, c, d = colours_around(grid, own)
-    with_across, with_along, between = saddles(a, b, c, d)
+    with_across, with_along, between = saddles(a, b, c, d, timed)
     add_edges(graph, SADDLES, with_across, own, across, 0, place)
     add_edges(graph, SADDLES, with_along, own, along, 0, place)
     add_edges(graph, SADDLES, between, across, along, 0, place)

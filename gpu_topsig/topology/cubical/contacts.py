@@ -17,6 +17,10 @@ contact makes a saddle, unless `diagonal` has joined it to an earlier one alread
 Runs of one colour *pinch* where their cubes meet only at an edge or a corner. Two pillars *swap* where each takes the
 other's colour. One's run then meets the other's next run, and the other way about.
 
+That is enough if a whole run has one level. If the level grows with time too, the sweep is *timed*, and what comes
+later in a run is no help. A run is then a minimum unless it has a contact as it starts, and `diagonal` joins an overlap
+only as that starts. The word `timed` has all its bits set for such a sweep, and none otherwise.
+
 A cell is *critical* if it starts a basin, joins two, or changes the Euler characteristic.
 """
 
@@ -28,7 +32,7 @@ from gpu_topsig.backend.bits import TOP_BIT
 from gpu_topsig.backend.kernels import step
 from gpu_topsig.backend.primitives import ONE, ZERO, Int, Pointer, Word, lane, lanes, popcount, tail
 from gpu_topsig.topology.cubical.cubes import changes, run_starts
-from gpu_topsig.topology.cubical.graphs import PINCHES, add_edges
+from gpu_topsig.topology.cubical.graphs import PINCHES, Place, add_edges
 
 # A stack's cells, and the strides between them along u, along v, and from layer to layer.
 Grid: TypeAlias = tuple[Pointer, Int, Int, Int]
@@ -43,13 +47,13 @@ EULER_UNIT = 1 << EULER_SHIFT
 
 
 @step
-def find_features(grid: Grid, first_cell: Int, cell_count: Int, features: Pointer) -> None:
+def find_features(grid: Grid, first_cell: Int, cell_count: Int, timed: Word, features: Pointer) -> None:
     """Write the features of a stretch of cells. The loop has no branch, so that the CPU can vectorise it."""
     for index in range(lane(), cell_count, lanes()):
         a, b, c, d = colours_around(grid, first_cell + index)
-        with_across, with_along, between = saddles(a, b, c, d)
+        with_across, with_along, between = saddles(a, b, c, d, timed)
         features[index] = (
-            HAS_MINIMA * int32(minima(a, b, d) != ZERO)
+            HAS_MINIMA * int32(minima(a, b, d, timed) != ZERO)
             | HAS_SADDLES * int32((with_across | with_along | between) != ZERO)
             | HAS_PINCHES * int32(pinched_moments(a, b, c, d) != ZERO)
             | EULER_UNIT * euler_change(a, b, c, d)
@@ -75,14 +79,14 @@ def colours_around(grid: Grid, cell: Int) -> tuple[Word, Word, Word, Word]:
 
 
 @step
-def minima(a: Word, b: Word, d: Word) -> Word:
-    """The last moment of each run that has no contact."""
+def minima(a: Word, b: Word, d: Word, timed: Word) -> Word:
+    """A moment of each run that starts a basin: its last or, if `timed`, its first."""
     touching = touching_moments(a, b, d)
-    return _first_or_end(touching, d) & ~touching
+    return _first_or_end(touching, d, timed) & ~touching
 
 
 @step
-def saddles(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word]:
+def saddles(a: Word, b: Word, c: Word, d: Word, timed: Word) -> tuple[Word, Word, Word]:
     """A moment of each saddle: between `own` and `across`, `own` and `along`, and `across` and `along`.
 
     The first two are contacts that overlap no earlier one. The third are overlaps that `diagonal` does not join.
@@ -91,10 +95,11 @@ def saddles(a: Word, b: Word, c: Word, d: Word) -> tuple[Word, Word, Word]:
     like_along = ~(d ^ b)
     continued = ((like_across & (like_across << ONE)) | (like_along & (like_along << ONE))) & ~run_starts(d)
     touching = touching_moments(a, b, d)
-    further = touching & ~continued & ~_first_or_end(touching, d)
+    further = touching & ~continued & ~_first_or_end(touching, d, timed)
 
     overlaps = like_across & like_along
-    unjoined = _ends_of_unmarked(overlaps, _run_ends(d) | _run_ends(overlaps), ~(d ^ c))
+    begun = ((overlaps << ONE) & ~run_starts(d)) | ONE  # the first moment is the last of the cell before
+    unjoined = _ends_of_unmarked(overlaps, _run_ends(d) | _run_ends(overlaps) | timed, ~(d ^ c) | (begun & timed))
     return further & like_across, further & ~like_across, unjoined
 
 
@@ -105,9 +110,12 @@ def touching_moments(a: Word, b: Word, d: Word) -> Word:
 
 
 @step
-def _first_or_end(moments: Word, d: Word) -> Word:
-    """The first of these moments in each run, or its end if it has none. Adding its start sends a carry there."""
-    passed = ~moments & ~_run_ends(d)
+def _first_or_end(moments: Word, d: Word, timed: Word) -> Word:
+    """The first of these moments in each run, or its end if it has none. Adding its start sends a carry there.
+
+    If `timed`, the carry goes nowhere, which leaves the run's start.
+    """
+    passed = ~moments & ~(_run_ends(d) | timed)
     return (passed + run_starts(d)) & ~passed
 
 
@@ -146,7 +154,7 @@ def pinched_moments(a: Word, b: Word, c: Word, d: Word) -> Word:
 
 
 @step
-def add_pinches(graph: Pointer, grid: Grid, own: Int, place: Int) -> None:
+def add_pinches(graph: Pointer, grid: Grid, own: Int, place: Place) -> None:
     """Add the pinches at the vertex of the cell `own`."""
     _cells, u_stride, v_stride, _layer_size = grid
     across = own - u_stride
@@ -186,5 +194,5 @@ def _swaps(first: Word, second: Word) -> Word:
 
 @step
 def _chequered(a: Word, b: Word, c: Word, d: Word) -> Word:
-    """The last moment of each stretch in which the four pillars make a chequerboard."""
-    return (d ^ a) & (d ^ b) & ~(d ^ c) & (changes(a) | changes(b) | changes(c) | changes(d))
+    """The first moment of each stretch in which the four pillars make a chequerboard."""
+    return (d ^ a) & (d ^ b) & ~(d ^ c) & ((changes(a) | changes(b) | changes(c) | changes(d)) << ONE)

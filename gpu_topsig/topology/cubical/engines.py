@@ -1,28 +1,32 @@
 """The way in to both engines, which give the same bars and events."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from gpu_topsig.backend.devices import CPU, Device, to_host
+from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import InputError
+from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.basins import find_basins
 from gpu_topsig.topology.cubical.cubes import Cubes, find_cubes
+from gpu_topsig.topology.cubical.directions import direction_bars, euler_curves, plane_bars
 from gpu_topsig.topology.cubical.events import Bins, fast_events
+from gpu_topsig.topology.cubical.octants import CUBES, SURFACE, VOXEL_KINDS, Octants, VoxelKind, check_timed_shape
 from gpu_topsig.topology.cubical.pairing import pair_basins, sort_bars
-from gpu_topsig.topology.cubical.planes import PLANES, direction, directions
-from gpu_topsig.topology.cubical.stacks import Stacks
+from gpu_topsig.topology.cubical.planes import PLANES, direction, directions, require_few_levels
+from gpu_topsig.topology.cubical.stacks import MAX_SIDE, Stacks, pack
 from gpu_topsig.topology.engines import Engine, require_engine
 
 _PLANE_OF_DIRECTION = {direction(plane): index for index, plane in enumerate(PLANES)}
 
 
 def check_engine(engine: Engine, planes: Sequence[str] = PLANES) -> None:
-    """Raise `InputError` unless the engine exists and can filter by these planes."""
+    """Raise `InputError` unless the engine and the planes exist."""
     require_engine(engine)
     directions(planes)
-    if engine == "fast":
-        plane_indices(planes)
 
 
 def find_barcodes(
@@ -31,7 +35,8 @@ def find_barcodes(
     """Find H0 and H1 of each stack's surface or, if `solid`, H0 alone of its voxels taken as closed cubes."""
     check_engine(engine, planes)
     if engine == "fast":
-        return fast_barcodes(stacks, planes, solid=solid)
+        are_usual = _PLANE_OF_DIRECTION.keys() >= set(map(direction, planes))
+        return _usual_barcodes(stacks, planes, solid) if are_usual else _any_barcodes(stacks, planes, solid)
     from gpu_topsig.topology.cubical.gudhi_engine import gudhi_barcodes  # GUDHI is slow to import
 
     return gudhi_barcodes(stacks, planes, solid=solid)
@@ -47,9 +52,78 @@ def count_events(stacks: Stacks, bins: Bins, engine: Engine = "fast") -> np.ndar
     return gudhi_events(stacks, bins)
 
 
-def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool) -> Barcodes:
-    """Find the bars of all eight planes by union-find, and keep those of the chosen ones."""
-    chosen = plane_indices(planes)
+@dataclass(frozen=True)
+class Transform:
+    """A mask of booleans, with two or three axes and some foreground, and how to sweep it."""
+
+    mask: Array
+    directions: np.ndarray  # (direction, axis)
+    spacing: np.ndarray  # (axis,)
+    voxels: VoxelKind = "points"
+    engine: Engine = "fast"
+    device: Device = CPU
+
+    def bars(self) -> list[list[np.ndarray]]:
+        """For each direction and dimension, floats (bar, 2) in order of birth and then death."""
+        if self.engine == "fast":
+            return [bars[: self.mask.ndim] for bars in direction_bars(*self._as_stack())]
+        from gpu_topsig.topology.cubical.gudhi_engine import gudhi_transform
+
+        return gudhi_transform(to_host(self.mask), self.directions, self.spacing, self.voxels)
+
+    def euler_curves(self, levels: np.ndarray) -> np.ndarray:
+        """The Euler characteristic (direction, level) at levels that rise."""
+        if self.engine == "fast":
+            return euler_curves(*self._as_stack(), levels)
+        return np.array([euler_curve_of(bars, levels) for bars in self.bars()])
+
+    def _as_stack(self) -> tuple[Octants, np.ndarray, np.ndarray]:
+        """A picture is a stack that is one column wide."""
+        missing = 3 - self.mask.ndim
+        stacks = pack([self.mask.reshape(*self.mask.shape, *[1] * missing)], self.device)
+        directions = np.pad(self.directions, [(0, 0), (0, missing)])
+        return Octants(stacks, 0, VOXEL_KINDS[self.voxels]), directions, np.append(self.spacing, [1] * missing)
+
+
+def check_mask_shape(shape: tuple[int, ...]) -> None:
+    """Raise `InputError` if a mask of two or three axes is too large for a `Transform`."""
+    if max(shape) > MAX_SIDE:
+        raise InputError(f"The shape {shape} is past the limit of {MAX_SIDE:,} voxels a side.")
+    check_timed_shape((*shape, 1)[:3])
+
+
+def euler_curve_of(bars: Sequence[np.ndarray], levels: np.ndarray) -> np.ndarray:
+    """The Euler characteristic at each level, from the bars of each dimension."""
+    curve = np.zeros(len(levels), np.int64)
+    for dimension, diagram in enumerate(bars):
+        births, deaths = diagram.T
+        born, dead = (np.sort(ends[ends < np.inf]).searchsorted(levels, "right") for ends in (births, deaths))
+        curve += (-1) ** dimension * (born - dead)
+    return curve
+
+
+def _any_barcodes(stacks: Stacks, planes: Sequence[str], solid: bool) -> Barcodes:
+    """Take one stack at a time, as a shape whose directions are whole. A stack with no cube has no bars."""
+    rightward, upward, later = directions(planes).T
+    along_axes = np.column_stack([later, -upward, rightward]).astype(float)
+    counts = np.zeros((len(stacks), len(planes), 2), np.int64)
+    top = np.zeros((len(stacks), len(planes)), np.int64)
+    bars = [np.empty((0, 2))]
+    for index in range(len(stacks)):
+        octants = Octants(stacks, index, CUBES if solid else SURFACE)
+        for position, (diagrams, greatest) in enumerate(plane_bars(octants, along_axes) if octants.found else []):
+            require_few_levels(planes[position], int(greatest))
+            kept = diagrams[: 1 if solid else 2]
+            top[index, position] = greatest
+            counts[index, position, : len(kept)] = [len(diagram) for diagram in kept]
+            bars += kept
+    levels = np.minimum(np.concatenate(bars), NEVER).astype(np.uint16)
+    return Barcodes(stacks.device.upload(levels), counts, top, stacks.device)
+
+
+def _usual_barcodes(stacks: Stacks, planes: Sequence[str], solid: bool) -> Barcodes:
+    """Find the bars of all the papers' eight planes at once, and keep those of the chosen ones."""
+    chosen = [_PLANE_OF_DIRECTION[direction(plane)] for plane in planes]
     device = stacks.device
     cubes = find_cubes(stacks, solid)
     top = _greatest_levels(cubes)[:, chosen]
@@ -59,17 +133,6 @@ def fast_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool) -> Barc
     del graphs
     bars, counts = sort_bars(keys, len(stacks), chosen, device)
     return Barcodes(bars, counts, top=top, device=device)
-
-
-def plane_indices(planes: Sequence[str]) -> list[int]:
-    """Each plane's position in `PLANES`. Raises `InputError` for one that this engine lacks."""
-    indices = []
-    for plane in planes:
-        index = _PLANE_OF_DIRECTION.get(direction(plane))
-        if index is None:
-            raise InputError(f"The fast engine has the planes {', '.join(PLANES)}. For {plane!r} use engine 'gudhi'.")
-        indices.append(index)
-    return indices
 
 
 def _greatest_levels(cubes: Cubes) -> np.ndarray:

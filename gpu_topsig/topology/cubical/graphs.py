@@ -13,6 +13,8 @@ The nodes are *basins*: regions of one colour, each of which grows from a local 
 where two basins meet. It is a *saddle* if they share a face there, and a *pinch* if only an edge or a corner.
 Both ends of an edge may turn out to lie in one basin.
 
+A *timed* graph serves every direction that points away from its corner and forward in time (see `octants`).
+
 A graph is one stretch of 32-bit integers:
 
     header | a place for each basin ... | saddles, from the front ...  ... pinches, from the back
@@ -21,6 +23,7 @@ A graph is one stretch of 32-bit integers:
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 from numpy import int32, int64
@@ -57,6 +60,13 @@ EDGE_FIELDS = PLACE + 1
 V_SHIFT = 15
 COLOUR_SHIFT = 30
 COORDINATE_MASK = (1 << V_SHIFT) - 1
+
+# In a timed graph, a place has a moment in its lowest 6 bits, and a cell in the next 24.
+CELL_SHIFT = 6
+MAX_TIMED_CELLS = 1 << (COLOUR_SHIFT - CELL_SHIFT)
+
+# The place of a cell's first moment, and what each later moment adds to it.
+Place: TypeAlias = tuple[Int, Int]
 
 OUTSIDE = 0  # the basin of the space around the stack
 
@@ -171,20 +181,22 @@ def start_graph(graph: Pointer, basin_room: Int, edge_room: Int) -> None:
 
 
 @step
-def add_basin(graph: Pointer, place: Int, colour: Int) -> Int:
+def add_basin(graph: Pointer, place: Place, moment: Int, colour: Int) -> Int:
     """Add a basin and return its number. One for which there is no room is only counted."""
+    start, pace = place
     basin = atomic_add(graph, BASINS, 1)
     if basin < graph[BASIN_ROOM]:
-        graph[HEADER + basin] = place | (colour << COLOUR_SHIFT)
+        graph[HEADER + basin] = (start + pace * moment) | (colour << COLOUR_SHIFT)
     return basin
 
 
 @step
-def add_edges(graph: Pointer, kind: Int, moments: Word, first: Int, second: Int, delay: Int, place: Int) -> None:
+def add_edges(graph: Pointer, kind: Int, moments: Word, first: Int, second: Int, delay: Int, place: Place) -> None:
     """Join the `first` cell at each of these moments to the `second`, `delay` moments later.
 
     `kind` is SADDLES or PINCHES. An edge for which there is no room is only counted.
     """
+    start, pace = place
     while moments != ZERO:
         moment = lowest_position(moments)
         moments = without_lowest(moments)
@@ -195,4 +207,4 @@ def add_edges(graph: Pointer, kind: Int, moments: Word, first: Int, second: Int,
             edge[FIRST_END + MOMENT] = moment
             edge[SECOND_END + CELL] = second
             edge[SECOND_END + MOMENT] = moment + delay
-            edge[PLACE] = place
+            edge[PLACE] = start + pace * (moment + delay)

@@ -4,14 +4,16 @@ from collections.abc import Sequence
 
 import gudhi
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from gpu_topsig.backend.devices import to_host
 from gpu_topsig.backend.primitives import Array
-from gpu_topsig.errors import InputError
-from gpu_topsig.topology.bars import NEVER
+from gpu_topsig.topology.bars import BIRTH, DEATH, NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
+from gpu_topsig.topology.cubical.directions import heights
 from gpu_topsig.topology.cubical.events import ADVANCE, CORNER_PLANES, RETREAT, Bins
-from gpu_topsig.topology.cubical.planes import direction
+from gpu_topsig.topology.cubical.octants import VoxelKind
+from gpu_topsig.topology.cubical.planes import direction, require_few_levels
 from gpu_topsig.topology.cubical.stacks import Stacks
 from gpu_topsig.topology.cubical.surface import boundary, levels, skeleton, surface, unit_cubes
 
@@ -31,7 +33,8 @@ def gudhi_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool) -> Bar
             continue
         complex_ = Complex(*build(stack, stacks.device.xp), dimensions=[0] if solid else [0, 1])
         for position, plane in enumerate(planes):
-            vertex_levels = _checked_levels(complex_.vertices, plane)
+            vertex_levels = to_host(levels(complex_.vertices, direction(plane)))
+            require_few_levels(plane, int(vertex_levels.max()))
             diagrams = complex_.bars(vertex_levels)
             top[index, position] = vertex_levels.max()
             counts[index, position, : len(diagrams)] = [len(diagram) for diagram in diagrams]
@@ -39,12 +42,25 @@ def gudhi_barcodes(stacks: Stacks, planes: Sequence[str], *, solid: bool) -> Bar
     return Barcodes(np.concatenate(bars), counts, top)
 
 
-def _checked_levels(vertices: Array, plane: str) -> np.ndarray:
-    vertex_levels = to_host(levels(vertices, direction(plane)))
-    greatest = int(vertex_levels.max())
-    if greatest >= NEVER:
-        raise InputError(f"Plane {plane!r} has {greatest:,} levels; the limit is {NEVER - 1:,}.")
-    return vertex_levels
+def gudhi_transform(
+    mask: np.ndarray, directions: np.ndarray, spacing: np.ndarray, voxels: VoxelKind
+) -> list[list[np.ndarray]]:
+    """For each direction, the bars of a cubical complex in which a cell enters with its highest vertex."""
+    step, origin = 1.0, 0.0
+    if voxels == "cubes":  # they are the same set as the points of a grid that is twice as fine
+        centres = np.zeros([2 * size + 1 for size in mask.shape], bool)
+        centres[(slice(1, None, 2),) * mask.ndim] = mask
+        mask, step, origin = maximum_filter(centres, 3), 0.5, -0.5
+    indices: Sequence[np.ndarray] = np.indices(mask.shape, sparse=True)
+    coordinates = [(origin + step * index) * distance for index, distance in zip(indices, spacing, strict=True)]
+    found = []
+    for one in directions:
+        complex_ = gudhi.CubicalComplex(vertices=np.where(mask, heights(coordinates, one[None])[0], np.inf))
+        complex_.compute_persistence(homology_coeff_field=2)
+        diagrams = [complex_.persistence_intervals_in_dimension(degree).reshape(-1, 2) for degree in range(mask.ndim)]
+        diagrams = [bars[bars[:, BIRTH] < bars[:, DEATH]] for bars in diagrams]
+        found.append([bars[np.lexsort(bars.T[::-1])] for bars in diagrams])
+    return found
 
 
 class Complex:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpu_topsig.errors import InputError
+from gpu_topsig.topology.bars import NEVER
 
 # Each plane's side of the bounding box, and the direction (rightward, upward, later) in which distance grows.
 DIRECTIONS = {
@@ -39,6 +40,12 @@ def directions(planes: Sequence[str]) -> np.ndarray:
     if not planes or len(set(planes)) < len(planes):
         raise InputError(f"planes must be one or more different planes, not {list(planes)}.")
     return np.array([direction(plane) for plane in planes])
+
+
+def require_few_levels(plane: str, greatest: int) -> None:
+    """Raise `InputError` unless a plane's levels fit the 16 bits in which bars are kept."""
+    if greatest >= NEVER:
+        raise InputError(f"Plane {plane!r} has {greatest:,} levels; the limit is {NEVER - 1:,}.")
 
 
 def mirror_order(planes: Sequence[str]) -> list[int] | None:

@@ -24,6 +24,8 @@ MAX_VOXELS = 1 << 32
 # The job table of `pack_frames`, with a job for each stack.
 ADDRESS, STACK_START, FRAMES, AREA, JOB_FIELDS = range(5)
 
+_REVERSED_OCTETS = np.packbits(np.unpackbits(np.arange(256, dtype=uint8)), bitorder="little")
+
 
 def words_for(frames: np.ndarray) -> np.ndarray:
     """How many words hold a bit for each frame."""
@@ -82,6 +84,15 @@ class Stacks:
         """The same stacks on another device."""
         return Stacks(device.upload(self.words), self.shapes, device)
 
+    def both_ways(self, index: int) -> Stacks:
+        """One stack with blank frames to the end of its last word, and then all of that backwards in time."""
+        _frames, rows, columns = self.shapes[index].tolist()
+        words = self[index : index + 1].words
+        octets = words.view(uint8).reshape(-1, rows * columns, 8)
+        backwards = self.device.upload(_REVERSED_OCTETS)[self.device.upload(octets[::-1, :, ::-1])]
+        joined = self.device.xp.concatenate([words, backwards.reshape(-1).view(uint64)])
+        return Stacks(joined, np.array([[64 * len(octets), rows, columns]] * 2), self.device)
+
     def unpack(self, index: int) -> Array:
         """One stack as booleans (frame, row, column), on the same device."""
         frames, rows, columns = self.shapes[index].tolist()
@@ -119,7 +130,7 @@ def pack(stacks: Sequence[Array], device: Device) -> Stacks:
     arrays = []
     for stack in stacks:
         is_ready = all_on_packer and stack.dtype.char == "?" and stack.flags.c_contiguous
-        arrays.append(stack if is_ready else _as_booleans(packer.upload(stack)))
+        arrays.append(stack if is_ready else as_booleans(packer.upload(stack), "A stack"))
 
     frames, rows, columns = packed.shapes.T
     table = job_table(
@@ -129,8 +140,8 @@ def pack(stacks: Sequence[Array], device: Device) -> Stacks:
     return packed.to(device)
 
 
-def _as_booleans(stack: Array) -> Array:
-    """Take numbers as booleans if they are all zero or one other value."""
+def as_booleans(stack: Array, name: str) -> Array:
+    """Take numbers as booleans if they are all zero or one other value. An error calls them `name`."""
     if stack.dtype == bool:
         return stack
     if stack.dtype.kind in "iuf":
@@ -138,7 +149,7 @@ def _as_booleans(stack: Array) -> Array:
         if not stack.size or not (foreground & (stack != stack.max().clip(1, None))).any():
             return foreground
     values = np.unique(to_host(stack))[:4].tolist()
-    raise InputError(f"A stack must be binary, but this one holds {values}. Threshold it, or use align().")
+    raise InputError(f"{name} must be binary, but holds {values}. Threshold it first.")
 
 
 @kernel

@@ -120,12 +120,17 @@ def test_what_happens_where_two_cells_of_a_pillar_overlap_counts_once(solid):
     assert_engines_agree(stacks, solid=solid)
 
 
-def test_time_planes_need_gudhi():
+@engines
+def test_an_arch_in_time_has_two_legs_from_the_start_alone(engine):
     arch = from_cubes([[[1, 0, 1]], [[1, 1, 1]]])
-    assert bars(arch, "start", "gudhi")[0] == [[0, 3], [0, INF]]
-    assert bars(arch, "end", "gudhi")[0] == [[0, INF]]
-    with pytest.raises(ts.TopsigError, match="use engine 'gudhi'"):
-        bars(arch, "start", "fast")
+    assert bars(arch, "start", engine)[0] == [[0, 3], [0, INF]]
+    assert bars(arch, "end", engine)[0] == [[0, INF]]
+
+
+@pytest.mark.parametrize("solid", [False, True])
+def test_engines_agree_on_planes_that_lean_in_time(solid):
+    stacks = [*random_volumes(3, 24), nested_shells(2), np.zeros((3, 3, 3), bool)]
+    assert_engines_agree(stacks, planes=["start", "end", "left", "2:1:0", "1:-2:3", "-3:1:-1"], solid=solid)
 
 
 def test_a_mirror_image_permutes_the_planes():

@@ -1,0 +1,209 @@
+"""Fast engine, for any direction: the bars and the Euler curve, from what its octant shares.
+
+A direction gives each of the octant's vertices a height. Their ranks are whole levels, by which `pairing` works as it
+does for the eight planes: the land gives H0, the water gives the finite H1 bars and H2, and the Euler characteristic
+gives the loops that last.
+"""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy import int32, uint64
+
+from gpu_topsig.backend.devices import Device, to_host
+from gpu_topsig.backend.kernels import kernel, step
+from gpu_topsig.backend.primitives import Array, Int, Pointer, atomic_add, barrier, block, blocks, lane, lanes, tail
+from gpu_topsig.backend.tables import job_table
+from gpu_topsig.topology.cubical.graphs import BASIN, EDGE_FIELDS, FIRST_END, PLACE, SADDLES, SECOND_END
+from gpu_topsig.topology.cubical.octants import Graph, Octant, Octants
+from gpu_topsig.topology.cubical.pairing import (
+    H2,
+    LOOKED_UP,
+    NEVER_MERGED,
+    WAITING_FIELDS,
+    add_components,
+    add_lasting_loops,
+    add_reversed_bars,
+    merge_edges,
+    start_tree,
+)
+
+RANK_BITS = 31  # a key has a dimension, and then two ranks
+BYTES_A_VERTEX = 256  # of working memory for each direction, and more, so that a CPU's batch stays in its cache
+
+# The job table of `pair_by_height`, with a job for each direction.
+VERTICES, ROW_START, LEVELS_START, LINKS_START, LIST_START, KEYS_START, JOB_FIELDS = range(7)
+
+
+def heights(coordinates: Iterable[Array], directions: Array) -> Array:
+    """The dot products (direction, ...), added up one axis at a time, so that every engine and device rounds alike."""
+    terms = (directions[:, axis].reshape(-1, *[1] * values.ndim) * values for axis, values in enumerate(coordinates))
+    total = next(terms)
+    for term in terms:
+        total = total + term
+    return total
+
+
+def direction_bars(octants: Octants, directions: np.ndarray, spacing: np.ndarray) -> list[list[np.ndarray]]:
+    """For each direction (direction, 3), the bars (bar, 2) of H0, H1 and H2, in order of birth and then death."""
+    bars: dict[int, list[np.ndarray]] = {}
+    for chosen, octant in _by_octant(octants, directions):
+        found = _octant_bars(octant, directions[chosen], spacing, octants.device)
+        bars.update(zip(chosen.tolist(), found, strict=True))
+    return [bars[index] for index in range(len(directions))]
+
+
+def plane_bars(octants: Octants, directions: np.ndarray) -> Iterator[tuple[list[np.ndarray], float]]:
+    """The bars of whole directions, and the greatest level, counted from the plane that touches the bounding box."""
+    for direction, bars in zip(directions, direction_bars(octants, directions, np.ones(3)), strict=True):
+        signs = np.where(direction < 0, -1, 1)
+        # What lies farthest toward a side is where something starts, for every octant on that side.
+        near, far = (octants[tuple(side.tolist())].vertices * direction for side in (signs, -signs))
+        origin = near.min(axis=0).sum()
+        yield [diagram - origin for diagram in bars], far.sum(axis=1).max() - origin
+
+
+def euler_curves(octants: Octants, directions: np.ndarray, spacing: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """The Euler characteristic (direction, level) of all that is no higher than each level. The levels must rise."""
+    curves = np.empty((len(directions), len(levels)), np.int64)
+    for chosen, octant in _by_octant(octants, directions):
+        is_step = octant.euler_steps != 0
+        coordinates = np.ascontiguousarray((octant.vertices[is_step] * spacing).T)
+        steps = octant.euler_steps[is_step].astype(float)
+        for index in chosen:
+            first_levels = np.searchsorted(levels, heights(coordinates, directions[[index]])[0])
+            curves[index] = np.bincount(first_levels, steps, len(levels) + 1)[:-1].cumsum()
+    return curves
+
+
+def _by_octant(octants: Octants, directions: np.ndarray) -> Iterator[tuple[np.ndarray, Octant]]:
+    """Which directions lie in each octant that has any. One that lies between two may use either."""
+    all_signs = np.where(directions < 0, -1, 1)
+    for signs in sorted(set(map(tuple, all_signs.tolist()))):
+        yield np.flatnonzero((all_signs == signs).all(axis=1)), octants[signs]
+
+
+def _octant_bars(octant: Octant, directions: np.ndarray, spacing: np.ndarray, device: Device) -> list[list[np.ndarray]]:
+    xp = device.xp
+    vertices = len(octant.vertices)
+    coordinates = list(device.upload((octant.vertices * spacing).T))
+    # The table of levels has the outside's, then each vertex's from the near side, and then from the far side.
+    shared = [_record(octant.land, first_place=1), _record(octant.water, first_place=1 + vertices), octant.euler_steps]
+    land, water, euler_steps = map(device.upload, shared)
+    basins = len(octant.land.basins) + len(octant.water.basins)
+    edges = len(octant.land.edges) + len(octant.water.edges)
+    max_bars = 2 * basins - int(octant.euler_steps.sum())  # lasting loops are pieces + cavities - Euler characteristic
+
+    def pair_batch(batch: slice) -> list[list[np.ndarray]]:
+        all_heights = heights(coordinates, device.upload(directions[batch]))
+        jobs = np.arange(len(all_heights))
+        levels, level_starts = device.scratch(np.full_like(jobs, 3 * vertices + 1), int32)
+        links, link_starts = device.scratch(np.full_like(jobs, basins + 2), uint64)
+        lists, list_starts = device.scratch(np.full_like(jobs, WAITING_FIELDS * edges + 1), int32)
+        fields: dict[int, int | np.ndarray] = {
+            VERTICES: vertices,
+            ROW_START: jobs * vertices,
+            LEVELS_START: level_starts,
+            LINKS_START: link_starts,
+            LIST_START: list_starts,
+            KEYS_START: jobs * max_bars,
+        }
+        order = all_heights.argsort(axis=1)
+        ranked = xp.empty(all_heights.shape)
+        keys, counts = xp.empty((len(jobs), max_bars), uint64), xp.zeros(len(jobs), int32)
+        inputs = device.upload(job_table(fields)), land, water, euler_steps, all_heights, order
+        device.launch(pair_by_height, len(jobs), 128, *inputs, levels, links, lists, ranked, keys, counts)
+        found = zip(to_host(keys), to_host(counts), to_host(ranked), strict=True)
+        return [_unpacked(row[:count], heights_by_rank) for row, count, heights_by_rank in found]
+
+    batches = device.map_batches(pair_batch, np.full(len(directions), BYTES_A_VERTEX * vertices))
+    return [bars for batch in batches for bars in batch]
+
+
+def _record(graph: Graph, first_place: int) -> np.ndarray:
+    """A graph as `graphs` lays it out. Its edges all count as saddles, and its places are in the table of levels."""
+    edges = np.zeros((len(graph.edges), EDGE_FIELDS), int32)
+    edges[:, [FIRST_END + BASIN, SECOND_END + BASIN]] = graph.ends
+    edges[:, PLACE] = first_place + graph.edges
+    basins = np.append(0, first_place + graph.basins)
+    header = [len(basins), len(edges), 0, len(basins), len(edges)]
+    return np.concatenate([header, basins, edges.ravel()], dtype=int32)
+
+
+def _unpacked(keys: np.ndarray, heights_by_rank: np.ndarray) -> list[np.ndarray]:
+    """The bars of each dimension that one direction's keys stand for."""
+    keys.sort()
+    signed = keys.view(np.int64)
+    bars = np.empty((len(keys), 2))
+    bars[:, 0] = heights_by_rank[(signed >> RANK_BITS) & NEVER_MERGED]
+    bars[:, 1] = np.append(heights_by_rank, np.inf).take(signed & NEVER_MERGED, mode="clip")
+    loops, cavities = keys.searchsorted(np.array([1, 2], uint64) << uint64(2 * RANK_BITS))
+    return [bars[:loops], bars[loops:cavities], bars[cavities:]]
+
+
+@kernel
+def pair_by_height(
+    jobs: Int,
+    table: Array,
+    land: Array,
+    water: Array,
+    euler_steps: Array,
+    all_heights: Array,
+    orders: Array,
+    scratch: Array,
+    links: Array,
+    lists: Array,
+    all_ranked: Array,
+    keys: Array,
+    counts: Array,
+) -> None:
+    """Write each direction's heights in rising order to `all_ranked`, and its bars, by those ranks, to `keys`."""
+    for job in range(block(), jobs, blocks()):
+        entry = tail(table, JOB_FIELDS * job)
+        vertices = int32(entry[VERTICES])
+        order = tail(orders, entry[ROW_START])
+        ranked = tail(all_ranked, entry[ROW_START])
+        levels = tail(scratch, entry[LEVELS_START])
+        tally = tail(levels, 2 * vertices + 1)
+        last_level = int32(vertices - 1)
+
+        levels[0] = 0
+        for rank in range(lane(), vertices, lanes()):
+            ranked[rank] = all_heights[entry[ROW_START] + order[rank]]
+            tally[rank] = 0
+        barrier()
+        for rank in range(lane(), vertices, lanes()):
+            level = _first_of_equals(ranked, rank)
+            levels[1 + order[rank]] = level
+            levels[1 + vertices + order[rank]] = last_level - level
+            atomic_add(tally, level, -euler_steps[order[rank]])
+
+        waiting = tail(lists, entry[LIST_START])
+        output = tail(keys, entry[KEYS_START]), tail(counts, job), int32(RANK_BITS)
+        for is_water in range(2):
+            graph = tail(water, 0) if is_water else tail(land, 0)
+            tree = graph, tail(links, entry[LINKS_START]), int32(LOOKED_UP), levels
+            start_tree(tree)
+            merge_edges(tree, SADDLES, waiting)
+            if is_water:
+                add_reversed_bars(tree, 0, H2, last_level, tally, output)
+            else:
+                add_components(tree, 0, 0, tally, output)
+            barrier()
+        add_lasting_loops(0, last_level, tally, output)
+
+
+@step
+def _first_of_equals(ranked: Pointer, rank: Int) -> Int:
+    """The least rank that has the same height."""
+    low = int32(0)
+    high = int32(rank)
+    if rank > 0 and ranked[rank - 1] < ranked[rank]:
+        low = high
+    while low < high:
+        middle = int32((low + high) >> 1)
+        if ranked[middle] < ranked[rank]:
+            low = int32(middle + 1)
+        else:
+            high = middle
+    return low
