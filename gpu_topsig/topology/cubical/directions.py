@@ -21,6 +21,7 @@ from gpu_topsig.topology.cubical.pairing import (
     LOOKED_UP,
     NEVER_MERGED,
     WAITING_FIELDS,
+    Tree,
     add_components,
     add_lasting_loops,
     add_reversed_bars,
@@ -167,7 +168,7 @@ def pair_by_height(
         tally = tail(levels, 2 * vertices + 1)
         last_level = int32(vertices - 1)
 
-        levels[0] = 0
+        levels[0] = 0  # the outside's
         for rank in range(lane(), vertices, lanes()):
             ranked[rank] = all_heights[entry[ROW_START] + order[rank]]
             tally[rank] = 0
@@ -180,17 +181,20 @@ def pair_by_height(
 
         waiting = tail(lists, entry[LIST_START])
         output = tail(keys, entry[KEYS_START]), tail(counts, job), int32(RANK_BITS)
-        for is_water in range(2):
-            graph = tail(water, 0) if is_water else tail(land, 0)
-            tree = graph, tail(links, entry[LINKS_START]), int32(LOOKED_UP), levels
-            start_tree(tree)
-            merge_edges(tree, SADDLES, waiting)
-            if is_water:
-                add_reversed_bars(tree, 0, H2, last_level, tally, output)
-            else:
-                add_components(tree, 0, 0, tally, output)
-            barrier()
+        tree_links = tail(links, entry[LINKS_START])
+        add_components(_merged(tail(land, 0), tree_links, levels, waiting), 0, 0, tally, output)
+        barrier()
+        add_reversed_bars(_merged(tail(water, 0), tree_links, levels, waiting), 0, H2, last_level, tally, output)
+        barrier()
         add_lasting_loops(0, last_level, tally, output)
+
+
+@step
+def _merged(graph: Pointer, links: Pointer, levels: Pointer, waiting: Pointer) -> Tree:
+    tree = graph, links, int32(LOOKED_UP), levels
+    start_tree(tree)
+    merge_edges(tree, SADDLES, waiting)
+    return tree
 
 
 @step
