@@ -20,6 +20,7 @@ _BUILT_IN = {
     "gait": EntryPoint("gait", "gpu_topsig.gait.method:Gait", GROUP),
     "attractor": EntryPoint("attractor", "gpu_topsig.attractor.method:Attractor", GROUP),
     "volume": EntryPoint("volume", "gpu_topsig.volume.method:Volume", GROUP),
+    "shape": EntryPoint("shape", "gpu_topsig.shape.method:Shape", GROUP),
     "masks": EntryPoint("masks", "gpu_topsig.gait.method:Ingest", GROUP),
 }
 

@@ -1,0 +1,188 @@
+"""The shape method, which takes a mask to its row: the barcodes and Euler curves from evenly spread directions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpu_topsig.backend.trust import SelfCheck
+from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged
+from gpu_topsig.errors import EmptySequenceError
+from gpu_topsig.methods.base import FACTS, Computed, Context, Method, NamedDiagrams, Variable
+from gpu_topsig.readers.files import Files
+from gpu_topsig.shape import reader
+from gpu_topsig.shape.arrays import even_directions
+from gpu_topsig.shape.parameters import ShapeParameters
+from gpu_topsig.topology.bars import require_intact
+from gpu_topsig.topology.cubical.directions import heights, pair_by_height
+from gpu_topsig.topology.cubical.engines import Transform, euler_curve_of
+from gpu_topsig.topology.cubical.self_check import check_direction_kernels
+
+if TYPE_CHECKING:
+    from gpu_topsig.recognition.matchers.base import Matcher
+
+DIMENSIONS = 3  # H0 to H2
+REACH = 3.0  # in radii: how far the Euler curves of a normalised shape run, to either side of its centroid
+
+
+class Shape(Method[ShapeParameters]):
+    """The persistent homology transform of a picture or a scan."""
+
+    name = "shape"
+    version = 1
+    parameters = ShapeParameters
+    reader = reader
+    reading_parameters = ("threshold", "label_value", "foreground", "spacing")
+    facts = ("axes", "voxel_count")
+    compared = ("bars", "bar_counts", "top", FACTS)
+    barcode_arrays = ("bars", "bar_counts", FACTS)
+    uses_gpu = True
+    quick = True
+
+    def shared_variables(self, parameters: ShapeParameters) -> dict[str, Variable]:
+        each = {"direction": parameters.directions}
+        return {
+            "bars": Variable(np.float32, "Heights of birth and death; infinity is never.", {"end": 2}, ragged=True),
+            "bar_counts": Variable(np.int32, "How many bars each barcode has.", each | {"dimension": DIMENSIONS}),
+            "top": Variable(np.float32, "The greatest height in the shape.", each),
+            "euler": Variable(
+                np.int32, "The Euler characteristic up to each level.", each | {"level": parameters.levels}, heavy=True
+            ),
+            "reach": Variable(np.float32, "The Euler curves' levels run evenly from -reach to reach."),
+            FACTS: self.facts_variable(),
+        }
+
+    def coordinates(self, parameters: ShapeParameters) -> dict[str, Sequence[str | int]]:
+        return {"dimension": tuple(range(DIMENSIONS))}
+
+    def load(self, files: Files, parameters: ShapeParameters) -> Columns:
+        """A batch of scans waits in memory, so each is kept as bits."""
+        mask, steps, origin = reader.read_shape(files, parameters)
+        return {
+            "bits": Ragged.from_rows([np.packbits(mask)]),
+            "sides": Ragged.from_rows([np.array(mask.shape)]),
+            "affine": Ragged.from_rows([np.column_stack([steps, origin]).ravel()]),
+        }
+
+    def compute(self, loaded: Columns, configurations: Sequence[ShapeParameters], context: Context) -> Computed:
+        rows = []
+        for bits, sides, numbers in zip(*(ragged(loaded[name]) for name in ("bits", "sides", "affine")), strict=True):
+            mask = np.unpackbits(bits, count=sides.prod()).view(bool).reshape(sides)
+            affine = numbers.reshape(mask.ndim, -1)
+            rows.append(mask_to_columns(mask, affine[:, :-1], configurations[0], context, origin=affine[:, -1]))
+        return Computed(join(rows))
+
+    def self_checks(self) -> Sequence[SelfCheck]:
+        return [check_direction_kernels]
+
+    def kernels(self) -> Sequence[Callable[..., object]]:
+        return [pair_by_height]
+
+    def matchers(self) -> Sequence[type[Matcher]]:
+        from gpu_topsig.shape.matchers import MATCHERS  # late, so that a sweep's workers import none of recognition
+
+        return MATCHERS
+
+    def diagrams(self, shared: Columns, parameters: ShapeParameters) -> list[NamedDiagrams]:
+        """Each direction is named by its number among `even_directions`."""
+        bars, counts = ragged(shared["bars"]), dense(shared["bar_counts"])
+        require_intact(bars, counts)
+        diagrams = []
+        for row, row_counts, (axes, _) in zip(bars, counts, dense(shared[FACTS]), strict=True):
+            barcodes = list(Ragged(row.astype(float), offsets_of(row_counts.ravel())))
+            starts = range(0, len(barcodes), DIMENSIONS)
+            diagrams.append({str(number): barcodes[start : start + axes] for number, start in enumerate(starts)})
+        return diagrams
+
+
+def mask_to_columns(
+    mask: np.ndarray, spacing: ArrayLike | None, parameters: ShapeParameters, context: Context, origin: ArrayLike = 0
+) -> Columns:
+    """The one row of a mask of booleans, whose first voxel lies at `origin`.
+
+    `spacing` has a distance for each axis, or is a matrix whose columns are the steps in space along the axes.
+    """
+    steps = np.eye(mask.ndim) if spacing is None else np.asarray(spacing, float)
+    steps = np.diag(steps) if steps.ndim == 1 else steps
+    directions = even_directions(parameters.directions, mask.ndim)
+    grid_corners = (np.argwhere(np.ones([2] * mask.ndim)) * mask.shape - 0.5) @ steps.T + origin
+    mask, first_voxel = _cropped(mask)
+    count, centroid, covariance = _moments(mask)
+
+    # A turned or stretched grid is a plain one, swept from other directions. In units of the longest step, those of
+    # cubic voxels stay exact, so that equal heights still tie.
+    unit = abs(steps).max()
+    along_axes = heights(steps / unit, directions)
+    if parameters.normalise:
+        if count == 1:
+            raise EmptySequenceError("The shape is a single voxel, which has no size to be scaled by.")
+        radius = np.sqrt(np.trace(steps @ covariance @ steps.T))
+        scale, shifts, reach = unit / radius, -heights(centroid, along_axes), REACH
+    else:
+        scale, shifts = unit, heights(first_voxel + np.linalg.solve(steps, np.zeros(mask.ndim) + origin), along_axes)
+        reach = np.linalg.norm(grid_corners, axis=1).max()
+
+    with context.stage("barcodes"):
+        found = Transform(
+            mask, along_axes, np.ones(mask.ndim), parameters.voxels, context.engine, context.device
+        ).bars()
+    with context.stage("vectors"):
+        barcodes = [
+            [_as_stored((bars + shift) * scale) for bars in of_direction]
+            for of_direction, shift in zip(found, shifts, strict=True)
+        ]
+        counts = np.array([[len(bars) for bars in of_direction] for of_direction in barcodes], np.int32)
+        levels = np.linspace(-1, 1, parameters.levels) * np.float32(reach)
+        top = _greatest_heights(mask, along_axes) + (parameters.voxels == "cubes") * abs(along_axes).sum(axis=1) / 2
+        return {
+            "bars": Ragged.from_rows([np.concatenate([bars for of_direction in barcodes for bars in of_direction])]),
+            "bar_counts": np.pad(counts, [(0, 0), (0, DIMENSIONS - mask.ndim)])[None],
+            "top": np.array([(top + shifts) * scale], np.float32),
+            "euler": np.array([[euler_curve_of(of_direction, levels) for of_direction in barcodes]], np.int32),
+            "reach": np.array([reach], np.float32),
+            FACTS: np.array([[mask.ndim, count]], np.int32),
+        }
+
+
+def _cropped(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What lies within the bounding box, and the index of its first voxel."""
+    axes = set(range(mask.ndim))
+    filled = [np.flatnonzero(mask.any(axis=tuple(axes - {axis}))) for axis in range(mask.ndim)]
+    if not filled[0].size:
+        raise EmptySequenceError("The mask is empty, so it has no shape.")
+    box = tuple(slice(indices[0], indices[-1] + 1) for indices in filled)
+    return np.ascontiguousarray(mask[box]), np.array([side.start for side in box])
+
+
+def _moments(mask: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """The number, mean and covariance of the voxels' indices. Projections give them with no list of the voxels."""
+    count = int(np.count_nonzero(mask))
+    centroid, covariance = np.empty(mask.ndim), np.empty((mask.ndim, mask.ndim))
+    for pair in combinations(range(mask.ndim), 2):
+        projection = mask.sum(axis=tuple(set(range(mask.ndim)) - set(pair)), dtype=np.uint16)
+        offsets = []
+        for axis, totals in zip(pair, [projection.sum(axis=1), projection.sum(axis=0)], strict=True):
+            centroid[axis] = np.average(np.arange(len(totals)), weights=totals)
+            offsets.append(np.arange(len(totals)) - centroid[axis])
+            covariance[axis, axis] = np.average(offsets[-1] ** 2, weights=totals)
+        covariance[pair] = covariance[pair[::-1]] = np.einsum("i,ij,j", offsets[0], projection, offsets[1]) / count
+    return count, centroid, covariance
+
+
+def _greatest_heights(mask: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """The highest voxel in any direction is at one end of its line along the last axis."""
+    lines = np.nonzero(mask.any(axis=-1))
+    firsts, lasts = mask.argmax(axis=-1), mask.shape[-1] - 1 - mask[..., ::-1].argmax(axis=-1)
+    ends = [np.array([*lines, end[lines]], float) for end in (firsts, lasts)]
+    return np.array([heights(ends[int(direction[-1] > 0)], direction[None]).max() for direction in directions])
+
+
+def _as_stored(bars: np.ndarray) -> np.ndarray:
+    """Bars in single precision and in order, without those that only rounding had given a length."""
+    rounded = bars.astype(np.float32)
+    rounded = rounded[rounded[:, 0] < rounded[:, 1]]
+    return rounded[np.lexsort(rounded.T[::-1])]
