@@ -42,6 +42,7 @@ from .recognition.search.index import Index as Index
 from .recognition.transformer import BarcodeTransformer as BarcodeTransformer
 from .recognition.transformer import DiagramPicker as DiagramPicker
 from .recognition.transformer import LocatedTransformer as LocatedTransformer
+from .recognition.transformer import ShapeTransformer as ShapeTransformer
 from .recognition.transformer import SignatureTransformer as SignatureTransformer
 from .shape.arrays import ect as ect
 from .shape.arrays import even_directions as even_directions

@@ -1,19 +1,22 @@
-"""scikit-learn transformers: silhouettes to either signature or to barcodes, and barcodes to `gudhi.representations`.
+"""scikit-learn transformers: silhouettes and shapes to features or barcodes, and barcodes to `gudhi.representations`.
 
-This is the one module of `recognition` that is built on a method: it lies above `gait`, and only adapts its pipeline.
+This is the one module of `recognition` that is built on methods: it lies above them, and only adapts their pipelines.
 """
 
+from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Literal, Self, TypeAlias, get_args
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from gpu_topsig.backend.devices import DeviceChoice
+from gpu_topsig.backend.devices import DeviceChoice, to_host
+from gpu_topsig.backend.interchange import as_array
 from gpu_topsig.columns import dense
 from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.gait.arrays import ALIGNMENT, Compute, map_sequences
@@ -21,8 +24,15 @@ from gpu_topsig.gait.matchers.signatures import Located
 from gpu_topsig.gait.method import Gait, masks_to_located
 from gpu_topsig.gait.parameters import MIRROR_RULES, GaitParameters, Part, Scale
 from gpu_topsig.gait.signatures import LOCATED_SIZES
-from gpu_topsig.methods.base import Computed, NamedDiagrams
-from gpu_topsig.methods.parameters import documents
+from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
+from gpu_topsig.methods.parameters import Parameters, documents
+from gpu_topsig.recognition.matchers import matchers_for
+from gpu_topsig.shape.arrays import _for_each_mask
+from gpu_topsig.shape.matchers import Pose, PoseOptions
+from gpu_topsig.shape.method import Shape, mask_to_columns
+from gpu_topsig.shape.parameters import ShapeParameters
+from gpu_topsig.topology.cubical.engines import Transform
+from gpu_topsig.topology.cubical.octants import VoxelKind
 from gpu_topsig.topology.engines import Engine
 
 Silhouettes: TypeAlias = Iterable[Iterable[np.ndarray]]
@@ -30,19 +40,8 @@ Diagrams: TypeAlias = Mapping[str, Sequence[np.ndarray]]
 InfiniteRule: TypeAlias = Literal["cap", "drop", "keep"]
 
 
-# scikit-learn wants each parameter kept under its own name and untouched, which is what a dataclass does.
-@dataclass(eq=False, repr=False, kw_only=True)
-class _FromSilhouettes(TransformerMixin, BaseEstimator):
-    height: int = GaitParameters.height
-    scale: Scale = GaitParameters.scale
-    part: Part = GaitParameters.part
-    mirror: str | bool = GaitParameters.mirror
-    invert: bool = GaitParameters.invert
-    least_quality: int = GaitParameters.least_quality
-    engine: Engine = "fast"
-    device: DeviceChoice = "auto"
-
-    def fit(self, X: Silhouettes, y: object = None) -> Self:
+class _Stateless(TransformerMixin, BaseEstimator):
+    def fit(self, X: object, y: object = None) -> Self:
         """Check the parameters, and return this transformer. It learns nothing from `X` or `y`."""
         self._parameters()
         return self
@@ -52,9 +51,28 @@ class _FromSilhouettes(TransformerMixin, BaseEstimator):
         tags.requires_fit = False
         return tags
 
+    def _settings(self, kind: type[Parameters]) -> dict[str, object]:
+        return {name: value for name, value in self.get_params().items() if name in kind.names()}
+
+    @abstractmethod
+    def _parameters(self) -> Parameters:
+        """The method's parameters, checked."""
+
+
+# scikit-learn wants each parameter kept under its own name and untouched, which is what a dataclass does.
+@dataclass(eq=False, repr=False, kw_only=True)
+class _FromSilhouettes(_Stateless):
+    height: int = GaitParameters.height
+    scale: Scale = GaitParameters.scale
+    part: Part = GaitParameters.part
+    mirror: str | bool = GaitParameters.mirror
+    invert: bool = GaitParameters.invert
+    least_quality: int = GaitParameters.least_quality
+    engine: Engine = "fast"
+    device: DeviceChoice = "auto"
+
     def _parameters(self) -> GaitParameters:
-        settings = {name: value for name, value in self.get_params().items() if name in GaitParameters.names()}
-        parameters = GaitParameters.of(settings)
+        parameters = GaitParameters.of(self._settings(GaitParameters))
         require_choice("mirror", parameters.mirror, MIRROR_RULES)
         Gait().check(parameters, self.engine)
         return parameters
@@ -182,6 +200,68 @@ class BarcodeTransformer(_FromSilhouettes):
         """For each of the sequences `X`, its barcodes as `barcodes` gives them."""
         parameters = self._parameters()
         return [bars for computed in self._compute(X) for bars in Gait().diagrams(computed.shared, parameters)]
+
+
+@documents(ShapeParameters, only=["directions", "voxels", "levels"])
+@dataclass(eq=False, repr=False, kw_only=True)
+class ShapeTransformer(_Stateless):
+    """Turn masks of two or three axes into a shape matcher's features, with one flat row for each.
+
+    Parameters
+    ----------
+    matcher : {'persistence', 'euler'}, default 'persistence'
+        Whose features to give.
+    pose : {'any', 'fixed'}, default 'any'
+        With 'any', a turned or mirrored shape has nearly the same features. With 'fixed', each direction has its own.
+    {parameters}
+    normalise : bool, default True
+        Whether to ignore a shape's size and place. Otherwise the features end with its size and, in a fixed pose, its
+        middle along each direction.
+    spacing : tuple of float, optional
+        The distance between voxels along each axis, for all the masks. By default it is 1.
+    engine : {'fast', 'gudhi'}, default 'fast'
+        What finds the bars. Both give the same.
+    device : {'auto', 'cpu', 'gpu'}, default 'auto'
+        Where to compute.
+
+    Examples
+    --------
+    >>> cup = np.array([[1, 0, 1], [1, 0, 1], [1, 1, 1]])
+    >>> ShapeTransformer().fit_transform([cup, cup.T]).shape
+    (2, 2496)
+    """
+
+    matcher: str = "persistence"
+    pose: Pose = PoseOptions.pose
+    directions: int = ShapeParameters.directions
+    voxels: VoxelKind = ShapeParameters.voxels
+    levels: int = ShapeParameters.levels
+    normalise: bool = ShapeParameters.normalise
+    spacing: Sequence[float] | None = None
+    engine: Engine = "fast"
+    device: DeviceChoice = "auto"
+
+    def transform(self, X: Iterable[ArrayLike]) -> np.ndarray:
+        """The features (shape, feature), in float32, of the masks `X`, each as `pht` takes it."""
+        parameters = self._parameters()
+        matcher = matchers_for(Shape())[self.matcher](Shape(), parameters, PoseOptions(self.pose))
+        masks = [as_array(mask) for mask in X]
+        if not any(mask.ndim > 1 for mask in masks):
+            raise InputError("ShapeTransformer takes a list of masks, each of two or three axes.")
+
+        def features(shape: Transform) -> np.ndarray | None:
+            stored = mask_to_columns(
+                to_host(shape.mask), shape.spacing, parameters, Context(shape.engine, shape.device)
+            )
+            return matcher.vectors(matcher.prepare(stored))
+
+        how = (self.directions, self.voxels, self.spacing, self.device, self.engine)
+        return np.concatenate(_for_each_mask(features, masks, *how, threads=None))
+
+    def _parameters(self) -> ShapeParameters:
+        require_choice("matcher", self.matcher, matchers_for(Shape()))
+        require_choice("pose", self.pose, get_args(Pose))
+        return ShapeParameters.of(self._settings(ShapeParameters) | {"spacing": ()})
 
 
 @dataclass(eq=False, repr=False)
