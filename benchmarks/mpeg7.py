@@ -34,7 +34,7 @@ def main(folder: Path) -> None:
         rows = {}
         for matcher, pose in product(["persistence", "euler"], ["any", "fixed"]):
             distances = store.distances(matcher=matcher, options={"pose": pose})
-            rows[matcher, pose] = scores(distances, store.table.loc[distances.index, "subject"].to_numpy())
+            rows[matcher, pose] = scores(distances, store.table().loc[distances.index, "subject"].to_numpy())
     print(f"{len(distances):,} outlines")
     print(pd.DataFrame(rows).T.round(1).to_string())
 

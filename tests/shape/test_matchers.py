@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 
 import gpu_topsig as ts
 from gpu_topsig.columns import join
+from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Context
 from gpu_topsig.shape import matchers
 from gpu_topsig.shape.matchers import Euler, Persistence, PoseOptions
@@ -30,7 +31,7 @@ def branches(seed, axes=2, turn=None, side=48):
 
 
 def prepared(masks, kind=Persistence, pose="any", **settings):
-    parameters = ShapeParameters(**{"directions": 16} | settings)
+    parameters = ShapeParameters(**{"directions": 16, "voxels": "cubes"} | settings)
     matcher = kind(Shape(), parameters, PoseOptions(pose))
     return matcher, matcher.prepare(join([mask_to_columns(mask, None, parameters, Context()) for mask in masks]))
 
@@ -90,7 +91,7 @@ def test_size_counts_without_normalising_and_place_too_in_a_fixed_pose(kind):
     mask = branches(0)
     masks = [np.pad(mask, (0, 48)), np.pad(mask, (48, 0)), np.kron(mask, np.ones((2, 2), bool))]
     assert distances(masks, kind).max() < 0.002
-    [_, to_moved, to_doubled], *_ = distances(masks, kind, normalise=False, voxels="cubes", levels=512)
+    [_, to_moved, to_doubled], *_ = distances(masks, kind, normalise=False, levels=512)
     assert [to_moved, to_doubled] == pytest.approx([0, np.log(2) ** 2], abs=0.01)
     assert distances(masks, kind, "fixed", normalise=False)[0, 1] > 1
 
@@ -108,7 +109,7 @@ def test_a_store_answers_in_any_pose_and_keeps_pictures_from_volumes(tmp_path):
         assert found[["sequence", "distance"]].to_numpy().tolist() == [["1-1", 0]]
     assert store.query("1-0", k=1, where={"axes": 2}, options={"pose": "fixed"})["distance"][0] > 0
     for where in (None, {"axes": 3}):
-        with pytest.raises(ts.InputError, match="Pictures and volumes"):
+        with pytest.raises(InputError, match="Pictures and volumes"):
             store.query("1-0", where=where)
 
 
@@ -139,5 +140,5 @@ def test_the_transformer_honours_spacing_and_a_fixed_pose():
     ],
 )
 def test_the_transformer_says_what_is_wrong(settings, masks, message):
-    with pytest.raises(ts.InputError, match=message):
+    with pytest.raises(InputError, match=message):
         ts.ShapeTransformer(**settings).fit_transform(masks)
