@@ -18,6 +18,7 @@ from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.gait.parameters import GaitParameters, MaskParameters
 from gpu_topsig.methods.parameters import documents
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
+from gpu_topsig.shape.parameters import ShapeParameters
 from gpu_topsig.store.files import DamageError
 from gpu_topsig.sweep.executors import Progress
 from gpu_topsig.sweep.register import RegistrationOptions
@@ -37,6 +38,7 @@ NOTEBOOK_SECONDS = 0.25
 @documents(GaitParameters, marker="{gait}")
 @documents(AttractorParameters, marker="{attractor}")
 @documents(VolumeParameters, marker="{volume}")
+@documents(ShapeParameters, marker="{shape}")
 def run(
     input: str | os.PathLike[str],
     store: str | os.PathLike[str],
@@ -66,7 +68,7 @@ def run(
     store : path or URL
         The store to fill. It is made if it does not exist.
     method : str or subclass of Method, default 'gait'
-        What to compute: 'gait', 'attractor', 'volume', the name of an installed method, or a class of your own.
+        What to compute: 'gait', 'attractor', 'volume', 'shape', an installed method's name, or a class of your own.
     engine : {'fast', 'gudhi'}, default 'fast'
         What finds the bars. Both give the same store.
     device : {'auto', 'cpu', 'gpu'}, default 'auto'
@@ -118,6 +120,10 @@ def run(
     The parameters of 'volume':
 
     {volume}
+
+    The parameters of 'shape':
+
+    {shape}
 
     Examples
     --------

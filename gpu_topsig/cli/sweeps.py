@@ -52,7 +52,9 @@ ForgetLabels = Annotated[bool, Option("--forget-labels", help="Forget the patter
 def run(
     input: Input,
     store: StorePath,
-    method: Annotated[str, Option(metavar="NAME", help="gait, attractor, volume, or one that is installed.")] = "gait",
+    method: Annotated[
+        str, Option(metavar="NAME", help="gait, attractor, volume, shape, or an installed one.")
+    ] = "gait",
     settings: Settings = None,
     engine: Annotated[Literal["fast", "gudhi"], Option(help="Both give the same results.")] = "fast",
     device: Device = "auto",

@@ -1,1 +1,1 @@
-"""What a method is, and how one is found by its name. The methods themselves are `gait`, `attractor` and `volume`."""
+"""What a method is, and how one is found by its name. Ours are `gait`, `attractor`, `volume` and `shape`."""

@@ -6,7 +6,7 @@ from gpu_topsig.plots.curves import cmc, roc, thresholds
 from gpu_topsig.plots.explanations import explanation
 from gpu_topsig.plots.maps import map
 from gpu_topsig.plots.report import write_report
-from gpu_topsig.plots.shapes import stack, surface
+from gpu_topsig.plots.shapes import stack, surface, transform
 from gpu_topsig.plots.tables import confusion, views
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "stack",
     "surface",
     "thresholds",
+    "transform",
     "views",
     "write_report",
 ]

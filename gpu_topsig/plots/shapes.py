@@ -1,16 +1,22 @@
-"""An aligned stack, frame by frame and as the solid that its frames sweep out."""
+"""An aligned stack, frame by frame and as the solid that its frames sweep out, and any shape with its transform."""
 
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgb
+from matplotlib.patches import Annulus, Patch
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
 from gpu_topsig.backend.devices import CPU, to_host
+from gpu_topsig.backend.interchange import as_host_array
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.gait.signatures import NO_CUBE
-from gpu_topsig.plots.style import GREY, Picture, colour, prepare, unframe
+from gpu_topsig.plots.style import ABOVE, FAINT, GREY, Picture, add_legend, colour, prepare, unframe
+from gpu_topsig.shape.arrays import even_directions, pht
+from gpu_topsig.topology.cubical.octants import VoxelKind
 from gpu_topsig.topology.cubical.planes import direction
 from gpu_topsig.topology.cubical.stacks import pack
 from gpu_topsig.topology.cubical.surface import levels, unit_cubes
@@ -22,6 +28,11 @@ FACE_PIXELS = 400  # the longer side of the nearest frame
 DEPTH_PIXELS = 560  # how far time runs across the picture
 RISE = 0.3  # rows that time climbs for each column
 LIGHT = np.array([-0.45, -0.7, 0.55])  # towards it, as (later, downward, rightward)
+
+# A transform is drawn as a ring of spokes round its shape. These are in units of the shape's greatest radius.
+SPOKES = 180
+RING_MIDDLE = 2.2  # where the centroid's height lies on each spoke
+SHORTEST_BAR = 0.03  # a rough surface has thousands of shorter ones, which would hide the rest
 
 
 def stack(aligned: Array, *, frames: int = 8, ax: Axes | None = None) -> Picture:
@@ -103,6 +114,66 @@ def surface(aligned: Array, plane: str = "bottom", *, ax: Axes | None = None) ->
     figure, ax = prepare(ax, (6.5, 4.2))
     ax.imshow(image[_bounds(opaque)])
     _add_time_arrow(ax)
+    ax.set_axis_off()
+    return figure, ax
+
+
+def transform(
+    mask: ArrayLike, *, spacing: ArrayLike | None = None, voxels: VoxelKind = "points", ax: Axes | None = None
+) -> Picture:
+    """Draw a shape, ringed by its persistent homology transform.
+
+    Each spoke holds the bars of the direction in which it points, with height growing outward. A bar that never dies
+    is a dot at its birth, and the very shortest bars are left out. A volume is seen along its first axis, with the
+    directions that lie across that axis.
+
+    Parameters
+    ----------
+    mask, spacing, voxels
+        One shape, as `pht` takes it.
+    ax : Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+
+    Returns
+    -------
+    figure : Figure
+        The whole figure.
+    ax : Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> cup = np.array([[1, 0, 1], [1, 0, 1], [1, 1, 1]])
+    >>> figure, ax = ts.plots.transform(cup, ax=Figure().add_subplot())
+    >>> figure.savefig("transform.png")
+    """
+    mask = as_host_array(mask)
+    spokes = even_directions(SPOKES, axes=2)
+    directions = np.pad(spokes, [(0, 0), (int(mask.ndim == 3), 0)])
+    barcodes = pht(mask, directions, voxels=voxels, spacing=spacing, device="cpu")
+    thickness = np.count_nonzero(mask.reshape(-1, *mask.shape[-2:]), axis=0)
+    steps = np.ones(2) if spacing is None else np.asarray(spacing, float)[-2:]
+    centroid = ndimage.center_of_mass(thickness) * steps
+    radius = np.linalg.norm(np.argwhere(thickness) * steps - centroid, axis=1).max() + np.linalg.norm(steps) / 2
+
+    figure, ax = prepare(ax, (5.5, 5.8))
+    (top, left), (bottom, right) = (np.array([[0, 0], thickness.shape]) - 0.5) * steps / radius - centroid / radius
+    shown = np.ma.masked_equal(thickness / thickness.max(), 0)
+    ax.imshow(shown, cmap="Greys", vmin=-0.3, vmax=1.3, extent=(left, right, bottom, top))
+    ax.add_patch(Annulus((0, 0), RING_MIDDLE + 1, width=2, color=FAINT, alpha=0.5, linewidth=0))
+    for dimension in range(mask.ndim):
+        lines, dots = [], []
+        for spoke, barcode in zip(spokes, barcodes, strict=True):
+            bars = RING_MIDDLE + (barcode[dimension] - centroid @ spoke) / radius
+            lengths = bars[:, 1] - bars[:, 0]
+            lines += list(bars[(lengths > SHORTEST_BAR) & (lengths < np.inf), :, None] * spoke[::-1])
+            dots.append(bars[lengths == np.inf, :1] * spoke[::-1])
+        ax.add_collection(LineCollection(lines, colors=colour(dimension), linewidths=1.5, alpha=0.5))
+        ax.plot(*np.concatenate(dots).T, ".", color=colour(dimension), markersize=2)
+    handles = [Patch(color=colour(dimension)) for dimension in range(mask.ndim)]
+    add_legend(ax, handles, ["H0", "H1", "H2"][: mask.ndim], **ABOVE | {"ncols": 3})
+    ax.set(xlim=(-RING_MIDDLE - 1, RING_MIDDLE + 1), ylim=(RING_MIDDLE + 1, -RING_MIDDLE - 1))
     ax.set_axis_off()
     return figure, ax
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import combinations
+from itertools import combinations, product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -46,7 +46,7 @@ class Shape(Method[ShapeParameters]):
     def shared_variables(self, parameters: ShapeParameters) -> dict[str, Variable]:
         each = {"direction": parameters.directions}
         return {
-            "bars": Variable(np.float32, "Heights of birth and death; infinity is never.", {"end": 2}, ragged=True),
+            "bars": Variable(np.float32, "Birth and death; infinity is never.", {"end": 2}, ragged=True, heavy=True),
             "bar_counts": Variable(np.int32, "How many bars each barcode has.", each | {"dimension": DIMENSIONS}),
             "top": Variable(np.float32, "The greatest height in the shape.", each),
             "euler": Variable(
@@ -100,7 +100,11 @@ class Shape(Method[ShapeParameters]):
 
 
 def mask_to_columns(
-    mask: np.ndarray, spacing: ArrayLike | None, parameters: ShapeParameters, context: Context, origin: ArrayLike = 0
+    mask: np.ndarray,
+    spacing: ArrayLike | None,
+    parameters: ShapeParameters,
+    context: Context,
+    origin: np.ndarray | float = 0,
 ) -> Columns:
     """The one row of a mask of booleans, whose first voxel lies at `origin`.
 
@@ -109,7 +113,7 @@ def mask_to_columns(
     steps = np.eye(mask.ndim) if spacing is None else np.asarray(spacing, float)
     steps = np.diag(steps) if steps.ndim == 1 else steps
     directions = even_directions(parameters.directions, mask.ndim)
-    grid_corners = (np.argwhere(np.ones([2] * mask.ndim)) * mask.shape - 0.5) @ steps.T + origin
+    sides = mask.shape
     mask, first_voxel = _cropped(mask)
     count, centroid, covariance = _moments(mask)
 
@@ -123,8 +127,10 @@ def mask_to_columns(
         radius = np.sqrt(np.trace(steps @ covariance @ steps.T))
         scale, shifts, reach = unit / radius, -heights(centroid, along_axes), REACH
     else:
-        scale, shifts = unit, heights(first_voxel + np.linalg.solve(steps, np.zeros(mask.ndim) + origin), along_axes)
-        reach = np.linalg.norm(grid_corners, axis=1).max()
+        scale, shifts = unit, heights(steps @ first_voxel + origin, directions) / unit
+        # The file's farthest corner, so that scans on one grid have the same levels.
+        corners = np.array(list(product(*[(-0.5, side - 0.5) for side in sides])))
+        reach = np.linalg.norm(corners @ steps.T + origin, axis=1).max()
 
     with context.stage("barcodes"):
         found = Transform(

@@ -21,8 +21,8 @@ class ShapeParameters(Parameters):
     )
     foreground: Literal["auto", "light", "dark"] = parameter(
         "auto",
-        "Whether the shape has the higher levels or the lower. With auto, the ground of a PNG or a TIFF is whichever "
-        "runs along its edge, and the shape in any other file is light.",
+        "Whether the shape has the higher levels or the lower. With auto, a picture's ground is whichever runs along "
+        "its edge. An array of zeros and ones is always taken as it is.",
     )
     spacing: tuple[float, ...] = parameter(
         (), "The distance between voxels along each axis, such as [2.5,1,1], in place of what the files say."

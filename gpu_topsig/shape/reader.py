@@ -5,16 +5,19 @@ import math
 import re
 import struct
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from gpu_topsig.errors import EmptySequenceError, InputError, TopsigError
+from gpu_topsig.readers import paths
 from gpu_topsig.readers.arrays import NUMBER_KINDS, npy_header
 from gpu_topsig.readers.files import NUMBER, Files, Source, find_files, list_named, require_distinct
 from gpu_topsig.readers.limits import MAX_HELD_BYTES, require_at_most
@@ -24,7 +27,7 @@ from gpu_topsig.topology.cubical.engines import check_mask_shape
 if TYPE_CHECKING:
     from tifffile import TiffFile
 
-MIN_SLICES = 10  # fewer numbered pictures than this are not mistaken for a scan
+MIN_SLICES = 4  # fewer numbered pictures than this are not mistaken for a scan
 MAX_EDGE_OF_LIGHT_SHAPE = 0.5  # the share of a picture's edge that is light, up to which its ground is dark,
 MIN_EDGE_OF_LIGHT_GROUND = 0.9  # and from which its ground is light
 LABEL_TOLERANCE = 0.01  # a NIfTI file's scaling leaves whole numbers slightly off
@@ -64,19 +67,28 @@ def list_files(source: Source) -> Files:
 
 
 def _warn_of_slices(sources: list[Source]) -> None:
-    """Names cannot tell a scan's slices from numbered specimens, so say which they are taken for."""
-    series: dict[str, list[str]] = {}
+    """Nothing tells a scan's slices from numbered specimens, so say which they are taken for."""
+    series = defaultdict(list)
     for source in sources:
         if source.names[0].lower().endswith(PICTURE_SUFFIXES):
-            series.setdefault(source.path, []).append(NUMBER.sub("#", source.names[0]))
-    for folder, names in series.items():
-        if len(names) >= MIN_SLICES and len(set(names)) == 1:
+            series[source.path, NUMBER.sub("#", source.names[0])].append(source)
+    in_folder = Counter(source.path for source in sources)
+    for (folder, pattern), members in series.items():
+        if len(members) >= MIN_SLICES and 2 * len(members) > in_folder[folder] and not _is_stack(members[0]):
             warnings.warn(
-                f"Each of the {len(names):,} files {names[0]} in {folder} is taken as a shape of its own. If they are "
-                "the slices of one scan, save them as one TIFF stack.",
+                f"Each of the {len(members):,} pictures {pattern} in {folder} is taken as a shape of its own. If they "
+                "are the slices of one scan, save them as one TIFF stack.",
                 stacklevel=2,
             )
             return
+
+
+def _is_stack(source: Source) -> bool:
+    from tifffile import TiffFile
+
+    with suppress(Exception), paths.open_file(source.place) as file:  # a damaged file fails when it is read
+        return TiffFile(file).pages.is_multipage
+    return False
 
 
 def read_shape(files: Files, parameters: ShapeParameters) -> Scan:
@@ -106,38 +118,41 @@ def read_shape(files: Files, parameters: ShapeParameters) -> Scan:
 def _mask(name: str, values: np.ndarray, parameters: ShapeParameters) -> np.ndarray:
     """Which voxels are the shape. One that is not a number never is."""
     lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
-    is_picture = name.lower().endswith(PICTURE_SUFFIXES)
-    if (label := parameters.label_value) is not None:
-        mask = (values > label - LABEL_TOLERANCE) & (values < label + LABEL_TOLERANCE)
+    levels = f"from {lowest:g} to {highest:g}"
+    is_plain_mask = 0 <= lowest <= highest == 1 and not name.lower().endswith(PICTURE_SUFFIXES)
+    label, threshold = parameters.label_value, parameters.threshold
+    if label is not None:
+        mask = (values >= label - LABEL_TOLERANCE) & (values <= label + LABEL_TOLERANCE)
+    elif threshold is None and not lowest < highest:  # a mask may be solid, but a page of one level is blank
+        mask = (values == 1) & is_plain_mask
     else:
-        threshold = parameters.threshold
-        if threshold is None:
-            if np.count_nonzero(values > lowest) != np.count_nonzero(values == highest) and lowest < highest:
-                raise InputError(
-                    f"{name} has more than two levels, from {lowest:g} to {highest:g}. Set threshold to the level "
-                    "that parts the shape from its ground, or label_value to the shape's value in a segmentation."
-                )
-            threshold = lowest if lowest < highest or is_picture else 0  # an array may be solid, but a page is blank
+        if threshold is None and np.count_nonzero(values > lowest) != np.count_nonzero(values == highest):
+            raise InputError(
+                f"{name} has more than two levels, {levels}. Set threshold to the level that parts the shape from "
+                "its ground, or label_value to the shape's value in a segmentation."
+            )
+        threshold = lowest if threshold is None else threshold
         mask = values > threshold
         foreground = parameters.foreground
-        if foreground == "dark" or (foreground == "auto" and is_picture and _has_light_ground(name, mask)):
+        if foreground == "dark" or (foreground == "auto" and not is_plain_mask and _has_light_ground(name, mask)):
             mask = values <= threshold
     if not mask.any():
-        raise EmptySequenceError(
-            f"No voxel of {name} is part of a shape. Its levels run from {lowest:g} to {highest:g}."
-        )
+        raise EmptySequenceError(f"No voxel of {name} is part of a shape. Its levels run {levels}.")
     return mask
 
 
 def _has_light_ground(name: str, light: np.ndarray) -> bool:
-    """Judge by the edges of the picture, or of every slice, since a shape may well run through a whole stack."""
-    share = np.concatenate([light[..., [0, -1], :], light[..., [0, -1]]], axis=None).mean()
-    if MAX_EDGE_OF_LIGHT_SHAPE < share < MIN_EDGE_OF_LIGHT_GROUND:
-        raise InputError(
-            f"{share:.0%} of the edge of {name} is light, so either side could be its ground. "
-            "Set foreground to light or dark, whichever the shape is."
-        )
-    return bool(share >= MIN_EDGE_OF_LIGHT_GROUND)
+    """Judge by the edge. A light edge proves nothing of a volume, which may be cut from within a solid."""
+    faces = [np.moveaxis(light, axis, 0)[[0, -1]] for axis, side in enumerate(light.shape) if side > 2]
+    share = np.concatenate(faces, axis=None).mean() if faces else 0
+    if share <= MAX_EDGE_OF_LIGHT_SHAPE:
+        return False
+    if share >= MIN_EDGE_OF_LIGHT_GROUND and light.ndim == 2:
+        return True
+    raise InputError(
+        f"{share:.0%} of the edge of {name} is light, so its shape could be either light or dark. "
+        "Set foreground=light or foreground=dark."
+    )
 
 
 def _grey(name: str, colours: np.ndarray, parameters: ShapeParameters) -> np.ndarray:
@@ -220,13 +235,14 @@ def _read_nifti(name: str, file: IO[bytes], parameters: ShapeParameters) -> Scan
     stream = gzip.GzipFile(fileobj=file) if name.lower().endswith(".gz") else file
     is_second_version = nibabel.Nifti2Header.may_contain_header(stream.read(nibabel.Nifti2Header.sizeof_hdr))
     stream.seek(0)
-    image = (nibabel.Nifti2Image if is_second_version else nibabel.Nifti1Image).from_stream(stream)  # type: ignore
+    kind: Any = nibabel.Nifti2Image if is_second_version else nibabel.Nifti1Image
+    image = kind.from_stream(stream)
     header, sides = image.header, (*image.shape, 1, 1)
     if math.prod(sides[3:]) > 1:
         raise InputError(f"{name} has the shape {image.shape}, which is several volumes. Give each a file of its own.")
     is_scaled = (image.dataobj.slope, image.dataobj.inter) != (1, 0)
     _check_header(name, sides[:3], float if is_scaled else header.get_data_dtype())
-    values = np.array(image.dataobj).reshape(sides[:3])
+    values = np.asarray(image.dataobj).reshape(sides[:3])
     stream.read(1)  # gzip checks its sum only at the end
     # With neither code, the standard takes the spacing alone, where nibabel would mirror the first axis.
     is_placed = header["sform_code"] or header["qform_code"]
@@ -270,7 +286,7 @@ def _read_tiff(name: str, file: IO[bytes], parameters: ShapeParameters) -> Scan:
 def _require_every_slice(name: str, tiff: "TiffFile") -> None:
     """tifffile would read what there is of a stack that is cut short or is spread over files, and only log it."""
     series = tiff.series[0]
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     (next_page,) = struct.unpack(tiff.tiff.offsetformat, tiff.filehandle.read(tiff.tiff.offsetsize))
     declared = (tiff.imagej_metadata or {}).get("images", 1)
     if next_page or series.size < declared * series.keyframe.size or (tiff.is_ome and None in list(series)):
@@ -287,9 +303,9 @@ def _decode_with_pillow(tiff: "TiffFile", file: IO[bytes]) -> np.ndarray:
     file.seek(0)
     image = TiffImageFile(file)
     values = np.empty((len(series), *page.shape), series.dtype)
-    for position, one in enumerate(series):
+    for position, one in enumerate(filter(None, series)):
         image.seek(one.index)
-        pixels = np.flip(np.asarray(image), [axis + 2 for axis in flipped])  # Pillow has turned it upright
+        pixels = np.flip(np.asarray(image), tuple(axis + 2 for axis in flipped))  # Pillow has turned it upright
         pixels = pixels.swapaxes(0, 1) if transposed else pixels
         values[position] = np.moveaxis(pixels, -1, 0) if page.axes == "SYX" else pixels
     was_inverted = page.photometric == PHOTOMETRIC.MINISWHITE and page.bitspersample <= 8

@@ -41,3 +41,19 @@ def test_what_is_no_stack_is_refused():
         plots.stack(np.zeros((3, 3, 3), bool))
     with pytest.raises(EmptySequenceError, match="no cube"):
         plots.surface(np.ones((1, 3, 3), bool))
+
+
+def test_a_cup_has_a_finite_bar_only_on_the_spokes_that_point_down():
+    cup = np.ones((20, 21), bool)
+    cup[:15, 3:-3] = False
+    _, ax = plots.transform(cup, ax=new_axes())
+    components, loops = (collection.get_segments() for collection in ax.collections)
+    assert len(components) > 60 and loops == []
+    assert (np.array(components)[..., 1] > 0).all() and ax.yaxis_inverted()
+    assert len(ax.lines[0].get_xdata()) == 180  # the piece that never dies
+
+
+def test_a_hollow_box_has_a_cavity_on_every_spoke():
+    box = np.pad(np.zeros((2, 3, 4)), 1, constant_values=1)
+    _, ax = plots.transform(box, spacing=[3, 1, 2], ax=new_axes())
+    assert [len(line.get_xdata()) for line in ax.lines] == [180, 0, 180]
