@@ -36,7 +36,7 @@ class Shape(Method[ShapeParameters]):
     version = 1
     parameters = ShapeParameters
     reader = reader
-    reading_parameters = ("threshold", "label_value", "foreground", "spacing")
+    reading_parameters = ("grey_threshold", "label_value", "foreground", "spacing")
     facts = ("axes", "voxel_count")
     compared = ("bars", "bar_counts", "top", FACTS)
     barcode_arrays = ("bars", "bar_counts", FACTS)

@@ -13,7 +13,8 @@ from gpu_topsig.topology.cubical.octants import VoxelKind
 class ShapeParameters(Parameters):
     """How a picture or a scan becomes a mask, and how that is swept."""
 
-    threshold: float | None = parameter(
+    # Not "threshold", which a store's query takes for a distance.
+    grey_threshold: float | None = parameter(
         None, "The grey level that parts the shape from its ground. A light shape is all that lies above it."
     )
     label_value: int | None = parameter(
@@ -40,10 +41,10 @@ class ShapeParameters(Parameters):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.threshold is not None and not math.isfinite(self.threshold):
-            raise InputError(f"threshold must be finite, not {self.threshold}.")
-        if self.label_value is not None and (self.threshold is not None or self.foreground != "auto"):
-            raise InputError("label_value picks the shape by itself. Give no threshold or foreground with it.")
+        if self.grey_threshold is not None and not math.isfinite(self.grey_threshold):
+            raise InputError(f"grey_threshold must be finite, not {self.grey_threshold}.")
+        if self.label_value is not None and (self.grey_threshold is not None or self.foreground != "auto"):
+            raise InputError("label_value picks the shape by itself. Give no grey_threshold or foreground with it.")
         if len(self.spacing) not in (0, 2, 3) or not all(0 < step < math.inf for step in self.spacing):
             raise InputError(
                 f"spacing must be two or three distances above zero, not {list(self.spacing)}. "

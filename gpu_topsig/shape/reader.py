@@ -120,7 +120,9 @@ def _mask(name: str, values: np.ndarray, parameters: ShapeParameters) -> np.ndar
     lowest, highest = np.fmin.reduce(values, axis=None), np.fmax.reduce(values, axis=None)
     levels = f"from {lowest:g} to {highest:g}"
     is_plain_mask = 0 <= lowest <= highest == 1 and not name.lower().endswith(PICTURE_SUFFIXES)
-    label, threshold = parameters.label_value, parameters.threshold
+    label, threshold = parameters.label_value, parameters.grey_threshold
+    if values.dtype == bool:  # it is a mask already, as a probe for a store of grey scans may be
+        label = threshold = None
     if label is not None:
         mask = (values >= label - LABEL_TOLERANCE) & (values <= label + LABEL_TOLERANCE)
     elif threshold is None and not lowest < highest:  # a mask may be solid, but a page of one level is blank
@@ -128,8 +130,8 @@ def _mask(name: str, values: np.ndarray, parameters: ShapeParameters) -> np.ndar
     else:
         if threshold is None and np.count_nonzero(values > lowest) != np.count_nonzero(values == highest):
             raise InputError(
-                f"{name} has more than two levels, {levels}. Set threshold to the level that parts the shape from "
-                "its ground, or label_value to the shape's value in a segmentation."
+                f"{name} has more than two levels, {levels}. Set grey_threshold to the level that parts the shape "
+                "from its ground, or label_value to the shape's value in a segmentation."
             )
         threshold = lowest if threshold is None else threshold
         mask = values > threshold
@@ -168,10 +170,10 @@ def _grey(name: str, colours: np.ndarray, parameters: ShapeParameters) -> np.nda
     alpha = colours[..., -1]
     if not has_alpha or parameters.label_value is not None or alpha.all() or not alpha.any():
         return grey
-    if parameters.threshold is None and len(np.unique(grey[alpha > 0])) == 2:
+    if parameters.grey_threshold is None and len(np.unique(grey[alpha > 0])) == 2:
         raise InputError(
             f"{name} has two colours as well as transparency, so either could mark its shape. "
-            "Set threshold=0 to take all that shows, or save it without transparency."
+            "Set grey_threshold=0 to take all that shows, or save it without transparency."
         )
     return alpha
 

@@ -1,5 +1,7 @@
 """A stored row is the transform of the shape where it lies in space, and a store of them does what others do."""
 
+import inspect
+
 import nibabel
 import numpy as np
 import pytest
@@ -54,11 +56,18 @@ def test_one_voxel_cannot_be_scaled():
 
 
 @pytest.mark.parametrize(
-    "settings", [{"threshold": "nan"}, {"threshold": 1, "label_value": 1}, {"spacing": 2}, {"spacing": (1, 0)}]
+    "settings",
+    [{"grey_threshold": "nan"}, {"grey_threshold": 1, "label_value": 1}, {"spacing": 2}, {"spacing": (1, 0)}],
 )
 def test_impossible_parameters_are_refused(settings):
     with pytest.raises(InputError, match=next(iter(settings))):
         ShapeParameters.of(settings)
+
+
+def test_no_parameter_is_mistaken_for_a_keyword_of_a_stores_call():
+    calls = inspect.getmembers(ts.SignatureStore, inspect.isfunction)
+    keywords = {keyword for _, call in [*calls, ("run", ts.run)] for keyword in inspect.signature(call).parameters}
+    assert "threshold" in keywords and keywords.isdisjoint(ShapeParameters.names())
 
 
 def test_a_store_resumes_verifies_and_finds_a_scan_by_its_array(tmp_path, client):

@@ -164,17 +164,22 @@ def test_thresholds_and_labels_are_in_the_files_true_values():
     scaled = nibabel.Nifti1Image(labels.astype(float), np.eye(4), dtype=np.int16).to_bytes()
     assert nibabel.Nifti1Image.from_bytes(scaled).dataobj.slope < 0.01
     np.testing.assert_array_equal(read("a.nii", scaled, label_value=2).values, labels == 2)
-    np.testing.assert_array_equal(read("a.nii", scaled, threshold=1.5).values, labels > 1)
+    np.testing.assert_array_equal(read("a.nii", scaled, grey_threshold=1.5).values, labels > 1)
     palette = png(with_palette(labels[2], [0, 0, 0, 128, 0, 0, 0, 128, 0, 128, 128, 0]))
     np.testing.assert_array_equal(read("a.png", palette, label_value=2).values, labels[2] == 2)
     ink = png((255 - 80 * labels[2]).astype(np.uint8))
-    np.testing.assert_array_equal(read("a.png", ink, threshold=128).values, labels[2] > 1)
-    np.testing.assert_array_equal(read("a.png", ink, threshold=128, foreground="light").values, labels[2] <= 1)
+    np.testing.assert_array_equal(read("a.png", ink, grey_threshold=128).values, labels[2] > 1)
+    np.testing.assert_array_equal(read("a.png", ink, grey_threshold=128, foreground="light").values, labels[2] <= 1)
 
 
 @pytest.mark.parametrize("values", [~STACK, np.ones((3, 3)), np.where(STACK, 1, np.nan), np.asfortranarray(STACK)])
 def test_an_array_of_zeros_and_ones_is_taken_as_it_is(values):
     np.testing.assert_array_equal(read("a.npy", saved(np.save, values)).values, values == 1)
+
+
+@pytest.mark.parametrize("settings", [{"grey_threshold": 128}, {"label_value": 3}])
+def test_booleans_are_a_mask_already(settings):
+    np.testing.assert_array_equal(read("a.npy", saved(np.save, STACK), **settings).values, STACK)
 
 
 def only_the_header(shape):
@@ -188,7 +193,11 @@ def huge_nifti():
 
 
 REFUSALS = [
-    ("a.png", png(np.arange(99, dtype=np.uint8).reshape(9, 11)), "more than two levels, from 0 to 98. Set threshold"),
+    (
+        "a.png",
+        png(np.arange(99, dtype=np.uint8).reshape(9, 11)),
+        "more than two levels, from 0 to 98. Set grey_threshold",
+    ),
     ("a.png", png(np.tri(9, k=3, dtype=bool)), "either light or dark"),
     ("a.tif", tiff(~WHITE), "100% of the edge"),
     ("a.png", png(np.dstack([WHITE[3]] * 3 + [WHITE[2]])), "two colours as well as transparency"),
@@ -218,7 +227,7 @@ def test_a_file_that_is_ambiguous_damaged_or_too_large_is_refused(name, content,
         read(name, content)
 
 
-@pytest.mark.parametrize("settings", [{}, {"foreground": "dark"}, {"threshold": 100}, {"label_value": 3}])
+@pytest.mark.parametrize("settings", [{}, {"foreground": "dark"}, {"grey_threshold": 100}, {"label_value": 3}])
 def test_a_blank_page_is_skipped(settings):
     with pytest.raises(EmptySequenceError, match="from 255 to 255"):
         read("a.png", png(np.full((5, 5), 255, np.uint8)), **settings)
