@@ -48,8 +48,10 @@ def test_a_cup_has_a_finite_bar_only_on_the_spokes_that_point_down():
     cup[:15, 3:-3] = False
     _, ax = plots.transform(cup, ax=new_axes())
     components, loops = (collection.get_segments() for collection in ax.collections)
-    assert len(components) > 60 and loops == []
-    assert (np.array(components)[..., 1] > 0).all() and ax.yaxis_inverted()
+    assert len(components) > 60
+    assert loops == []
+    assert (np.array(components)[..., 1] > 0).all()
+    assert ax.yaxis_inverted()
     assert len(ax.lines[0].get_xdata()) == 180  # the piece that never dies
 
 

@@ -67,7 +67,8 @@ def test_impossible_parameters_are_refused(settings):
 def test_no_parameter_is_mistaken_for_a_keyword_of_a_stores_call():
     calls = inspect.getmembers(ts.SignatureStore, inspect.isfunction)
     keywords = {keyword for _, call in [*calls, ("run", ts.run)] for keyword in inspect.signature(call).parameters}
-    assert "threshold" in keywords and keywords.isdisjoint(ShapeParameters.names())
+    assert "threshold" in keywords
+    assert keywords.isdisjoint(ShapeParameters.names())
 
 
 def test_a_store_resumes_verifies_and_finds_a_scan_by_its_array(tmp_path, client):
@@ -92,11 +93,9 @@ def test_a_store_resumes_verifies_and_finds_a_scan_by_its_array(tmp_path, client
 @pytest.mark.slow
 @pytest.mark.gpu
 def test_a_sweep_on_a_gpu_agrees_with_gudhi(tmp_path):
-    (tmp_path / "scans").mkdir()
-    np.save(tmp_path / "scans/volume.npy", SPONGE)
-    np.save(tmp_path / "scans/picture.npy", SPONGE[5])
-    summary = ts.run(
-        tmp_path / "scans", tmp_path / "s.zarr", method="shape", directions=8, device="gpu", progress=False
-    )
-    assert summary.ok == 2 and "CPU" not in summary.devices
+    np.save(tmp_path / "volume.npy", SPONGE)
+    np.save(tmp_path / "picture.npy", SPONGE[5])
+    summary = ts.run(tmp_path, tmp_path / "s.zarr", method="shape", directions=8, device="gpu", progress=False)
+    assert summary.ok == 2
+    assert "CPU" not in summary.devices
     assert ts.open_store(tmp_path / "s.zarr").verify(sample=2).passed
