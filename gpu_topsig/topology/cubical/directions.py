@@ -8,15 +8,17 @@ gives the loops that last.
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from numpy import int32, uint64
+from numpy import int32, int64, uint64
 
 from gpu_topsig.backend.devices import Device, to_host
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import Array, Int, Pointer, atomic_add, barrier, block, blocks, lane, lanes, tail
 from gpu_topsig.backend.tables import job_table
+from gpu_topsig.topology.bars import BIRTH, DEATH
 from gpu_topsig.topology.cubical.graphs import BASIN, EDGE_FIELDS, FIRST_END, PLACE, SADDLES, SECOND_END
 from gpu_topsig.topology.cubical.octants import Graph, Octant, Octants
 from gpu_topsig.topology.cubical.pairing import (
+    H1,
     H2,
     LOOKED_UP,
     NEVER_MERGED,
@@ -30,6 +32,7 @@ from gpu_topsig.topology.cubical.pairing import (
 )
 
 RANK_BITS = 31  # a key has a dimension, and then two ranks
+FIRST_KEYS = np.array([H1, H2], uint64) << uint64(2 * RANK_BITS)
 BYTES_A_VERTEX = 256  # of working memory for each direction, and more, so that a CPU's batch stays in its cache
 
 # The job table of `pair_by_height`, with a job for each direction.
@@ -59,7 +62,7 @@ def plane_bars(octants: Octants, directions: np.ndarray) -> Iterator[tuple[list[
     for direction, bars in zip(directions, direction_bars(octants, directions, np.ones(3)), strict=True):
         signs = np.where(direction < 0, -1, 1)
         # What lies farthest toward a side is where something starts, for every octant on that side.
-        near, far = (octants[tuple(side.tolist())].vertices * direction for side in (signs, -signs))
+        near, far = (octants[tuple(side.tolist())].vertices.T * direction for side in (signs, -signs))
         origin = near.min(axis=0).sum()
         yield [diagram - origin for diagram in bars], far.sum(axis=1).max() - origin
 
@@ -69,7 +72,7 @@ def euler_curves(octants: Octants, directions: np.ndarray, spacing: np.ndarray, 
     curves = np.empty((len(directions), len(levels)), np.int64)
     for chosen, octant in _by_octant(octants, directions):
         is_step = octant.euler_steps != 0
-        coordinates = np.ascontiguousarray((octant.vertices[is_step] * spacing).T)
+        coordinates = octant.vertices.compress(is_step, axis=1) * spacing[:, None]
         steps = octant.euler_steps[is_step].astype(float)
         for index in chosen:
             first_levels = np.searchsorted(levels, heights(coordinates, directions[[index]])[0])
@@ -86,8 +89,8 @@ def _by_octant(octants: Octants, directions: np.ndarray) -> Iterator[tuple[np.nd
 
 def _octant_bars(octant: Octant, directions: np.ndarray, spacing: np.ndarray, device: Device) -> list[list[np.ndarray]]:
     xp = device.xp
-    vertices = len(octant.vertices)
-    coordinates = list(device.upload((octant.vertices * spacing).T))
+    vertices = len(octant.euler_steps)
+    coordinates = list(device.upload(octant.vertices * spacing[:, None]))
     # The table of levels has the outside's, then each vertex's from the near side, and then from the far side.
     shared = [_record(octant.land, first_place=1), _record(octant.water, first_place=1 + vertices), octant.euler_steps]
     land, water, euler_steps = map(device.upload, shared)
@@ -124,7 +127,7 @@ def _octant_bars(octant: Octant, directions: np.ndarray, spacing: np.ndarray, de
 def _record(graph: Graph, first_place: int) -> np.ndarray:
     """A graph as `graphs` lays it out. Its edges all count as saddles, and its places are in the table of levels."""
     edges = np.zeros((len(graph.edges), EDGE_FIELDS), int32)
-    edges[:, [FIRST_END + BASIN, SECOND_END + BASIN]] = graph.ends
+    edges[:, FIRST_END + BASIN], edges[:, SECOND_END + BASIN] = graph.ends
     edges[:, PLACE] = first_place + graph.edges
     basins = np.append(0, first_place + graph.basins)
     header = [len(basins), len(edges), 0, len(basins), len(edges)]
@@ -134,12 +137,20 @@ def _record(graph: Graph, first_place: int) -> np.ndarray:
 def _unpacked(keys: np.ndarray, heights_by_rank: np.ndarray) -> list[np.ndarray]:
     """The bars of each dimension that one direction's keys stand for."""
     keys.sort()
-    signed = keys.view(np.int64)
     bars = np.empty((len(keys), 2))
-    bars[:, 0] = heights_by_rank[(signed >> RANK_BITS) & NEVER_MERGED]
-    bars[:, 1] = np.append(heights_by_rank, np.inf).take(signed & NEVER_MERGED, mode="clip")
-    loops, cavities = keys.searchsorted(np.array([1, 2], uint64) << uint64(2 * RANK_BITS))
+    write_bars(keys, heights_by_rank, bars)
+    loops, cavities = keys.searchsorted(FIRST_KEYS).tolist()
     return [bars[:loops], bars[loops:cavities], bars[cavities:]]
+
+
+@kernel
+def write_bars(keys: Array, heights_by_rank: Array, bars: Array) -> None:
+    """This one runs on the CPU alone."""
+    for index in range(len(keys)):
+        key = int64(keys[index])
+        death = key & NEVER_MERGED
+        bars[index, BIRTH] = heights_by_rank[(key >> RANK_BITS) & NEVER_MERGED]
+        bars[index, DEATH] = np.inf if death == NEVER_MERGED else heights_by_rank[death]
 
 
 @kernel

@@ -42,11 +42,16 @@ OCTANTS: list[Signs] = [
     (later, int(down), int(right)) for later in (1, -1) for down, right in zip(ROW_STEPS, COLUMN_STEPS, strict=True)
 ]
 
+# A vertex's key has 20 bits for each axis, which count half steps from so many whole ones before the first voxel.
+AXIS_SHIFTS = np.array([40, 20, 0])
+AXIS_MASK = (1 << 20) - 1
+KEY_MARGIN = 4
+
 
 class Region(NamedTuple):
     """Which voxels make land or water, and how."""
 
-    colours: tuple[int, ...]
+    colour: int | None  # None for both
     joins_at_pinches: bool  # and not only through faces
     reach: int  # from a voxel's centre toward the corner that the sweep starts from, in half steps
 
@@ -59,9 +64,9 @@ class ComplexKind(NamedTuple):
     water: Region
 
 
-POINTS = ComplexKind(True, land=Region((1,), False, 0), water=Region((0,), True, 2))
-CUBES = ComplexKind(True, land=Region((1,), True, 1), water=Region((0,), False, 1))
-SURFACE = ComplexKind(False, land=Region((0, 1), True, 1), water=Region((0, 1), False, 1))
+POINTS = ComplexKind(True, land=Region(1, False, 0), water=Region(0, True, 2))
+CUBES = ComplexKind(True, land=Region(1, True, 1), water=Region(0, False, 1))
+SURFACE = ComplexKind(False, land=Region(None, True, 1), water=Region(None, False, 1))
 
 VoxelKind: TypeAlias = Literal["points", "cubes"]
 VOXEL_KINDS = {"points": POINTS, "cubes": CUBES}
@@ -72,14 +77,14 @@ class Graph(NamedTuple):
 
     basins: np.ndarray  # (basin,): the vertex at which each starts
     edges: np.ndarray  # (edge,): the vertex at which each lies
-    ends: np.ndarray  # (edge, 2): the basins that each joins, from 1
+    ends: np.ndarray  # (2, edge): the basins that each joins, from 1
 
 
 @dataclass(frozen=True)
 class Octant:
     """A complex, reduced to the vertices at which something happens for these directions."""
 
-    vertices: np.ndarray  # (vertex, 3): frame, row and column, in whole or half steps
+    vertices: np.ndarray  # (3, vertex): frame, row and column, in whole or half steps
     euler_steps: np.ndarray  # (vertex,): what each adds to the Euler characteristic
     land: Graph
     water: Graph
@@ -115,40 +120,36 @@ class Octants:
         water = self._sweep(tuple(-sign for sign in signs), self._kind.water)
 
         # Many things happen at one vertex, whose height then need be found only once.
-        places = np.concatenate([land.places, water.places])
-        layers, rows, columns = self._grid_shape
-        span = 2 * np.array([LAST_MOMENT * layers, rows, columns]) + 8
-        margin = 4  # of half steps, so that no coordinate is negative
-        keys, numbers = np.unique(np.ravel_multi_index((places + margin).T, span), return_inverse=True)
-        vertices = (np.column_stack(np.unravel_index(keys, span)) - margin) / 2
+        keys, numbers = np.unique(np.concatenate([land.keys, water.keys]), return_inverse=True)
+        vertices = ((keys >> AXIS_SHIFTS[:, None]) & AXIS_MASK) / 2 - KEY_MARGIN
         steps = np.bincount(numbers, np.concatenate([land.euler_steps, water.euler_steps])).astype(np.int32)
-        of_land, of_water = np.split(numbers, [len(land.places)])
-        return Octant(vertices, steps, land.graph(of_land), water.graph(of_water))
+        return Octant(vertices, steps, land.graph(numbers[: len(land.keys)]), water.graph(numbers[len(land.keys) :]))
 
     def _sweep(self, signs: Signs, region: Region) -> _Sweep:
         """Read a region's share of one graph."""
         basins, saddles, pinches = self._records(OCTANTS.index(signs))
-        is_kept = np.isin(basins >> COLOUR_SHIFT, region.colours)
+        is_kept = basins >> COLOUR_SHIFT == region.colour if region.colour is not None else np.ones(len(basins), bool)
         edges = np.concatenate([saddles, pinches]) if region.joins_at_pinches else saddles
-        edges = edges[is_kept[edges[:, FIRST_END + BASIN]]]
-        ends = edges[:, [FIRST_END + BASIN, SECOND_END + BASIN]]
+        edges = edges.compress(is_kept.take(edges[:, FIRST_END + BASIN]), axis=0)
+        first, second, places = edges[:, FIRST_END + BASIN], edges[:, SECOND_END + BASIN], edges[:, PLACE]
         basins = basins & ((1 << COLOUR_SHIFT) - 1)
         is_kept[OUTSIDE] = False
 
         # The Euler characteristic steps at the minima and saddles of the region that joins only through faces. It
         # also steps at each minimum of the other region, unless a pinch joins that to something as soon as it starts.
-        basin_steps = np.ones(len(basins), int)
+        basin_steps = np.ones(len(basins))
         if region.joins_at_pinches:
-            basin_steps[ends[basins[ends] == edges[:, [PLACE]]]] = 0
-            is_needed = ends[:, 0] != ends[:, 1]
-            edges, ends = edges[is_needed], ends[is_needed]
-        edge_steps = np.full(len(edges), 0 if region.joins_at_pinches else -1)
+            for end in first, second:
+                basin_steps[end[basins.take(end) == places]] = 0
+            is_needed = first != second
+            first, second, places = first[is_needed], second[is_needed], places[is_needed]
+        edge_steps = np.full(len(places), 0 if region.joins_at_pinches else -1)
 
-        voxels = self._voxels(np.concatenate([basins[is_kept], edges[:, PLACE]]), is_backwards=signs[0] < 0)
+        centres = self._keys(np.concatenate([basins[is_kept], places]), is_backwards=signs[0] < 0)
         return _Sweep(
-            places=2 * voxels - region.reach * np.array(signs),
+            keys=centres - region.reach * (np.array(signs) << AXIS_SHIFTS).sum(),
             euler_steps=np.concatenate([basin_steps[is_kept], edge_steps]),
-            ends=is_kept.cumsum()[ends],
+            ends=is_kept.cumsum().take([first, second]),
         )
 
     def _records(self, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -160,21 +161,30 @@ class Octants:
         basins = to_host(record[HEADER : HEADER + header[BASINS]])
         return basins, to_host(edges[: header[SADDLES]]), to_host(edges[len(edges) - header[PINCHES] :])
 
-    def _voxels(self, places: np.ndarray, is_backwards: bool) -> np.ndarray:
-        """The frame, row and column (place, 3) of the cube at each place. The grid has a margin of one."""
-        layers, rows, columns = np.unravel_index(places >> CELL_SHIFT, self._grid_shape)
+    def _keys(self, places: np.ndarray, is_backwards: bool) -> np.ndarray:
+        """The key of the centre of the cube at each place. The grid has a margin of one on each axis."""
+        _layers, rows, columns = self._grid_shape
+        cells = (places >> CELL_SHIFT).astype(np.int64)
+        lines = cells // columns
+        layers = lines // rows
         frames = LAST_MOMENT * layers + (places & LAST_MOMENT) - 1
-        return np.column_stack([self._last_cube - frames if is_backwards else frames, rows - 1, columns - 1])
+        voxel = (
+            self._last_cube - frames if is_backwards else frames,
+            lines - layers * rows - 1,
+            cells - lines * columns - 1,
+        )
+        return sum(2 * (index + KEY_MARGIN) << shift for index, shift in zip(voxel, AXIS_SHIFTS, strict=True))
 
 
 class _Sweep(NamedTuple):
     """A region's basins and then its edges, before their vertices are numbered."""
 
-    places: np.ndarray  # (basin or edge, 3), in half steps
+    keys: np.ndarray  # (basin or edge,): of the vertex at which it lies
     euler_steps: np.ndarray  # (basin or edge,)
-    ends: np.ndarray  # (edge, 2)
+    ends: np.ndarray  # (2, edge)
 
     def graph(self, vertex_numbers: np.ndarray) -> Graph:
-        basins, edges = np.split(vertex_numbers, [len(vertex_numbers) - len(self.ends)])
-        is_needed = self.ends[:, 0] != self.ends[:, 1]
-        return Graph(basins, edges[is_needed], self.ends[is_needed])
+        first, second = self.ends
+        basins = len(vertex_numbers) - len(first)
+        is_needed = first != second
+        return Graph(vertex_numbers[:basins], vertex_numbers[basins:][is_needed], self.ends.compress(is_needed, axis=1))
