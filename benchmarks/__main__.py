@@ -20,6 +20,7 @@ from benchmarks.gpu import gpu_engine, gpu_sweeps
 from benchmarks.interfaces import interfaces
 from benchmarks.measure import Finding
 from benchmarks.search import search
+from benchmarks.shapes import shapes
 from benchmarks.sweeps import scale, sweeps
 from benchmarks.video import video
 from benchmarks.volume import volume
@@ -48,6 +49,7 @@ def main(
         "search": search,
         "attractor": attractor,
         "volume": volume,
+        "shapes": shapes,
         "video": video,
         "gpu-engine": gpu_engine,
         "gpu-sweeps": gpu_sweeps,

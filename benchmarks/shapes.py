@@ -1,0 +1,85 @@
+"""The transform of any shape on one core, beside CubicalRipser."""
+
+import tracemalloc
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+
+import nibabel
+import numpy as np
+import tifffile
+from scipy.ndimage import gaussian_filter
+
+import gpu_topsig as ts
+from benchmarks.measure import Finding, best_seconds, timed
+from benchmarks.workload import Workload
+
+DIRECTIONS = 128
+TIMED_FOR_THE_PEER = (20, 64, 107)  # of those directions. It takes about as long for each, and too long for all
+LARGE_SIDE = 512
+
+pht = partial(ts.pht, device="cpu")
+
+
+def shapes(work: Workload) -> Iterator[Finding]:
+    """Time masks that are in memory, and weigh a large one."""
+    if not find_spec("cripser"):
+        print("CubicalRipser is left out. To compare with it, use `uv run --group benchmarks`.")
+    for name, mask in _masks(work).items():
+        directions = ts.even_directions(DIRECTIONS, mask.ndim)
+        sample = directions[list(TIMED_FOR_THE_PEER)]
+        peer = np.mean([_peer_seconds(mask, one) for one in sample]) if find_spec("cripser") else None
+        one = np.mean([best_seconds(partial(pht, mask, [direction]), 5) for direction in sample])
+        for count, seconds in {DIRECTIONS: best_seconds(partial(pht, mask, directions), 5), 1: one}.items():
+            beside = ("CubicalRipser", 1e3 * count * peer) if peer else ()
+            yield Finding(f"{name} {mask.shape}, directions: {count}", 1e3 * seconds, "ms", *beside)
+        levels = np.linspace(-1, 1, 256) * np.linalg.norm(mask.shape)
+        seconds = best_seconds(partial(ts.ect, mask, directions, levels, device="cpu"), 5)
+        yield Finding(f"{name}, {DIRECTIONS} Euler curves", 1e3 * seconds, "ms")
+    yield _large_shape()
+    yield _noise()
+
+
+def _masks(work: Workload) -> dict[str, np.ndarray]:
+    masks = {"a walk": work.stacks[0]}
+    if work.data:
+        scans = work.data / "shapes" / "scans"
+        masks["white matter"] = nibabel.load(scans / "white-matter.nii.gz").get_fdata() > 0
+        masks |= {f"a barley {name}": tifffile.imread(scans / f"barley-{name}.tif") > 0 for name in ("spike", "seed")}
+    else:
+        masks["a sponge"] = gaussian_filter(np.random.default_rng(0).normal(size=(150,) * 3), 4) > 0
+    return {name: np.ascontiguousarray(mask) for name, mask in masks.items()}
+
+
+def _peer_seconds(mask: np.ndarray, direction: np.ndarray) -> float:
+    """Only its own call is timed. Its bars must be ours."""
+    import cripser
+
+    # It skips infinite voxels, which makes it several times faster than a large number would.
+    heights = np.where(mask, np.tensordot(direction, np.indices(mask.shape), 1), np.inf)
+    found, seconds = timed(partial(cripser.compute_ph, heights, maxdim=2), 2)
+    for dimension, ours in enumerate(pht(mask, [direction])[0]):
+        theirs = found[found[:, 0] == dimension, 1:3]
+        theirs[theirs > 1e300] = np.inf
+        theirs = theirs[theirs[:, 0] < theirs[:, 1]]
+        np.testing.assert_array_equal(ours, theirs[np.lexsort(theirs.T[::-1])])
+    return seconds
+
+
+def _large_shape() -> Finding:
+    """A ball with ripples. The memory counts all that is allocated, even if it is never touched."""
+    x, y, z = (np.linspace(-1, 1, LARGE_SIDE, dtype=np.float32).reshape(-1, *[1] * rest) for rest in (2, 1, 0))
+    mask = x**2 + y**2 + z**2 < 0.8 + 0.1 * np.sin(9 * x) * np.sin(8 * y) * np.sin(7 * z)
+    tracemalloc.start()
+    _bars = pht(mask, DIRECTIONS)
+    result, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return Finding(
+        f"a smooth shape of {LARGE_SIDE} voxels a side, beyond its mask and result", (peak - result) / 1e6, "MB"
+    )
+
+
+def _noise() -> Finding:
+    large, small = (np.random.default_rng(0).random((side,) * 3) < 0.5 for side in (200, 100))
+    seconds, less = (best_seconds(partial(pht, mask, 4), 2) for mask in (large, small))
+    return Finding("noise of 200 voxels a side, directions: 4", seconds, "s", "an eighth as much", less)
