@@ -95,11 +95,15 @@ from gpu_topsig.topology.cubical.tracing import UNKNOWN, Labels, run_at, trace_e
 ) = range(22)
 
 
-def find_basins(cubes: Cubes, timed: bool = False) -> Graphs:
-    """Guess how much room the graphs need, and sweep again with the true figures if that was too little."""
+def find_basins(cubes: Cubes, timed: bool = False, wanted: np.ndarray | bool = True) -> Graphs:
+    """Guess how much room the graphs need, and sweep again with the true figures if that was too little.
+
+    Graphs that are not `wanted` are left empty.
+    """
     device = cubes.device
     box = _Box(cubes)
     routes = _routes(cubes, box)
+    routes[LAYERS] = routes[LAYERS] * wanted
     last_u = np.where(U_COUNTS_ROWS, box.height, box.width).ravel()
     last_v = np.where(U_COUNTS_ROWS, box.width, box.height).ravel()
     padded_cell_count = last_u * last_v * routes[LAYERS] + 256

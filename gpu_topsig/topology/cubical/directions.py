@@ -5,7 +5,7 @@ does for the eight planes: the land gives H0, the water gives the finite H1 bars
 gives the loops that last.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 from numpy import int32, int64, uint64
@@ -48,43 +48,39 @@ def heights(coordinates: Iterable[Array], directions: Array) -> Array:
     return total
 
 
-def direction_bars(octants: Octants, directions: np.ndarray, spacing: np.ndarray) -> list[list[np.ndarray]]:
-    """For each direction (direction, 3), the bars (bar, 2) of H0, H1 and H2, in order of birth and then death."""
+def direction_bars(octants: Octants, spacing: np.ndarray) -> list[list[np.ndarray]]:
+    """For each direction, the bars (bar, 2) of H0, H1 and H2, in order of birth and then death."""
     bars: dict[int, list[np.ndarray]] = {}
-    for chosen, octant in _by_octant(octants, directions):
-        found = _octant_bars(octant, directions[chosen], spacing, octants.device)
+    for chosen, signs in octants:
+        found = _octant_bars(octants[signs], octants.directions[chosen], spacing, octants.device)
         bars.update(zip(chosen.tolist(), found, strict=True))
-    return [bars[index] for index in range(len(directions))]
+    return [bars[index] for index in range(len(bars))]
 
 
-def plane_bars(octants: Octants, directions: np.ndarray) -> Iterator[tuple[list[np.ndarray], float]]:
-    """The bars of whole directions, and the greatest level, counted from the plane that touches the bounding box."""
-    for direction, bars in zip(directions, direction_bars(octants, directions, np.ones(3)), strict=True):
-        signs = np.where(direction < 0, -1, 1)
-        # What lies farthest toward a side is where something starts, for every octant on that side.
-        near, far = (octants[tuple(side.tolist())].vertices.T * direction for side in (signs, -signs))
-        origin = near.min(axis=0).sum()
-        yield [diagram - origin for diagram in bars], far.sum(axis=1).max() - origin
+def plane_bars(octants: Octants) -> list[tuple[list[np.ndarray], float]]:
+    """The same for planes, whose levels count from where they touch the bounding box. Each has its greatest level."""
+    bars = direction_bars(octants, np.ones(3))
+    origins, tops = np.empty((2, len(bars)))
+    for chosen, signs in octants:
+        # Whatever lies farthest toward a side starts something, for every octant on that side.
+        near, far = octants[signs].vertices, octants[tuple(-sign for sign in signs)].vertices
+        corner = np.where(np.array(signs) > 0, near.min(axis=1), near.max(axis=1))
+        origins[chosen] = octants.directions[chosen] @ corner
+        tops[chosen] = (octants.directions[chosen] @ far).max(axis=1)
+    planes = zip(bars, origins, tops, strict=True)
+    return [([diagram - origin for diagram in diagrams], top - origin) for diagrams, origin, top in planes]
 
 
-def euler_curves(octants: Octants, directions: np.ndarray, spacing: np.ndarray, levels: np.ndarray) -> np.ndarray:
+def euler_curves(octants: Octants, spacing: np.ndarray, levels: np.ndarray) -> np.ndarray:
     """The Euler characteristic (direction, level) of all that is no higher than each level. The levels must rise."""
-    curves = np.empty((len(directions), len(levels)), np.int64)
-    for chosen, octant in _by_octant(octants, directions):
-        is_step = octant.euler_steps != 0
-        coordinates = octant.vertices.compress(is_step, axis=1) * spacing[:, None]
-        steps = octant.euler_steps[is_step].astype(float)
+    curves = np.empty((len(octants.directions), len(levels)), np.int64)
+    for chosen, signs in octants:
+        octant = octants[signs]
+        coordinates, steps = octant.vertices * spacing[:, None], octant.euler_steps.astype(float)
         for index in chosen:
-            first_levels = np.searchsorted(levels, heights(coordinates, directions[[index]])[0])
+            first_levels = np.searchsorted(levels, heights(coordinates, octants.directions[[index]])[0])
             curves[index] = np.bincount(first_levels, steps, len(levels) + 1)[:-1].cumsum()
     return curves
-
-
-def _by_octant(octants: Octants, directions: np.ndarray) -> Iterator[tuple[np.ndarray, Octant]]:
-    """Which directions lie in each octant that has any. One that lies between two may use either."""
-    all_signs = np.where(directions < 0, -1, 1)
-    for signs in sorted(set(map(tuple, all_signs.tolist()))):
-        yield np.flatnonzero((all_signs == signs).all(axis=1)), octants[signs]
 
 
 def _octant_bars(octant: Octant, directions: np.ndarray, spacing: np.ndarray, device: Device) -> list[list[np.ndarray]]:

@@ -77,12 +77,12 @@ class Transform:
             return euler_curves(*self._as_stack(), levels)
         return np.array([euler_curve_of(bars, levels) for bars in self.bars()])
 
-    def _as_stack(self) -> tuple[Octants, np.ndarray, np.ndarray]:
+    def _as_stack(self) -> tuple[Octants, np.ndarray]:
         """A picture is a stack that is one column wide."""
         missing = 3 - self.mask.ndim
         stacks = pack([self.mask.reshape(*self.mask.shape, *[1] * missing)], self.device)
         directions = np.pad(self.directions, [(0, 0), (0, missing)])
-        return Octants(stacks, 0, VOXEL_KINDS[self.voxels]), directions, np.append(self.spacing, [1] * missing)
+        return Octants(stacks, 0, VOXEL_KINDS[self.voxels], directions), np.append(self.spacing, [1] * missing)
 
 
 def check_mask_shape(shape: tuple[int, ...]) -> None:
@@ -110,8 +110,8 @@ def _any_barcodes(stacks: Stacks, planes: Sequence[str], solid: bool) -> Barcode
     top = np.zeros((len(stacks), len(planes)), np.int64)
     bars = [np.empty((0, 2))]
     for index in range(len(stacks)):
-        octants = Octants(stacks, index, CUBES if solid else SURFACE)
-        for position, (diagrams, greatest) in enumerate(plane_bars(octants, along_axes) if octants.found else []):
+        octants = Octants(stacks, index, CUBES if solid else SURFACE, along_axes)
+        for position, (diagrams, greatest) in enumerate(plane_bars(octants) if octants.found else []):
             require_few_levels(planes[position], int(greatest))
             kept = diagrams[: 1 if solid else 2]
             top[index, position] = greatest

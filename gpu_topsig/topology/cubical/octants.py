@@ -7,6 +7,7 @@ the *water* around it, swept from the far one. This module cuts them out of the 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -102,18 +103,28 @@ def check_timed_shape(shape: tuple[int, ...]) -> None:
 
 
 class Octants:
-    """The eight timed sweeps of one stack."""
+    """The timed sweeps of one stack that some directions (direction, 3) need."""
 
-    def __init__(self, stacks: Stacks, index: int, kind: ComplexKind) -> None:
+    def __init__(self, stacks: Stacks, index: int, kind: ComplexKind, directions: np.ndarray) -> None:
         check_timed_shape(tuple(stacks.shapes[index].tolist()))
         both_ways = stacks.both_ways(index)
         cubes = find_cubes(both_ways, kind.solid)
         self.found = bool(cubes.found[0])
+        self.directions = directions
         self.device = stacks.device
         self._kind = kind
         self._grid_shape = tuple(cubes.shapes[0].tolist())
         self._last_cube = int(both_ways.shapes[0, 0]) - 2 + kind.solid  # along time
-        self._graphs = find_basins(cubes, timed=True)
+        self._all_signs = np.where(directions < 0, -1, 1)  # a direction that lies between two octants may use either
+        is_wanted = abs(np.array(OCTANTS) @ self._all_signs.T) == 3  # its own octant, or the opposite one
+        self._graphs = find_basins(cubes, timed=True, wanted=is_wanted.any(axis=1))
+
+    def __iter__(self) -> Iterator[tuple[np.ndarray, Signs]]:
+        """Each octant that has any of the directions, as their numbers and its signs."""
+        for signs in OCTANTS:
+            chosen = np.flatnonzero(self._all_signs @ signs == 3)
+            if len(chosen):
+                yield chosen, signs
 
     def __getitem__(self, signs: Signs) -> Octant:
         land = self._sweep(signs, self._kind.land)
