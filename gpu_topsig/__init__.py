@@ -1,4 +1,4 @@
-"""Exact persistent-homology signatures of human motion."""
+"""Exact persistent-homology signatures of human motion and other shapes."""
 
 import lazy_loader
 

@@ -115,7 +115,8 @@ def test_each_library_keeps_to_its_homes():
 
 
 def test_the_store_the_sweep_and_recognition_name_no_method():
-    theirs = "|".join([*METHODS, "masks", "signature", "bars", "bar_counts", "top_level", "boxes", "bits", "direction"])
+    methods = {*METHODS, "masks"} - {"shape"}  # which is also Zarr's and NumPy's word
+    theirs = "|".join([*methods, "signature", "bars", "bar_counts", "top_level", "boxes", "bits", "direction", "euler"])
     named = [
         (module, found)
         for module, tree in modules().items()

@@ -58,7 +58,7 @@ def _own_options(
 app = typer.Typer(
     cls=Commands,
     callback=_own_options,
-    help="Persistent-homology signatures of human motion.",
+    help="Persistent-homology signatures of human motion and other shapes.",
     epilog="Exit status: 0 done (skipped sequences included), 1 some sequences failed, 2 nothing could be done.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,

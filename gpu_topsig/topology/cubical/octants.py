@@ -179,12 +179,9 @@ class Octants:
         lines = cells // columns
         layers = lines // rows
         frames = LAST_MOMENT * layers + (places & LAST_MOMENT) - 1
-        voxel = (
-            self._last_cube - frames if is_backwards else frames,
-            lines - layers * rows - 1,
-            cells - lines * columns - 1,
-        )
-        return sum(2 * (index + KEY_MARGIN) << shift for index, shift in zip(voxel, AXIS_SHIFTS, strict=True))
+        frames = self._last_cube - frames if is_backwards else frames
+        voxels = np.array([frames, lines - layers * rows - 1, cells - lines * columns - 1])
+        return (2 * (voxels + KEY_MARGIN) << AXIS_SHIFTS[:, None]).sum(axis=0)
 
 
 class _Sweep(NamedTuple):
