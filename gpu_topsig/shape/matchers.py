@@ -84,7 +84,8 @@ class ShapeMatcher(DistanceMatcher[ShapeParameters, PoseOptions]):
         for index in range(row_count(stored)):
             row = take(stored, [index])
             [top], [counts] = dense(row["top"]), dense(row["bar_counts"])
-            widths = top - ragged(row["bars"]).values[offsets_of(counts.sum(axis=1))[:-1], 0]  # from the first birth
+            first_bars = offsets_of(counts.sum(axis=1))[:-1]  # each direction's is born at the shape's bottom
+            widths = top - ragged(row["bars"]).values[first_bars, 0]
             ruler = _Ruler(np.zeros_like(top), 1.0)
             if not self.parameters.normalise:
                 ruler = _Ruler(top - widths / 2, float(widths.mean()) / USUAL_WIDTH or 1.0)
@@ -173,9 +174,8 @@ class Euler(ShapeMatcher):
     def features(self, row: Columns, axes: int, ruler: _Ruler) -> np.ndarray:
         [curves], [reach] = dense(row["euler"]), dense(row["reach"])
         levels = (np.linspace(-reach, reach, curves.shape[1]) - ruler.middles[:, None]) / ruler.size
-        blurred = np.einsum(
-            "dl,dlg->dg", np.diff(curves, prepend=0), ndtr((EULER_GRID - levels[..., None]) / EULER_BLUR)
-        )
+        smooth_steps = ndtr((EULER_GRID - levels[..., None]) / EULER_BLUR)
+        blurred = np.einsum("dl,dlg->dg", np.diff(curves, prepend=0), smooth_steps)
         return np.sign(blurred) * np.sqrt(abs(blurred))
 
 
