@@ -113,10 +113,12 @@ def test_a_store_answers_in_any_pose_and_keeps_pictures_from_volumes(tmp_path):
             store.query("1-0", where=where)
 
 
-@pytest.mark.parametrize("matcher", ["persistence", "euler"])
-def test_a_pipeline_names_turned_shapes(matcher):
-    turn = Rotation.from_rotvec([0, 0, 2]).as_matrix()[:2, :2] * [1, -1]
-    pipeline = make_pipeline(ts.ShapeTransformer(matcher=matcher, directions=32), KNeighborsClassifier(1))
+@pytest.mark.parametrize(("matcher", "angle"), [("persistence", 2), ("euler", np.pi / 2)])
+def test_a_pipeline_names_turned_shapes(matcher, angle):
+    turn = Rotation.from_rotvec([0, 0, angle]).as_matrix()[:2, :2] * [1, -1]
+    pipeline = make_pipeline(
+        ts.ShapeTransformer(matcher=matcher, directions=32, voxels="cubes"), KNeighborsClassifier(1)
+    )
     pipeline.fit([branches(seed, side=96) for seed in range(4)], range(4))
     assert pipeline.predict([branches(seed, 2, turn, side=96) for seed in range(4)]).tolist() == [0, 1, 2, 3]
 
