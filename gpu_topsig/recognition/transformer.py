@@ -27,7 +27,7 @@ from gpu_topsig.gait.signatures import LOCATED_SIZES
 from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
 from gpu_topsig.methods.parameters import Parameters, documents
 from gpu_topsig.recognition.matchers import matchers_for
-from gpu_topsig.shape.arrays import _for_each_mask
+from gpu_topsig.shape.arrays import for_each_mask
 from gpu_topsig.shape.matchers import Pose, PoseOptions
 from gpu_topsig.shape.method import Shape, mask_to_columns
 from gpu_topsig.shape.parameters import ShapeParameters
@@ -256,7 +256,7 @@ class ShapeTransformer(_Stateless):
             return matcher.vectors(matcher.prepare(stored))
 
         how = (self.directions, self.voxels, self.spacing, self.device, self.engine)
-        return np.concatenate(_for_each_mask(features, masks, *how, threads=None))
+        return np.concatenate(for_each_mask(features, masks, *how, threads=None))
 
     def _parameters(self) -> ShapeParameters:
         require_choice("matcher", self.matcher, matchers_for(Shape()))

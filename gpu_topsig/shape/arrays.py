@@ -77,7 +77,7 @@ def pht(
     >>> upward[0].tolist()
     [[-2.0, inf]]
     """
-    found = _for_each_mask(Transform.bars, mask, directions, voxels, spacing, device, engine, threads)
+    found = for_each_mask(Transform.bars, mask, directions, voxels, spacing, device, engine, threads)
     return found if _is_batch(mask) else found[0]
 
 
@@ -119,7 +119,7 @@ def ect(
         raise InputError("levels must be a list of heights, such as np.linspace(-100, 100, 64), with no NaN.")
     order = heights.argsort()
     curves_of = partial(Transform.euler_curves, levels=heights[order])
-    curves = np.array(_for_each_mask(curves_of, mask, directions, voxels, spacing, device, engine, threads))
+    curves = np.array(for_each_mask(curves_of, mask, directions, voxels, spacing, device, engine, threads))
     return curves[slice(None) if _is_batch(mask) else 0].take(order.argsort(), axis=-1)
 
 
@@ -157,7 +157,7 @@ def even_directions(count: int, axes: int) -> np.ndarray:
     return np.rint(np.column_stack(vectors) / GRAIN).astype(np.int64) * GRAIN
 
 
-def _for_each_mask(
+def for_each_mask(
     compute: Callable[[Transform], Result],
     mask: Any,
     directions: ArrayLike | int,

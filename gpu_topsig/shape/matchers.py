@@ -38,7 +38,7 @@ FULL_LENGTH = 0.3  # a bar weighs its length, up to this
 USUAL_WIDTH = 3.0  # about that of a whole shape
 # By the number of axes, the length that a bar needs to count. A volume's voxels make steps all over its surface, and
 # their short bars would outweigh the shape's own.
-LEAST_LENGTH = {2: 0.0, 3: 0.1}
+MIN_LENGTH = {2: 0.0, 3: 0.1}
 
 MAX_DEGREE = {2: 15, 3: 6}
 TURN_STEPS = 8  # in half a turn of a volume
@@ -147,7 +147,7 @@ class Persistence(ShapeMatcher):
         endless = np.isinf(bars[:, 1])
         ended = np.minimum(bars, top[direction, None])
         births, deaths = ((ended - ruler.middles[direction, None]) / ruler.size).T
-        weights = ((deaths - births - LEAST_LENGTH[axes]) / FULL_LENGTH).clip(0, 1)
+        weights = ((deaths - births - MIN_LENGTH[axes]) / FULL_LENGTH).clip(0, 1)
         # A speck's or a pinhole's bar is endless too. Over all directions, though, a piece is born half of its width
         # before the middle, on average, and a hole as far after it. So endless bars weigh their mean width.
         for order in np.unique(dimension[endless]):

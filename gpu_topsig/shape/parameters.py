@@ -28,9 +28,9 @@ class ShapeParameters(Parameters):
     spacing: tuple[float, ...] = parameter(
         (), "The distance between voxels along each axis, such as [2.5,1,1], in place of what the files say."
     )
-    directions: int = parameter(64, "How many evenly spread directions to sweep from.", within=(1, 4096))
+    directions: int = parameter(128, "How many evenly spread directions to sweep from.", within=(1, 4096))
     voxels: VoxelKind = parameter(
-        "points", "With points, voxels join only through faces. With cubes, they join at edges and corners too."
+        "cubes", "With points, voxels join only through faces. With cubes, they join at edges and corners too."
     )
     normalise: bool = parameter(
         True,
