@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -25,6 +26,7 @@ Measure: TypeAlias = Callable[[Columns, Columns], np.ndarray]  # distances or bo
 BLOCK_CELLS = 1 << 24  # how many bounds or distances are computed at a time
 STRIP_CELLS = 1 << 22  # the same, where every pair is compared
 MAX_PAIRWISE = 2_000  # sequences that are compared with one another by a matcher that is slow for each pair
+MAX_KEPT_BYTES = 256 << 20  # of a matrix's encoded columns. Any beyond it are read and encoded for each block of rows
 ROUNDING = 1e-6  # the share by which rounding may put a bound above its distance
 
 
@@ -187,11 +189,19 @@ def distance_matrix(
         )
     matrix = np.empty((len(first), len(second)), np.float32)
     mirror = bool(collection.undirected[first].any() or collection.undirected[second].any())
+    kept: list[Block] = []  # the first of the columns' blocks
+    room = MAX_KEPT_BYTES
     top = 0
     for probes in sequence_blocks(collection, matcher, first, mirror=mirror):
-        already_read = np.array_equal(probes.numbers, second)
+        if np.array_equal(probes.numbers, second):
+            kept = [probes]
+        is_needed_again = top == 0 and len(probes) < len(first)
         left = 0
-        for block in [probes] if already_read else sequence_blocks(collection, matcher, second):
+        rest = second[sum(map(len, kept)) :]
+        for block in chain(kept.copy(), sequence_blocks(collection, matcher, rest) if len(rest) else []):
+            room -= sum(column.nbytes for column in block.columns.values())
+            if is_needed_again and room > 0 and block is not probes:
+                kept.append(block)
             for row, distances in _in_batches(matcher.distances, probes, block):
                 matrix[top + row : top + row + len(distances), left : left + len(block)] = distances
             left += len(block)

@@ -1,3 +1,5 @@
+from unittest.mock import Mock
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,6 +47,18 @@ def test_a_matrix_of_many_tiles_and_blocks(monkeypatch, threads):
     with threadpool_limits(threads):
         found = distance_table(*in_memory(counts), None, None)
     np.testing.assert_allclose(found, angle_distances(counts, counts), atol=2e-3)
+
+
+@pytest.mark.parametrize("room", [1 << 30, 6000, 0])
+def test_a_matrix_prepares_its_columns_once_as_far_as_they_fit(monkeypatch, room):
+    monkeypatch.setattr("gpu_topsig.recognition.search.neighbours.MAX_KEPT_BYTES", room)
+    counts = np.random.default_rng(0).integers(0, 9, (40, 8, 2, 2))
+    sequences, matcher = in_memory(counts)
+    sequences.block_rows = lambda names: 10
+    matcher.prepare = Mock(wraps=matcher.prepare)
+    found = distance_table(sequences, matcher, None, None)
+    np.testing.assert_allclose(found, angle_distances(counts, counts), atol=2e-3)
+    assert matcher.prepare.call_count in {1 << 30: [4 + 4], 6000: range(9, 20), 0: [4 + 16]}[room]
 
 
 @pytest.mark.parametrize("device", DEVICES)
