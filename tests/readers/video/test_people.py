@@ -157,11 +157,11 @@ def floor_shadow(mask):
 )
 def test_a_hard_shadow_is_left_out_or_refused(walk, scene, film, shadow, trousers):
     path = film([dressed(scene * (1 - 0.6 * shadow(mask)[:, :, None]), mask, trousers=trousers) for mask in walk])
-    try:
-        pairs = zip(ts.read(path), walk, strict=True)
-    except EmptySequenceError as refusal:
-        pytest.ExceptionInfo.from_exception(refusal).match(r"in doubt.*topsig segmenter")
+    if load_one(path, least_quality=0)["quality"] < 60:
+        with pytest.raises(EmptySequenceError, match=r"in doubt.*topsig segmenter"):
+            ts.read(path)
     else:
+        pairs = zip(ts.read(path), walk, strict=True)
         assert np.quantile([mean_iou([mask], [true]) for mask, true in pairs if mask.any()], 0.1) > 0.7
 
 
