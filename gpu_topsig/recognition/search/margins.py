@@ -1,0 +1,23 @@
+"""How far the nearest person stands out from the rest, which is what tells someone enrolled from a stranger.
+
+A distance is a poor guide, because a bag or a short clip moves a probe away from everyone at once.
+"""
+
+import numpy as np
+
+RIVALS = 5  # how many of the next nearest people the nearest is set against
+MIN_PEOPLE = 3  # one to play the stranger, one to be nearest, and a rival
+
+
+def margins(by_person: np.ndarray) -> np.ndarray:
+    """From distances (probe, person): the mean distance of the next few people, less the nearest one's."""
+    rivals = min(RIVALS, by_person.shape[1] - 2)  # as many as are left when a probe's own person is taken out
+    least = np.sort(np.partition(by_person, rivals, axis=1)[:, : rivals + 1], axis=1).astype(float)
+    with np.errstate(invalid="ignore"):
+        found = least[:, 1:].mean(axis=1) - least[:, 0]
+    return np.where(np.isfinite(found), found, -np.inf)  # with too few to compare, nobody stands out
+
+
+def stranger_margins(by_person: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """The margin that each probe would have if its `own` person were not enrolled."""
+    return margins(np.where(np.arange(by_person.shape[1]) == own[:, None], np.inf, by_person))
