@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Protocol, TypeVar, cast, overload
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.filters import Filter
     from gpu_topsig.recognition.matchers.base import Nearest
     from gpu_topsig.recognition.scoring import ShortChoice
+    from gpu_topsig.recognition.search.watchlist import Watchlist
     from gpu_topsig.sweep.verify import Verification
 
 CHOICE = inspect.Parameter("choice", inspect.Parameter.VAR_KEYWORD, annotation="Any")
@@ -125,6 +126,7 @@ class SignatureStore:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._barcode_readers: dict[Configuration, BarcodeReader] = {}
+        self._calibrated: dict[Hashable, Watchlist] = {}
 
     @property
     def method(self) -> AnyMethod:
@@ -140,7 +142,8 @@ class SignatureStore:
         """Parameters need not be named if the matcher was fitted with them, or never sees them."""
         from gpu_topsig.recognition.configurations import results_for_matcher
 
-        return Collection.from_results(results_for_matcher(self._store, choice, given["matcher"]))
+        collection = Collection.from_results(results_for_matcher(self._store, choice, given["matcher"]))
+        return replace(collection, calibrated=self._calibrated)
 
     def _collection_to_fit(self, choice: Settings, given: Mapping[str, Any]) -> Collection:
         """A fitted matcher is bound to all of its configuration's parameters, so none is chosen for the user."""
@@ -158,6 +161,7 @@ class SignatureStore:
         return replace(first, others=others, notes=notes)
 
     query = _passed_on(Collection.query, _collection_to_search)
+    identify = _passed_on(Collection.identify, _collection_to_search)
     load = _passed_on(Collection.load, _collection_to_search)
     distances = _passed_on(Collection.distances, _collection_to_search)
     explain = _passed_on(Collection.explain, _collection_to_search)

@@ -67,7 +67,7 @@ def query(
     probe: Annotated[str, Argument(metavar="PROBE", help="A stored id, or any input.")],
     k: Annotated[int, Option("-k", min=1, help="How many neighbours.")] = 5,
     where: Where = None,
-    threshold: Annotated[float | None, Option(help="Reject matches that are further than this.")] = None,
+    threshold: Annotated[float | None, Option(help="Reject matches beyond this distance. See also identify.")] = None,
     templates: Templates = None,
     shares: Annotated[bool, Option("--shares", help="Show each part's share of the distance.")] = False,
     matcher: MatcherName = None,
@@ -108,6 +108,51 @@ def _print_neighbours(found: pd.DataFrame, with_shares: bool, threshold: float |
         rejected = found[(found["rank"] == 1) & ~found["accepted"]]
         for name in rejected["probe"]:
             say(f"{name} is rejected: nothing is within {threshold:g}.")
+
+
+def identify(
+    store: StorePath,
+    probes: Annotated[list[str], Argument(metavar="PROBE...", help="Stored ids, or any inputs.")],
+    where: Annotated[list[str] | None, Option(metavar=FILTER, help="The gallery. Default: all but the cohort.")] = None,
+    strangers: Annotated[float, Option(metavar="SHARE", help="The share of strangers who may get a name.")] = 0.01,
+    cohort: Annotated[
+        list[str] | None, Option(metavar=FILTER, help="Other people, who fill out a small gallery but are never named.")
+    ] = None,
+    target: Annotated[str, Option(metavar="LABEL", help="The label that holds the names.")] = "subject",
+    matcher: MatcherName = None,
+    options: Options = None,
+    device: Device = "auto",
+    choice: Choice = None,
+    as_json: Json = False,
+) -> None:
+    """Name the person in each probe, or say that they are unknown."""
+    from gpu_topsig.recognition.output import records
+
+    opened, settings = store_choice(store, choice)
+    found = opened.identify(
+        probes,
+        where=filter_from(where),
+        strangers=strangers,
+        cohort=filter_from(cohort),
+        target=target,
+        matcher=matcher,
+        options=options_from(options),
+        device=device,
+        **settings,
+    )
+    if as_json:
+        print_json(records(found))
+    else:
+        _print_names(found, strangers)
+
+
+def _print_names(found: pd.DataFrame, strangers: float) -> None:
+    from gpu_topsig.columns import apart_from
+
+    names = found.columns[1]
+    blanks = {names: apart_from(set(found[names]), "unknown"), "nearest": "", "runner_up": ""}
+    print_table(found.fillna(blanks).to_dict("records"), float_format=".3g")
+    say(f"Named {found[names].count():,} of {len(found):,}. A search names at most {100 * strangers:g}% of strangers.")
 
 
 def evaluate(

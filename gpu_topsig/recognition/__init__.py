@@ -3,6 +3,7 @@
 | to follow | read |
 |---|---|
 | A query | `search/`, from `index` |
+| Naming a person, or a stranger | `search/watchlist` |
 | An evaluation | `scoring`, which takes the steps in `evaluate/` |
 | A comparison, which only a store makes | `compare/`, from `run` |
 | An explanation | `explain/` |

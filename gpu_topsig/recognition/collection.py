@@ -6,8 +6,8 @@ What answers a call is imported when it is made, so that opening a store stays q
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import Matcher, Nearest
     from gpu_topsig.recognition.scoring import ShortChoice
     from gpu_topsig.recognition.search.index import Index, Probe
+    from gpu_topsig.recognition.search.watchlist import Watchlist
     from gpu_topsig.sweep.revisit import FrameReader
 
 
@@ -50,6 +51,8 @@ class Collection(SequenceSet):
         The sequences and their arrays, which those two constructors fill in.
     others, notes
         Only for a store's `evaluate`: further configurations to score, and sentences on how all were chosen.
+    calibrated
+        Where `identify` keeps its last gallery.
 
     Examples
     --------
@@ -62,6 +65,7 @@ class Collection(SequenceSet):
 
     others: Sequence[SequenceSet] = ()
     notes: Sequence[str] = ()
+    calibrated: dict[Hashable, Watchlist] = field(default_factory=dict)
 
     @classmethod
     def from_embeddings(cls, vectors: ArrayLike, labels: LabelsGiven = None) -> Collection:
@@ -165,14 +169,15 @@ class Collection(SequenceSet):
         ----------
         probe : str, path, ndarray or list
             A stored id, which is left out of its own result; a path or an array of frames, which is computed
-            with the store's parameters; or a list of ids and paths. For embeddings, an array is one new vector, or has
+            with the store's parameters; or a list of those. For embeddings, an array is one new vector, or has
             a row for each of several.
         k : int, default 5
             How many neighbours to give for each probe.
         where : filter, optional
             Search only these sequences, such as `{"condition": "nm"}`.
         threshold : float, optional
-            Add the column "accepted", which is false beyond this distance.
+            Add the column "accepted", which is false beyond this distance. It judges each comparison by itself, so
+            a stranger has as many chances as there are entries. To turn strangers away, use `identify`.
         templates : str, optional
             A label, such as "subject". Its values are ranked, by their mean signatures, in place of sequences.
         matcher : str, path, Matcher or subclass of Matcher, optional
@@ -201,6 +206,67 @@ class Collection(SequenceSet):
 
         index = Index(self, self._matcher(matcher, options, device), where)
         return index.query(probe, k, threshold=threshold, templates=templates)
+
+    def identify(
+        self,
+        probes: Probe,
+        *,
+        where: Filter = None,
+        strangers: float = 0.01,
+        cohort: Filter = None,
+        target: str = "subject",
+        matcher: MatcherChoice = None,
+        options: Mapping[str, object] | None = None,
+        device: DeviceChoice = "auto",
+    ) -> pd.DataFrame:
+        """Name the person in each probe, or say that they are unknown.
+
+        The first call calibrates the gallery, and later ones use that again for as long as it is the same gallery.
+
+        Parameters
+        ----------
+        probes : str, path, ndarray or list
+            As for `query`. A stored probe never meets its own recording in the gallery.
+        where : filter, optional
+            The gallery: the sequences of the people who can be named. By default, everyone but the cohort.
+        strangers : float, default 0.01
+            The share of people who are not enrolled that may be given a name, by a search of the whole gallery.
+            1% needs 99 recordings, counting up to two of each person.
+        cohort : filter, optional
+            Sequences of other people, who make up those numbers for a small gallery, and are never named.
+        target : str, default 'subject'
+            The label that holds the names.
+        matcher, options, device
+            As for `query`. People whom a matcher was fitted on do not count toward those numbers.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each probe, in order. "subject" is the name, and is missing where the person is unknown.
+            "p_stranger" is the share of strangers who would stand out as much. The "nearest" enrolled person and the
+            "runner_up" follow with their distances, and then the "margin" by which the nearest stands out.
+
+        Examples
+        --------
+        >>> rng = np.random.default_rng(0)
+        >>> builds = rng.normal(size=(61, 32))
+        >>> vectors = builds[:60].repeat(2, axis=0) + rng.normal(0, 0.1, (120, 32))
+        >>> people = ts.Collection.from_embeddings(vectors, [f"p{row // 2}" for row in range(120)])
+        >>> people.identify([builds[7], builds[60]])["subject"].fillna("unknown").tolist()
+        ['p7', 'unknown']
+        """
+        from gpu_topsig.recognition.search.watchlist import identify
+
+        return identify(
+            self,
+            self._matcher(matcher, options, device),
+            probes,
+            where=where,
+            cohort=cohort,
+            target=target,
+            strangers=strangers,
+            calibrated=self.calibrated,
+        )
 
     def load(
         self,

@@ -150,3 +150,12 @@ def test_mistakes(topsig, tmp_path):
     assert {row["sequence"]: row["suggested"] for row in found} == {"001/01": "001", "002/01": "002"}
     assert "Likely mistakes: wrong label 2.\nThese are the first 1 of 2." in mistakes("--top 1")
     assert mistakes("--where take!=01") == "No likely mistake was found.\n"
+
+
+def test_identify(topsig):
+    line = "002/fb/00 006/fb/00 --set windows=4 --where condition=fn --where subject=..005 --strangers 0.1"
+    assert [row["subject"] for row in topsig("identify", f"{line} --json")] == ["002", None]
+    printed = topsig("identify", line)
+    assert "unknown" in printed
+    assert "Named 1 of 2. A search names at most 10% of strangers." in printed
+    assert "needs 99 recordings" in topsig("identify", "002/fb/00 --set windows=4", status=2)

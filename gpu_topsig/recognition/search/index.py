@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from pathlib import PurePath
 from typing import Self, TypeAlias, cast
@@ -33,7 +33,7 @@ from gpu_topsig.recognition.search.neighbours import (
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 IdOrPath: TypeAlias = str | os.PathLike[str]
-Probe: TypeAlias = IdOrPath | np.ndarray | Sequence[IdOrPath] | pd.Index
+Probe: TypeAlias = IdOrPath | np.ndarray | Sequence[IdOrPath | np.ndarray] | pd.Index
 
 NOT_STORED = -1  # the row of a probe that is not in the store
 TEXT_KINDS = "OUT"  # NumPy's codes for the types of array that hold ids or paths
@@ -106,7 +106,7 @@ class Index:
 
         Parameters
         ----------
-        probe : str, path, ndarray, or list of str and path
+        probe : str, path, ndarray, or a list of those
             A stored id, which is left out of its own result. A path or an array of frames is computed with the
             store's parameters.
         k : int, default 5
@@ -114,7 +114,7 @@ class Index:
         where : dict or list of dict, optional
             A filter that narrows this search further.
         threshold : float, optional
-            Adds the column "accepted", which is false beyond this distance.
+            Adds the column "accepted", which is false beyond this distance. To turn strangers away, use `identify`.
         templates : str, optional
             A label, such as "subject". Its values are ranked by their sequences' means, in place of sequences.
             Each view has a mean of its own, and the nearest counts.
@@ -266,14 +266,18 @@ def find_probes(collection: SequenceSet, matcher: Matcher, probe: Probe) -> Prob
         probe = as_host_array(probe)
     if isinstance(probe, np.ndarray) and probe.dtype.kind not in TEXT_KINDS:
         return _compute(collection, matcher, probe)
-    items = _ids_and_paths(probe)
+    items = _listed(probe)
     stored_rows = [_stored_rows(collection, item) for item in items]
     if all(len(rows) for rows in stored_rows):
         return _read(collection, matcher, np.concatenate(stored_rows))
-    parts = [
-        _read(collection, matcher, rows) if len(rows) else _compute(collection, matcher, item)
-        for item, rows in zip(items, stored_rows, strict=True)
-    ]
+    parts = []
+    for place, (item, rows) in enumerate(zip(items, stored_rows, strict=True)):
+        if len(rows):
+            parts.append(_read(collection, matcher, rows))
+        elif isinstance(item, np.ndarray):
+            parts.append(_compute_listed_array(collection, matcher, item, name=f"array {place}"))
+        else:
+            parts.append(_compute(collection, matcher, item))
     return Probes.concatenate(parts)
 
 
@@ -287,17 +291,18 @@ def stored_probes(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -
     )
 
 
-def _ids_and_paths(probe: Probe) -> list[IdOrPath]:
+def _listed(probe: Probe) -> list[IdOrPath | np.ndarray]:
     if isinstance(probe, str | os.PathLike):
         return [probe]
-    items = list(probe) if isinstance(probe, Iterable) else []
-    if not items or not all(isinstance(item, str | os.PathLike) for item in items):
-        raise InputError("A probe is a stored id, a path, a list of those, or an array of frames.")
+    given = probe if isinstance(probe, Iterable) else []
+    items = [as_host_array(item) if is_array(item) and not isinstance(item, str) else item for item in given]
+    if not items or not all(isinstance(item, str | os.PathLike | np.ndarray) for item in items):
+        raise InputError("A probe is a stored id, a path or an array of frames, or a list of those.")
     return items
 
 
-def _stored_rows(collection: SequenceSet, probe: IdOrPath) -> np.ndarray:
-    """The row of the sequence with this id, or those of the input that has it. There are none for a path."""
+def _stored_rows(collection: SequenceSet, probe: IdOrPath | np.ndarray) -> np.ndarray:
+    """The row of the sequence with this id, or those of the input that has it. There are none for new input."""
     no_rows = np.zeros(0, int)
     if not isinstance(probe, str):
         return no_rows
@@ -349,6 +354,16 @@ def _compute(collection: SequenceSet, matcher: Matcher, source: IdOrPath | np.nd
         stored={name: columns[name] for name in matcher.arrays},
         undirected=collection.undirected_among(columns),
     )
+
+
+def _compute_listed_array(collection: SequenceSet, matcher: Matcher, array: np.ndarray, name: str) -> Probes:
+    """An array has no name of its own, so its sequences and any error take this one."""
+    try:
+        probes = _compute(collection, matcher, array)
+    except InputError as error:
+        raise InputError(f"In the list of probes, {name} cannot be used. {error}") from error
+    count = len(probes.ids)
+    return replace(probes, ids=[name] if count == 1 else [f"{name}#{number}" for number in range(1, count + 1)])
 
 
 def _warn_if_fitted_on(matcher: Matcher, ids: Sequence[str], hashes: np.ndarray) -> None:

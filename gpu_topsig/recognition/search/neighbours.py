@@ -212,17 +212,25 @@ def distance_matrix(
 def distance_strips(
     collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Some positions in `rows` at a time, with their distances to all the rows. One that is NaN becomes infinite."""
+    """Some positions in `rows` at a time, with their distances to all the rows."""
     blocks = list(sequence_blocks(collection, matcher, rows, mirror=bool(collection.undirected[rows].any())))
-    height = max(1, STRIP_CELLS // len(rows))
     top = 0
     for block in blocks:
-        for start in range(0, len(block), height):
-            probes = block[start : start + height]
-            strip = np.hstack([_between(matcher.distances, probes, others) for others in blocks], dtype=float)
-            strip[np.isnan(strip)] = np.inf
-            yield np.arange(top, top + len(probes)), strip
-            top += len(probes)
+        for _, strip in strips_between(matcher, block, blocks):
+            yield np.arange(top, top + len(strip)), strip
+            top += len(strip)
+
+
+def strips_between(
+    matcher: DistanceMatcher, probes: Block, blocks: Sequence[Block]
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Some of the probes at a time, with their distances to every entry. One that is NaN becomes infinite."""
+    height = max(1, STRIP_CELLS // sum(map(len, blocks)))
+    for start in range(0, len(probes), height):
+        span = slice(start, start + height)
+        strip = np.hstack([_between(matcher.distances, probes[span], block) for block in blocks], dtype=float)
+        strip[np.isnan(strip)] = np.inf
+        yield span, strip
 
 
 def least_in_rows(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
