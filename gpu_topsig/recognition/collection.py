@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from gpu_topsig.backend.devices import DeviceChoice
-from gpu_topsig.columns import Columns, dense
+from gpu_topsig.columns import Columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.parameters import describe
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
@@ -68,7 +68,9 @@ class Collection(SequenceSet):
     calibrated: dict[Hashable, Watchlist] = field(default_factory=dict)
 
     @classmethod
-    def from_embeddings(cls, vectors: ArrayLike, labels: LabelsGiven = None) -> Collection:
+    def from_embeddings(
+        cls, vectors: ArrayLike, labels: LabelsGiven = None, *, part_axis: int | None = None
+    ) -> Collection:
         """Make a collection of vectors from elsewhere, such as a neural network's.
 
         Its matchers are `cosine`, which is the default, `euclidean` and `learned`.
@@ -76,11 +78,14 @@ class Collection(SequenceSet):
         Parameters
         ----------
         vectors : array_like, shape (sequences, features)
-            Finite numbers of either sign. If a row has several dimensions, it is flattened.
+            Finite numbers of either sign. With `part_axis`, there are three axes.
         labels : DataFrame, mapping of columns, or list
             A row for each sequence, and a column for each label, with the ids as the index. A plain list gives the
             label "subject". If both have ids, rows are paired by id, and otherwise by position. The labels
             may be left out if `vectors` is an xarray whose coordinates hold them.
+        part_axis : {1, 2}, optional
+            The axis that counts the parts, if each sequence has a vector for each part of the body. It is 2 for
+            OpenGait's (sequence, channel, part). A distance is then the mean over the parts.
 
         Returns
         -------
@@ -93,12 +98,11 @@ class Collection(SequenceSet):
         >>> ts.Collection.from_embeddings(vectors, labels).evaluate(gallery={"take": 1}).rank(1)
         100.0
         """
-        from gpu_topsig.recognition.embeddings import EMBEDDING, Embeddings, embedding_columns, labels_for
+        from gpu_topsig.recognition.embeddings import Embeddings, checked_embeddings, labels_for
 
         table = labels_for(vectors, labels)
-        columns = embedding_columns(vectors, table.index.tolist())
+        parameters, columns = checked_embeddings(vectors, table.index.tolist(), part_axis)
         method = Embeddings()
-        parameters = method.parameters(features=dense(columns[EMBEDDING]).shape[1])
         return cls.in_memory(Configuration(method, method.version, parameters), method.name, columns, table)
 
     @classmethod

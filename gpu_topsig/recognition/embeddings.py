@@ -5,10 +5,12 @@ Plain vectors become the one array of a method of their own, so that protocols a
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
@@ -17,7 +19,7 @@ import xxhash
 from numpy.typing import ArrayLike
 
 from gpu_topsig.backend.interchange import as_host_array
-from gpu_topsig.columns import Columns, dense, label_columns
+from gpu_topsig.columns import Columns, label_columns
 from gpu_topsig.errors import InputError, warn
 from gpu_topsig.methods.base import Context, Method, Variable
 from gpu_topsig.methods.parameters import Parameters, parameter
@@ -44,9 +46,11 @@ LabelsGiven: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | ArrayLike | No
 
 @dataclass(frozen=True)
 class EmbeddingParameters(Parameters):
-    """A fitted matcher records these, and so refuses vectors of another length."""
+    """A fitted matcher records these, and so refuses embeddings of another shape."""
 
-    features: int = parameter(1, "How many numbers a vector has.")
+    features: int = parameter(1, "How many numbers an embedding has, in all of its parts.")
+    parts: int = parameter(1, "How many parts it has.")
+    part_axis: int | None = parameter(None, "The axis that counts them, if any. Axis 0 counts the sequences.")
 
 
 class Embeddings(Method[EmbeddingParameters]):
@@ -60,7 +64,9 @@ class Embeddings(Method[EmbeddingParameters]):
     compared = (EMBEDDING,)
 
     def shared_variables(self, parameters: EmbeddingParameters) -> dict[str, Variable]:
-        return {EMBEDDING: Variable(float, "A vector from elsewhere.", {"feature": parameters.features})}
+        part, channel = {"part": parameters.parts}, {"channel": parameters.features // parameters.parts}
+        sizes = {None: {"feature": parameters.features}, 1: part | channel, 2: channel | part}[parameters.part_axis]
+        return {EMBEDDING: Variable(float, "An embedding from elsewhere.", sizes)}
 
     def load(self, files: Files, parameters: EmbeddingParameters) -> NoReturn:
         raise InputError(NOT_COMPUTED)
@@ -69,39 +75,48 @@ class Embeddings(Method[EmbeddingParameters]):
         raise InputError(NOT_COMPUTED)
 
     def matchers(self) -> Sequence[type[Matcher]]:
-        from gpu_topsig.recognition.matchers.vectors import EMBEDDING_MATCHERS
+        from gpu_topsig.recognition.matchers.embeddings import EMBEDDING_MATCHERS
 
         return EMBEDDING_MATCHERS
 
 
-def embedding_columns(vectors: Any, ids: Sequence[str]) -> Columns:
-    """A checked copy of the vectors, and their fingerprints. A message names the rows that cannot be used."""
-    matrix = _as_matrix(vectors, ids)
-    unusable = ~(np.abs(matrix).max(axis=1) <= MAX_MAGNITUDE)
-    if unusable.any():
+def checked_embeddings(vectors: Any, ids: Sequence[str], part_axis: int | None) -> tuple[EmbeddingParameters, Columns]:
+    """What a collection of these vectors records, and its columns."""
+    array = _as_numbers(vectors, ids)
+    features = array[0].size
+    if part_axis is None:
+        if features not in array.shape[1:]:
+            raise InputError(
+                f"These embeddings have the shape {array.shape}, so say how to compare them. For the mean distance "
+                "over parts, give part_axis: it is 2 for OpenGait's (sequence, channel, part). For one long vector "
+                "each, give vectors.reshape(len(vectors), -1)."
+            )
+        return EmbeddingParameters(features), _columns(array.reshape(len(array), -1), ids)
+    if array.ndim != 3 or not isinstance(part_axis, Integral) or part_axis not in (1, 2, -1, -2):
         raise InputError(
-            f"These vectors hold NaN, infinity or a number beyond {MAX_MAGNITUDE:g}: {_named(ids, unusable)}. "
-            "Leave them out, with their labels."
+            "part_axis is 2 for (sequence, channel, part), and 1 for (sequence, part, channel). "
+            f"Here it is {part_axis!r}, and the shape is {array.shape}."
         )
-    zero = np.count_nonzero(matrix, axis=1) == 0
-    if zero.any():
-        message = f"These vectors are all zeros, so `cosine` puts them at 1 from everything: {_named(ids, zero)}."
-        warn(message)
-    return {EMBEDDING: matrix, "fingerprint": _fingerprints(matrix)}
+    return EmbeddingParameters(features, array.shape[part_axis], int(part_axis) % 3), _columns(array, ids)
 
 
 def embeddings_as_probes(probe: object, variables: Mapping[str, Variable]) -> tuple[Sequence[str], Columns]:
-    """The ids and columns of one new vector, or of a row for each of several."""
+    """The ids and columns of one new embedding, or of a row for each of several."""
     if not isinstance(probe, np.ndarray):
         raise InputError(NOT_COMPUTED)
-    [features] = variables[EMBEDDING].shape
-    vectors = probe.reshape(1, -1) if probe.size == features or probe.ndim < 2 else probe
+    shape = variables[EMBEDDING].shape
+    if len(shape) == 1:
+        vectors = probe.reshape(1, -1) if (probe.size,) == shape or probe.ndim < 2 else probe
+    elif shape in (probe.shape, probe.shape[1:]):
+        vectors = probe.reshape(-1, *shape)
+    else:
+        axes = ", ".join(variables[EMBEDDING].sizes)
+        raise InputError(f"The collection's embeddings are each ({axes}) = {shape}, and the probe is {probe.shape}.")
     ids = [f"probe {number}" for number in range(len(vectors))]
-    columns = embedding_columns(vectors, ids)
-    found = dense(columns[EMBEDDING]).shape[1]
-    if found != features:
-        raise InputError(f"The collection's vectors have {features:,} numbers each, and a probe has {found:,}.")
-    return ids, columns
+    array = _as_numbers(vectors, ids)
+    if array[0].size != math.prod(shape):
+        raise InputError(f"The collection's vectors have {shape[0]:,} numbers each, and a probe has {array[0].size:,}.")
+    return ids, _columns(array.reshape(-1, *shape), ids)
 
 
 def labels_for(vectors: Any, labels: LabelsGiven) -> pd.DataFrame:
@@ -141,8 +156,25 @@ def require_finite_counts(columns: Columns, configuration: Configuration, ids: n
                 raise InputError(f"The array {name!r} holds NaN or infinity for: {some_of(ids[~finite].tolist())}.")
 
 
-def _as_matrix(vectors: Any, ids: Sequence[str]) -> np.ndarray:
-    """Real numbers (sequence, feature), in float32 if that loses nothing."""
+def _columns(array: np.ndarray, ids: Sequence[str]) -> Columns:
+    """A copy, in float32 if that loses nothing, and its fingerprints. A message names the rows that cannot be used."""
+    array = array.astype(np.promote_types(array.dtype, np.float32), order="C")
+    matrix = array.reshape(len(array), -1)
+    magnitudes = np.maximum(matrix.max(axis=1), -matrix.min(axis=1))  # np.abs would make another copy
+    unusable = ~(magnitudes <= MAX_MAGNITUDE)
+    if unusable.any():
+        raise InputError(
+            f"These vectors hold NaN, infinity or a number beyond {MAX_MAGNITUDE:g}: {_named(ids, unusable)}. "
+            "Leave them out, with their labels."
+        )
+    zero = magnitudes == 0
+    if zero.any():
+        warn(f"These vectors are all zeros, so `cosine` puts them at 1 from everything: {_named(ids, zero)}.")
+    return {EMBEDDING: array, "fingerprint": _fingerprints(matrix)}
+
+
+def _as_numbers(vectors: Any, ids: Sequence[str]) -> np.ndarray:
+    """Real numbers, with a row for each id."""
     array = _as_array(vectors, ids)
     if array.ndim < 2 or array.size == 0:
         raise InputError(f"Embeddings have the shape (sequences, features), and these have {array.shape}.")
@@ -150,7 +182,7 @@ def _as_matrix(vectors: Any, ids: Sequence[str]) -> np.ndarray:
         raise InputError(f"There are {len(array):,} vectors, and labels for {len(ids):,}. Each needs the other.")
     if array.dtype.kind not in "biuf":
         raise InputError("Embeddings are real numbers. Give ids and any other text with the labels.")
-    return array.astype(np.promote_types(array.dtype, np.float32), order="C").reshape(len(array), -1)
+    return array
 
 
 def _as_array(vectors: Any, ids: Sequence[str]) -> np.ndarray:

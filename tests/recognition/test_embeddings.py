@@ -114,7 +114,7 @@ COORDINATES = {"walk": LABELS.index, **{name: ("walk", values) for name, values 
     ("vectors", "labels"),
     [
         (VECTORS.tolist(), LABELS),
-        (VECTORS.reshape(60, 2, 3), LABELS),
+        (VECTORS.reshape(60, 6, 1, 1), LABELS),
         (csr_array(VECTORS), LABELS),
         (pd.DataFrame(VECTORS), LABELS),
         (pd.DataFrame(VECTORS, LABELS.index).convert_dtypes(), SHUFFLED),
@@ -201,6 +201,7 @@ def with_row(row):
         (with_row([1.0] * 5), LABELS, r"shape \(6,\), and these do not: 002/02\."),
         (with_row(None), LABELS, r"shape \(6,\), and these do not: 002/02\."),
         (VECTORS[:, 0], LABELS, r"these have \(60,\)"),
+        (VECTORS.reshape(60, 2, 3), LABELS, r"shape \(60, 2, 3\).* give part_axis.*reshape"),
         (VECTORS.T, LABELS, "6 vectors, and labels for 60"),
         (pd.DataFrame(VECTORS).assign(name="ann"), LABELS, "real numbers"),
         (VECTORS, None, "Give the labels too"),

@@ -1,4 +1,4 @@
-"""Matchers of one fixed array for each sequence: the papers' comparisons of counts, a learned one, and embeddings'.
+"""Matchers of one fixed array for each sequence: the papers' comparisons of counts, and a learned one.
 
 The array's last dimension runs along a vector. A distance is a sum over vectors, and is divided among the
 positions along the first dimension.
@@ -20,7 +20,6 @@ from gpu_topsig.topology.distances import cosines
 MIN_SHRINKAGE = 0.01  # Ledoit and Wolf's estimate is 0 for a single pair, whose covariance has no inverse
 MIN_LENGTH = 1e-30  # keeps a zero vector from being divided by zero
 PRODUCT_ERROR = 1e-4  # more than float32 can be off by in a product of unit vectors
-ROUNDING = 1e-14  # a smaller share of the squared lengths is taken for 0, so that a vector is exactly 0 from itself
 
 
 class CountsMatcher(DistanceMatcher):
@@ -104,22 +103,33 @@ class Learned(CountsMatcher):
         coarse = _root_proportions(_halve_windows(counts))
         return {"vectors": np.concatenate([fine, coarse], axis=-1)}
 
+    def spaces(self, prepared: Columns) -> dict[str, np.ndarray]:
+        """The features (row, feature) that are whitened together, by the prefix of their arrays in the state."""
+        vectors = dense(prepared["vectors"])
+        return {"": vectors.reshape(len(vectors), -1)}
+
     def fit(self, training: Columns, classes: np.ndarray) -> None:
-        features = _flat_features(training).astype(float)
-        residuals = features - class_means(features, classes)[classes]
         has_classmates = np.bincount(classes)[classes] > 1
-        axes, gains = _whitening(residuals[has_classmates])
-        self.state = {"centre": features.mean(axis=0), "axes": axes, "gains": gains}
+        self.state = {}
+        for prefix, features in self.spaces(training).items():
+            features = features.astype(float)
+            residuals = features - class_means(features, classes)[classes]
+            axes, gains = _whitening(residuals[has_classmates])
+            self.state |= {f"{prefix}centre": features.mean(axis=0), f"{prefix}axes": axes, f"{prefix}gains": gains}
 
     def encode(self, prepared: Columns) -> Columns:
+        """Every space gets the same length, so that a product of two rows is the mean of their cosines."""
         xp = self.device.xp
-        features = _flat_features(prepared)
-        centre, axes, gains = map(xp.asarray, self._checked_state(features.shape[1]))
-        centred = xp.asarray(features) - centre
-        along_axes = centred @ axes.T
-        whitened = centred + (along_axes * (gains - 1)) @ axes
-        lengths = xp.maximum(xp.linalg.norm(whitened, axis=1, keepdims=True), MIN_LENGTH)
-        return {"unit_vector": (whitened / lengths).astype(np.float32)}
+        spaces = self.spaces(prepared)
+        encoded = []
+        for prefix, features in spaces.items():
+            centre, axes, gains = map(xp.asarray, self._checked_state(prefix, features.shape[1]))
+            centred = xp.asarray(features) - centre
+            along_axes = centred @ axes.T
+            whitened = centred + (along_axes * (gains - 1)) @ axes
+            lengths = xp.maximum(xp.linalg.norm(whitened, axis=1, keepdims=True), MIN_LENGTH)
+            encoded.append((whitened / (lengths * len(spaces) ** 0.5)).astype(np.float32))
+        return {"unit_vector": xp.concatenate(encoded, axis=1)}
 
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
         cosines = dense(first["unit_vector"]) @ dense(second["unit_vector"]).T
@@ -138,12 +148,12 @@ class Learned(CountsMatcher):
         shares[~both_nonzero] = 1 / shares.shape[1]
         return shares
 
-    def _checked_state(self, feature_count: int) -> list[np.ndarray]:
+    def _checked_state(self, prefix: str, feature_count: int) -> list[np.ndarray]:
         """The centre, the axes and the gains. They may have come from a file, so they are checked."""
         missing = np.zeros(())
-        axis_count = self.state.get("gains", missing).size
+        axis_count = self.state.get(f"{prefix}gains", missing).size
         shapes = {"centre": (feature_count,), "axes": (axis_count, feature_count), "gains": (axis_count,)}
-        arrays = [self.state.get(name, missing) for name in shapes]
+        arrays = [self.state.get(prefix + name, missing) for name in shapes]
         right_shapes = [array.shape for array in arrays] == list(shapes.values())
         finite = all(array.dtype == float and np.isfinite(array).all() for array in arrays)
         if not (right_shapes and finite):
@@ -151,63 +161,11 @@ class Learned(CountsMatcher):
         return arrays
 
 
-class EmbeddingEuclidean(CountsMatcher):
-    """The length of the difference, in float64. A template is the mean."""
-
-    name = "euclidean"
-    parts: Sequence[str] = ()
-
-    def distances(self, first: Columns, second: Columns) -> np.ndarray:
-        others = dense(second["vectors"])
-        centre = others.mean(axis=0, dtype=float)  # far from the origin, products would lose the differences
-        rows = dense(first["vectors"]) - centre
-        others = others - centre
-        lengths = np.add.outer(np.einsum("nf,nf->n", rows, rows), np.einsum("nf,nf->n", others, others))
-        squares = lengths - 2 * rows @ others.T
-        squares[squares < ROUNDING * lengths] = 0
-        return np.sqrt(squares)
-
-
-class EmbeddingCosine(CountsMatcher):
-    """1 - cosine, from 0 to 2. Vectors are scaled to length 1 first, so that each counts equally in a template."""
-
-    name = "cosine"
-    parts: Sequence[str] = ()
-
-    def prepare(self, stored: Columns) -> Columns:
-        return {"vectors": unit_vectors(dense(stored[self.arrays[0]]))}
-
-    def encode(self, prepared: Columns) -> Columns:
-        return {"vectors": unit_vectors(dense(prepared["vectors"]))}
-
-    def distances(self, first: Columns, second: Columns) -> np.ndarray:
-        gaps = 1 - dense(first["vectors"]) @ dense(second["vectors"]).T
-        gaps[gaps < ROUNDING] = 0
-        return gaps
-
-
-class EmbeddingLearned(Learned):
-    """1 - cosine between centred vectors, whitened by the shrunk covariance within classes."""
-
-    parts: Sequence[str] = ()
-
-    def prepare(self, stored: Columns) -> Columns:
-        return {"vectors": stored[self.arrays[0]]}
-
-
-EMBEDDING_MATCHERS = (EmbeddingCosine, EmbeddingEuclidean, EmbeddingLearned)
-
-
 def unit_vectors(vectors: np.ndarray) -> np.ndarray:
     """The vectors along the last dimension, each scaled to length 1, in float64. A zero vector stays as it is."""
     vectors = np.asarray(vectors, float)
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)
-
-
-def _flat_features(prepared: Columns) -> np.ndarray:
-    vectors = dense(prepared["vectors"])
-    return vectors.reshape(len(vectors), -1)
 
 
 def _root_proportions(counts: np.ndarray) -> np.ndarray:
