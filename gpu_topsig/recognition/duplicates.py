@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
+import pandas as pd
 import xxhash
 
 from gpu_topsig.columns import Columns, dense
@@ -27,8 +28,10 @@ class ContentHashes:
     def __init__(self, collection: SequenceSet, arrays: Sequence[str]) -> None:
         self._collection = collection
         self._arrays = arrays
+        self._inputs, _ = pd.factorize(collection.inputs)
         self._hashes = np.zeros((len(collection), 2), np.uint64)
         self._is_read = np.zeros(len(collection), bool)
+        self._file_hashes = np.zeros(len(collection), np.uint64)  # which the sequences of one input share
 
     def hashes(self, rows: np.ndarray) -> np.ndarray:
         """Both hashes of each of these rows, which must have results."""
@@ -37,12 +40,26 @@ class ContentHashes:
                 stored = stored | self._collection.read([FINGERPRINT], block)
             numbers = sequence_numbers(self._collection, self._collection.ids[block])
             self._hashes[block] = hashes_of(stored, self._arrays, numbers)
+            self._file_hashes[block] = _without_numbers(self._hashes[block, 0], numbers)
             self._is_read[block] = True
         return self._hashes[rows]
 
     def are_duplicates(self, rows: np.ndarray, of: np.ndarray) -> np.ndarray:
         """Whether each of the `rows` is among the others, or is a duplicate of one."""
         return np.isin(rows, of) | _any_among(self.hashes(rows), self.hashes(of))
+
+    def share_a_recording(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Whether each of the `rows` was cut from the same input as one of the `others`, or from a copy of it."""
+        self.hashes(np.concatenate([rows, others]))
+        same_files = _any_among(self._file_hashes[rows, None], self._file_hashes[others])
+        return same_files | np.isin(self._inputs[rows], self._inputs[others])
+
+    def were_fitted_on(self, rows: np.ndarray, matcher: Matcher) -> np.ndarray:
+        """Whether each of the `rows`, or another part of its recording, is among the matcher's training data."""
+        fitted = was_fitted_on(matcher, self._collection.ids[rows], self.hashes(rows))
+        hashes = np.array([pair[0] for pair in matcher.fitted_hashes.values()], np.uint64)
+        of_files = _without_numbers(hashes, sequence_numbers(self._collection, list(matcher.fitted_hashes)))
+        return _any_among(self._file_hashes[rows, None], of_files) | self.share_a_recording(rows, rows[fitted])
 
     def with_duplicates(self, rows: np.ndarray) -> np.ndarray:
         """Those of the `rows` that have a duplicate among them."""
@@ -77,6 +94,11 @@ def was_fitted_on(matcher: Matcher, ids: Iterable[str], hashes: np.ndarray) -> n
     known_by_id = set(matcher.fitted_on).difference(known)
     training_hashes = np.array(list(known.values()), np.uint64).reshape(-1, 2)
     return np.array([id in known_by_id for id in ids], bool) | _any_among(hashes, training_hashes)
+
+
+def _without_numbers(hashes: np.ndarray, numbers: Sequence[int]) -> np.ndarray:
+    """The hashes of inputs' files, from the first hashes of sequences that have these numbers in their inputs."""
+    return np.where(hashes == UNKNOWN, hashes, hashes - np.array(numbers, np.uint64))
 
 
 def _any_among(hashes: np.ndarray, others: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.gait.matchers.signatures import Angle
 from gpu_topsig.geometry.walkers import write_walks
 from gpu_topsig.recognition.collection import Collection
-from gpu_topsig.recognition.evaluate.selection import ENROLLED_DUPLICATE, FITTED_ON
+from gpu_topsig.recognition.evaluate.selection import ENROLLED_DUPLICATE, ENROLLED_RECORDING, FITTED_ON
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.evaluating import FIRST_TWO, WALKS
 from tests.support.recognition_data import collection, signatures_of
@@ -101,4 +101,4 @@ def test_the_sequences_of_one_input_are_not_each_others_duplicates():
     arrays = {"signature": np.ones((6, 4, 4), int), "fingerprint": fingerprints}
     protocol = {"target": "action", "gallery": {"sequence": "a#1"}}
     found = evaluate(Collection.from_arrays(arrays, labels, "volume"), protocol, matcher="angle")
-    assert found.left_out == {ENROLLED_DUPLICATE: ["copy#1"]}
+    assert found.left_out == {ENROLLED_DUPLICATE: ["copy#1"], ENROLLED_RECORDING: ["a#2", "copy#2"]}

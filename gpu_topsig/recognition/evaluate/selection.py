@@ -1,6 +1,7 @@
 """Which sequences take part in an evaluation, in which splits, and why the others do not.
 
-It also plans what a matcher learns from, which is never a probe that it then scores, or a duplicate of one.
+It also plans what a matcher learns from, which is never a probe that it then scores, a duplicate of one, or another
+part of its recording.
 """
 
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ import pandas as pd
 from gpu_topsig.columns import apart_from
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.duplicates import ContentHashes, was_fitted_on
+from gpu_topsig.recognition.duplicates import ContentHashes
 from gpu_topsig.recognition.evaluate.metrics import GALLERY_VIEW
 from gpu_topsig.recognition.evaluate.protocols import GALLERY, OTHERS, Candidates, Protocol, Split
 from gpu_topsig.recognition.matchers import needs_fitting
@@ -26,6 +27,7 @@ VANISHED = "vanished from the input"
 UNENROLLED = "probes whose class has no gallery entry"
 FITTED_ON = "probes that the matcher was fitted on"
 ENROLLED_DUPLICATE = "probes in the splits that enrol an identical input"
+ENROLLED_RECORDING = "probes in the splits that enrol another part of their recording"
 
 
 class Participants:
@@ -100,13 +102,13 @@ class Selection(Participants):
         self.duplicated = np.zeros(len(collection), bool)  # whether it is a candidate, and so is an identical sequence
         self.duplicated[self.contents.with_duplicates(rows)] = True
         self._fitted_on = np.zeros(len(collection), bool)
-        self._fitted_on[rows] = was_fitted_on(matcher, collection.ids[rows], self.contents.hashes(rows))
+        self._fitted_on[rows] = self.contents.were_fitted_on(rows, matcher)
 
         self.used = np.zeros(len(collection), bool)  # whether it is enrolled or probed in some split
         self.class_counts: list[int] = []  # these three have an item for each split
         self.probe_counts: list[int] = []
         self.tags: list[dict[str, str]] = []
-        for reason in (UNENROLLED, FITTED_ON, ENROLLED_DUPLICATE):
+        for reason in (UNENROLLED, FITTED_ON, ENROLLED_DUPLICATE, ENROLLED_RECORDING):
             self.left_out[reason] = np.zeros(len(collection), bool)
         for split in self.splits():
             self._record(split)
@@ -126,10 +128,12 @@ class Selection(Participants):
         if self.protocol.across is not None:
             splits = self._across_views(splits, self.protocol.across)
         for split in splits:
+            duplicates = self._has_enrolled_duplicate(split)
             unfair = {
                 UNENROLLED: ~np.isin(self.truths[split.probes], self.truths[split.gallery]),
                 FITTED_ON: self._fitted_on[split.probes],
-                ENROLLED_DUPLICATE: self._has_enrolled_duplicate(split),
+                ENROLLED_DUPLICATE: duplicates,
+                ENROLLED_RECORDING: self.contents.share_a_recording(split.probes, split.gallery) & ~duplicates,
             }
             for reason, applies in unfair.items():
                 self.left_out[reason][split.probes[applies]] = True
@@ -226,9 +230,10 @@ class Training:
         return pool
 
     def _without(self, pool: np.ndarray, probes: np.ndarray) -> np.ndarray:
-        """The pool, less these probes and their duplicates."""
+        """The pool, less these probes, their duplicates and the rest of their recordings."""
+        contents, rows, others = self._selection.contents, np.flatnonzero(pool), np.flatnonzero(probes)
         kept = pool.copy()
-        kept[pool] = ~self._selection.contents.are_duplicates(np.flatnonzero(pool), of=np.flatnonzero(probes))
+        kept[pool] = ~contents.are_duplicates(rows, of=others) & ~contents.share_a_recording(rows, others)
         return kept
 
     def _folds_by_class(self) -> Iterator[Fold]:

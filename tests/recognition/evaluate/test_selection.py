@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.evaluate.selection import UNENROLLED
+from gpu_topsig.recognition.collection import Collection
+from gpu_topsig.recognition.evaluate.selection import ENROLLED_RECORDING, FITTED_ON, UNENROLLED
 from gpu_topsig.recognition.scoring import evaluate
 from tests.support.evaluating import ACTIONS, FIRST_TWO, WALKS, casia_b, spied
 from tests.support.recognition_data import collection, labelled, numbered, signatures_of, stored
@@ -78,3 +79,35 @@ def test_nothing_is_fitted_on_the_person_who_is_probed(labels, protocol):
 def test_a_filter_for_training_never_takes_a_probe():
     [(learned, _, probes)] = spied(WALKS, FIRST_TWO | {"probe": {"take": "04"}, "train": {"take": {"from": 3}}})
     assert (set(learned["take"]), set(probes["take"])) == ({"03"}, {"04"})
+
+
+CLIPS = labelled(subject=numbered(3), take=["1", "2"], clip=["1", "2"])
+RECORDINGS = CLIPS["subject"] + "/" + CLIPS["take"]
+
+
+@pytest.mark.parametrize(
+    "protocol",
+    [
+        {"gallery": {"take": "1", "clip": "1"}},
+        {"gallery": {"take": "1", "clip": "1"}, "probe": {"clip": "2"}, "train": {"clip": "1"}},
+        {"gallery": {"take": "1"}, "across": "clip", "probe": {"clip": "2"}, "train": "gallery"},
+        {"gallery": {"take": "1"}, "split": {"kind": "combinations", "label": "clip", "choose": 1}},
+        {"gallery": {"take": "1"}, "split": {"kind": "leave-one-out", "label": "sequence"}},
+    ],
+)
+def test_a_probes_recording_is_never_enrolled_or_learned_from(monkeypatch, protocol):
+    monkeypatch.setattr(Collection, "inputs", RECORDINGS.to_numpy())
+    log = spied(CLIPS.assign(recording=RECORDINGS), protocol)
+    assert log
+    for learned, gallery, probes in log:
+        assert not set(probes["recording"]) & {*learned["recording"], *gallery["recording"]}
+
+
+def test_the_rest_of_an_enrolled_or_fitted_recording_is_listed_as_left_out(monkeypatch):
+    monkeypatch.setattr(Collection, "inputs", RECORDINGS.to_numpy())
+    clips = collection(CLIPS)
+    found = clips.evaluate(gallery={"take": "1", "clip": "1"})
+    assert found.left_out == {ENROLLED_RECORDING: ["001/1/2", "002/1/2", "003/1/2"]}
+    fitted = clips.fit(where={"subject": {"to": "002"}, "clip": "1"})
+    found = clips.evaluate(gallery={"take": "1"}, matcher=fitted)
+    assert found.left_out == {FITTED_ON: ["001/2/1", "001/2/2", "002/2/1", "002/2/2"]}
