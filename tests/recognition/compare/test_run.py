@@ -101,7 +101,7 @@ def test_signatures_from_elsewhere_take_the_stores_labels_and_cost_every_row_wha
 
 
 def test_embeddings_join_with_their_own_matchers(store):
-    vectors = ts.Collection.from_embeddings(SIGNATURES - 25.0, WALKS)
+    vectors = ts.Collection.from_embeddings(SIGNATURES.reshape(len(WALKS), -1) - 25.0, WALKS)
     found = store.compare(["angle", vectors, {"collection": vectors, "matcher": "learned"}], NORMAL)
     assert list(found.evaluations) == ["angle", "cosine from elsewhere", "learned from elsewhere"]
     assert found["learned from elsewhere"].summary().equals(vectors.evaluate(NORMAL, matcher="learned").summary())
