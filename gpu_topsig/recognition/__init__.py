@@ -10,5 +10,5 @@
 | Features, maps and mistakes | `explore/` |
 
 All of them work on labelled `sequences`, which `filters` narrow, with one of the `matchers`. Those are a store's, whose
-`configurations` are chosen among, or arrays from elsewhere, which `embeddings` checks.
+`configurations` are chosen among, or come from elsewhere, and are checked by `embeddings` or `precomputed`.
 """

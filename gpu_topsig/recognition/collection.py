@@ -41,14 +41,14 @@ if TYPE_CHECKING:
 
 @dataclass(repr=False, eq=False)
 class Collection(SequenceSet):
-    """Labelled sequences to compare. Make one with `from_embeddings` or `from_arrays`.
+    """Labelled sequences to compare. Make one with `from_embeddings`, `from_distances` or `from_arrays`.
 
     It has a store's calls that search, evaluate and explore, with the same options.
 
     Parameters
     ----------
     configuration, name, table, labels, read, arrays, results
-        The sequences and their arrays, which those two constructors fill in.
+        The sequences and their arrays, which those constructors fill in.
     others, notes
         Only for a store's `evaluate`: further configurations to score, and sentences on how all were chosen.
     calibrated
@@ -104,6 +104,37 @@ class Collection(SequenceSet):
         parameters, columns = checked_embeddings(vectors, table.index.tolist(), part_axis)
         method = Embeddings()
         return cls.in_memory(Configuration(method, method.version, parameters), method.name, columns, table)
+
+    @classmethod
+    def from_distances(cls, matrix: ArrayLike, labels: LabelsGiven = None) -> Collection:
+        """Make a collection of sequences whose distances were computed elsewhere.
+
+        Its one matcher, `precomputed`, looks them up. It has no templates, so the nearest neighbour decides.
+
+        Parameters
+        ----------
+        matrix : array_like, shape (probes, gallery)
+            The distance from each row's sequence to each column's. Lower is nearer, and infinity never matches.
+            A plain array is square, with one order on both axes. A DataFrame or an xarray is read by its ids, and
+            may have other sequences in its rows than in its columns.
+        labels : DataFrame, mapping of columns, or list
+            As for `from_embeddings`. If the rows and the columns differ, it is a DataFrame with the ids of both.
+
+        Returns
+        -------
+        Collection
+
+        Examples
+        --------
+        >>> walks = ts.Collection.from_distances([[0, 1, 5], [1, 0, 4], [5, 4, 0]], ["ann", "ann", "bob"])
+        >>> walks.query("2", k=1)[["sequence", "distance"]].values.tolist()
+        [['1', 4.0]]
+        """
+        from gpu_topsig.recognition.precomputed import checked_distances
+
+        method, table = checked_distances(matrix, labels)
+        configuration = Configuration(method, method.version, method.parameters())
+        return cls.in_memory(configuration, method.name, method.stored(), table)
 
     @classmethod
     def from_arrays(

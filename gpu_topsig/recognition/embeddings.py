@@ -170,12 +170,12 @@ def _columns(array: np.ndarray, ids: Sequence[str]) -> Columns:
     zero = magnitudes == 0
     if zero.any():
         warn(f"These vectors are all zeros, so `cosine` puts them at 1 from everything: {_named(ids, zero)}.")
-    return {EMBEDDING: array, "fingerprint": _fingerprints(matrix)}
+    return {EMBEDDING: array, "fingerprint": row_fingerprints(matrix)}
 
 
 def _as_numbers(vectors: Any, ids: Sequence[str]) -> np.ndarray:
     """Real numbers, with a row for each id."""
-    array = _as_array(vectors, ids)
+    array = as_array(vectors, ids)
     if array.ndim < 2 or array.size == 0:
         raise InputError(f"Embeddings have the shape (sequences, features), and these have {array.shape}.")
     if len(array) != len(ids):
@@ -185,7 +185,7 @@ def _as_numbers(vectors: Any, ids: Sequence[str]) -> np.ndarray:
     return array
 
 
-def _as_array(vectors: Any, ids: Sequence[str]) -> np.ndarray:
+def as_array(vectors: Any, ids: Sequence[str]) -> np.ndarray:
     """One array from an array, a table, a sparse matrix, or a list or a column of rows."""
     from scipy.sparse import issparse
 
@@ -206,7 +206,7 @@ def _as_array(vectors: Any, ids: Sequence[str]) -> np.ndarray:
     return np.array(rows)
 
 
-def _fingerprints(matrix: np.ndarray) -> np.ndarray:
+def row_fingerprints(matrix: np.ndarray) -> np.ndarray:
     """A hash of each vector, by which copies and a matcher's training data are known, however short the vectors are."""
     fingerprints = np.zeros((len(matrix), *PROVENANCE["fingerprint"].shape), np.uint64)
     for fingerprint, row in zip(fingerprints, matrix, strict=True):
@@ -223,10 +223,10 @@ def _named(ids: Sequence[str], chosen: np.ndarray) -> str:
 def _as_text(labels: pd.DataFrame) -> pd.DataFrame:
     """Ids, names and values as text, which is empty where a value is missing."""
     texts = labels.astype(object).map(lambda value: "" if pd.isna(value) else str(value)).rename(columns=str)
-    return texts.set_axis(_as_ids(labels.index)).rename(columns=label_columns(texts, ["status"]))
+    return texts.set_axis(as_ids(labels.index)).rename(columns=label_columns(texts, ["status"]))
 
 
-def _as_ids(index: pd.Index) -> pd.Index:
+def as_ids(index: pd.Index) -> pd.Index:
     ids = pd.Index([str(id) for id in index], name="sequence")
     repeated = ids[ids.duplicated()].unique().tolist()
     if repeated:
@@ -260,23 +260,23 @@ def _paired(table: pd.DataFrame, rows: pd.Index | None) -> pd.DataFrame:
     """The table in the order of the vectors, which have these `rows` as their index if they have one."""
     if rows is None:
         return table
-    ids, labelled = _as_ids(rows), _as_ids(table.index)
-    if _has_ids(rows) != _has_ids(table.index) and len(ids) == len(labelled):
+    ids, labelled = as_ids(rows), as_ids(table.index)
+    if has_ids(rows) != has_ids(table.index) and len(ids) == len(labelled):
         if not ids.equals(labelled) and set(ids) == set(labelled):
-            raise InputError(AMBIGUOUS.format("vectors" if _has_ids(rows) else "labels"))
-        return _by_position(table, rows) if _has_ids(rows) else table
-    if not _has_ids(rows):
+            raise InputError(AMBIGUOUS.format("vectors" if has_ids(rows) else "labels"))
+        return _by_position(table, rows) if has_ids(rows) else table
+    if not has_ids(rows):
         return table
     unlabelled = ids.difference(labelled, sort=False).tolist()
     if unlabelled:
-        raise InputError(f"The labels have no row for these ids of the vectors: {some_of(unlabelled)}.")
+        raise InputError(f"The labels have no row for these ids: {some_of(unlabelled)}.")
     return table.set_axis(labelled).loc[ids]
 
 
 def _by_position(table: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
     """The table under the vectors' ids, unless one of its columns shows that it is in another order."""
     if not pd.api.types.is_numeric_dtype(rows):  # a label may equal row numbers by chance
-        ids = _as_ids(rows).tolist()
+        ids = as_ids(rows).tolist()
         for name, values in table.items():
             texts = list(map(str, values))
             if texts != ids and set(texts) == set(ids):
@@ -288,7 +288,7 @@ def _by_position(table: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
 
 
 def _require_one_order(indexes: Mapping[str, pd.Index], what: str) -> None:
-    ids = {name: _as_ids(index) for name, index in indexes.items()}
+    ids = {name: as_ids(index) for name, index in indexes.items()}
     for first, second in pairwise(ids):
         if not ids[first].equals(ids[second]):
             raise InputError(f"The {what} {first!r} and {second!r} have different ids, or another order. Align them.")
@@ -305,6 +305,6 @@ def _own_labels(vectors: Any) -> pd.DataFrame | None:
     return pd.DataFrame({name: values.to_numpy() for name, values in along_rows.items()}, vectors.get_index(rows))
 
 
-def _has_ids(index: pd.Index) -> bool:
+def has_ids(index: pd.Index) -> bool:
     """Whether it says more than each row's position."""
     return not index.equals(pd.RangeIndex(len(index)))

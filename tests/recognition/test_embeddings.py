@@ -207,7 +207,7 @@ def with_row(row):
         (VECTORS, None, "Give the labels too"),
         (VECTORS, LABELS.set_index("subject"), "repeated: 001, 002"),
         (VECTORS, {"subject": ["ann"] * 60, "take": [1, 2]}, "one value for each sequence"),
-        (pd.DataFrame(VECTORS, LABELS.index), LABELS[1:], r"no row for these ids of the vectors: 001/01\."),
+        (pd.DataFrame(VECTORS, LABELS.index), LABELS[1:], r"no row for these ids: 001/01\."),
     ],
 )
 def test_what_cannot_be_used_is_named(vectors, labels, message):
