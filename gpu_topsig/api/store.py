@@ -200,7 +200,8 @@ class SignatureStore:
             `Collection` of signatures from elsewhere, under the store's ids. Text such as 'angle part=legs', or a
             dictionary such as {'matcher': 'angle', 'part': 'legs'}, gives one its own parameters or options. The key
             'collection' gives it a Collection. Each becomes a row for every configuration that it can tell from the
-            others. By default, the store's usual matcher does so.
+            others. By default, the store's usual matcher does so. One row fuses several if it is text such as
+            'located + gei', or {'fuse': [network, 'located']}, which may have a list of 'weights' too.
         protocol : str, path or mapping, default 'filter'
             As for `evaluate`.
         reference : str, optional

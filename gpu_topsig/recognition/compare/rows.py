@@ -1,4 +1,4 @@
-"""Turns what a user asks to compare into titled rows, each of which is one matcher on one configuration."""
+"""Turns what a user asks to compare into titled rows, each one matcher on one configuration, or a fusion."""
 
 import os
 import re
@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import count
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings, describe, parse_settings
 from gpu_topsig.methods.registry import method_named
+from gpu_topsig.recognition.compare.fusion import Fused, ids_fitted_on
 from gpu_topsig.recognition.configurations import called_for, fullest, reads_derived_arrays, varied_among
 from gpu_topsig.recognition.evaluate.protocols import Protocol
 from gpu_topsig.recognition.evaluate.result import ProtocolNote
@@ -27,11 +29,14 @@ from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
 
 # A matcher, text such as "angle part=legs", signatures from elsewhere, or a mapping of any of those and settings.
+# Several are fused by text such as "located + gei", or by {"fuse": [...], "weights": [...]}.
 EntryChoice: TypeAlias = MatcherChoice | SequenceSet | Mapping[str, Any]
 # One of those, several, or several by their titles.
 EntryChoices: TypeAlias = EntryChoice | Iterable[EntryChoice]
 
 BEFORE_SETTING = re.compile(r"\s+(?=\w+=)")
+PLUS = re.compile(r"\s+\+\s+")
+STANDARDISED = "Its members' distances are standardised over each probe's gallery, which by itself changes the EER."
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,12 @@ class Row:
     collection: SequenceSet
     unused: frozenset[str] = frozenset()  # parameters that make no difference to it, or that the user cannot choose
     notes: tuple[str, ...] = ()
+    members: tuple["Row", ...] = ()  # the rows that it fuses, if any
+
+    @property
+    def singles(self) -> tuple["Row", ...]:
+        """Its members, or else itself."""
+        return self.members or (self,)
 
     @property
     def needs_inputs(self) -> bool:
@@ -99,23 +110,14 @@ class Row:
 
 def rows_for(choices: EntryChoices, request: Request) -> list[Row]:
     """The rows, in the order of the choices. Each has one for every configuration that its matcher can tell apart."""
-    store = request.store
     if isinstance(choices, Mapping):
-        entries = [_entry(choice, store, str(title)) for title, choice in choices.items()]
+        rows = [row for title, choice in choices.items() for row in _rows(choice, request, str(title))]
     elif isinstance(choices, Iterable) and not isinstance(choices, str):
-        entries = [_entry(choice, store) for choice in choices]
+        rows = [row for choice in choices for row in _rows(choice, request)]
     else:
-        entries = [_entry(choices, store)]
-    if not entries:
+        rows = _rows(choices, request)
+    if not rows:
         raise InputError("There is nothing to compare. Name some matchers.")
-    rows = []
-    for entry in entries:
-        if entry.collection is not None:
-            rows += _rows_from_elsewhere(entry, entry.collection, request)
-        elif entry.method == store.method:
-            rows += _rows_of_store(entry, request)
-        else:
-            rows += _rows_of_ingest(entry, request)
     return rows
 
 
@@ -131,6 +133,7 @@ def titled(rows: Sequence[Row]) -> dict[str, Row]:
 
 def common_settings(rows: Sequence[Row]) -> Settings:
     """The store's parameters that are not defaults, and yet are in no title because all of the rows agree in them."""
+    rows = [single for row in rows for single in row.singles]
     return {
         name: value
         for row in rows
@@ -148,11 +151,24 @@ def naming_row(title: str, addition: str = "") -> Iterator[None]:
         raise InputError(f"{title}: {error}{addition}") from error
 
 
-def _entry(choice: object, store: Store, title: str | None = None) -> Entry:
+def _rows(choice: object, request: Request, title: str | None = None) -> list[Row]:
     if isinstance(choice, SequenceSet):
         choice = {"collection": choice}
     settings: Settings = dict(choice) if isinstance(choice, Mapping) else {"matcher": choice}
     title = settings.pop("title", title)
+    named = settings.get("matcher")
+    if isinstance(named, str) and PLUS.search(named) and not os.path.isfile(os.path.expanduser(named)):
+        settings["fuse"] = PLUS.split(settings.pop("matcher"))
+    if "fuse" in settings:
+        with naming_row(title or "A fused row"):
+            return [_fused_row(settings, request, title)]
+    entry = _entry(choice, settings, request.store, title)
+    if entry.collection is not None:
+        return _rows_from_elsewhere(entry, entry.collection, request)
+    return _rows_of_store(entry, request) if entry.method == request.store.method else _rows_of_ingest(entry, request)
+
+
+def _entry(choice: object, settings: Settings, store: Store, title: str | None) -> Entry:
     collection = settings.pop("collection", None)
     named = settings.pop("matcher", None)
     settings |= settings.pop("options", {})
@@ -164,7 +180,7 @@ def _entry(choice: object, store: Store, title: str | None = None) -> Entry:
     if not is_matcher or not isinstance(collection, SequenceSet | None):
         raise InputError(
             f"A row cannot be {choice!r}. Give a matcher, a Collection, text such as 'angle part=legs', "
-            "or a dictionary such as {'matcher': 'angle', 'part': 'legs'}."
+            "or a dictionary such as {'matcher': 'angle', 'part': 'legs'} or {'fuse': ['angle', 'gei']}."
         )
     methods = [store.method if collection is None else collection.method]
     if collection is None and store.method.ingested_by is not None:
@@ -238,8 +254,42 @@ def _rows_of_ingest(entry: Entry, request: Request) -> list[Row]:
 def _rows_from_elsewhere(entry: Entry, collection: SequenceSet, request: Request) -> list[Row]:
     plain = matcher_for(collection, entry.matcher, device="cpu")
     _own_parameters(entry, plain, known=())
+    # In a comparison the collection has the store's fingerprints, by which the matcher may not know its training data.
+    trained = set(ids_fitted_on(plain, collection, np.flatnonzero(collection.ok)))
+    plain.fitted_on = [*plain.fitted_on, *trained.difference(plain.fitted_on)]
+    plain.fitted_hashes = {id: hashes for id, hashes in plain.fitted_hashes.items() if id not in trained}
     fixed = frozenset(collection.parameters.names())
     return [Row(entry, matcher, collection, fixed) for matcher in _with_options(plain, entry, request)]
+
+
+def _fused_row(settings: Settings, request: Request, title: str | None) -> Row:
+    choices = settings.pop("fuse")
+    if not isinstance(choices, list | tuple) or not choices:
+        raise InputError(f"'fuse' takes a list of what rows may be, such as ['angle', 'gei'], and not {choices!r}.")
+    unknown = [name for name in settings if name != "weights"]
+    if unknown:
+        raise InputError(f"Only 'weights' goes with 'fuse'. Give {unknown[0]!r} to the member that it is meant for.")
+    weights = np.atleast_1d(np.array(settings.get("weights", [1] * len(choices)), object)).tolist()
+    if len(weights) != len(choices) or not all(isinstance(one, Real) and 0 < float(one) < np.inf for one in weights):
+        raise InputError(f"The weights are a list of {len(choices)} numbers above 0, and not {weights}.")
+    members = tuple(_member(choice, request) for choice in choices)
+    own = [member.collection for member in members if member.entry.collection is None]
+    stored = fullest(own or request.collections(_only(request.choice, request.store.method.parameters.names())))
+    matcher = Fused(stored, [member.matcher for member in members], np.array(weights, float))
+    entry = Entry(matcher, stored.method, "", title, {"weights": weights} if settings else {}, None)
+    notes = [*dict.fromkeys(note for member in members for note in member.notes), ProtocolNote(STANDARDISED)]
+    return Row(entry, matcher, stored, frozenset(stored.parameters.names()), tuple(notes), members)
+
+
+def _member(choice: object, request: Request) -> Row:
+    row, *others = rows = _rows(choice, request)
+    if others:
+        raise InputError(f"Each member must be one row, and here are {', '.join(titled(rows))}. Choose one of them.")
+    if row.members:
+        raise InputError("A member cannot be fused itself. Give all the members in one list.")
+    if row.matcher.exact_ranks is not None:
+        raise InputError(f"Fusing needs every distance, and {row.matcher.name} is set to find only the nearest.")
+    return row
 
 
 def _reading_of(collection: SequenceSet, ingest: AnyMethod) -> Parameters:
@@ -321,6 +371,9 @@ def _look_the_same(matcher: Matcher, first: SequenceSet, second: SequenceSet) ->
 
 def _title(row: Row, rows: Sequence[Row]) -> str:
     entry = row.entry
+    rows = [single for other in rows for single in other.singles]
+    if row.members and entry.title is None:
+        return f"{' + '.join(_title(member, rows) for member in row.members)} {describe(entry.settings)}".strip()
     siblings = [other for other in rows if other.entry is entry]
     shown = {name for name in row.settings if _varies(name, siblings)}
     if entry.title is None:

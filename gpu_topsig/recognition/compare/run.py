@@ -14,6 +14,7 @@ from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.errors import InputError, require_choice, suggestion
 from gpu_topsig.methods.parameters import Parameters, describe
 from gpu_topsig.recognition.compare.comparison import TRIAL_KEY, Comparison, title_of
+from gpu_topsig.recognition.compare.fusion import Fused, FusedSequences
 from gpu_topsig.recognition.compare.inputs import Aligned, InputFinder, StoreSequences, part_by_id
 from gpu_topsig.recognition.compare.rows import Request, Row, common_settings, naming_row, titled
 from gpu_topsig.recognition.evaluate.result import Evaluation, with_departures
@@ -41,12 +42,13 @@ def compare(
 ) -> Comparison:
     """Evaluate the rows. Those that need the store's inputs find them at `inputs_url`, or else in its sources."""
     require_choice("short", request.short, get_args(ShortChoice))
-    _require_options_taken(rows, request)
+    singles = [single for row in rows for single in row.singles]
+    _require_options_taken(singles, request)
     by_title = titled(rows)
     matcher_names = {title: row.matcher.name for title, row in by_title.items()}
     reference = next(iter(by_title)) if reference is None else title_of(reference, matcher_names)
 
-    own = [row.collection for row in rows if row.entry.collection is None]
+    own = [row.collection for row in singles if row.entry.collection is None]
     sequences = StoreSequences(own or request.collections(request.choice))
     participants = Participants(sequences, request.protocol, select=request.select, drop_short=request.short == "drop")
     needed = {title: sequences_needed(participants, row.matcher) for title, row in by_title.items()}
@@ -78,19 +80,23 @@ def _collections(
     rows: Mapping[str, Row], sequences: SequenceSet, needed: Flags, store: Store, inputs_url: str | None
 ) -> dict[str, SequenceSet]:
     """What each row compares, under the store's ids and labels. Inputs are read once for all rows that need them."""
-    wanted = np.any([needed[title] for title, row in rows.items() if row.needs_inputs], axis=0)
+    wanted = np.any([needed[title] for title, row in rows.items() for one in row.singles if one.needs_inputs], axis=0)
     inputs: dict[Parameters, SequenceSet] = {}
-    collections = {}
-    for title, row in rows.items():
+
+    def collection_of(title: str, row: Row) -> SequenceSet:
+        if isinstance(row.matcher, Fused):
+            fused = FusedSequences(sequences, row.collection, [collection_of(title, one) for one in row.members])
+            row.matcher.fitted_on = fused.fitted_on(row.matcher, needed[title])
+            return fused
         if not row.needs_inputs:
-            collections[title] = _by_id(title, row, sequences, needed[title])
-            continue
+            return _by_id(title, row, sequences, needed[title])
         if row.parameters not in inputs:
             finder = InputFinder(store, row.collection, row.matcher.method, row.parameters)
             parts = finder.in_sources(wanted) if inputs_url is None else finder.at(inputs_url, wanted)
             inputs[row.parameters] = Aligned(sequences, parts, row.collection.results)
-        collections[title] = inputs[row.parameters]
-    return collections
+        return inputs[row.parameters]
+
+    return {title: collection_of(title, row) for title, row in rows.items()}
 
 
 def _by_id(title: str, row: Row, sequences: SequenceSet, needed: np.ndarray) -> SequenceSet:

@@ -1,6 +1,7 @@
 """Matchers compare sequences. This module turns a user's choice into one, and says what that can do.
 
-`base` says what a matcher is, and `files` how a fitted one is saved. Methods build theirs on `vectors` and `pairwise`.
+`base` says what a matcher is, and `files` how a fitted one is saved. Methods build theirs on `vectors` and `pairwise`,
+and `embeddings` has those for vectors from elsewhere.
 """
 
 from __future__ import annotations
@@ -121,7 +122,7 @@ def needs_fitting(matcher: Matcher) -> bool:
 
 def makes_templates(matcher: Matcher) -> bool:
     """Whether the matcher can average sequences."""
-    return isinstance(matcher, DistanceMatcher) and type(matcher).templates is not DistanceMatcher.templates
+    return matcher.makes_templates
 
 
 def fitted_with(matcher: Matcher) -> Settings:

@@ -160,6 +160,11 @@ class Matcher(ABC, Generic[MethodParameters, MatcherOptions]):
         """How many of the nearest classes `score` is exact for. By default it is None, which means all."""
         return None
 
+    @property
+    def makes_templates(self) -> bool:
+        """Whether `enrol` can average sequences. It is true of a `DistanceMatcher` that defines `templates`."""
+        return isinstance(self, DistanceMatcher) and type(self).templates is not DistanceMatcher.templates
+
     def prepare(self, stored: Columns) -> Columns:
         """Compute each row's features, from that row alone.
 
