@@ -18,10 +18,13 @@ from scipy.stats import norm
 
 from gpu_topsig.recognition.compare.comparison import differences_between
 from gpu_topsig.recognition.evaluate.metrics import LEVEL, rank_1_interval
+from gpu_topsig.recognition.evaluate.open_set import OpenSet
+from gpu_topsig.recognition.search.margins import margins, stranger_margins
 
 PEOPLE = (3, 5, 8, 12, 30, 100)
 TAKES = 6
 ACTIONS = 6
+OPEN_SETS = [(10, 0.1), (30, 0.1), (30, 0.01), (100, 0.01), (300, 0.01)]  # people, and the share of strangers
 
 Model: TypeAlias = Callable[[np.random.Generator, int], list[pd.DataFrame]]
 Skill: TypeAlias = tuple[float, float]  # a matcher's rate, and the standard deviation of people's log odds
@@ -69,6 +72,18 @@ def actions(rng: np.random.Generator, people: int, noises: list[float]) -> list[
     return studies
 
 
+def watchlist(rng: np.random.Generator, people: int, features: int, noise: float, probes: int) -> pd.DataFrame:
+    """People are points, some steadier than others. Each is enrolled once, and plays a stranger too."""
+    persons = np.arange(people).repeat(probes)
+    centres, scatter = rng.normal(size=(people, features)), noise * rng.lognormal(0, 0.3, (people, 1))
+    gallery = centres + scatter * rng.normal(size=centres.shape)
+    distances = cdist(centres[persons] + scatter[persons] * rng.normal(size=(len(persons), features)), gallery)
+    winners = distances.argmin(axis=1)
+    asked = {"sequence": np.arange(len(persons)), "person": persons, "truth": persons}
+    answers = {"predicted": winners, "rank": 1 + (winners != persons), "margin": margins(distances)}
+    return pd.DataFrame(asked | answers | {"stranger_margin": stranger_margins(distances, persons)})
+
+
 def models() -> Iterator[tuple[str, Model, bool]]:
     """Each model after its family, and whether its two matchers are equally good."""
     pairs = [
@@ -87,6 +102,12 @@ def models() -> Iterator[tuple[str, Model, bool]]:
         yield "actions", partial(actions, noises=noises), noises[0] == noises[1]
 
 
+def open_set_models() -> Iterator[Callable[..., pd.DataFrame]]:
+    """From people who often look alike, to people who differ in many ways."""
+    for (features, noise), probes in product([(4, 0.15), (8, 0.3), (32, 0.5), (32, 0.8)], (4, 20)):
+        yield partial(watchlist, features=features, noise=noise, probes=probes)
+
+
 def measure(model: Model, people: int, studies: int) -> dict[str, float]:
     """In per cent of the studies. A matcher's true rate is the share of all their trials that it hit."""
     rng = np.random.default_rng([2, people])
@@ -101,6 +122,16 @@ def measure(model: Model, people: int, studies: int) -> dict[str, float]:
     }
 
 
+def measure_open_set(model: Callable[..., pd.DataFrame], people: int, share: float, studies: int) -> float:
+    """The per cent of studies whose interval held the true open-set rate, which is that of all their trials."""
+    rng = np.random.default_rng([3, people])
+    drawn = [model(rng, people) for _ in range(studies)]
+    pooled = pd.concat(drawn)
+    truth = 100 * np.mean((pooled["rank"] == 1) & (pooled["margin"] > pooled["stranger_margin"].quantile(1 - share)))
+    found = [OpenSet(trials).rate(share) for trials in drawn]
+    return 100 * float(np.mean([one["low"] <= truth <= one["high"] for one in found]))
+
+
 def main(studies: Annotated[int, typer.Option(help="How many to draw for each model and size.")] = 500) -> None:
     """Print each model's figures, and then the worst and the mean for each number of people."""
     rows = []
@@ -110,6 +141,9 @@ def main(studies: Annotated[int, typer.Option(help="How many to draw for each mo
         rows.append(found | {"people": people, "false findings": found["significant"] if are_equal else np.nan})
     shown = {"rate held": ["min", "mean"], "difference held": ["min", "mean"], "false findings": ["max", "mean"]}
     print(pd.DataFrame(rows).groupby("people").agg(shown).round(1).to_string())
+    for people, share in OPEN_SETS:
+        held = [measure_open_set(model, people, share, studies) for model in open_set_models()]
+        print(f"{people} people, {share:.0%} of strangers: open-set rate held {min(held):.1f} ({np.mean(held):.1f})")
 
 
 @cache

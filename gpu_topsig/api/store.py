@@ -186,6 +186,8 @@ class SignatureStore:
         gallery: Filter = None,
         probe: Filter = None,
         train: TrainChoice = None,
+        partition: str | os.PathLike[str] | None = None,
+        strangers: float | None = None,
         short: ShortChoice = "keep",
         device: DeviceChoice = "auto",
         client: Client | None = None,
@@ -211,7 +213,7 @@ class SignatureStore:
             they look where this store was filled from.
         options : dict, optional
             Options for every matcher that has them. A list of values makes a row of each.
-        nearest, target, group, select, gallery, probe, train, short, device, client
+        nearest, target, group, select, gallery, probe, train, partition, strangers, short, device, client
             As for `evaluate`.
         **choice
             Parameters that choose configurations, such as `windows=[16, 24]`. One that is also a matcher's option,
@@ -232,7 +234,16 @@ class SignatureStore:
         from gpu_topsig.recognition.compare.run import compare
         from gpu_topsig.recognition.evaluate.protocols import load_protocol
 
-        rules = load_protocol(protocol, nearest=nearest, target=target, gallery=gallery, probe=probe, train=train)
+        rules = load_protocol(
+            protocol,
+            nearest=nearest,
+            target=target,
+            gallery=gallery,
+            probe=probe,
+            train=train,
+            partition=partition,
+            strangers=strangers,
+        )
         request = Request(self._store, rules.grouped(group), choice, dict(options or {}), select, short)
         rows = rows_for(matchers, request)
         taken_as_options = {name for row in rows for name in row.matcher.Options.names()}

@@ -57,6 +57,11 @@ Select = Annotated[list[str] | None, Option(metavar=FILTER, help="Use only these
 Gallery = Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to enrol.")]
 Probes = Annotated[list[str] | None, Option(metavar=FILTER, help="The sequences to recognise.")]
 Train = Annotated[list[str] | None, Option(metavar=f"others|gallery|{FILTER}", help="What a matcher learns from.")]
+Partition = Annotated[str | None, Option(metavar="FILE.json", help="OpenGait's lists of people to train on and test.")]
+OpenSetShare = Annotated[
+    float | None, Option(metavar="SHARE", help="Add the rate of a whole search that accepts this share of strangers.")
+]
+Views = Annotated[str | None, Option(metavar="FILE.tex", help="Write rank 1 for each view of the probes, as LaTeX.")]
 Short = Annotated[Literal["keep", "drop"], Option(help="Sequences shorter than a stride.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS|FILE", help="A Dask cluster for costly distances.")]
 Workers = Annotated[int | None, Option(help="Start local workers for costly distances.")]
@@ -167,6 +172,9 @@ def evaluate(
     gallery: Gallery = None,
     probe: Probes = None,
     train: Train = None,
+    partition: Partition = None,
+    strangers: OpenSetShare = None,
+    views: Views = None,
     short: Short = "keep",
     report: Annotated[str | None, Option(metavar="FILE.html", help="Write a self-contained page.")] = None,
     misses: Annotated[
@@ -189,6 +197,8 @@ def evaluate(
             nearest="neighbour" if nearest == "neighbor" else nearest,
             target=target,
             group=group,
+            partition=partition,
+            strangers=strangers,
             short=short,
             device=device,
             client=client,
@@ -202,6 +212,8 @@ def evaluate(
         print_json(found.to_dict())
     else:
         _print_evaluation(found, report)
+    if views:
+        found.views_to_latex(views)
 
 
 def _filters(
@@ -234,7 +246,8 @@ def compare(
         str | None, Option(metavar="TITLE", help="The row that the others are tested against. Default: the first.")
     ] = None,
     metric: Annotated[
-        Literal["rank_1", "rank_2", "rank_5", "mAP", "EER"], Option(help="The rate to tabulate.")
+        Literal["rank_1", "rank_2", "rank_5", "rank_10", "mAP", "mINP", "EER", "named"],
+        Option(help="The rate to tabulate."),
     ] = "rank_1",
     masks: Annotated[
         str | None, Option(metavar="PATH", help="Masks for the comparison methods. Default: the store's source.")
@@ -252,6 +265,9 @@ def compare(
     gallery: Gallery = None,
     probe: Probes = None,
     train: Train = None,
+    partition: Partition = None,
+    strangers: OpenSetShare = None,
+    views: Views = None,
     short: Short = "keep",
     device: Device = "auto",
     scheduler: Scheduler = None,
@@ -268,6 +284,8 @@ def compare(
             reference=reference,
             masks=masks,
             options=settings_from(options),
+            partition=partition,
+            strangers=strangers,
             short=short,
             group=group,
             target=target,
@@ -283,6 +301,8 @@ def compare(
         print_json(found.to_dict(metric) | {"outputs": list(writers)})
     else:
         _print_comparison(found, metric, list(writers))
+    if views:
+        found.views_to_latex(views)
 
 
 def _writer_for(path: str) -> str:

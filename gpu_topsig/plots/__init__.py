@@ -2,7 +2,7 @@
 
 from gpu_topsig.plots.bars import barcode, diagram
 from gpu_topsig.plots.counts import located, signature
-from gpu_topsig.plots.curves import cmc, roc, thresholds
+from gpu_topsig.plots.curves import cmc, open_set, roc, thresholds
 from gpu_topsig.plots.explanations import explanation
 from gpu_topsig.plots.maps import map
 from gpu_topsig.plots.report import write_report
@@ -17,6 +17,7 @@ __all__ = [
     "explanation",
     "located",
     "map",
+    "open_set",
     "roc",
     "signature",
     "stack",

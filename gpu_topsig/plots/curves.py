@@ -84,7 +84,8 @@ def cmc(evaluations: Evaluations, *, ranks: int = 20, ax: Axes | None = None, **
 def roc(evaluations: Evaluations, *, ax: Axes | None = None, **where: object) -> Picture:
     """Draw true against false accepts as the threshold grows, with a dot at the equal error rate.
 
-    False accepts are on a log scale, whose left edge stands for none at all.
+    The rates are for one comparison; `open_set` draws those of a whole search. False accepts are on a log scale, whose
+    left edge stands for none at all.
 
     Parameters
     ----------
@@ -112,7 +113,7 @@ def roc(evaluations: Evaluations, *, ax: Axes | None = None, **where: object) ->
     """
     curves = {name: evaluation.roc() for name, evaluation in _by_curve(evaluations, where).items()}
     figure, ax = prepare(ax, SIZE)
-    left_edge = _left_edge(curves.values())
+    left_edge = _left_edge(curve["false_accept"] for curve in curves.values())
 
     lines = []
     labels = []
@@ -123,19 +124,61 @@ def roc(evaluations: Evaluations, *, ax: Axes | None = None, **where: object) ->
         ax.plot(max(error_rate, left_edge), 100 - error_rate, "o", markersize=4.5, color=colour(index), clip_on=False)
         labels.append(f"{name}: {error_rate:.1f}%")
 
-    ax.set(xscale="log", xlim=(left_edge, 100), xlabel="false accepts (%)")
-    ax.set(ylim=_rate_limits(0), ylabel="true accepts (%)")
-    ax.xaxis.set_major_formatter("{x:g}")
-    ax.xaxis.set_minor_locator(NullLocator())
-    add_grid(ax)
+    _set_log_axes(ax, left_edge, xlabel="false accepts in one comparison (%)", ylabel="true accepts (%)")
     add_legend(ax, lines, labels, loc="best", title="equal error rate", title_fontsize="small")
+    return figure, ax
+
+
+def open_set(evaluations: Evaluations, *, ax: Axes | None = None, **where: object) -> Picture:
+    """Draw the probes that a whole search names rightly, against the strangers that it gives a name.
+
+    Strangers are on a log scale, whose left edge stands for none at all.
+
+    Parameters
+    ----------
+    evaluations : Evaluation, Comparison or dict of Evaluation
+        One evaluation gives a curve for each of its groups, or a single curve if it has more than eight.
+        A comparison gives a curve for each row, and a dictionary one for each entry.
+    ax : Axes, optional
+        The axes to draw on. By default, pyplot makes a new figure.
+    **where
+        Values of columns of the evaluation's `trials`, such as `condition="fb"`, which choose the trials to draw.
+
+    Returns
+    -------
+    figure : Figure
+        The whole figure.
+    ax : Axes
+        The axes that hold the picture.
+
+    Examples
+    --------
+    >>> from matplotlib.figure import Figure
+    >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(probe={"take": "04"})
+    >>> figure, ax = ts.plots.open_set(evaluation, ax=Figure().add_subplot())
+    >>> figure.savefig("open-set.png")
+    """
+    curves = {
+        name: metrics.thinned(one.open_set_curve(), np.geomspace) for name, one in _by_curve(evaluations, where).items()
+    }
+    figure, ax = prepare(ax, SIZE)
+    left_edge = _left_edge(curve["strangers"] for curve in curves.values())
+
+    lines = []
+    for index, curve in enumerate(curves.values()):
+        lines.append(_draw_curve(ax, curve["strangers"].clip(lower=left_edge), curve["named"], index))
+        lines[-1].set_drawstyle("steps-post")
+
+    _set_log_axes(ax, left_edge, xlabel="strangers accepted by a search (%)", ylabel="named rightly (%)")
+    add_legend(ax, lines, list(curves), loc="best")
     return figure, ax
 
 
 def thresholds(evaluation: Evaluation, *, ax: Axes | None = None, **where: object) -> Picture:
     """Draw the papers' curves: the share of the TP set, and of the TN set, at or below each threshold.
 
-    TP holds each probe's distance to its own class, and TN as many of the least distances to wrong classes.
+    TP holds each probe's distance to its own class, and TN as many of the least distances to wrong classes. These
+    are single comparisons, and `open_set` draws the rates of a whole search.
 
     Parameters
     ----------
@@ -204,9 +247,16 @@ def _rank_ticks(last: int) -> list[int]:
     return [1, *(int(tick) for tick in ticks if 1 < tick <= last)]
 
 
-def _left_edge(curves: Iterable[pd.DataFrame]) -> float:
-    """The greatest power of ten, up to 1, that is below every rate of false accepts other than zero."""
-    rates = np.concatenate([curve["false_accept"] for curve in curves])
+def _set_log_axes(ax: Axes, left_edge: float, **labels: str) -> None:
+    ax.set(xscale="log", xlim=(left_edge, 100), ylim=_rate_limits(0), **labels)
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_locator(NullLocator())
+    add_grid(ax)
+
+
+def _left_edge(curves: Iterable[pd.Series]) -> float:
+    """The greatest power of ten, up to 1, that is below every one of these rates other than zero."""
+    rates = np.concatenate(list(curves))
     rarest = rates[rates > 0].min(initial=10)
     return 10 ** np.ceil(np.log10(rarest) - 1)
 

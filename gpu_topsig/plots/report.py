@@ -6,6 +6,7 @@ import math
 import os
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from importlib.resources import files
 from numbers import Integral
@@ -20,6 +21,8 @@ from gpu_topsig import __version__
 from gpu_topsig.errors import InputError
 from gpu_topsig.plots import curves, explanations, tables
 from gpu_topsig.plots.style import Picture
+from gpu_topsig.recognition.evaluate.metrics import GALLERY_VIEW, overall
+from gpu_topsig.recognition.evaluate.open_set import NAMED, USUAL_SHARE
 from gpu_topsig.recognition.evaluate.result import Evaluation
 from gpu_topsig.recognition.output import save_file
 
@@ -105,22 +108,36 @@ def _render(evaluation: Evaluation, misses: int, frames: bool) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     template = environment.from_string(files(__package__).joinpath("report.html").read_text("utf-8"))
     summary = evaluation.summary()
-    wrong = evaluation.trials[evaluation.trials["rank"] > 1]
+    trials = overall(evaluation.trials)
+    wrong = trials[trials["rank"] > 1]
     # A second probe that is missed with the same pair of classes shows little more.
     worst = evaluation.misses().drop_duplicates(["truth", "predicted"]).head(misses)
     grid = _table(_with_interval(evaluation.grid())) if evaluation.configurations else None
+    share = evaluation.stranger_share or USUAL_SHARE
     return template.render(
         evaluation=evaluation,
         overall=summary.iloc[-1].to_dict(),
         summary=_table(_with_interval(summary)),
         grid=grid,
+        by_view=_table(evaluation.by_view()) if GALLERY_VIEW in trials else None,
+        share=share,
+        open_set=_open_set(evaluation, share),
         pictures=_pictures(evaluation),
+        trials=len(trials),
         wrong=len(wrong),
         mistakes=_table(_commonest(wrong)),
         misses=[_miss(evaluation, trial, frames) for _, trial in worst.iterrows()],
         listed_ids=LISTED_IDS,
         version=__version__,
     )
+
+
+def _open_set(evaluation: Evaluation, share: float) -> _Table | str:
+    """The open-set rates, or else why there are none."""
+    try:
+        return _table(_with_interval(evaluation.open_set(share).drop(columns="margin")))
+    except InputError as error:
+        return str(error)
 
 
 def _miss(evaluation: Evaluation, trial: pd.Series, frames: bool) -> _Miss:
@@ -140,9 +157,11 @@ def _miss(evaluation: Evaluation, trial: pd.Series, frames: bool) -> _Miss:
 
 
 def _with_interval(rates: pd.DataFrame) -> pd.DataFrame:
-    """The same rates, with one column of text in place of `low` and `high`."""
-    spans = [f"{low:.1f} to {high:.1f}" for low, high in zip(rates["low"], rates["high"], strict=True)]
-    return rates.assign(low=spans).drop(columns="high").rename(columns={"low": "95% interval"})
+    """The same rates, with one column of text in place of `low` and `high`. Open-set rates have their own table."""
+    ends = zip(rates["low"], rates["high"], strict=True)
+    spans = ["" if math.isnan(low) else f"{low:.1f} to {high:.1f}" for low, high in ends]
+    hidden = ["high", *NAMED] if "named_low" in rates else ["high"]
+    return rates.assign(low=spans).drop(columns=hidden).rename(columns={"low": "95% interval"})
 
 
 def _commonest(wrong: pd.DataFrame) -> pd.DataFrame:
@@ -164,9 +183,9 @@ def _table(table: pd.DataFrame) -> _Table:
 def _cell(value: float | str) -> str:
     if isinstance(value, str):
         return value
-    if isinstance(value, float):
-        return "" if math.isnan(value) else f"{value:.1f}"
-    return f"{value:,}"
+    if pd.isna(value):
+        return ""
+    return f"{value:.1f}" if isinstance(value, float) else f"{value:,}"
 
 
 def _pictures(evaluation: Evaluation) -> dict[str, str]:
@@ -177,6 +196,8 @@ def _pictures(evaluation: Evaluation) -> dict[str, str]:
     if evaluation.exact_ranks is None and len(evaluation.impostors):
         pictures["roc"] = _svg(curves.roc, evaluation, CURVE_SIZE)
         pictures["thresholds"] = _svg(curves.thresholds, evaluation, CURVE_SIZE)
+    with suppress(InputError):  # the page says why
+        pictures["open_set"] = _svg(curves.open_set, evaluation, curves.SIZE)
     if evaluation.views() is not None:
         pictures["views"] = _svg(tables.views, evaluation, (5.4, 5.2))
     side = 4.8 if evaluation.classes <= 10 else 7

@@ -478,6 +478,8 @@ class Collection(SequenceSet):
         gallery: Filter = None,
         probe: Filter = None,
         train: TrainChoice = None,
+        partition: str | os.PathLike[str] | None = None,
+        strangers: float | None = None,
         short: ShortChoice = "keep",
         device: DeviceChoice = "auto",
         client: Client | None = None,
@@ -509,6 +511,12 @@ class Collection(SequenceSet):
             The sequences to enrol, and those to recognise, in place of the protocol's.
         train : filter, 'others' or 'gallery', optional
             What a matcher learns from, in place of the protocol's choice.
+        partition : path, optional
+            One of OpenGait's partition files. The people that it lists to test and to learn from take the place of the
+            protocol's own.
+        strangers : float, optional
+            Add the open-set rate to the summary: how many probes a whole search names rightly, when it may give a name
+            to this share of strangers, such as 0.01.
         short : {'keep', 'drop'}, default 'keep'
             What becomes of sequences that the method finds too short, such as walks of less than a stride.
         device : {'auto', 'cpu', 'gpu'}, default 'auto'
@@ -536,7 +544,16 @@ class Collection(SequenceSet):
         from gpu_topsig.recognition.scoring import evaluate_grid
 
         misses = self._check_report(report, misses, report_frames)
-        rules = load_protocol(protocol, nearest=nearest, target=target, gallery=gallery, probe=probe, train=train)
+        rules = load_protocol(
+            protocol,
+            nearest=nearest,
+            target=target,
+            gallery=gallery,
+            probe=probe,
+            train=train,
+            partition=partition,
+            strangers=strangers,
+        )
         evaluation = evaluate_grid(
             [self, *self.others],
             rules.grouped(group),

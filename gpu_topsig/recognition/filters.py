@@ -5,7 +5,10 @@ A condition is a value, a list of values, or a mapping of `OPERATORS`.
 """
 
 import re
+import textwrap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from itertools import compress
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -20,8 +23,9 @@ Filter: TypeAlias = Mapping[str, object] | Sequence[Mapping[str, object]] | None
 # A condition that has been written out as operators. Each takes an operand of its own type.
 Operators: TypeAlias = dict[str, Any]
 
-OPERATORS = ("in", "except", "from", "to", "first", "after_first")  # the last two count values in natural order
+OPERATORS = ("in", "except", "like", "from", "to", "first", "after_first")  # the last two count in natural order
 SHOWN = 12  # the most values that a message lists
+MAX_QUOTE = 300  # characters of a filter, in a message
 
 NEVER_AVERAGED = ("view",)  # the mean of several views looks like none of them, so each has its own template
 ACTION = "action"
@@ -45,8 +49,9 @@ def require(collection: SequenceSet, chosen: Filter, among: np.ndarray, what: st
     names = dict.fromkeys(name for name, _ in _conditions(chosen))
     if not among.any() or not names:
         raise InputError(f"No sequence that has a result is left for {what}.")
+    shown = textwrap.shorten(str(chosen), MAX_QUOTE)
     seen = "; ".join(f"{name} is {_some_values(collection.column(name)[among])}" for name in names)
-    raise InputError(f"No sequence passes the filter for {what}, {chosen}. Among those with results, {seen}.")
+    raise InputError(f"No sequence passes the filter for {what}, {shown}. Among those with results, {seen}.")
 
 
 def choose(collection: SequenceSet, chosen: Filter, among: np.ndarray, what: str) -> np.ndarray:
@@ -92,6 +97,20 @@ def labels_named(chosen: Filter) -> set[str]:
 def is_selective(chosen: Filter) -> bool:
     """Whether a filter has a condition in each of its alternatives, without which it passes everything."""
     return all(conditions and all(map(_operators, conditions.values())) for conditions in _alternatives(chosen))
+
+
+def narrowed(chosen: Filter, label: str, values: list[str]) -> Filter:
+    """The same filter, passing only these values of a label."""
+    alternatives = []
+    for conditions in _alternatives(chosen):
+        passed = _passing_values(values, _operators(conditions.get(label, {})))
+        alternatives.append({**conditions, label: list(compress(values, passed))})
+    return alternatives
+
+
+def widened(chosen: Filter, label: str) -> Filter:
+    """The same filter, with no condition on a label."""
+    return [{name: one for name, one in conditions.items() if name != label} for conditions in _alternatives(chosen)]
 
 
 def parse_filter(texts: Sequence[str] | None) -> dict[str, Operators] | None:
@@ -184,18 +203,20 @@ def _passing_values(values: list[str], operators: Operators) -> np.ndarray:
         passed &= _equal_to_any(values, operators["in"])
     if "except" in operators:
         passed &= ~_equal_to_any(values, operators["except"])
-    return passed if operators.keys() <= {"in", "except"} else _passing_in_order(values, passed, operators)
+    if "like" in operators:
+        passed &= _like_any(values, operators["like"])
+    return passed if operators.keys() <= {"in", "except", "like"} else _passing_in_order(values, passed, operators)
 
 
 def _passing_in_order(values: list[str], passed: np.ndarray, operators: Operators) -> np.ndarray:
     """Apply the operators that depend on order to the values that have `passed` the others. Empty ones fail."""
-    keys = {index: _sort_key(values[index]) for index in np.flatnonzero(passed).tolist() if values[index]}
+    keys = {index: sort_key(values[index]) for index in np.flatnonzero(passed).tolist() if values[index]}
     ordered = sorted(keys, key=lambda index: keys[index])
     if "from" in operators:
-        lowest = _sort_key(str(operators["from"]))
+        lowest = sort_key(str(operators["from"]))
         ordered = [index for index in ordered if keys[index] >= lowest]
     if "to" in operators:
-        highest = _sort_key(str(operators["to"]))
+        highest = sort_key(str(operators["to"]))
         ordered = [index for index in ordered if keys[index] <= highest]
     skipped = operators.get("after_first", 0)
     count = operators.get("first", len(values))
@@ -213,6 +234,12 @@ def _equal_to_any(values: list[str], wanted: object) -> np.ndarray:
     if numbers:
         equal |= pd.to_numeric(texts, errors="coerce").isin(numbers)
     return equal
+
+
+def _like_any(values: list[str], patterns: object) -> np.ndarray:
+    """Patterns have the shell's wildcards."""
+    texts = list(map(str, _as_list(patterns)))
+    return np.array([any(fnmatchcase(value, text) for text in texts) for value in values], bool)
 
 
 def _as_list(wanted: object) -> list[str | float]:
@@ -234,9 +261,11 @@ def _absent_values(collection: SequenceSet, chosen: Filter) -> Iterator[str]:
         for item in _as_list(operators.get("in", [])) + _as_list(operators.get("except", [])):
             if item not in texts and not _equal_to_any(values, item).any():
                 yield f"{name} {item!r}"
+        if "like" in operators and not _like_any(values, operators["like"]).any():
+            yield f"{name} like {operators['like']!r}"
 
 
-def _sort_key(value: str) -> tuple[int, object]:
+def sort_key(value: str) -> tuple[int, object]:
     """Numbers go by size, however they are padded, and then other text in natural order."""
     if NUMBER_TEXT.fullmatch(value):
         return 0, float(value)
@@ -244,6 +273,6 @@ def _sort_key(value: str) -> tuple[int, object]:
 
 
 def _some_values(values: np.ndarray) -> str:
-    distinct = sorted(set(map(str, values)), key=_sort_key)
+    distinct = sorted(set(map(str, values)), key=sort_key)
     more = " and so on" if len(distinct) > SHOWN else ""
     return ", ".join(map(repr, distinct[:SHOWN])) + more

@@ -20,7 +20,8 @@ from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.methods.parameters import describe
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.configurations import reads_derived_arrays, varied_among
-from gpu_topsig.recognition.evaluate.metrics import PROBE_VIEW
+from gpu_topsig.recognition.evaluate.metrics import MEANS, PROBE_SET, PROBE_VIEW, enrolled_only, overall
+from gpu_topsig.recognition.evaluate.partitions import Partition
 from gpu_topsig.recognition.evaluate.protocols import EXPERIMENT, Protocol, ProtocolChoice, load_protocol
 from gpu_topsig.recognition.evaluate.result import OWN_COLUMNS, Evaluation, ProtocolNote, in_words, with_departures
 from gpu_topsig.recognition.evaluate.selection import (
@@ -35,7 +36,7 @@ from gpu_topsig.recognition.evaluate.trials import Trials, entry_names
 from gpu_topsig.recognition.explain.explanation import Replay, detached
 from gpu_topsig.recognition.filters import labels_kept_apart, template_numbers
 from gpu_topsig.recognition.matchers import MatcherChoice, matcher_for
-from gpu_topsig.recognition.matchers.base import Matcher
+from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ Result = TypeVar("Result")
 NO_PEOPLE = "No sequence has a subject, so each input counts as another person. A protocol's `person` can name a label."
 MAX_IMPOSTORS = 5_000_000  # past so many comparisons, only a sample of the distances to wrong classes is kept
 FILTER_KEYS = ("select", "gallery", "probe", "train")  # a protocol's keys that may hold a filter
-NOT_RULES = ("name", "description", "original")  # and those that change no result
+NOT_RULES = ("name", "description", "original", "measures", "strangers", "partition")  # a partition shows in filters
 MIN_SHARED = 0.9  # of the fullest configuration's inputs. No other may bring those compared below this share.
 NOT_SHARED = "not usable in every configuration"
 
@@ -119,6 +120,9 @@ def evaluate(
     with naming_incompatible(collection):
         trials = _run_trials(selection, training, chosen, templates, sampling)
     table, groups = _labelled_trials(selection, trials.table())
+    is_stranger = ~table["enrolled"]
+    if training.on_each_gallery or not isinstance(chosen, DistanceMatcher):  # it cannot forget an enrolled class
+        table["stranger_margin"] = table["stranger_margin"].where(is_stranger)
     evaluation = Evaluation(
         protocol=rules.name,
         description=rules.description,
@@ -127,7 +131,10 @@ def evaluate(
         configuration=collection.name,
         parameters=collection.parameters.settings(),
         groups=groups,
-        trials=table,
+        trials=table if selection.strangers_miss and is_stranger.any() else table[~is_stranger].astype({"rank": int}),
+        strangers=table[is_stranger],
+        measures=rules.measures,
+        stranger_share=rules.strangers,
         impostors=trials.impostors(),
         sampling=sampling,
         left_out=selection.ids_left_out(),
@@ -182,25 +189,35 @@ def _run_trials(
     """Score every probe of every split, fitting the matcher where `training` says."""
     rows = np.flatnonzero(selection.used | training.pool)
     trials = Trials(
-        selection.collection, matcher, rows=rows, truths=selection.truths, templates=templates, sampling=sampling
+        selection.collection,
+        matcher,
+        selection.protocol,
+        rows=rows,
+        truths=selection.truths,
+        templates=templates,
+        exclusions=selection.exclusions,
+        sampling=sampling,
     )
     for fold in training.folds():
         if fold.training is not None:
             trials.fit(fold.training)
         for number, split in enumerate(selection.splits()):
-            probes = split.probes[fold.probes[split.probes]]
-            if len(probes) == 0:
+            probes, strangers = (some[fold.probes[some]] for some in (split.probes, split.strangers))
+            strangers = strangers[training.are_strangers(strangers)]
+            if len(probes) + len(strangers) == 0:
                 continue
             if training.on_each_gallery:
                 trials.fit(split.gallery)
-            trials.run(number, replace(split, probes=probes), selection.protocol.nearest)
+            trials.run(number, replace(split, probes=probes, strangers=strangers))
     return trials
 
 
 def _notes(selection: Selection, training: Training, select: filters.Filter, sampling: float) -> list[str]:
     protocol = selection.protocol
-    filters_used = [select, protocol.select, protocol.gallery, protocol.probe]
+    filters_used = [select, protocol.select, protocol.gallery, protocol.probe, *protocol.splitter.filters]
     notes = filters.notes_on_absent_values(selection.collection, filters_used)
+    if isinstance(protocol.partition, Partition):
+        notes.append(ProtocolNote(protocol.partition.note))
     vanished = (selection.used & selection.collection.vanished).sum()
     if vanished:
         notes.append(f"Vanished from the input, and used because a filter asks for them: {vanished:,}.")
@@ -229,18 +246,23 @@ def _labelled_trials(selection: Selection, trials: pd.DataFrame) -> tuple[pd.Dat
         "predicted": selection.class_names[trials["predicted"].to_numpy()],
         "rank": trials["rank"],
         "distance": trials["distance"],
-        "average_precision": trials["average_precision"],
+        **{name: trials[name] for name in MEANS.values()},
         "winner": entry_names(collection.ids, trials["winner_row"].to_numpy(), trials["winner_size"].to_numpy()),
         "winner_distance": trials["winner_distance"],
         "true_match": entry_names(collection.ids, trials["true_row"].to_numpy(), trials["true_size"].to_numpy()),
+        "enrolled": np.isfinite(trials["rank"]),
+        "margin": trials["margin"],
+        "stranger_margin": trials["stranger_margin"],
     }
     for name in selection.tags[0]:
         by_split = np.array([tags[name] for tags in selection.tags])
         columns[name] = by_split[trials["split"]]
     if selection.protocol.across:
         columns[PROBE_VIEW] = collection.column(selection.protocol.across)[rows]
-    experiments = [EXPERIMENT] if EXPERIMENT in columns else []
-    taken = {*columns, *OWN_COLUMNS} - ({"sequence"} - set(collection.labels))  # unless it is a label, it is the id
+    experiments = [name for name in (EXPERIMENT, PROBE_SET) if name in columns]
+    taken = {*columns, *OWN_COLUMNS, *(selection.protocol.measures or [])} - (
+        {"sequence"} - set(collection.labels)
+    )  # unless it is a label, it is the id
     report_by = selection.protocol.report_by
     if report_by is None:
         report_by = ["condition"] if "condition" in collection.labels else []
@@ -397,5 +419,5 @@ def _merit(evaluation: Evaluation) -> tuple[float, float]:
     """Rank 1, with ties broken by the truth's mean rank, where that is known."""
     if evaluation.classes < 2:
         raise InputError("One class tells no configuration from another.")
-    mean_rank = evaluation.trials["rank"].mean() if evaluation.exact_ranks is None else 0.0
+    mean_rank = enrolled_only(overall(evaluation.trials))["rank"].mean() if evaluation.exact_ranks is None else 0.0
     return evaluation.rank(1), -mean_rank

@@ -63,7 +63,7 @@ def test_the_report_stands_alone_and_labels_stay_text(evaluation, tmp_path):
     assert all(link.startswith("data:image/svg+xml") for link in page.links)
     assert page.texts.count(markup) == 6
     assert {"_$a$ <i>", "a/b", f"{evaluation.rank():.1f}%", f"{evaluation.eer():.1f}%"} <= set(page.texts)
-    assert list(page.pictures) == ["Cumulative match", "ROC", "Thresholds", "Confusion"]
+    assert list(page.pictures) == ["Open set", "Cumulative match", "ROC", "Thresholds", "Confusion"]
     assert {*AWKWARD_LABELS, "步态"} <= page.pictures["Confusion"]
 
 

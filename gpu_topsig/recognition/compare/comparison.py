@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
 from gpu_topsig.columns import apart_from, label_columns
@@ -14,6 +15,7 @@ from gpu_topsig.errors import InputError, suggestion
 from gpu_topsig.recognition.compare import formats
 from gpu_topsig.recognition.compare.formats import Cell, PrintedTable
 from gpu_topsig.recognition.compare.statistics import Difference, differences_between, holm, min_p_value
+from gpu_topsig.recognition.evaluate import views
 from gpu_topsig.recognition.evaluate.metrics import (
     LEVEL,
     VIEWS,
@@ -31,9 +33,16 @@ from gpu_topsig.recognition.output import JsonObject, records
 METHOD = "method"  # the name of the rows' titles in a table
 TRIAL_KEY = ["split", "sequence"]
 RANK_1 = "rank_1"
-NOT_RATES = ("probes", "trials", "low", "high")
+NOT_RATES = ("probes", "trials", "low", "high", "named_low", "named_high")
+INTERVALS = {RANK_1: ["low", "high"], "named": ["named_low", "named_high"]}
+UNTESTED = ("EER", "named")  # each rests on a threshold, and so is no mean over trials
 MARKS = {"*": LEVEL, "**": 0.01}  # for corrected p-values up to these
-RATE_NAMES = {"mAP": "Mean average precision", "EER": "Equal error rate"}
+RATE_NAMES = {
+    "mAP": "Mean average precision",
+    "mINP": "Mean inverse negative penalty",
+    "EER": "Equal error rate of one comparison",
+    "named": "Probes named rightly by a whole search",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -92,8 +101,8 @@ class Comparison:
 
         Parameters
         ----------
-        metric : {'rank_1', 'rank_2', 'rank_5', 'mAP', 'EER'}, default 'rank_1'
-            The rate.
+        metric : str, default 'rank_1'
+            Any rate of the `summary`, such as 'rank_5' or 'mAP'. With `strangers=`, the open-set rate is 'named'.
 
         Returns
         -------
@@ -107,6 +116,8 @@ class Comparison:
         100.0
         """
         known = [name for name in self._summary if name not in NOT_RATES]
+        if metric == "named" and metric not in known:
+            raise InputError("Say what share of strangers may be given a name, as in strangers=0.01 (--strangers).")
         if metric not in known:
             raise InputError(f"There is no rate {metric!r}.{suggestion(metric, known)} These have {', '.join(known)}.")
         rates = self._summary[metric].to_numpy().reshape(len(self.evaluations), -1)
@@ -133,8 +144,8 @@ class Comparison:
 
         Parameters
         ----------
-        metric : {'rank_1', 'rank_2', 'rank_5', 'mAP'}, default 'rank_1'
-            The rate. The EER is no mean over trials, and has no test.
+        metric : str, default 'rank_1'
+            The rate, as for `table`. 'EER' and 'named' are no means over trials, and have no test.
 
         Returns
         -------
@@ -150,8 +161,10 @@ class Comparison:
         ['people', 'difference', 'low', 'high', 'p', 'p_holm']
         """
         known = self.table(metric).notna().all(axis=1)
-        if metric == "EER":
-            raise InputError("The EER is no mean over trials, so it has no paired test. Test a rank, or mAP.")
+        if metric in UNTESTED:
+            raise InputError(
+                f"The rate {metric} is no mean over trials, so it has no paired test. Test a rank, or mAP."
+            )
         others = [title for title in known.index[known] if title != self.reference and known[self.reference]]
         columns = (
             trials_by_group(_in_order(self[title].trials), self._reference.groups).values()
@@ -162,6 +175,47 @@ class Comparison:
         index = self._summary.index[self._summary.index.isin(others, level=0)]
         table = pd.DataFrame(rows, index, ["people", *(column.name for column in fields(Difference))])
         return table.assign(p_holm=holm(table["p"].to_numpy(float)))
+
+    def by_view(self) -> pd.DataFrame:
+        """Tabulate rank 1 for each view of the probes, as gait papers do.
+
+        Returns
+        -------
+        DataFrame
+            `Evaluation.by_view`, with a row for each condition and method.
+
+        Examples
+        --------
+        >>> protocol = {"across": "take", "gallery": {"take": ["01", "02"]}}
+        >>> ts.open_store("topsig-demo/walks.zarr").compare(["located", "angle"], protocol).by_view().shape
+        (2, 3)
+        """
+        table = pd.concat([one.by_view() for one in self.evaluations.values()]).set_axis(self._summary.index)
+        table = table.reorder_levels([*range(1, table.index.nlevels), 0])
+        return table.take(np.arange(len(table)).reshape(len(self.evaluations), -1).T.ravel())
+
+    def views_to_latex(
+        self, path: str | os.PathLike[str] | None = None, *, caption: str | None = None, label: str | None = None
+    ) -> str:
+        """Write the table of `by_view` for a paper.
+
+        Parameters
+        ----------
+        path, caption, label
+            As for `to_latex`.
+
+        Returns
+        -------
+        str
+
+        Examples
+        --------
+        >>> protocol = {"across": "take", "gallery": {"take": ["01", "02"]}}
+        >>> "nm, angle & " in ts.open_store("topsig-demo/walks.zarr").compare(["angle"], protocol).views_to_latex()
+        True
+        """
+        notes = _remarks(self, (ProtocolNote, LeftOutNote))
+        return views.views_as_latex(self.by_view(), path, caption or views.CAPTION.format(self.protocol), label, notes)
 
     def against(self, reference: str) -> Comparison:
         """Test the rows against another of them.
@@ -238,7 +292,7 @@ class Comparison:
         metric : str, default 'rank_1'
             The rate, as for `table`.
         intervals : bool, default True
-            Whether to show the 95% intervals, which rank 1 has.
+            Whether to show the 95% intervals, which 'rank_1' and 'named' have.
         columns : dict of str to str, optional
             The conditions to show, in order, with their headings. The correction still counts the hidden ones.
         caption : str, optional
@@ -311,7 +365,7 @@ class Comparison:
         3
         """
         table = self._summary
-        if metric != "EER":
+        if metric not in UNTESTED:
             names = {"difference": f"{metric}_difference", "low": "difference_low", "high": "difference_high"}
             table = table.assign(**self.differences(metric).rename(columns=names))
         return formats.written(formats.as_csv(_flat(table)), path)
@@ -350,7 +404,7 @@ class Comparison:
             for title, one in self.evaluations.items()
         ]
         result["summary"] = records(_flat(self._summary))
-        result["differences"] = [] if metric == "EER" else records(_flat(self.differences(metric)))
+        result["differences"] = [] if metric in UNTESTED else records(_flat(self.differences(metric)))
         result["left_out"] = self.left_out
         result["remarks"] = self.remarks()
         return result
@@ -401,9 +455,11 @@ def printed(
 ) -> PrintedTable:
     """The keywords are `Comparison.to_latex`'s. A paper's table has only the remarks that its readers need."""
     rates = comparison.table(metric)
-    tests = None if metric == "EER" or len(rates) == 1 else comparison.differences(metric)
-    intervals = intervals and metric == "rank_1"
-    cells = _cells(rates, comparison.summary() if intervals else None, tests, lowest_is_best=metric == "EER")
+    tests = None if metric in UNTESTED or len(rates) == 1 else comparison.differences(metric)
+    intervals = intervals and metric in INTERVALS
+    cells = _cells(
+        rates, comparison.summary()[INTERVALS[metric]] if intervals else None, tests, lowest_is_best=metric == "EER"
+    )
     names = _column_names(rates.columns)
     shown = list(enumerate(names)) if columns is None else _chosen(columns, names)
     headings = [heading for _, heading in shown]
@@ -463,19 +519,19 @@ def _column_names(groups: pd.Index) -> list[str]:
 
 
 def _cells(
-    rates: pd.DataFrame, summary: pd.DataFrame | None, tests: pd.DataFrame | None, *, lowest_is_best: bool
+    rates: pd.DataFrame, intervals: pd.DataFrame | None, tests: pd.DataFrame | None, *, lowest_is_best: bool
 ) -> dict[str, list[Cell]]:
     """Rates are rounded before the best is found, so that those that look level are level."""
     rounded = rates.map(lambda rate: round(float(rate), 1))
     best = rounded.min() if lowest_is_best else rounded.max()
-    bounds = {} if summary is None else summary[["low", "high"]].to_dict("index")
+    bounds = {} if intervals is None else intervals.dropna().to_dict("index")
     p_values = {} if tests is None else tests["p_holm"].to_dict()
 
     def cell(title: str, group: str | tuple[str, ...], rate: float) -> Cell:
         key = (title, *group) if isinstance(group, tuple) else (title, group)
         return Cell(
             rate="" if pd.isna(rate) else f"{rate:.1f}",
-            interval="[{low:.1f}, {high:.1f}]".format(**bounds[key]) if bounds else "",
+            interval="[{:.1f}, {:.1f}]".format(*bounds[key].values()) if key in bounds else "",
             marks=max((marks for marks, level in MARKS.items() if p_values.get(key, 1) <= level), default=""),
             is_best=len(rates) > 1 and rate == best[group],
         )
@@ -494,6 +550,8 @@ def _chosen(columns: Mapping[str, str], names: list[str]) -> list[tuple[int, str
 def _caption(comparison: Comparison, metric: str) -> str:
     evaluation = comparison[comparison.reference]
     rate = RATE_NAMES.get(metric, f"Rank-{metric.removeprefix('rank_')} rate")
+    if metric == "named" and evaluation.stranger_share:
+        rate += f" that accepts {100 * evaluation.stranger_share:g}% of strangers,"
     under = "" if comparison.protocol in UNNAMED_PROTOCOLS else f" under the protocol {comparison.protocol}"
     return f"{rate} in per cent, recognising {evaluation.target}{under}."
 

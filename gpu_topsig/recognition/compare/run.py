@@ -124,17 +124,24 @@ def _on_shared_trials(evaluations: Mapping[str, Evaluation], left_out: dict[str,
 
     The galleries are the same already, since neither duplicates nor a matcher's training data change them.
     """
-    keys = {title: pd.MultiIndex.from_frame(one.trials[TRIAL_KEY]) for title, one in evaluations.items()}
+    keys = {title: _keys(one.trials) for title, one in evaluations.items()}
     shared = reduce(pd.MultiIndex.intersection, keys.values())
     if shared.empty:
         raise InputError("No probe can be scored by every row, since each is among some matcher's training data.")
     left_out = left_out | _left_out_by_any(evaluations)
+    scored = [_keys(one.strangers) for one in evaluations.values() if one.exact_ranks is None]
+    shared_strangers = reduce(pd.MultiIndex.intersection, scored) if scored else shared
     kept = {}
     for title, evaluation in evaluations.items():
         trials = evaluation.trials[keys[title].isin(shared)]
         impostors = evaluation.impostors[evaluation.impostors["trial"].isin(trials.index)]
-        kept[title] = replace(evaluation, trials=trials, impostors=impostors, left_out=left_out)
+        strangers = evaluation.strangers[_keys(evaluation.strangers).isin(shared_strangers)]
+        kept[title] = replace(evaluation, trials=trials, strangers=strangers, impostors=impostors, left_out=left_out)
     return kept
+
+
+def _keys(trials: pd.DataFrame) -> pd.MultiIndex:
+    return pd.MultiIndex.from_frame(trials[TRIAL_KEY])
 
 
 def _left_out_by_any(evaluations: Mapping[str, Evaluation]) -> dict[str, list[str]]:

@@ -20,6 +20,7 @@ from gpu_topsig.recognition.evaluate.metrics import (
     look_alike_covariance,
     look_alike_effect,
     losses_between_people,
+    scores,
     trial_weights,
 )
 
@@ -50,8 +51,8 @@ class _Totals:
 
 def differences_between(reference: pd.DataFrame, others: list[pd.DataFrame], metric: str) -> list[Difference]:
     """Test each of the other tables of trials against the reference. All have the same trials in the same order."""
-    gains = np.array([_scores(one, metric) - _scores(reference, metric) for one in others])
-    losses, *their_losses = (losses_between_people(one, _scores(one, metric)) for one in [reference, *others])
+    gains = np.array([scores(one, metric) - scores(reference, metric) for one in others])
+    losses, *their_losses = (losses_between_people(one, scores(one, metric)) for one in [reference, *others])
     covariances = [look_alike_covariance(losses - one) for one in their_losses]
     people, _ = pd.factorize(reference["person"], sort=True)
     return paired_differences(gains, trial_weights(reference), people, reference["sequence"].nunique(), covariances)
@@ -84,13 +85,6 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 def min_p_value(people: int) -> float:
     """The p-value when one matcher is ahead for every person."""
     return 2.0 ** (1 - min(people, EXACT_PEOPLE))
-
-
-def _scores(trials: pd.DataFrame, metric: str) -> np.ndarray:
-    """What each trial adds to a rate, from 0 to 1."""
-    if metric == "mAP":
-        return trials["average_precision"].to_numpy()
-    return (trials["rank"] <= int(metric.removeprefix("rank_"))).to_numpy(float)
 
 
 def _sums_over_subsets(totals: np.ndarray) -> np.ndarray:

@@ -5,7 +5,8 @@ A genuine distance is from a probe to its own class, and an impostor's is to ano
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,9 @@ ALL = "all"  # the name of the summary's row for every trial
 GALLERY_VIEW = "gallery_view"
 PROBE_VIEW = "probe_view"
 VIEWS = [GALLERY_VIEW, PROBE_VIEW]
+PROBE_SET = "probe_set"  # the column of trials that names a listed split
+MEANS = {"mAP": "average_precision", "mINP": "inverse_negative_penalty"}  # rates that are means of a column of trials
+RANK_K = re.compile(r"rank_[1-9]\d{0,8}")
 
 
 def ranks_and_winners(distances: np.ndarray, truths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -37,15 +41,28 @@ def ranks_and_winners(distances: np.ndarray, truths: np.ndarray) -> tuple[np.nda
     return ranks, np.where(ranks > 1, nearest_rivals, truths)
 
 
-def average_precisions(distances: np.ndarray, relevant: np.ndarray) -> np.ndarray:
-    """For each probe, the mean over its relevant entries of the precision among all that are as near."""
-    averages = np.empty(len(distances))
+def retrieval(distances: np.ndarray, relevant: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """From distances (probe, entry): the rank of the nearest relevant entry, the mean precision, and the last.
+
+    A relevant entry's precision is the share of relevant ones among all that are as near.
+    """
+    ranks = np.empty(len(distances), int)
+    averages, lasts = np.empty((2, len(distances)))
     for probe, (row, is_relevant) in enumerate(zip(distances, relevant, strict=True)):
         hits = np.sort(row[is_relevant])
         retrieved = np.sort(row[row <= hits[-1]])
-        precisions = hits.searchsorted(hits, "right") / retrieved.searchsorted(hits, "right")
-        averages[probe] = precisions.sum() / len(hits)
-    return averages
+        hits_as_near, all_as_near = hits.searchsorted(hits, "right"), retrieved.searchsorted(hits, "right")
+        precisions = hits_as_near / all_as_near
+        ranks[probe] = 1 + all_as_near[0] - hits_as_near[0]
+        averages[probe], lasts[probe] = precisions.sum() / len(hits), precisions[-1]
+    return ranks, averages, lasts
+
+
+def scores(trials: pd.DataFrame, rate: str) -> np.ndarray:
+    """What each trial adds to a rate, such as "rank_5" or "mAP", from 0 to 1."""
+    if rate in MEANS:
+        return trials[MEANS[rate]].to_numpy()
+    return (trials["rank"] <= int(rate.removeprefix("rank_"))).to_numpy(float)
 
 
 def roc(genuine: np.ndarray, impostors: np.ndarray) -> pd.DataFrame:
@@ -86,31 +103,58 @@ def _shares_up_to(thresholds: np.ndarray, **ascending: np.ndarray) -> pd.DataFra
     return pd.DataFrame({"threshold": thresholds} | shares)
 
 
-def thinned(curve: pd.DataFrame) -> pd.DataFrame:
-    """At most `CURVE_POINTS` evenly spaced rows, with the first and the last among them."""
-    rows = np.linspace(0, len(curve) - 1, CURVE_POINTS).round().astype(int)
+def thinned(curve: pd.DataFrame, spacing: Callable[..., np.ndarray] = np.linspace) -> pd.DataFrame:
+    """At most `CURVE_POINTS` rows, with the first and the last among them."""
+    rows = spacing(1, len(curve), CURVE_POINTS).round().astype(int) - 1
     return curve.iloc[np.unique(rows)]
 
 
 def trial_weights(trials: pd.DataFrame) -> np.ndarray:
-    """Each trial's weight. Across views, every pair of views weighs the same, however many trials it has."""
-    if GALLERY_VIEW not in trials:
+    """Each trial's weight. Every probe set and every pair of views weighs the same, however many trials it has."""
+    cells = [name for name in (PROBE_SET, *VIEWS) if name in trials]
+    if not cells:
         return np.ones(len(trials))
-    return 1 / trials.groupby(VIEWS)["rank"].transform("size").to_numpy()
+    return 1 / trials.groupby(cells)["rank"].transform("size").to_numpy()
+
+
+def enrolled_only(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials whose class is in their gallery. The others have an infinite rank."""
+    return trials[np.isfinite(trials["rank"])]
+
+
+def overall(trials: pd.DataFrame) -> pd.DataFrame:
+    """The trials that stand for all. Probe sets may overlap, and then the one that is called "all" does."""
+    if PROBE_SET in trials and (is_all := trials[PROBE_SET] == ALL).any():
+        return trials[is_all]
+    return trials
 
 
 def trials_by_group(trials: pd.DataFrame, groups: Sequence[str]) -> dict[tuple[str, ...], pd.DataFrame]:
     """The trials of each row of a summary. A single group's row is also the row for all."""
     by_group = dict(iter(trials.groupby(list(groups)))) if groups else {}
+    if list(groups) == [PROBE_SET]:  # as the protocol lists them
+        by_group = dict(sorted(by_group.items(), key=lambda item: (item[0] == (ALL,), item[1]["split"].min())))
+        if (ALL,) in by_group:
+            return by_group
     if len(by_group) != 1:
         total = apart_from({value for group in by_group for value in group}, ALL)
-        by_group[(total,) * max(1, len(groups))] = trials
+        by_group[(total,) * max(1, len(groups))] = overall(trials)
     return by_group
+
+
+def group_index(keys: Iterable[tuple[str, ...]], groups: Sequence[str]) -> pd.Index:
+    """The index of a table that has a row for each key of `trials_by_group`."""
+    index = pd.MultiIndex.from_tuples(list(keys), names=list(groups) or ["group"])
+    return index if index.nlevels > 1 else index.get_level_values(0)
 
 
 def rank_1_interval(trials: pd.DataFrame) -> tuple[float, float]:
     """The 95% interval for these trials' rank 1."""
-    hits = trials["rank"].to_numpy() == 1
+    return rate_interval(trials, trials["rank"].to_numpy() == 1)
+
+
+def rate_interval(trials: pd.DataFrame, hits: np.ndarray) -> tuple[float, float]:
+    """The 95% interval for the rate of these hits among the trials."""
     people, _ = pd.factorize(trials["person"])
     covariance = look_alike_covariance(losses_between_people(trials, hits))
     return interval(hits, trial_weights(trials), people, trials["sequence"].nunique(), covariance)

@@ -20,9 +20,12 @@ from typing import Final, Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.errors import InputError, suggestion
+from gpu_topsig.errors import InputError, require_choice, suggestion
 from gpu_topsig.methods.parameters import Settings
-from gpu_topsig.recognition.filters import SUBJECT, Filter, labels_named, usual_target
+from gpu_topsig.recognition.evaluate.metrics import MEANS, PROBE_SET, RANK_K
+from gpu_topsig.recognition.evaluate.open_set import require_share
+from gpu_topsig.recognition.evaluate.partitions import Partition, read_partition
+from gpu_topsig.recognition.filters import SUBJECT, Filter, labels_named, matching, narrowed, usual_target, widened
 from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, Nearest
 from gpu_topsig.recognition.sequences import SequenceSet
 
@@ -39,11 +42,15 @@ TrainChoice: TypeAlias = Literal["others", "gallery"] | Filter
 OTHERS: Final = "others"
 GALLERY: Final = "gallery"
 
+LEAVE_OUT, MISS = "leave-out", "miss"  # what becomes of a probe whose class is not enrolled
+CLASSES, ENTRIES = "classes", "entries"  # what a rank counts
+
 # A protocol comes from a user's file, so its types are checked. Filters are checked when they are used.
 KEYS_BY_TYPE: dict[type | UnionType, list[str]] = {
     str: ["name", "description", "target", "person", "nearest"],
-    str | None: ["across", "within", "method"],
-    list | None: ["report_by", "never_average", "parameters_for"],
+    str | None: ["across", "within", "exclude_same", "method"],
+    str | os.PathLike | Partition | None: ["partition"],
+    list | None: ["report_by", "never_average", "parameters_for", "measures"],
     bool: ["require_parameters"],
     int: ["folds"],
     Mapping: ["parameters", "split"],
@@ -74,6 +81,12 @@ class Protocol:
     probe: Filter = None  # those that may be probes
     split: Settings = field(default_factory=dict)  # as `_splitter_from` takes it
     never_average: list[str] | None = None  # labels whose values each get a template; by default "view"
+    partition: str | os.PathLike[str] | Partition | None = None  # a file, until `for_collection` has applied it
+    exclude_same: str | None = None  # a label. A probe never meets its own class's entries that have its value
+    unenrolled: str = LEAVE_OUT
+    ranks: str = CLASSES
+    measures: list[str] | None = None  # the summary's rates after rank 1
+    strangers: float | None = None  # the share that is accepted, if the summary is to have the open-set rate
     original: Protocol | None = field(default=None, repr=False, compare=False)  # as it was before any change; no key
 
     def __post_init__(self) -> None:
@@ -92,6 +105,13 @@ class Protocol:
             raise InputError(f"A protocol cannot be both across and within {self.across}.")
         if self.folds < 2:
             raise InputError(f"folds must be 2 or more, not {self.folds}.")
+        require_choice("unenrolled", self.unenrolled, (LEAVE_OUT, MISS))
+        require_choice("ranks", self.ranks, (CLASSES, ENTRIES))
+        for name in map(str, self.measures or []):
+            if name not in (*MEANS, "EER") and not RANK_K.fullmatch(name):
+                raise InputError(f"There is no measure {name!r}. There are mAP, mINP, EER and ranks, such as rank_5.")
+        if self.strangers is not None:
+            require_share(self.strangers)
         _splitter_from(self.split)  # so that a faulty split is refused at once
 
     def grouped(self, label: str | None) -> Protocol:
@@ -103,21 +123,46 @@ class Protocol:
         return replace(self, split={"kind": LEAVE_ONE_OUT, "label": label}, original=self.original or self)
 
     def for_collection(self, collection: SequenceSet) -> Protocol:
-        """The same protocol, with the collection's usual target if it names none.
+        """The same protocol, with its partition applied, and the collection's usual target if it names none.
 
         A label that tells the gallery from the probes cannot be what they have in common.
         """
+        protocol = self._partitioned(collection)
         if self.target:
-            return self
+            return protocol
         usual = usual_target(collection)
         splits_by_it = usual in labels_named(self.gallery) | labels_named(self.probe)
-        return replace(self, target=usual if usual and not splits_by_it else SUBJECT)
+        return replace(protocol, target=usual if usual and not splits_by_it else SUBJECT)
+
+    def _partitioned(self, collection: SequenceSet) -> Protocol:
+        """With filters that pass only what the partition file lists."""
+        if self.partition is None or isinstance(self.partition, Partition):
+            return self
+        path = Path(self.partition).expanduser()
+        if path.parent == NAMED:
+            raise InputError(
+                f"{self.name} needs OpenGait's partition file {path.name}, which does not come with this package. "
+                "Give its path as partition= (--partition)."
+            )
+        partition = read_partition(path, collection, self.person)
+        return replace(
+            self,
+            partition=partition,
+            select=narrowed(self.select, self.person, partition.test),
+            train=self.train if isinstance(self.train, str) else narrowed(self.train, self.person, partition.train),
+            probe=self.probe if partition.probes is None else narrowed(self.probe, "input", partition.probes),
+            original=self.original or self,
+        )
 
     def as_named(self) -> Protocol:
-        """The rules that its name stands for. A name that comes with the package always stands for that protocol."""
-        if self.name in named_protocols():
-            return load_protocol(self.name)
-        return self.original or self
+        """The rules that its name stands for. A name that comes with the package always stands for that protocol.
+
+        One that needs a partition file has this one's.
+        """
+        named = load_protocol(self.name) if self.name in named_protocols() else self.original or self
+        if self.name in named_protocols() and named.partition and isinstance(self.partition, Partition):
+            return replace(named, partition=self.partition.path)
+        return named
 
     @property
     def splitter(self) -> Splitter:
@@ -143,6 +188,9 @@ def load_protocol(choice: ProtocolChoice, **changes: object) -> Protocol:
     else:
         protocol = Protocol(**_checked(choice if isinstance(choice, Mapping) else _read_toml(_find_file(choice))))
     made = _checked({name: value for name, value in changes.items() if value is not None})
+    if "partition" in made:  # its people take the place of the protocol's own
+        filters = {key: getattr(protocol, key) for key in ("select", "train")}
+        made = {key: widened(one, protocol.person) for key, one in filters.items() if not isinstance(one, str)} | made
     return replace(protocol, **made, original=protocol.original or protocol) if made else protocol
 
 
@@ -185,7 +233,7 @@ def _find_file(choice: str | os.PathLike[str]) -> Path:
 def _read_toml(path: Path) -> Settings:
     try:
         text = path.read_text("utf-8-sig")
-        return {"name": path.stem} | tomllib.loads(text)
+        settings = {"name": path.stem} | tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text, which TOML must be: {error}.") from error
     except tomllib.TOMLDecodeError as error:
@@ -193,6 +241,9 @@ def _read_toml(path: Path) -> Settings:
         line = text.split("\n")[int(place[1]) - 1] if place else ""
         quote = f" The line is {line[:MAX_QUOTE]!a}." if place else ""  # in ASCII, so that invisible characters show
         raise InputError(f'{path} is not TOML: {error}.{quote} Lines look like view = "090".') from error
+    if isinstance(settings.get("partition"), str):
+        settings["partition"] = path.parent / Path(settings["partition"]).expanduser()
+    return settings
 
 
 @dataclass(frozen=True)
@@ -202,6 +253,7 @@ class Split:
     gallery: np.ndarray
     probes: np.ndarray
     tags: dict[str, str] = field(default_factory=dict)  # further columns for its trials
+    strangers: np.ndarray = field(default_factory=lambda: np.zeros(0, int))  # probes whose class is not enrolled
 
 
 @dataclass(frozen=True)
@@ -223,6 +275,11 @@ class Candidates:
 @dataclass(frozen=True)
 class Splitter(ABC):
     """One kind of split. A subclass's fields are the keys of a protocol's `split`."""
+
+    @property
+    def filters(self) -> list[Filter]:
+        """Any of its own, beside the protocol's."""
+        return []
 
     @abstractmethod
     def splits(self, candidates: Candidates) -> Iterator[Split]:
@@ -361,11 +418,38 @@ class LeaveOneOut(Splitter):
             yield candidates.split(enrolled=groups != group, probed=groups == group)
 
 
+@dataclass(frozen=True)
+class Listed(Splitter):
+    """A fixed split for each of the named `sets`, which has its own filters `gallery` and `probe`. They may overlap."""
+
+    sets: Mapping[str, Mapping[str, Filter]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        are_tables = isinstance(self.sets, Mapping) and all(isinstance(one, Mapping) for one in self.sets.values())
+        if not self.sets or not are_tables:
+            raise InputError("A listed split needs sets, each with a name and with filters for gallery and probe.")
+        for name, filters in self.sets.items():
+            _require_keys(f"The set {name!r}", filters, ["gallery", "probe"])
+
+    @property
+    def filters(self) -> list[Filter]:
+        return [one for filters in self.sets.values() for one in filters.values()]
+
+    def splits(self, candidates: Candidates) -> Iterator[Split]:
+        for name, filters in self.sets.items():
+            gallery = candidates.gallery & matching(candidates.collection, filters.get("gallery"))
+            probes = candidates.probes & matching(candidates.collection, filters.get("probe"))
+            if probes.any():
+                [split] = Fixed().splits(replace(candidates, gallery=gallery, probes=probes))
+                yield replace(split, tags={PROBE_SET: str(name)})
+
+
 SPLIT_KINDS: dict[str, type[Splitter]] = {
     "fixed": Fixed,
     "combinations": Combinations,
     "random": Random,
     LEAVE_ONE_OUT: LeaveOneOut,
+    "listed": Listed,
 }
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
@@ -16,15 +18,20 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.evaluate import metrics
+from gpu_topsig.recognition.evaluate import metrics, views
 from gpu_topsig.recognition.evaluate.metrics import (
     GALLERY_VIEW,
+    PROBE_SET,
     PROBE_VIEW,
     VIEWS,
+    enrolled_only,
+    group_index,
+    overall,
     rank_1_interval,
     trial_weights,
     trials_by_group,
 )
+from gpu_topsig.recognition.evaluate.open_set import NAMED, USUAL_SHARE, OpenSet, require_share
 from gpu_topsig.recognition.output import JsonObject, html_block, records
 
 if TYPE_CHECKING:
@@ -35,7 +42,8 @@ UNNAMED_PROTOCOLS = ("filter", "custom")  # these promise no rules, so nothing d
 MODIFIED = " (modified)"
 HIGHER_RANKS = (2, 5)  # those that a summary shows besides rank 1
 # What tables that are made from trials add beside the labels that divide them.
-OWN_COLUMNS = ("probes", "trials", "missed", "rank_1", "low", "high", "rank_2", "rank_5", "mAP", "EER", *VIEWS)
+OWN_COLUMNS = ["probes", "trials", "missed", "rank_1", "low", "high", "rank_2", "rank_5", "mAP", "EER", *VIEWS]
+OWN_COLUMNS += [PROBE_SET, *NAMED, "strangers"]
 VALUES_SHOWN = 12  # in one message
 
 # A probe's id, a row of trials, that row's label in the index, or None for the worst miss.
@@ -72,10 +80,17 @@ class Evaluation:
         The configuration's parameters.
     trials : DataFrame
         A row for each trial. Its columns are split, sequence, person, truth, predicted, rank, distance (to the
-        truth), average_precision, winner, winner_distance, true_match, those in `groups` and, across views,
-        gallery_view and probe_view. The winner is the nearest gallery entry, and true_match the true class's nearest.
-        Each is a sequence's id or, for a template, text such as "mean of 001/nm-01/090 and 3 more". Both are empty
-        for a classifier.
+        truth), average_precision, inverse_negative_penalty, winner, winner_distance, true_match, enrolled, margin,
+        stranger_margin (without the true class), those in `groups` and, across views, gallery_view and probe_view.
+        The winner is the nearest gallery entry, and true_match the true class's nearest. Each is a sequence's id or,
+        for a template, text such as "mean of 001/nm-01/090 and 3 more". Both are empty for a classifier.
+    strangers : DataFrame
+        The same columns for the probes whose class is not enrolled, with an infinite rank. They count in open-set
+        rates, and are among `trials` too if the protocol makes them misses.
+    measures : list of str or None
+        The rates that `summary` has after rank 1, if the protocol names them.
+    stranger_share : float or None
+        The share of strangers that is accepted for the open-set rate in `summary`, if it has one.
     groups : tuple of str
         The columns of `trials` that `summary` divides by.
     impostors : DataFrame
@@ -83,7 +98,7 @@ class Evaluation:
     sampling : float
         The share of impostors that was kept. It is below 1 only when there are millions.
     left_out : dict of str to list of str
-        The ids that are in no rate, by reason.
+        The ids that are kept out of the ranks, by reason.
     short : list of str
         The ids in use that the method finds too short to trust.
     short_means : str
@@ -91,7 +106,7 @@ class Evaluation:
     classes : int
         How many classes the largest gallery has.
     exact_ranks : int or None
-        If set, no more ranks are known, and there is no mAP, ROC or EER.
+        If set, no more ranks are known, and there is no mAP, ROC, EER or open-set rate.
     notes : tuple of str
         Sentences on how it was run.
     configurations : dict of str to Evaluation
@@ -114,10 +129,13 @@ class Evaluation:
     configuration: str
     groups: tuple[str, ...]
     trials: pd.DataFrame
+    strangers: pd.DataFrame
     impostors: pd.DataFrame
     classes: int
     left_out: dict[str, list[str]]
     short: list[str]
+    measures: list[str] | None = None
+    stranger_share: float | None = None
     exact_ranks: int | None = None
     sampling: float = 1
     short_means: str = Method.short_means
@@ -134,7 +152,9 @@ class Evaluation:
         -------
         DataFrame
             A row for each group, and last the row "all", which is "(all)" if a group has that name. The columns are
-            probes, trials, rank_1 with its 95% interval (low, high), the higher ranks, mAP and EER.
+            probes, trials, rank_1 with its 95% interval (low, high), the higher ranks, mAP and EER, or the
+            protocol's own measures. With `strangers=`, the rate of `open_set` follows as named, named_low and
+            named_high.
 
         Examples
         --------
@@ -190,9 +210,10 @@ class Evaluation:
         [1, 2, 3, 4]
         """
         trials = self._trials_where(where)
-        by_rank = np.bincount(trials["rank"], weights=trial_weights(trials), minlength=self.classes + 1)
+        ranks = np.nan_to_num(trials["rank"], posinf=0).astype(int)  # so the first bin has those that are never found
+        by_rank = np.bincount(ranks, weights=trial_weights(trials), minlength=self.classes + 1)
         hits = by_rank[1:].cumsum()
-        rates = (100 * hits / hits[-1])[: self.exact_ranks]
+        rates = (100 * hits / (hits[-1] + by_rank[0]))[: self.exact_ranks]
         return pd.Series(rates, index=pd.RangeIndex(1, len(rates) + 1, name="rank"), name="rate")
 
     def confusion(self, *, counts: bool = False, **where: object) -> pd.DataFrame:
@@ -227,6 +248,9 @@ class Evaluation:
     def roc(self, **where: object) -> pd.DataFrame:
         """Compute the ROC curve, from each probe's distance to its own class and to every other.
 
+        Its rates are for one comparison, as when a claimed identity is checked. A search makes a comparison with
+        every class, and so accepts far more strangers than false_accept says. `open_set` has the rates of a search.
+
         Parameters
         ----------
         **where
@@ -247,7 +271,7 @@ class Evaluation:
         return metrics.roc(genuine, impostors)
 
     def eer(self, **where: object) -> float:
-        """Compute the equal error rate, at which false accepts equal false rejects.
+        """Compute the equal error rate, at which false accepts equal false rejects. It is for one comparison.
 
         Parameters
         ----------
@@ -270,6 +294,7 @@ class Evaluation:
         """Compute the papers' curves of true positives (TP) and true negatives (TN).
 
         TP is made of the distances to the true class, and TN of as many of the least distances to wrong classes.
+        These are single comparisons, and TN is not the share of strangers that a search accepts. `open_set` has that.
 
         Parameters
         ----------
@@ -289,6 +314,60 @@ class Evaluation:
         """
         genuine, impostors = self._distances(self._trials_where(where))
         return metrics.threshold_curves(genuine, impostors, self.sampling)
+
+    def open_set(self, strangers: float = USUAL_SHARE, **where: object) -> pd.DataFrame:
+        """Tabulate how many probes a whole search names rightly, if it may give a name to only so many strangers.
+
+        A search names the nearest class if its margin is above a threshold, which each row sets on its own strangers.
+        Those are the probes whose class is not enrolled, and every other probe with its own class taken out.
+
+        Parameters
+        ----------
+        strangers : float, default 0.01
+            The share of strangers that may be given a name. For 0.01 a row needs 99 different probes.
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        DataFrame
+            The rows of `summary`. The columns are strangers (how many different probes were one), margin (the
+            threshold), and named with its 95% interval (low, high). A row that has too few strangers is empty, and
+            it is an error if all have.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> list(evaluation.open_set(strangers=0.1))
+        ['strangers', 'margin', 'named', 'low', 'high']
+        """
+        require_share(strangers)
+        table, refusals = self.restrict(**where)._open_set_rates(strangers)
+        if len(refusals) == len(table):
+            raise InputError(list(refusals.values())[-1])
+        return table
+
+    def open_set_curve(self, **where: object) -> pd.DataFrame:
+        """Compute the probes that a whole search names rightly, against the strangers that it gives a name.
+
+        Parameters
+        ----------
+        **where
+            A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
+
+        Returns
+        -------
+        DataFrame
+            A row for each threshold, with both rates when margins above it are accepted.
+
+        Examples
+        --------
+        >>> evaluation = ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"})
+        >>> list(evaluation.open_set_curve())
+        ['margin', 'strangers', 'named']
+        """
+        chosen = self.restrict(**where)
+        return chosen._open_set_of(overall(chosen._searches())).curve()
 
     def views(self, **where: object) -> pd.DataFrame | None:
         """Tabulate rank 1 by the gallery's view and the probe's.
@@ -315,6 +394,54 @@ class Evaluation:
         trials = self._trials_where(where)
         hits = trials["rank"] == 1
         return 100 * hits.groupby([trials[GALLERY_VIEW], trials[PROBE_VIEW]]).mean().unstack()
+
+    def by_view(self) -> pd.DataFrame:
+        """Tabulate rank 1 for each view of the probes, averaged over the gallery's other views, as gait papers do.
+
+        Returns
+        -------
+        DataFrame
+            The rows of `summary`, with a column for each view and one for the mean. The protocol must have `across`.
+
+        Examples
+        --------
+        >>> protocol = {"across": "take", "gallery": {"take": ["01", "02"]}}
+        >>> list(ts.open_store("topsig-demo/walks.zarr").evaluate(protocol).by_view())
+        ['03', '04', 'mean']
+        """
+        if GALLERY_VIEW not in self.trials:
+            raise InputError(f"The protocol {self.protocol} does not cross views.")
+        return views.by_probe_view(self.trials, self.groups)
+
+    def views_to_latex(
+        self, path: str | os.PathLike[str] | None = None, *, caption: str | None = None, label: str | None = None
+    ) -> str:
+        """Write the table of `by_view` for a paper.
+
+        Parameters
+        ----------
+        path : path or URL, optional
+            A file to write it to.
+        caption : str, optional
+            Plain text, in place of a caption that names the rate and the protocol.
+        label : str, optional
+            The table's name for references to it.
+
+        Returns
+        -------
+        str
+            A `table` environment, which needs the package booktabs.
+
+        Examples
+        --------
+        >>> protocol = {"across": "take", "gallery": {"take": ["01", "02"]}}
+        >>> "& 03 & 04 & mean" in ts.open_store("topsig-demo/walks.zarr").evaluate(protocol).views_to_latex()
+        True
+        """
+        notes = [one for one in remarks_with_kinds(self) if isinstance(one, ProtocolNote | LeftOutNote)]
+        return views.views_as_latex(
+            self.by_view(), path, caption or views.CAPTION.format(self.protocol), label, [*notes]
+        )
 
     def grid(self) -> pd.DataFrame:
         """Tabulate the main rates of every configuration, on all subjects.
@@ -350,7 +477,7 @@ class Evaluation:
         Returns
         -------
         Evaluation
-            A copy with those trials and their impostors.
+            A copy with those trials, strangers and impostors.
 
         Examples
         --------
@@ -358,8 +485,11 @@ class Evaluation:
         >>> len(evaluation.restrict(person=["001", "002"]).trials)
         6
         """
-        trials = self._trials_where(where)
-        kept = replace(self, trials=trials, impostors=self.impostors[self._belong_to(trials)])
+        if not where:
+            return self
+        trials = self._require_trials(where)
+        strangers = _having(self.strangers, where)
+        kept = replace(self, trials=trials, strangers=strangers, impostors=self.impostors[self._belong_to(trials)])
         return with_departures(kept, [f"only trials of {in_words(where)}"] if len(trials) < len(self.trials) else [])
 
     def misses(self, **where: object) -> pd.DataFrame:
@@ -384,7 +514,7 @@ class Evaluation:
         >>> evaluation.misses()[["sequence", "winner", "missed", "trials"]].shape
         (0, 4)
         """
-        trials = self._trials_where(where)
+        trials = enrolled_only(self._trials_where(where))
         wrong = trials[trials["rank"] > 1]
         worst = _worst_first(wrong).drop_duplicates("sequence")
         missed = worst["sequence"].map(wrong["sequence"].value_counts())
@@ -420,7 +550,9 @@ class Evaluation:
         """
         if self.replay is None:
             raise InputError("This evaluation is a copy, which holds no sequences. Run `evaluate` again to explain it.")
-        return self.replay.explain(_chosen_trial(self._trials_where(where), trial), frames)
+        if self.replay.selection.exclusions is not None:
+            raise InputError("A protocol with exclude_same gives each probe its own gallery, which cannot be drawn.")
+        return self.replay.explain(_chosen_trial(enrolled_only(self._trials_where(where)), trial), frames)
 
     def title(self) -> str:
         """Say in one line what was evaluated.
@@ -442,14 +574,15 @@ class Evaluation:
         Returns
         -------
         list of DataFrame
-            The `summary`, and then the `grid` if there are several configurations.
+            The `summary`, the `grid` if there are several configurations, and `by_view` if views are crossed.
 
         Examples
         --------
         >>> len(ts.open_store("topsig-demo/walks.zarr").evaluate(gallery={"take": "01"}).tables())
         1
         """
-        return [self.summary(), self.grid()] if self.configurations else [self.summary()]
+        tables = [self.summary(), self.grid()] if self.configurations else [self.summary()]
+        return [*tables, self.by_view()] if GALLERY_VIEW in self.trials else tables
 
     def remarks(self) -> list[str]:
         """Say what a reader of the rates should know.
@@ -482,7 +615,7 @@ class Evaluation:
         12
         """
         attributes = ("protocol", "description", "target", "matcher", "configuration", "classes", "left_out", "short")
-        confusions = self.trials.groupby(["truth", "predicted"]).size()
+        confusions = overall(self.trials).groupby(["truth", "predicted"]).size()
         result = {name: getattr(self, name) for name in attributes}
         result["departures"] = list(self.departures)
         result["notes"] = list(map(str, self.notes))
@@ -493,6 +626,8 @@ class Evaluation:
         if self.exact_ranks is None:
             result["roc"] = records(metrics.thinned(self.roc()))
             result["thresholds"] = records(metrics.thinned(self.thresholds()))
+        with suppress(InputError):
+            result["open_set"] = records(metrics.thinned(self.open_set_curve(), np.geomspace))
         if GALLERY_VIEW in self.trials:
             scored = self.trials.assign(rank_1=100.0 * (self.trials["rank"] == 1))
             result["views"] = records(scored.groupby([*self.groups, *VIEWS])["rank_1"].mean().reset_index())
@@ -509,12 +644,37 @@ class Evaluation:
 
     @cached_property
     def _summary(self) -> pd.DataFrame:
-        names = list(self.groups) or ["group"]
         by_group = trials_by_group(self.trials, self.groups)
-        index = pd.MultiIndex.from_tuples(list(by_group), names=names)
-        if len(names) == 1:
-            index = index.get_level_values(0)
-        return pd.DataFrame([self._summary_row(trials) for trials in by_group.values()], index=index)
+        summary = pd.DataFrame(list(map(self._summary_row, by_group.values())), group_index(by_group, self.groups))
+        if self.stranger_share is not None:
+            summary[list(NAMED)] = self._asked_open_set[0][["named", "low", "high"]].to_numpy()
+        return summary
+
+    @cached_property
+    def _asked_open_set(self) -> tuple[pd.DataFrame, dict[str, str]]:
+        return self._open_set_rates(self.stranger_share or USUAL_SHARE)
+
+    def _open_set_rates(self, share: float) -> tuple[pd.DataFrame, dict[str, str]]:
+        """The table of `open_set`, and for each of its empty rows the reason."""
+        keys = list(trials_by_group(self.trials, self.groups))
+        searches = trials_by_group(self._searches(), self.groups)
+        rows, refusals = [], {}
+        for key in keys:
+            try:
+                rows.append(self._open_set_of(searches.get(key, self.trials[:0])).rate(share))
+            except InputError as error:
+                rows.append({})
+                refusals[", ".join(map(str, key))] = str(error)
+        columns = ["strangers", "margin", "named", "low", "high"]
+        return pd.DataFrame(rows, group_index(keys, self.groups), columns).astype({"strangers": "Int64"}), refusals
+
+    def _searches(self) -> pd.DataFrame:
+        return pd.concat([enrolled_only(self.trials), self.strangers])
+
+    def _open_set_of(self, searches: pd.DataFrame) -> OpenSet:
+        if self.exact_ranks is not None:
+            raise InputError(f"{self.matcher} scored only the nearest class exactly, so it has no open-set rate.")
+        return OpenSet(searches)
 
     def _summary_row(self, trials: pd.DataFrame) -> dict[str, float]:
         weights = trial_weights(trials)
@@ -522,24 +682,31 @@ class Evaluation:
         probes = trials["sequence"].nunique()
         row = {"probes": probes, "trials": len(trials), "rank_1": _mean_percent(ranks == 1, weights)}
         row["low"], row["high"] = rank_1_interval(trials)
-        for k in HIGHER_RANKS:
-            if k < self.classes and self._knows_rank(k):
-                row[f"rank_{k}"] = _mean_percent(ranks <= k, weights)
-        if self.exact_ranks is None:
-            row["mAP"] = _mean_percent(trials["average_precision"].to_numpy(), weights)
-            row["EER"] = metrics.equal_error_rate(metrics.roc(*self._distances(trials)))
+        usual = [*(f"rank_{k}" for k in HIGHER_RANKS if k < self.classes), "mAP", "EER"]
+        for name in filter(self._knows, usual if self.measures is None else self.measures):
+            if name == "EER":
+                row[name] = metrics.equal_error_rate(metrics.roc(*self._distances(trials)))
+            else:
+                row[name] = _mean_percent(metrics.scores(trials, name), weights)
         return row
+
+    def _knows(self, rate: str) -> bool:
+        if rate.startswith("rank_"):
+            return self._knows_rank(int(rate.removeprefix("rank_")))
+        return self.exact_ranks is None
 
     def _knows_rank(self, k: int) -> bool:
         return not self.exact_ranks or k <= self.exact_ranks
 
     def _trials_where(self, where: Mapping[str, object]) -> pd.DataFrame:
+        return overall(self._require_trials(where))
+
+    def _require_trials(self, where: Mapping[str, object]) -> pd.DataFrame:
         trials = self.trials
         for name, wanted in where.items():
             if name not in trials:
                 raise InputError(f"Trials have no {name!r}. They have {', '.join(trials.columns)}.")
-            values = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-            trials = trials[trials[name].isin(values)]
+            trials = _having(trials, {name: wanted})
             if trials.empty:
                 examples = self.trials[name].unique()[:VALUES_SHOWN].tolist()
                 raise InputError(f"No trial has {name}={wanted!r}. Some values are {', '.join(map(repr, examples))}.")
@@ -554,7 +721,7 @@ class Evaluation:
         if self.exact_ranks is not None:
             raise InputError(f"{self.matcher} scored only the nearest class exactly, which is too little for a curve.")
         impostors = self.impostors["distance"][self._belong_to(trials)]
-        return trials["distance"].to_numpy(), impostors.to_numpy()
+        return enrolled_only(trials)["distance"].to_numpy(), impostors.to_numpy()
 
 
 def remarks_with_kinds(evaluation: Evaluation) -> list[str]:
@@ -565,6 +732,13 @@ def remarks_with_kinds(evaluation: Evaluation) -> list[str]:
         remarks.append(ProtocolNote(f"The protocol {name} was modified: {'; '.join(evaluation.departures)}."))
     remarks += evaluation.notes
     remarks += [LeftOutNote(f"Left out, {reason}: {len(ids):,}.") for reason, ids in evaluation.left_out.items()]
+    unenrolled = np.isinf(overall(evaluation.trials)["rank"]).sum()
+    if unenrolled:
+        remarks.append(ProtocolNote(f"Counted as misses, trials whose class has no gallery entry: {unenrolled:,}."))
+    if evaluation.stranger_share is not None:
+        share = f"{100 * evaluation.stranger_share:g}%"
+        remarks.append(f"Named is how many a whole search names rightly, when it gives {share} of strangers a name.")
+        remarks += [f"No such rate for {row}. {why}" for row, why in evaluation._asked_open_set[1].items()]
     if evaluation.short:
         remarks.append(f"{evaluation.short_means.capitalize()}, and kept: {len(evaluation.short):,}.")
     return remarks
@@ -601,6 +775,12 @@ def _index_value(value: object) -> object:
     if isinstance(value, tuple):
         return f"[{','.join(map(str, value))}]"
     return "none" if value is None else value
+
+
+def _having(trials: pd.DataFrame, where: Mapping[str, object]) -> pd.DataFrame:
+    for name, wanted in where.items():
+        trials = trials[trials[name].isin(wanted if isinstance(wanted, list | tuple | set) else [wanted])]
+    return trials
 
 
 def _mean_percent(values: np.ndarray, weights: np.ndarray) -> float:

@@ -15,7 +15,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import ContentHashes
 from gpu_topsig.recognition.evaluate.metrics import GALLERY_VIEW
-from gpu_topsig.recognition.evaluate.protocols import GALLERY, OTHERS, Candidates, Protocol, Split
+from gpu_topsig.recognition.evaluate.protocols import GALLERY, MISS, OTHERS, Candidates, Protocol, Split
 from gpu_topsig.recognition.matchers import needs_fitting
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.sequences import SequenceSet
@@ -75,7 +75,8 @@ class Participants:
             faults[collection.method.short_means] = collection.short
         faults[MOVED] = collection.moved
         faults[VANISHED] = ~filters.eligible(collection, select, protocol.select, protocol.gallery, protocol.probe)
-        for label in (protocol.target, protocol.across, protocol.within, protocol.split.get("label")):
+        needed = (protocol.target, protocol.across, protocol.within, protocol.exclude_same, protocol.split.get("label"))
+        for label in needed:
             if label:
                 faults[f"with no {label}"] = collection.column(label) == ""
         return faults
@@ -96,6 +97,11 @@ class Selection(Participants):
     ) -> None:
         super().__init__(collection, protocol, select=select, drop_short=drop_short, among=among)
         self.truths, self.class_names = pd.factorize(collection.column(self.protocol.target), sort=True)
+        self.exclusions = None  # a number for each sequence. A probe never meets the entries that have its own
+        if self.protocol.exclude_same:
+            self.exclusions = filters.template_numbers(collection, [self.protocol.target, self.protocol.exclude_same])
+        self.strangers_miss = self.protocol.unenrolled == MISS
+        self._scores_strangers = self.strangers_miss or matcher.exact_ranks is None
 
         rows = np.flatnonzero(self.candidates.gallery | self.candidates.probes)
         self.contents = ContentHashes(collection, matcher.arrays)
@@ -119,8 +125,9 @@ class Selection(Participants):
     def splits(self) -> Iterator[Split]:
         """The splits that enrol some probe's class. Probes that cannot be scored fairly go into `left_out` instead.
 
-        One that is then left with no probe keeps its place, so that a split has the same number for every matcher.
-        They are made again each time, since there may be too many to keep.
+        Those whose class is not enrolled become its `strangers`. A split that is left with no probe keeps its place,
+        so that it has the same number for every matcher. They are made again each time, since there may be too many
+        to keep.
         """
         splits = self.protocol.splitter.splits(self.candidates)
         if self.protocol.within is not None:
@@ -130,20 +137,32 @@ class Selection(Participants):
         for split in splits:
             duplicates = self._has_enrolled_duplicate(split)
             unfair = {
-                UNENROLLED: ~np.isin(self.truths[split.probes], self.truths[split.gallery]),
                 FITTED_ON: self._fitted_on[split.probes],
                 ENROLLED_DUPLICATE: duplicates,
                 ENROLLED_RECORDING: self.contents.share_a_recording(split.probes, split.gallery) & ~duplicates,
             }
             for reason, applies in unfair.items():
                 self.left_out[reason][split.probes[applies]] = True
-            if not unfair[UNENROLLED].all():
-                yield replace(split, probes=split.probes[~np.any(list(unfair.values()), axis=0)])
+            fair = ~np.any(list(unfair.values()), axis=0)
+            enrolled = self._is_enrolled(split)
+            all_count = self.strangers_miss and len(split.gallery) > 0
+            if not all_count:
+                self.left_out[UNENROLLED][split.probes[~enrolled]] = True
+            if (enrolled | all_count).any():
+                strangers = split.probes[fair & ~enrolled & self._scores_strangers]
+                yield replace(split, probes=split.probes[fair & enrolled], strangers=strangers)
+
+    def _is_enrolled(self, split: Split) -> np.ndarray:
+        """Whether each probe meets an entry of its own class."""
+
+        def entries_sharing(numbers: np.ndarray) -> np.ndarray:
+            return np.bincount(numbers[split.gallery], minlength=numbers.max() + 1)[numbers[split.probes]]
+
+        return entries_sharing(self.truths) > (0 if self.exclusions is None else entries_sharing(self.exclusions))
 
     def _record(self, split: Split) -> None:
-        gallery = split.gallery if len(split.probes) else split.gallery[:0]
-        self.used[gallery] = True
-        self.used[split.probes] = True
+        gallery = split.gallery if len(split.probes) or len(split.strangers) else split.gallery[:0]
+        self.used[np.concatenate([gallery, split.probes, split.strangers])] = True
         self.class_counts.append(len(np.unique(self.truths[gallery])))
         self.probe_counts.append(len(split.probes))
         self.tags.append(split.tags)
@@ -205,6 +224,12 @@ class Training:
         else:
             yield Fold(every_probe, training=np.flatnonzero(self.pool))
 
+    def are_strangers(self, rows: np.ndarray) -> np.ndarray:
+        """Whether each of these unenrolled probes is a stranger to the matcher too, which may learn from them."""
+        if self._source in (None, OTHERS, GALLERY):
+            return np.ones(len(rows), bool)
+        return self._are_new(rows, np.flatnonzero(self.pool))
+
     def notes(self) -> list[str]:
         """A sentence on how the matcher was fitted, if it was."""
         if self._source is None:
@@ -224,6 +249,7 @@ class Training:
         probes = np.zeros_like(pool)
         for split in selection.splits():
             probes[split.probes] = True
+            probes[split.strangers] |= selection.strangers_miss
         pool = self._without(pool, probes)
         if not pool.any():
             raise InputError("Every sequence that the filter for training passes is a probe, or identical to one.")
@@ -231,10 +257,13 @@ class Training:
 
     def _without(self, pool: np.ndarray, probes: np.ndarray) -> np.ndarray:
         """The pool, less these probes, their duplicates and the rest of their recordings."""
-        contents, rows, others = self._selection.contents, np.flatnonzero(pool), np.flatnonzero(probes)
         kept = pool.copy()
-        kept[pool] = ~contents.are_duplicates(rows, of=others) & ~contents.share_a_recording(rows, others)
+        kept[pool] = self._are_new(np.flatnonzero(pool), np.flatnonzero(probes))
         return kept
+
+    def _are_new(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        contents = self._selection.contents
+        return ~contents.are_duplicates(rows, of=others) & ~contents.share_a_recording(rows, others)
 
     def _folds_by_class(self) -> Iterator[Fold]:
         """The classes are dealt into folds. Each fold's probes are scored after fitting on the other folds."""

@@ -1,6 +1,6 @@
 """Gives sequences to a matcher: to learn from, and to score one split after another."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,7 +12,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import ContentHashes
 from gpu_topsig.recognition.evaluate import metrics
-from gpu_topsig.recognition.evaluate.protocols import Split
+from gpu_topsig.recognition.evaluate.protocols import ENTRIES, Protocol, Split
 from gpu_topsig.recognition.matchers import makes_templates
 from gpu_topsig.recognition.matchers.base import (
     KEY,
@@ -25,6 +25,7 @@ from gpu_topsig.recognition.matchers.base import (
     class_minima,
 )
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
+from gpu_topsig.recognition.search.margins import MIN_PEOPLE, RIVALS, margins, stranger_margins
 from gpu_topsig.recognition.search.neighbours import ROUNDING, any_in_class, facing_away, nearer_image
 from gpu_topsig.recognition.sequences import SequenceSet
 
@@ -65,20 +66,24 @@ class Trials:
 
     Only the collection's `rows` may be used. `truths` gives each sequence's class as a number, and
     `templates` the template that it would be averaged into. Each distance to a wrong class is kept with the
-    probability `sampling`.
+    probability `sampling`. A probe never meets the entries that have its own number in `exclusions`.
     """
 
     def __init__(
         self,
         collection: SequenceSet,
         matcher: Matcher,
+        protocol: Protocol,
         *,
         rows: np.ndarray,
         truths: np.ndarray,
         templates: np.ndarray,
+        exclusions: np.ndarray | None,
         sampling: float,
     ) -> None:
         self._matcher = matcher
+        self._protocol = protocol
+        self._exclusions = exclusions
         self._features = Features(collection, matcher, rows)
         self._truths = truths
         self._templates = templates
@@ -86,6 +91,7 @@ class Trials:
         self._sampling = sampling
         self._rng = np.random.default_rng(0)
         self._trials: list[dict[str, np.ndarray]] = []
+        self._strangers: list[dict[str, np.ndarray]] = []
         self._impostors: list[Columns] = []
         self._trial_count = 0
 
@@ -94,23 +100,28 @@ class Trials:
         _, classes = np.unique(self._truths[rows], return_inverse=True)
         self._matcher.fit(self._features.of(rows), classes)
 
-    def run(self, number: int, split: Split, nearest: Nearest) -> None:
-        """Score the split that has this `number`. Every probe's class must be in its gallery."""
+    def run(self, number: int, split: Split) -> None:
+        """Score the split that has this `number`. Its gallery has the class of every probe, and of no stranger."""
         enrolled, classes = np.unique(self._truths[split.gallery], return_inverse=True)
-        entries = self._enrol(split.gallery, classes, nearest)
-        batch_size = max(1, BLOCK_CELLS // len(entries.classes))
-        for start in range(0, len(split.probes), batch_size):
-            probes = split.probes[start : start + batch_size]
-            distances = self._measure(partial(self._matcher.score, entries.gallery), probes, entries.undirected)
-            trials = self._rank(number, probes, distances, entry_classes=entries.classes, enrolled=enrolled)
+        entries = self._enrol(split.gallery, classes, self._protocol.nearest)
+        if self._exclusions is not None and not np.array_equal(entries.rows, split.gallery):
+            raise InputError(
+                f"{self._protocol.name} excludes single sequences from the gallery, so it needs the nearest neighbour, "
+                "and a matcher that gives a distance to each."
+            )
+        for probes, distances in self._batches(split.probes, entries):
+            trials = self._rank(number, probes, distances, entries, enrolled)
             self._trials.append(trials | self._entries_met(trials, distances, entries, split.gallery, enrolled))
+        for probes, distances in self._batches(split.strangers, entries):
+            self._strangers.append(self._trials_of_strangers(number, probes, distances, entries, enrolled))
 
     def table(self) -> pd.DataFrame:
         """A row for each trial: its split, the probe's row, the predicted class, and how near the truth was.
 
         The nearest entries of the predicted class and of the true one are each given by a row and a size.
+        The strangers come last, with an infinite rank.
         """
-        return pd.DataFrame(join(self._trials))
+        return pd.DataFrame(join([*self._trials, *self._strangers]))
 
     def impostors(self) -> pd.DataFrame:
         """The distances to wrong classes, each with the number of its trial."""
@@ -143,6 +154,16 @@ class Trials:
         images = self._features.of(rows, mirrored=True)
         return self._features.of(rows, mirrored=facing_away(self._matcher, columns, images, groups, undirected))
 
+    def _batches(self, rows: np.ndarray, entries: _Entries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some of these probes at a time, with their distances (probe, entry). An excluded entry is infinitely far."""
+        batch_size = max(1, BLOCK_CELLS // len(entries.classes))
+        for start in range(0, len(rows), batch_size):
+            probes = rows[start : start + batch_size]
+            distances = self._measure(partial(self._matcher.score, entries.gallery), probes, entries.undirected)
+            if self._exclusions is not None:
+                distances[self._exclusions[probes, None] == self._exclusions[entries.rows]] = np.inf
+            yield probes, distances
+
     def _measure(
         self, measure: Callable[[Columns], np.ndarray], probes: np.ndarray, undirected_entries: np.ndarray
     ) -> np.ndarray:
@@ -158,27 +179,59 @@ class Trials:
         return np.where(np.isnan(distances), np.inf, distances)
 
     def _rank(
-        self, number: int, probes: np.ndarray, distances: np.ndarray, *, entry_classes: np.ndarray, enrolled: np.ndarray
+        self, number: int, probes: np.ndarray, distances: np.ndarray, entries: _Entries, enrolled: np.ndarray
     ) -> dict[str, np.ndarray]:
         """Keep these probes' impostors, and give their trials. A gallery numbers classes by places in `enrolled`."""
         truths = enrolled.searchsorted(self._truths[probes])
-        by_class = class_minima(distances, entry_classes)
+        by_class = class_minima(distances, entries.classes)
         ranks, winners = metrics.ranks_and_winners(by_class, truths)
-        if len(entry_classes) == len(enrolled):  # with one entry a class, it is the reciprocal rank
-            precisions = 1 / ranks
+        if len(entries.classes) == len(enrolled):  # with one entry a class, a precision is the reciprocal rank
+            entry_ranks, precisions, last_precisions = ranks, 1 / ranks, 1 / ranks
         else:
-            precisions = metrics.average_precisions(distances, relevant=entry_classes == truths[:, None])
+            relevant = entries.classes == truths[:, None]
+            if self._exclusions is not None:
+                relevant &= self._exclusions[probes, None] != self._exclusions[entries.rows]
+            entry_ranks, precisions, last_precisions = metrics.retrieval(distances, relevant)
+        own_margins, margins_as_strangers = self._margins(by_class, ranks)
         self._record_impostors(by_class, truths)
         self._trial_count += len(probes)
         return {
             "split": np.full(len(probes), number),
             "row": probes,
             "predicted": enrolled[winners],
-            "rank": ranks,
+            "rank": entry_ranks if self._protocol.ranks == ENTRIES else ranks,
             "distance": by_class[np.arange(len(probes)), truths].astype(float),
             "average_precision": precisions,
+            "inverse_negative_penalty": last_precisions,
             "winner_distance": by_class[np.arange(len(probes)), winners].astype(float),
+            "margin": own_margins,
+            "stranger_margin": margins_as_strangers,
         }
+
+    def _trials_of_strangers(
+        self, number: int, probes: np.ndarray, distances: np.ndarray, entries: _Entries, enrolled: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        winners = distances.argmin(axis=1)
+        found, _ = self._margins(class_minima(distances, entries.classes), ranks=np.full(len(probes), len(enrolled)))
+        same_for_all = {"split": number, "rank": np.inf, "distance": np.inf, "true_row": NO_ROW, "true_size": 1}
+        same_for_all |= dict.fromkeys(metrics.MEANS.values(), 0.0)
+        return {name: np.full(len(probes), value) for name, value in same_for_all.items()} | {
+            "row": probes,
+            "predicted": enrolled[entries.classes[winners]],
+            "winner_distance": distances[np.arange(len(probes)), winners].astype(float),
+            "winner_row": entries.rows[winners],
+            "winner_size": entries.sizes[winners],
+            "margin": found,
+            "stranger_margin": found,
+        }
+
+    def _margins(self, by_class: np.ndarray, ranks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each probe's margin, and that without its own class, which has this rank. Those not known are NaN."""
+        if self._matcher.exact_ranks is not None or by_class.shape[1] < MIN_PEOPLE:
+            return np.full(len(ranks), np.nan), np.full(len(ranks), np.nan)
+        last = min(RIVALS + 1, by_class.shape[1] - 1)  # no further class counts in either, so one pass serves both
+        nearest = np.sort(np.partition(by_class, last, axis=1)[:, : last + 1], axis=1)
+        return margins(nearest), stranger_margins(nearest, own=np.minimum(ranks - 1, last))
 
     def _entries_met(
         self,
