@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.sequences import SequenceSet
@@ -63,9 +64,9 @@ def _read_lists(path: Path) -> dict[str, list[str]]:
     for key, names in listed.items():
         if not isinstance(names, list) or not all(type(name) in (str, int) for name in names):
             raise InputError(f"In {path}, {key} must be a list of names.")
-    return {key: [str(name).strip() for name in names] for key, names in listed.items()}
+    return {key: [normalize("NFC", str(name).strip()) for name in names] for key, names in listed.items()}
 
 
 def _unpadded(name: str) -> str:
     """Labels that have been numbers have lost their leading zeros."""
-    return name.lstrip("0") or "0"
+    return normalize("NFC", name).lstrip("0") or "0"
