@@ -228,7 +228,7 @@ def _print_evaluation(found: Evaluation, report: str | None) -> None:
     say(f"{found.title()}\n{found.description}".strip())
     for table in found.tables():
         print_table(table.reset_index().to_dict("records"), float_format=".1f")
-    say("Rates are in per cent. Low and high bound rank 1's 95% interval.")
+    say("Rates are in per cent. Low and high bound rank 1's 95% interval. Any EER is for one comparison.")
     for remark in found.remarks():
         say(remark)
     if report:

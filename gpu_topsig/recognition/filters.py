@@ -210,13 +210,13 @@ def _passing_values(values: list[str], operators: Operators) -> np.ndarray:
 
 def _passing_in_order(values: list[str], passed: np.ndarray, operators: Operators) -> np.ndarray:
     """Apply the operators that depend on order to the values that have `passed` the others. Empty ones fail."""
-    keys = {index: sort_key(values[index]) for index in np.flatnonzero(passed).tolist() if values[index]}
+    keys = {index: _sort_key(values[index]) for index in np.flatnonzero(passed).tolist() if values[index]}
     ordered = sorted(keys, key=lambda index: keys[index])
     if "from" in operators:
-        lowest = sort_key(str(operators["from"]))
+        lowest = _sort_key(str(operators["from"]))
         ordered = [index for index in ordered if keys[index] >= lowest]
     if "to" in operators:
-        highest = sort_key(str(operators["to"]))
+        highest = _sort_key(str(operators["to"]))
         ordered = [index for index in ordered if keys[index] <= highest]
     skipped = operators.get("after_first", 0)
     count = operators.get("first", len(values))
@@ -265,7 +265,7 @@ def _absent_values(collection: SequenceSet, chosen: Filter) -> Iterator[str]:
             yield f"{name} like {operators['like']!r}"
 
 
-def sort_key(value: str) -> tuple[int, object]:
+def _sort_key(value: str) -> tuple[int, object]:
     """Numbers go by size, however they are padded, and then other text in natural order."""
     if NUMBER_TEXT.fullmatch(value):
         return 0, float(value)
@@ -273,6 +273,6 @@ def sort_key(value: str) -> tuple[int, object]:
 
 
 def _some_values(values: np.ndarray) -> str:
-    distinct = sorted(set(map(str, values)), key=sort_key)
+    distinct = sorted(set(map(str, values)), key=_sort_key)
     more = " and so on" if len(distinct) > SHOWN else ""
     return ", ".join(map(repr, distinct[:SHOWN])) + more

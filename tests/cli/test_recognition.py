@@ -56,6 +56,16 @@ def test_evaluate(topsig, tmp_path):
     assert topsig("evaluate", "--group take --set windows=6 --json")["summary"][-1]["trials"] == 48
 
 
+def test_partitions_strangers_and_views(topsig, tmp_path):
+    (tmp_path / "people.json").write_text('{"TRAIN_SET": ["001"], "TEST_SET": ["002", "003", "004", "005"]}')
+    (tmp_path / "mine.toml").write_text('across = "take"\ngallery.condition = "fn"')
+    line = "--protocol mine.toml --partition people.json --strangers 0.1 --set windows=4 --json --views"
+    for command, more in [("evaluate", ""), ("compare", "--metric named")]:
+        [row] = topsig(command, f"{line} {command}.tex {more}")["summary"]
+        assert (row["probes"], row["named"]) == (16, 100)
+        assert "& 00 & 01 & 02 & 03 & mean" in (tmp_path / f"{command}.tex").read_text()
+
+
 def test_the_report_draws_misses_only_when_asked(topsig, tmp_path):
     line = "--gallery subject=001 --target take --set windows=4"
     for option, drawn in [("", 0), ("--misses 1", 1)]:

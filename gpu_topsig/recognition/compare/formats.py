@@ -19,6 +19,9 @@ LATEX_EXTRAS = str.maketrans(
 )
 LATEX_LIGATURE = re.compile(r"([-',])(?=\1)")
 LATEX_LABEL = re.compile(r"[A-Za-z0-9:._-]+")
+USUAL_LAYOUT = r"\setlength{\tabcolsep}{9pt}"  # the stars take no room of their own
+WIDE_LAYOUT = r"\footnotesize\setlength{\tabcolsep}{3.5pt}"
+MAX_ROOMY_COLUMNS = 8
 MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]|~$#]")
 
 
@@ -61,7 +64,7 @@ def as_latex(table: PrintedTable, label: str | None) -> str:
         rf"\caption{{{_latex_text(table.caption)}}}",
         *([rf"\label{{{label}}}"] if label else []),
         r"\smallskip",
-        r"\setlength{\tabcolsep}{9pt}",  # the stars take no room of their own
+        WIDE_LAYOUT if len(table.headings) > MAX_ROOMY_COLUMNS else USUAL_LAYOUT,
         rf"\begin{{tabular}}{{l{'c' * (len(table.headings) - 1)}}}",
         r"\toprule",
         _latex_line(list(map(_latex_text, table.headings))),

@@ -7,6 +7,7 @@ enrolled, and every other probe once more, with its own class taken out of the g
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -16,10 +17,18 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.evaluate.metrics import LEVEL, enrolled_only, rate_interval, trial_weights
+from gpu_topsig.recognition.evaluate.metrics import (
+    LEVEL,
+    enrolled_only,
+    group_index,
+    rate_interval,
+    trial_weights,
+    trials_by_group,
+)
 from gpu_topsig.recognition.search.margins import MIN_PEOPLE
 
 USUAL_SHARE = 0.01
+COLUMNS = ["strangers", "margin", "named", "low", "high"]
 NAMED = ("named", "named_low", "named_high")  # a summary's columns
 ROUNDING = 1e-9
 
@@ -30,13 +39,37 @@ def require_share(share: object) -> None:
         raise InputError(f"strangers is a share between 0 and 1, such as 0.01 for 1%, and not {share!r}.")
 
 
+def all_searches(trials: pd.DataFrame, strangers: pd.DataFrame) -> pd.DataFrame:
+    """An evaluation's trials and strangers, with none twice."""
+    return pd.concat([enrolled_only(trials), strangers])
+
+
+def open_set_rates(
+    trials: pd.DataFrame, strangers: pd.DataFrame, groups: Sequence[str], share: float, *, exact: bool
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """A row of `OpenSet.rate` for each group of the trials, and for each row that must stay empty the reason."""
+    keys = list(trials_by_group(trials, groups))
+    searches = trials_by_group(all_searches(trials, strangers), groups)
+    rows, refusals = [], {}
+    for key in keys:
+        try:
+            rows.append(OpenSet(searches.get(key, trials[:0]), exact).rate(share))
+        except InputError as error:
+            rows.append({})
+            refusals[", ".join(map(str, key))] = str(error)
+    return pd.DataFrame(rows, group_index(keys, groups), COLUMNS).astype({"strangers": "Int64"}), refusals
+
+
 @dataclass(frozen=True)
 class OpenSet:
     """Some trials, with the real strangers among them."""
 
     searches: pd.DataFrame
+    exact: bool = True  # whether the matcher gave every class's distance
 
     def __post_init__(self) -> None:
+        if not self.exact:
+            raise InputError("Open-set rates need every distance, and this matcher scored only the nearest class.")
         if self._known.empty or self._known["margin"].isna().any():
             raise InputError(f"Open-set rates need galleries of {MIN_PEOPLE} classes or more.")
         if self._strangers.empty:

@@ -31,7 +31,14 @@ from gpu_topsig.recognition.evaluate.metrics import (
     trial_weights,
     trials_by_group,
 )
-from gpu_topsig.recognition.evaluate.open_set import NAMED, USUAL_SHARE, OpenSet, require_share
+from gpu_topsig.recognition.evaluate.open_set import (
+    NAMED,
+    USUAL_SHARE,
+    OpenSet,
+    all_searches,
+    open_set_rates,
+    require_share,
+)
 from gpu_topsig.recognition.output import JsonObject, html_block, records
 
 if TYPE_CHECKING:
@@ -367,7 +374,7 @@ class Evaluation:
         ['margin', 'strangers', 'named']
         """
         chosen = self.restrict(**where)
-        return chosen._open_set_of(overall(chosen._searches())).curve()
+        return OpenSet(overall(all_searches(chosen.trials, chosen.strangers)), exact=self.exact_ranks is None).curve()
 
     def views(self, **where: object) -> pd.DataFrame | None:
         """Tabulate rank 1 by the gallery's view and the probe's.
@@ -655,26 +662,7 @@ class Evaluation:
         return self._open_set_rates(self.stranger_share or USUAL_SHARE)
 
     def _open_set_rates(self, share: float) -> tuple[pd.DataFrame, dict[str, str]]:
-        """The table of `open_set`, and for each of its empty rows the reason."""
-        keys = list(trials_by_group(self.trials, self.groups))
-        searches = trials_by_group(self._searches(), self.groups)
-        rows, refusals = [], {}
-        for key in keys:
-            try:
-                rows.append(self._open_set_of(searches.get(key, self.trials[:0])).rate(share))
-            except InputError as error:
-                rows.append({})
-                refusals[", ".join(map(str, key))] = str(error)
-        columns = ["strangers", "margin", "named", "low", "high"]
-        return pd.DataFrame(rows, group_index(keys, self.groups), columns).astype({"strangers": "Int64"}), refusals
-
-    def _searches(self) -> pd.DataFrame:
-        return pd.concat([enrolled_only(self.trials), self.strangers])
-
-    def _open_set_of(self, searches: pd.DataFrame) -> OpenSet:
-        if self.exact_ranks is not None:
-            raise InputError(f"{self.matcher} scored only the nearest class exactly, so it has no open-set rate.")
-        return OpenSet(searches)
+        return open_set_rates(self.trials, self.strangers, self.groups, share, exact=self.exact_ranks is None)
 
     def _summary_row(self, trials: pd.DataFrame) -> dict[str, float]:
         weights = trial_weights(trials)

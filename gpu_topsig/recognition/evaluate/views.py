@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import pandas as pd
 
 from gpu_topsig.columns import apart_from
+from gpu_topsig.readers.files import natural_key
 from gpu_topsig.recognition.compare import formats
 from gpu_topsig.recognition.evaluate.metrics import PROBE_SET, PROBE_VIEW, VIEWS, group_index, trials_by_group
-from gpu_topsig.recognition.filters import sort_key
 
 CAPTION = "Rank-1 rate in per cent for each view of the probes, under the protocol {}, identical views excluded."
 
@@ -21,7 +21,7 @@ def by_probe_view(trials: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
     columns = [name for name in (PROBE_SET, *VIEWS) if name in trials]
     cells = [100 * (one["rank"] == 1).groupby([one[name] for name in columns]).mean() for one in by_group.values()]
     table = pd.DataFrame([one.groupby(PROBE_VIEW).mean() for one in cells], group_index(by_group, groups))
-    table = table[sorted(table, key=sort_key)].rename_axis(columns=None)
+    table = table[sorted(table, key=natural_key)].rename_axis(columns=None)
     table[apart_from([*table, *table.index.names], "mean")] = [one.mean() for one in cells]
     return table
 

@@ -168,11 +168,11 @@ def test_a_partition_takes_the_place_of_the_protocols_people(ou_mvlp, tmp_path):
     assert f"fitted on {sum(walk.subject in subjects[:9] for walk in ou_mvlp)} sequences" in str(found)
 
 
-def test_a_protocols_partition_lies_beside_it_and_names_may_have_lost_their_zeros(tmp_path):
+def test_a_protocols_partition_lies_beside_it_and_may_spell_names_otherwise(tmp_path):
     (tmp_path / "mine.toml").write_text('partition = "people.json"\ngallery.condition = "a"')
-    (tmp_path / "people.json").write_text('{"TRAIN_SET": [], "TEST_SET": ["009", 10]}', "utf-16")
-    found = evaluated(walks_of(["8", "9", "10"], "ab", ["0"], absent=0), tmp_path / "mine.toml")
-    assert (found.protocol, found.trials["person"].tolist()) == ("mine", ["9", "10"])
+    (tmp_path / "people.json").write_text('{"TRAIN_SET": [], "TEST_SET": ["009", 10, "Zoe\u0308"]}', "utf-16")
+    found = evaluated(walks_of(["8", "9", "10", "Zoë"], "ab", ["0"], absent=0), tmp_path / "mine.toml")
+    assert (found.protocol, found.trials["person"].tolist()) == ("mine", ["9", "10", "Zoë"])
 
 
 @pytest.mark.parametrize(
