@@ -260,9 +260,8 @@ def _labelled_trials(selection: Selection, trials: pd.DataFrame) -> tuple[pd.Dat
     if selection.protocol.across:
         columns[PROBE_VIEW] = collection.column(selection.protocol.across)[rows]
     experiments = [name for name in (EXPERIMENT, PROBE_SET) if name in columns]
-    taken = {*columns, *OWN_COLUMNS, *(selection.protocol.measures or [])} - (
-        {"sequence"} - set(collection.labels)
-    )  # unless it is a label, it is the id
+    taken = {*columns, *OWN_COLUMNS, *(selection.protocol.measures or [])}
+    taken -= {"sequence"} - set(collection.labels)  # unless it is a label, it is the id
     report_by = selection.protocol.report_by
     if report_by is None:
         report_by = ["condition"] if "condition" in collection.labels else []

@@ -99,8 +99,8 @@ class OpenSet:
         named, at_strictest, at_most_lenient = 100 * self._named.share_above(thresholds)
         low, high = rate_interval(self._known, self._named.margins > threshold)
         # The two errors, of the rate at this threshold and of the threshold itself, add as variances do.
-        low = max(0, named - math.hypot(named - low, named - at_strictest))
-        high = min(100, named + math.hypot(high - named, at_most_lenient - named))
+        low = max(0.0, named - math.hypot(named - low, named - at_strictest))
+        high = min(100.0, named + math.hypot(high - named, at_most_lenient - named))
         return {"strangers": count, "margin": threshold, "named": named, "low": low, "high": high}
 
     def _threshold_interval(self, share: float, threshold: float) -> tuple[float, float]:

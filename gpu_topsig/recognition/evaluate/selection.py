@@ -100,7 +100,7 @@ class Selection(Participants):
         self.exclusions = None  # a number for each sequence. A probe never meets the entries that have its own
         if self.protocol.exclude_same:
             self.exclusions = filters.template_numbers(collection, [self.protocol.target, self.protocol.exclude_same])
-        self.strangers_miss = self.protocol.unenrolled == MISS
+        self.strangers_miss = self.protocol.unenrolled == MISS  # whether they count in the ranks, as misses
         self._scores_strangers = self.strangers_miss or matcher.exact_ranks is None
 
         rows = np.flatnonzero(self.candidates.gallery | self.candidates.probes)
@@ -145,10 +145,10 @@ class Selection(Participants):
                 self.left_out[reason][split.probes[applies]] = True
             fair = ~np.any(list(unfair.values()), axis=0)
             enrolled = self._is_enrolled(split)
-            all_count = self.strangers_miss and len(split.gallery) > 0
-            if not all_count:
+            keeps_all = self.strangers_miss and len(split.gallery) > 0
+            if not keeps_all:
                 self.left_out[UNENROLLED][split.probes[~enrolled]] = True
-            if (enrolled | all_count).any():
+            if (enrolled | keeps_all).any():
                 strangers = split.probes[fair & ~enrolled & self._scores_strangers]
                 yield replace(split, probes=split.probes[fair & enrolled], strangers=strangers)
 
