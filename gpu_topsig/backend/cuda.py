@@ -49,6 +49,10 @@ def _integer(_element: CudaType) -> CudaType:
     return cuda_types.int32
 
 
+def _real(_element: CudaType) -> CudaType:
+    return cuda_types.Scalar(np.dtype(np.float64))
+
+
 def _same_as(element: CudaType) -> CudaType:
     return element
 
@@ -69,6 +73,8 @@ _PRIMITIVES = {
     primitives.popcount: _Expression("__popcll({0})", _integer),
     primitives.leading_zeros: _Expression("__clzll({0})", _integer),
     primitives.either: _Expression("((int)({0} ? {1} : {2}))", _integer),
+    primitives.product: _Expression("__dmul_rn({0}, {1})", _real),
+    primitives.infinity: _Expression("__dmul_rn(1e308, 1e308)", _real),
     primitives.tail: _Expression("(({type}*)&{0}[0] + {1})", _pointer_to),
     primitives.bytes_at: _Expression("((unsigned char*){0})", _pointer_to_bytes),
 }

@@ -75,6 +75,18 @@ def latest(values: Pointer, index: Int) -> Word:
     return values[index]
 
 
+@_inlined
+def product(first: float, second: float) -> float:
+    """A product that is rounded before anything is added to it. A GPU would otherwise fuse the two."""
+    return first * second
+
+
+@_inlined
+def infinity() -> float:
+    """The GPU's compiler is given no header that defines the constant."""
+    return np.inf
+
+
 # An intrinsic is given its arguments' types, and returns its signature and a function that builds its LLVM code.
 
 

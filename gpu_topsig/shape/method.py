@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpu_topsig.backend.kernels import kernel
+from gpu_topsig.backend.primitives import Array, tail
 from gpu_topsig.backend.trust import SelfCheck
 from gpu_topsig.columns import Columns, Ragged, dense, join, offsets_of, ragged
 from gpu_topsig.errors import EmptySequenceError
@@ -17,9 +19,10 @@ from gpu_topsig.readers.files import Files
 from gpu_topsig.shape import reader
 from gpu_topsig.shape.arrays import even_directions
 from gpu_topsig.shape.parameters import ShapeParameters
-from gpu_topsig.topology.bars import require_intact
-from gpu_topsig.topology.cubical.directions import heights, pair_by_height
-from gpu_topsig.topology.cubical.engines import Transform, euler_curve_of
+from gpu_topsig.topology.bars import BIRTH, DEATH, require_intact
+from gpu_topsig.topology.cubical.directions import heights, pair_by_height, sorted_pairs
+from gpu_topsig.topology.cubical.engines import Transform
+from gpu_topsig.topology.cubical.euler import Ruler, level_of, level_table
 from gpu_topsig.topology.cubical.self_check import check_direction_kernels
 
 if TYPE_CHECKING:
@@ -137,18 +140,17 @@ def mask_to_columns(
             mask, along_axes, np.ones(mask.ndim), parameters.voxels, context.engine, context.device
         ).bars()
     with context.stage("vectors"):
-        barcodes = [
-            [_as_stored((bars + shift) * scale) for bars in of_direction]
-            for of_direction, shift in zip(found, shifts, strict=True)
-        ]
-        counts = np.array([[len(bars) for bars in of_direction] for of_direction in barcodes], np.int32)
+        counts = np.array([[len(bars) for bars in of_direction] for of_direction in found], np.int32)
         levels = np.linspace(-1, 1, parameters.levels) * np.float32(reach)
+        euler_steps = np.zeros((len(directions), len(levels) + 1), np.int32)
+        all_bars = np.concatenate([bars for of_direction in found for bars in of_direction])
+        stored = as_stored(all_bars, counts, shifts, scale, level_table(levels), euler_steps)
         top = _greatest_heights(mask, along_axes) + (parameters.voxels == "cubes") * abs(along_axes).sum(axis=1) / 2
         return {
-            "bars": Ragged.from_rows([np.concatenate([bars for of_direction in barcodes for bars in of_direction])]),
+            "bars": Ragged.from_rows([stored]),
             "bar_counts": np.pad(counts, [(0, 0), (0, DIMENSIONS - mask.ndim)])[None],
             "top": np.array([(top + shifts) * scale], np.float32),
-            "euler": np.array([[euler_curve_of(of_direction, levels) for of_direction in barcodes]], np.int32),
+            "euler": euler_steps[None, :, :-1].cumsum(axis=2, dtype=np.int32),
             "reach": np.array([reach], np.float32),
             FACTS: np.array([[mask.ndim, count]], np.int32),
         }
@@ -187,8 +189,29 @@ def _greatest_heights(mask: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return np.array([heights(ends[int(direction[-1] > 0)], direction[None]).max() for direction in directions])
 
 
-def _as_stored(bars: np.ndarray) -> np.ndarray:
-    """Bars in single precision and in order, without those that only rounding had given a length."""
-    rounded = bars.astype(np.float32)
-    rounded = rounded[rounded[:, 0] < rounded[:, 1]]
-    return rounded[np.lexsort(rounded.T[::-1])]
+@kernel
+def as_stored(
+    bars: Array, counts: Array, shifts: Array, scale: float, table: tuple[Ruler, Array, Array], steps: Array
+) -> Array:
+    """The bars in single precision and in order, without those that only rounding had given a length.
+
+    It corrects their `counts` (direction, dimension), and enters them in the Euler curves' `steps` (direction, level).
+    """
+    stored = np.empty(bars.shape, np.float32)
+    read = kept = 0
+    for direction in range(len(counts)):
+        for dimension in range(counts.shape[1]):
+            start = kept
+            sign = -1 if dimension == 1 else 1
+            for bar in range(read, read + counts[direction, dimension]):
+                birth = np.float32((bars[bar, BIRTH] + shifts[direction]) * scale)
+                death = np.float32((bars[bar, DEATH] + shifts[direction]) * scale)
+                if birth < death:
+                    stored[kept, BIRTH], stored[kept, DEATH] = birth, death
+                    steps[direction, level_of(birth, table)] += sign
+                    steps[direction, level_of(death, table)] -= sign
+                    kept += 1
+            read += counts[direction, dimension]
+            counts[direction, dimension] = kept - start
+            sorted_pairs(tail(stored, 0), start, kept)
+    return stored[:kept]

@@ -49,6 +49,7 @@ ATOMICS(unsigned)
 ATOMICS(unsigned long long)
 
 __device__ int __popcll(unsigned long long word) { return __builtin_popcountll(word); }
+__device__ double __dmul_rn(double first, double second) { return first * second; }
 __device__ int __clzll(long long word) { return word ? __builtin_clzll(word) : 64; }
 
 // Mixed types do not compile, on purpose.

@@ -41,13 +41,8 @@ STARTS = {
     },
     "pair": {"GRAPH_START": [1], "LINKS_START": [2], "LIST_START": [3], "TALLY_START": [4], "OPPOSITE_TALLY_START": []},
     "list_lasting_loops": {"TALLY_START": [1]},
-    "pair_by_height": {
-        "ROW_START": [4, 5, 9],
-        "LEVELS_START": [6],
-        "LINKS_START": [7],
-        "LIST_START": [8],
-        "KEYS_START": [10],
-    },
+    "make_keys": {"KEYS_START": [4]},
+    "pair_by_height": {"KEYS_START": [4], "SCRATCH_START": [5], "PARENTS_START": [6], "BARS_START": [7]},
     "count_births": {"CELLS_START": [3], "COUNTS_START": [4]},
     "draw": {"STACK_START": [3]},
     "count_bars": {"FIRST_BAR": [1, 1], "TOTALS_START": [3]},  # a bar is two entries

@@ -102,6 +102,24 @@ def test_a_shape_with_more_levels_than_16_bits_hold():
     np.testing.assert_equal(ts.pht(noise, direction), ts.pht(noise, direction, engine="gudhi"))
 
 
+@pytest.mark.parametrize(
+    "levels",
+    [[], [INF], [3, 3], [-INF, -1e308, 2, 1e308, INF], [*np.linspace(4, 4.5, 50), -1e6], np.arange(20) * 5e-324],
+)
+def test_levels_may_be_spread_in_any_way(levels):
+    mask = random_mask(np.random.default_rng(4), (6, 7, 8))
+    directions = [[1, 0, 0], [0.3, 0.4, 0.2], [-1, 1, 0]]
+    np.testing.assert_array_equal(ts.ect(mask, directions, levels), ts.ect(mask, directions, levels, engine="gudhi"))
+
+
+@both_voxels
+def test_heights_that_differ_only_by_rounding_are_put_in_order(voxels):
+    noise = np.random.default_rng(0).random((20, 20, 20)) < 0.6
+    directions = [[0.1, 0.1, 0.1], [1, 1e-15, -1e-16], [1e99, 1e-99, 0], [0, 0, -1]]
+    fast, audit = (ts.pht(noise, directions, voxels=voxels, engine=engine) for engine in ("fast", "gudhi"))
+    np.testing.assert_equal(fast, audit)
+
+
 def test_a_batch_gives_what_its_masks_give_one_by_one():
     rng = np.random.default_rng(2)
     masks = [random_mask(rng, shape) for shape in SHAPES[:3]]

@@ -10,8 +10,8 @@
      finds their basins.
   3. `pairing` pairs births with deaths in those graphs, and sorts the bars.
 
-Any other direction takes the same steps in timed sweeps. `octants` reads their graphs, and `directions` gives them
-levels. An `engines.Transform` does so for a mask of any shape.
+Any other direction takes the first two steps in timed sweeps. `octants` reads their graphs, `directions` pairs them by
+height, and `euler` counts them. An `engines.Transform` does so for a mask of any shape.
 
 `engines.count_events` counts the located `events` of the same stacks, by either engine.
 """

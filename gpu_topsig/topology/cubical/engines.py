@@ -12,7 +12,8 @@ from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
 from gpu_topsig.topology.cubical.basins import find_basins
 from gpu_topsig.topology.cubical.cubes import Cubes, find_cubes
-from gpu_topsig.topology.cubical.directions import direction_bars, euler_curves, plane_bars
+from gpu_topsig.topology.cubical.directions import direction_bars, plane_bars
+from gpu_topsig.topology.cubical.euler import euler_curves
 from gpu_topsig.topology.cubical.events import Bins, fast_events
 from gpu_topsig.topology.cubical.octants import CUBES, SURFACE, VOXEL_KINDS, Octants, VoxelKind, check_timed_shape
 from gpu_topsig.topology.cubical.pairing import pair_basins, sort_bars
@@ -66,7 +67,7 @@ class Transform:
     def bars(self) -> list[list[np.ndarray]]:
         """For each direction and dimension, floats (bar, 2) in order of birth and then death."""
         if self.engine == "fast":
-            return [bars[: self.mask.ndim] for bars in direction_bars(*self._as_stack())]
+            return [bars[: self.mask.ndim] for bars in direction_bars(self._octants())]
         from gpu_topsig.topology.cubical.gudhi_engine import gudhi_transform
 
         return gudhi_transform(to_host(self.mask), self.directions, self.spacing, self.voxels)
@@ -74,15 +75,16 @@ class Transform:
     def euler_curves(self, levels: np.ndarray) -> np.ndarray:
         """The Euler characteristic (direction, level) at levels that rise."""
         if self.engine == "fast":
-            return euler_curves(*self._as_stack(), levels)
+            return euler_curves(self._octants(), levels)
         return np.array([euler_curve_of(bars, levels) for bars in self.bars()])
 
-    def _as_stack(self) -> tuple[Octants, np.ndarray]:
+    def _octants(self) -> Octants:
         """A picture is a stack that is one column wide."""
         missing = 3 - self.mask.ndim
         stacks = pack([self.mask.reshape(*self.mask.shape, *[1] * missing)], self.device)
-        directions = np.pad(self.directions, [(0, 0), (0, missing)])
-        return Octants(stacks, 0, VOXEL_KINDS[self.voxels], directions), np.append(self.spacing, [1] * missing)
+        directions = np.zeros((len(self.directions), 3))
+        directions[:, : self.mask.ndim] = self.directions
+        return Octants(stacks, 0, VOXEL_KINDS[self.voxels], directions, np.append(self.spacing, [1.0] * missing))
 
 
 def check_mask_shape(shape: tuple[int, ...]) -> None:
@@ -110,7 +112,7 @@ def _any_barcodes(stacks: Stacks, planes: Sequence[str], solid: bool) -> Barcode
     top = np.zeros((len(stacks), len(planes)), np.int64)
     bars = [np.empty((0, 2))]
     for index in range(len(stacks)):
-        octants = Octants(stacks, index, CUBES if solid else SURFACE, along_axes)
+        octants = Octants(stacks, index, CUBES if solid else SURFACE, along_axes, np.ones(3))
         for position, (diagrams, greatest) in enumerate(plane_bars(octants) if octants.found else []):
             require_few_levels(planes[position], int(greatest))
             kept = diagrams[: 1 if solid else 2]

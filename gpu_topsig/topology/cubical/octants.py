@@ -2,18 +2,19 @@
 
 Which corner of a cell is highest depends only on the signs of a direction. So one timed sweep (see `contacts`) finds
 the basins and saddles for a whole octant. A complex needs two graphs: its own *land*, swept from the near corner, and
-the *water* around it, swept from the far one. This module cuts them out of the sweeps, and `directions` pairs them.
+the *water* around it, swept from the far one. This module cuts them out of the sweeps, for `directions` and `euler`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpu_topsig.backend.devices import to_host
+from gpu_topsig.backend.kernels import kernel
+from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import InputError
 from gpu_topsig.topology.cubical.basins import find_basins
 from gpu_topsig.topology.cubical.cubes import LAST_MOMENT, find_cubes
@@ -35,6 +36,7 @@ from gpu_topsig.topology.cubical.graphs import (
     ROW_STEPS,
     SADDLES,
     SECOND_END,
+    colour_of,
 )
 from gpu_topsig.topology.cubical.stacks import Stacks
 
@@ -43,16 +45,14 @@ OCTANTS: list[Signs] = [
     (later, int(down), int(right)) for later in (1, -1) for down, right in zip(ROW_STEPS, COLUMN_STEPS, strict=True)
 ]
 
-# A vertex's key has 20 bits for each axis, which count half steps from so many whole ones before the first voxel.
-AXIS_SHIFTS = np.array([40, 20, 0])
-AXIS_MASK = (1 << 20) - 1
-KEY_MARGIN = 4
+PLACE_MASK = (1 << COLOUR_SHIFT) - 1
+BACKGROUND, FOREGROUND, BOTH = 1, 2, 3  # sets of colours, with a bit for each
 
 
 class Region(NamedTuple):
     """Which voxels make land or water, and how."""
 
-    colour: int | None  # None for both
+    colours: int
     joins_at_pinches: bool  # and not only through faces
     reach: int  # from a voxel's centre toward the corner that the sweep starts from, in half steps
 
@@ -65,30 +65,31 @@ class ComplexKind(NamedTuple):
     water: Region
 
 
-POINTS = ComplexKind(True, land=Region(1, False, 0), water=Region(0, True, 2))
-CUBES = ComplexKind(True, land=Region(1, True, 1), water=Region(0, False, 1))
-SURFACE = ComplexKind(False, land=Region(None, True, 1), water=Region(None, False, 1))
+POINTS = ComplexKind(True, land=Region(FOREGROUND, False, 0), water=Region(BACKGROUND, True, 2))
+CUBES = ComplexKind(True, land=Region(FOREGROUND, True, 1), water=Region(BACKGROUND, False, 1))
+SURFACE = ComplexKind(False, land=Region(BOTH, True, 1), water=Region(BOTH, False, 1))
 
 VoxelKind: TypeAlias = Literal["points", "cubes"]
 VOXEL_KINDS = {"points": POINTS, "cubes": CUBES}
 
 
-class Graph(NamedTuple):
-    """Basins and the edges between them, without the outside's own basin, which has the number 0 in `ends`."""
+class Octant(NamedTuple):
+    """A complex, reduced to the *items* that matter for these directions, each of which lies at a vertex.
 
-    basins: np.ndarray  # (basin,): the vertex at which each starts
-    edges: np.ndarray  # (edge,): the vertex at which each lies
-    ends: np.ndarray  # (2, edge): the basins that each joins, from 1
+    They come in this order: the outside, the water's basins, the land's basins, the land's edges and the water's edges.
+    The Euler characteristic rises at each basin, and falls at each edge of the region that joins only through faces.
+    """
 
+    vertices: np.ndarray  # (3, item): along the frames, the rows and the columns
+    ends: np.ndarray  # (edge, 2): the basins that each edge joins
+    first_land_basin: int
+    first_land_edge: int
+    first_water_edge: int
 
-@dataclass(frozen=True)
-class Octant:
-    """A complex, reduced to the vertices at which something happens for these directions."""
-
-    vertices: np.ndarray  # (3, vertex): frame, row and column, in whole or half steps
-    euler_steps: np.ndarray  # (vertex,): what each adds to the Euler characteristic
-    land: Graph
-    water: Graph
+    @property
+    def land_basins(self) -> np.ndarray:
+        """Their vertices."""
+        return self.vertices[:, self.first_land_basin : self.first_land_edge]
 
 
 def check_timed_shape(shape: tuple[int, ...]) -> None:
@@ -103,65 +104,58 @@ def check_timed_shape(shape: tuple[int, ...]) -> None:
 
 
 class Octants:
-    """The timed sweeps of one stack that some directions (direction, 3) need."""
+    """The timed sweeps of one stack that some directions (direction, 3) need. Its voxels are `spacing` apart."""
 
-    def __init__(self, stacks: Stacks, index: int, kind: ComplexKind, directions: np.ndarray) -> None:
+    def __init__(
+        self, stacks: Stacks, index: int, kind: ComplexKind, directions: np.ndarray, spacing: np.ndarray
+    ) -> None:
         check_timed_shape(tuple(stacks.shapes[index].tolist()))
         both_ways = stacks.both_ways(index)
         cubes = find_cubes(both_ways, kind.solid)
         self.found = bool(cubes.found[0])
+        self.kind = kind
         self.directions = directions
+        self.extents = spacing * stacks.shapes[index]  # no vertex lies farther from the origin
         self.device = stacks.device
-        self._kind = kind
+        self._spacing = spacing
         self._grid_shape = tuple(cubes.shapes[0].tolist())
         self._last_cube = int(both_ways.shapes[0, 0]) - 2 + kind.solid  # along time
-        self._all_signs = np.where(directions < 0, -1, 1)  # a direction that lies between two octants may use either
-        is_wanted = abs(np.array(OCTANTS) @ self._all_signs.T) == 3  # its own octant, or the opposite one
-        self._graphs = find_basins(cubes, timed=True, wanted=is_wanted.any(axis=1))
+        # A direction that lies between two octants may use either.
+        self._octant_numbers = (np.where(directions < 0, -1, 1) @ np.transpose(OCTANTS)).argmax(axis=1)
+        is_wanted = np.zeros(len(OCTANTS), bool)
+        for _, signs in self:
+            is_wanted[[OCTANTS.index(signs), OCTANTS.index(opposite(signs))]] = True
+        self._graphs = find_basins(cubes, timed=True, wanted=is_wanted)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Signs]]:
         """Each octant that has any of the directions, as their numbers and its signs."""
-        for signs in OCTANTS:
-            chosen = np.flatnonzero(self._all_signs @ signs == 3)
-            if len(chosen):
-                yield chosen, signs
+        for number in sorted(set(self._octant_numbers.tolist())):
+            yield np.flatnonzero(self._octant_numbers == number), OCTANTS[number]
 
     def __getitem__(self, signs: Signs) -> Octant:
-        land = self._sweep(signs, self._kind.land)
-        water = self._sweep(tuple(-sign for sign in signs), self._kind.water)
+        water_basins, water_edges, water_ends = self._region(self.kind.water, opposite(signs), first_basin=1)
+        first_land_basin = 1 + water_basins.shape[1]
+        land_basins, land_edges, land_ends = self._region(self.kind.land, signs, first_land_basin)
+        first_land_edge = first_land_basin + land_basins.shape[1]
+        parts = [np.zeros((3, 1)), water_basins, land_basins, land_edges, water_edges]
+        vertices = np.ascontiguousarray(np.hstack(parts))
+        ends = np.concatenate([land_ends, water_ends])
+        return Octant(vertices, ends, first_land_basin, first_land_edge, first_land_edge + len(land_ends))
 
-        # Many things happen at one vertex, whose height then need be found only once.
-        keys, numbers = np.unique(np.concatenate([land.keys, water.keys]), return_inverse=True)
-        vertices = ((keys >> AXIS_SHIFTS[:, None]) & AXIS_MASK) / 2 - KEY_MARGIN
-        steps = np.bincount(numbers, np.concatenate([land.euler_steps, water.euler_steps])).astype(np.int32)
-        return Octant(vertices, steps, land.graph(numbers[: len(land.keys)]), water.graph(numbers[len(land.keys) :]))
-
-    def _sweep(self, signs: Signs, region: Region) -> _Sweep:
-        """Read a region's share of one graph."""
+    def _region(self, region: Region, signs: Signs, first_basin: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The vertices of a region's basins and of its edges, and the edges' ends, from the sweep with these signs."""
         basins, saddles, pinches = self._records(OCTANTS.index(signs))
-        is_kept = basins >> COLOUR_SHIFT == region.colour if region.colour is not None else np.ones(len(basins), bool)
-        edges = np.concatenate([saddles, pinches]) if region.joins_at_pinches else saddles
-        edges = edges.compress(is_kept.take(edges[:, FIRST_END + BASIN]), axis=0)
-        first, second, places = edges[:, FIRST_END + BASIN], edges[:, SECOND_END + BASIN], edges[:, PLACE]
-        basins = basins & ((1 << COLOUR_SHIFT) - 1)
-        is_kept[OUTSIDE] = False
-
-        # The Euler characteristic steps at the minima and saddles of the region that joins only through faces. It
-        # also steps at each minimum of the other region, unless a pinch joins that to something as soon as it starts.
-        basin_steps = np.ones(len(basins))
-        if region.joins_at_pinches:
-            for end in first, second:
-                basin_steps[end[basins.take(end) == places]] = 0
-            is_needed = first != second
-            first, second, places = first[is_needed], second[is_needed], places[is_needed]
-        edge_steps = np.full(len(places), 0 if region.joins_at_pinches else -1)
-
-        centres = self._keys(np.concatenate([basins[is_kept], places]), is_backwards=signs[0] < 0)
-        return _Sweep(
-            keys=centres - region.reach * (np.array(signs) << AXIS_SHIFTS).sum(),
-            euler_steps=np.concatenate([basin_steps[is_kept], edge_steps]),
-            ends=is_kept.cumsum().take([first, second]),
+        joins = region.joins_at_pinches
+        graph = cut_out(basins, saddles, pinches if joins else pinches[:0], region.colours, joins, first_basin)
+        basin_places, edge_places, ends = graph
+        _layers, rows, columns = self._grid_shape
+        # The grid has a margin of one on each axis, and time runs backwards in half of the sweeps.
+        first_frame = -1 if signs[0] > 0 else self._last_cube + 1
+        origin = tuple(
+            first - sign * region.reach / 2 for first, sign in zip((first_frame, -1, -1), signs, strict=True)
         )
+        grid = rows, columns, signs[0], origin, self._spacing
+        return vertices_at(basin_places, *grid), vertices_at(edge_places, *grid), ends
 
     def _records(self, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A graph's basins, saddles and pinches, on the host."""
@@ -172,27 +166,67 @@ class Octants:
         basins = to_host(record[HEADER : HEADER + header[BASINS]])
         return basins, to_host(edges[: header[SADDLES]]), to_host(edges[len(edges) - header[PINCHES] :])
 
-    def _keys(self, places: np.ndarray, is_backwards: bool) -> np.ndarray:
-        """The key of the centre of the cube at each place. The grid has a margin of one on each axis."""
-        _layers, rows, columns = self._grid_shape
-        cells = (places >> CELL_SHIFT).astype(np.int64)
-        lines = cells // columns
-        layers = lines // rows
-        frames = LAST_MOMENT * layers + (places & LAST_MOMENT) - 1
-        frames = self._last_cube - frames if is_backwards else frames
-        voxels = np.array([frames, lines - layers * rows - 1, cells - lines * columns - 1])
-        return (2 * (voxels + KEY_MARGIN) << AXIS_SHIFTS[:, None]).sum(axis=0)
+
+def opposite(signs: Signs) -> Signs:
+    """The octant on the far side."""
+    return tuple(-sign for sign in signs)
 
 
-class _Sweep(NamedTuple):
-    """A region's basins and then its edges, before their vertices are numbered."""
+# These two kernels run on the CPU alone.
 
-    keys: np.ndarray  # (basin or edge,): of the vertex at which it lies
-    euler_steps: np.ndarray  # (basin or edge,)
-    ends: np.ndarray  # (2, edge)
 
-    def graph(self, vertex_numbers: np.ndarray) -> Graph:
-        first, second = self.ends
-        basins = len(vertex_numbers) - len(first)
-        is_needed = first != second
-        return Graph(vertex_numbers[:basins], vertex_numbers[basins:][is_needed], self.ends.compress(is_needed, axis=1))
+@kernel
+def cut_out(
+    basins: Array, saddles: Array, pinches: Array, colours: int, joins_at_pinches: bool, first_basin: int
+) -> tuple[Array, Array, Array]:
+    """The part of a graph that has these colours: the places of its basins and of its edges, and the edges' ends.
+
+    Basins are numbered from `first_basin`, apart from the outside. Where pinches join, a basin that is joined to
+    another as it starts is only a part of that one, and an edge that joins nothing is left out.
+    """
+    owners = np.arange(len(basins))
+    for edge in pinches:
+        first, second = edge[FIRST_END + BASIN], edge[SECOND_END + BASIN]
+        if first != OUTSIDE and basins[first] & PLACE_MASK == edge[PLACE]:
+            owners[first] = second
+        if second != OUTSIDE and basins[second] & PLACE_MASK == edge[PLACE]:
+            owners[second] = first
+
+    numbers = np.zeros(len(basins), np.int32)
+    basin_places = np.empty(len(basins), np.int32)
+    count = 0
+    for basin in range(OUTSIDE + 1, len(basins)):
+        numbers[basin] = first_basin + count
+        basin_places[count] = basins[basin] & PLACE_MASK
+        count += (colours >> colour_of(basins[basin])) & (owners[basin] == basin)
+    for basin in range(len(basins)):
+        owner = owners[basin]
+        while owners[owner] != owner:
+            owner = owners[owner]
+        numbers[basin] = numbers[owner]
+
+    edge_places = np.empty(len(saddles) + len(pinches), np.int32)
+    ends = np.empty((len(edge_places), 2), np.int32)
+    kept = 0
+    for edges in saddles, pinches:
+        for index in range(len(edges)):
+            first, second = edges[index, FIRST_END + BASIN], edges[index, SECOND_END + BASIN]
+            edge_places[kept] = edges[index, PLACE]
+            ends[kept, 0], ends[kept, 1] = numbers[first], numbers[second]
+            is_needed = (numbers[first] != numbers[second]) | (not joins_at_pinches)
+            kept += (colours >> colour_of(basins[first])) & is_needed
+    return basin_places[:count], edge_places[:kept], ends[:kept]
+
+
+@kernel
+def vertices_at(places: Array, rows: int, columns: int, pace: int, origin: tuple[float, ...], spacing: Array) -> Array:
+    """The vertices (3, place) of a grid whose first place lies at `origin`, and whose moments go by `pace`."""
+    vertices = np.empty((3, len(places)))
+    for index in range(len(places)):
+        cell = places[index] >> CELL_SHIFT
+        line = np.floor((cell + 0.5) * (1 / columns))  # which, unlike dividing whole numbers, the CPU vectorises
+        layer = np.floor((line + 0.5) * (1 / rows))
+        vertices[0, index] = (origin[0] + pace * (LAST_MOMENT * layer + (places[index] & LAST_MOMENT))) * spacing[0]
+        vertices[1, index] = (origin[1] + (line - layer * rows)) * spacing[1]
+        vertices[2, index] = (origin[2] + (cell - line * columns)) * spacing[2]
+    return vertices

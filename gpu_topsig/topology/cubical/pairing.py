@@ -27,7 +27,6 @@ from numpy import int32, int64, uint64
 from gpu_topsig.backend.devices import Device, to_host
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import (
-    ONE,
     Array,
     Int,
     Pointer,
@@ -44,6 +43,7 @@ from gpu_topsig.backend.primitives import (
     tail,
 )
 from gpu_topsig.backend.tables import job_table
+from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.graphs import (
     BASIN,
     BASINS,
@@ -68,8 +68,8 @@ from gpu_topsig.topology.cubical.graphs import (
 # The job table of both kernels, with a job for each graph and slant.
 GRAPH_START, LINKS_START, LIST_START, LAST_LEVEL, TALLY_START, OPPOSITE_TALLY_START, SOLID, JOB_FIELDS = range(8)
 
-# Where bars go: their keys, how many there are so far, and how many bits a key has for each level.
-Output: TypeAlias = tuple[Pointer, Pointer, Int]
+# Where bars go: their keys, and how many there are so far.
+Output: TypeAlias = tuple[Pointer, Pointer]
 
 
 NEVER_MERGED = (1 << 31) - 1  # the level in the link of a basin that has no elder
@@ -80,14 +80,12 @@ EDGES_AT_ONCE = 512  # for each lane: few enough that their basins' links stay i
 # An edge that is waiting to be put in the tree.
 FIRST, SECOND, LEVEL, WAITING_FIELDS = range(4)
 
-# A graph, its basins' links, the slant of the plane and, if that is LOOKED_UP, the level of each place.
-Tree: TypeAlias = tuple[Pointer, Pointer, Int, Pointer]
-LOOKED_UP = -1
+# A graph, its basins' links, and the slant of the plane.
+Tree: TypeAlias = tuple[Pointer, Pointer, Int]
 
-H0, H1, H2 = range(3)
-DIMENSIONS = 2  # of a plane's bars. Only a key that has no plane may be of H2
+H0, H1, DIMENSIONS = range(3)
 
-LEVEL_BITS = 16
+BIRTH_SHIFT = 16
 BARCODE_SHIFT = 32
 PLANE_SHIFT = 33
 
@@ -174,18 +172,17 @@ def pair(
         entry = tail(table, JOB_FIELDS * job)
         slant = int32(job & 1)
         plane = plane_of(job >> 1, slant)
+        tree = tail(records, entry[GRAPH_START]), tail(links, entry[LINKS_START]), slant
         waiting = tail(lists, entry[LIST_START])
-        graph = tail(records, entry[GRAPH_START])
-        tree = graph, tail(links, entry[LINKS_START]), slant, graph  # no level is looked up
-        output = tail(keys, 0), tail(count, 0), int32(LEVEL_BITS)
+        output = tail(keys, 0), tail(count, 0)
 
         start_tree(tree)
         merge_edges(tree, SADDLES, waiting)
         if not entry[SOLID]:
             opposite_tally = tail(tallies, entry[OPPOSITE_TALLY_START])
-            add_reversed_bars(tree, opposite_of(plane), H1, int32(entry[LAST_LEVEL]), opposite_tally, output)
+            _add_finite_loops(tree, opposite_of(plane), int32(entry[LAST_LEVEL]), opposite_tally, output)
         merge_edges(tree, PINCHES, waiting)
-        add_components(tree, plane, int32(entry[SOLID]), tail(tallies, entry[TALLY_START]), output)
+        _add_components(tree, plane, int32(entry[SOLID]), tail(tallies, entry[TALLY_START]), output)
 
 
 @kernel
@@ -194,24 +191,16 @@ def list_lasting_loops(jobs: Int, table: Array, tallies: Array, keys: Array, cou
     for job in range(block(), jobs, blocks()):
         entry = tail(table, JOB_FIELDS * job)
         plane = plane_of(job >> 1, job & 1)
-        output = tail(keys, 0), tail(count, 0), int32(LEVEL_BITS)
-        add_lasting_loops(plane, int32(entry[LAST_LEVEL]), tail(tallies, entry[TALLY_START]), output)
+        output = tail(keys, 0), tail(count, 0)
+        for level in range(lane(), int32(entry[LAST_LEVEL] + 1), lanes()):
+            for _ in range(tallies[entry[TALLY_START] + level]):
+                _add_bar(output, plane, H1, level, NEVER)
 
 
 @step
-def add_lasting_loops(plane: Int, last_level: Int, tally: Pointer, output: Output) -> None:
-    for level in range(lane(), int32(last_level + 1), lanes()):
-        for _ in range(tally[level]):
-            _add_bar(output, plane, H1, level, NEVER_MERGED)
-
-
-@step
-def add_reversed_bars(tree: Tree, plane: Int, up_to: Int, last_level: Int, tally: Pointer, output: Output) -> None:
-    """Reverse each basin's bar into a loop of the opposite `plane`.
-
-    A basin that never dies is a cavity, which is listed if bars are wanted `up_to` H2.
-    """
-    graph, _links, _slant, _levels = tree
+def _add_finite_loops(tree: Tree, plane: Int, last_level: Int, tally: Pointer, output: Output) -> None:
+    """Reverse each basin's bar into a loop of the opposite `plane`. A basin that never dies is a cavity."""
+    graph, _links, _slant = tree
     for basin in range(OUTSIDE + 1 + lane(), graph[BASINS], lanes()):
         birth = birth_level(tree, basin)
         death = death_level(tree, basin)
@@ -222,14 +211,12 @@ def add_reversed_bars(tree: Tree, plane: Int, up_to: Int, last_level: Int, tally
                 loop_birth = last_level - death
                 atomic_add(tally, loop_birth, -1)
                 _add_bar(output, plane, H1, loop_birth, loop_death)
-            elif up_to == H2:
-                _add_bar(output, plane, H2, loop_death, NEVER_MERGED)
 
 
 @step
-def add_components(tree: Tree, plane: Int, solid: Int, tally: Pointer, output: Output) -> None:
+def _add_components(tree: Tree, plane: Int, solid: Int, tally: Pointer, output: Output) -> None:
     """Add each basin's bar to H0. Both colours make components of a surface, but only cubes make those of a solid."""
-    graph, _links, _slant, _levels = tree
+    graph, _links, _slant = tree
     places = basin_places(graph)
     for basin in range(OUTSIDE + 1 + lane(), graph[BASINS], lanes()):
         birth = birth_level(tree, basin)
@@ -238,23 +225,25 @@ def add_components(tree: Tree, plane: Int, solid: Int, tally: Pointer, output: O
             atomic_add(tally, birth, 1)
             if death != NEVER_MERGED:
                 atomic_add(tally, death, -1)
-            _add_bar(output, plane, H0, birth, death)
+            _add_bar(output, plane, H0, birth, min(death, int32(NEVER)))
 
 
 @step
 def _add_bar(output: Output, plane: Int, dimension: Int, birth: Int, death: Int) -> None:
-    """NEVER_MERGED is cut down to a level that has all its bits set, which in 16 bits is `bars.NEVER`."""
-    keys, count, level_bits = output
-    bits = uint64(level_bits)
-    barcode = uint64(DIMENSIONS * plane + dimension)
-    last_field = uint64(death) & ((ONE << bits) - ONE)
-    keys[atomic_add(count, 0, 1)] = (((barcode << bits) | uint64(birth)) << bits) | last_field
+    keys, count = output
+    keys[atomic_add(count, 0, 1)] = bar_key(plane, dimension, birth, death)
+
+
+@step
+def bar_key(plane: Int, dimension: Int, birth: Int, death: Int) -> Word:
+    barcode = DIMENSIONS * plane + dimension
+    return (uint64(barcode) << uint64(BARCODE_SHIFT)) | (uint64(birth) << uint64(BIRTH_SHIFT)) | uint64(death)
 
 
 @step
 def start_tree(tree: Tree) -> None:
     """Make each basin a component of its own."""
-    graph, links, _slant, _levels = tree
+    graph, links, _slant = tree
     for basin in range(lane(), graph[BASINS], lanes()):
         links[basin] = _link(NEVER_MERGED, basin)
 
@@ -262,7 +251,7 @@ def start_tree(tree: Tree) -> None:
 @step
 def merge_edges(tree: Tree, kind: Int, waiting: Pointer) -> None:
     """Join the basins of all the graph's SADDLES or PINCHES. `waiting` must have room for them."""
-    graph, _links, _slant, _levels = tree
+    graph, _links, _slant = tree
     barrier()
     for start in range(0, graph[kind], EDGES_AT_ONCE * lanes()):
         stop = lane()
@@ -277,14 +266,14 @@ def merge_edges(tree: Tree, kind: Int, waiting: Pointer) -> None:
 
 @step
 def birth_level(tree: Tree, basin: Int) -> Int:
-    graph, _links, _slant, _levels = tree
+    graph, _links, _slant = tree
     return _level_at(tree, basin_places(graph)[basin])
 
 
 @step
 def death_level(tree: Tree, basin: Int) -> Int:
     """Where a basin joins an elder one, or NEVER_MERGED."""
-    _graph, links, _slant, _levels = tree
+    _graph, links, _slant = tree
     return _link_level(latest(links, basin))
 
 
@@ -305,7 +294,7 @@ def _link_waiting(tree: Tree, waiting: Pointer, stop: Int) -> Int:
     The younger basin keeps the lower of two links: its own, and one across the edge. The higher of the two
     becomes an edge between their elders.
     """
-    _graph, links, _slant, _levels = tree
+    _graph, links, _slant = tree
     kept = lane()
     for index in range(lane(), stop, lanes()):
         edge = tail(waiting, WAITING_FIELDS * int64(index))
@@ -324,15 +313,15 @@ def _link_waiting(tree: Tree, waiting: Pointer, stop: Int) -> Int:
 @step
 def _step_up(tree: Tree, basin: Int, level: Int) -> Int:
     """The elder that a basin has joined by this level, or else the basin itself. This keeps the tree shallow."""
-    _graph, links, _slant, _levels = tree
+    _graph, links, _slant = tree
     link = latest(links, basin)
     return int32(either(_link_level(link) <= level, _link_elder(link), basin))
 
 
 @step
 def _level_at(tree: Tree, place: Int) -> Int:
-    _graph, _links, slant, levels = tree
-    return int32(levels[place] if slant == LOOKED_UP else u_of(place) + v_of(place) * slant)
+    _graph, _links, slant = tree
+    return int32(u_of(place) + v_of(place) * slant)
 
 
 @step

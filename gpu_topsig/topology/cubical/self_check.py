@@ -4,7 +4,6 @@ import numpy as np
 
 from gpu_topsig.backend.devices import CPU, Device
 from gpu_topsig.columns import Columns, Ragged
-from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.engines import Transform, count_events, find_barcodes
 from gpu_topsig.topology.cubical.events import Bins
 from gpu_topsig.topology.cubical.planes import PLANES
@@ -43,12 +42,12 @@ def check_engine_kernels(device: Device = CPU, engine: Engine = "fast") -> Colum
 
 
 def check_direction_kernels(device: Device = CPU, engine: Engine = "fast") -> Columns:
-    """The transform of a sponge, from opposite sides and with ties. Its heights are whole, and so compare exactly."""
+    """The transform of a sponge, from opposite sides, with ties and with near ties. Its bars are compared as bits."""
     sponge = device.upload(np.random.default_rng(0).random((70, 9, 8)) < 0.8)
-    directions = np.array([[3, 100, 71], [2, 2, 0], [-50, 7, -31]], float)
+    directions = np.array([[0.3, 1.7, 0.71], [0.1, 0.1, 0], [-5, 0.7, -3.1]])
     columns: Columns = {}
     for voxels in "points", "cubes":
         found = Transform(sponge, directions, np.full(3, 2.0), voxels, engine, device).bars()
-        bars = [np.minimum(diagram, NEVER).astype(int) for diagrams in found for diagram in diagrams]
+        bars = [(diagram + 0.0).view(np.int64) for diagrams in found for diagram in diagrams]
         columns[f"bars of {voxels} in any direction"] = Ragged.from_rows(bars)
     return columns
