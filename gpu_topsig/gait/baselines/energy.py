@@ -8,12 +8,14 @@ in the same cells, and both are blurred and matched alike, so the difference bet
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
+from gpu_topsig.backend.bits import bit_at, lowest_position, without_lowest
 from gpu_topsig.backend.devices import CPU
 from gpu_topsig.backend.kernels import kernel, step
-from gpu_topsig.backend.primitives import Array, Int, Pointer, tail
+from gpu_topsig.backend.primitives import ZERO, Array, Pointer, tail
 from gpu_topsig.backend.threads import map_in_threads
 from gpu_topsig.columns import Columns, dense, row_count, take
 from gpu_topsig.gait.alignment import GRID_COLUMNS, GRID_ROWS, BodyGrid, masks_to_stacks
@@ -30,8 +32,10 @@ from gpu_topsig.gait.parameters import GaitParameters
 from gpu_topsig.methods.parameters import parameter
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
 from gpu_topsig.recognition.matchers.vectors import Learned
+from gpu_topsig.topology.cubical.stacks import Stacks
 
 FINENESS = 2  # the pixels of an energy image along each side of a cell of the body's grid
+ROWS_AT_ONCE = 16  # that a thread aligns
 
 DIRECTIONS = 8  # from rightward, turning downward
 STEEPEST = 4  # Sobel's operator gives -4 to 4 on a binary picture
@@ -95,17 +99,17 @@ class MapMatcher(BandMatcher):
     arrays: Sequence[str] = MASK_ARRAYS
 
     @abstractmethod
-    def map_of(self, stack: np.ndarray, grid: BodyGrid) -> np.ndarray:
-        """The map (cell row, column, channel) of one stack (frame, row, column), which is the grid's only one."""
+    def map_of(self, stacks: Stacks, grid: BodyGrid, index: int) -> np.ndarray:
+        """The map (cell row, column, channel) of one of the stacks."""
 
     def maps(self, stored: Columns) -> np.ndarray:
         parameters = GaitParameters(height=self.options.height, part=self.options.part, scale=self.options.scale)
 
-        def map_of_row(row: int) -> np.ndarray:
-            stacks, grid = masks_to_stacks(take(stored, slice(row, row + 1)), parameters, CPU)
-            return self.map_of(stacks.unpack(0), grid)
+        def maps_from(start: int) -> list[np.ndarray]:
+            stacks, grid = masks_to_stacks(take(stored, slice(start, start + ROWS_AT_ONCE)), parameters, CPU)
+            return [self.map_of(stacks, grid, index) for index in range(len(stacks))]
 
-        return np.array(map_in_threads(map_of_row, range(row_count(stored))), np.float32)
+        return np.concatenate(map_in_threads(maps_from, range(0, row_count(stored), ROWS_AT_ONCE)), dtype=np.float32)
 
 
 class LearnedEnergyImage(LearnedBandMatcher, MapMatcher):
@@ -113,13 +117,13 @@ class LearnedEnergyImage(LearnedBandMatcher, MapMatcher):
 
     name = "gei-learned"
 
-    def map_of(self, stack: np.ndarray, grid: BodyGrid) -> np.ndarray:
+    def map_of(self, stacks: Stacks, grid: BodyGrid, index: int) -> np.ndarray:
         """The image, with the pixels that lie one above the other in a cell as its channels."""
         import cv2
 
         pixel = grid.cell_size / FINENESS  # in the stack's rows
-        image = cv2.GaussianBlur(stack.mean(axis=0, dtype=np.float32), (0, 0), pixel / 3)
-        top, left = grid.corner(0)
+        image = cv2.GaussianBlur(stacks.unpack(index).mean(axis=0, dtype=np.float32), (0, 0), pixel / 3)
+        top, left = grid.corner(index)
         # OpenCV puts whole coordinates at the middles of pixels.
         to_stack = np.array([[pixel, 0, left + (pixel - 1) / 2], [0, pixel, top + (pixel - 1) / 2]])
         size = FINENESS * GRID_COLUMNS, FINENESS * GRID_ROWS
@@ -133,13 +137,14 @@ class LearnedEnergyImage(LearnedBandMatcher, MapMatcher):
 class _OfGradients(MapMatcher):
     """Its channels are the directions."""
 
-    def map_of(self, stack: np.ndarray, grid: BodyGrid) -> np.ndarray:
-        _frames, rows, columns = stack.shape
-        padded = np.pad(stack, [(0, 0), (MARGIN, MARGIN), (MARGIN, MARGIN)]).view(np.int8)
+    def map_of(self, stacks: Stacks, grid: BodyGrid, index: int) -> np.ndarray:
+        _frames, rows, columns = stacks.shapes[index].tolist()
+        words = stacks[index : index + 1].words.reshape(-1, rows, columns)
+        padded = np.zeros((len(words), rows + 2 * MARGIN, columns + 2 * MARGIN), np.uint64)
+        padded[:, MARGIN:-MARGIN, MARGIN:-MARGIN] = words
         cell_rows = grid.cell_rows(np.arange(-MARGIN, rows + MARGIN))
-        cell_columns = grid.cell_columns(np.arange(-MARGIN, columns + MARGIN) - grid.centres[0])
-        counts = count_gradients(np.ascontiguousarray(padded), cell_rows, cell_columns)
-        return counts @ _energy_of_gradients()
+        cell_columns = grid.cell_columns(np.arange(-MARGIN, columns + MARGIN) - grid.centres[index])
+        return count_gradients(padded, cell_rows, cell_columns) @ _energy_of_gradients()
 
     def mirrored_channels(self) -> Sequence[int]:
         return [(DIRECTIONS // 2 - direction) % DIRECTIONS for direction in range(DIRECTIONS)]
@@ -165,35 +170,34 @@ class LearnedGradientEnergy(_OfGradients, LearnedBandMatcher):
 
 
 @kernel
-def count_gradients(frames: Array, cell_rows: Array, cell_columns: Array) -> Array:
-    """How often each Sobel gradient occurs in each cell: (cell row, cell column, gradient)."""
+def count_gradients(words: Array, cell_rows: Array, cell_columns: Array) -> Array:
+    """How often each Sobel gradient occurs in each cell, as (cell row, cell column, gradient), in packed frames."""
     counts = np.zeros((GRID_ROWS, GRID_COLUMNS, SLOPES * SLOPES), np.float32)
-    frame_count, rows, columns = frames.shape
-    gradients = np.empty(columns - 2, np.int8)
-    for frame in range(frame_count):
+    layers, rows, columns = words.shape
+    for layer in range(layers):
         for row in range(1, rows - 1):
-            _number_gradients(tail(frames, (frame * rows + row - 1) * columns), columns, gradients)
-            for column in range(columns - 2):
-                if gradients[column] != FLAT:
-                    counts[cell_rows[row], cell_columns[column + 1], gradients[column]] += 1
+            for column in range(1, columns - 1):
+                pixel = tail(words, (layer * rows + row) * columns + column)
+                of_cell = tail(counts, (cell_rows[row] * GRID_COLUMNS + cell_columns[column]) * SLOPES * SLOPES)
+                _count_pixel(tail(pixel, -columns), pixel, tail(pixel, columns), of_cell)
     return counts
 
 
 @step
-def _number_gradients(above: Pointer, columns: Int, gradients: Array) -> None:
-    """Write the gradient's number for each inner pixel of the row below this one. The CPU vectorises this loop."""
-    here = tail(above, columns)
-    below = tail(here, columns)
-    for left in range(columns - 2):
-        middle = left + 1
-        right = left + 2
-        falling = below[right] - above[left]
-        rising = above[right] - below[left]
-        rightward = falling + rising + 2 * (here[right] - here[left])
-        downward = falling - rising + 2 * (below[middle] - above[middle])
-        gradients[left] = FLAT + SLOPES * downward + rightward
+def _count_pixel(above: Pointer, here: Pointer, below: Pointer, counts: Pointer) -> None:
+    """Only the frames in which some opposite neighbours differ can have a gradient."""
+    frames = (above[-1] ^ below[1]) | (above[0] ^ below[0]) | (above[1] ^ below[-1]) | (here[-1] ^ here[1])
+    while frames != ZERO:
+        frame = lowest_position(frames)
+        frames = without_lowest(frames)
+        falling = bit_at(below[1], frame) - bit_at(above[-1], frame)
+        rising = bit_at(above[1], frame) - bit_at(below[-1], frame)
+        rightward = falling + rising + 2 * (bit_at(here[1], frame) - bit_at(here[-1], frame))
+        downward = falling - rising + 2 * (bit_at(below[0], frame) - bit_at(above[0], frame))
+        counts[FLAT + SLOPES * downward + rightward] += 1
 
 
+@cache
 def _energy_of_gradients() -> np.ndarray:
     """For each gradient and direction: the square of the slope along it, where it goes up."""
     downward, rightward = np.indices((SLOPES, SLOPES)).reshape(2, -1, 1) - STEEPEST

@@ -6,13 +6,18 @@ A *map* is an array (cell row, column, channel) over the body's grid, with no ne
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, reduce
+from itertools import pairwise, product
+from math import prod
+from operator import iadd
 from typing import ClassVar
 
 import numpy as np
 
 from gpu_topsig.backend.devices import to_host
-from gpu_topsig.columns import Columns, dense
+from gpu_topsig.backend.primitives import Array
+from gpu_topsig.backend.threads import map_in_threads
+from gpu_topsig.columns import Columns, dense, row_count, take
 from gpu_topsig.gait.alignment import BODY_CELLS, CELLS_ABOVE, GRID_ROWS
 from gpu_topsig.methods.base import Differences, Side
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
@@ -26,7 +31,9 @@ BAND_EDGES = (0, *range(CELLS_ABOVE // STRIP_ROWS + 1, STRIPS + 1))
 # An extra entry in each strip, as a share of the map's length. With it, two bands that are nearly empty agree.
 FLOOR = 0.05
 ERROR = 2e-4  # more than float32 can be off by in the cosine of two bands
-ROUNDING = 1e-5  # a cosine this near to 1 is taken for 1, so that a map is exactly 0 from itself
+ROUNDING = 1e-5  # a distance is 0 if each cosine could be this near to 1, so that a map is exactly 0 from itself
+TILE_ROWS = 512
+TILE_CELLS = 1 << 19  # distances that a thread works on at once, so that they stay in the cache
 
 POSE_WEIGHT = 200
 POSE_BLUR = 1.2  # downward, in cells
@@ -46,6 +53,7 @@ class BandMatcher(DistanceMatcher):
 
     parts: Sequence[str] = tuple(f"band_{number}" for number in range(1, BANDS + 1))
     sharpness: ClassVar[float] = 1000
+    symmetric = True
 
     @abstractmethod
     def maps(self, stored: Columns) -> np.ndarray:
@@ -81,13 +89,10 @@ class BandMatcher(DistanceMatcher):
         return scale_bands(with_floor(maps.reshape(len(maps), STRIPS, -1), FLOOR))
 
     def distances(self, first: Columns, second: Columns) -> np.ndarray:
-        gaps = self._gaps(first, second)
-        gaps[gaps < ROUNDING] = 0
-        return self._total(gaps)
+        return self._measure(first, second)[0]
 
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
-        gaps = self._gaps(first, second) - np.float32(ERROR)
-        return self._total(gaps.clip(0, None))
+        return self._measure(first, second, slack=ERROR)[0]
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
         """Between vectors of length 1, 1 - cosine is half the squared distance, which loses nothing to rounding."""
@@ -96,19 +101,33 @@ class BandMatcher(DistanceMatcher):
         gaps = np.add.reduceat(by_strip, BAND_EDGES[:-1], axis=1)
         return np.log1p(self.sharpness * gaps)
 
-    def _gaps(self, first: Columns, second: Columns) -> np.ndarray:
-        """1 - cosine (band, first, second), on the device."""
-        products = dense(first["strips"]).transpose(1, 0, 2) @ dense(second["strips"]).transpose(1, 2, 0)
-        top_strips = BAND_EDGES[1]
-        cosines = products[top_strips - 1 :]  # the top band's strips are added into its last, so nothing is copied
-        for strip in range(top_strips - 1):
-            cosines[0] += products[strip]
-        return self.device.xp.subtract(np.float32(1), cosines, out=cosines)
+    def _measure(self, first: Columns, second: Columns, slack: float = 0, ways: int = 1) -> np.ndarray:
+        """The distances (way, first, second), if each gap were less by `slack`. A CPU takes a tile at a time."""
+        found = np.empty((ways, row_count(first), row_count(second)), np.float32)
+        height = max(1, min(TILE_ROWS, row_count(first)))
+        width = TILE_CELLS // height
+        corners = product(range(0, row_count(first), height), range(0, row_count(second), width))
+        tiles = [(slice(top, top + height), slice(left, left + width)) for top, left in corners]
 
-    def _total(self, gaps: np.ndarray) -> np.ndarray:
-        gaps *= np.float32(self.sharpness)
-        gaps += 1
-        return to_host(self.device.xp.log(gaps, out=gaps).sum(axis=0))
+        def fill(tile: tuple[slice, slice]) -> None:
+            distances = self._tile(take(first, tile[0]), take(second, tile[1]), slack, ways)
+            distances *= distances > BANDS * self.sharpness * ROUNDING
+            found[:, *tile] = to_host(distances)
+
+        map_in_threads(fill, tiles if self.device.kind == "cpu" else [(slice(None), slice(None))])
+        return found
+
+    def _tile(self, first: Columns, second: Columns, slack: float, ways: int) -> Array:
+        """The bands' terms are multiplied, so that one logarithm serves them all."""
+        xp = self.device.xp
+        ours, theirs = dense(first["strips"]), dense(second["strips"])
+        least = 1 / self.sharpness
+        total = xp.full((ways, len(ours), len(theirs)), float(self.sharpness) ** BANDS, np.float32)
+        for start, stop in pairwise(BAND_EDGES):
+            bands = ours[:, start:stop], theirs[:, start:stop]
+            for way, terms in enumerate(_less_products(1 + least - slack, *bands, ways)):
+                total[way] *= xp.maximum(terms, np.float32(least), out=terms) if slack else terms
+        return xp.log(total, out=total)
 
 
 class PoseAndBandMatcher(BandMatcher):
@@ -116,40 +135,80 @@ class PoseAndBandMatcher(BandMatcher):
 
     Bands forgive a bag, but they would also forgive a raised arm, which tells two actions apart. The gap is squared so
     that the small one which clothes make counts for little, and the large one between actions for much.
+
+    Its strips and poses are *folded* about the body's middle, so that mirror images are compared at no further cost.
     """
 
     parts: Sequence[str] = (*BandMatcher.parts, "pose")
 
     def encode(self, prepared: Columns) -> Columns:
-        return super().encode(prepared) | {"pose": self.device.upload(_poses(dense(prepared["maps"])))}
+        poses = _poses(dense(prepared["maps"]))
+        left, right = np.split(poses[:, None], 2, axis=3)  # as one strip
+        return super().encode(prepared) | {"pose": self.device.upload(_folded(left, right[..., ::-1], floor=0))}
 
-    def distances(self, first: Columns, second: Columns) -> np.ndarray:
-        gaps = _pose_gaps(first, second)
-        gaps[gaps < ROUNDING] = 0
-        return super().distances(first, second) + POSE_WEIGHT * gaps**2
+    def strips(self, maps: np.ndarray) -> np.ndarray:
+        count, _rows, columns, channels = maps.shape
+        left, right = maps[:, :, : columns // 2], self.mirrored(maps[:, :, columns // 2 :])
+        by_strip = count, STRIPS, STRIP_ROWS, columns // 2, channels
+        return scale_bands(_folded(left.reshape(by_strip), right.reshape(by_strip), FLOOR))
 
-    def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray:
-        gaps = (_pose_gaps(first, second) - np.float32(ERROR)).clip(0, None)
-        return super().lower_bounds(first, second) + POSE_WEIGHT * gaps**2
+    def distances_both_ways(self, first: Columns, second: Columns) -> np.ndarray:
+        return self._measure(first, second, ways=2)
+
+    def vectors(self, prepared: Columns) -> np.ndarray:
+        """Unfolded, so that each entry is a place on the body."""
+        maps = dense(prepared["maps"])
+        return np.hstack([super().strips(maps).reshape(len(maps), -1), _poses(maps).reshape(len(maps), -1)])
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
         differences = to_host(rows["pose"]).astype(float) - to_host(probe["pose"])
-        gaps = (differences**2).sum(axis=1) / 2
+        gaps = (differences**2).sum(axis=(1, 2)) / 2
         return np.column_stack([super().shares(probe, rows), POSE_WEIGHT * gaps**2])
+
+    def _tile(self, first: Columns, second: Columns, slack: float, ways: int) -> Array:
+        distances = super()._tile(first, second, slack, ways)
+        for way, gaps in enumerate(_less_products(1 - slack, dense(first["pose"]), dense(second["pose"]), ways)):
+            distances[way] += np.float32(POSE_WEIGHT) * (gaps.clip(0, None) if slack else gaps) ** 2
+        return distances
+
+
+def _folded(left: np.ndarray, right: np.ndarray, floor: float) -> np.ndarray:
+    """From left halves (row, strip, ...) and mirrored right ones: the floor, their sums and their differences.
+
+    Lengths and products stay as they were, and a mirror image differs only in the sign of its differences.
+    """
+    count, strips = left.shape[:2]
+    half = prod(left.shape[2:])
+    folded = np.empty((count, strips, 1 + 2 * half), np.float32)
+    folded[:, :, 0] = floor * np.sqrt(2)
+    np.add(left, right, out=folded[:, :, 1 : 1 + half].reshape(left.shape))
+    np.subtract(left, right, out=folded[:, :, 1 + half :].reshape(left.shape))
+    folded *= np.float32(np.sqrt(0.5))
+    return folded
+
+
+def _less_products(start: float, first: Array, second: Array, ways: int) -> list[Array]:
+    """`start` less the products (first, second) of strips (row, strip, entry), and then those of first's images.
+
+    Two `ways` need strips that are folded, and take no more multiplications than one.
+    """
+    entries = first.shape[2]
+    pieces = [slice(None)] if ways == 1 else [slice(entries // 2 + 1), slice(entries // 2 + 1, None)]
+    sums, *differences = (
+        reduce(iadd, (first[:, strip, piece] @ second[:, strip, piece].T for strip in range(first.shape[1])))
+        for piece in pieces
+    )
+    rest = np.float32(start) - sums
+    return [rest - differences[0], iadd(rest, differences[0])] if differences else [rest]
 
 
 def _poses(maps: np.ndarray) -> np.ndarray:
-    """Each map's pose (row, entry), over all channels. Maps are square roots, so it is their squares that are added."""
+    """Each map's pose (row, cell row, column), over all channels. Maps are square roots, so their squares are added."""
     count, rows, _columns, _channels = maps.shape
     by_row = _blur_matrix(rows, POSE_BLUR, POSE_POOL) @ np.einsum("nrck,nrck->nrc", maps, maps)
     energy = by_row.reshape(count, -1, POSE_POOL).sum(axis=2)
     energy += np.finfo(np.float32).tiny  # so that even a blank map has a pose
-    return np.sqrt(energy / energy.sum(axis=1, keepdims=True))
-
-
-def _pose_gaps(first: Columns, second: Columns) -> np.ndarray:
-    """1 - cosine (first, second)."""
-    return to_host(1 - dense(first["pose"]) @ dense(second["pose"]).T)
+    return np.sqrt(energy / energy.sum(axis=1, keepdims=True)).reshape(count, rows // POSE_POOL, -1)
 
 
 def with_floor(strips: np.ndarray, floor: float) -> np.ndarray:

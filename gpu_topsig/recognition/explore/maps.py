@@ -9,7 +9,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.matchers import require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
-from gpu_topsig.recognition.search.neighbours import distance_strips, least_in_rows, require_few_enough
+from gpu_topsig.recognition.search.neighbours import nearest_among, require_few_enough
 from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
 
 MAX_SEQUENCES = 20_000
@@ -51,11 +51,7 @@ def _checked_perplexity(perplexity: float | None, count: int) -> float:
 
 def _neighbour_graph(collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, count: int) -> csr_array:
     """Each sequence's distances to itself and its nearest, scaled to 0..1, since a matcher's may have any range."""
-    found = []
-    for positions, strip in distance_strips(collection, matcher, rows):
-        strip[np.arange(len(strip)), positions] = -np.inf  # so that each comes first in its own list
-        found.append(least_in_rows(strip, count))
-    neighbours, distances = map(np.concatenate, zip(*found, strict=True))
+    neighbours, distances = nearest_among(collection, matcher, rows, count)
     finite = distances[np.isfinite(distances)]
     lowest = finite.min(initial=0)
     scaled = ((distances - lowest) / (finite.max(initial=0) - lowest or 1)).clip(0, 1)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import TypeAlias
 
 import numpy as np
@@ -100,7 +100,7 @@ def nearest_neighbours(
         searched = np.ones(len(block), bool) if allowed is None else allowed[block.numbers]
         if not searched.any():
             continue
-        for start, bounds in _in_batches(partial(_bounds, matcher), probes, block):
+        for start, bounds in _in_batches(partial(_bounds_between, matcher), probes, block):
             for index, probe_bounds in enumerate(bounds, start):
                 probe = probes[index : index + 1]
                 candidates = np.flatnonzero(searched & (block.numbers != probe.numbers[0]))
@@ -159,11 +159,24 @@ def _bounds(matcher: DistanceMatcher, first: Columns, second: Columns) -> np.nda
     return matcher.distances(first, second) if bounds is None else bounds
 
 
-def _in_batches(measure: Measure, probes: Block, block: Block) -> Iterator[tuple[int, np.ndarray]]:
+def _in_batches(
+    measure: Callable[[Block, Block], np.ndarray], probes: Block, block: Block
+) -> Iterator[tuple[int, np.ndarray]]:
     """Measure from a batch of probes at a time to a block. It gives each batch's start, and its matrix."""
     size = max(1, BLOCK_CELLS // len(block))
     for start in range(0, len(probes), size):
-        yield start, _between(measure, probes[start : start + size], block)
+        yield start, measure(probes[start : start + size], block)
+
+
+def _bounds_between(matcher: DistanceMatcher, probes: Block, block: Block) -> np.ndarray:
+    return _between(partial(_bounds, matcher), probes, block)
+
+
+def _distances_between(matcher: DistanceMatcher, probes: Block, block: Block) -> np.ndarray:
+    both = None if probes.images is None else matcher.distances_both_ways(probes.columns, block.columns)
+    if both is None:
+        return _between(matcher.distances, probes, block)
+    return nearer_way(both, probes.undirected, block.undirected)
 
 
 def _between(measure: Measure, probes: Block, block: Block) -> np.ndarray:
@@ -202,7 +215,7 @@ def distance_matrix(
             room -= sum(column.nbytes for column in block.columns.values())
             if is_needed_again and room > 0 and block is not probes:
                 kept.append(block)
-            for row, distances in _in_batches(matcher.distances, probes, block):
+            for row, distances in _in_batches(partial(_distances_between, matcher), probes, block):
                 matrix[top + row : top + row + len(distances), left : left + len(block)] = distances
             left += len(block)
         top += len(probes)
@@ -228,9 +241,37 @@ def strips_between(
     height = max(1, STRIP_CELLS // sum(map(len, blocks)))
     for start in range(0, len(probes), height):
         span = slice(start, start + height)
-        strip = np.hstack([_between(matcher.distances, probes[span], block) for block in blocks], dtype=float)
+        strip = np.hstack([_distances_between(matcher, probes[span], block) for block in blocks], dtype=float)
         strip[np.isnan(strip)] = np.inf
         yield span, strip
+
+
+def nearest_among(
+    collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each of the rows, the positions of its `count` nearest and their distances. It comes first, at -infinity."""
+    blocks = list(sequence_blocks(collection, matcher, rows, mirror=bool(collection.undirected[rows].any())))
+    starts = offsets_of([len(block) for block in blocks])
+    found = [(np.zeros((len(block), 0), int), np.zeros((len(block), 0))) for block in blocks]
+
+    def offer(own: int, other: int, distances: np.ndarray) -> None:
+        columns, least = least_in_rows(distances, count)
+        positions, known = found[own]
+        kept, least = least_in_rows(np.hstack([known, least]), count)
+        found[own] = np.take_along_axis(np.hstack([positions, starts[other] + columns]), kept, axis=1), least
+
+    for own, other in product(range(len(blocks)), repeat=2):
+        if matcher.symmetric and other < own:
+            continue
+        distances = _distances_between(matcher, blocks[own], blocks[other])
+        distances = np.where(np.isnan(distances), np.inf, distances)
+        if own == other:
+            np.fill_diagonal(distances, -np.inf)
+        elif matcher.symmetric:
+            offer(other, own, np.ascontiguousarray(distances.T))
+        offer(own, other, distances)
+    positions, distances = map(np.concatenate, zip(*found, strict=True))
+    return positions, distances
 
 
 def least_in_rows(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -320,6 +361,14 @@ def facing_away(
 def any_in_class(undirected: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Whether each class has an undirected member, which makes its template undirected too."""
     return np.bincount(classes, weights=undirected) > 0
+
+
+def nearer_way(both: np.ndarray, undirected_probes: np.ndarray, undirected_entries: np.ndarray) -> np.ndarray:
+    """The same as `nearer_image`, from a matcher's `distances_both_ways`."""
+    as_they_are, mirrored = both
+    if not undirected_probes.all():
+        mirrored = np.where(undirected_probes[:, None] | undirected_entries, mirrored, np.inf)
+    return np.minimum(as_they_are, mirrored)
 
 
 def nearer_image(

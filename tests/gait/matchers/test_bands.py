@@ -93,6 +93,19 @@ def test_mirroring_a_map_is_mirroring_the_walk(walk):
     np.testing.assert_allclose(matcher.mirror(maps)["maps"][0], maps["maps"][1], atol=1e-6)
 
 
+def test_mirror_images_come_with_the_distances_and_tiles_join_up(monkeypatch):
+    monkeypatch.setattr("gpu_topsig.gait.matchers.bands.TILE_ROWS", 3)
+    monkeypatch.setattr("gpu_topsig.gait.matchers.bands.TILE_CELLS", 9)
+    counts = np.random.default_rng(0).poisson(2, (4, 40, 32, 4, 2))
+    matcher = Located(Gait(), GaitParameters())
+    prepared = matcher.prepare({"located": counts})
+    encoded, images = matcher.encode(prepared), matcher.encode(matcher.mirror(prepared))
+    as_they_are, mirrored = matcher.distances_both_ways(encoded, encoded)
+    expected = [[sum(plain_distance(first, second)) for second in counts] for first in counts]
+    np.testing.assert_allclose(as_they_are, expected, atol=0.01)
+    np.testing.assert_allclose(mirrored, matcher.distances(images, encoded), atol=0.01)
+
+
 def test_one_changed_band_is_outvoted():
     counts, labels = people(10, takes=2)
     counts[1::2, 20:24, 18:24] = 400  # a large bag
