@@ -40,7 +40,7 @@ USUAL_TARGET = "Default: action if there are several, or else subject."
 WRITERS = {".tex": "to_latex", ".md": "to_markdown", ".csv": "to_csv"}
 MATCHER_HELP = (
     "A row: a name or a file, with any title before it and settings after it, as in 'Legs: angle part=legs'. "
-    "Repeat it for each."
+    "'located + gei' fuses two. Repeat it for each."
 )
 
 Templates = Annotated[str | None, Option(metavar="LABEL", help="Rank this label's values, by their means.")]

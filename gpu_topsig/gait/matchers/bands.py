@@ -20,7 +20,7 @@ from gpu_topsig.backend.threads import map_in_threads
 from gpu_topsig.columns import Columns, dense, row_count, take
 from gpu_topsig.gait.alignment import BODY_CELLS, CELLS_ABOVE, GRID_ROWS
 from gpu_topsig.methods.base import Differences, Side
-from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
+from gpu_topsig.recognition.matchers.base import BothWaysMatcher, DistanceMatcher, class_means
 
 BANDS = 8
 STRIP_ROWS = BODY_CELLS // BANDS
@@ -53,7 +53,6 @@ class BandMatcher(DistanceMatcher):
 
     parts: Sequence[str] = tuple(f"band_{number}" for number in range(1, BANDS + 1))
     sharpness: ClassVar[float] = 1000
-    symmetric = True
 
     @abstractmethod
     def maps(self, stored: Columns) -> np.ndarray:
@@ -130,7 +129,7 @@ class BandMatcher(DistanceMatcher):
         return xp.log(total, out=total)
 
 
-class PoseAndBandMatcher(BandMatcher):
+class PoseAndBandMatcher(BandMatcher, BothWaysMatcher):
     """Adds `POSE_WEIGHT * (1 - cosine) ** 2` between poses, which are coarse maps of the whole body, of length 1.
 
     Bands forgive a bag, but they would also forgive a raised arm, which tells two actions apart. The gap is squared so

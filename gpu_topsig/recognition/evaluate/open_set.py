@@ -10,7 +10,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -25,18 +24,11 @@ from gpu_topsig.recognition.evaluate.metrics import (
     trial_weights,
     trials_by_group,
 )
-from gpu_topsig.recognition.search.margins import MIN_PEOPLE
+from gpu_topsig.recognition.search.margins import MIN_PEOPLE, ROUNDING, strangers_needed
 
 USUAL_SHARE = 0.01
 COLUMNS = ["strangers", "margin", "named", "low", "high"]
 NAMED = ("named", "named_low", "named_high")  # a summary's columns
-ROUNDING = 1e-9
-
-
-def require_share(share: object) -> None:
-    """Refuse what is not a share of strangers."""
-    if not isinstance(share, Real) or not 0 < float(share) < 1:
-        raise InputError(f"strangers is a share between 0 and 1, such as 0.01 for 1%, and not {share!r}.")
 
 
 def all_searches(trials: pd.DataFrame, strangers: pd.DataFrame) -> pd.DataFrame:
@@ -88,7 +80,7 @@ class OpenSet:
 
     def rate(self, share: float) -> dict[str, float]:
         """The rate at the most lenient threshold that accepts at most this share of strangers, with its interval."""
-        count, needed = self._strangers["sequence"].nunique(), math.ceil(1 / share - 1 - ROUNDING)
+        count, needed = self._strangers["sequence"].nunique(), strangers_needed(share)
         if count < needed:
             raise InputError(
                 f"Too few strangers for an open-set rate: {100 * share:g}% needs {needed:,} different probes, "

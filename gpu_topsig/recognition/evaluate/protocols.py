@@ -23,10 +23,10 @@ import pandas as pd
 from gpu_topsig.errors import InputError, require_choice, suggestion
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.recognition.evaluate.metrics import MEANS, PROBE_SET, RANK_K
-from gpu_topsig.recognition.evaluate.open_set import require_share
 from gpu_topsig.recognition.evaluate.partitions import Partition, read_partition
 from gpu_topsig.recognition.filters import SUBJECT, Filter, labels_named, matching, narrowed, usual_target, widened
 from gpu_topsig.recognition.matchers.base import NEAREST, NEIGHBOUR, TEMPLATE, Nearest
+from gpu_topsig.recognition.search.margins import require_share
 from gpu_topsig.recognition.sequences import SequenceSet
 
 NAMED = Path(__file__).parents[2] / "protocols"

@@ -37,9 +37,9 @@ from gpu_topsig.recognition.evaluate.open_set import (
     OpenSet,
     all_searches,
     open_set_rates,
-    require_share,
 )
 from gpu_topsig.recognition.output import JsonObject, html_block, records
+from gpu_topsig.recognition.search.margins import require_share
 
 if TYPE_CHECKING:
     from gpu_topsig.recognition.explain.explanation import Explanation, Replay

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from gpu_topsig.recognition.matchers.base import (
     KEY,
     NEIGHBOUR,
     TEMPLATE,
+    BothWaysMatcher,
     DistanceMatcher,
     Gallery,
     Matcher,
@@ -26,7 +28,7 @@ from gpu_topsig.recognition.matchers.base import (
 )
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.search.margins import MIN_PEOPLE, RIVALS, margins, stranger_margins
-from gpu_topsig.recognition.search.neighbours import ROUNDING, any_in_class, facing_away, nearer_image
+from gpu_topsig.recognition.search.neighbours import ROUNDING, any_in_class, facing_away, nearer_image, nearer_way
 from gpu_topsig.recognition.sequences import SequenceSet
 
 BLOCK_CELLS = 1 << 23  # how many distances are held at a time
@@ -34,19 +36,21 @@ NO_ROW = -1  # for an entry that is no sequence and no mean of sequences, as a c
 
 
 class Features:
-    """Some rows of a collection, in ascending order, read and prepared once. Any mirror images follow them."""
+    """Some rows of a collection, in ascending order, read and prepared once."""
 
     def __init__(self, collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> None:
-        prepared = join([matcher.prepare(stored) for _, stored in collection.blocks(matcher.arrays, rows)])
-        images = matcher.mirror(prepared) if collection.undirected[rows].any() else None
-        self.has_images = images is not None
+        self._matcher = matcher
         self._rows = rows
-        self._columns = prepared if images is None else join([prepared, images])
+        self._columns = join([matcher.prepare(stored) for _, stored in collection.blocks(matcher.arrays, rows)])
+        any_undirected = collection.undirected[rows].any()
+        self.has_images = any_undirected and matcher.mirror(take(self._columns, slice(1))) is not None
 
     def of(self, rows: np.ndarray, mirrored: np.ndarray | bool = False) -> Columns:
         """The features of these rows of the collection, or of their images where `mirrored` is true."""
         positions = self._rows.searchsorted(rows)
         keys = np.where(mirrored, positions + len(self._rows), positions)
+        if np.any(mirrored) and row_count(self._columns) == len(self._rows):  # images follow, once any is asked for
+            self._columns = join([self._columns, cast(Columns, self._matcher.mirror(self._columns))])
         return take(self._columns, keys) | {KEY: keys}
 
 
@@ -159,10 +163,17 @@ class Trials:
         batch_size = max(1, BLOCK_CELLS // len(entries.classes))
         for start in range(0, len(rows), batch_size):
             probes = rows[start : start + batch_size]
-            distances = self._measure(partial(self._matcher.score, entries.gallery), probes, entries.undirected)
+            distances = self._score(probes, entries)
             if self._exclusions is not None:
                 distances[self._exclusions[probes, None] == self._exclusions[entries.rows]] = np.inf
             yield probes, distances
+
+    def _score(self, probes: np.ndarray, entries: _Entries) -> np.ndarray:
+        matcher = self._matcher
+        if self._features.has_images and isinstance(matcher, BothWaysMatcher):
+            both = matcher.distances_both_ways(matcher.encode(self._features.of(probes)), entries.gallery.model)
+            return nearer_way(both, self._undirected[probes], entries.undirected)
+        return self._measure(partial(matcher.score, entries.gallery), probes, entries.undirected)
 
     def _measure(
         self, measure: Callable[[Columns], np.ndarray], probes: np.ndarray, undirected_entries: np.ndarray

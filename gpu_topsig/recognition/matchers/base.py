@@ -302,11 +302,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
     method, parameters, options, device, client
         As for `Matcher`. Give the class as `matcher=`, and it is constructed for you.
 
-    Attributes
-    ----------
-    symmetric : bool
-        Whether a distance is the same in both directions, so that a map need compute only one. By default it is false.
-
     Examples
     --------
     >>> class Manhattan(DistanceMatcher):
@@ -321,8 +316,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
     >>> store.evaluate(matcher=Manhattan, gallery={"take": "01"}).matcher
     'manhattan'
     """
-
-    symmetric: ClassVar[bool] = False
 
     @cached_property
     def parts(self) -> Sequence[str]:
@@ -378,21 +371,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
             Lower is nearer.
         """
 
-    def distances_both_ways(self, first: Columns, second: Columns) -> np.ndarray | None:
-        """Compute the distances from some rows and from their mirror images, if together they cost less than apart.
-
-        Parameters
-        ----------
-        first, second : dict of str to column
-            Rows from `encode`.
-
-        Returns
-        -------
-        ndarray of shape (2, rows of first, rows of second), or None
-            By default it is None, and `distances` is asked for each.
-        """
-        return None
-
     def lower_bounds(self, first: Columns, second: Columns) -> np.ndarray | None:
         """Compute quick estimates that are never above the exact distances, so that a search can skip most rows.
 
@@ -436,6 +414,14 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
 
     def vectors(self, prepared: Columns) -> np.ndarray | None:
         return _side_by_side(self.encode(prepared))
+
+
+class BothWaysMatcher(DistanceMatcher):
+    """A finite and symmetric distance that finds a mirror image's at no further cost. Searches make use of both."""
+
+    @abstractmethod
+    def distances_both_ways(self, first: Columns, second: Columns) -> np.ndarray:
+        """The `distances` (2, first, second) from some encoded rows, and then from their mirror images."""
 
 
 def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:

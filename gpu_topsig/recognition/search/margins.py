@@ -3,10 +3,16 @@
 A distance is a poor guide, because a bag or a short clip moves a probe away from everyone at once.
 """
 
+import math
+from numbers import Real
+
 import numpy as np
+
+from gpu_topsig.errors import InputError
 
 RIVALS = 5  # how many of the next nearest people the nearest is set against
 MIN_PEOPLE = 3  # one to play the stranger, one to be nearest, and a rival
+ROUNDING = 1e-9  # so that 1 in 100 passes as a share of 0.01
 
 
 def margins(by_person: np.ndarray) -> np.ndarray:
@@ -21,3 +27,14 @@ def margins(by_person: np.ndarray) -> np.ndarray:
 def stranger_margins(by_person: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The margin that each probe would have if its `own` person were not enrolled."""
     return margins(np.where(np.arange(by_person.shape[1]) == own[:, None], np.inf, by_person))
+
+
+def require_share(share: object) -> None:
+    """Refuse what is not a share of strangers."""
+    if not isinstance(share, Real) or not 0 < float(share) < 1:
+        raise InputError(f"strangers is a share between 0 and 1, such as 0.01 for 1%, and not {share!r}.")
+
+
+def strangers_needed(share: float) -> int:
+    """How many strangers' margins must be known, for a further one to pass them all no more often than this."""
+    return math.ceil(1 / share - 1 - ROUNDING)

@@ -17,7 +17,7 @@ import psutil
 
 from gpu_topsig.columns import Columns, bounded_spans, join, offsets_of, take
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.matchers.base import DistanceMatcher
+from gpu_topsig.recognition.matchers.base import BothWaysMatcher, DistanceMatcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.sequences import SequenceSet
 
@@ -173,10 +173,9 @@ def _bounds_between(matcher: DistanceMatcher, probes: Block, block: Block) -> np
 
 
 def _distances_between(matcher: DistanceMatcher, probes: Block, block: Block) -> np.ndarray:
-    both = None if probes.images is None else matcher.distances_both_ways(probes.columns, block.columns)
-    if both is None:
+    if probes.images is None or not isinstance(matcher, BothWaysMatcher):
         return _between(matcher.distances, probes, block)
-    return nearer_way(both, probes.undirected, block.undirected)
+    return nearer_way(matcher.distances_both_ways(probes.columns, block.columns), probes.undirected, block.undirected)
 
 
 def _between(measure: Measure, probes: Block, block: Block) -> np.ndarray:
@@ -260,14 +259,15 @@ def nearest_among(
         kept, least = least_in_rows(np.hstack([known, least]), count)
         found[own] = np.take_along_axis(np.hstack([positions, starts[other] + columns]), kept, axis=1), least
 
+    is_symmetric = isinstance(matcher, BothWaysMatcher)
     for own, other in product(range(len(blocks)), repeat=2):
-        if matcher.symmetric and other < own:
+        if is_symmetric and other < own:
             continue
         distances = _distances_between(matcher, blocks[own], blocks[other])
         distances = np.where(np.isnan(distances), np.inf, distances)
         if own == other:
             np.fill_diagonal(distances, -np.inf)
-        elif matcher.symmetric:
+        elif is_symmetric:
             offer(other, own, np.ascontiguousarray(distances.T))
         offer(own, other, distances)
     positions, distances = map(np.concatenate, zip(*found, strict=True))

@@ -9,7 +9,6 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,14 @@ from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN, ContentHashe
 from gpu_topsig.recognition.matchers import makes_templates, require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher, class_minima
 from gpu_topsig.recognition.search.index import NOT_STORED, Probe, Probes, find_probes
-from gpu_topsig.recognition.search.margins import MIN_PEOPLE, margins, stranger_margins
+from gpu_topsig.recognition.search.margins import (
+    MIN_PEOPLE,
+    ROUNDING,
+    margins,
+    require_share,
+    stranger_margins,
+    strangers_needed,
+)
 from gpu_topsig.recognition.search.neighbours import (
     Block,
     least_in_rows,
@@ -38,7 +44,6 @@ RECORDINGS_PER_PERSON = 2
 MAX_STRANGERS = 20_000  # sequences that play one. A larger gallery is sampled, so that time grows only with its size
 MAX_SEQUENCES = 10_000_000
 OWN_COLUMNS = ("probe", "p_stranger", "nearest", "distance", "runner_up", "runner_up_distance", "margin")
-ROUNDING = 1e-9  # so that 1 in 100 passes as 0.01
 
 
 def identify(
@@ -53,8 +58,7 @@ def identify(
     calibrated: dict[Hashable, Watchlist],
 ) -> pd.DataFrame:
     """Answer `Collection.identify`. The last watchlist is kept in `calibrated`, by all that it depends on."""
-    if not isinstance(strangers, Real) or not 0 < strangers < 1:
-        raise InputError(f"strangers is a share between 0 and 1, such as 0.01 for 1%, not {strangers!r}.")
+    require_share(strangers)
     distance = require_distance(matcher)
     people = People.chosen(collection, where, cohort, target)
     key = _key_of(collection, distance, people)
@@ -125,7 +129,7 @@ class Watchlist:
     def require_enough_for(self, strangers: float) -> None:
         """Refuse a share that is too small for so few strangers to show."""
         count = round(self._weights.sum())
-        needed = math.ceil(1 / (strangers + ROUNDING)) - 1
+        needed = strangers_needed(strangers)
         if count >= needed:
             return
         fitted = (
