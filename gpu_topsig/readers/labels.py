@@ -46,14 +46,18 @@ PATTERNS = {
     "oumvlp": r"Silhouette_(?P<view>\d{3})-(?P<take>\d\d)/(?P<subject>\d{5})",
     "grew": rf"(?=(?P<split>train|gallery|probe)/)(?:(?<=test/)probe/|{_GREW_SUBJECT}/)(?P<take>[^/]+)",
     "gait3d": r"(?P<subject>\d{4})/camid(?P<view>\d+)_videoid(?P<video>\d+)/seq(?P<take>\d+)",
+    "ccpg": r"(?P<subject>\d{3})/(?P<condition>U\d_D\d(?:_BG)?)/(?P<view>\d\d)_(?P<take>\d+)",
+    "sustech1k": r"(?P<subject>\d{4})/(?P<condition>\d\d(?:-[a-z]{2})+)/(?P<view>\d{3}(?:-[a-z]+)?)",
     "weizmann": r"(?P<subject>[a-z]+)_(?P<action>bend|jack|p?jump|run|side|skip|walk|wave[12])(?P<take>\d?)",
     "msr-action3d": r"a(?P<action>\d\d)_s(?P<subject>\d\d)_e(?P<take>\d\d)(?:_skeleton(?:3D)?)?",
     "ntu": r"S(?P<setup>\d{3})C(?P<view>\d{3})P(?P<subject>\d{3})R(?P<take>\d{3})A(?P<action>\d{3})",
     # A sequence's name is eight random characters. The folder `probe` holds walkers who are not known.
     "opengait-grew": r"(?:probe(?:/03)?|(?P<subject>\d{5}(?:train)?)/(?P<condition>0[012]))/(?P<take>[A-Za-z\d]{8})",
+    "opengait-oumvlp": r"(?P<subject>\d{5})/(?P<condition>(?P<take>0[01]))/(?P<view>\d{3})",
     "opengait": r"(?P<subject>[^/]+)/(?P<condition>[^/]+?)(?:-(?P<take>\d+))?/(?P<view>[^/]+)",
 }
-_OPENGAIT = ("opengait-grew", "opengait")  # these fit much, so they are tried last, and only where there are pickles
+# These fit much, so they are tried last, and only where there are pickles.
+_OPENGAIT = ("opengait-grew", "opengait-oumvlp", "opengait")
 _ONLY_TAKE = "1"  # Weizmann numbers a take only where there are several
 
 

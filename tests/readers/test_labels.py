@@ -25,6 +25,8 @@ from tests.support.saved import pack, write
         ("S001C002P003R002A013", {"setup": "001", "view": "002", "subject": "003", "take": "002", "action": "013"}),
         ("test/probe/01DdvEHX", {"split": "probe", "take": "01DdvEHX"}),
         ("0002/camid33_videoid2/seq0", {"subject": "0002", "view": "33", "video": "2", "take": "0"}),
+        ("100/U0_D0_BG/07_0", {"subject": "100", "condition": "U0_D0_BG", "view": "07", "take": "0"}),
+        ("0001/01-bg-cl/000-far", {"subject": "0001", "condition": "01-bg-cl", "view": "000-far"}),
         ("masks/lena_walk2", {"subject": "lena", "action": "walk", "take": "2"}),
         ("masks/lena_wave2", {"subject": "lena", "action": "wave2", "take": "1"}),
         ("daria_pjump", {"subject": "daria", "action": "pjump", "take": "1"}),
@@ -62,7 +64,7 @@ def test_opengait_is_known_by_its_pickles(tmp_path):
     content = pickle.dumps(np.zeros((2, 4, 4)))
     write(tmp_path, {"00001/00/015/015.pkl": content, "anna/coat-2/side/side.pkl": content})
     assert labels_at(tmp_path) == [
-        {"subject": "00001", "condition": "00", "view": "015"},
+        {"subject": "00001", "condition": "00", "take": "00", "view": "015"},
         {"subject": "anna", "condition": "coat", "take": "2", "view": "side"},
     ]
 
