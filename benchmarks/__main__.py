@@ -19,6 +19,7 @@ from benchmarks.engine import engine
 from benchmarks.gpu import gpu_engine, gpu_sweeps
 from benchmarks.interfaces import interfaces
 from benchmarks.measure import Finding
+from benchmarks.recordings import recordings
 from benchmarks.search import search
 from benchmarks.shapes import shapes
 from benchmarks.sweeps import scale, sweeps
@@ -51,6 +52,7 @@ def main(
         "volume": volume,
         "shapes": shapes,
         "video": video,
+        "recordings": recordings,
         "gpu-engine": gpu_engine,
         "gpu-sweeps": gpu_sweeps,
     }

@@ -12,7 +12,7 @@ from benchmarks.measure import Finding, best_seconds
 from benchmarks.workload import Workload
 from gpu_topsig.gait import reader
 from gpu_topsig.gait.method import Ingest
-from gpu_topsig.gait.parameters import MaskParameters
+from gpu_topsig.gait.parameters import ClipParameters
 from gpu_topsig.geometry.walkers import Walker, film
 
 FRAMES = 120
@@ -34,7 +34,7 @@ def video(workload: Workload) -> Iterator[Finding]:
 def findings(path: Path, what: str) -> Iterator[Finding]:
     """One video's masks, against decoding to the codec's own planes and against decoding to pictures."""
     (source,) = reader.find(str(path))
-    masks = 1e3 * best_seconds(lambda: Ingest().load(reader.list_files(source), MaskParameters())) / FRAMES
+    masks = 1e3 * best_seconds(lambda: Ingest().load(reader.list_files(source), ClipParameters())) / FRAMES
     for baseline, to_pictures in (("decoding", False), ("decoding to RGB", True)):
         decoding = 1e3 * best_seconds(lambda convert=to_pictures: decode(path, convert)) / FRAMES
         yield Finding(f"masks from video, {what}", masks, "ms/frame", baseline, decoding)

@@ -24,7 +24,7 @@ from gpu_topsig.methods.registry import method_named
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import BLOCK
+from gpu_topsig.store.table import BLOCK, blank
 from gpu_topsig.store.writing import open_for_writing
 from gpu_topsig.topology.cubical.stacks import Stacks
 
@@ -167,7 +167,9 @@ def _write_varied_masks(source: Path, url: str, configuration: Configuration, ro
     columns["fingerprint"] = rng.integers(1, 1 << 63, (len(rows), 4), np.uint64)
     columns["reason"] = np.full(len(rows), "", object)
     status = {"status": np.full(len(rows), OK, object)}
-    configuration.shared_table(url).write(rows, columns | status)
+    shared = configuration.shared_table(url)
+    blanks = {name: blank(variable, len(rows)) for name, variable in shared.variables.items() if variable.optional}
+    shared.write(rows, blanks | columns | status)
     configuration.table(url).write(rows, status)
 
 
@@ -181,4 +183,5 @@ def _varied(masks: Masks, index: int, rng: np.random.Generator) -> Columns:
     boxes[:, CENTROID] += rng.integers(-128, 128) + rng.integers(-16, 16, len(boxes))
     known = {"frames": len(boxes), "quality": 100, "people": 1}
     facts = np.array([[known.get(name, 0) for name in MASK_FACTS]], np.int32)
-    return {"boxes": Ragged.from_rows([boxes]), "bits": Ragged.from_rows([bits]), "facts": facts}
+    rows = {"boxes": boxes, "bits": bits, "numbers": np.arange(len(boxes))}
+    return {name: Ragged.from_rows([row]) for name, row in rows.items()} | {"facts": facts}

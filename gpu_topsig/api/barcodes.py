@@ -58,8 +58,7 @@ class BarcodeReader:
         return {id: row for row, id in enumerate(self._store.ids)}
 
     def _block_number(self, id: str) -> int:
-        input_id = SEQUENCE_NUMBER.sub("", id) if self._configuration.method.several else id
-        row = self._input_rows.get(input_id)
+        row = self._input_rows.get(id, self._input_rows.get(SEQUENCE_NUMBER.sub("", id)))
         return UNKNOWN_BLOCK if row is None else row // self._block_size
 
     def _read_from_block(self, number: int, ids: list[str]) -> list[NamedDiagrams]:

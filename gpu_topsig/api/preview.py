@@ -1,13 +1,14 @@
 """A look at what a sweep would measure, before running one.
 
-Each method has a `_show_` function. It fills in a `Panel` step by step, so a refusal keeps what came before.
+Each method has a `_show_` function. It fills in a `Panel` step by step, so a refusal keeps what came before. A
+recording of several passes gives a panel for each in place of its own.
 """
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -19,19 +20,22 @@ from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.attractor.readers import clips
 from gpu_topsig.attractor.series import motion_to_series, on_principal_axes, up_direction
 from gpu_topsig.backend.devices import CPU
-from gpu_topsig.columns import Columns, dense
+from gpu_topsig.columns import Columns, dense, take
 from gpu_topsig.errors import InputError, require_choice
 from gpu_topsig.gait import reader
-from gpu_topsig.gait.cropping import MASK_FACTS, Masks, crop
+from gpu_topsig.gait.cropping import MASK_FACTS, Masks
 from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.gait.recordings import passes_of
+from gpu_topsig.masks.tracking import Refused
 from gpu_topsig.methods.registry import method_named
+from gpu_topsig.methods.sequences import MostlyOne
 from gpu_topsig.plots.preview import Curve, Panel, Row, Skeleton, contact_sheet
 from gpu_topsig.readers.files import Files
 from gpu_topsig.readers.formats import is_background
 from gpu_topsig.readers.video.decoding import VIDEO_SUFFIXES, Video
 from gpu_topsig.readers.video.frames import small_window, spread_out
-from gpu_topsig.store.layout import OK
+from gpu_topsig.store.layout import OK, SKIPPED
 from gpu_topsig.sweep.inputs import DataSet, FileInputs, find_inputs, status_and_reason
 from gpu_topsig.volume import pipeline
 from gpu_topsig.volume.footage import Footage
@@ -49,7 +53,8 @@ MAX_CAMERAS_SHOWN = 4
 SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 TINT = (0, 255, 120)  # of a mask on a picture
 
-Show: TypeAlias = Callable[[Panel, Files, Any, int], None]  # it takes the parameters, and how many frames to show
+# It takes the parameters, and how many frames to show.
+Show: TypeAlias = Callable[[Panel, Files, Any, int], list[Panel] | None]
 
 
 def preview(
@@ -78,7 +83,8 @@ def preview(
     frames : int, default 8
         How many frames of each sequence to show, up to 24.
     sequences : int, default 4
-        How many sequences to show, up to 24. They are spread evenly over the data set.
+        How many sequences to show, up to 24. They are spread evenly over the data set. Of a recording with
+        several passes, so many of those are shown. They are not cut into clips.
     **parameters
         The method's parameters, as `run` takes them, with one value each.
 
@@ -118,51 +124,71 @@ def draw_preview(
         raise InputError("A preview takes one value for each parameter.")
     data = find_inputs(input, chosen, {name: getattr(parameters, name) for name in settings})
     positions = spread_out(range(len(data.ids)), sequences)
-    panels = [_panel(data, position, shows[method], parameters, frames) for position in positions]
+    of_inputs = (_panels(data, position, shows[method], parameters, frames) for position in positions)
+    panels = spread_out([panel for passes in of_inputs for panel in spread_out(passes, sequences)], MAX_SEQUENCES)
     sheet = contact_sheet(panels, frames)
     if file is not None:
         sheet.savefig(Path(file).expanduser())
     return sheet, panels
 
 
-def _panel(data: DataSet, position: int, show: Show, parameters: Any, frames: int) -> Panel:
+def _panels(data: DataSet, position: int, show: Show, parameters: Any, frames: int) -> list[Panel]:
     panel = Panel(data.ids[position])
     try:
         if isinstance(data.inputs, FileInputs):
-            show(panel, data.inputs.method.reader.list_files(data.inputs.sources[position]), parameters, frames)
-            return panel
+            files = data.inputs.method.reader.list_files(data.inputs.sources[position])
+            return show(panel, files, parameters, frames) or [panel]
         loaded = data.inputs.select(np.array([position])).load(parameters)  # from a store of masks
+        if loaded.status[0] == OK:
+            return _show_stored_passes(panel.name, loaded.columns, parameters, frames)
         panel.status, panel.remark = loaded.status[0], loaded.reason[0]
-        if panel.status == OK:
-            _show_masks(panel, loaded.columns, parameters, frames)
     except InputError as error:
         panel.status, panel.remark = status_and_reason(error)
-    return panel
+    return [panel]
 
 
-def _show_silhouettes(panel: Panel, files: Files, parameters: GaitParameters, count: int) -> None:
-    """A sequence's frames as its files have them, and then its masks and aligned figures."""
+def _show_silhouettes(panel: Panel, files: Files, parameters: GaitParameters, count: int) -> list[Panel]:
+    """Each pass's frames as its files have them, and then its masks and aligned figures."""
     videos = [entry.name for entry in files.entries if entry.name.lower().endswith(VIDEO_SUFFIXES)]
     video = Video(files, min(videos, key=is_background), parameters.excerpt) if videos else None
     frames = None
     try:
         frames = reader.open_frames(files, parameters.reading)
-        cropped = crop(frames.pictures, parameters.invert, parameters.least_quality)
+        passes = passes_of(frames, parameters)
     except InputError:
         shown = video or (frames.pictures if frames else None)
         if shown is not None:
             panel.rows.append(_frames_of_refused(shown, parameters, count))
         raise
-    numbers = spread_out(cropped.kept.tolist(), count)
-    pictures = _grey_pictures(frames.pictures, numbers)
+    chosen = [spread_out(one.frames if isinstance(one, Refused) else one.kept.tolist(), count) for one in passes]
+    all_numbers = list(chain.from_iterable(chosen))
+    pictures = _grey_pictures(frames.pictures, all_numbers)
     if video:
-        pictures = list(map(_tinted, _video_pictures(video, numbers), pictures))
-    panel.rows.append(Row("frame", pictures, _captions(numbers, parameters)))
-    _show_masks(panel, cropped.columns(frames.gaps), parameters, count)
+        pictures = list(map(_tinted, _video_pictures(video, all_numbers), pictures))
+    in_turn = iter(pictures)
+    panels = [Panel(f"{panel.name}#{number + 1}") for number in range(len(passes))] if len(passes) > 1 else [panel]
+    for own, one, numbers in zip(panels, passes, chosen, strict=True):
+        own.rows.append(Row("frame", list(islice(in_turn, len(numbers))), _captions(numbers, parameters)))
+        if isinstance(one, Refused):
+            own.status, own.remark = SKIPPED, one.reason
+        else:
+            _show_masks(own, one.columns(), parameters, count)
+    return panels
+
+
+def _show_stored_passes(id: str, columns: Columns, parameters: GaitParameters, count: int) -> list[Panel]:
+    """One row of a store of masks."""
+    passes = MostlyOne.of(columns)
+    masks = passes.expand(columns)
+    panels = [Panel(name, SKIPPED, reason) for name, reason in zip(passes.ids([id]), passes.reasons, strict=True)]
+    for row in np.flatnonzero(passes.usable).tolist():
+        panels[row].status = OK
+        _show_masks(panels[row], take(masks, [row]), parameters, count)
+    return panels
 
 
 def _show_masks(panel: Panel, columns: Columns, parameters: GaitParameters, count: int) -> None:
-    """One row of a store of masks."""
+    """One pass's masks."""
     figures = Masks.of(columns).figures(0)
     chosen = spread_out(range(len(figures)), count)
     panel.rows.append(Row("mask", [figures[index] for index in chosen]))

@@ -15,7 +15,7 @@ from rich.text import Text
 
 from gpu_topsig.attractor.parameters import AttractorParameters
 from gpu_topsig.backend.devices import DeviceChoice
-from gpu_topsig.gait.parameters import GaitParameters, MaskParameters
+from gpu_topsig.gait.parameters import ClipParameters, GaitParameters
 from gpu_topsig.methods.parameters import documents
 from gpu_topsig.methods.registry import DEFAULT_METHOD, MethodChoice, choose_method
 from gpu_topsig.shape.parameters import ShapeParameters
@@ -143,7 +143,7 @@ def run(
             return sweep(input, store, chosen, parameters, options, display)
 
 
-@documents(MaskParameters)
+@documents(ClipParameters)
 def ingest(input: str | os.PathLike[str], masks: str | os.PathLike[str], **options: Any) -> Summary:
     """Decode silhouettes once, into a store of cropped masks that `run` then takes as its input.
 

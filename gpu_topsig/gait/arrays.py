@@ -14,14 +14,14 @@ from gpu_topsig.backend.interchange import as_array, as_host_array, is_array
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.backend.trust import compute_on
 from gpu_topsig.columns import Columns, bounded_spans, dense, join
-from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.errors import EmptySequenceError, InputError, warn
 from gpu_topsig.gait import reader
 from gpu_topsig.gait.cropping import LEFT, TOP, Masks, crop
 from gpu_topsig.gait.method import SELF_CHECKS, Gait, masks_to_located
 from gpu_topsig.gait.parameters import GaitParameters, MaskParameters, Part, Scale
 from gpu_topsig.gait.signatures import LOCATED_SIZES, NO_CUBE, count_in_windows
 from gpu_topsig.masks.foreground import map_foreground
-from gpu_topsig.masks.tracking import Followed
+from gpu_topsig.masks.tracking import Followed, Refused
 from gpu_topsig.methods.base import Computed, Context, NamedDiagrams
 from gpu_topsig.methods.parameters import documents
 from gpu_topsig.readers import paths
@@ -52,11 +52,12 @@ def read(
     least_quality: int = MaskParameters.least_quality,
     invert: bool = False,
     pickle: str = "",
+    pass_gap: int = MaskParameters.pass_gap,
 ) -> np.ndarray | list[np.ndarray]:
     """Read one sequence of silhouettes as masks.
 
     Foreground is what is above half of the sequence's brightest value or, with `invert`, what is not.
-    In a video it is one person, and a frame without them is blank.
+    In a video it is one person in each pass, and a frame without them is blank.
 
     Parameters
     ----------
@@ -78,7 +79,7 @@ def read(
     [[[False, True, False]], [[False, False, True]]]
     """
     excerpt = {"start": start, "stop": stop, "region": region}
-    of_video = {"segmenter": segmenter, "least_quality": least_quality}
+    of_video = {"segmenter": segmenter, "least_quality": least_quality, "pass_gap": pass_gap}
     parameters = MaskParameters.of(excerpt | of_video | {"invert": invert, "pickle": pickle})
     url = paths.as_url(path)
     stored = _read_stored(url, parameters)
@@ -90,6 +91,9 @@ def read(
     files = reader.list_files(sources[0])
     frames = reader.open_frames(files, parameters.reading)
     if isinstance(frames.pictures, Followed):
+        for one in frames.pictures.passes:
+            if isinstance(one, Refused):
+                warn(f"Frames {start + one.frames[0]} to {start + one.frames[-1]} are left blank. {one.reason}")
         return frames.pictures.stacked()
     masks = map_foreground(np.asarray, frames.pictures, parameters.invert)
     if not masks:
@@ -318,22 +322,29 @@ def _read_stored(url: str, parameters: MaskParameters) -> np.ndarray | None:
     """
     # Late, so that the other functions do without Zarr.
     from gpu_topsig.store.layout import OK
-    from gpu_topsig.store.root import read_attributes
-    from gpu_topsig.sweep.inputs import find_inputs
+    from gpu_topsig.store.results import Results
+    from gpu_topsig.store.root import Store, read_attributes
+    from gpu_topsig.sweep.inputs import choose_ingested
 
     store, name, later_steps = (url, "", []) if paths.is_folder(url) else reader.split_at_last_folder(url)
     if read_attributes(store) is None:
         return None
     defaults = MaskParameters().settings()
     choice = {key: value for key, value in parameters.settings().items() if value != defaults[key]}
-    data = find_inputs(store, Gait(), choice)
+    opened = Store(store)
+    if opened.method.name != Gait.ingested_by:
+        raise InputError(f"{opened.url} is a store of {opened.method.name}, which is not an input for gait.")
+    opened.require_no_unfinished_erasure()
+    results = Results(opened, choose_ingested(opened, choice)[0])
     id = "/".join([name, *later_steps])
-    if id not in data.ids:
-        raise InputError(f"{store} has no sequence {id!r}. Name one, as in {paths.join(store, data.ids[0])}.")
-    loaded = data.inputs.select(np.array([data.ids.index(id)])).load(parameters)
-    if loaded.status[0] != OK:
-        raise InputError(f"{store} has no masks of {id}. {loaded.reason[0]}")
-    return drawn(Masks.of(loaded.columns))
+    if id not in results.ids:
+        example = next((other for other in results.ids if other.startswith(f"{id}#")), results.ids[0])
+        raise InputError(f"{store} has no sequence {id!r}. Name one, as in {paths.join(store, example)}.")
+    row = results.ids.index(id)
+    if results.status[row] != OK:
+        reason = results.table["reason"].iloc[row] or "Finish the ingest."
+        raise InputError(f"{store} has no masks of {id}. {reason}")
+    return drawn(Masks.of(results.read(["boxes", "bits"], np.array([row]))))
 
 
 def drawn(masks: Masks) -> np.ndarray:

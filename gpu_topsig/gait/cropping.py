@@ -1,10 +1,11 @@
-"""Crops a sequence's frames to one figure, drops those that cannot be used, and notes the sequence's facts."""
+"""Crops the frames of each pass to one figure, drops those that cannot be used, and notes the pass's facts."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from gpu_topsig.columns import Columns, Ragged, offsets_of, ragged
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.masks.crop import MEASURE_COUNT, Figures, crop_figures, unpack, word_counts
 from gpu_topsig.masks.foreground import map_foreground, map_stacked_foreground, possible_flashes
+from gpu_topsig.masks.passes import Reel, find_passes, require_usable
 from gpu_topsig.masks.quality import not_a_figure, quality
-from gpu_topsig.masks.tracking import Crowd, Followed
+from gpu_topsig.masks.tracking import Crowd, Followed, Refused
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.readers.excerpts import LEAST_QUALITY
 
@@ -22,8 +24,9 @@ BOX_FIELDS = ("top", "left", "height", "width", "centroid")
 TOP, LEFT, HEIGHT, WIDTH, CENTROID = range(5)  # the first four are as in `Figures`
 SUBPIXELS = 256
 LEFTWARD, UNKNOWN, RIGHTWARD = -1, 0, 1
-LATER_FACTS = ("quality", "people")  # which the first version of a mask store lacks
+LATER_FACTS = {"quality": 2, "people": 2, "pass_number": 5, "first_frame": 5, "last_frame": 5}  # with their versions
 MASK_FACTS = ("frames", "dropped", "gaps", "direction", "short", *LATER_FACTS)
+NOT_KNOWN = -1  # the number of a frame, for masks that were stored without them
 
 STRIDE_FRAMES = 24  # about a second, at the usual rates
 STRIDE_HEIGHTS = 0.8  # how far a stride goes, in heights of the figure
@@ -70,17 +73,80 @@ class Cropped(NamedTuple):
     quality: int  # how much it looks like one figure in motion, from 0 to 100
     people: int  # how many were seen, of whom one was followed
 
-    def columns(self, gaps: int = 0) -> Columns:
-        """As one row of a mask store. `gaps` counts the frames that the sequence's files lack."""
-        facts = self._asdict() | {"frames": len(self.kept), "gaps": gaps}
-        row = [facts[name] for name in MASK_FACTS]
-        return {"boxes": self.masks.boxes, "bits": self.masks.bits, FACTS: np.array([row], np.int32)}
+    def columns(self, gaps: int = 0, start: int = 0, pass_number: int = 1) -> Columns:
+        """As one row of a mask store. `gaps` counts the frames that the files lack, and `start` those left unread."""
+        numbers = (start + self.kept).astype(np.int32)
+        facts = self._asdict() | {"frames": len(numbers), "gaps": gaps, "pass_number": pass_number}
+        facts |= {"first_frame": numbers[0], "last_frame": numbers[-1]}
+        return {
+            "boxes": self.masks.boxes,
+            "bits": self.masks.bits,
+            "numbers": Ragged(numbers, self.masks.boxes.offsets),
+            FACTS: np.array([[facts[name] for name in MASK_FACTS]], np.int32),
+        }
 
 
 def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int = LEAST_QUALITY) -> Cropped:
     """Crop each frame to its figure, and drop those that are blank or cut off by the picture's edge."""
-    found = _find_figures(list(frames) if isinstance(frames, Iterator) else frames, invert)
+    (whole,) = crop_passes(frames, invert, least_quality, gap=0)
+    return cast(Cropped, whole)
+
+
+def crop_passes(
+    frames: Iterable[np.ndarray], invert: bool, least_quality: int, gap: int, clock: np.ndarray | None = None
+) -> list[Cropped | Refused]:
+    """Split a recording as `find_passes` does, and `crop` each pass alone. It raises if none can be used."""
+    if isinstance(frames, Followed):
+        return _crop_followed(frames, invert, least_quality)
+    frames = list(frames) if isinstance(frames, Iterator) else frames
+    found = _find_figures(frames, invert)
     seen = _frames_with_figure(found.figures, found.shapes, invert)
+    spans = find_passes(seen, gap, clock)
+    if not spans or spans == [range(seen[0], seen[-1] + 1)]:
+        alone = _one_person(found, frames, invert)
+        return [_judge(alone, invert, least_quality, seen=seen if alone is found else None)]
+    reel = Reel(frames)
+
+    def crop_span(span: range) -> Cropped:
+        return _judge(_one_person(found.during(span), reel.part(span), invert), invert, least_quality, span.start)
+
+    if len(spans) == 1:  # with a flicker far from it
+        cropped = crop_span(spans[0])
+        return [cropped._replace(dropped=len(found.figures) - len(cropped.kept))]
+    passes = [_or_refused(crop_span, span) for span in spans]
+    require_usable(passes)
+    return passes
+
+
+def _crop_followed(followed: Followed, invert: bool, least_quality: int) -> list[Cropped | Refused]:
+    """A video's passes were found along with its people."""
+
+    def crop_span(person: Followed, span: range) -> Cropped:
+        return _judge(_of_followed(person, span), invert, least_quality, span.start)
+
+    if not followed.passes:
+        return [crop_span(followed, range(len(followed)))]
+    passes = [
+        one
+        if isinstance(one, Refused)
+        else _or_refused(partial(crop_span, one), range(min(one.detections), max(one.detections) + 1))
+        for one in followed.passes
+    ]
+    require_usable(passes)
+    return passes
+
+
+def _or_refused(crop_span: Callable[[range], Cropped], span: range) -> Cropped | Refused:
+    try:
+        return crop_span(span)
+    except InputError as error:
+        return Refused(span, str(error))
+
+
+def _judge(found: _Found, invert: bool, least_quality: int, start: int = 0, seen: np.ndarray | None = None) -> Cropped:
+    """Keep the usable frames of a pass that begins at `start`. `seen` has those with a figure, if they are known."""
+    if seen is None:
+        seen = _frames_with_figure(found.figures, found.shapes, invert)
     usable = seen[~_cut_off(found.figures[seen], found.shapes[seen])]
     if len(usable) < 2:
         raise EmptySequenceError(f"{len(usable)} of {len(found.figures)} frames show a whole figure; two are needed.")
@@ -99,13 +165,18 @@ def crop(frames: Iterable[np.ndarray], invert: bool = False, least_quality: int 
     positions = _positions(figures) + drift[:, LEFT] / _usual_height(figures)
     return Cropped(
         Masks(Ragged(boxes, np.array([0, len(boxes)])), Ragged(bits, np.array([0, len(bits)]))),
-        kept=usable,
+        kept=start + usable,
         dropped=len(found.figures) - len(usable),
         direction=_direction(positions),
-        short=bool(len(usable) < STRIDE_FRAMES and np.ptp(positions) < STRIDE_HEIGHTS),
+        short=is_short(positions),
         quality=min(score, found.quality),
         people=found.people,
     )
+
+
+def is_short(positions: np.ndarray) -> bool:
+    """Whether frames with the figure at these positions, in its heights, make less than a stride."""
+    return bool(len(positions) < STRIDE_FRAMES and np.ptp(positions) < STRIDE_HEIGHTS)
 
 
 class _Found(NamedTuple):
@@ -125,47 +196,56 @@ class _Found(NamedTuple):
         measures, bits, shapes = map(np.concatenate, zip(no_frames, *parts, strict=True))
         return cls(Figures(measures), bits, shapes, drift=np.zeros_like(shapes))
 
+    def during(self, frames: range) -> _Found:
+        """What was found in these frames alone."""
+        chosen = np.array(frames)
+        return _Found(self.figures[chosen], self.bits_of(chosen), self.shapes[chosen], self.drift[chosen])
+
     def bits_of(self, frames: np.ndarray) -> np.ndarray:
         """The words of these ascending frames' figures."""
         if len(frames) == len(self.figures):
             return self.bits
-        is_chosen = np.zeros(len(self.figures), bool)
-        is_chosen[frames] = True
-        return self.bits[is_chosen.repeat(word_counts(self.figures.measures))]
+        words = word_counts(self.figures.measures)
+        first, stop = frames[0], frames[-1] + 1
+        is_chosen = np.zeros(stop - first, bool)
+        is_chosen[frames - first] = True
+        return self.bits[words[:first].sum() : words[:stop].sum()][is_chosen.repeat(words[first:stop])]
 
 
 def _find_figures(frames: Iterable[np.ndarray], invert: bool) -> _Found:
-    """Each frame's largest piece with the pieces near it or, if there are several people, one of them throughout."""
-    if isinstance(frames, Followed):
-        return _of_followed(frames)
+    """Each frame's largest piece, with the pieces near it."""
 
     def crop_some(masks: np.ndarray) -> tuple[np.ndarray, ...]:
         return *crop_figures(masks), np.full((len(masks), 2), masks.shape[1:])
 
-    found = _Found.gather(map_stacked_foreground(crop_some, frames, invert))
+    return _Found.gather(map_stacked_foreground(crop_some, frames, invert))
+
+
+def _one_person(found: _Found, frames: Iterable[np.ndarray], invert: bool) -> _Found:
+    """What was found in the frames or, if they show several people, one of those throughout."""
     has_rival = found.figures.elsewhere > RIVAL_AREA * found.figures.area
     if np.count_nonzero(has_rival) >= RIVAL_FRAMES and not _are_cropped_singly(found.shapes):
         crowd = Crowd()
         for mask, shape in zip(map_foreground(np.packbits, frames, invert), found.shapes, strict=True):
             crowd.add(np.unpackbits(mask, count=shape.prod()).reshape(shape))
         if crowd.has_several:
-            return _of_followed(crowd.follow_one())
+            return _of_followed(crowd.follow_one(), range(len(crowd)))
     return found
 
 
-def _of_followed(followed: Followed) -> _Found:
+def _of_followed(followed: Followed, frames: range) -> _Found:
     """No mask of the whole picture is drawn. That would take longer than finding the person did."""
     shapes = np.array([followed.shape])
     blank = np.zeros((1, MEASURE_COUNT), np.int64), np.zeros(0, np.uint64), shapes
-    parts: list[tuple[np.ndarray, ...]] = [blank] * len(followed)
+    parts: list[tuple[np.ndarray, ...]] = [blank] * len(frames)
     for number, detection in followed.detections.items():
         measures, bits = crop_figures(np.pad(detection.mask, 1)[np.newaxis])  # so none is on the picture's edge
         measures[:, TOP] += detection.box.top - 1
         measures[:, LEFT] += detection.box.left - 1
-        parts[number] = measures, bits, shapes
+        parts[number - frames.start] = measures, bits, shapes
     found = _Found.gather(parts)
     for number, (across, down) in followed.drift.items():
-        found.drift[number] = round(down), round(across)
+        found.drift[number - frames.start] = round(down), round(across)
     drift = found.drift - found.drift.min(axis=0)
     return found._replace(drift=drift, people=followed.people, quality=followed.quality)
 

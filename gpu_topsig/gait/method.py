@@ -1,8 +1,8 @@
 """The gait method, which takes a walk from its files to its row, and the ingest that stops halfway.
 
-`reader` finds the walks. A sweep calls `load` for each, which reads the frames and crops them to masks. It then calls
-`Gait.compute` for a batch of masks, which aligns them into stacks, finds their barcodes and counts the signatures.
-Between the steps a batch is *columns*: arrays with a row for each sequence, named as a store names them.
+`reader` finds the walks. A sweep calls `load` for each, which reads the frames and crops each pass to masks. It then
+calls `Gait.compute` for a batch of masks, which cuts any clips, aligns them into stacks, finds their barcodes and
+counts the signatures. Between the steps a batch is *columns*: arrays with a row for each input, named as in a store.
 """
 
 from __future__ import annotations
@@ -16,12 +16,13 @@ import numpy as np
 
 from gpu_topsig.backend.devices import CPU, Device, to_host
 from gpu_topsig.backend.trust import SelfCheck
-from gpu_topsig.columns import Columns, dense, join, ragged, take
+from gpu_topsig.columns import Columns, join, ragged, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait import reader
 from gpu_topsig.gait.alignment import are_mirrored, draw, masks_to_stacks
 from gpu_topsig.gait.cropping import BOX_FIELDS, LATER_FACTS, MASK_FACTS, UNKNOWN, crop
-from gpu_topsig.gait.parameters import PARTS, GaitParameters, MaskParameters
+from gpu_topsig.gait.parameters import PARTS, ClipParameters, GaitParameters
+from gpu_topsig.gait.recordings import all_facts, cut_into_clips, load_passes
 from gpu_topsig.gait.signatures import (
     LOCATED_BYTES,
     LOCATED_SIZES,
@@ -33,8 +34,9 @@ from gpu_topsig.gait.signatures import (
     count_in_windows,
 )
 from gpu_topsig.masks.crop import crop_frames
-from gpu_topsig.masks.quality import not_a_figure, quality
+from gpu_topsig.masks.quality import not_a_figure
 from gpu_topsig.methods.base import FACTS, Computed, Context, Differences, Method, NamedDiagrams, Side, Variable
+from gpu_topsig.methods.sequences import REASONS, REASONS_VARIABLE, MostlyOne
 from gpu_topsig.readers.files import Files
 from gpu_topsig.topology.bars import NEVER
 from gpu_topsig.topology.cubical.barcodes import Barcodes
@@ -48,21 +50,28 @@ if TYPE_CHECKING:
     from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher
 
 
-P = TypeVar("P", bound=MaskParameters)
-NOT_COUNTED = 0  # the fact "people", for masks that were stored before it was known
+P = TypeVar("P", bound=ClipParameters)
 
 
 class SilhouetteMethod(Method[P]):
-    """What the methods that read silhouettes share: `load` gives cropped masks."""
+    """What the methods that read silhouettes share: `load` gives the cropped masks of each pass."""
 
     reader = reader
-    reading_parameters = tuple(MaskParameters.names())
+    reading_parameters = tuple(ClipParameters.names())
+    cutting_parameters = ("clip_frames", "clip_step")
+    added_in = MappingProxyType(LATER_FACTS | {"located": 3, "numbers": 5, REASONS: 5})
+    several = True
+    mostly_one = True
     quick = True
     short_means = "shorter than a stride"
 
     def load(self, files: Files, parameters: P) -> Columns:
-        frames = reader.open_frames(files, parameters.reading)
-        return crop(frames.pictures, parameters.invert, parameters.least_quality).columns(frames.gaps)
+        return load_passes(reader.open_frames(files, parameters.reading), parameters)
+
+    def cut(self, loaded: Columns, parameters: P) -> Columns:
+        if parameters.clip_frames is None:
+            return loaded
+        return cut_into_clips(loaded, parameters.clip_frames, parameters.clip_step or parameters.clip_frames)
 
     def is_short(self, facts: Mapping[str, np.ndarray]) -> np.ndarray:
         return facts["short"] == 1
@@ -75,11 +84,10 @@ class Gait(SilhouetteMethod[GaitParameters]):
     """The signature of a periodic motion: barcodes of the surface of its stacked silhouettes."""
 
     name = "gait"
-    version = 4  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
+    version = 5  # its results include the cropped masks, so raise it whenever `Ingest.version` rises
     parameters = GaitParameters
     derived_parameters = ("windows",)
     facts = (*MASK_FACTS, "mirrored")
-    added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2) | {"located": 3})
     compared = ("signature",)
     barcode_arrays = ("bars", "bar_counts", "top_level")
     uses_gpu = True
@@ -87,26 +95,34 @@ class Gait(SilhouetteMethod[GaitParameters]):
 
     def compute(self, loaded: Columns, configurations: Sequence[GaitParameters], context: Context) -> Computed:
         parameters = configurations[0]
+        loaded = self.cut(loaded, parameters)
+        sequences = MostlyOne.of(loaded)
+        masks = sequences.expand(loaded)
+        usable = sequences.only_usable(masks)
 
         def compute_batch(rows: slice) -> list[Columns]:
             with context.stage("align"):
-                stacks, grid = masks_to_stacks(take(loaded, rows), parameters, context.device)
+                stacks, grid = masks_to_stacks(take(usable, rows), parameters, context.device)
             with context.stage("barcodes"):
                 barcodes = find_barcodes(stacks, parameters.planes, context.engine)
             with context.stage("vectors"):
                 shared = barcodes_to_columns(barcodes) | {"located": count_in_cells(stacks, grid, context.engine)}
                 return [shared, *barcodes_to_signatures(barcodes, configurations)]
 
-        batches = context.device.map_batches(compute_batch, _likely_bytes(loaded, parameters))
+        batches = context.device.map_batches(compute_batch, _likely_bytes(usable, parameters))
         shared, *derived = (join(pieces) for pieces in zip(*batches, strict=True))
-        facts = _all_facts(loaded)
-        shared[FACTS] = np.column_stack([facts, are_mirrored(loaded, parameters.mirror)])
+        facts = all_facts(masks)
         without_cubes = np.flatnonzero(ragged(shared["bars"]).lengths == 0)
-        skipped = _not_figures(facts, parameters.least_quality) | dict.fromkeys(without_cubes.tolist(), NO_CUBE)
-        return Computed(shared, derived, skipped=skipped)
+        refusals = _not_figures(facts[sequences.usable], parameters.least_quality)
+        judged = sequences.refusing(refusals | dict.fromkeys(without_cubes.tolist(), NO_CUBE))
+        shared, *derived = map(sequences.with_blanks, [shared, *derived])
+        shared[FACTS] = np.column_stack([facts, are_mirrored(masks, parameters.mirror)])
+        return Computed(judged.fold(shared) | judged.listing(), list(map(judged.fold, derived)), judged.skipped())
 
     def derive(self, shared: Columns, configurations: Sequence[GaitParameters]) -> list[Columns]:
-        return barcodes_to_signatures(columns_to_barcodes(shared), configurations)
+        sequences = MostlyOne.of(shared)
+        barcodes = columns_to_barcodes(sequences.only_usable(sequences.expand(shared)))
+        return [sequences.fold(sequences.with_blanks(one)) for one in barcodes_to_signatures(barcodes, configurations)]
 
     def shared_variables(self, parameters: GaitParameters) -> dict[str, Variable]:
         planes = len(parameters.planes)
@@ -118,6 +134,7 @@ class Gait(SilhouetteMethod[GaitParameters]):
                 np.int32, "Events in each cell of the body's grid.", LOCATED_SIZES, heavy=True, never_blank=True
             ),
             FACTS: self.facts_variable(),
+            REASONS: REASONS_VARIABLE,
         }
 
     def derived_variables(self, parameters: GaitParameters) -> dict[str, Variable]:
@@ -172,22 +189,13 @@ def masks_to_located(masks: Columns, configurations: Sequence[GaitParameters], c
         return {"located": count_in_cells(stacks, grid, context.engine)}
 
     batches = context.device.map_batches(compute_batch, _likely_bytes(masks, parameters))
-    return Computed(join(batches), skipped=_not_figures(_all_facts(masks), parameters.least_quality))
+    return Computed(join(batches), skipped=_not_figures(all_facts(masks), parameters.least_quality))
 
 
 def _not_figures(facts: np.ndarray, least_quality: int) -> dict[int, str]:
     """The rows whose quality is too low, each with its reason."""
     scores = facts[:, MASK_FACTS.index("quality")].tolist()
     return {row: not_a_figure(score, least_quality) for row, score in enumerate(scores) if score < least_quality}
-
-
-def _all_facts(masks: Columns) -> np.ndarray:
-    """Masks from a store that lacks the later facts are scored now. Their people were never counted."""
-    facts = dense(masks[FACTS])
-    if facts.shape[1] == len(MASK_FACTS):
-        return facts
-    scores = list(map(quality, ragged(masks["boxes"]), ragged(masks["bits"])))
-    return np.column_stack([facts, scores, np.full(len(facts), NOT_COUNTED)]).astype(np.int32)
 
 
 def _likely_bytes(masks: Columns, parameters: GaitParameters) -> np.ndarray:
@@ -197,25 +205,26 @@ def _likely_bytes(masks: Columns, parameters: GaitParameters) -> np.ndarray:
     return working_bytes(np.column_stack([frames, side // PARTS[parameters.part], side])) + LOCATED_BYTES
 
 
-class Ingest(SilhouetteMethod[MaskParameters]):
+class Ingest(SilhouetteMethod[ClipParameters]):
     """Stores the masks, so that later sweeps need not decode. Its matchers are the baselines, which use no topology."""
 
     name = "masks"
-    version = 4
-    parameters = MaskParameters
+    version = 5
+    parameters = ClipParameters
     facts = MASK_FACTS
-    added_in = MappingProxyType(dict.fromkeys(LATER_FACTS, 2))
 
-    def shared_variables(self, parameters: MaskParameters) -> dict[str, Variable]:
+    def shared_variables(self, parameters: ClipParameters) -> dict[str, Variable]:
         box_fields = {"field": len(BOX_FIELDS)}
         return {
             "boxes": Variable(np.int32, f"For each frame: {', '.join(BOX_FIELDS)}.", box_fields, ragged=True),
             "bits": Variable(np.uint64, "Each frame's rows, width // 64 + 1 words a row.", ragged=True, heavy=True),
+            "numbers": Variable(np.int32, "Each frame's place in its recording, from 0.", ragged=True),
             FACTS: self.facts_variable(),
+            REASONS: REASONS_VARIABLE,
         }
 
-    def compute(self, loaded: Columns, configurations: Sequence[MaskParameters], context: Context) -> Computed:
-        return Computed(loaded)
+    def compute(self, loaded: Columns, configurations: Sequence[ClipParameters], context: Context) -> Computed:
+        return Computed(self.cut(loaded, configurations[0]))
 
     def kernels(self) -> Sequence[Callable[..., object]]:
         return [crop_frames]
@@ -225,7 +234,7 @@ class Ingest(SilhouetteMethod[MaskParameters]):
 
         return MATCHERS
 
-    def diagrams(self, shared: Columns, parameters: MaskParameters) -> list[NamedDiagrams]:
+    def diagrams(self, shared: Columns, parameters: ClipParameters) -> list[NamedDiagrams]:
         raise InputError("A store of masks has no barcodes. Give it to `run` as the input.")
 
 

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from gpu_topsig.methods.parameters import FootageParameters, Settings, parameter
+from gpu_topsig.errors import InputError
+from gpu_topsig.masks.passes import PASS_GAP
+from gpu_topsig.methods.parameters import LAST_FRAME, FootageParameters, Settings, parameter
 from gpu_topsig.readers.excerpts import Excerpt
 from gpu_topsig.readers.formats import Reading
 from gpu_topsig.topology.cubical.planes import PLANES, directions
@@ -31,6 +33,11 @@ class MaskParameters(FootageParameters):
     region: tuple[int, ...] = parameter(
         (), "The part of the picture to look at: its left, top, width and height, in pixels. By default, all of it."
     )
+    pass_gap: int = parameter(
+        PASS_GAP,
+        "A recording is split into passes wherever nobody is in view for so many frames. With 0 it is never split.",
+        within=(0, LAST_FRAME),
+    )
 
     @property
     def excerpt(self) -> Excerpt:
@@ -40,11 +47,34 @@ class MaskParameters(FootageParameters):
     @property
     def reading(self) -> Reading:
         """What the readers need to know."""
-        return Reading(self.pickle, self.excerpt, self.segmenter, self.least_quality)
+        return Reading(self.pickle, self.excerpt, self.segmenter, self.least_quality, self.pass_gap)
 
 
 @dataclass(frozen=True)
-class GaitParameters(MaskParameters):
+class ClipParameters(MaskParameters):
+    """How passes are cut further."""
+
+    clip_frames: int | None = parameter(
+        None,
+        "Cut each pass into clips of so many usable frames. Those left over at its end are not used, and a shorter "
+        "pass is one clip. By default, passes stay whole.",
+        within=(2, LAST_FRAME),
+    )
+    clip_step: int | None = parameter(
+        None,
+        "The usable frames from the start of one clip to the start of the next. By default it is clip_frames, so that "
+        "clips do not overlap.",
+        within=(1, LAST_FRAME),
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.clip_step and not self.clip_frames:
+            raise InputError(f"clip_step is {self.clip_step}, but there are no clips. Set clip_frames too.")
+
+
+@dataclass(frozen=True)
+class GaitParameters(ClipParameters):
     """How masks become a signature."""
 
     height: int = parameter(128, "The number of rows that the frames are scaled to.", within=(8, 4096))

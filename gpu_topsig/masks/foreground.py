@@ -23,6 +23,8 @@ MAX_PART_NUMBER = 32  # two values up to this are parts' numbers. Two greater on
 WHOLE_ROWS = 0.75  # the least share of the rows that a figure has, of those that it and its shadows have
 ZERO_WEIGHT = 4  # of a 0 on a frame's edge, against any other value, in the vote for the background
 MAX_MIDDLE_TONES = 0.35  # of a mask's pixels
+DARK_BELOW, WHITE_ABOVE = 64, 191  # in a video of masks
+JUDGED_FRAMES = 400  # of a video, to see whether it is of masks
 
 PHOTOGRAPHS = (
     "The frames are photographs, and not masks: most of their pixels are neither dark nor light. "
@@ -65,6 +67,20 @@ def map_stacked_foreground(
     if thresholds - {threshold}:
         return [function(_above(threshold, invert, stack)) for stack in _stacks(frames)]
     return results
+
+
+def are_masks(pictures: Iterable[np.ndarray]) -> bool:
+    """Whether a video's RGB pictures are already white figures on black, give or take their edges."""
+    has_figure = False
+    for count, picture in enumerate(pictures, 1):
+        channels = picture[::2, ::2].transpose(2, 0, 1).copy()  # not averaged, which would make edges grey
+        dark, white = (channels.max(axis=0) < DARK_BELOW).sum(), (channels.min(axis=0) > WHITE_ABOVE).sum()
+        if 2 * dark < channels[0].size or channels[0].size - dark - white > white / 4 + 4:
+            return False
+        has_figure |= white > 0
+        if has_figure and count >= JUDGED_FRAMES:
+            break
+    return has_figure
 
 
 def possible_flashes(frames: int) -> int:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from itertools import islice, product
 from typing import NamedTuple
@@ -57,6 +58,12 @@ class Track:
         """Its usual height."""
         return float(np.median([thing.box.height for thing in self.things.values()]))
 
+    def during(self, frames: range) -> Track:
+        """Its part in these frames, which are numbered from 0."""
+        things = {frame - frames.start: thing for frame, thing in self.things.items() if frame in frames}
+        hidden = {frame - frames.start for frame in self.hidden if frame in frames}
+        return Track(things, hidden, self.last_frame - frames.start)
+
     def expected(self, frame: int) -> Thing:
         """Where it would be in a frame, if it kept its speed, and how it looked lately."""
         recent = list(islice(reversed(self.things.items()), RECENT))
@@ -105,6 +112,13 @@ class Tracker:
                 started.append(Track({frame: thing}, last_frame=frame))
         self.tracks += started
         self._active += started
+
+    def during(self, frames: range) -> Tracker:
+        """The tracks in these frames, which are numbered from 0."""
+        part = Tracker()
+        overlapping = [one for one in self.tracks if min(one.things) < frames.stop and one.last_frame >= frames.start]
+        part.tracks = list(filter(len, (track.during(frames) for track in overlapping)))
+        return part
 
     def _lone_owner(self, frame: int, expected: Sequence[Thing], thing: Thing) -> dict[int, int]:
         """With nothing else to be taken for, a thing may have gone further since the last frame, as in a bounce."""
@@ -198,6 +212,13 @@ class Detection:
         return int(np.bitwise_count(self.bits).sum())
 
 
+class Refused(NamedTuple):
+    """A pass that cannot be used."""
+
+    frames: range  # in which someone was in view
+    reason: str
+
+
 @dataclass(frozen=True)
 class Followed:
     """Going through it gives a mask of the whole picture for every frame, blank where the person was not seen."""
@@ -209,12 +230,18 @@ class Followed:
     # For each detection, what to add to its place (across, down) to undo the camera's movement.
     drift: dict[int, tuple[float, float]] = field(default_factory=dict)
     quality: int = 100  # how well other evidence in a video bears the masks out
+    passes: tuple[Followed | Refused, ...] = ()  # if there are several, each with its own person
 
     def __len__(self) -> int:
         return self.frames
 
     def __iter__(self) -> Iterator[np.ndarray]:
         return (self._draw(frame, np.zeros(self.shape, bool)) for frame in range(self.frames))
+
+    @property
+    def boxes(self) -> dict[int, Box]:
+        """Where the person is, by frame."""
+        return {frame: detection.box for frame, detection in self.detections.items()}
 
     def stacked(self) -> np.ndarray:
         """Every frame's mask, as booleans (frame, row, column)."""
@@ -237,6 +264,16 @@ class Crowd:
         self._detections: list[dict[Box, Detection]] = []
         self._shape = (0, 0)
 
+    def __len__(self) -> int:
+        return len(self._detections)
+
+    def during(self, frames: range) -> Crowd:
+        """The crowd in these frames, which are numbered from 0."""
+        part = copy(self)
+        part.tracker = self.tracker.during(frames)
+        part._detections = self._detections[frames.start : frames.stop]
+        return part
+
     def add(self, mask: np.ndarray) -> None:
         """Take the next frame's mask."""
         rows, columns = mask.shape
@@ -253,14 +290,20 @@ class Crowd:
         track = self._most_prominent()
         return any(_are_side_by_side(track, other) for other in self.tracker.tracks if other is not track)
 
+    @property
+    def people(self) -> list[Track]:
+        """The most prominent thing, and then the others that seem to be people."""
+        if not self.tracker.tracks:
+            return []
+        track = self._most_prominent()
+        return [track, *other_people(self.tracker.tracks, track)]
+
     def _most_prominent(self) -> Track:
         return max(self.tracker.tracks, key=lambda track: prominence(track, self._shape))
 
     def follow_one(self) -> Followed:
         """The most prominent person."""
-        frames = len(self._detections)
-        if not self.tracker.tracks:
-            return Followed(self._shape, frames, {}, people=0)
-        track = self._most_prominent()
-        detections = {frame: self._detections[frame][thing.box] for frame, thing in track.things.items()}
-        return Followed(self._shape, frames, detections, 1 + len(other_people(self.tracker.tracks, track)))
+        people = self.people
+        things = people[0].things if people else {}
+        detections = {frame: self._detections[frame][thing.box] for frame, thing in things.items()}
+        return Followed(self._shape, len(self), detections, len(people))

@@ -48,6 +48,8 @@ class Variable:
         Where an input yields several sequences: the array that says how many items each of them has.
     never_blank : bool, default False
         Whether no result is all zeros. In a store of format 1, an absent chunk then shows damage.
+    optional : bool, default False
+        Whether `compute` may leave it out of a batch in which every row is blank.
 
     Examples
     --------
@@ -62,6 +64,7 @@ class Variable:
     heavy: bool = False
     counted_by: str = ""
     never_blank: bool = False
+    optional: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -156,6 +159,8 @@ class Method(ABC, Generic[P]):
         Finds its inputs, as `FileReader` does.
     reading_parameters : tuple of str
         The parameters that `load` depends on. Configurations that agree in them share one reading.
+    cutting_parameters : tuple of str
+        Those of the reading parameters that only `cut` needs, so that a grid of them reads each input once.
     derived_parameters : tuple of str
         The parameters that only `derive` needs, so that changing them reads no input again.
     facts : tuple of str
@@ -169,6 +174,8 @@ class Method(ABC, Generic[P]):
         The shared arrays that `derive` and `diagrams` are given. By default they are given all.
     several : bool
         Whether one input yields several sequences, stored as `gpu_topsig.methods.sequences` describes.
+    mostly_one : bool
+        Whether most inputs of such a method yield one. That keeps its input's id, and is stored as if it were the only.
     uses_gpu : bool
         Whether `compute` can use `context.device`. A sweep checks a share of a GPU's results on the CPU: whole
         numbers must be equal, and floats within a thousandth of the largest in their array.
@@ -193,12 +200,14 @@ class Method(ABC, Generic[P]):
     version: ClassVar[int]
     parameters: type[P]
     reader: Reader
+    cutting_parameters: ClassVar[tuple[str, ...]] = ()
     derived_parameters: ClassVar[tuple[str, ...]] = ()
     facts: ClassVar[tuple[str, ...]] = ()
     added_in: ClassVar[Mapping[str, int]] = {}
     compared: ClassVar[tuple[str, ...]] = ()
     barcode_arrays: ClassVar[tuple[str, ...]] = ()
     several: ClassVar[bool] = False
+    mostly_one: ClassVar[bool] = False
     uses_gpu: ClassVar[bool] = False
     quick: ClassVar[bool] = False
     ingested_by: ClassVar[str | None] = None
@@ -232,7 +241,7 @@ class Method(ABC, Generic[P]):
     def facts_variable(self) -> Variable:
         """The shared array "facts", which a method that has `facts` lists among its variables."""
         description = f"For each sequence: {', '.join(self.facts)}."
-        return Variable(np.int32, description, {"fact": len(self.facts)}, ragged=self.several)
+        return Variable(np.int32, description, {"fact": len(self.facts)}, ragged=self.several and not self.mostly_one)
 
     # How it is computed
 
@@ -253,6 +262,10 @@ class Method(ABC, Generic[P]):
 
         Raise `EmptySequenceError` to skip the input, or `InputError` to fail it.
         """
+
+    def cut(self, loaded: Columns, parameters: P) -> Columns:
+        """The `loaded` rows, with their sequences cut as `compute` cuts them under these `parameters`."""
+        return loaded
 
     @abstractmethod
     def compute(self, loaded: Columns, configurations: Sequence[P], context: Context) -> Computed:

@@ -4,16 +4,22 @@ Such a method's arrays are ragged. Each holds one item for each sequence, unless
 array, whose item for a sequence then sums to how many it has. An array that is not ragged describes the
 whole input. "facts" always has an item for each sequence, and so gives their number. A method that labels
 its sequences also stores the array `OWN_LABELS`.
+
+If the method yields `mostly_one`, each array is declared for one sequence, and holds each input's first. Only the
+later ones are ragged, in the arrays that `with_later` adds, and `REASONS` lists them all. Where no input has
+several, those may be absent.
 """
 
+from __future__ import annotations
+
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from gpu_topsig.columns import Column, Columns, Ragged, dense, offsets_of
+from gpu_topsig.columns import Column, Columns, Ragged, dense, join, join_column, offsets_of, ragged, row_count, take
 from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.base import Variable
 from gpu_topsig.readers.labels import Labels
@@ -21,6 +27,13 @@ from gpu_topsig.readers.labels import Labels
 OWN_LABELS = "sequence_labels"
 OWN_LABELS_VARIABLE = Variable(str, "A JSON list with an object of text for each sequence, or empty.")
 INPUT_LABEL = "recording"  # the label that holds the id of a sequence's input
+PASS_NUMBER = "pass_number"  # the fact by which a table labels some of an input's sequences, where a method has it
+REASONS = "sequence_reasons"
+REASONS_VARIABLE = Variable(
+    str, "A JSON list of why each sequence has no result, if so. It is empty for a lone sequence.", optional=True
+)
+LATER = "later_"  # starts the name of the array for the sequences after an input's first
+LENGTHS = "_lengths"  # ends the name of the array that cuts such an array's items into sequences
 
 
 @dataclass(frozen=True)
@@ -39,14 +52,25 @@ class Sequences:
         """Each row's input."""
         return np.arange(len(self.counts)).repeat(np.diff(self.offsets))
 
+    @property
+    def are_numbered(self) -> np.ndarray:
+        """Whether each input's sequences have numbers in their ids."""
+        return self.counts > 0
+
+    def of_inputs(self, inputs: np.ndarray) -> Sequences:
+        """The sequences of some of the inputs."""
+        return Sequences(self.counts[inputs])
+
     def ids(self, input_ids: Sequence[str]) -> list[str]:
-        """Each row's id: its input's, and then #1, #2 and so on."""
+        """Each row's id: its input's, and then #1, #2 and so on. The sign is repeated if an input has such an id."""
+        taken = set(input_ids)
         ids = []
-        for input_id, count in zip(input_ids, self.counts.tolist(), strict=True):
-            if count == 0:
-                ids.append(input_id)
-            else:
-                ids += [f"{input_id}#{number}" for number in range(1, count + 1)]
+        for input_id, count, is_numbered in zip(input_ids, self.counts.tolist(), self.are_numbered, strict=True):
+            own, stem = [input_id], input_id
+            while is_numbered and not taken.isdisjoint(own):
+                stem += "#"
+                own = [f"{stem}{number}" for number in range(1, count + 1)]
+            ids += own
         return ids
 
     def labels(self, input_ids: Sequence[str], of_inputs: Sequence[Labels], own: Sequence[str]) -> list[Labels]:
@@ -64,8 +88,12 @@ class Sequences:
         chosen = row_numbers(rows, len(self.inputs))
         inputs, which_input = np.unique(self.inputs[chosen], return_inverse=True)
         within_input = chosen - self.offsets[inputs][which_input]
-        new_offsets = Sequences(self.counts[inputs]).offsets
+        new_offsets = offsets_of(np.diff(self.offsets)[inputs])
         return inputs, new_offsets[which_input] + within_input
+
+    def needed_for(self, names: Iterable[str], variables: Mapping[str, Variable]) -> set[str]:
+        """The arrays from which `expand` makes those with these names."""
+        return {needed for name in names for needed in (name, variables[name].counted_by) if needed}
 
     def expand(self, columns: Columns, variables: Mapping[str, Variable]) -> Columns:
         """The columns with a row for each sequence, from those with a row for each input."""
@@ -100,6 +128,148 @@ class Sequences:
         rows = np.zeros((len(self.inputs), *column.values.shape[1:]), column.values.dtype)
         rows[self._has_sequences[self.inputs]] = column.values
         return rows
+
+
+@dataclass(frozen=True)
+class MostlyOne(Sequences):
+    """The sequences of a method that yields `mostly_one`. Each may be refused by itself."""
+
+    numbered: np.ndarray  # for each input
+    reasons: np.ndarray  # for each row: why it has no result, or empty text
+
+    @classmethod
+    def of(cls, columns: Columns) -> MostlyOne:
+        """The sequences of some columns that have a row for each input."""
+        counts = np.ones(row_count(columns), np.int64)
+        numbered = dense(columns[REASONS]) != "" if REASONS in columns else np.zeros(len(counts), bool)
+        listed = [json.loads(text) for text in dense(columns[REASONS])[numbered]] if numbered.any() else []
+        counts[numbered] = list(map(len, listed))
+        reasons = np.full(counts.sum(), "", object)
+        reasons[numbered.repeat(counts)] = [reason for of_input in listed for reason in of_input]
+        return cls(counts, numbered, reasons)
+
+    @property
+    def are_numbered(self) -> np.ndarray:
+        return self.numbered
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """Whether each row is not refused."""
+        return self.reasons == ""
+
+    def of_inputs(self, inputs: np.ndarray) -> MostlyOne:
+        reasons = Ragged(self.reasons, self.offsets)[inputs].values
+        return MostlyOne(self.counts[inputs], self.numbered[inputs], reasons)
+
+    def refusing(self, reasons: Mapping[int, str]) -> MostlyOne:
+        """The same, with reasons against some of the usable rows, by their places among those."""
+        more = self.reasons.copy()
+        more[np.flatnonzero(self.usable)[list(reasons)]] = list(reasons.values())
+        return replace(self, reasons=more)
+
+    def skipped(self) -> dict[int, str]:
+        """The inputs that have no usable sequence, each with the reason against its first."""
+        has_usable = np.logical_or.reduceat(self.usable, self.offsets[:-1])
+        return {row: self.reasons[self.offsets[row]] for row in np.flatnonzero(~has_usable).tolist()}
+
+    def needed_for(self, names: Iterable[str], variables: Mapping[str, Variable]) -> set[str]:
+        return set(with_later_names(names, variables)) - {REASONS} if (self.counts > 1).any() else set(names)
+
+    def expand(self, columns: Columns, variables: Mapping[str, Variable] | None = None) -> Columns:
+        firsts = {name: column for name, column in columns.items() if not _is_for_several(name)}
+        if len(self.inputs) == len(self.counts):
+            return firsts
+        order = np.argsort(np.argsort(self._is_later, kind="stable"))  # from the firsts and then the later ones
+        return {
+            name: join_column([column, self._later(name, columns)])[order]
+            if LATER + name in columns
+            else column[self.inputs]
+            for name, column in firsts.items()
+        }
+
+    def fold(self, columns: Columns) -> Columns:
+        """The columns with a row for each input, from those with a row for each sequence."""
+        if not self.numbered.any():
+            return columns
+        folded = take(columns, ~self._is_later)
+        offsets = offsets_of(self.counts - 1)
+        for name, later in take(columns, self._is_later).items():
+            if isinstance(later, Ragged):
+                folded[LATER + name] = Ragged(later.values, later.offsets[offsets])
+                folded[LATER + name + LENGTHS] = Ragged(later.lengths, offsets)
+            else:
+                folded[LATER + name] = Ragged(later, offsets)
+        return folded
+
+    def listing(self) -> Columns:
+        """The column `REASONS`, unless it would be blank."""
+        if not self.numbered.any():
+            return {}
+        texts = np.array([json.dumps(reasons.tolist()) for reasons in Ragged(self.reasons, self.offsets)], object)
+        return {REASONS: np.where(self.numbered, texts, "")}
+
+    def only_usable(self, columns: Columns) -> Columns:
+        """The rows that are not refused, from columns with a row for each sequence."""
+        return columns if self.usable.all() else take(columns, self.usable)
+
+    def with_blanks(self, columns: Columns) -> Columns:
+        """The opposite: a row for each sequence, which is blank for those that are refused."""
+        if self.usable.all():
+            return columns
+        order = np.where(self.usable, np.cumsum(self.usable), 0)
+        return {name: join_column([_blank_row(column), column])[order] for name, column in columns.items()}
+
+    @cached_property
+    def _is_later(self) -> np.ndarray:
+        return np.diff(self.inputs, prepend=-1) == 0
+
+    def _later(self, name: str, columns: Columns) -> Column:
+        has_later = self.counts > 1  # a pending row may still hold an earlier result
+        later = ragged(columns[LATER + name])[has_later]
+        is_ragged = isinstance(columns[name], Ragged)
+        one_for_each = ragged(columns[LATER + name + LENGTHS])[has_later] if is_ragged else later
+        if (one_for_each.lengths != self.counts[has_later] - 1).any():
+            raise _mismatch(name)
+        return Ragged(later.values, offsets_of(one_for_each.values)) if is_ragged else later.values
+
+
+def with_later(variables: Mapping[str, Variable]) -> dict[str, Variable]:
+    """The arrays of a method that yields `mostly_one`, and those that hold its inputs' later sequences."""
+    added = {}
+    for name, variable in variables.items():
+        if name == REASONS:
+            continue
+        description = f"The {name} of the sequences after the first, in turn."
+        added[LATER + name] = replace(variable, description=description, ragged=True, optional=True)
+        if variable.ragged:
+            description = f"How many items of {LATER}{name} each sequence has."
+            added[LATER + name + LENGTHS] = Variable(np.int64, description, ragged=True, optional=True)
+    return dict(variables) | added
+
+
+def with_later_names(names: Iterable[str], variables: Mapping[str, Variable]) -> list[str]:
+    """These names, and those of the `variables` that are needed for the same arrays of later sequences."""
+    wanted = [one for name in names for one in (name, LATER + name, LATER + name + LENGTHS)]
+    return [name for name in dict.fromkeys([*wanted, REASONS]) if name in variables]
+
+
+def join_inputs(rows: Sequence[Columns]) -> Columns:
+    """As `join`, for single inputs of which only some may have the arrays for later sequences."""
+    several = next((row for row in rows if REASONS in row), None)
+    if several is None:
+        return join(rows)
+    blanks = {name: _blank_row(column) for name, column in several.items() if _is_for_several(name)}
+    return join([blanks | row for row in rows])
+
+
+def _is_for_several(name: str) -> bool:
+    return name == REASONS or name.startswith(LATER)
+
+
+def _blank_row(column: Column) -> Column:
+    if isinstance(column, Ragged):
+        return Ragged(column.values[:0], np.zeros(2, np.int64))
+    return np.full((1, *column.shape[1:]), "" if column.dtype == object else 0, column.dtype)
 
 
 def for_one_sequence(variable: Variable) -> Variable:

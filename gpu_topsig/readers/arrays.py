@@ -11,6 +11,7 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import IO, Literal, NamedTuple, TypeAlias
@@ -61,18 +62,48 @@ def _as_frames(name: str, array: np.ndarray) -> np.ndarray:
 
 def npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     """The shape and the type that a `.npy` file declares."""
-    version = npy.read_magic(file)
-    read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
-    shape, _, dtype = read_header(file)
+    shape, _, dtype = _whole_header(file)
     return shape, dtype
+
+
+def _whole_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    version = npy.read_magic(file)
+    return npy.read_array_header_1_0(file) if version == (1, 0) else npy.read_array_header_2_0(file)
 
 
 def read_npy(name: str, file: IO[bytes]) -> np.ndarray:
     """A `.npy` file's sequence, as (frame, row, column). Its header is checked first."""
-    try:
+    with _as_numpy_array(name):
         _check_sequence(name, *npy_header(file))
         file.seek(0)
         return _as_frames(name, npy.read_array(file, allow_pickle=False))
+
+
+@dataclass(frozen=True)
+class NpyFrames:
+    """A large `.npy` file's frames, read one at a time whenever they are gone through."""
+
+    name: str
+    open: Callable[[], IO[bytes]]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        with self.open() as file, _as_numpy_array(self.name):
+            shape, is_fortran, dtype = _whole_header(file)
+            _check_sequence(self.name, shape, dtype)
+            if is_fortran:  # each frame is spread through the whole file
+                file.seek(0)
+                yield from read_npy(self.name, file)
+                return
+            for _ in range(shape[0]):
+                content = file.read(math.prod(shape[1:]) * dtype.itemsize)
+                yield _as_frames(self.name, np.frombuffer(content, dtype).reshape(1, *shape[1:]))[0]
+
+
+@contextmanager
+def _as_numpy_array(name: str) -> Iterator[None]:
+    """Turn NumPy's complaints about a file into ours."""
+    try:
+        yield
     except InputError:
         raise
     except (ValueError, EOFError) as error:

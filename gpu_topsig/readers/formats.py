@@ -4,16 +4,17 @@ To add a format, write a function that reads it, and add a row.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from gpu_topsig.errors import EmptySequenceError, InputError
-from gpu_topsig.readers.arrays import read_npy, read_pickle
+from gpu_topsig.readers.arrays import NpyFrames, read_npy, read_pickle
 from gpu_topsig.readers.excerpts import LEAST_QUALITY, WHOLE, Excerpt
-from gpu_topsig.readers.files import Files
+from gpu_topsig.readers.files import KEPT_BYTES, Files
 from gpu_topsig.readers.images import IMAGE_SUFFIXES, Images
 from gpu_topsig.readers.packed import ARCHIVES, CONTAINERS
 from gpu_topsig.readers.video.decoding import VIDEO_SUFFIXES, Video
@@ -33,6 +34,19 @@ class Frames(NamedTuple):
 
     pictures: Iterable[np.ndarray]  # they may be gone through more than once
     gaps: int = 0  # how many frames the files lack
+    numbers: Sequence[int] = ()  # in the pictures' names, if there are gaps
+
+    @property
+    def clock(self) -> np.ndarray | None:
+        """Each picture's time in frames, if there are gaps. Names may count in steps, as milliseconds do."""
+        if len(self.numbers) < 2:
+            return None
+        since_first = np.array([number - self.numbers[0] for number in self.numbers], float)
+        return np.rint(since_first / np.median(np.diff(since_first)))
+
+    def gaps_between(self, first: int, last: int) -> int:
+        """How many frames the files lack between two of the pictures."""
+        return min(self.numbers[last] - self.numbers[first] - int(last - first), MAX_GAPS) if self.numbers else 0
 
 
 class Reading(NamedTuple):
@@ -40,6 +54,7 @@ class Reading(NamedTuple):
     excerpt: Excerpt = WHOLE
     segmenter: str = ""
     least_quality: int = LEAST_QUALITY
+    pass_gap: int = 0
 
 
 def unpack_first(name: str) -> EmptySequenceError:
@@ -65,11 +80,14 @@ class Format:
 
 def _read_images(files: Files, reading: Reading) -> Frames:
     images = Images(files)
-    return Frames(reading.excerpt.of(images), gaps=min(images.gaps, MAX_GAPS))
+    numbers = images.numbers[reading.excerpt.frames] if images.gaps else ()
+    return Frames(reading.excerpt.of(images), min(images.gaps, MAX_GAPS), numbers)
 
 
 def _read_array(files: Files, reading: Reading) -> Frames:
-    name = files.entries[0].name
+    name, size, _ = files.entries[0]
+    if size > KEPT_BYTES:
+        return Frames(reading.excerpt.of(NpyFrames(name, partial(files.open, name))))
     with files.open(name) as file:
         return Frames(reading.excerpt.of(read_npy(name, file)))
 
@@ -82,9 +100,8 @@ def _read_chosen_pickle(files: Files, reading: Reading) -> Frames:
 def _read_video(files: Files, reading: Reading) -> Frames:
     name, *backgrounds = sorted((entry.name for entry in files.entries), key=is_background)
     background = Video(files, backgrounds[0], Excerpt(region=reading.excerpt.region)) if backgrounds else None
-    return Frames(
-        find_person(Video(files, name, reading.excerpt), background, reading.segmenter, reading.least_quality)
-    )
+    video = Video(files, name, reading.excerpt)
+    return Frames(find_person(video, background, reading.segmenter, reading.least_quality, gap=reading.pass_gap))
 
 
 IMAGES = Format(IMAGE_SUFFIXES, "frame", _read_images)

@@ -25,8 +25,10 @@ Labels: TypeAlias = dict[str, str]
 # The columns that may say which sequence a row is about, with the likeliest first.
 KEY_COLUMNS = ("sequence", "path", "file", "filename", "file name", "file_name", "folder", "video", "id", "name")
 _FILE_NAMES = ("labels.csv", "Labels.csv", "LABELS.CSV")
+OF_PASS = "\t"  # in a label's name, it comes before the number of the one pass that has it. No header can hold it
 NO_ROW = 0  # lines count from 1
 _ABSOLUTE = re.compile(r"[/\\~]|\.\.|\w+:[/\\]")
+_KEY_OF_PASS = re.compile(r"(?P<recording>.+)#(?P<number>[0-9]{1,9})")
 _ANY_SUFFIX = re.compile(r"\.[a-z]\w{1,3}$", re.IGNORECASE)
 
 
@@ -151,16 +153,17 @@ class NoMatchError(InputError):
     """No row of a table names any of the sequences."""
 
 
-def join_table(table: Table, ids: Sequence[str], prefixes: Sequence[str], known: list[Labels]) -> list[Labels]:
+def join_table(written: Table, ids: Sequence[str], prefixes: Sequence[str], known: list[Labels]) -> list[Labels]:
     """The labels that the table gives each id.
 
     `prefixes` are the paths that may come before the ids, and `known` are the labels that they have already.
     """
-    if not table.rows and any(column in KEY_COLUMNS for column in table.columns):  # its last row was deleted
+    if not written.rows and any(column in KEY_COLUMNS for column in written.columns):  # its last row was deleted
         return [{} for _ in ids]
-    for column in _possible_keys(table):
-        keys = {line: row[column] for line, row in table.rows.items() if column in row}
+    for column in _possible_keys(written):
         known_values = [labels.get(column, "") for labels in known]
+        table = written if any(known_values) else _with_passes_merged(written, column, ids)
+        keys = {line: row[column] for line, row in table.rows.items() if column in row}
         if any(known_values):
             lines_by_key = _lines_by_key(table, column, keys)
             lines = [lines_by_key.get(value, NO_ROW) for value in known_values]
@@ -170,7 +173,7 @@ def join_table(table: Table, ids: Sequence[str], prefixes: Sequence[str], known:
             _warn_of_leftovers(table, keys, ids, lines)
             given = {line: _without(row, column) for line, row in table.rows.items()}
             return [given.get(line, {}) for line in lines]
-    raise _no_match(table, ids)
+    raise _no_match(written, ids)
 
 
 def _possible_keys(table: Table) -> list[str]:
@@ -178,6 +181,26 @@ def _possible_keys(table: Table) -> list[str]:
     named = [column for column in KEY_COLUMNS if column in table.columns]
     first = list(table.columns)[:1]
     return list(dict.fromkeys(named + first))
+
+
+def _with_passes_merged(table: Table, column: str, ids: Sequence[str]) -> Table:
+    """Rows such as `gate#2` become labels of their recording, since its passes are not known until it is read."""
+    keys = {line: _KEY_OF_PASS.fullmatch(row.get(column, "")) for line, row in table.rows.items()}
+    names = {id.rpartition("/")[2] for id in ids}
+    passes = {line: key for line, key in keys.items() if key and _id_parts(key[0], names)[-1] not in names}
+    if not passes:
+        return table
+    rows = {line: row for line, row in table.rows.items() if line not in passes}
+    lines = {tuple(_id_parts(row.get(column, ""), names)): line for line, row in rows.items()}
+    for line, key in passes.items():
+        own = _without(table.rows[line], column)
+        labels = {f"{name}{OF_PASS}{int(key['number'])}": value for name, value in own.items()}
+        first = lines.setdefault(tuple(_id_parts(key["recording"], names)), line)
+        row = rows.get(first, {column: key["recording"]})
+        if row | labels != labels | row:
+            raise InputError(f"Line {line} of {table.name} and an earlier one give {key[0]!r} different labels.")
+        rows[first] = row | labels
+    return table._replace(rows=rows)
 
 
 def _without(row: Labels, column: str) -> Labels:

@@ -17,6 +17,7 @@ from gpu_topsig.columns import Columns, dense, row_count
 from gpu_topsig.errors import IncompatibleSequencesError, InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.methods.sequences import INPUT_LABEL
 from gpu_topsig.store.layout import OK, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.sources import Contents
@@ -30,7 +31,7 @@ if TYPE_CHECKING:  # opening a store imports this module, and stays quick
 BLOCK_VALUES = 1 << 24  # about how many numbers are read at a time
 MIN_ROW_VALUES = 64  # smaller rows count as this size, which limits the rows in a block
 MAX_NAMED = 8  # ids in one message
-SEQUENCE_NUMBER = re.compile(r"#\d+$")  # follows an input's id, where an input yields several sequences
+SEQUENCE_NUMBER = re.compile(r"#+\d+$")  # follows an input's id, where an input yields several sequences
 
 
 @dataclass(repr=False, eq=False)
@@ -87,9 +88,15 @@ class SequenceSet:
     @cached_property
     def inputs(self) -> np.ndarray:
         """The id of the input that each sequence came from."""
-        if not self.method.several:
+        if self.results is not None:
+            return self.results.input_ids
+        if self.method.several and not self.method.mostly_one:
+            return np.array([SEQUENCE_NUMBER.sub("", id) for id in self.ids], object)
+        if INPUT_LABEL not in self.labels:
             return self.ids
-        return np.array([SEQUENCE_NUMBER.sub("", id) for id in self.ids], object)
+        # Arrays that came from a store's passes or clips have brought this label along.
+        pairs = zip(self.ids, self.column(INPUT_LABEL), strict=True)
+        return np.array([named if SEQUENCE_NUMBER.sub("", id) == named else id for id, named in pairs], object)
 
     @cached_property
     def ok(self) -> np.ndarray:
@@ -201,7 +208,7 @@ class SequenceSet:
             return None
         from gpu_topsig.sweep.revisit import FrameReader
 
-        return FrameReader(self.results.store, self.results.configuration)
+        return FrameReader(self.results)
 
     @cached_property
     def _facts(self) -> dict[str, np.ndarray]:
@@ -215,6 +222,16 @@ class SequenceSet:
     def _may_face_either_way(self, facts: dict[str, np.ndarray], count: int) -> np.ndarray:
         either_way = self.method.may_face_either_way(facts, self.parameters) if facts else False
         return np.full(count, either_way)
+
+
+def overlapping(collection: SequenceSet, row: int) -> np.ndarray:
+    """The rows that share frames with this one, as clips of one pass may. It is among them."""
+    inputs = collection.inputs
+    if not collection.method.mostly_one or "first_frame" not in collection._facts or inputs[row] == collection.ids[row]:
+        return np.array([row])
+    first, last = collection._facts["first_frame"], collection._facts["last_frame"]
+    meanwhile = np.flatnonzero((first <= last[row]) & (last >= first[row]))
+    return meanwhile[inputs[meanwhile] == inputs[row]]
 
 
 def some_of(ids: Sequence[str]) -> str:

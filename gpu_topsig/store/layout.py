@@ -19,7 +19,7 @@ from gpu_topsig.columns import Columns, Ragged
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, AnyMethod, Variable
 from gpu_topsig.methods.parameters import Parameters, Settings
-from gpu_topsig.methods.sequences import for_one_sequence
+from gpu_topsig.methods.sequences import LATER, REASONS, for_one_sequence, with_later
 from gpu_topsig.readers.labels import PATH_ORIGIN, Origins, combined
 from gpu_topsig.store.files import STALE, DamageError, damage_error, hash_json
 from gpu_topsig.store.table import CATALOGUE_BLOCK, FAILED, OK, PENDING, ROW_HASHES, SKIPPED, Table
@@ -117,12 +117,18 @@ class Configuration:
         variables = self._of_this_version(self.method.shared_variables(self.parameters))
         if len(self.facts) < len(self.method.facts):
             variables[FACTS] = replace(variables[FACTS], sizes={"fact": len(self.facts)})
-        return variables
+        return with_later(variables) if self.has_later_sequences else variables
 
     @property
     def derived_variables(self) -> dict[str, Variable]:
         """The method's arrays that do."""
-        return self._of_this_version(self.method.derived_variables(self.parameters))
+        variables = self._of_this_version(self.method.derived_variables(self.parameters))
+        return with_later(variables) if self.has_later_sequences else variables
+
+    @property
+    def has_later_sequences(self) -> bool:
+        """Whether it stores an input's first sequence apart from any others. Earlier versions may have had only one."""
+        return self.method.mostly_one and self.method.added_in.get(REASONS, 0) <= self.version
 
     @property
     def stored_variables(self) -> dict[str, Variable]:
@@ -132,6 +138,8 @@ class Configuration:
     @cached_property
     def variables(self) -> dict[str, Variable]:
         """All of the method's arrays, as they are read: with a row for each sequence."""
+        if self.method.mostly_one:
+            return {name: variable for name, variable in self.stored_variables.items() if not variable.optional}
         if not self.method.several:
             return self.stored_variables
         return {name: for_one_sequence(variable) for name, variable in self.stored_variables.items()}
@@ -145,6 +153,12 @@ class Configuration:
     def reading(self) -> tuple[object, ...]:
         """The values of the parameters that reading an input depends on."""
         return tuple(getattr(self.parameters, name) for name in self.method.reading_parameters)
+
+    @property
+    def loading(self) -> tuple[object, ...]:
+        """The same, less those that only cut what has been loaded."""
+        names = [name for name in self.method.reading_parameters if name not in self.method.cutting_parameters]
+        return tuple(getattr(self.parameters, name) for name in names)
 
     def table(self, url: str) -> Table:
         """Its derived arrays and its statuses, in the store at `url`."""
@@ -160,6 +174,8 @@ class Configuration:
     def as_stored(self, computed: Columns) -> Columns:
         """Newly computed arrays, less the arrays and facts that its version of the method did not have."""
         kept = self._of_this_version(computed)
+        if self.method.mostly_one and not self.has_later_sequences:
+            kept = {name: column for name, column in kept.items() if not name.startswith(LATER)}
         if FACTS in kept and len(self.facts) < len(self.method.facts):
             positions = [self.method.facts.index(name) for name in self.facts]
             facts = kept[FACTS]

@@ -12,10 +12,11 @@ import numpy as np
 from gpu_topsig.columns import Columns, dense, label_columns, ragged, take
 from gpu_topsig.errors import StoreError
 from gpu_topsig.methods.base import FACTS
-from gpu_topsig.methods.sequences import OWN_LABELS, Sequences
+from gpu_topsig.methods.sequences import OWN_LABELS, PASS_NUMBER, REASONS, MostlyOne, Sequences
+from gpu_topsig.readers.label_tables import OF_PASS
 from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, OK, PENDING, Table
+from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, OK, PENDING, SKIPPED, Table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,17 +48,17 @@ class _Snapshot:
             raise StoreError(f"A run has changed results in {derived.url} since they were listed. Ask for them again.")
         return columns
 
-    def read_expanded(self, names: list[str], inputs: np.ndarray, counts: np.ndarray) -> Columns:
-        """Arrays with a row for each sequence of these inputs, which have `counts` sequences."""
+    def read_expanded(self, names: list[str], inputs: np.ndarray, sequences: Sequences | None) -> Columns:
+        """Arrays with a row for each of the `sequences` of these inputs. Without those, each input is one."""
+        if sequences is None:
+            return self.read(names, inputs)
         variables = {name: table.variables[name] for name, table in self.tables.items()}
-        counters = {variables[name].counted_by for name in names if variables[name].counted_by}
-        expanded = Sequences(counts).expand(self.read({*names, *counters}, inputs), variables)
+        expanded = sequences.expand(self.read(sequences.needed_for(names, variables), inputs), variables)
         return {name: expanded[name] for name in names}
 
-    def read_block(self, name: str, inputs: np.ndarray, counts: np.ndarray | None) -> np.ndarray:
-        """One array for these inputs, which have `counts` sequences if their method yields several."""
-        columns = self.read([name], inputs) if counts is None else self.read_expanded([name], inputs, counts)
-        return dense(columns[name])
+    def read_block(self, name: str, inputs: np.ndarray, sequences: Sequences | None) -> np.ndarray:
+        """The same for one array that is not ragged."""
+        return dense(self.read_expanded([name], inputs, sequences)[name])
 
 
 class Results:
@@ -83,11 +84,21 @@ class Results:
         input_status = self._derived.read_dense("status", store.rows).astype(object)
         versions = np.where(input_status == OK, self._derived.versions(store.rows), np.uint64(0))
         self._snapshot = _Snapshot(self._tables, 0, versions)
-        self._sequences: Sequences | None = None  # where each input is one sequence
-        if self.method.several:
-            facts = ragged(self._snapshot.read([FACTS], store.rows)[FACTS])
-            self._sequences = Sequences(counts=np.where(input_status == OK, facts.lengths, 0))
+        self._sequences = self._find_sequences(input_status == OK)
         self.status = input_status[self._inputs]
+        if isinstance(self._sequences, MostlyOne):
+            self.status[~self._sequences.usable] = SKIPPED
+
+    def _find_sequences(self, has_result: np.ndarray) -> Sequences | None:
+        """It is None if each input is one sequence, under its own id."""
+        if self.configuration.has_later_sequences:
+            reasons = dense(self._snapshot.read([REASONS], self.store.rows)[REASONS])
+            sequences = MostlyOne.of({REASONS: np.where(has_result, reasons, "")})
+            return sequences if sequences.numbered.any() else None
+        if self.method.several and not self.method.mostly_one:
+            facts = ragged(self._snapshot.read([FACTS], self.store.rows)[FACTS])
+            return Sequences(counts=np.where(has_result, facts.lengths, 0))
+        return None
 
     @cached_property
     def ids(self) -> list[str]:
@@ -98,7 +109,7 @@ class Results:
         if not self._sequences:
             return self._snapshot.read(names, rows)
         inputs, order = self._sequences.select(rows)
-        expanded = self._snapshot.read_expanded(list(names), inputs, self._sequences.counts[inputs])
+        expanded = self._snapshot.read_expanded(list(names), inputs, self._sequences.of_inputs(inputs))
         return take(expanded, order)
 
     @cached_property
@@ -110,7 +121,20 @@ class Results:
         if self._sequences:
             labels = self._sequences.labels(self.store.ids, labels, self._own_labels())
         index = pd.Index(self.ids, name="sequence", dtype=object)
-        return pd.DataFrame(labels, index=index, dtype=object).fillna("")
+        table = pd.DataFrame(labels, index=index, dtype=object).fillna("")
+        for column in [column for column in table if OF_PASS in column]:
+            name, number = column.split(OF_PASS)
+            values = table.pop(column)
+            applies = (values != "") & (self._pass_numbers == int(number))
+            table[name] = values.where(applies, table.get(name, ""))
+        return table
+
+    @cached_property
+    def _pass_numbers(self) -> np.ndarray:
+        """From 1. Without such a fact, each of an input's sequences is a pass."""
+        if PASS_NUMBER in self.configuration.facts:
+            return self._read_all(FACTS)[:, self.configuration.facts.index(PASS_NUMBER)]
+        return 1 + np.arange(len(self.status)) - self.input_rows.searchsorted(self.input_rows)
 
     @cached_property
     def label_names(self) -> list[str]:
@@ -128,6 +152,8 @@ class Results:
         table["status"] = self.status
         # A pending row may still hold the reason of an earlier result.
         table["reason"] = np.where(self.status == PENDING, "", self._read_all("reason").astype(object))
+        if isinstance(self._sequences, MostlyOne):
+            table["reason"] = np.where(self._sequences.usable, table["reason"], self._sequences.reasons)
         table["vanished"] = self.store.vanished()[self._inputs]
         if self.configuration.facts:
             for name, values in zip(self.configuration.facts, self._read_all(FACTS).T, strict=True):
@@ -154,6 +180,11 @@ class Results:
         return np.arange(len(self.store))[self._inputs]
 
     @property
+    def input_ids(self) -> np.ndarray:
+        """The id of each sequence's input."""
+        return np.array(self.store.ids, object)[self._inputs]
+
+    @property
     def _inputs(self) -> slice | np.ndarray:
         return self._sequences.inputs if self._sequences else self.store.rows
 
@@ -178,9 +209,10 @@ class Results:
         chunks = []
         for start in range(0, max(len(self.store), 1), size):
             inputs = np.arange(start, min(start + size, len(self.store)))
-            counts = self._sequences.counts[inputs] if self._sequences else None
-            rows = len(inputs) if counts is None else len(Sequences(counts).inputs)
-            values = dask.delayed(partial(self._snapshot.part(start, start + size).read_block, name, inputs, counts))()
+            sequences = self._sequences.of_inputs(inputs) if self._sequences else None
+            rows = len(sequences.inputs if sequences else inputs)
+            read = partial(self._snapshot.part(start, start + size).read_block, name, inputs, sequences)
+            values = dask.delayed(read)()
             chunks.append(dask.array.from_delayed(values, (rows, *variable.shape), dtype))
         dimensions = ("sequence", *variable.sizes)
         return xr.Variable(dimensions, dask.array.concatenate(chunks), {"description": variable.description})

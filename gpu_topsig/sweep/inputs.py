@@ -11,10 +11,11 @@ from typing import Protocol
 
 import numpy as np
 
-from gpu_topsig.columns import Columns, dense, join, take, total_bytes
+from gpu_topsig.columns import Columns, dense, take, total_bytes
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, Settings
+from gpu_topsig.methods.sequences import join_inputs
 from gpu_topsig.readers.files import Files, Source, natural_key
 from gpu_topsig.readers.labels import Origins
 from gpu_topsig.readers.paths import as_url, read_ahead, require_bucket
@@ -205,7 +206,7 @@ def load_inputs(method: AnyMethod, listers: Sequence[Callable[[], Files]], param
         except Exception as error:  # no one input may stop a sweep
             status[index], reason[index] = status_and_reason(error)
     try:
-        return Loaded(status, reason, hashes, columns=join(rows) if rows else {})
+        return Loaded(status, reason, hashes, columns=join_inputs(rows) if rows else {})
     except ValueError as error:
         raise InputError(
             f"The method {method.name} loads rows of different shapes. Give such a column as a Ragged."
@@ -224,19 +225,33 @@ def status_and_reason(error: Exception) -> tuple[str, str]:
     return status, reason.encode(errors="replace").decode()  # it may quote a file's name that is not UTF-8
 
 
+def choose_ingested(store: Store, reading: Settings) -> tuple[Configuration, Settings]:
+    """The configuration of an ingested store that serves these settings, and the settings that it fixes.
+
+    One that is uncut serves whatever the cutting parameters are.
+    """
+    cutting = store.method.cutting_parameters
+    uncut = reading | {name: getattr(store.method.parameters(), name) for name in cutting}
+    if store.matching(uncut):
+        configuration = store.choose(uncut)
+        return configuration, configuration.parameters.settings(without=cutting)
+    configuration = store.choose(reading)
+    return configuration, configuration.parameters.settings()
+
+
 def _ingested_data_set(store: Store, method: AnyMethod, settings: Settings) -> DataSet:
     if store.method.name != method.ingested_by:
         raise InputError(f"{store.url} is a store of {store.method.name}, which is not an input for {method.name}.")
     store.require_no_unfinished_erasure()
     reading_settings = {name: settings[name] for name in method.reading_parameters if name in settings}
-    configuration = store.choose(reading_settings)
+    configuration, fixed = choose_ingested(store, reading_settings)
     return DataSet(
         url=store.url,
         ids=store.ids,
         inputs=IngestedInputs(store.url, configuration, rows=np.arange(len(store))),
         folders=_ingested_folders(store),
         label_origins=store.label_origins(),
-        settings=configuration.parameters.settings(),
+        settings=fixed,
         vanished=store.vanished(),
         marks=frozenset(store.attributes["erased"]),
     )

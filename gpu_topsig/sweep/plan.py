@@ -255,7 +255,7 @@ class Inspector:
         problems = [Problem(OK, "")] * len(positions)
         if len(positions) == 0:
             return problems
-        readings = list({one.reading: one.parameters for one in configurations}.values())
+        readings = list({one.loading: one.parameters for one in configurations}.values())
         parts = _split(np.arange(len(positions)), size=MIN_CHECK_SIZE)
         calls = ((part, (self.data.inputs.select(positions[part]), readings)) for part in parts)
         executor = self.executors.choose(self.data.inputs.select(positions))

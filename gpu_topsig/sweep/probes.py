@@ -13,10 +13,10 @@ from gpu_topsig.backend.trust import compute_on
 from gpu_topsig.columns import Columns, dense, ragged, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import FACTS, Context
-from gpu_topsig.methods.sequences import Sequences
+from gpu_topsig.methods.sequences import MostlyOne, Sequences
 from gpu_topsig.readers.files import FileInMemory, Files
 from gpu_topsig.readers.labels import Labels, combined, find_labels
-from gpu_topsig.store.layout import FAILED, OK, Configuration, SharedGroup
+from gpu_topsig.store.layout import FAILED, OK, SKIPPED, Configuration, SharedGroup
 from gpu_topsig.sweep.inputs import DataSet, find_inputs, load_inputs
 from gpu_topsig.sweep.tasks import BatchResult, compute_all
 from gpu_topsig.topology.engines import Engine
@@ -40,18 +40,25 @@ def compute_probes(
         labels = _labels_of(data, configuration)
         loaded = data.inputs.load(parameters)
 
+    current = Configuration(method, method.version, parameters)  # an earlier version may have no room for all passes
+
     def compute(chosen: Device) -> BatchResult:
         context = Context(_quickest_engine(configuration), chosen)
-        return compute_all(loaded, SharedGroup([configuration]), labels, context)
+        return compute_all(loaded, SharedGroup([current]), labels, context)
 
     result = compute_on(device, method.self_checks(), compute)
     rows = _usable_rows(input_ids, result.status, dense(result.shared["reason"]))
     ids = [input_ids[row] for row in rows]
     columns = take(result.shared | result.derived[0], rows)
-    if not method.several:
-        return ids, columns
-    sequences = Sequences(counts=ragged(columns[FACTS]).lengths)
-    return sequences.ids(ids), sequences.expand(columns, configuration.stored_variables)
+    if method.mostly_one:
+        passes = MostlyOne.of(columns)
+        ids = passes.ids(ids)
+        rows = _usable_rows(ids, np.where(passes.usable, OK, SKIPPED), passes.reasons)
+        ids, columns = [ids[row] for row in rows], passes.only_usable(passes.expand(columns))
+    elif method.several:
+        sequences = Sequences(counts=ragged(columns[FACTS]).lengths)
+        ids, columns = sequences.ids(ids), sequences.expand(columns, current.stored_variables)
+    return ids, configuration.as_stored(columns)
 
 
 def _as_file(array: np.ndarray) -> Files:

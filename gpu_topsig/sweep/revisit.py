@@ -6,11 +6,13 @@ from contextlib import suppress
 
 import numpy as np
 
-from gpu_topsig.columns import dense
+from gpu_topsig.columns import dense, take
 from gpu_topsig.errors import InputError, TopsigError
 from gpu_topsig.methods.base import LABEL_VALUES, AnyMethod, Method
+from gpu_topsig.methods.sequences import MostlyOne
 from gpu_topsig.store.erase import Erasures
-from gpu_topsig.store.layout import CONTENT_HASH, OK, Configuration
+from gpu_topsig.store.layout import CONTENT_HASH, OK
+from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import SourceFolder, Store, read_attributes
 from gpu_topsig.store.sources import Contents, StoredSource, absolute_paths
 from gpu_topsig.sweep.inputs import DataSet, Folder, Inputs, find_inputs
@@ -73,27 +75,37 @@ def require_frames(method: AnyMethod) -> None:
 class FrameReader:
     """Gives the frames of one configuration's sequences, if their inputs are still what the results came from."""
 
-    def __init__(self, store: Store, configuration: Configuration) -> None:
-        self._store = store
-        self._configuration = configuration
+    def __init__(self, results: Results) -> None:
+        self._results = results
+        self._store = results.store
+        self._configuration = results.configuration
         self._data_sets: dict[str, DataSet] = {}  # listing a place is slow, so it is done once
 
     def has(self, id: str) -> bool:
-        """Whether the store has this input."""
+        """Whether the store has this sequence."""
         require_frames(self._configuration.method)
-        return id in self._store.ids
+        return id in self._results.ids
 
     def frames(self, id: str) -> np.ndarray:
-        """The frames (frame, row, column) of a stored input, as its method draws them."""
+        """The frames (frame, row, column) of a stored sequence, as its method draws them."""
         configuration = self._configuration
-        row = self._store.ids.index(id)
+        place = self._results.ids.index(id)
+        input_rows = self._results.input_rows
+        row = input_rows[place]
         loaded = self._unchanged_input(row).load(configuration.parameters)
         if loaded.status[0] != OK:
             raise InputError(f"The frames of {id} cannot be read. {loaded.reason[0]}")
+        columns = loaded.columns
+        if configuration.method.mostly_one:
+            columns = configuration.method.cut(columns, configuration.parameters)
+            sequences = MostlyOne.of(columns)
+            if sequences.counts[0] != np.count_nonzero(input_rows == row):
+                raise InputError(f"{id} was swept before recordings were split as they are now. Run the sweep again.")
+            columns = take(sequences.expand(columns), [place - input_rows.searchsorted(row)])
         if configuration.label_used:
             label = self._store.labels()[row].get(configuration.label_used, "")
-            loaded.columns[LABEL_VALUES] = np.array([label], object)
-        return configuration.method.frames(loaded.columns, configuration.parameters)
+            columns[LABEL_VALUES] = np.array([label], object)
+        return configuration.method.frames(columns, configuration.parameters)
 
     def _unchanged_input(self, row: int) -> Inputs:
         store = self._store

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,12 +18,13 @@ from gpu_topsig.backend.kernels import on_compiling
 from gpu_topsig.errors import RESUME, DeviceError, InputError, StoreError, require_choice
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Settings
+from gpu_topsig.methods.sequences import REASONS, MostlyOne
 from gpu_topsig.readers.paths import is_url
 from gpu_topsig.store.files import DamageError, Lease
 from gpu_topsig.store.layout import FAILED, OK, PENDING, SKIPPED, STATUSES, Configuration, require_storable
 from gpu_topsig.store.repair import damaged_files
 from gpu_topsig.store.root import Store
-from gpu_topsig.store.table import split_into_blocks
+from gpu_topsig.store.table import Table, split_into_blocks
 from gpu_topsig.store.writing import make_whole, open_for_writing
 from gpu_topsig.sweep import tasks
 from gpu_topsig.sweep.executors import Executor, Executors, Progress
@@ -207,7 +209,7 @@ def _sharing_reads(plans: Sequence[GroupPlan]) -> list[list[GroupPlan]]:
     """The plans, gathered by the values of their reading parameters."""
     by_reading: dict[tuple[object, ...], list[GroupPlan]] = {}
     for plan in plans:
-        by_reading.setdefault(plan.group.first.reading, []).append(plan)
+        by_reading.setdefault(plan.group.first.loading, []).append(plan)
     return list(by_reading.values())
 
 
@@ -243,7 +245,19 @@ def _outcomes(store: Store, plan: Plan) -> tuple[dict[str, int], list[dict[str, 
         else:
             (reason,) = tables[severities[:, row].argmax()].read_dense("reason", slice(row, row + 1))
         problems.append({"sequence": store.ids[row], "status": STATUSES[worst[row]], "reason": str(reason)})
+    refused = chain.from_iterable(_refused_sequences(store, table, worst == STATUSES.index(OK)) for table in tables)
+    for id, reason in islice(dict(refused).items(), MAX_PROBLEMS - len(problems)):
+        problems.append({"sequence": id, "status": SKIPPED, "reason": reason})
     return counts, problems
+
+
+def _refused_sequences(store: Store, table: Table, is_ok: np.ndarray) -> list[tuple[str, str]]:
+    """The id and the reason of each sequence that has no result, though others of its input do."""
+    if REASONS not in table.variables:
+        return []
+    sequences = MostlyOne.of({REASONS: np.where(is_ok, table.read_dense(REASONS, store.rows), "")})
+    ids = [] if sequences.usable.all() else sequences.ids(store.ids)
+    return [(ids[row], sequences.reasons[row]) for row in np.flatnonzero(~sequences.usable)]
 
 
 @dataclass
@@ -300,7 +314,8 @@ class Summary:
         The address of the cluster's dashboard. A local cluster's closes when the run ends. It is empty if the job was
         too small to need a cluster.
     problems : list of dict
-        The "sequence", "status" and "reason" of up to 20 inputs that are not ok, with failures first.
+        The "sequence", "status" and "reason" of up to 20 inputs that are not ok, with failures first. Passes that were
+        skipped come last, though their inputs are ok.
 
     Examples
     --------

@@ -20,6 +20,7 @@ from gpu_topsig.columns import Columns, Ragged, dense, join, take, total_bytes
 from gpu_topsig.errors import GpuFaultError, GpuMemoryError, InputError
 from gpu_topsig.methods.base import LABEL_VALUES, Computed, Context, Variable
 from gpu_topsig.methods.parameters import Parameters
+from gpu_topsig.methods.sequences import with_later_names
 from gpu_topsig.readers.labels import Labels
 from gpu_topsig.store.files import Lease
 from gpu_topsig.store.layout import CONTENT_HASH, FAILED, LISTING_HASH, OK, SKIPPED, Configuration, SharedGroup
@@ -114,7 +115,8 @@ def derive(url: str, lease: Lease, group: SharedGroup, rows: np.ndarray) -> None
     has_result = status == OK
     parts = []
     if has_result.any():
-        shared = table.read(method.barcode_arrays or group.first.shared_variables, rows[has_result])
+        variables = group.first.shared_variables
+        shared = table.read(with_later_names(method.barcode_arrays or variables, variables), rows[has_result])
         with _stage("vectors"):
             derived = method.derive(shared, group.parameter_sets)
         parts.append(_derived_as_declared(derived, group, rows=int(has_result.sum())))
@@ -269,6 +271,8 @@ def _derived_as_declared(derived: Sequence[Columns], group: SharedGroup, rows: i
 
 def _as_declared(columns: Columns, variables: Mapping[str, Variable], rows: int, method_name: str) -> Columns:
     """The columns in the types that a store gives back. Raises if their names or shapes are not the declared ones."""
+    left_out = [name for name, variable in variables.items() if variable.optional and name not in columns]
+    columns = columns | {name: blank(variables[name], rows) for name in left_out}
     if columns.keys() != variables.keys():
         raise InputError(f"{method_name} returned the arrays {list(columns)}, but declares {list(variables)}.")
     cast: Columns = {}

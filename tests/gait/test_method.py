@@ -13,9 +13,10 @@ from typer.testing import CliRunner
 
 import gpu_topsig as ts
 from gpu_topsig.cli import app
-from gpu_topsig.gait.cropping import LATER_FACTS, MASK_FACTS, crop
-from gpu_topsig.gait.method import NOT_COUNTED, Gait
+from gpu_topsig.gait.cropping import LATER_FACTS, crop
+from gpu_topsig.gait.method import Gait
 from gpu_topsig.gait.parameters import GaitParameters
+from gpu_topsig.gait.recordings import NOT_COUNTED
 from gpu_topsig.methods.base import Context
 from tests.support.footage import colour_model, dressed, filmed, jumping_jacks, paving, stage, write_video
 from tests.support.saved import frame_files, load_one, npy, pack, write
@@ -86,9 +87,9 @@ def test_masks_stored_without_a_score_are_scored(walk):
     masks = crop(walk).columns()
     older = masks | {"facts": masks["facts"][:, : -len(LATER_FACTS)]}
     new, old = (Gait().compute(each, [GaitParameters()], Context()).shared for each in (masks, older))
-    people = MASK_FACTS.index("people")
-    assert np.array_equal(np.delete(old["facts"], people, axis=1), np.delete(new["facts"], people, axis=1))
-    assert (old["facts"][0, people], new["facts"][0, people]) == (NOT_COUNTED, 1)
+    unknown = {"people": NOT_COUNTED, "first_frame": -1, "last_frame": -1}
+    old, new = (dict(zip(Gait.facts, one["facts"][0], strict=True)) for one in (old, new))
+    assert old == new | unknown != new
 
 
 @pytest.mark.parametrize("kind", ["model", "function"])

@@ -70,7 +70,7 @@ def test_jpeg_comes_near(frames, tmp_path):
 def test_frames_go_in_numeric_order_and_gaps_are_counted(frames, clean, tmp_path):
     numbers = [7, 8, 9, 10, 11, 14, 15, 16, 99, 100, 101, 102]
     write(tmp_path, {f"walk2_{n}_cam3.png": png(frame) for n, frame in zip(numbers, frames, strict=True)})
-    assert load_one(tmp_path) == clean | {"gaps": 2 + 82}
+    assert load_one(tmp_path, pass_gap=0) == clean | {"gaps": 2 + 82}
 
 
 @pytest.mark.parametrize(

@@ -1,28 +1,29 @@
-"""One person's masks from a video, by whichever way suits it."""
+"""The masks of one person in each pass of a video, by whichever way suits it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 
-import numpy as np
-
 from gpu_topsig.errors import EmptySequenceError
-from gpu_topsig.masks.tracking import Crowd, Detection, Followed
-from gpu_topsig.readers.video.background import STRETCH, CoarsePass, coarse_pass
+from gpu_topsig.masks.foreground import are_masks
+from gpu_topsig.masks.passes import Reel, follow_in_masks, follow_passes, for_each_pass
+from gpu_topsig.masks.tracking import Followed
+from gpu_topsig.readers.video.background import CoarsePass, coarse_pass
 from gpu_topsig.readers.video.frames import Frame
 from gpu_topsig.readers.video.segmenters import Function, Model, follow, open_segmenter
 from gpu_topsig.readers.video.subtraction import choose_person, of_usual_size, subtract
 
 KEPT_BYTES = 192 << 20  # a video that fits is decoded only once: ten seconds at 480p, or two at 1080p
-DARK_BELOW, WHITE_ABOVE = 64, 191  # in a video of masks
 LIMB = 1.5  # if the person is so many times taller than what moves, that is only a limb
+Frames = Iterable[Frame]
 
 
 def find_person(
-    video: Iterable[Frame], background: Iterable[Frame] | None, segmenter: str, least_quality: int, alone: bool = True
+    video: Frames, background: Frames | None, segmenter: str, least_quality: int, alone: bool = True, gap: int = 0
 ) -> Followed:
-    """Follow the most prominent person. Unless they are wanted `alone`, others may be left in the masks.
+    """Follow the most prominent person of each pass. Unless they are wanted `alone`, others may be left in the masks.
 
     `background` shows the empty scene, and `segmenter` is a name from `name_segmenter`. A video of masks needs neither.
     """
@@ -34,31 +35,50 @@ def find_person(
     kept = [first, *islice(decoder, room)]
     if len(kept) <= room:
         video = kept
-    if _shows_masks(video):
-        return _from_masks((frame.rgb()[:, :, 1] > 127 for frame in video), alone)
+    if are_masks(frame.rgb() for frame in video):
+        return follow_in_masks((frame.rgb()[:, :, 1] > 127 for frame in video), alone, gap)
     coarse = coarse_pass(chain(kept, decoder), first, background)
     if segmenter:
-        followed = _by_segmenter(video, coarse, segmenter, alone)
+        followed = _by_segmenter(video, coarse, segmenter, alone, gap)
     else:
-        followed = subtract(video, coarse, least_quality, alone)
-    boxes = {number: detection.box for number, detection in followed.detections.items()}
-    return replace(followed, drift=coarse.drift(boxes)) if coarse.is_steady or not segmenter else followed
+        followed = _in_passes(partial(subtract, least_quality=least_quality, alone=alone), video, coarse, gap)
+    if segmenter and not coarse.is_steady:
+        return followed
+    return for_each_pass(followed, lambda one: replace(one, drift=coarse.drift(one.boxes)))
 
 
-def _by_segmenter(video: Iterable[Frame], coarse: CoarsePass, name: str, alone: bool) -> Followed:
+def _in_passes(find: Callable[[Frames, CoarsePass], Followed], video: Frames, coarse: CoarsePass, gap: int) -> Followed:
+    """Split a video where no person moves, and `find` one in each part as if that were the whole video."""
+    reel, people = Reel(video), []
+    with suppress(EmptySequenceError):  # `find` says why
+        track, others = choose_person(coarse)
+        people = [track, *others]
+
+    def find_during(part: range) -> Followed:
+        spans = [range(max(one.start, part.start), min(one.stop, part.stop)) for one in coarse.stretches]
+        stretches = [range(span.start - part.start, span.stop - part.start) for span in spans if span]
+        frames, tracker = coarse.frames[part.start : part.stop], coarse.tracker.during(part)
+        return find(reel.part(part), replace(coarse, frames=frames, stretches=stretches, tracker=tracker))
+
+    return follow_passes(people, len(coarse.frames), gap, find_during)
+
+
+def _by_segmenter(video: Frames, coarse: CoarsePass, name: str, alone: bool, gap: int) -> Followed:
     segmenter = open_segmenter(name)
     if isinstance(segmenter, Function):
-        followed = _from_masks(map(segmenter.mask, video), alone)
+        followed = follow_in_masks(map(segmenter.mask, video), alone, gap)
         if segmenter.has_erred:
-            followed = _from_masks(map(segmenter.mask, video), alone)
+            followed = follow_in_masks(map(segmenter.mask, video), alone, gap)
     else:
-        followed = _by_model(video, coarse, segmenter)
+        followed = _in_passes(partial(_by_model, segmenter, gap), video, coarse, gap)
     if not followed.detections:
         raise EmptySequenceError("The segmenter finds nobody. If the person is small in the picture, set region.")
-    return replace(followed, detections=of_usual_size(followed.detections)) if alone else followed
+    if not alone:
+        return followed
+    return for_each_pass(followed, lambda one: replace(one, detections=of_usual_size(one.detections)))
 
 
-def _by_model(video: Iterable[Frame], coarse: CoarsePass, model: Model) -> Followed:
+def _by_model(model: Model, gap: int, video: Frames, coarse: CoarsePass) -> Followed:
     """What moves guides the model, unless it is mostly hidden, or turns out to be no person or only a limb."""
     with suppress(EmptySequenceError):
         guide, others = choose_person(coarse)
@@ -67,27 +87,4 @@ def _by_model(video: Iterable[Frame], coarse: CoarsePass, model: Model) -> Follo
         if 2 * sum(detection.box.height < tallest for detection in detections.values()) > len(guide):
             return Followed(coarse.shape, len(coarse.frames), detections, 1 + len(others))
     # A search that follows a loss may find someone else, so one person is picked.
-    return _from_masks(Followed(coarse.shape, len(coarse.frames), follow(model, video)), alone=True)
-
-
-def _from_masks(masks: Iterable[np.ndarray], alone: bool) -> Followed:
-    crowd = Crowd()
-    everyone = {}
-    for number, mask in enumerate(masks):
-        crowd.add(mask)
-        if not alone and mask.any():
-            everyone[number] = Detection.of(mask)
-    followed = crowd.follow_one()
-    return followed if alone else replace(followed, detections=everyone)
-
-
-def _shows_masks(video: Iterable[Frame]) -> bool:
-    """Whether a video is already white figures on black, give or take their edges."""
-    has_figure = False
-    for frame in islice(video, STRETCH):
-        channels = frame.rgb()[::2, ::2].transpose(2, 0, 1).copy()  # not averaged, which would make edges grey
-        dark, white = (channels.max(axis=0) < DARK_BELOW).sum(), (channels.min(axis=0) > WHITE_ABOVE).sum()
-        if 2 * dark < channels[0].size or channels[0].size - dark - white > white / 4 + 4:
-            return False
-        has_figure |= white > 0
-    return has_figure
+    return follow_in_masks(Followed(coarse.shape, len(coarse.frames), follow(model, video)), alone=True, gap=gap)

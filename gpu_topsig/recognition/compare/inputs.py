@@ -11,17 +11,18 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.columns import Columns, dense, join, take
+from gpu_topsig.columns import Columns, dense, join, offsets_of, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, describe
-from gpu_topsig.recognition.configurations import fullest
+from gpu_topsig.methods.sequences import MostlyOne, Sequences
+from gpu_topsig.recognition.configurations import fullest, varied_among
 from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN
 from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.store.layout import CONTENT_HASH, OK, PENDING, Configuration
 from gpu_topsig.store.results import Results
 from gpu_topsig.store.root import SourceFolder, Store, read_attributes
-from gpu_topsig.sweep.inputs import find_inputs
+from gpu_topsig.sweep.inputs import IngestedInputs, Loaded, choose_ingested, find_inputs
 
 ABSENT = -1  # the row of a sequence that a collection lacks
 ELSEWHERE = "give masks= (--masks) a copy of the data set as it was, or a store that `topsig ingest` made of it"
@@ -45,6 +46,7 @@ class StoreSequences(SequenceSet):
 
     def __init__(self, configurations: Sequence[SequenceSet]) -> None:
         first = fullest(configurations)
+        _require_same_cuts(first, configurations)
         self._parts = [part_by_id(first, collection) for collection in configurations]
         ok = np.any([part.spread(part.collection.ok) for part in self._parts], axis=0)
         table = first.table.assign(status=np.where(ok, OK, first.table["status"]))
@@ -101,9 +103,10 @@ class InputFinder:
         self._store = store
         self._ingest = ingest
         self._parameters = parameters
-        self._ids = stored.ids
+        self._ids = stored.inputs  # this and the next three have an item for each sequence
+        self._numbers, self._counts = _places_in_inputs(stored.inputs)
         self._hashes = _content_hashes(stored)
-        self._source_names = store.catalogue.read("source")
+        self._source_names = store.catalogue.read("source")[pd.Index(store.ids).get_indexer(self._ids)]
 
     def in_sources(self, needed: np.ndarray) -> list[Part]:
         """The `needed` sequences, from the places that the store was filled from. All must still be there."""
@@ -141,39 +144,60 @@ class InputFinder:
         return self._open_store(Store(url), wanted)
 
     def _open_store(self, other: Store, wanted: np.ndarray) -> _Found:
-        """An ingested store's arrays stay where they are. Its sequences are known by content, whatever their ids."""
+        """An ingested store's inputs are known by content, whatever their ids. Unless cut, they stay where they are."""
         if other.method != self._ingest:
             raise InputError(f"{other.url} is a store of {other.method.name}, and not of {self._ingest.name}.")
-        collection = SequenceSet.from_results(Results(other, other.choose(self._parameters.settings())))
-        hashes = _content_hashes(collection)
-        by_name = self._positions_among(collection.ids.tolist())
+        configuration, _ = choose_ingested(other, self._parameters.settings())
+        results = Results(other, configuration)
+        collection = SequenceSet.from_results(results)
+        hashes = np.zeros(len(other), np.uint64)
+        np.maximum.at(hashes, results.input_rows, _content_hashes(collection))
+        by_name = self._positions_among(other.ids)
         row_of_hash = {value: row for row, value in enumerate(hashes.tolist()) if value != UNKNOWN}
         by_content = np.array([row_of_hash.get(value, ABSENT) for value in self._hashes.tolist()])
         rows = np.where(self._hashes == UNKNOWN, by_name, by_content)
         lacking = wanted & (rows == ABSENT)
-        has_namesake = Part(collection, by_name).spread(hashes != UNKNOWN)
-        part = Part(collection, np.where(wanted, rows, ABSENT))
+        has_namesake = np.append(hashes != UNKNOWN, False)[by_name]
+        rows = np.where(wanted, rows, ABSENT)
+        part: Part | None = Part(collection, self._sequence_rows(rows, np.bincount(results.input_rows)))
+        if configuration.parameters != self._parameters:
+            present = np.unique(rows[rows != ABSENT])
+            loaded = IngestedInputs(other.url, configuration, present).load(self._parameters)
+            part = self._in_memory(loaded, pd.Index(present).get_indexer(rows))
         return _Found(part, missing=lacking & ~has_namesake, changed=lacking & has_namesake)
 
     def _read_files(self, url: str, wanted: np.ndarray) -> _Found:
         """Only the wanted inputs are read, and they are kept in memory."""
         data = find_inputs(url, self._ingest, {})
-        positions = self._positions_among(data.ids)
-        present = np.flatnonzero(wanted & (positions != ABSENT))
-        loaded = data.inputs.select(positions[present]).load(self._parameters)
-        changed = np.zeros(len(wanted), bool)
-        expected = self._hashes[present]
-        changed[present] = (loaded.hashes[:, CONTENT_HASH] != expected) & (expected != UNKNOWN)
-        missing = wanted & (positions == ABSENT)
-        read = present[loaded.status == OK]
-        if len(read) == 0:
-            return _Found(None, missing, changed)
-        no_labels = pd.DataFrame(index=self._ids[read])
+        positions = np.where(wanted, self._positions_among(data.ids), ABSENT)
+        present = np.unique(positions[positions != ABSENT])
+        loaded = data.inputs.select(present).load(self._parameters)
+        rows = pd.Index(present).get_indexer(positions)
+        hashes = np.append(loaded.hashes[:, CONTENT_HASH], np.uint64(UNKNOWN))[rows]
+        changed = (rows != ABSENT) & (hashes != self._hashes) & (self._hashes != UNKNOWN)
+        return _Found(self._in_memory(loaded, rows), wanted & (rows == ABSENT), changed)
+
+    def _in_memory(self, loaded: Loaded, inputs: np.ndarray) -> Part | None:
+        """Loaded inputs, cut as the store's were. `inputs` says which of them each of the store's sequences is of."""
+        was_read = loaded.status == OK
+        if not was_read.any():
+            return None
+        columns = self._ingest.cut(loaded.columns, self._parameters)
+        sequences = MostlyOne.of(columns)
+        columns = sequences.expand(columns)
+        counts = np.zeros(len(was_read), int)
+        counts[was_read] = sequences.counts
+        rows = self._sequence_rows(inputs, counts)
+        rows[~np.append(sequences.usable, False)[rows]] = ABSENT
         configuration = Configuration(self._ingest, self._ingest.version, self._parameters)
         name = describe(self._parameters.settings()) or "defaults"
-        collection = SequenceSet.in_memory(configuration, name, loaded.columns, no_labels)
-        part = Part(collection, no_labels.index.get_indexer(self._ids), collection.undirected_among(loaded.columns))
-        return _Found(part, missing, changed)
+        collection = SequenceSet.in_memory(configuration, name, columns, pd.DataFrame(index=range(counts.sum())))
+        return Part(collection, rows, collection.undirected_among(columns))
+
+    def _sequence_rows(self, inputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The rows of the store's sequences, given each one's input among some that have `counts` sequences."""
+        is_cut_alike = np.append(counts, 0)[inputs] == self._counts
+        return np.where(is_cut_alike, offsets_of(counts)[inputs] + self._numbers, ABSENT)
 
     def _positions_among(self, ids: list[str]) -> np.ndarray:
         """Where each of the store's sequences is among these: under its id, or else under its path in its source."""
@@ -197,12 +221,33 @@ class InputFinder:
 def part_by_id(sequences: SequenceSet, collection: SequenceSet) -> Part:
     """Find the store's sequences in a collection by their ids."""
     rows = collection.table.index.get_indexer(sequences.ids)
-    if sequences.method.several and collection.method.several:
+    if _numbers_all(sequences.method) and _numbers_all(collection.method):
         # An input that was cut into another number of sequences has the same ids for other stretches of time.
         inputs = pd.Series(sequences.inputs)
         their_counts = pd.Series(collection.inputs).value_counts()
         rows[(inputs.map(their_counts) != inputs.map(inputs.value_counts())).to_numpy()] = ABSENT
     return Part(collection, rows)
+
+
+def _numbers_all(method: AnyMethod) -> bool:
+    return method.several and not method.mostly_one
+
+
+def _require_same_cuts(first: SequenceSet, configurations: Sequence[SequenceSet]) -> None:
+    """Passes or clips that were cut in different ways are different trials, even where their ids agree."""
+    for other in configurations if first.method.mostly_one else []:
+        cutting = varied_among([first, other], first.method.cutting_parameters)
+        if cutting or not np.array_equal(first.ids, other.ids):
+            raise InputError(
+                f"{first.name} and {other.name} cut the recordings into different sequences, so they have no trials "
+                "in common. Choose one, or see both in the grid of `evaluate`."
+            )
+
+
+def _places_in_inputs(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each of a store's sequences, how many of its input's come before it, and how many its input has."""
+    sequences = Sequences(counts=np.bincount(pd.factorize(inputs)[0]))
+    return np.arange(len(inputs)) - sequences.offsets[sequences.inputs], sequences.counts[sequences.inputs]
 
 
 def _readable_part(found: _Found, url: str) -> Part:
@@ -222,7 +267,7 @@ def _read(
 ) -> Columns:
     """Read each sequence from the part that holds it. Fingerprints are the store's, so that all know its duplicates."""
     names = list(names)
-    if names == [FINGERPRINT] and sequences.method.several == parts[0].collection.method.several:
+    if names == [FINGERPRINT] and _numbers_all(sequences.method) == _numbers_all(parts[0].collection.method):
         return sequences.read(names, rows)
     if len(parts) == 1:
         return parts[0].collection.read(names, parts[0].rows[rows])

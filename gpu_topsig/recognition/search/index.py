@@ -30,7 +30,7 @@ from gpu_topsig.recognition.search.neighbours import (
     sequence_blocks,
     template_blocks,
 )
-from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible
+from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible, overlapping
 
 IdOrPath: TypeAlias = str | os.PathLike[str]
 Probe: TypeAlias = IdOrPath | np.ndarray | Sequence[IdOrPath | np.ndarray] | pd.Index
@@ -107,8 +107,8 @@ class Index:
         Parameters
         ----------
         probe : str, path, ndarray, or a list of those
-            A stored id, which is left out of its own result. A path or an array of frames is computed with the
-            store's parameters.
+            A stored id, which is left out of its own result with any clips that overlap it. A path or an array of
+            frames is computed with the store's parameters.
         k : int, default 5
             How many neighbours each probe gets.
         where : dict or list of dict, optional
@@ -142,17 +142,24 @@ class Index:
         numbers = np.full(len(probes.rows), NOT_STORED) if templates else probes.rows
         mirror = self._any_undirected or bool(probes.undirected.any())
         encoded = Block.encode(self.matcher, probes.stored, numbers, probes.undirected, mirror=mirror)
+        own = [np.array([row]) if row == NOT_STORED else overlapping(self.collection, row) for row in probes.rows]
         if templates:
-            neighbours, entries = self._nearest_templates(encoded, k, allowed, label=templates, without=probes.rows)
+            neighbours, entries = self._nearest_templates(encoded, k, allowed, templates, without=np.concatenate(own))
         else:
-            neighbours, entries = self._nearest_sequences(encoded, k, allowed)
+            neighbours, entries = self._nearest_sequences(encoded, k, allowed, without=own)
         return self._table(probes.ids, neighbours, entries, threshold, show_mirrored=encoded.images is not None)
 
-    def _nearest_sequences(self, probes: Block, k: int, allowed: np.ndarray) -> tuple[list[Neighbours], pd.DataFrame]:
-        """Each probe's neighbours, and the id and labels of each of them in turn."""
+    def _nearest_sequences(
+        self, probes: Block, k: int, allowed: np.ndarray, without: list[np.ndarray]
+    ) -> tuple[list[Neighbours], pd.DataFrame]:
+        """Each probe's neighbours, less the rows that it is `without`, and the id and labels of each in turn."""
         blocks = self._blocks or sequence_blocks(self.collection, self.matcher, np.flatnonzero(allowed))
         with naming_incompatible(self.collection):
-            neighbours = nearest_neighbours(self.matcher, probes, blocks, k, allowed)
+            enough = k + max(map(len, without)) - 1
+            neighbours = nearest_neighbours(self.matcher, probes, blocks, enough, allowed)
+        if enough > k:
+            pairs = zip(neighbours, without, strict=True)
+            neighbours = [found[np.flatnonzero(~np.isin(found.numbers, own))[:k]] for found, own in pairs]
         rows = np.concatenate([found.numbers for found in neighbours])
         labels = self.collection.table.iloc[rows][self.collection.labels]
         return neighbours, labels.rename(columns=label_columns(labels, ["sequence"])).reset_index(names="sequence")
@@ -362,6 +369,8 @@ def _compute_listed_array(collection: SequenceSet, matcher: Matcher, array: np.n
         probes = _compute(collection, matcher, array)
     except InputError as error:
         raise InputError(f"In the list of probes, {name} cannot be used. {error}") from error
+    if collection.method.several:  # its sequences keep their numbers, though one of them be skipped
+        return replace(probes, ids=[name + "".join(id.partition("#")[1:]) for id in probes.ids])
     count = len(probes.ids)
     return replace(probes, ids=[name] if count == 1 else [f"{name}#{number}" for number in range(1, count + 1)])
 
