@@ -1,7 +1,7 @@
-"""The scene behind the person, and a coarse pass through a video that finds what moves before it."""
+"""The scene behind the person, a coarse pass through a video that finds what moves, and close-ups of that."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from itertools import islice, pairwise
@@ -24,6 +24,10 @@ MAX_CHANGED = 0.4  # of a frame's pixels; more means that the background model d
 MAX_MOVING = 0.05  # of the pixels, from one frame to the next, unless the camera could not be followed
 EDGE_FLICKER = 0.25  # the share of the contrast around a pixel by which it may change without moving
 MIN_THING = 0.04  # of the picture's shorter side
+
+# The second pass
+FIGURE_ROWS = 160  # a larger figure is looked at in so many rows, and its outline is then enlarged
+MARGIN = 0.12  # of the window around the figure, in its heights
 
 # Stabilisation
 CORNERS = 60  # they are kept apart, so that a person's busy clothes cannot outvote the scene
@@ -149,6 +153,34 @@ def _things_in(solid: np.ndarray, picture: np.ndarray, window: Window) -> list[T
     boxes = [box for box in separate_things(mask)[:MAX_THINGS] if box.size >= MIN_THING * min(window.shape)]
     colours = [cv2.mean(picture[box.pixels], mask[box.pixels])[:3] for box in boxes]
     return [Thing(moved_box(box, window.to_picture), colour) for box, colour in zip(boxes, colours, strict=True)]
+
+
+def close_ups(
+    video: Iterable[Frame], coarse: CoarsePass, boxes: Mapping[int, Box]
+) -> Iterator[tuple[int, tuple[np.ndarray, np.ndarray, Box]]]:
+    """A second pass, only near the boxes. It gives each frame's number, a part of it, the scene there, and its box."""
+    frames = enumerate(video)
+    scale = max(1.0, float(np.median([box.size for box in boxes.values()])) / FIGURE_ROWS)
+    for stretch in coarse.stretches:
+        near = {n: boxes[n].grown(2 + MARGIN * boxes[n].height).rounded() for n in stretch if n in boxes}
+        if not near:
+            continue
+        windows = {number: Window(box.within(Box.of_picture(coarse.shape)), scale) for number, box in near.items()}
+        model = BackgroundModel(list(windows.values()), [coarse.frames[n].camera for n in windows], coarse.shape)
+        for sample in coarse.empty_scene:
+            model.learn_from(*sample)
+        samples = spread_out([n for n in stretch if coarse.frames[n].is_explained], SAMPLES)
+        parts = {}
+        for number, frame in frames:
+            camera, things, *_ = coarse.frames[number]
+            if number in samples and not coarse.empty_scene:
+                model.learn_from(frame, camera, [thing.box for thing in things])
+            if number in windows:
+                parts[number] = frame.evened(camera.gains).through(windows[number])
+            if number == stretch[-1]:
+                break
+        for number, window in windows.items():
+            yield number, (parts.pop(number), model.behind(window, coarse.frames[number].camera), window.box)
 
 
 class Stabiliser:

@@ -1,18 +1,20 @@
 """Chooses the person, outlines them by background subtraction, and judges the masks by other evidence."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 from scipy.ndimage import median_filter, uniform_filter1d
 
+from gpu_topsig.backend.kernels import kernel
+from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import EmptySequenceError
 from gpu_topsig.masks.boxes import Box, box_of
 from gpu_topsig.masks.tracking import ESTABLISHED, Detection, Followed, Track, other_people, prominence
 from gpu_topsig.readers.excerpts import LEAST_QUALITY
-from gpu_topsig.readers.video.background import DARKENED, SAME, SAMPLES, SHADED, BackgroundModel, CoarsePass, compare
-from gpu_topsig.readers.video.frames import SQUARE, Frame, Window, contrast, moved_box, placing, spread_out, warp
+from gpu_topsig.readers.video.background import NOISE, OTHER, SAME, SHADED, CoarsePass, close_ups, compare
+from gpu_topsig.readers.video.frames import SQUARE, Frame, contrast, moved_box, placing, spread_out, warp
 
 # Choosing the person
 SWING_FRAMES = 15  # places are averaged over so many, so that a limb's swing does not count as travel
@@ -21,15 +23,15 @@ FAR_TRAVEL = 1.5  # no limb goes so far without its body
 MAX_CROSSINGS = 2.5  # of a shorter way. More is a swing
 PASSER_BY = 4  # someone who is this many times less prominent than something on the spot is not the subject
 
-# Outlining. Lengths are in heights of the figure.
-FIGURE_ROWS = 192  # a larger figure is looked at in so many rows, and its outline is then enlarged
-MARGIN = 0.12  # of the window around the figure
+# Outlining. Lengths are in heights of the figure, or of the window around it.
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
-GAP_PARTS = 6  # shade is taken for clothes where it fills a gap of at most one part in so many of the window's height
+SHARP = 1.22  # the factor by which brightness changes within two pixels at an edge. A soft shadow's changes less
+GAP = 1 / 6  # what fades like a shadow is clothes if it fills a gap no taller than this,
+SHINS = 0.75  # and is no further down than this
 MAX_HOLE = 0.05  # the side of the largest hole that is taken for clothes of the scene's colour
-DARK_DISCOUNT = 0.9  # what may be shadow counts so much less in finding the trunk
-ASIDE = 0.06  # how far from the trunk's middle a shadow is beside it,
-STRIDE = 0.3  # and how far it must be in a row that is all dark, since dark legs go so far
+FLAT = 0.1  # a shadow on the ground is no taller than this,
+FOOT = 0.2  # and is longer than this, which a foot is not
+APART = 0.03  # a piece is no part of the figure if it is further than this to the side, or twice as far up or down
 
 # Judging
 MAX_OUTLINE = 5  # in sizes. A longer outline has gaps where clothes match the scene, or takes in other things
@@ -38,7 +40,7 @@ USUAL_AREA = 1.35  # and may be larger or smaller by this factor
 SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
 JUDGED_FRAMES = 24  # in which the movement is compared with the masks
 FAINT = 24  # levels. Where a figure differs from the scene by less, other parts of it are likely to be missed,
-GREY_WEIGHT = 2.5  # and so many times more if there is no colour to tell clothes from the scene and its shade
+GREY_WEIGHT = 1.5  # and so many times more if there is no colour to tell clothes from the scene and its shade
 
 _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
 _SEGMENTER = "set segmenter to the model that `topsig segmenter` fetches"
@@ -54,7 +56,7 @@ class Outline(NamedTuple):
 
     detection: Detection
     on_edges: float  # the share of the outline with more contrast than the scene has
-    shadow: float  # the share that is darkened scene to the trunk's right, less that to its left
+    shadow: float  # the moment of what has the scene's hue about the figure's middle. Limbs cancel out over a stride
     length: float  # of the outline, holes and all, in sizes of the figure
     faint: float  # the share that barely differs from the scene or looks like shade, weighted if the picture is grey
 
@@ -66,7 +68,8 @@ def subtract(video: Iterable[Frame], coarse: CoarsePass, least_quality: int, alo
     if not alone:
         things = {number: frame.things for number, frame in enumerate(coarse.frames) if frame.things}
         boxes = {number: Box.around(thing.box for thing in things[number]) for number in things}
-    outlines = dict(_outlines(video, coarse, boxes))
+    found = ((number, _outline(*close_up, alone)) for number, close_up in close_ups(video, coarse, boxes))
+    outlines = {number: outline for number, outline in found if outline}
     if not outlines:
         raise EmptySequenceError(NOBODY)
     detections, doubts = _judge(outlines, coarse, others, alone)
@@ -102,71 +105,71 @@ def _travels(track: Track, coarse: CoarsePass) -> bool:
     return bool(reach > (FAR_TRAVEL if swings else MIN_TRAVEL))
 
 
-def _outlines(video: Iterable[Frame], coarse: CoarsePass, boxes: Mapping[int, Box]) -> Iterator[tuple[int, Outline]]:
-    """A second pass, only near the boxes. It gives the number of each frame with a figure there, and its outline."""
-    frames = enumerate(video)
-    scale = max(1.0, float(np.median([box.size for box in boxes.values()])) / FIGURE_ROWS)
-    for stretch in coarse.stretches:
-        near = {n: boxes[n].grown(2 + MARGIN * boxes[n].height).rounded() for n in stretch if n in boxes}
-        if not near:
-            continue
-        windows = {number: Window(box.within(Box.of_picture(coarse.shape)), scale) for number, box in near.items()}
-        close_ups, model = _close_ups(frames, stretch, windows, coarse)
-        for number, window in windows.items():
-            behind = model.behind(window, coarse.frames[number].camera)
-            if outline := _outline(close_ups.pop(number), behind, window.box):
-                yield number, outline
-
-
-def _close_ups(
-    frames: Iterator[tuple[int, Frame]], stretch: range, windows: Mapping[int, Window], coarse: CoarsePass
-) -> tuple[dict[int, np.ndarray], BackgroundModel]:
-    """What the windows show, and the scene behind them, which is learnt from where nobody is in the way."""
-    model = BackgroundModel(list(windows.values()), [coarse.frames[number].camera for number in windows], coarse.shape)
-    for sample in coarse.empty_scene:
-        model.learn_from(*sample)
-    samples = [] if coarse.empty_scene else spread_out([n for n in stretch if coarse.frames[n].is_explained], SAMPLES)
-    close_ups = {}
-    for number, frame in frames:
-        camera, things, *_ = coarse.frames[number]
-        if number in samples:
-            model.learn_from(frame, camera, [thing.box for thing in things])
-        if number in windows:
-            close_ups[number] = frame.evened(camera.gains).through(windows[number])
-        if number == stretch[-1]:
-            break
-    return close_ups, model
-
-
-def _outline(close_up: np.ndarray, behind: np.ndarray, box: Box) -> Outline | None:
+def _outline(close_up: np.ndarray, behind: np.ndarray, box: Box, alone: bool) -> Outline | None:
     kinds, amounts = compare(close_up, behind)
-    mask = _figure(kinds, amounts)
+    grey, scene = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) + np.float32(NOISE) for one in (close_up, behind))
+    figure = _figure(kinds, amounts, grey / scene)
+    contours, _ = cv2.findContours(figure, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)  # tidying would hide this evidence
+    mask = _body(figure) if alone else figure
     detection = Detection.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
     if not detection.area:
         return None
-    contours, _ = cv2.findContours(mask, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-    length = sum(cv2.arcLength(contour, closed=True) for contour in contours) / box_of(mask).size
+    size, whole, dark = box_of(mask).size, cv2.moments(mask), cv2.moments(mask & (kinds != OTHER))
+    shadow = (dark["m10"] - dark["m00"] * whole["m10"] / whole["m00"]) / whole["m00"] / size
+    length = sum(cv2.arcLength(contour, closed=True) for contour in contours) / size
     is_grey = np.ptp(close_up[::8, ::8], axis=2).std() < 1.5  # not its mean, since a codec may tint all alike
     faint = cv2.mean(((amounts < FAINT) | (kinds == SHADED)).view(np.uint8), mask)[0] * (GREY_WEIGHT if is_grey else 1)
-    return Outline(detection, _on_edges(mask, close_up, behind), _shadow(mask, kinds), length, faint)
+    return Outline(detection, _on_edges(mask, close_up, behind), shadow, length, faint)
 
 
-def _figure(kinds: np.ndarray, amounts: np.ndarray) -> np.ndarray:
-    """Bytes, which are 1 on the figure."""
+def _figure(kinds: np.ndarray, amounts: np.ndarray, light: np.ndarray) -> np.ndarray:
+    """Bytes, which are 1 on the figure. `light` is each pixel's brightness, as a share of the scene's."""
     threshold = cv2.convertScaleAbs(cv2.dilate(amounts, SQUARE, iterations=2), alpha=EDGE_SHARE)
     differs = (kinds != SAME) & (amounts >= threshold)
-    solid = cv2.medianBlur((differs & (kinds != SHADED)).view(np.uint8), 3)
-    # Clothes may look like shade, but shade does not lie between the figure's parts, from above to below.
-    column = np.ones((len(solid) // GAP_PARTS | 1, 1), np.uint8)  # of an odd length, so that it has a middle
-    between = cv2.morphologyEx(solid, cv2.MORPH_CLOSE, column, borderValue=(0,))
-    mask = cv2.medianBlur(cv2.morphologyEx(solid | (between & differs), cv2.MORPH_CLOSE, SQUARE), 3)
-    contours, relations = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-    largest_hole = (MAX_HOLE * box_of(mask).height) ** 2
-    for index, contour in enumerate(contours):
-        is_hole = relations[0, index, 3] >= 0  # it has a parent
-        if is_hole and cv2.contourArea(contour) <= largest_hole:
-            cv2.fillPoly(mask, [contour], (1,))
-    return mask
+    edged = differs & ~cv2.transpose(_fades(cv2.transpose(kinds), cv2.transpose(light))).view(bool)
+    sure = edged & (kinds != SHADED)
+    # Shade with edges all round is clothes where it is most of a row, since a shadow is no wider than its caster.
+    pale = edged & (kinds == SHADED) & ~_fades(kinds, light).view(bool)
+    pale[pale.sum(axis=1, dtype=np.int16) <= sure.sum(axis=1, dtype=np.int16)] = False
+    solid = cv2.medianBlur((sure | pale).view(np.uint8), 3)
+    # Clothes may fade too, but a shadow does not lie between the figure's parts, unless those are a leg and a foot.
+    above_shins = np.s_[: int(SHINS * len(solid))]
+    solid[above_shins] |= (_morphed(solid, cv2.MORPH_CLOSE, GAP, 0) & differs)[above_shins]
+    solid |= _morphed(solid, cv2.MORPH_CLOSE, MAX_HOLE, 0) & _morphed(solid, cv2.MORPH_CLOSE, 0, MAX_HOLE)
+    return cv2.medianBlur(cv2.morphologyEx(solid, cv2.MORPH_CLOSE, SQUARE), 3)
+
+
+@kernel
+def _fades(kinds: Array, light: Array) -> Array:
+    """Bytes, which are 1 where a column leads to the scene with no change of hue or sharp edge, as from a shadow."""
+    rows, columns = kinds.shape
+    from_above, from_below = np.ones_like(kinds), np.ones_like(kinds)
+    for step in range(1, rows - 1):
+        for reached, row, before in ((from_above, step, step - 1), (from_below, rows - 1 - step, rows - step)):
+            for column in range(columns):
+                above, below, kind = light[row - 1, column], light[row + 1, column], kinds[row, column]
+                is_soft = (kind != OTHER) & (max(above, below) < SHARP * min(above, below))
+                reached[row, column] = (kind == SAME) | (is_soft & reached[before, column])
+    return from_above | from_below
+
+
+def _body(mask: np.ndarray) -> np.ndarray:
+    """Without what lies flat on the ground and is longer than a foot, or is apart from the largest piece."""
+    box = box_of(mask)
+    flat = _morphed(mask, cv2.MORPH_TOPHAT, FLAT * box.size / len(mask), 0)
+    for piece in cv2.findContours(flat, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        _, top, width, height = cv2.boundingRect(piece)
+        if width > FOOT * box.size and top + height > box.bottom - FLAT * box.size:
+            cv2.fillPoly(mask, [piece], (0,))
+    joined = _morphed(mask, cv2.MORPH_DILATE, 2 * APART, APART)
+    pieces, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return mask & cv2.fillPoly(np.zeros_like(mask), sorted(pieces, key=cv2.contourArea)[-1:], (1,))
+
+
+def _morphed(mask: np.ndarray, operation: int, height: float, width: float) -> np.ndarray:
+    """By a rectangle, whose sides are shares of the mask's rows. They are made odd, so that it has a middle."""
+    rectangle = np.ones((int(height * len(mask)) | 1, int(width * len(mask)) | 1), np.uint8)
+    return cv2.morphologyEx(mask, operation, rectangle, borderValue=(0,))
 
 
 def _on_edges(mask: np.ndarray, picture: np.ndarray, behind: np.ndarray) -> float:
@@ -175,26 +178,14 @@ def _on_edges(mask: np.ndarray, picture: np.ndarray, behind: np.ndarray) -> floa
     return cv2.mean((in_frame > in_scene).view(np.uint8), contrast(mask))[0]  # a vote, so bright railings cannot win
 
 
-def _shadow(mask: np.ndarray, kinds: np.ndarray) -> float:
-    """Dark limbs swing to both sides, and so cancel out over a stride. A hard shadow stays on one."""
-    box = box_of(mask)
-    dark = mask & ((kinds == SHADED) | (kinds == DARKENED))
-    upper = slice(int(box.centre[1]) + 1)
-    cumulative = (mask[upper] - DARK_DISCOUNT * dark[upper]).sum(axis=0).cumsum()
-    from_trunk = np.arange(mask.shape[1]) - cumulative.searchsorted(cumulative[-1] / 2)
-    row_has_light = (mask - dark).sum(axis=1, keepdims=True, dtype=np.int32) > ASIDE * box.height
-    is_aside = np.where(row_has_light, abs(from_trunk) > ASIDE * box.height, abs(from_trunk) > STRIDE * box.height)
-    return float((dark & is_aside).sum(axis=0, dtype=np.int32) @ np.sign(from_trunk) / np.count_nonzero(mask))
-
-
 def _judge(
     outlines: Mapping[int, Outline], coarse: CoarsePass, others: list[Track], alone: bool
 ) -> tuple[dict[int, Detection], dict[str, float]]:
     """The detections that are sound, and the doubt that each possible fault casts on them all."""
-    missed = _frames_missed({number: outline.detection for number, outline in outlines.items()}, coarse)
-    whole = {number: one for number, one in outlines.items() if not _is_at_an_edge(one.detection.box, coarse)}
-    if alone and 4 * len(whole) > len(outlines):  # in a tight picture, nobody is ever whole
-        outlines = whole
+    missed = max(outlines) - min(outlines) + 1 - len(outlines)
+    for edge, place in enumerate(Box.of_picture(coarse.shape)) if alone else ():
+        whole = {number: outline for number, outline in outlines.items() if outline.detection.box[edge] != place}
+        outlines = whole if 4 * len(whole) > len(outlines) else outlines  # in a tight picture, nobody is ever whole
     detections = {number: outline.detection for number, outline in outlines.items()}
     usual = of_usual_size(detections)
     ragged = {number for number in usual if alone and outlines[number].length >= MAX_OUTLINE}
@@ -203,17 +194,17 @@ def _judge(
     faint = np.mean([outline.faint for outline in outlines.values()])
     doubts = {
         "much that moves near it is left out": _doubt(_movement_explained(detections, coarse), sure=0.92, refused=0.8),
-        "its outline does not lie on edges": _doubt(on_edges, sure=0.74, refused=0.66),
+        "its outline does not lie on edges": _doubt(on_edges, sure=0.72, refused=0.62),
         "its size keeps changing": _doubt(len(usual) / len(outlines), sure=0.95, refused=0.75),
         "it is lost in many frames": _doubt(len(sound) / (len(outlines) + missed), sure=0.9, refused=0.6),
-        "it is too like the scene, as in dark or grey video": _doubt(faint, sure=0.16, refused=0.22),
+        "it is too like the scene, as in dark or grey video": _doubt(faint, sure=0.18, refused=0.24),
     }
     if alone:
         others_in_view = sum(number in other.things for other in others for number in outlines) / len(outlines)
         shadow = abs(np.mean([outline.shadow for outline in outlines.values()]))
         area = np.median([detection.area for detection in detections.values()])
         doubts["the scene is crowded"] = _doubt(others_in_view, sure=0.5, refused=1.5)
-        doubts["a hard shadow seems to join it"] = _doubt(shadow, sure=0.07, refused=0.14)
+        doubts["a hard shadow seems to join it"] = _doubt(shadow, sure=0.008, refused=0.02)
         doubts["it is too small, or only a limb"] = _doubt(area, sure=600, refused=400)
     return sound, doubts
 
@@ -231,46 +222,23 @@ def of_usual_size(detections: Mapping[int, Detection]) -> dict[int, Detection]:
     return {number: detections[number] for number, kept in zip(detections, is_usual, strict=True) if kept}
 
 
-def _is_at_an_edge(box: Box, coarse: CoarsePass) -> bool:
-    return min(box.left, box.top) <= 0 or box.right >= coarse.shape[1] or box.bottom >= coarse.shape[0]
-
-
-def _movement_near(detection: Detection, number: int, coarse: CoarsePass) -> np.ndarray:
-    """Bytes of the small picture, which are 1 on or near a figure where it has changed since the frame before."""
-    now, before, shape = coarse.frames[number], coarse.frames[max(number - 1, 0)], coarse.window.shape
-    packed = [now.movement, now.shade | before.shade]
-    movement, shade = np.unpackbits(packed, axis=1, count=np.prod(shape)).reshape(2, *shape)
-    box = moved_box(detection.box, coarse.window.from_picture)
-    # Shade beside the figure is a shadow. Above it, or below a mere trunk, it may be clothes that the mask lacks.
-    is_whole = detection.box.height**2 > SLENDER * detection.area
-    shadow_rows, _ = (box._replace(bottom=shape[0]) if is_whole else box).pixels
-    movement[shadow_rows] &= ~shade[shadow_rows]
-    near = np.zeros_like(movement)
-    near[box.grown(box.size / 2).pixels] = 1
-    return movement & near
-
-
 def _movement_explained(detections: Mapping[int, Detection], coarse: CoarsePass) -> float:
     """The share of the movement near the figure that is on its mask or on the one before, in a typical frame."""
     shares, amounts = [1.0], [1]  # someone who keeps still leaves nothing to explain
     for number in spread_out([number for number in detections if number - 1 in detections], JUDGED_FRAMES):
-        movement = _movement_near(detections[number], number, coarse)
+        now, before, shape = coarse.frames[number], coarse.frames[number - 1], coarse.window.shape
+        packed = [now.movement, now.shade | before.shade]
+        movement, shade = np.unpackbits(packed, axis=1, count=np.prod(shape)).reshape(2, *shape)
+        box = moved_box(detections[number].box, coarse.window.from_picture)
+        # Shade beside the figure is a shadow. Above it, or below a mere trunk, it may be clothes that the mask lacks.
+        is_whole = detections[number].box.height ** 2 > SLENDER * detections[number].area
+        shadow_rows, _ = (box._replace(bottom=shape[0]) if is_whole else box).pixels
+        movement[shadow_rows] &= ~shade[shadow_rows]
         covered = np.zeros_like(movement)
         for one in (detections[number - 1], detections[number]):
             to_mask = placing(-one.box.left, -one.box.top) @ coarse.window.to_picture
-            covered |= warp(one.mask.view(np.uint8), to_mask, covered.shape)
-        amounts.append(int(movement.sum()))
-        shares.append(np.count_nonzero(movement & cv2.dilate(covered, SQUARE)) / max(amounts[-1], 1))
+            covered |= warp(one.mask.view(np.uint8), to_mask, shape)
+        near = box.grown(box.size / 2).pixels
+        amounts.append(int(movement[near].sum()))
+        shares.append(np.count_nonzero(cv2.dilate(covered, SQUARE)[near] * movement[near]) / max(amounts[-1], 1))
     return float(np.quantile(shares, 0.5, weights=np.sqrt(amounts), method="inverted_cdf"))
-
-
-def _frames_missed(detections: Mapping[int, Detection], coarse: CoarsePass) -> int:
-    """Those between the detections, and those before or after in which the movement goes on, as a limb's does."""
-    first, last = min(detections), max(detections)
-    judged = spread_out(list(detections), JUDGED_FRAMES)
-    usual = np.median([_movement_near(detections[number], number, coarse).sum() for number in judged])
-    frames = last - first + 1 - len(detections)
-    for end, beyond in (detections[first], range(first)), (detections[last], range(last + 1, len(coarse.frames))):
-        if not _is_at_an_edge(end.box.grown(end.box.size / 4), coarse):
-            frames += sum(2 * _movement_near(end, number, coarse).sum() > usual for number in beyond)
-    return frames

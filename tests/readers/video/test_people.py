@@ -434,3 +434,40 @@ def test_clothes_that_barely_differ_from_the_scene_are_refused(short, scene, tmp
             ts.read(path)
     else:
         assert mean_iou(ts.read(path), short) > 0.85
+
+
+def test_a_deep_shadow_with_a_soft_edge_is_left_out(short, scene, film):
+    shadows = [cv2.GaussianBlur(np.roll(mask, 14, axis=1).astype(np.float32), (0, 0), 9) for mask in short]
+    lit = [scene * (1 - 0.8 * shadow[:, :, None]) for shadow in shadows]
+    masks = ts.read(film([dressed(wall, mask, (20,) * 3, (20,) * 3) for wall, mask in zip(lit, short, strict=True)]))
+    assert mean_iou(masks, short) > 0.8
+
+
+def test_a_hard_shadow_that_lies_flat_on_the_ground_is_left_out_and_the_feet_are_kept(short, scene, film):
+    frames = []
+    for mask in short:
+        rows, columns = np.nonzero(mask)
+        ground = scene.copy()
+        ground[rows.max() - 1 : rows.max() + 4, int(columns.mean()) :][:, :50] *= 0.3
+        frames.append(dressed(ground, mask))
+    masks = ts.read(film(frames))
+    assert mean_iou(masks, short) > 0.92
+    assert masks[np.array(short)].mean() > 0.97
+
+
+def test_a_pale_hat_with_edges_is_not_taken_for_shade(short, scene, film):
+    hats = np.array([mask & (np.arange(len(mask)) < np.nonzero(mask)[0].min() + 11)[:, None] for mask in short])
+    frames = [dressed(np.full_like(scene, 170), mask) for mask in short]
+    for frame, hat in zip(frames, hats, strict=True):
+        frame[hat] = 115
+    assert ts.read(film(frames))[hats].mean() > 0.8
+
+
+def test_what_flickers_beside_the_walker_is_left_out(short, scene, film):
+    specks = np.zeros_like(short)
+    for speck, mask in zip(specks, short, strict=True):
+        rows, columns = np.nonzero(mask)
+        speck[rows.min() : rows.min() + 4, columns.max() + 6 : columns.max() + 10] = True
+    masks = ts.read(film([dressed(scene, mask) for mask in short | specks]))
+    assert mean_iou(masks, short) > 0.9
+    assert not masks[specks].any()
