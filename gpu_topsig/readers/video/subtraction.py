@@ -34,7 +34,7 @@ FOOT = 0.2  # and is longer than this, which a foot is not
 APART = 0.03  # a piece is no part of the figure if it is further than this to the side, or twice as far up or down
 
 # Judging
-MAX_OUTLINE = 5  # in sizes. A longer outline has gaps where clothes match the scene, or takes in other things
+MAX_OUTLINE = 5.3  # in sizes. A longer outline has gaps where clothes match the scene, or takes in other things
 USUAL_FRAMES = 45  # a figure's area is compared with that in so many frames around,
 USUAL_AREA = 1.35  # and may be larger or smaller by this factor
 SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
