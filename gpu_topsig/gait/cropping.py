@@ -34,6 +34,7 @@ TRAVEL_HEIGHTS = 0.5  # a figure that moves further than this is crossing the pi
 FULL_HEIGHT = 0.85  # a figure with this share of the picture's height was cropped already
 SPECK_HEIGHT_RATIO = 8  # a speck is more than this many times shorter than the typical figure,
 SPECK_AREA_RATIO = 25  # or more than this many times smaller
+TYPICAL_AMONG = 2_000  # the largest figures of a recording, from which the typical one is taken
 RIVAL_AREA = 0.3  # foreground apart from the figure that has this share of its area may be someone else,
 RIVAL_FRAMES = 3  # if so many frames have it
 
@@ -284,10 +285,11 @@ def _refuse_wrong_polarity(figures: Figures, shapes: np.ndarray, flooded: np.nda
 
 def _specks(figures: Figures) -> np.ndarray:
     """Whether each figure is far smaller than the typical one."""
-    # The median is weighted by area, so that any number of frames with only a speck leaves it as it is.
+    # The median is weighted by area, so that frames with only a speck leave it as it is.
     # The few largest weigh no more than the next, or a flash of light would make specks of all the others.
-    greatest_weight = np.sort(figures.area)[-1 - possible_flashes(len(figures))]
-    weights = np.minimum(figures.area, greatest_weight)
+    by_area = figures.area.argsort()
+    weights = np.minimum(figures.area, figures.area[by_area[-1 - possible_flashes(len(figures))]])
+    weights[by_area[:-TYPICAL_AMONG]] = 0  # in a long recording, specks would add up
     too_short = SPECK_HEIGHT_RATIO * figures.height < _weighted_median(figures.height, weights)
     too_small = SPECK_AREA_RATIO * figures.area < _weighted_median(figures.area, weights)
     return too_short | too_small

@@ -11,6 +11,7 @@ import xarray as xr
 import gpu_topsig as ts
 from gpu_topsig.errors import InputError
 from gpu_topsig.gait import reader
+from gpu_topsig.gait.cropping import crop_passes
 from gpu_topsig.gait.method import Ingest
 from gpu_topsig.gait.parameters import ClipParameters
 from gpu_topsig.geometry.walkers import Walker, film
@@ -138,6 +139,13 @@ def test_missing_numbers_are_frames_with_nobody(store, takes, tmp_path, step):
     assert load_one(tmp_path, pass_gap=51)["frames"] == 30
     first = load_one(tmp_path, start=10)
     assert (first["first_frame"], first["last_frame"]) == (10, 19)
+
+
+def test_specks_do_not_outweigh_the_people_of_a_long_recording(walk):
+    speck = np.zeros_like(walk[0])
+    speck[9:12, 9:12] = True
+    frames = [*walk[:20], *[speck] * 6_000, *walk[:20]]
+    assert [one.kept[0] for one in crop_passes(frames, False, 60, gap=40)] == [0, 6_020]
 
 
 def test_ids_do_not_clash_with_inputs_that_look_like_passes():
