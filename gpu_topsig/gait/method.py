@@ -117,17 +117,25 @@ class Gait(SilhouetteMethod[GaitParameters]):
         judged = sequences.refusing(refusals | dict.fromkeys(without_cubes.tolist(), NO_CUBE))
         shared, *derived = map(sequences.with_blanks, [shared, *derived])
         shared[FACTS] = np.column_stack([facts, are_mirrored(masks, parameters.mirror)])
-        return Computed(judged.fold(shared) | judged.listing(), list(map(judged.fold, derived)), judged.skipped())
+        shared = judged.fold(shared, self.shared_variables(parameters)) | judged.listing()
+        return Computed(shared, list(map(judged.fold, derived)), judged.skipped())
 
     def derive(self, shared: Columns, configurations: Sequence[GaitParameters]) -> list[Columns]:
         sequences = MostlyOne.of(shared)
-        barcodes = columns_to_barcodes(sequences.only_usable(sequences.expand(shared)))
+        expanded = sequences.expand(shared, self.shared_variables(configurations[0]))
+        barcodes = columns_to_barcodes(sequences.only_usable(expanded))
         return [sequences.fold(sequences.with_blanks(one)) for one in barcodes_to_signatures(barcodes, configurations)]
 
     def shared_variables(self, parameters: GaitParameters) -> dict[str, Variable]:
         planes = len(parameters.planes)
         return {
-            "bars": Variable(np.uint16, f"Birth and death levels; {NEVER} is never.", {"end": 2}, ragged=True),
+            "bars": Variable(
+                np.uint16,
+                f"Birth and death levels; {NEVER} is never.",
+                {"end": 2},
+                ragged=True,
+                counted_by="bar_counts",
+            ),
             "bar_counts": Variable(np.int32, "How many bars each barcode has.", {"plane": planes, "dimension": 2}),
             "top_level": Variable(np.int32, "The greatest level.", {"plane": planes}),
             "located": Variable(

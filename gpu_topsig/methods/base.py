@@ -49,7 +49,8 @@ class Variable:
     never_blank : bool, default False
         Whether no result is all zeros. In a store of format 1, an absent chunk then shows damage.
     optional : bool, default False
-        Whether `compute` may leave it out of a batch in which every row is blank.
+        For text or a ragged array: whether most rows are blank. `compute` may leave it out of a batch in which all
+        are, and a store has no files for such chunks.
 
     Examples
     --------

@@ -32,8 +32,9 @@ REASONS = "sequence_reasons"
 REASONS_VARIABLE = Variable(
     str, "A JSON list of why each sequence has no result, if so. It is empty for a lone sequence.", optional=True
 )
+UNCOUNTED: Mapping[str, Variable] = {}  # stands for variables of which none is `counted_by` another
 LATER = "later_"  # starts the name of the array for the sequences after an input's first
-LENGTHS = "_lengths"  # ends the name of the array that cuts such an array's items into sequences
+LENGTHS = "_lengths"  # ends the name of the array that cuts its items into sequences, if no other counts them
 
 
 @dataclass(frozen=True)
@@ -173,21 +174,23 @@ class MostlyOne(Sequences):
         return {row: self.reasons[self.offsets[row]] for row in np.flatnonzero(~has_usable).tolist()}
 
     def needed_for(self, names: Iterable[str], variables: Mapping[str, Variable]) -> set[str]:
-        return set(with_later_names(names, variables)) - {REASONS} if (self.counts > 1).any() else set(names)
+        if (self.counts == 1).all():
+            return set(names)
+        return set(with_later_names(super().needed_for(names, variables), variables)) - {REASONS}
 
-    def expand(self, columns: Columns, variables: Mapping[str, Variable] | None = None) -> Columns:
+    def expand(self, columns: Columns, variables: Mapping[str, Variable] = UNCOUNTED) -> Columns:
         firsts = {name: column for name, column in columns.items() if not _is_for_several(name)}
         if len(self.inputs) == len(self.counts):
             return firsts
         order = np.argsort(np.argsort(self._is_later, kind="stable"))  # from the firsts and then the later ones
         return {
-            name: join_column([column, self._later(name, columns)])[order]
+            name: join_column([column, self._later(name, columns, _counter(name, variables))])[order]
             if LATER + name in columns
             else column[self.inputs]
             for name, column in firsts.items()
         }
 
-    def fold(self, columns: Columns) -> Columns:
+    def fold(self, columns: Columns, variables: Mapping[str, Variable] = UNCOUNTED) -> Columns:
         """The columns with a row for each input, from those with a row for each sequence."""
         if not self.numbered.any():
             return columns
@@ -196,7 +199,8 @@ class MostlyOne(Sequences):
         for name, later in take(columns, self._is_later).items():
             if isinstance(later, Ragged):
                 folded[LATER + name] = Ragged(later.values, later.offsets[offsets])
-                folded[LATER + name + LENGTHS] = Ragged(later.lengths, offsets)
+                if not _counter(name, variables):
+                    folded[LATER + name + LENGTHS] = Ragged(later.lengths, offsets)
             else:
                 folded[LATER + name] = Ragged(later, offsets)
         return folded
@@ -223,14 +227,15 @@ class MostlyOne(Sequences):
     def _is_later(self) -> np.ndarray:
         return np.diff(self.inputs, prepend=-1) == 0
 
-    def _later(self, name: str, columns: Columns) -> Column:
+    def _later(self, name: str, columns: Columns, counter: str) -> Column:
+        """One array's rows for the sequences that are not their inputs' first."""
         has_later = self.counts > 1  # a pending row may still hold an earlier result
         later = ragged(columns[LATER + name])[has_later]
-        is_ragged = isinstance(columns[name], Ragged)
-        one_for_each = ragged(columns[LATER + name + LENGTHS])[has_later] if is_ragged else later
-        if (one_for_each.lengths != self.counts[has_later] - 1).any():
-            raise _mismatch(name)
-        return Ragged(later.values, offsets_of(one_for_each.values)) if is_ragged else later.values
+        sequences = Sequences(self.counts[has_later] - 1)
+        if not isinstance(columns[name], Ragged):
+            return sequences._one_item_each(name, later)
+        counts = ragged(columns[LATER + (counter or name + LENGTHS)])[has_later]
+        return sequences._cut_by_counts(name, later, sequences._one_item_each(name, counts))
 
 
 def with_later(variables: Mapping[str, Variable]) -> dict[str, Variable]:
@@ -241,7 +246,7 @@ def with_later(variables: Mapping[str, Variable]) -> dict[str, Variable]:
             continue
         description = f"The {name} of the sequences after the first, in turn."
         added[LATER + name] = replace(variable, description=description, ragged=True, optional=True)
-        if variable.ragged:
+        if variable.ragged and not variable.counted_by:
             description = f"How many items of {LATER}{name} each sequence has."
             added[LATER + name + LENGTHS] = Variable(np.int64, description, ragged=True, optional=True)
     return dict(variables) | added
@@ -260,6 +265,10 @@ def join_inputs(rows: Sequence[Columns]) -> Columns:
         return join(rows)
     blanks = {name: _blank_row(column) for name, column in several.items() if _is_for_several(name)}
     return join([blanks | row for row in rows])
+
+
+def _counter(name: str, variables: Mapping[str, Variable]) -> str:
+    return variables[name].counted_by if name in variables else ""
 
 
 def _is_for_several(name: str) -> bool:

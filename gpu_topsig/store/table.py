@@ -1,7 +1,8 @@
 """A Zarr group whose arrays all have a row for each input, and are cut into chunks along their rows.
 
 A chunk has a file once any of its rows is no longer pending. Ids and statuses always have theirs, as do all the
-arrays of a table without statuses. So a chunk that is lost can be told from one that was never written.
+arrays of a table without statuses. So a chunk that is lost can be told from one that was never written. An
+optional array has no file for a chunk that has always been blank, and only its hashes show a loss.
 
 A table with statuses also keeps a hash of each row of each array, so an older copy of a chunk is never read as a
 result. In a derived table, the hash of a status also covers the shared row that it was derived from.
@@ -144,7 +145,7 @@ class Table:
         """Whether the chunk of an array that holds these rows must have a file."""
         if name in self._always_written or name not in self.array_names:
             return True
-        return bool((self._statuses(rows) != PENDING).any())
+        return not self._variable(name).optional and bool((self._statuses(rows) != PENDING).any())
 
     def _statuses(self, rows: slice) -> np.ndarray:
         return self.array("status").read(rows, partial(self.is_written, "status"))
@@ -286,6 +287,9 @@ class Table:
         for name, values in stored.items():
             array = self.array(name)
             for chunk, part in by_chunk(rows, array.chunk_rows):
+                is_needless = self._variable(name).optional and not any(values[part])
+                if is_needless and files.read(array.chunk_url(chunk)) is None:
+                    continue
                 content = array.encode(chunk, rows[part], values[part], partial(self.is_written, name))
                 if lease:
                     lease.check()

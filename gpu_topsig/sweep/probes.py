@@ -54,7 +54,7 @@ def compute_probes(
         passes = MostlyOne.of(columns)
         ids = passes.ids(ids)
         rows = _usable_rows(ids, np.where(passes.usable, OK, SKIPPED), passes.reasons)
-        ids, columns = [ids[row] for row in rows], passes.only_usable(passes.expand(columns))
+        ids, columns = [ids[row] for row in rows], passes.only_usable(passes.expand(columns, current.stored_variables))
     elif method.several:
         sequences = Sequences(counts=ragged(columns[FACTS]).lengths)
         ids, columns = sequences.ids(ids), sequences.expand(columns, current.stored_variables)

@@ -1,5 +1,6 @@
 """Long recordings. The truth for a pass or a clip is the same frames, swept or computed alone."""
 
+import shutil
 import tracemalloc
 
 import cv2
@@ -9,7 +10,7 @@ import pytest
 import xarray as xr
 
 import gpu_topsig as ts
-from gpu_topsig.errors import InputError
+from gpu_topsig.errors import InputError, StoreError
 from gpu_topsig.gait import reader
 from gpu_topsig.gait.cropping import crop_passes
 from gpu_topsig.gait.method import Ingest
@@ -92,6 +93,24 @@ def test_a_mask_store_keeps_the_passes(store, folder, takes):
     for source in ("in/gate.npy", "masks.zarr"):
         titles = [part.get_suptitle() for part in ts.preview(folder / source, frames=2).subfigs]
         assert [title.partition(".")[0] for title in titles[-3:]] == [f"{id}: ok" for id in PASSES]
+
+
+@pytest.mark.parametrize("array", ["later_located", "sequence_reasons"])
+def test_lost_passes_are_noticed_and_computed_again(store, folder, tmp_path, array):
+    copy = shutil.copytree(folder / "passes.zarr", tmp_path / "copy.zarr")
+    (chunk,) = copy.glob(f"shared/*/{array}/c/0")
+    chunk.unlink()
+    with pytest.raises(StoreError, match=array):
+        ts.open_store(copy).dataset().load()
+    assert not ts.open_store(copy).verify(sample=0).passed
+    xr.testing.assert_identical(sweep(folder / "in", copy).dataset(), store.dataset())
+
+
+def test_a_recording_may_lose_its_passes(takes, tmp_path):
+    for frames, ids in ((in_turn(takes[1]), PASSES), (takes[1][0], ["gate"])):
+        np.save(tmp_path / "gate.npy", frames)
+        assert sweep(tmp_path / "gate.npy", tmp_path / "a.zarr", height=16).table().index.tolist() == ids
+    assert ts.open_store(tmp_path / "a.zarr").verify(sample=0).passed
 
 
 def test_probes_are_split_as_inputs_are(store, folder, takes):
