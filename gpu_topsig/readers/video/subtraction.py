@@ -26,6 +26,7 @@ PASSER_BY = 4  # someone who is this many times less prominent than something on
 # Outlining. Lengths are in heights of the figure, or of the window around it.
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
 SHARP = 1.22  # the factor by which brightness changes within two pixels at an edge. A soft shadow's changes less
+DEEP = 0.85  # with less than this share of the scene's light, a shadow or a reflection may have another hue
 GAP = 1 / 6  # what fades like a shadow is clothes if it fills a gap no taller than this,
 SHINS = 0.75  # and is no further down than this
 MAX_HOLE = 0.05  # the side of the largest hole that is taken for clothes of the scene's colour
@@ -40,7 +41,7 @@ USUAL_AREA = 1.35  # and may be larger or smaller by this factor
 SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
 JUDGED_FRAMES = 24  # in which the movement is compared with the masks
 FAINT = 24  # levels. Where a figure differs from the scene by less, other parts of it are likely to be missed,
-GREY_WEIGHT = 1.5  # and so many times more if there is no colour to tell clothes from the scene and its shade
+GREY_WEIGHT = 2.5  # and so many times more if there is no colour to tell clothes from the scene and its shade
 
 _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
 _SEGMENTER = "set segmenter to the model that `topsig segmenter` fetches"
@@ -141,15 +142,16 @@ def _figure(kinds: np.ndarray, amounts: np.ndarray, light: np.ndarray) -> np.nda
 
 @kernel
 def _fades(kinds: Array, light: Array) -> Array:
-    """Bytes, which are 1 where a column leads to the scene with no change of hue or sharp edge, as from a shadow."""
+    """Bytes, which are 1 where a column leads to the scene through shade with no sharp edge, as from a shadow."""
     rows, columns = kinds.shape
     from_above, from_below = np.ones_like(kinds), np.ones_like(kinds)
     for step in range(1, rows - 1):
         for reached, row, before in ((from_above, step, step - 1), (from_below, rows - 1 - step, rows - step)):
             for column in range(columns):
                 above, below, kind = light[row - 1, column], light[row + 1, column], kinds[row, column]
-                is_soft = (kind != OTHER) & (max(above, below) < SHARP * min(above, below))
-                reached[row, column] = (kind == SAME) | (is_soft & reached[before, column])
+                is_shade = (kind != OTHER) | (light[row, column] < DEEP)
+                is_soft = max(above, below) < SHARP * min(above, below)
+                reached[row, column] = (kind == SAME) | (is_shade & is_soft & reached[before, column])
     return from_above | from_below
 
 

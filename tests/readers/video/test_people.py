@@ -471,3 +471,14 @@ def test_what_flickers_beside_the_walker_is_left_out(short, scene, film):
     masks = ts.read(film([dressed(scene, mask) for mask in short | specks]))
     assert mean_iou(masks, short) > 0.9
     assert not masks[specks].any()
+
+
+def test_a_blurred_reflection_of_another_hue_is_left_out(short, film):
+    masks = np.pad(short, [(0, 0), (0, 90), (0, 0)])
+    frames = []
+    for mask in masks:
+        feet = np.flatnonzero(mask.any(axis=1))[-1]
+        mirror = np.array([[1, 0, 0], [0, -0.6, 1.6 * feet]])
+        share = cv2.GaussianBlur(cv2.warpAffine(mask.astype(np.float32), mirror, mask.shape[::-1]), (0, 0), 5)
+        frames.append(dressed((200, 130, 80) - share[:, :, None] * (130, 65, 10), mask, (30,) * 3, (30,) * 3))
+    assert mean_iou(ts.read(film(frames), least_quality=0), masks) > 0.85
