@@ -6,6 +6,7 @@ A `Tracker` sorts boxes into tracks. A `Crowd` uses one to pick a person out of 
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
@@ -210,6 +211,21 @@ class Detection:
     def area(self) -> int:
         """How many pixels are foreground."""
         return int(np.bitwise_count(self.bits).sum())
+
+
+class Compressed:
+    """A mask that is kept for every frame of a video. If it is nearly blank, it takes nearly no memory."""
+
+    __slots__ = ("_content", "_shape")
+
+    def __init__(self, mask: np.ndarray) -> None:
+        self._content = zlib.compress(np.packbits(mask).tobytes(), 1)
+        self._shape = mask.shape
+
+    def unpack(self) -> np.ndarray:
+        """Bytes, which are 1 where it is set."""
+        bits = np.frombuffer(zlib.decompress(self._content), np.uint8)
+        return np.unpackbits(bits, count=math.prod(self._shape)).reshape(self._shape)
 
 
 class Refused(NamedTuple):

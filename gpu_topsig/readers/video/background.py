@@ -14,7 +14,7 @@ from gpu_topsig.backend.kernels import kernel
 from gpu_topsig.backend.primitives import Array
 from gpu_topsig.errors import EmptySequenceError, InputError
 from gpu_topsig.masks.boxes import Box, separate_things
-from gpu_topsig.masks.tracking import MAX_THINGS, Thing, Tracker
+from gpu_topsig.masks.tracking import MAX_THINGS, Compressed, Thing, Tracker
 from gpu_topsig.readers.video.frames import Frame, Window, contrast, moved_box, placing, small_window, spread_out, warp
 
 # The coarse pass
@@ -66,8 +66,8 @@ class CoarseFrame(NamedTuple):
     camera: Camera
     things: list[Thing]  # what differs from the scene
     is_explained: bool  # whether most of it is the scene
-    movement: np.ndarray  # packed bits of the small picture: what differs from the frame before,
-    shade: np.ndarray  # and what looks like shade
+    movement: Compressed  # of the small picture: what differs from the frame before,
+    shade: Compressed  # and what looks like shade
 
 
 @dataclass
@@ -84,7 +84,7 @@ class CoarsePass:
     @property
     def is_steady(self) -> bool:
         """Whether the camera is mostly still, or is followed so well that little of the picture changes."""
-        unexplained = [0 if frame.camera.is_still else np.unpackbits(frame.movement).mean() for frame in self.frames]
+        unexplained = [0 if frame.camera.is_still else frame.movement.unpack().mean() for frame in self.frames]
         return bool(np.median(unexplained) < MAX_MOVING)
 
     def drift(self, boxes: Mapping[int, Box]) -> dict[int, tuple[float, float]]:
@@ -136,16 +136,16 @@ def _add_stretch(coarse: CoarsePass, stretch: list[tuple[np.ndarray, Camera]]) -
         now = cv2.cvtColor(picture, cv2.COLOR_RGB2GRAY), camera.to_scene @ window.to_picture
         movement = _movement(*now, *(before or now))
         coarse.tracker.add(len(coarse.frames), things)
-        coarse.frames.append(CoarseFrame(camera, things, is_explained, movement, np.packbits(kinds == SHADED)))
+        coarse.frames.append(CoarseFrame(camera, things, is_explained, movement, Compressed(kinds == SHADED)))
         before = now
     coarse.stretches.append(range(len(coarse.frames) - len(stretch), len(coarse.frames)))
 
 
-def _movement(grey: np.ndarray, to_scene: np.ndarray, before: np.ndarray, before_to_scene: np.ndarray) -> np.ndarray:
+def _movement(grey: np.ndarray, to_scene: np.ndarray, before: np.ndarray, before_to_scene: np.ndarray) -> Compressed:
     """It owes nothing to the empty scene, so it is evidence on the masks."""
     stabilised = warp(before, np.linalg.solve(before_to_scene, to_scene), grey.shape, extend=True)
     change = cv2.min(cv2.absdiff(grey, stabilised), cv2.absdiff(grey, before))  # stabilisation may itself slip
-    return np.packbits(cv2.addWeighted(change, 1, contrast(grey), -EDGE_FLICKER, 0) > NOISE)
+    return Compressed(cv2.addWeighted(change, 1, contrast(grey), -EDGE_FLICKER, 0) > NOISE)
 
 
 def _things_in(solid: np.ndarray, picture: np.ndarray, window: Window) -> list[Thing]:

@@ -229,8 +229,7 @@ def _movement_explained(detections: Mapping[int, Detection], coarse: CoarsePass)
     shares, amounts = [1.0], [1]  # someone who keeps still leaves nothing to explain
     for number in spread_out([number for number in detections if number - 1 in detections], JUDGED_FRAMES):
         now, before, shape = coarse.frames[number], coarse.frames[number - 1], coarse.window.shape
-        packed = [now.movement, now.shade | before.shade]
-        movement, shade = np.unpackbits(packed, axis=1, count=np.prod(shape)).reshape(2, *shape)
+        movement, shade = now.movement.unpack(), now.shade.unpack() | before.shade.unpack()
         box = moved_box(detections[number].box, coarse.window.from_picture)
         # Shade beside the figure is a shadow. Above it, or below a mere trunk, it may be clothes that the mask lacks.
         is_whole = detections[number].box.height ** 2 > SLENDER * detections[number].area
