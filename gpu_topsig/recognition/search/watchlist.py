@@ -17,7 +17,7 @@ import xxhash
 from gpu_topsig.columns import apart_from, dense, label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
-from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN, ContentHashes, was_fitted_on
+from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN, ContentHashes
 from gpu_topsig.recognition.matchers import makes_templates, require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher, class_minima
 from gpu_topsig.recognition.search.index import NOT_STORED, Probe, Probes, find_probes
@@ -81,6 +81,7 @@ class People:
     numbers: np.ndarray  # each row's person. Those who are enrolled come first
     names: np.ndarray  # of the enrolled people
     templates: np.ndarray  # the template that each row would be averaged into
+    of_every_row: np.ndarray  # the person of each of the collection's sequences, searched or not, or else -1
 
     @classmethod
     def chosen(cls, collection: SequenceSet, where: filters.Filter, cohort: filters.Filter, target: str) -> People:
@@ -97,16 +98,15 @@ class People:
             raise InputError(f"A cohort is people who are not enrolled, but these are in the gallery too: {shared}.")
 
         rows = np.flatnonzero(enrolled | in_cohort)
-        numbers = np.zeros(len(collection), int)
-        numbers[enrolled], names = pd.factorize(labels[enrolled], sort=True)
+        names = np.unique(labels[enrolled])
         # In a cohort, each recording that has no name counts as another person.
-        known = set(labels[in_cohort])
-        pairs = zip(labels[in_cohort], collection.inputs[in_cohort], strict=True)
-        others = np.array([label or apart_from(known, recording) for label, recording in pairs], object)
-        numbers[in_cohort] = len(names) + pd.factorize(others)[0]
+        owners, known = labels.copy(), set(labels)
+        unnamed = in_cohort & (labels == "")
+        owners[unnamed] = [apart_from(known, recording) for recording in collection.inputs[unnamed]]
+        numbers = pd.Index([*names, *pd.unique(owners[in_cohort])]).get_indexer(owners)
         views = [collection.column(name)[rows] for name in filters.labels_kept_apart(collection) if name != target]
         templates, _ = pd.MultiIndex.from_arrays([numbers[rows], *views]).factorize()
-        return cls(rows, numbers[rows], names, templates)
+        return cls(rows, numbers[rows], names, templates, numbers)
 
 
 class Watchlist:
@@ -168,9 +168,13 @@ class Watchlist:
     def _play_strangers(self, collection: SequenceSet) -> tuple[np.ndarray, np.ndarray]:
         """The margins that the sequences reach without their own people, ascending, and what each counts for."""
         rows, people = self._people.rows, self._people.numbers
-        hashes = ContentHashes(collection, self._matcher.arrays).hashes(rows)
+        contents = ContentHashes(collection, self._matcher.arrays)
+        hashes = contents.hashes(rows)
         # A matcher has learned to keep the people that it was fitted on apart, as it cannot for real strangers.
-        is_fitted = np.isin(people, people[was_fitted_on(self._matcher, collection.ids[rows], hashes)])
+        listed = collection.ok & collection.table.index.isin(self._matcher.fitted_on)
+        looked_at = np.union1d(rows, np.flatnonzero(listed & (self._people.of_every_row >= 0)))
+        fitted = looked_at[contents.were_fitted_on(looked_at, self._matcher)]
+        is_fitted = np.isin(people, self._people.of_every_row[fitted])
         self._fitted_people = len(np.unique(people[is_fitted]))
         players = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(~is_fitted))[:MAX_STRANGERS])
 
@@ -233,7 +237,7 @@ def _weights(people: np.ndarray, recordings: np.ndarray, hashes: np.ndarray) -> 
 
 def _key_of(collection: SequenceSet, matcher: DistanceMatcher, people: People) -> Hashable:
     """All that a watchlist is made from. A sweep may change an opened store's inputs and labels."""
-    arrays = [people.rows, people.numbers, people.templates, *matcher.state.values()]
+    arrays = [people.rows, people.of_every_row, people.templates, *matcher.state.values()]
     if collection.results is not None:
         arrays.append(dense(collection.read([FINGERPRINT], people.rows)[FINGERPRINT]))
     hashes = tuple(xxhash.xxh3_128_intdigest(array.tobytes()) for array in arrays)

@@ -101,6 +101,20 @@ def test_people_that_a_matcher_was_fitted_on_play_no_strangers():
     assert found.loc[0, ["subject", "p_stranger"]].tolist() == ["041", pytest.approx(1 / 101)]
 
 
+def test_nor_do_people_whose_other_recordings_it_was_fitted_on():
+    people, _, builds = crowd(10, takes=4)
+    matcher = people.fit(where={"take": ["03", "04"]})
+    with pytest.raises(InputError, match=r"has 0\. The matcher was fitted on 10 of its people"):
+        people.identify(builds[0], where={"take": ["01", "02"]}, matcher=matcher, strangers=0.5)
+
+
+def test_each_recording_of_a_cohort_without_names_is_another_person():
+    _, vectors, builds = crowd(20, takes=1)
+    people = ts.Collection.from_embeddings(vectors[:, 0], ["ann"] + [None] * 19)
+    found = people.identify(builds[:2], cohort={"subject": ""}, strangers=0.05)
+    assert found["p_stranger"].tolist() == pytest.approx([1 / 21, 1])
+
+
 def test_a_stored_probe_never_meets_itself_whatever_else_is_asked():
     people, vectors, _ = crowd(12)
     found = people.identify(people.ids, strangers=0.1, **EUCLIDEAN)
