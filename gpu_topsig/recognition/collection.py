@@ -280,6 +280,7 @@ class Collection(SequenceSet):
             A row for each probe, in order. "subject" is the name, and is missing where the person is unknown.
             "p_stranger" is the share of strangers who would stand out as much. The "nearest" enrolled person and the
             "runner_up" follow with their distances, and then the "margin" by which the nearest stands out.
+            A long recording has a row for each pass, with its "first_frame" and "last_frame".
 
         Examples
         --------

@@ -129,20 +129,22 @@ class SequenceSet:
     @cached_property
     def short(self) -> np.ndarray:
         """Whether the method finds each sequence too short to trust."""
-        short = self.method.is_short(self._facts) if self._facts else False
+        short = self.method.is_short(self.facts) if self.facts else False
         return np.full(len(self), short)
 
     @cached_property
     def undirected(self) -> np.ndarray:
         """Whether each sequence may face either way, so that its mirror image should be tried too."""
-        return self._may_face_either_way(self._facts, len(self))
+        return self._may_face_either_way(self.facts, len(self))
 
     def undirected_among(self, computed: Columns) -> np.ndarray:
         """Whether each of some new sequences may face either way. They were `computed` with the same parameters."""
-        facts = {}
-        if self.configuration.facts:
-            facts = dict(zip(self.configuration.facts, dense(computed[FACTS]).T, strict=True))
-        return self._may_face_either_way(facts, row_count(computed))
+        return self._may_face_either_way(self.facts_among(computed), row_count(computed))
+
+    def facts_among(self, computed: Columns) -> dict[str, np.ndarray]:
+        """The facts of such sequences, by name."""
+        names = self.configuration.facts
+        return dict(zip(names, dense(computed[FACTS]).T, strict=True)) if names else {}
 
     def column(self, name: str) -> np.ndarray:
         """Give a label or a fact of every sequence.
@@ -211,7 +213,7 @@ class SequenceSet:
         return FrameReader(self.results)
 
     @cached_property
-    def _facts(self) -> dict[str, np.ndarray]:
+    def facts(self) -> dict[str, np.ndarray]:
         """The method's facts by name. Arrays from elsewhere have none."""
         return {name: self.column(name) for name in self.configuration.facts if self._has_recorded(name)}
 
@@ -227,9 +229,9 @@ class SequenceSet:
 def overlapping(collection: SequenceSet, row: int) -> np.ndarray:
     """The rows that share frames with this one, as clips of one pass may. It is among them."""
     inputs = collection.inputs
-    if not collection.method.mostly_one or "first_frame" not in collection._facts or inputs[row] == collection.ids[row]:
+    if not collection.method.mostly_one or "first_frame" not in collection.facts or inputs[row] == collection.ids[row]:
         return np.array([row])
-    first, last = collection._facts["first_frame"], collection._facts["last_frame"]
+    first, last = collection.facts["first_frame"], collection.facts["last_frame"]
     meanwhile = np.flatnonzero((first <= last[row]) & (last >= first[row]))
     return meanwhile[inputs[meanwhile] == inputs[row]]
 

@@ -20,7 +20,8 @@ from gpu_topsig.backend.threads import map_in_threads
 from gpu_topsig.columns import Columns, dense, row_count, take
 from gpu_topsig.gait.alignment import BODY_CELLS, CELLS_ABOVE, GRID_ROWS
 from gpu_topsig.methods.base import Differences, Side
-from gpu_topsig.recognition.matchers.base import BothWaysMatcher, DistanceMatcher, class_means
+from gpu_topsig.recognition.matchers.base import DistanceMatcher, class_means
+from gpu_topsig.recognition.search.neighbours import BothWaysMatcher
 
 BANDS = 8
 STRIP_ROWS = BODY_CELLS // BANDS

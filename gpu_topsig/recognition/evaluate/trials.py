@@ -19,7 +19,6 @@ from gpu_topsig.recognition.matchers.base import (
     KEY,
     NEIGHBOUR,
     TEMPLATE,
-    BothWaysMatcher,
     DistanceMatcher,
     Gallery,
     Matcher,
@@ -28,7 +27,14 @@ from gpu_topsig.recognition.matchers.base import (
 )
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.search.margins import MIN_PEOPLE, RIVALS, margins, stranger_margins
-from gpu_topsig.recognition.search.neighbours import ROUNDING, any_in_class, facing_away, nearer_image, nearer_way
+from gpu_topsig.recognition.search.neighbours import (
+    ROUNDING,
+    BothWaysMatcher,
+    any_in_class,
+    facing_away,
+    nearer_image,
+    nearer_way,
+)
 from gpu_topsig.recognition.sequences import SequenceSet
 
 BLOCK_CELLS = 1 << 23  # how many distances are held at a time

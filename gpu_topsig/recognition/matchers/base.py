@@ -416,14 +416,6 @@ class DistanceMatcher(Matcher[MethodParameters, MatcherOptions]):
         return _side_by_side(self.encode(prepared))
 
 
-class BothWaysMatcher(DistanceMatcher):
-    """A finite and symmetric distance that finds a mirror image's at no further cost. Searches make use of both."""
-
-    @abstractmethod
-    def distances_both_ways(self, first: Columns, second: Columns) -> np.ndarray:
-        """The `distances` (2, first, second) from some encoded rows, and then from their mirror images."""
-
-
 def class_means(values: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Average the rows of `values` that have each of the `classes`, as a subclass's `templates` may.
 

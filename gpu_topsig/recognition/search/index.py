@@ -14,7 +14,7 @@ import pandas as pd
 
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.backend.interchange import as_host_array, is_array
-from gpu_topsig.columns import Columns, join, label_columns
+from gpu_topsig.columns import Columns, join, label_columns, take
 from gpu_topsig.errors import InputError, warn
 from gpu_topsig.readers.paths import as_url
 from gpu_topsig.recognition import filters
@@ -255,6 +255,7 @@ class Probes:
     rows: np.ndarray  # in the collection, or NOT_STORED
     stored: Columns  # the arrays that the matcher compares
     undirected: np.ndarray  # whether it may face either way
+    facts: Columns  # by name
 
     @classmethod
     def concatenate(cls, parts: Sequence[Probes]) -> Probes:
@@ -264,6 +265,7 @@ class Probes:
             rows=np.concatenate([part.rows for part in parts]),
             stored=join([part.stored for part in parts]),
             undirected=np.concatenate([part.undirected for part in parts]),
+            facts=join([part.facts for part in parts]),
         )
 
 
@@ -295,6 +297,7 @@ def stored_probes(collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -
         rows=rows,
         stored=collection.read(matcher.arrays, rows),
         undirected=collection.undirected[rows],
+        facts=take(collection.facts, rows),
     )
 
 
@@ -360,6 +363,7 @@ def _compute(collection: SequenceSet, matcher: Matcher, source: IdOrPath | np.nd
         rows=np.full(len(ids), NOT_STORED),
         stored={name: columns[name] for name in matcher.arrays},
         undirected=collection.undirected_among(columns),
+        facts={name: values for name, values in collection.facts_among(columns).items() if name in collection.facts},
     )
 
 

@@ -6,6 +6,7 @@ called undirected, and its mirror image is tried too.
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +18,7 @@ import psutil
 
 from gpu_topsig.columns import Columns, bounded_spans, join, offsets_of, take
 from gpu_topsig.errors import InputError
-from gpu_topsig.recognition.matchers.base import BothWaysMatcher, DistanceMatcher
+from gpu_topsig.recognition.matchers.base import DistanceMatcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.sequences import SequenceSet
 
@@ -28,6 +29,14 @@ STRIP_CELLS = 1 << 22  # the same, where every pair is compared
 MAX_PAIRWISE = 2_000  # sequences that are compared with one another by a matcher that is slow for each pair
 MAX_KEPT_BYTES = 256 << 20  # of a matrix's encoded columns. Any beyond it are read and encoded for each block of rows
 ROUNDING = 1e-6  # the share by which rounding may put a bound above its distance
+
+
+class BothWaysMatcher(DistanceMatcher):
+    """A finite and symmetric distance that finds a mirror image's at no further cost. Searches make use of both."""
+
+    @abstractmethod
+    def distances_both_ways(self, first: Columns, second: Columns) -> np.ndarray:
+        """The `distances` (2, first, second) from some encoded rows, and then from their mirror images."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,8 @@ from gpu_topsig.recognition.sequences import SequenceSet, naming_incompatible, s
 RECORDINGS_PER_PERSON = 2
 MAX_STRANGERS = 20_000  # sequences that play one. A larger gallery is sampled, so that time grows only with its size
 MAX_SEQUENCES = 10_000_000
-OWN_COLUMNS = ("probe", "p_stranger", "nearest", "distance", "runner_up", "runner_up_distance", "margin")
+FRAMES = ("first_frame", "last_frame")  # facts that say when in its recording a probe was seen
+OWN_COLUMNS = ("probe", "p_stranger", "nearest", "distance", "runner_up", "runner_up_distance", "margin", *FRAMES)
 
 
 def identify(
@@ -155,7 +156,7 @@ class Watchlist:
             tables.append(self._answers(by_person))
         table = pd.concat(tables, ignore_index=True)
         table.insert(0, "probe", probes.ids)
-        return table
+        return table.assign(**{name: probes.facts[name] for name in FRAMES if name in probes.facts})
 
     def _enrol(self, collection: SequenceSet, members: np.ndarray) -> tuple[list[Block], np.ndarray]:
         """The entries that these of the gallery's sequences make, and each entry's person."""
