@@ -16,7 +16,7 @@ import pandas as pd
 
 from gpu_topsig.errors import InputError, StoreError, warn
 from gpu_topsig.methods.registry import MethodChoice, choose_method
-from gpu_topsig.readers.labels import PATH_ORIGIN
+from gpu_topsig.readers.labels import PATH_ORIGIN, subjects_among
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.collection import Collection
 from gpu_topsig.recognition.filters import Filter
@@ -136,6 +136,7 @@ def _to_erase(chooser: InputFilter, request: str, may_be_done: bool = False) -> 
     """Whether each row goes. Raises if the filter may be mistyped, unless it has done its work already."""
     store = chooser.store
     passing = chooser.passing()
+    _require_whole_inputs(store, np.setdiff1d(chooser.named_by_unplaced_labels(), np.flatnonzero(passing)))
     is_repeated = may_be_done or erase.request_mark(request) in store.attributes["erased"]
     doubt = chooser.absent_values()
     if doubt and (passing.any() or not is_repeated):
@@ -290,8 +291,9 @@ def _merger(store: Store, erased: int) -> Merger:
         pending |= configuration.table(store.url).read_dense("status", store.rows) == PENDING
     sources_of: dict[str, set[str]] = {}
     for labels, source in zip(store.labels(), store.catalogue.read("source"), strict=True):
-        sources_of.setdefault(labels.get("subject", ""), set()).add(source)
-    shared = sum(len(sources) > 1 for subject, sources in sources_of.items() if subject)
+        for subject in subjects_among([labels]):
+            sources_of.setdefault(subject, set()).add(source)
+    shared = sum(len(sources) > 1 for sources in sources_of.values())
     sources = {source.name: source.url for source in store.sources}
     return Merger(store.url, len(store), sources, shared_subjects=shared, pending=int(pending.sum()), erased=erased)
 
@@ -325,12 +327,21 @@ class InputFilter:
         passes_finished, passes_pending, is_finished = np.zeros((3, len(self.store)), bool)
         for results, _, passing in self._applied:
             rows = results.input_rows
-            _require_whole_inputs(self.store, rows, passing)
+            _require_whole_inputs(self.store, np.intersect1d(rows[passing], rows[~passing]))
             finished = results.status != PENDING
             is_finished[rows[finished]] = True
             passes_finished[rows[passing & finished]] = True
             passes_pending[rows[passing & ~finished]] = True
         return np.where(is_finished, passes_finished, passes_pending)
+
+    def named_by_unplaced_labels(self) -> np.ndarray:
+        """The inputs for which the filter names a label that no configuration can give to one of their passes."""
+        named = {(name, text) for name, chosen in self._conditions() for text in _as_texts(chosen.get("in", []))}
+        of_each = [
+            {row for row, passes in results.unplaced_labels.items() if any(named & one.items() for one in passes)}
+            for results, _, _ in self._applied
+        ]
+        return np.array(sorted(set.intersection(*of_each)) if of_each else [], int)
 
     def names(self, label: str) -> bool:
         """Whether the filter has a condition on this label."""
@@ -407,9 +418,12 @@ def _require_no_guess(doubtful_ids: np.ndarray) -> None:
         )
 
 
-def _require_whole_inputs(store: Store, rows: np.ndarray, passing: np.ndarray) -> None:
-    """The sequences of one input are stored as one row."""
-    split = np.intersect1d(rows[passing], rows[~passing])
+def _require_whole_inputs(store: Store, split: np.ndarray) -> None:
+    """The sequences of one input are stored as one row, so a filter may have `split` none."""
     if len(split):
-        id = store.ids[split[0]]
-        raise InputError(f"The filter takes only some sequences of {id!r}. They go together: use input={id}.")
+        ids = [store.ids[row] for row in split]
+        others = f" and of {len(ids) - 1:,} other inputs" if len(ids) > 1 else ""
+        raise InputError(
+            f"The filter takes only some sequences of {ids[0]!r}{others}. They go together: use input={','.join(ids)}, "
+            "and then this filter again for any other inputs."
+        )

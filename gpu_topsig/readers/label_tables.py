@@ -153,27 +153,75 @@ class NoMatchError(InputError):
     """No row of a table names any of the sequences."""
 
 
-def join_table(written: Table, ids: Sequence[str], prefixes: Sequence[str], known: list[Labels]) -> list[Labels]:
+def join_table(table: Table, ids: Sequence[str], prefixes: Sequence[str], known: list[Labels]) -> list[Labels]:
     """The labels that the table gives each id.
 
     `prefixes` are the paths that may come before the ids, and `known` are the labels that they have already.
     """
-    if not written.rows and any(column in KEY_COLUMNS for column in written.columns):  # its last row was deleted
+    if not table.rows and any(column in KEY_COLUMNS for column in table.columns):  # its last row was deleted
         return [{} for _ in ids]
-    for column in _possible_keys(written):
-        known_values = [labels.get(column, "") for labels in known]
-        table = written if any(known_values) else _with_passes_merged(written, column, ids)
-        keys = {line: row[column] for line, row in table.rows.items() if column in row}
-        if any(known_values):
-            lines_by_key = _lines_by_key(table, column, keys)
-            lines = [lines_by_key.get(value, NO_ROW) for value in known_values]
-        else:
-            lines = _match_paths(table, column, keys, ids, prefixes)
-        if any(lines):
-            _warn_of_leftovers(table, keys, ids, lines)
-            given = {line: _without(row, column) for line, row in table.rows.items()}
-            return [given.get(line, {}) for line in lines]
-    raise _no_match(written, ids)
+    for column in _possible_keys(table):
+        given = _join_by_label(table, column, ids, known)
+        if given is None:
+            given = _join_by_path(_with_passes_merged(table, column, ids), column, ids, prefixes)
+        if given:
+            return given
+    raise _no_match(table, ids)
+
+
+def split_by_pass(labels: Labels) -> tuple[Labels, dict[int, Labels]]:
+    """An input's own labels, and those that only one of its passes has, by that one's number."""
+    own: Labels = {}
+    of_passes: dict[int, Labels] = {}
+    for key, value in labels.items():
+        name, _, number = key.partition(OF_PASS)
+        (of_passes.setdefault(int(number), {}) if number else own)[name] = value
+    return own, of_passes
+
+
+def values_of(name: str, labels: Labels) -> Labels:
+    """One of an input's labels: its own value, and those of its passes."""
+    return {key: value for key, value in labels.items() if key.partition(OF_PASS)[0] == name}
+
+
+def _join_by_label(table: Table, column: str, ids: Sequence[str], known: list[Labels]) -> list[Labels] | None:
+    """It is None if the column is no label, and empty if no row fits. A pass with its own value takes its own row."""
+    values = [values_of(column, labels) for labels in known]
+    if not any(any(of_input.values()) for of_input in values):
+        return None
+    keys = _keys_in(table, column)
+    lines = _lines_by_key(table, column, keys)
+    used = {value for of_input in values for value in of_input.values() if value in lines}
+    if not used:
+        return []
+    unlisted = [id for id, of_input in zip(ids, values, strict=True) if used.isdisjoint(of_input.values())]
+    _warn_of_leftovers(table, [key for key in keys.values() if key not in used], unlisted)
+    rows = {key: _without(table.rows[line], column) for key, line in lines.items()}
+    given = []
+    for of_input in values:
+        inherited = rows.get(of_input.pop(column, ""), {})
+        labels = dict(inherited)
+        for key, value in of_input.items():
+            own = dict.fromkeys(inherited, "") | rows.get(value, {})
+            labels |= {name + key.removeprefix(column): text for name, text in own.items()}
+        given.append(labels)
+    return given
+
+
+def _join_by_path(table: Table, column: str, ids: Sequence[str], prefixes: Sequence[str]) -> list[Labels]:
+    """It is empty if no row fits."""
+    keys = _keys_in(table, column)
+    lines = _match_paths(table, column, keys, ids, prefixes)
+    if not any(lines):
+        return []
+    used = {keys[line] for line in lines if line != NO_ROW}
+    unlisted = [id for id, line in zip(ids, lines, strict=True) if line == NO_ROW]
+    _warn_of_leftovers(table, [key for key in keys.values() if key not in used], unlisted)
+    return [_without(table.rows.get(line, {}), column) for line in lines]
+
+
+def _keys_in(table: Table, column: str) -> dict[int, str]:
+    return {line: row[column] for line, row in table.rows.items() if column in row}
 
 
 def _possible_keys(table: Table) -> list[str]:
@@ -291,11 +339,8 @@ def _line_of_ending(id: str, prefixes: Sequence[str], lines_by_path: dict[str, i
     return NO_ROW
 
 
-def _warn_of_leftovers(table: Table, keys: dict[int, str], ids: Sequence[str], lines: list[int]) -> None:
+def _warn_of_leftovers(table: Table, unused: list[str], unlisted: list[str]) -> None:
     """A table may cover more or less than the data set, but both at once suggest a typing mistake."""
-    used = {keys[line] for line in lines if line != NO_ROW}
-    unused = [key for key in keys.values() if key not in used]
-    unlisted = [id for id, line in zip(ids, lines, strict=True) if line == NO_ROW]
     if unused and unlisted:
         warnings.warn(
             f"{len(unlisted):,} sequences, such as {unlisted[0]!r}, have no row in {table.name}, "

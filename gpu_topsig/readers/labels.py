@@ -26,6 +26,7 @@ from gpu_topsig.readers.label_tables import (
     folder_stems,
     join_table,
     read_table,
+    values_of,
 )
 
 # One sequence's labels by where they came from, with those that prevail last. A table is known by its URL.
@@ -103,6 +104,11 @@ def combined(origins: Origins) -> Labels:
     if len(origins) == 1:  # the usual case needs no copy
         return next(iter(origins.values()))
     return {name: value for labels in origins.values() for name, value in labels.items()}
+
+
+def subjects_among(inputs: Sequence[Labels]) -> set[str]:
+    """The people whom these inputs, or any of their passes, are labelled with."""
+    return {value for labels in inputs for value in values_of("subject", labels).values() if value}
 
 
 @dataclass

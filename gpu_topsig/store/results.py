@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpu_topsig.columns import Columns, dense, label_columns, ragged, take
-from gpu_topsig.errors import StoreError
+from gpu_topsig.errors import StoreError, warn
 from gpu_topsig.methods.base import FACTS
 from gpu_topsig.methods.sequences import OWN_LABELS, PASS_NUMBER, REASONS, MostlyOne, Sequences
-from gpu_topsig.readers.label_tables import OF_PASS
+from gpu_topsig.readers.label_tables import Labels, split_by_pass
 from gpu_topsig.store.layout import Configuration
 from gpu_topsig.store.root import Store
 from gpu_topsig.store.table import BLOCK, HEAVY_BLOCK, OK, PENDING, SKIPPED, Table
@@ -82,9 +82,10 @@ class Results:
         self._tables |= dict.fromkeys(self._derived.variables, self._derived)
 
         input_status = self._derived.read_dense("status", store.rows).astype(object)
-        versions = np.where(input_status == OK, self._derived.versions(store.rows), np.uint64(0))
+        self._has_result = input_status == OK
+        versions = np.where(self._has_result, self._derived.versions(store.rows), np.uint64(0))
         self._snapshot = _Snapshot(self._tables, 0, versions)
-        self._sequences = self._find_sequences(input_status == OK)
+        self._sequences = self._find_sequences(self._has_result)
         self.status = input_status[self._inputs]
         if isinstance(self._sequences, MostlyOne):
             self.status[~self._sequences.usable] = SKIPPED
@@ -117,17 +118,38 @@ class Results:
         """Text by id, and empty where a sequence lacks a label."""
         import pandas as pd
 
-        labels = self.store.labels()
+        labels = [own for own, _ in self._input_labels]
         if self._sequences:
             labels = self._sequences.labels(self.store.ids, labels, self._own_labels())
+        for row, input_row in enumerate(self.input_rows.tolist()):
+            _, of_passes = self._input_labels[input_row]
+            if input_row in self.unplaced_labels:
+                labels[row] = labels[row] | {name: "" for of_pass in of_passes.values() for name in of_pass}
+            elif of_passes:
+                labels[row] = labels[row] | of_passes.get(self._pass_numbers[row], {})
         index = pd.Index(self.ids, name="sequence", dtype=object)
-        table = pd.DataFrame(labels, index=index, dtype=object).fillna("")
-        for column in [column for column in table if OF_PASS in column]:
-            name, number = column.split(OF_PASS)
-            values = table.pop(column)
-            applies = (values != "") & (self._pass_numbers == int(number))
-            table[name] = values.where(applies, table.get(name, ""))
-        return table
+        return pd.DataFrame(labels, index=index, dtype=object).fillna("")
+
+    @cached_property
+    def unplaced_labels(self) -> dict[int, list[Labels]]:
+        """By input's row, its passes' labels, if they name a pass that it lacks. Any may then be meant for another."""
+        labelled = {row: of_passes for row, (_, of_passes) in enumerate(self._input_labels) if of_passes}
+        if not labelled:
+            return {}
+        counts = np.zeros(len(self.store), int)
+        np.maximum.at(counts, self.input_rows, np.where(self._has_result[self._inputs], self._pass_numbers, 0))
+        unplaced = [row for row, of_passes in labelled.items() if min(of_passes) < 1 or max(of_passes) > counts[row]]
+        for row in [row for row in unplaced if counts[row]][:1]:
+            warn(
+                f"A table labels passes {min(labelled[row])} to {max(labelled[row])} of {self.store.ids[row]!r}, whose "
+                f"last pass_number is {counts[row]}. Those labels are left empty in every such recording. "
+                "`topsig preview` shows the passes. Correct the table or pass_gap, and run again."
+            )
+        return {row: list(labelled[row].values()) for row in unplaced}
+
+    @cached_property
+    def _input_labels(self) -> list[tuple[Labels, dict[int, Labels]]]:
+        return list(map(split_by_pass, self.store.labels()))
 
     @cached_property
     def _pass_numbers(self) -> np.ndarray:

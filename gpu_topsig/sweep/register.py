@@ -24,6 +24,7 @@ from gpu_topsig.readers.labels import (
     Origins,
     combined,
     named_rules,
+    subjects_among,
     with_rules,
 )
 from gpu_topsig.readers.paths import is_file, is_folder, is_within, list_names
@@ -119,9 +120,8 @@ class Registration:
         """How many subjects the inputs of a source that is added or widened have in common with the old."""
         if self.matching.change not in ("added", "widened"):
             return 0
-        subjects = [labels.get("subject", "") for labels in self.labels]
         old = len(self.matching.stored_ids)
-        return len(set(subjects[:old]) & set(subjects[old:]) - {""})
+        return len(subjects_among(self.labels[:old]) & subjects_among(self.labels[old:]))
 
     def _sources_as_read(self) -> list[SourceFolder]:
         """The sources, with this data set as the input of those that it holds whole."""

@@ -113,6 +113,32 @@ def test_a_recording_may_lose_its_passes(takes, tmp_path):
     assert ts.open_store(tmp_path / "a.zarr").verify(sample=0).passed
 
 
+def test_a_table_of_subjects_gives_each_pass_its_own_persons_row(store, folder, tmp_path):
+    copy = shutil.copytree(folder / "passes.zarr", tmp_path / "copy.zarr")
+    write(tmp_path, {"owner.csv": b"sequence,subject\ngate,ann\n", "people.csv": b"subject,consent\nann,yes\nbob,no\n"})
+    sweep(folder / "in", copy, labels=tmp_path / "owner.csv")
+    table = sweep(folder / "in", copy, labels=tmp_path / "people.csv").table()
+    assert table["consent"].tolist() == ["yes", "no", ""] * 2
+    with pytest.raises(InputError, match="input=gate"):
+        ts.remove(copy, {"consent": "no"})
+
+
+def test_labels_that_name_a_missing_pass_go_to_nobody_and_still_stop_an_erasure(folder, tmp_path):
+    swept = sweep(folder / "in", tmp_path / "a.zarr", start=2, stop=100, height=16)
+    with pytest.warns(UserWarning, match="passes 1 to 3 of 'gate', whose last pass_number is 2"):
+        assert swept.table()["subject"].tolist() == [*PEOPLE, "", ""]
+    with pytest.warns(UserWarning, match="passes 1 to 3"), pytest.raises(InputError, match="input=gate"):
+        ts.remove(tmp_path / "a.zarr", {"subject": "cy"})
+
+
+def test_people_of_passes_count_among_shared_subjects(store, folder, takes, tmp_path):
+    write(tmp_path, {"more/labels.csv": b"sequence,subject\ndoor#1,cy\n"})
+    np.save(tmp_path / "more/door", takes[0][2][2:])
+    assert ts.run(tmp_path / "more", tmp_path / "a.zarr", progress=False).ok == 1
+    assert ts.merge([folder / "passes.zarr", tmp_path / "a.zarr"], tmp_path / "b.zarr").shared_subjects == 1
+    assert ts.run(folder / "in", tmp_path / "a.zarr", add=True, progress=False).shared_subjects == 1
+
+
 def test_probes_are_split_as_inputs_are(store, folder, takes):
     path = str(folder / "in/gate.npy")
     for probe, name in ((in_turn(takes[1]), "array"), (path, path), ("gate", "gate")):
