@@ -34,7 +34,7 @@ STATUSES = (OK, SKIPPED, FAILED, PENDING)  # from best to worst
 LISTING_HASH = 0  # of the names, sizes and times of the input's files
 CONTENT_HASH = 1  # of their contents and names, which decide its results
 IDENTITY_HASH = 2  # of their contents alone
-LABEL_HASH = 3  # of the value of the label that results depend on, or zero
+LABEL_HASH = 3  # of the value of the label that results depend on, or zero, plus one after an outdated ingest
 
 STATUS = {"status": Variable(str, "ok, skipped, failed or pending. Written last.")}
 PROVENANCE = {
@@ -105,6 +105,11 @@ class Configuration:
     def has_valid_names(self) -> bool:
         """Whether its groups' paths have the form that we give them, and so stay inside the store."""
         return bool(_NAME.fullmatch(self.name) and _SHARED_NAME.fullmatch(self.shared_name))
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier version of the method made it."""
+        return self.version < self.method.version
 
     @property
     def facts(self) -> tuple[str, ...]:

@@ -35,6 +35,7 @@ class Loaded:
     reason: np.ndarray
     hashes: np.ndarray  # for each input, its hashes of the listing, the contents and the identity
     columns: Columns
+    outdated: bool = False  # as for `DataSet`
 
     @classmethod
     def one_failure(cls, reason: str) -> Loaded:
@@ -82,7 +83,7 @@ class Folder:
 
 @dataclass
 class DataSet:
-    """Everything found at one place. The last four fields are what an ingested store brings with it."""
+    """Everything found at one place. The last five fields are what an ingested store brings with it."""
 
     url: str
     ids: list[str]
@@ -92,6 +93,7 @@ class DataSet:
     settings: Settings = field(default_factory=dict)  # the parameters that it has already fixed
     vanished: np.ndarray | None = None  # whether it has outlived each input's files
     marks: frozenset[str] = frozenset()  # of the inputs that were erased from it
+    outdated: bool = False  # whether an earlier version of its method made it, and so read the files another way
 
     def contents(self, positions: np.ndarray) -> Contents:
         """What the inputs at these positions hold, as read in this process."""
@@ -178,7 +180,7 @@ class IngestedInputs:
         pending = status == PENDING
         status[pending] = FAILED
         reason[pending] = f"It is not in {self.url} yet. Finish the ingest, and run again."
-        return Loaded(status, reason, hashes, take(columns, status == OK))
+        return Loaded(status, reason, hashes, take(columns, status == OK), self.configuration.is_outdated)
 
 
 def find_inputs(location: str | os.PathLike[str], method: AnyMethod, settings: Settings) -> DataSet:
@@ -254,6 +256,7 @@ def _ingested_data_set(store: Store, method: AnyMethod, settings: Settings) -> D
         settings=fixed,
         vanished=store.vanished(),
         marks=frozenset(store.attributes["erased"]),
+        outdated=configuration.is_outdated,
     )
 
 

@@ -97,7 +97,9 @@ def make_plan(
     plans = []
     for group, stored, finished, same in zip(groups, known.fingerprints, known.finished, same_input, strict=True):
         values = label_values(group.first, labels)
-        unchanged = finished & same & (stored[:, LABEL_HASH] == label_hashes(values[rows]))
+        # A result from an outdated ingest stands only until its input has been read afresh.
+        beyond_label = stored[:, LABEL_HASH] - label_hashes(values[rows])
+        unchanged = finished & same & (beyond_label <= int(inspector.data.outdated))
         group.mark_pending(store.url, rows[finished & ~unchanged & ~spared])
         _renew_fingerprints(store, group, rows[unchanged], stored[unchanged], found[unchanged])
         # A group is computed whole, so that none of its configurations disagrees with the shared arrays.

@@ -15,7 +15,7 @@ import numpy as np
 
 from gpu_topsig.backend.devices import DEVICES, DeviceChoice, choose_device
 from gpu_topsig.backend.kernels import on_compiling
-from gpu_topsig.errors import RESUME, DeviceError, InputError, StoreError, require_choice
+from gpu_topsig.errors import RESUME, DeviceError, InputError, StoreError, require_choice, warn
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Settings
 from gpu_topsig.methods.sequences import REASONS, MostlyOne
@@ -81,6 +81,11 @@ def sweep(
     _configurations(method, settings, options.engine)  # a mistyped parameter should not wait for the listing
     data = find_inputs(source, method, settings)
     configurations = _configurations(method, settings | data.settings, options.engine)
+    if data.outdated:
+        warn(
+            f"An earlier release ingested {data.url}, and may have read its inputs differently, as by leaving a long "
+            "recording unsplit. If you still have the files, ingest them again and repeat this run."
+        )
 
     with (
         on_compiling(progress.compiling),

@@ -215,7 +215,7 @@ def compute_batch(loaded: Loaded, rows: np.ndarray, request: BatchRequest, conte
         for row, why in parts[-1].skipped.items():
             status[inputs[row]], reason[inputs[row]] = SKIPPED, why
 
-    fingerprints = np.column_stack([loaded.hashes, label_hashes(request.label_values)])
+    fingerprints = np.column_stack([loaded.hashes, label_hashes(request.label_values) + loaded.outdated])
     shared = _with_blanks([part.shared for part in parts], has_result[wanted], group.first.shared_variables)
     shared |= {"reason": reason[wanted], "fingerprint": fingerprints[wanted], "status": status[wanted]}
     derived = _derived_rows([part.derived for part in parts], has_result[wanted], status[wanted], group)

@@ -74,6 +74,17 @@ def test_a_chunk_lost_from_format_1_is_seen_and_is_not_given_a_checksum(old):
     assert mend(store).rows_still_pending() == 2
 
 
+def test_results_from_an_earlier_releases_masks_stand_only_until_those_are_ingested_again(second, monkeypatch):
+    monkeypatch.undo()  # today's versions of the methods
+    masks, store = second / "masks.zarr", second / "new.zarr"
+    with pytest.warns(UserWarning, match="An earlier release ingested"):
+        first, again = sweep_here(masks, store), sweep_here(masks, store)
+    assert first.computed > again.computed == 0
+    ts.ingest(second / "walks", masks, progress=False)
+    assert sweep_here(masks, store).computed == first.computed
+    assert ts.open_store(store).verify(sample=1).passed
+
+
 def test_a_store_of_format_1_is_continued_from_its_masks_and_keeps_its_labels(old):
     labels = Store(old / "gait.zarr").labels()
     settings = {"height": ts.open_store(old / "gait.zarr").configurations[0]["height"], "windows": 4}
