@@ -424,6 +424,6 @@ def _require_whole_inputs(store: Store, split: np.ndarray) -> None:
         ids = [store.ids[row] for row in split]
         others = f" and of {len(ids) - 1:,} other inputs" if len(ids) > 1 else ""
         raise InputError(
-            f"The filter takes only some sequences of {ids[0]!r}{others}. They go together: use input={','.join(ids)}, "
-            "and then this filter again for any other inputs."
+            f"The filter takes only some sequences of {ids[0]!r}{others}. They go together: use input={','.join(ids)} "
+            "for those, and this filter for the rest."
         )
