@@ -136,7 +136,7 @@ def _to_erase(chooser: InputFilter, request: str, may_be_done: bool = False) -> 
     """Whether each row goes. Raises if the filter may be mistyped, unless it has done its work already."""
     store = chooser.store
     passing = chooser.passing()
-    _require_whole_inputs(store, np.setdiff1d(chooser.named_by_unplaced_labels(), np.flatnonzero(passing)))
+    _require_whole_inputs(store, chooser.in_doubt())
     is_repeated = may_be_done or erase.request_mark(request) in store.attributes["erased"]
     doubt = chooser.absent_values()
     if doubt and (passing.any() or not is_repeated):
@@ -323,25 +323,34 @@ class InputFilter:
             raise errors[0]
 
     def passing(self) -> np.ndarray:
-        """Whether each input passes in some configuration. One where it is pending counts only if all are so."""
+        """Whether each input passes in some configuration. One where it is pending counts only if all are so.
+
+        So does one where its passes' labels cannot be placed.
+        """
         passes_finished, passes_pending, is_finished = np.zeros((3, len(self.store)), bool)
         for results, _, passing in self._applied:
             rows = results.input_rows
             _require_whole_inputs(self.store, np.intersect1d(rows[passing], rows[~passing]))
-            finished = results.status != PENDING
+            finished = (results.status != PENDING) & ~np.isin(rows, list(results.unplaced_labels))
             is_finished[rows[finished]] = True
             passes_finished[rows[passing & finished]] = True
             passes_pending[rows[passing & ~finished]] = True
         return np.where(is_finished, passes_finished, passes_pending)
 
-    def named_by_unplaced_labels(self) -> np.ndarray:
-        """The inputs for which the filter names a label that no configuration can give to one of their passes."""
-        named = {(name, text) for name, chosen in self._conditions() for text in _as_texts(chosen.get("in", []))}
-        of_each = [
-            {row for row, passes in results.unplaced_labels.items() if any(named & one.items() for one in passes)}
-            for results, _, _ in self._applied
-        ]
-        return np.array(sorted(set.intersection(*of_each)) if of_each else [], int)
+    def in_doubt(self) -> np.ndarray:
+        """The inputs that it may take in part, by labels that no configuration can give to their passes."""
+        if not self._applied:
+            return np.zeros(0, int)
+        first, collection, _ = self._applied[0]
+        rows = set.intersection(*(set(results.unplaced_labels) for results, _, _ in self._applied))
+        passes = [(row, labels) for row in sorted(rows) for labels in first.unplaced_labels[row]]
+        matters = np.zeros(len(passes), bool)
+        for name, operators in self._conditions():
+            if any(name in labels for _, labels in passes):
+                values = pd.DataFrame({name: ["", *(labels.get(name, "") for _, labels in passes)]}, dtype=object)
+                passing = filters.matching(replace(collection, table=values, labels=[name]), {name: operators})
+                matters |= passing[1:] != passing[0]
+        return np.unique(np.array([row for row, _ in passes], int)[matters])
 
     def names(self, label: str) -> bool:
         """Whether the filter has a condition on this label."""
@@ -422,7 +431,7 @@ def _require_whole_inputs(store: Store, split: np.ndarray) -> None:
     """The sequences of one input are stored as one row, so a filter may have `split` none."""
     if len(split):
         ids = [store.ids[row] for row in split]
-        others = f" and of {len(ids) - 1:,} other inputs" if len(ids) > 1 else ""
+        others = f" and of {len(ids) - 1:,} more" if len(ids) > 1 else ""
         raise InputError(
             f"The filter takes only some sequences of {ids[0]!r}{others}. They go together: use input={','.join(ids)} "
             "for those, and this filter for the rest."

@@ -139,7 +139,8 @@ class Results:
         counts = np.zeros(len(self.store), int)
         np.maximum.at(counts, self.input_rows, np.where(self._has_result[self._inputs], self._pass_numbers, 0))
         unplaced = [row for row, of_passes in labelled.items() if min(of_passes) < 1 or max(of_passes) > counts[row]]
-        for row in [row for row in unplaced if counts[row]][:1]:
+        row = next((row for row in unplaced if counts[row]), None)
+        if row is not None and self.configuration in self.store.matching({}):  # a superseded one cannot be put right
             warn(
                 f"A table labels passes {min(labelled[row])} to {max(labelled[row])} of {self.store.ids[row]!r}, whose "
                 f"last pass_number is {counts[row]}. Those labels are left empty in every such recording. "

@@ -123,12 +123,18 @@ def test_a_table_of_subjects_gives_each_pass_its_own_persons_row(store, folder, 
         ts.remove(copy, {"consent": "no"})
 
 
-def test_labels_that_name_a_missing_pass_go_to_nobody_and_still_stop_an_erasure(folder, tmp_path):
-    swept = sweep(folder / "in", tmp_path / "a.zarr", start=2, stop=100, height=16)
+@pytest.mark.filterwarnings("ignore:A table labels passes")
+def test_labels_that_name_a_missing_pass_go_to_nobody_and_no_erasure_guesses(folder, tmp_path):
+    path = tmp_path / "a.zarr"
+    swept = sweep(folder / "in", path, stop=100, height=16)
     with pytest.warns(UserWarning, match="passes 1 to 3 of 'gate', whose last pass_number is 2"):
         assert swept.table()["subject"].tolist() == [*PEOPLE, "", ""]
-    with pytest.warns(UserWarning, match="passes 1 to 3"), pytest.raises(InputError, match="input=gate"):
-        ts.remove(tmp_path / "a.zarr", {"subject": "cy"})
+    for condition in ("cy", {"from": "bob"}, {"except": list(PEOPLE)}):
+        with pytest.raises(InputError, match="input=gate"):
+            ts.remove(path, {"subject": condition})
+    assert ts.remove(path, {"site": "yard"}).ids == ["gate"]
+    sweep(folder / "in", path, height=16)
+    assert ts.remove(path, {"subject": {"except": list(PEOPLE)}}).ids == []
 
 
 def test_people_of_passes_count_among_shared_subjects(store, folder, takes, tmp_path):
