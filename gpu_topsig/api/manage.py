@@ -323,9 +323,9 @@ class InputFilter:
             raise errors[0]
 
     def passing(self) -> np.ndarray:
-        """Whether each input passes in some configuration. One where it is pending counts only if all are so.
+        """Whether each input passes in some configuration.
 
-        So does one where its passes' labels cannot be placed.
+        One where it is pending, or where its passes' labels cannot be placed, counts only if all are so.
         """
         passes_finished, passes_pending, is_finished = np.zeros((3, len(self.store)), bool)
         for results, _, passing in self._applied:

@@ -171,6 +171,8 @@ def join_table(table: Table, ids: Sequence[str], prefixes: Sequence[str], known:
 
 def split_by_pass(labels: Labels) -> tuple[Labels, dict[int, Labels]]:
     """An input's own labels, and those that only one of its passes has, by that one's number."""
+    if OF_PASS not in "".join(labels):  # the usual case needs no copy
+        return labels, {}
     own: Labels = {}
     of_passes: dict[int, Labels] = {}
     for key, value in labels.items():

@@ -123,7 +123,7 @@ class Results:
             labels = self._sequences.labels(self.store.ids, labels, self._own_labels())
         for row, input_row in enumerate(self.input_rows.tolist()):
             _, of_passes = self._input_labels[input_row]
-            if input_row in self.unplaced_labels:
+            if of_passes and input_row in self.unplaced_labels:
                 labels[row] = labels[row] | {name: "" for of_pass in of_passes.values() for name in of_pass}
             elif of_passes:
                 labels[row] = labels[row] | of_passes.get(self._pass_numbers[row], {})
