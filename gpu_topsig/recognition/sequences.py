@@ -142,7 +142,7 @@ class SequenceSet:
         return self._may_face_either_way(self.facts_among(computed), row_count(computed))
 
     def facts_among(self, computed: Columns) -> dict[str, np.ndarray]:
-        """The facts of such sequences, by name."""
+        """The facts, by name, of some new sequences that were `computed` with the same parameters."""
         names = self.configuration.facts
         return dict(zip(names, dense(computed[FACTS]).T, strict=True)) if names else {}
 
