@@ -119,10 +119,12 @@ def evaluate(
     replay = Replay(selection, training, detached(chosen), templates, collection.frame_reader())
     with naming_incompatible(collection):
         trials = _run_trials(selection, training, chosen, templates, sampling)
-    table, groups = _labelled_trials(selection, trials.table())
+    numbered = trials.table()
+    table, groups = _labelled_trials(selection, numbered)
     is_stranger = ~table["enrolled"]
-    if training.on_each_gallery or not isinstance(chosen, DistanceMatcher):  # it cannot forget an enrolled class
-        table["stranger_margin"] = table["stranger_margin"].where(is_stranger)
+    can_forget = isinstance(chosen, DistanceMatcher) and not training.on_each_gallery  # an enrolled class
+    plays_stranger = (is_stranger | can_forget) & ~training.is_known()[numbered["row"]]
+    table["stranger_margin"] = table["stranger_margin"].where(plays_stranger)
     evaluation = Evaluation(
         protocol=rules.name,
         description=rules.description,

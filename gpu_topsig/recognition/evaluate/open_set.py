@@ -66,8 +66,8 @@ class OpenSet:
             raise InputError(f"Open-set rates need galleries of {MIN_PEOPLE} classes or more.")
         if self._strangers.empty:
             raise InputError(
-                "Open-set rates need probes whose class is not enrolled. This matcher's scores depend on its whole "
-                "gallery, so an enrolled class cannot play a stranger."
+                "Open-set rates need probes whose class is neither enrolled nor learned from. This matcher learned "
+                "the enrolled classes, or its scores depend on them all, so they cannot play a stranger."
             )
 
     def curve(self) -> pd.DataFrame:

@@ -107,8 +107,9 @@ class Selection(Participants):
         self.contents = ContentHashes(collection, matcher.arrays)
         self.duplicated = np.zeros(len(collection), bool)  # whether it is a candidate, and so is an identical sequence
         self.duplicated[self.contents.with_duplicates(rows)] = True
-        self._fitted_on = np.zeros(len(collection), bool)
-        self._fitted_on[rows] = self.contents.were_fitted_on(rows, matcher)
+        rows = np.union1d(rows, np.flatnonzero(collection.ok & collection.table.index.isin(matcher.fitted_on)))
+        self.fitted_on = np.zeros(len(collection), bool)  # whether the matcher learned from it beforehand
+        self.fitted_on[rows] = self.contents.were_fitted_on(rows, matcher)
 
         self.used = np.zeros(len(collection), bool)  # whether it is enrolled or probed in some split
         self.class_counts: list[int] = []  # these three have an item for each split
@@ -137,7 +138,7 @@ class Selection(Participants):
         for split in splits:
             duplicates = self._has_enrolled_duplicate(split)
             unfair = {
-                FITTED_ON: self._fitted_on[split.probes],
+                FITTED_ON: self.fitted_on[split.probes],
                 ENROLLED_DUPLICATE: duplicates,
                 ENROLLED_RECORDING: self.contents.share_a_recording(split.probes, split.gallery) & ~duplicates,
             }
@@ -223,6 +224,15 @@ class Training:
             yield Fold(every_probe)
         else:
             yield Fold(every_probe, training=np.flatnonzero(self.pool))
+
+    def is_known(self) -> np.ndarray:
+        """Whether the matcher that scores each sequence has learned its class, which then cannot play a stranger.
+
+        It keeps such a class apart from the others better than it can keep real strangers. A gallery is not counted.
+        """
+        selection = self._selection
+        learned = selection.fitted_on if self._source == OTHERS else selection.fitted_on | self.pool
+        return np.isin(selection.truths, selection.truths[learned])
 
     def are_strangers(self, rows: np.ndarray) -> np.ndarray:
         """Whether each of these unenrolled probes is a stranger to the matcher too, which may learn from them."""

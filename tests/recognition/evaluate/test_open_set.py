@@ -83,6 +83,14 @@ def test_a_matcher_that_learned_from_someone_does_not_meet_them_as_a_stranger():
         evaluated(matcher="learned", train="gallery", gallery={"take": "1"}).open_set(0.1)
 
 
+@pytest.mark.parametrize("beforehand", [False, True])
+def test_nor_anyone_whose_other_sequences_it_learned_from(beforehand):
+    seen = {"subject": ["001", "002", "011"], "take": ["1", "2"]}
+    fitted = {"matcher": ts.Collection.from_embeddings(VECTORS, LABELS).fit(where=seen)}
+    found = evaluated(probe={"take": "4"}, **(fitted if beforehand else {"matcher": "learned", "train": seen}))
+    assert found.open_set(0.1).loc["all", "strangers"] == 2 * (14 - 3)
+
+
 def test_too_few_people_or_ranks_are_refused():
     class NearestOnly(Angle):
         exact_ranks = 1
