@@ -189,7 +189,7 @@ def _run_trials(
     selection: Selection, training: Training, matcher: Matcher, templates: np.ndarray, sampling: float
 ) -> Trials:
     """Score every probe of every split, fitting the matcher where `training` says."""
-    rows = np.flatnonzero(selection.used | training.pool)
+    rows = np.flatnonzero(selection.used | selection.strangers | training.pool)
     trials = Trials(
         selection.collection,
         matcher,

@@ -1,4 +1,4 @@
-"""Protocols say which sequences are enrolled, and which are probes. No sequence is ever both.
+"""Protocols say which sequences are enrolled, and which are probes. No probe ever meets itself.
 
 The named ones are TOML files in `gpu_topsig/protocols`. A protocol's `split` chooses one of the splitters here.
 """
@@ -112,7 +112,9 @@ class Protocol:
                 raise InputError(f"There is no measure {name!r}. There are mAP, mINP, EER and ranks, such as rank_5.")
         if self.strangers is not None:
             require_share(self.strangers)
-        _splitter_from(self.split)  # so that a faulty split is refused at once
+        splitter = self.splitter  # so that a faulty split is refused at once
+        if isinstance(splitter, Listed) and splitter.probe_enrolled and self.across is None:
+            raise InputError("probe_enrolled needs across, or else a probe would meet itself.")
 
     def grouped(self, label: str | None) -> Protocol:
         """The same protocol, leaving out each value of a label in turn."""
@@ -423,11 +425,14 @@ class Listed(Splitter):
     """A fixed split for each of the named `sets`, which has its own filters `gallery` and `probe`. They may overlap."""
 
     sets: Mapping[str, Mapping[str, Filter]] = field(default_factory=dict)
+    probe_enrolled: bool = False  # whether what is enrolled in its own view is a probe too, against the other views
 
     def __post_init__(self) -> None:
         are_tables = isinstance(self.sets, Mapping) and all(isinstance(one, Mapping) for one in self.sets.values())
         if not self.sets or not are_tables:
             raise InputError("A listed split needs sets, each with a name and with filters for gallery and probe.")
+        if not isinstance(self.probe_enrolled, bool):
+            raise InputError(f"probe_enrolled is true or false, not {self.probe_enrolled!r}.")
         for name, filters in self.sets.items():
             _require_keys(f"The set {name!r}", filters, ["gallery", "probe"])
 
@@ -439,7 +444,9 @@ class Listed(Splitter):
         for name, filters in self.sets.items():
             gallery = candidates.gallery & matching(candidates.collection, filters.get("gallery"))
             probes = candidates.probes & matching(candidates.collection, filters.get("probe"))
-            if probes.any():
+            if self.probe_enrolled:
+                yield Split(np.flatnonzero(gallery), np.flatnonzero(probes), {PROBE_SET: str(name)})
+            elif probes.any():
                 [split] = Fixed().splits(replace(candidates, gallery=gallery, probes=probes))
                 yield replace(split, tags={PROBE_SET: str(name)})
 

@@ -22,7 +22,6 @@ from gpu_topsig.recognition.evaluate import metrics, views
 from gpu_topsig.recognition.evaluate.metrics import (
     GALLERY_VIEW,
     PROBE_SET,
-    PROBE_VIEW,
     VIEWS,
     enrolled_only,
     group_index,
@@ -177,7 +176,7 @@ class Evaluation:
         Parameters
         ----------
         k : int, default 1
-            How many classes count.
+            How many classes count, or how many of the gallery's entries if the protocol ranks those.
         **where
             A value, or a list of values, for any columns of `trials`. Only the trials that have them count.
 
@@ -208,7 +207,8 @@ class Evaluation:
         Returns
         -------
         Series, shape (classes,)
-            The rates, by rank from 1. It stops at `exact_ranks`, if that is set.
+            The rates, by rank from 1. It stops at `exact_ranks`, if that is set, and may go further if ranks count
+            the gallery's entries.
 
         Examples
         --------
@@ -398,9 +398,7 @@ class Evaluation:
         """
         if GALLERY_VIEW not in self.trials:
             return None
-        trials = self._trials_where(where)
-        hits = trials["rank"] == 1
-        return 100 * hits.groupby([trials[GALLERY_VIEW], trials[PROBE_VIEW]]).mean().unstack()
+        return views.rates_by_cell(self._trials_where(where)).groupby(VIEWS).mean().unstack()
 
     def by_view(self) -> pd.DataFrame:
         """Tabulate rank 1 for each view of the probes, averaged over the gallery's other views, as gait papers do.
@@ -445,10 +443,8 @@ class Evaluation:
         >>> "& 03 & 04 & mean" in ts.open_store("topsig-demo/walks.zarr").evaluate(protocol).views_to_latex()
         True
         """
-        notes = [one for one in remarks_with_kinds(self) if isinstance(one, ProtocolNote | LeftOutNote)]
-        return views.views_as_latex(
-            self.by_view(), path, caption or views.CAPTION.format(self.protocol), label, [*notes]
-        )
+        notes: list[str] = [one for one in remarks_with_kinds(self) if isinstance(one, ProtocolNote | LeftOutNote)]
+        return views.views_as_latex(self.by_view(), path, caption or views.CAPTION.format(self.protocol), label, notes)
 
     def grid(self) -> pd.DataFrame:
         """Tabulate the main rates of every configuration, on all subjects.
@@ -630,7 +626,7 @@ class Evaluation:
         result["summary"] = records(self.summary().reset_index())
         result["cmc"] = self.cmc().tolist()
         result["confusion"] = records(confusions.reset_index(name="trials"))
-        if self.exact_ranks is None:
+        if self.exact_ranks is None and self.trials["enrolled"].any():
             result["roc"] = records(metrics.thinned(self.roc()))
             result["thresholds"] = records(metrics.thinned(self.thresholds()))
         with suppress(InputError):

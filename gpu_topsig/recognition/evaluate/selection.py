@@ -112,6 +112,7 @@ class Selection(Participants):
         self.fitted_on[rows] = self.contents.were_fitted_on(rows, matcher)
 
         self.used = np.zeros(len(collection), bool)  # whether it is enrolled or probed in some split
+        self.strangers = np.zeros(len(collection), bool)  # whether it is scored against a gallery that lacks its class
         self.class_counts: list[int] = []  # these three have an item for each split
         self.probe_counts: list[int] = []
         self.tags: list[dict[str, str]] = []
@@ -163,7 +164,8 @@ class Selection(Participants):
 
     def _record(self, split: Split) -> None:
         gallery = split.gallery if len(split.probes) or len(split.strangers) else split.gallery[:0]
-        self.used[np.concatenate([gallery, split.probes, split.strangers])] = True
+        self.used[gallery] = self.used[split.probes] = self.strangers[split.strangers] = True
+        self.used[split.strangers] |= self.strangers_miss
         self.class_counts.append(len(np.unique(self.truths[gallery])))
         self.probe_counts.append(len(split.probes))
         self.tags.append(split.tags)

@@ -15,11 +15,15 @@ from gpu_topsig.recognition.evaluate.metrics import PROBE_SET, PROBE_VIEW, VIEWS
 CAPTION = "Rank-1 rate in per cent for each view of the probes, under the protocol {}, identical views excluded."
 
 
+def rates_by_cell(trials: pd.DataFrame) -> pd.Series:
+    """Rank 1 for each pair of views, in each probe set if there are any. Every such cell weighs the same in a mean."""
+    return 100 * (trials["rank"] == 1).groupby([trials[name] for name in (PROBE_SET, *VIEWS) if name in trials]).mean()
+
+
 def by_probe_view(trials: pd.DataFrame, groups: Sequence[str]) -> pd.DataFrame:
     """A row for each group. The last column is the mean over all pairs of views, as in a summary."""
     by_group = trials_by_group(trials, groups)
-    columns = [name for name in (PROBE_SET, *VIEWS) if name in trials]
-    cells = [100 * (one["rank"] == 1).groupby([one[name] for name in columns]).mean() for one in by_group.values()]
+    cells = list(map(rates_by_cell, by_group.values()))
     table = pd.DataFrame([one.groupby(PROBE_VIEW).mean() for one in cells], group_index(by_group, groups))
     table = table[sorted(table, key=natural_key)].rename_axis(columns=None)
     table[apart_from([*table, *table.index.names], "mean")] = [one.mean() for one in cells]

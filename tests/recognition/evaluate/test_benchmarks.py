@@ -89,7 +89,7 @@ def test_probes_that_count_as_misses_reach_every_output(ou_mvlp, tmp_path):
     found = evaluated(ou_mvlp, "ou-mvlp", kind="take", report=tmp_path / "report.html", misses=1)
     assert "Counted as misses" in (tmp_path / "report.html").read_text("utf-8")
     assert np.isfinite(found.misses()["rank"]).all()
-    json.dumps(found.to_dict(), allow_nan=False)
+    json.dumps([found.to_dict(), found.restrict(enrolled=False).to_dict()], allow_nan=False)
     both = Comparison({"ours": found, "R&D": evaluated(ou_mvlp, "ou-mvlp", "take", "learned")}, "ours")
     assert both.differences()["difference"].item() == pytest.approx(both.by_view()["mean"].diff().iloc[-1])
     assert r"all, R\&D & " in both.views_to_latex()
@@ -139,11 +139,16 @@ def test_ccpg_in_both_ways():
     assert together.loc["all", "mAP"] == pytest.approx(together["mAP"].iloc[:4].mean())
     with pytest.raises(InputError, match="needs the nearest neighbour"):
         evaluated(walks, "ccpg-reid", nearest="template")
+    by_folder = [walk._replace(view=walk.id[-4:]) for walk in walks]
+    for protocol in ("ccpg", "ccpg-reid"):
+        with pytest.raises(InputError, match="view is '01_0'"):
+            evaluated(by_folder, protocol)
+    assert evaluated(walks, "ccpg").views().mean(axis=None) == pytest.approx(across.loc["all", "mean"])
 
 
 def test_sustech1k(tmp_path):
     subjects = [f"{number:04}" for number in range(10)]
-    kinds = ["00-nm", "00-nm-b", "01-nm", "01-cr-bg-nt", "02-bg", "02-cl-ub", "03-uf-oc", "04-cr", "05-ub"]
+    kinds = ["00-nm", "00-nm-nt", "01-nm", "01-cr-bg-nt", "02-bg", "02-cl-ub", "03-uf-oc", "04-cr", "05-ub"]
     walks = walks_of(subjects, kinds, ["000", "090-near", "180-far"], absent=0.3)
     path = partition_file(tmp_path, TRAIN_SET=subjects[:1], TEST_SET=subjects[1:])
     found = evaluated(walks, "sustech1k", partition=path)
@@ -156,6 +161,11 @@ def test_sustech1k(tmp_path):
         assert [row["rank_1"], row["rank_5"]] == pytest.approx(expected)
         assert found.rank(5, probe_set=name) == pytest.approx(expected[1])
     assert (name, found.rank(1)) == ("all", pytest.approx(expected[0]))
+
+
+def test_what_is_enrolled_is_probed_only_across_views(ou_mvlp):
+    with pytest.raises(InputError, match="would meet itself"):
+        evaluated(ou_mvlp, {"split": {"kind": "listed", "sets": {"any": {}}, "probe_enrolled": True}})
 
 
 def test_a_partition_takes_the_place_of_the_protocols_people(ou_mvlp, tmp_path):

@@ -42,6 +42,8 @@ def test_what_is_in_no_rate_is_counted_apart(tmp_path):
         UNENROLLED: ["008/03", "008/04"],
     }
     assert (found.short, len(found.trials), found.rank(1)) == (["003/03"], 12, 100)
+    without_003 = store.evaluate(gallery={"take": "01", "subject": {"except": "003"}})
+    assert without_003.short == [], "what is left out is not also counted as kept"
     dropped = store.evaluate(short="drop", **FIRST_TWO)
     assert (dropped.short, len(dropped.trials), dropped.left_out["shorter than a stride"]) == ([], 11, ["003/03"])
 
