@@ -7,7 +7,7 @@ reports. One that has too few inputs, such as a pilot, is set aside.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar, get_args
 
@@ -17,15 +17,14 @@ import pandas as pd
 from gpu_topsig.backend.devices import DeviceChoice
 from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError, require_choice
-from gpu_topsig.methods.parameters import describe
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.configurations import reads_derived_arrays, varied_among
+from gpu_topsig.recognition.evaluate.departures import departures_from_parameters, departures_from_rules
 from gpu_topsig.recognition.evaluate.metrics import MEANS, PROBE_SET, PROBE_VIEW, enrolled_only, overall
 from gpu_topsig.recognition.evaluate.partitions import Partition
 from gpu_topsig.recognition.evaluate.protocols import EXPERIMENT, Protocol, ProtocolChoice, load_protocol
-from gpu_topsig.recognition.evaluate.result import OWN_COLUMNS, Evaluation, ProtocolNote, in_words, with_departures
+from gpu_topsig.recognition.evaluate.result import OWN_COLUMNS, Evaluation, ProtocolNote, with_departures
 from gpu_topsig.recognition.evaluate.selection import (
-    Participants,
     Selection,
     Training,
     knows_people,
@@ -51,8 +50,6 @@ Result = TypeVar("Result")
 
 NO_PEOPLE = "No sequence has a subject, so each input counts as another person. A protocol's `person` can name a label."
 MAX_IMPOSTORS = 5_000_000  # past so many comparisons, only a sample of the distances to wrong classes is kept
-FILTER_KEYS = ("select", "gallery", "probe", "train")  # a protocol's keys that may hold a filter
-NOT_RULES = ("name", "description", "original", "measures", "strangers", "partition")  # a partition shows in filters
 MIN_SHARED = 0.9  # of the fullest configuration's inputs. No other may bring those compared below this share.
 NOT_SHARED = "not usable in every configuration"
 
@@ -147,7 +144,7 @@ def evaluate(
         notes=tuple(_notes(selection, training, select, sampling)),
         replay=replay,
     )
-    changed_parameters = _departures_from_parameters(collection, rules, chosen.name)
+    changed_parameters = departures_from_parameters(collection, rules, chosen.name)
     return with_departures(evaluation, [*departures_from_rules(selection, select), *changed_parameters])
 
 
@@ -270,47 +267,6 @@ def _labelled_trials(selection: Selection, trials: pd.DataFrame) -> tuple[pd.Dat
     names = label_columns(list(dict.fromkeys(report_by)), taken)
     labels = {column: collection.column(name)[rows] for name, column in names.items()}
     return pd.DataFrame(columns | labels), (*experiments, *labels)
-
-
-def departures_from_rules(participants: Participants, select: filters.Filter) -> list[str]:
-    """Each option that has changed the protocol's rules or its sequences, so that its name no longer fits the rates."""
-    collection, protocol = participants.collection, participants.protocol
-    original = protocol.as_named().for_collection(collection)
-    keys = [key.name for key in fields(Protocol) if key.name not in NOT_RULES]
-    changes = [(key, getattr(protocol, key)) for key in keys if _differs(collection, key, protocol, original)]
-    called_for = collection.ok & filters.matching(collection, protocol.select)
-    narrowed = filters.matching(collection, select) & filters.eligible(collection, select)
-    if select is not None and (narrowed != collection.current)[called_for].any():
-        changes.append(("select", select))
-    if np.any(participants.left_out.get(collection.method.short_means, False)):
-        changes.append(("short", "drop"))
-    return [f"{key} {in_words(value)}" for key, value in changes]
-
-
-def _departures_from_parameters(collection: SequenceSet, protocol: Protocol, matcher_name: str) -> list[str]:
-    """The collection's parameters that are not those that the protocol asks for."""
-    applies = protocol.method in (None, collection.method.name)
-    if not applies or (protocol.parameters_for is not None and matcher_name not in protocol.parameters_for):
-        return []
-    own = collection.parameters.settings()
-    asked = collection.method.parameters.coerce(
-        {name: protocol.parameters[name] for name in protocol.parameters if name in own}
-    )
-    return [describe({name: own[name]}) for name, value in asked.items() if own[name] != value]
-
-
-def _differs(collection: SequenceSet, key: str, protocol: Protocol, original: Protocol) -> bool:
-    """Filters are the same if they pass the same sequences, however they are written."""
-    if getattr(protocol, key) is getattr(original, key):
-        return False
-    ours, theirs = (one.training if key == "train" else getattr(one, key) for one in (protocol, original))
-    if key in FILTER_KEYS and not isinstance(ours, str) and not isinstance(theirs, str):
-        try:
-            disputed = filters.matching(collection, ours) != filters.matching(collection, theirs)
-        except InputError:  # the protocol's own filter names a label that these sequences lack
-            return True
-        return bool(disputed[collection.ok].any())
-    return bool(ours != theirs)
 
 
 def comparable_inputs(

@@ -17,9 +17,10 @@ from gpu_topsig.recognition.compare.comparison import TRIAL_KEY, Comparison, tit
 from gpu_topsig.recognition.compare.fusion import Fused, FusedSequences
 from gpu_topsig.recognition.compare.inputs import Aligned, InputFinder, StoreSequences, part_by_id
 from gpu_topsig.recognition.compare.rows import Request, Row, common_settings, naming_row, titled
+from gpu_topsig.recognition.evaluate.departures import departures_from_rules
 from gpu_topsig.recognition.evaluate.result import Evaluation, with_departures
 from gpu_topsig.recognition.evaluate.selection import Participants, sequences_needed
-from gpu_topsig.recognition.scoring import ShortChoice, departures_from_rules, evaluate
+from gpu_topsig.recognition.scoring import ShortChoice, evaluate
 from gpu_topsig.recognition.sequences import SequenceSet
 from gpu_topsig.store.root import Store
 

@@ -17,8 +17,8 @@ from gpu_topsig.columns import label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Method
 from gpu_topsig.methods.parameters import Settings
-from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.evaluate import metrics, views
+from gpu_topsig.recognition.evaluate.departures import in_words
 from gpu_topsig.recognition.evaluate.metrics import (
     GALLERY_VIEW,
     PROBE_SET,
@@ -734,24 +734,6 @@ def with_departures(evaluation: Evaluation, departures: Iterable[str]) -> Evalua
     if not known or evaluation.protocol in UNNAMED_PROTOCOLS:
         return evaluation
     return replace(evaluation, protocol=evaluation.protocol.removesuffix(MODIFIED) + MODIFIED, departures=known)
-
-
-def in_words(value: object) -> str:
-    """A filter, or any other key's value, much as it is typed in the shell."""
-    if isinstance(value, Mapping):
-        return " ".join(_condition_in_words(name, condition) for name, condition in value.items()) or "none"
-    if np.iterable(value) and not isinstance(value, str):
-        items = list(value)
-        separator = " or " if any(isinstance(item, Mapping) for item in items) else ","
-        more = f" and {len(items) - filters.SHOWN:,} more" if len(items) > filters.SHOWN else ""
-        return separator.join(map(in_words, items[: filters.SHOWN])) + more or "none"
-    return str(value)
-
-
-def _condition_in_words(name: str, condition: object) -> str:
-    operators = condition if isinstance(condition, Mapping) else {"in": condition}
-    signs = {"in": "=", "except": "!="}
-    return " ".join(f"{name}{signs.get(key, f' {key} ')}{in_words(operand)}" for key, operand in operators.items())
 
 
 def _index_value(value: object) -> object:
