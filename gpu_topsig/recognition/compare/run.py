@@ -67,7 +67,8 @@ def compare(
         evaluations[title] = with_departures(replace(found, notes=(*found.notes, *row.notes)), changed_rules)
     common = common_settings(rows)
     notes = (f"The store was swept with {describe(common)}.",) if common else ()
-    return Comparison(_on_shared_trials(evaluations, participants.ids_left_out() | lacked), reference, notes)
+    evaluations = _on_shared_trials(evaluations, participants.ids_left_out() | lacked)
+    return Comparison(_on_shared_strangers(evaluations), reference, notes)
 
 
 def _require_options_taken(rows: Sequence[Row], request: Request) -> None:
@@ -139,6 +140,26 @@ def _on_shared_trials(evaluations: Mapping[str, Evaluation], left_out: dict[str,
         strangers = evaluation.strangers[_keys(evaluation.strangers).isin(shared_strangers)]
         kept[title] = replace(evaluation, trials=trials, strangers=strangers, impostors=impostors, left_out=left_out)
     return kept
+
+
+def _on_shared_strangers(evaluations: dict[str, Evaluation]) -> dict[str, Evaluation]:
+    """A probe that cannot play a stranger in one row plays none in the others. A row that has none does not count."""
+    barred = []
+    for evaluation in evaluations.values():
+        tables = [evaluation.trials, evaluation.strangers]
+        if any(table["stranger_margin"].notna().any() for table in tables):
+            barred += [table.loc[table["stranger_margin"].isna(), TRIAL_KEY] for table in tables]
+    if not any(map(len, barred)):
+        return evaluations
+    keys = _keys(pd.concat(barred))
+
+    def without_barred(table: pd.DataFrame) -> pd.DataFrame:
+        return table.assign(stranger_margin=table["stranger_margin"].mask(_keys(table).isin(keys)))
+
+    return {
+        title: replace(one, trials=without_barred(one.trials), strangers=without_barred(one.strangers))
+        for title, one in evaluations.items()
+    }
 
 
 def _keys(trials: pd.DataFrame) -> pd.MultiIndex:

@@ -110,6 +110,8 @@ def test_a_comparison_and_the_report_have_the_rate(tmp_path):
     assert f"[{low:.1f}, {high:.1f}]" in both.to_latex(metric="named")
     assert "a whole search that accepts 10% of strangers" in both.to_markdown(metric="named")
     assert f"{low:.1f} to {high:.1f}" in (tmp_path / "report.html").read_text("utf-8")
+    with_fused = store.compare(["cosine", "angle + cosine"], **TEN_ENROLLED).evaluations.values()
+    assert [one.open_set(0.1).loc["all", "strangers"] for one in with_fused] == [32, 32]
 
 
 def test_the_interval_holds():
