@@ -19,14 +19,15 @@ Result = TypeVar("Result")
 
 def map_in_threads(function: Callable[[Piece], Result], pieces: Sequence[Piece]) -> list[Result]:
     """The function's result for each piece, in order. A user's limit, such as `OMP_NUM_THREADS`, holds here too."""
-    threads = min(len(pieces), _blas_threads()) if len(pieces) > 1 else 1
+    threads = min(len(pieces), thread_count()) if len(pieces) > 1 else 1
     if threads == 1:
         return [function(piece) for piece in pieces]
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         return list(pool.map(function, pieces))
 
 
-def _blas_threads() -> int:
+def thread_count() -> int:
+    """How many threads BLAS may use."""
     return max((library["num_threads"] for library in _blas().info()), default=1)
 
 

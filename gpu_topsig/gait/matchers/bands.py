@@ -5,7 +5,7 @@ A *map* is an array (cell row, column, channel) over the body's grid, with no ne
 """
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, reduce
 from itertools import pairwise, product
 from math import prod
@@ -33,6 +33,7 @@ BAND_EDGES = (0, *range(CELLS_ABOVE // STRIP_ROWS + 1, STRIPS + 1))
 FLOOR = 0.05
 ERROR = 2e-4  # more than float32 can be off by in the cosine of two bands
 ROUNDING = 1e-5  # a distance is 0 if each cosine could be this near to 1, so that a map is exactly 0 from itself
+ROWS_AT_ONCE = 32
 TILE_ROWS = 512
 TILE_CELLS = 1 << 19  # distances that a thread works on at once, so that they stay in the cache
 
@@ -142,15 +143,20 @@ class PoseAndBandMatcher(BandMatcher, BothWaysMatcher):
     parts: Sequence[str] = (*BandMatcher.parts, "pose")
 
     def encode(self, prepared: Columns) -> Columns:
-        poses = _poses(dense(prepared["maps"]))
-        left, right = np.split(poses[:, None], 2, axis=3)  # as one strip
-        return super().encode(prepared) | {"pose": self.device.upload(_folded(left, right[..., ::-1], floor=0))}
+        maps = dense(prepared["maps"])
+        count, rows, columns, channels = maps.shape
+        by_strip = np.empty((STRIPS, count, 1 + STRIP_ROWS * columns * channels), np.float32)
+        poses = np.empty((count, 1, 1 + rows * columns // POSE_POOL**2), np.float32)
 
-    def strips(self, maps: np.ndarray) -> np.ndarray:
-        count, _rows, columns, channels = maps.shape
-        left, right = maps[:, :, : columns // 2], self.mirrored(maps[:, :, columns // 2 :])
-        by_strip = count, STRIPS, STRIP_ROWS, columns // 2, channels
-        return scale_bands(_folded(left.reshape(by_strip), right.reshape(by_strip), FLOOR))
+        def fold(some: slice) -> None:
+            left, right = np.split(maps[some], 2, axis=2)
+            halves = (half.reshape(len(half), STRIPS, STRIP_ROWS, -1) for half in (left, self.mirrored(right)))
+            by_strip[:, some] = scale_bands(_folded(*halves, floor=FLOOR)).transpose(1, 0, 2)
+            left, right = np.split(_poses(maps[some])[:, None], 2, axis=3)  # as one strip
+            poses[some] = _folded(left, right[..., ::-1], floor=0)
+
+        _in_chunks(fold, count)
+        return {"strips": self.device.upload(by_strip).transpose(1, 0, 2), "pose": self.device.upload(poses)}
 
     def distances_both_ways(self, first: Columns, second: Columns) -> np.ndarray:
         return self._measure(first, second, ways=2)
@@ -158,7 +164,7 @@ class PoseAndBandMatcher(BandMatcher, BothWaysMatcher):
     def vectors(self, prepared: Columns) -> np.ndarray:
         """Unfolded, so that each entry is a place on the body."""
         maps = dense(prepared["maps"])
-        return np.hstack([super().strips(maps).reshape(len(maps), -1), _poses(maps).reshape(len(maps), -1)])
+        return np.hstack([self.strips(maps).reshape(len(maps), -1), _poses(maps).reshape(len(maps), -1)])
 
     def shares(self, probe: Columns, rows: Columns) -> np.ndarray:
         differences = to_host(rows["pose"]).astype(float) - to_host(probe["pose"])
@@ -170,6 +176,11 @@ class PoseAndBandMatcher(BandMatcher, BothWaysMatcher):
         for way, gaps in enumerate(_less_products(1 - slack, dense(first["pose"]), dense(second["pose"]), ways)):
             distances[way] += np.float32(POSE_WEIGHT) * (gaps.clip(0, None) if slack else gaps) ** 2
         return distances
+
+
+def _in_chunks(work: Callable[[slice], None], count: int) -> None:
+    """Go through so many rows in threads, a few at a time, so that they stay in the cache from step to step."""
+    map_in_threads(work, [slice(start, start + ROWS_AT_ONCE) for start in range(0, count, ROWS_AT_ONCE)])
 
 
 def _folded(left: np.ndarray, right: np.ndarray, floor: float) -> np.ndarray:
@@ -245,11 +256,16 @@ def _blurred_roots(energy: np.ndarray, *, down: float, across: float) -> np.ndar
     """
     count, rows, columns, channels = energy.shape
     pooling = _blur_matrix(columns, across, pool=2)
-    by_row = energy.reshape(count, rows, columns * channels).astype(np.float32, copy=False)
     # As one wide product, this is far quicker than a small one for each row of cells.
-    blurred = by_row.reshape(count * rows, -1) @ np.kron(pooling.T, np.eye(channels, dtype=np.float32))
-    blurred = _blur_matrix(rows, down) @ blurred.reshape(count, rows, -1)
-    return np.sqrt(blurred, out=blurred).reshape(count, rows, -1, channels)
+    wide_pooling = np.kron(pooling.T, np.eye(channels, dtype=np.float32))
+    roots = np.empty((count, rows, len(pooling) * channels), np.float32)
+
+    def blur(some: slice) -> None:
+        pooled = energy[some].reshape(-1, columns * channels).astype(np.float32, copy=False) @ wide_pooling
+        np.sqrt(_blur_matrix(rows, down) @ pooled.reshape(roots[some].shape), out=roots[some])
+
+    _in_chunks(blur, count)
+    return roots.reshape(count, rows, -1, channels)
 
 
 @cache

@@ -16,6 +16,7 @@ from typing import TypeAlias
 import numpy as np
 import psutil
 
+from gpu_topsig.backend.threads import map_in_threads
 from gpu_topsig.columns import Columns, bounded_spans, join, offsets_of, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.matchers.base import DistanceMatcher
@@ -182,7 +183,7 @@ def _bounds_between(matcher: DistanceMatcher, probes: Block, block: Block) -> np
 
 
 def _distances_between(matcher: DistanceMatcher, probes: Block, block: Block) -> np.ndarray:
-    if probes.images is None or not isinstance(matcher, BothWaysMatcher):
+    if not (isinstance(matcher, BothWaysMatcher) and (probes.undirected.any() or block.undirected.any())):
         return _between(matcher.distances, probes, block)
     return nearer_way(matcher.distances_both_ways(probes.columns, block.columns), probes.undirected, block.undirected)
 
@@ -258,29 +259,32 @@ def nearest_among(
     collection: SequenceSet, matcher: DistanceMatcher, rows: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each of the rows, the positions of its `count` nearest and their distances. It comes first, at -infinity."""
-    blocks = list(sequence_blocks(collection, matcher, rows, mirror=bool(collection.undirected[rows].any())))
+    is_symmetric = isinstance(matcher, BothWaysMatcher)
+    needs_images = not is_symmetric and bool(collection.undirected[rows].any())
+    blocks = list(sequence_blocks(collection, matcher, rows, mirror=needs_images))
     starts = offsets_of([len(block) for block in blocks])
-    found = [(np.zeros((len(block), 0), int), np.zeros((len(block), 0))) for block in blocks]
+    found = [(np.zeros((len(block), 0), int), np.zeros((len(block), 0), np.float32)) for block in blocks]
 
     def offer(own: int, other: int, distances: np.ndarray) -> None:
-        columns, least = least_in_rows(distances, count)
         positions, known = found[own]
-        kept, least = least_in_rows(np.hstack([known, least]), count)
-        found[own] = np.take_along_axis(np.hstack([positions, starts[other] + columns]), kept, axis=1), least
+        offered = np.hstack([known, distances])
+        kept = np.argpartition(offered, min(count, offered.shape[1]) - 1, axis=1)[:, :count]
+        is_new = kept >= known.shape[1]
+        earlier = np.take_along_axis(positions, kept * ~is_new, axis=1) if positions.size else 0
+        positions = np.where(is_new, starts[other] + kept - known.shape[1], earlier)
+        found[own] = positions, np.take_along_axis(offered, kept, axis=1)
 
-    is_symmetric = isinstance(matcher, BothWaysMatcher)
     for own, other in product(range(len(blocks)), repeat=2):
         if is_symmetric and other < own:
             continue
-        distances = _distances_between(matcher, blocks[own], blocks[other])
-        distances = np.where(np.isnan(distances), np.inf, distances)
+        distances = np.fmin(_distances_between(matcher, blocks[own], blocks[other]), np.float32(np.inf))
         if own == other:
             np.fill_diagonal(distances, -np.inf)
-        elif is_symmetric:
-            offer(other, own, np.ascontiguousarray(distances.T))
-        offer(own, other, distances)
+        offers = [(own, other, distances), (other, own, distances.T)]
+        map_in_threads(lambda arguments: offer(*arguments), offers[: 1 + (is_symmetric and own != other)])
     positions, distances = map(np.concatenate, zip(*found, strict=True))
-    return positions, distances
+    order = np.lexsort([positions, distances])
+    return np.take_along_axis(positions, order, axis=1), np.take_along_axis(distances, order, axis=1)
 
 
 def least_in_rows(distances: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

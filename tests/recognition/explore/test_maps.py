@@ -11,6 +11,7 @@ import gpu_topsig as ts
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.explore import maps
 from gpu_topsig.recognition.search import neighbours
+from gpu_topsig.recognition.sequences import SequenceSet
 
 
 @pytest.fixture(autouse=True)
@@ -35,8 +36,7 @@ def test_a_stores_people_lie_apart_and_the_seed_decides_where(demo_folder):
 
 
 @pytest.mark.parametrize(("matcher", "label"), [("cosine", "heading"), ("euclidean", "size")])
-def test_nearness_is_the_matchers(matcher, label, monkeypatch):
-    monkeypatch.setattr(neighbours, "STRIP_CELLS", 100)
+def test_nearness_is_the_matchers(matcher, label):
     rng = np.random.default_rng(0)
     labels = pd.DataFrame({"heading": [0, 1] * 10, "size": 2 ** np.arange(10).repeat(2)})
     angles = 0.1 * labels["heading"] + rng.normal(0, 0.005, 20)
@@ -52,6 +52,23 @@ def test_a_few_unrelated_points_do_not_fall_into_one(count):
     gaps = pdist(points[["x", "y"]])
     assert gaps.min() > gaps.max() / 1000 > 0
     assert list(points) == ["x", "y", "label_x"]
+
+
+def test_a_large_map_keeps_classes_apart(monkeypatch):
+    monkeypatch.setattr(maps, "MANY", 300)
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(30, 20)).repeat(10, axis=0) + rng.normal(0, 0.2, (300, 20))
+    points = ts.Collection.from_embeddings(vectors, np.arange(30).repeat(10)).map(perplexity=5)
+    assert nearest_on(points)["subject"].tolist() == points["subject"].tolist()
+
+
+@pytest.mark.parametrize("matcher", ["located", "angle"])
+def test_neighbours_are_gathered_across_blocks(demo_folder, matcher, monkeypatch):
+    monkeypatch.setattr(SequenceSet, "block_rows", lambda self, names: 3)
+    store = ts.open_store(demo_folder / "walks.zarr")
+    index = store.load(matcher=matcher)
+    positions, _ = neighbours.nearest_among(index.collection, index.matcher, np.arange(16), count=5)
+    np.testing.assert_array_equal(positions, store.distances(matcher=matcher).to_numpy().argsort()[:, :5])
 
 
 def test_identical_points_are_mapped():
