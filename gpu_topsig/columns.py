@@ -139,6 +139,13 @@ def take(columns: Mapping[str, Column], rows: Rows) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
+def take_from_each(batches: Sequence[Mapping[str, Column]], holders: np.ndarray, rows: np.ndarray) -> Columns:
+    """Rows of several batches, each of which is given by the number of the batch that holds it and its row there."""
+    pieces = [take(batches[number], rows[holders == number]) for number in np.unique(holders)]
+    joined = join(pieces or [take(batches[0], rows)])
+    return joined if (np.diff(holders) >= 0).all() else take(joined, holders.argsort(kind="stable").argsort())
+
+
 def row_count(columns: Mapping[str, Column]) -> int:
     """How many rows a batch has."""
     return len(next(iter(columns.values())))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from gpu_topsig.columns import Columns, dense
+from gpu_topsig.columns import Columns, dense, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition.matchers.base import Matcher
 from gpu_topsig.recognition.sequences import SequenceSet
@@ -35,9 +35,12 @@ class ContentHashes:
 
     def hashes(self, rows: np.ndarray) -> np.ndarray:
         """Both hashes of each of these rows, which must have results."""
-        for block, stored in self._collection.blocks(self._arrays, rows[~self._is_read[rows]]):
-            with suppress(InputError):  # arrays from elsewhere have no fingerprints
-                stored = stored | self._collection.read([FINGERPRINT], block)
+        unread = np.unique(rows[~self._is_read[rows]])
+        fingerprints: Columns = {}
+        with suppress(InputError):  # arrays from elsewhere have none
+            fingerprints = self._collection.read([FINGERPRINT], unread) if len(unread) else {}
+        for block, stored in self._collection.blocks(self._arrays, unread):
+            stored = stored | take(fingerprints, unread.searchsorted(block))
             numbers = sequence_numbers(self._collection, self._collection.ids[block])
             self._hashes[block] = hashes_of(stored, self._arrays, numbers)
             self._file_hashes[block] = _without_numbers(self._hashes[block, 0], numbers)
@@ -111,6 +114,6 @@ def _hash_of_arrays(row: Iterable[np.ndarray]) -> int:
     for array in row:
         values = np.ravel(array)
         if values.dtype.kind in "biuf":  # the bytes of text may be addresses
-            hasher.update(values.tobytes())
+            hasher.update(values.view(np.uint8))
             changes += int(np.count_nonzero(values[1:] != values[:-1]))
     return hasher.intdigest() if changes >= MIN_CHANGES else UNKNOWN

@@ -23,6 +23,7 @@ from gpu_topsig.columns import Columns, label_columns
 from gpu_topsig.errors import InputError, warn
 from gpu_topsig.methods.base import Context, Method, Variable
 from gpu_topsig.methods.parameters import Parameters, parameter
+from gpu_topsig.methods.sequences import INPUT_LABEL
 from gpu_topsig.readers.files import FileReader, Files
 from gpu_topsig.recognition.sequences import some_of
 from gpu_topsig.store.layout import CONTENT_HASH, PROVENANCE, Configuration
@@ -133,10 +134,14 @@ def labels_for(vectors: Any, labels: LabelsGiven) -> pd.DataFrame:
         labels = labels.to_frame("subject" if labels.name is None else labels.name)
     rows = None if own is None else own.index
     if isinstance(labels, pd.DataFrame):
-        return _as_text(_paired(labels, rows))
-    if not isinstance(labels, Mapping):
-        labels = {"subject": labels if _is_indexed(labels) else np.asarray(labels, object)}
-    return _as_text(_from_columns(labels, rows))
+        table = _paired(labels, rows)
+    elif isinstance(labels, Mapping):
+        table = _from_columns(labels, rows)
+    else:
+        table = _from_columns({"subject": labels if _is_indexed(labels) else np.asarray(labels, object)}, rows)
+    if own is not None and INPUT_LABEL in own and INPUT_LABEL not in table and len(own) == len(table):
+        table = table.assign(**{INPUT_LABEL: own[INPUT_LABEL].to_numpy()})  # which keeps clips on one side of a split
+    return _as_text(table)
 
 
 def labels_for_arrays(arrays: Mapping[str, Any], labels: LabelsGiven) -> pd.DataFrame:

@@ -296,7 +296,7 @@ def comparable_inputs(
             set_aside.add(collection)
     notes = [
         f"{collection.name} is not compared, since it has only {len(shared & own):,} of the {len(shared):,} inputs "
-        "in use. Sweep the rest into it, or choose it alone."
+        "in use. Sweep or label the rest, or choose it alone."
         for collection, own in inputs.items()
         if collection in set_aside
     ]

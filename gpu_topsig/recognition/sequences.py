@@ -90,13 +90,10 @@ class SequenceSet:
         """The id of the input that each sequence came from."""
         if self.results is not None:
             return self.results.input_ids
-        if self.method.several and not self.method.mostly_one:
+        # Arrays that came from a store's passes or clips have brought that label along.
+        if INPUT_LABEL in self.labels or (self.method.several and not self.method.mostly_one):
             return np.array([SEQUENCE_NUMBER.sub("", id) for id in self.ids], object)
-        if INPUT_LABEL not in self.labels:
-            return self.ids
-        # Arrays that came from a store's passes or clips have brought this label along.
-        pairs = zip(self.ids, self.column(INPUT_LABEL), strict=True)
-        return np.array([named if SEQUENCE_NUMBER.sub("", id) == named else id for id, named in pairs], object)
+        return self.ids
 
     @cached_property
     def ok(self) -> np.ndarray:

@@ -220,6 +220,12 @@ def test_accuracy_against_length_is_one_grid(clips):
     assert [len(one.trials) for one in result.configurations.values()] == [12, 6, 3]
 
 
+def test_clips_taken_elsewhere_still_know_their_recordings(clips):
+    features = clips.features(clip_frames=12)
+    elsewhere = ts.Collection.from_embeddings(features, features["subject"].values.tolist())
+    assert elsewhere.inputs.tolist() == features["recording"].values.tolist()
+
+
 def test_a_query_leaves_out_the_clips_that_overlap_its_probe(clips):
     found = clips.query("ann#1", k=30, clip_frames=12)
     assert found.loc[found["recording"] == "ann", "sequence"].tolist() == ["ann#4"]

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.columns import Columns, join, row_count, take
+from gpu_topsig.columns import Columns, join, offsets_of, row_count, take, take_from_each
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import ContentHashes
@@ -42,22 +42,28 @@ NO_ROW = -1  # for an entry that is no sequence and no mean of sequences, as a c
 
 
 class Features:
-    """Some rows of a collection, in ascending order, read and prepared once."""
+    """Some rows of a collection, in ascending order, read and prepared once.
+
+    They stay in the blocks that they were read in, since joining those would double their memory. Their mirror images
+    follow them, once any is asked for.
+    """
 
     def __init__(self, collection: SequenceSet, matcher: Matcher, rows: np.ndarray) -> None:
         self._matcher = matcher
         self._rows = rows
-        self._columns = join([matcher.prepare(stored) for _, stored in collection.blocks(matcher.arrays, rows)])
+        self._blocks = [matcher.prepare(stored) for _, stored in collection.blocks(matcher.arrays, rows)]
         any_undirected = collection.undirected[rows].any()
-        self.has_images = any_undirected and matcher.mirror(take(self._columns, slice(1))) is not None
+        self.has_images = any_undirected and matcher.mirror(take(self._blocks[0], slice(1))) is not None
 
     def of(self, rows: np.ndarray, mirrored: np.ndarray | bool = False) -> Columns:
         """The features of these rows of the collection, or of their images where `mirrored` is true."""
         positions = self._rows.searchsorted(rows)
         keys = np.where(mirrored, positions + len(self._rows), positions)
-        if np.any(mirrored) and row_count(self._columns) == len(self._rows):  # images follow, once any is asked for
-            self._columns = join([self._columns, cast(Columns, self._matcher.mirror(self._columns))])
-        return take(self._columns, keys) | {KEY: keys}
+        if np.any(mirrored) and sum(map(row_count, self._blocks)) == len(self._rows):
+            self._blocks += [cast(Columns, self._matcher.mirror(block)) for block in self._blocks]
+        starts = offsets_of([row_count(block) for block in self._blocks])
+        holders = starts.searchsorted(keys, "right") - 1
+        return take_from_each(self._blocks, holders, keys - starts[holders]) | {KEY: keys}
 
 
 @dataclass(frozen=True)

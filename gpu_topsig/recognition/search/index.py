@@ -321,12 +321,23 @@ def _stored_rows(collection: SequenceSet, probe: IdOrPath | np.ndarray) -> np.nd
         if id in collection.table.index:
             return collection.rows_of([id])
         if collection.method.several:
-            of_input = collection.ids[collection.inputs == id].tolist()
-            if of_input:
-                return collection.rows_of(of_input)
+            of_input = collection.inputs == id
+            if of_input.any():
+                return _usable_rows(collection, np.flatnonzero(of_input))
     if not _is_place(probe, collection):
         raise InputError(f"{probe!r} is neither a stored id nor a path. Ids look like {collection.ids[0]!r}.")
     return no_rows
+
+
+def _usable_rows(collection: SequenceSet, rows: np.ndarray) -> np.ndarray:
+    """As for a path, one refused pass of a recording does not stop the others."""
+    usable, refused = rows[collection.ok[rows]], rows[~collection.ok[rows]]
+    if len(usable) == 0:
+        return collection.rows_of(collection.ids[rows].tolist())  # which raises, and says why
+    if len(refused):
+        first = collection.table.iloc[refused[0]]
+        warn(f"Skipped {len(refused):,} of the probes, such as {first.name}. {first['reason']}")
+    return usable
 
 
 def _is_place(probe: str, collection: SequenceSet) -> bool:

@@ -20,7 +20,9 @@ def margins(by_person: np.ndarray) -> np.ndarray:
     rivals = min(RIVALS, by_person.shape[1] - 2)  # as many as are left when a probe's own person is taken out
     least = np.sort(np.partition(by_person, rivals, axis=1)[:, : rivals + 1], axis=1).astype(float)
     with np.errstate(invalid="ignore"):
-        found = least[:, 1:].mean(axis=1) - least[:, 0]
+        leads = least[:, 1:] - least[:, :1]
+        is_met = np.isfinite(leads)  # someone who is infinitely far was left out, and is no rival
+        found = np.where(is_met, leads, 0).sum(axis=1) / is_met.sum(axis=1)
     return np.where(np.isfinite(found), found, -np.inf)  # with too few to compare, nobody stands out
 
 

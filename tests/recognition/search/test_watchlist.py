@@ -124,6 +124,14 @@ def test_a_stored_probe_never_meets_itself_whatever_else_is_asked():
     assert alone["nearest"][0] != "003"
 
 
+def test_people_of_the_probes_own_recording_are_no_rivals():
+    _, vectors, _ = crowd(8, noise=0.05)
+    ids = [id for number in range(8) for id in (f"day#{number}", f"alone-{number}" if number < 3 else f"day#1{number}")]
+    labels = pd.DataFrame({"subject": np.repeat(numbered(8), 2), "recording": "any"}, ids)
+    found = ts.Collection.from_embeddings(vectors.reshape(-1, 16), labels).identify("day#1", strangers=0.2)
+    assert found["subject"].tolist() == ["002"]
+
+
 def test_a_list_may_mix_ids_and_arrays():
     people, _, builds = crowd(12)
     probes = [builds[5], "002/01", builds[7:9]]
