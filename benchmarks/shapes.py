@@ -1,13 +1,15 @@
-"""The transform of any shape on one core, beside CubicalRipser."""
+"""The transform of any shape on one core, beside CubicalRipser, and its Euler curves beside the package ect."""
 
 import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 
 import nibabel
 import numpy as np
 import tifffile
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import gaussian_filter
 
 import gpu_topsig as ts
@@ -23,8 +25,8 @@ pht = partial(ts.pht, device="cpu")
 
 def shapes(work: Workload) -> Iterator[Finding]:
     """Time masks that are in memory, and weigh a large one."""
-    if not find_spec("cripser"):
-        print("CubicalRipser is left out. To compare with it, use `uv run --group benchmarks`.")
+    if not (find_spec("cripser") and find_spec("ect")):
+        print("A peer is left out. To compare with both, use `uv run --group benchmarks`.")
     for name, mask in _masks(work).items():
         directions = ts.even_directions(DIRECTIONS, mask.ndim)
         sample = directions[list(TIMED_FOR_THE_PEER)]
@@ -35,7 +37,8 @@ def shapes(work: Workload) -> Iterator[Finding]:
             yield Finding(f"{name} {mask.shape}, directions: {count}", 1e3 * seconds, "ms", *beside)
         levels = np.linspace(-1, 1, 256) * np.linalg.norm(mask.shape)
         seconds = best_seconds(partial(ts.ect, mask, directions, levels, device="cpu"), 5)
-        yield Finding(f"{name}, {DIRECTIONS} Euler curves", 1e3 * seconds, "ms")
+        beside = ("ect", 1e3 * _peer_curve_seconds(mask, directions, levels)) if find_spec("ect") else ()
+        yield Finding(f"{name}, {DIRECTIONS} Euler curves", 1e3 * seconds, "ms", *beside)
     yield _large_shape()
     yield _noise()
 
@@ -64,6 +67,29 @@ def _peer_seconds(mask: np.ndarray, direction: np.ndarray) -> float:
         theirs = theirs[theirs[:, 0] < theirs[:, 1]]
         np.testing.assert_array_equal(ours, theirs[np.lexsort(theirs.T[::-1])])
     return seconds
+
+
+def _peer_curve_seconds(mask: np.ndarray, directions: np.ndarray, levels: np.ndarray) -> float:
+    """Only its inner loop is timed, since its own way to list a mask's cells is far slower. Its curves must be ours."""
+    import numba
+    from ect.ect import _ect_all_dirs_uniform
+
+    points = np.argwhere(mask)
+    numbers = np.full(mask.shape, -1, np.int32)
+    numbers[mask] = range(len(points))
+    cells = []
+    for sides in list(product((1, 2), repeat=3))[1:]:
+        corners = sliding_window_view(numbers, sides)
+        cells.append(corners[(corners >= 0).all(axis=(3, 4, 5))].reshape(-1, np.prod(sides)))
+    sizes = np.concatenate([np.full(len(corners), corners.shape[1]) for corners in cells])
+    signs = np.where(sizes == 4, 1, -1).astype(np.int32)
+    listed = np.append(0, sizes.cumsum()), np.concatenate([corners.ravel() for corners in cells]), signs
+
+    numba.set_num_threads(1)
+    sample = directions[::8]
+    curves, seconds = timed(partial(_ect_all_dirs_uniform, sample @ points.T, *listed, levels, len(points)), 3)
+    np.testing.assert_array_equal(curves, ts.ect(mask, sample, levels, device="cpu"))
+    return seconds * len(directions) / len(sample)
 
 
 def _large_shape() -> Finding:

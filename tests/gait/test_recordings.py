@@ -178,6 +178,8 @@ def test_a_pass_is_refused_alone_and_stays_so_through_the_stores_life(takes, tmp
     assert store.verify().passed
     with pytest.warns(UserWarning, match="array#1. The foreground is not one figure"):
         assert store.query([frames], k=1, windows=4)["probe"].tolist() == ["array 0#2", "array 0#3"]
+    with pytest.warns(UserWarning, match="gate#1. The foreground is not one figure"):
+        assert store.query("gate", k=1, windows=4)["probe"].tolist() == ["gate#2", "gate#3"]
     with pytest.raises(InputError, match="None of its 2 passes"):
         store.query(in_turn([noise, noise]), windows=4)
 

@@ -242,11 +242,15 @@ def _join(forest: Forest, edges: Rising, way: Int, cycles: Pointer) -> tuple[Ris
         place = start + way * rank
         height = pairs[2 * place]
         edge = int64(pairs[2 * place + 1])
-        first = _root(parents, ends[2 * edge])
-        second = _root(parents, ends[2 * edge + 1])
+        first_end, second_end = ends[2 * edge], ends[2 * edge + 1]
+        first = _root(parents, first_end)
+        second = _root(parents, second_end)
         first_is_elder = way * item_heights[first] <= way * item_heights[second]
         younger = either(first_is_elder, second, first)
-        parents[younger] = either(first_is_elder, first, second)
+        elder = either(first_is_elder, first, second)
+        parents[first_end] = elder
+        parents[second_end] = elder
+        parents[younger] = elder
         deaths[younger] = height
         _write_pair(pairs, next_join, height, item_heights[younger])
         cycles[next_cycle] = height
@@ -261,13 +265,12 @@ def _join(forest: Forest, edges: Rising, way: Int, cycles: Pointer) -> tuple[Ris
 
 @step
 def _root(parents: Pointer, basin: Int) -> Int:
-    """The eldest basin of its component. Three steps are always taken, which spares a CPU most wrong guesses."""
-    root = parents[parents[parents[basin]]]
+    """The eldest basin of its component. The way there is halved."""
+    root = parents[basin]
     while parents[root] != root:
         above = parents[parents[root]]
         parents[root] = above
         root = above
-    parents[basin] = root
     return root
 
 
