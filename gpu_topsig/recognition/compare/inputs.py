@@ -25,6 +25,7 @@ from gpu_topsig.store.root import SourceFolder, Store, read_attributes
 from gpu_topsig.sweep.inputs import IngestedInputs, Loaded, choose_ingested, find_inputs
 
 ABSENT = -1  # the row of a sequence that a collection lacks
+MIN_PART, MAX_PARTS = 500, 32  # for inputs that are read into memory
 ELSEWHERE = "give masks= (--masks) a copy of the data set as it was, or a store that `topsig ingest` made of it"
 
 
@@ -91,7 +92,7 @@ class Aligned(SequenceSet):
 class _Found:
     """What one place has of the store's sequences."""
 
-    part: Part | None  # None if nothing there could be read
+    parts: list[Part]  # none if nothing there could be read
     missing: np.ndarray  # whether each sequence was looked for, and is not there
     changed: np.ndarray  # whether it is there with other contents
 
@@ -116,16 +117,16 @@ class InputFinder:
         for source in self._store.sources:
             wanted = needed & (self._source_names == source.name)
             if wanted.any():
-                parts.append(self._in_source(source, wanted))
+                parts += self._in_source(source, wanted)
         return parts
 
     def at(self, url: str, needed: np.ndarray) -> list[Part]:
         """The `needed` sequences, from a place that the user has named. It may lack some."""
         found = self._look_in(url, needed)
         self._require_none(found.changed, url, "have other contents")
-        return [_readable_part(found, url)]
+        return _readable_parts(found, url)
 
-    def _in_source(self, source: SourceFolder, wanted: np.ndarray) -> Part:
+    def _in_source(self, source: SourceFolder, wanted: np.ndarray) -> list[Part]:
         """A source's own files serve if the store that they were ingested into is gone."""
         url = source.url if read_attributes(source.input) is None else source.input
         try:
@@ -136,7 +137,7 @@ class InputFinder:
                 f"Put {source.input} back as it was, or {ELSEWHERE}."
             ) from error
         self._require_none(found.missing | found.changed, url, "have changed or gone")
-        return _readable_part(found, url)
+        return _readable_parts(found, url)
 
     def _look_in(self, url: str, wanted: np.ndarray) -> _Found:
         if read_attributes(url) is None:
@@ -159,29 +160,33 @@ class InputFinder:
         lacking = wanted & (rows == ABSENT)
         has_namesake = np.append(hashes != UNKNOWN, False)[by_name]
         rows = np.where(wanted, rows, ABSENT)
-        part: Part | None = Part(collection, self._sequence_rows(rows, np.bincount(results.input_rows)))
+        parts = [Part(collection, self._sequence_rows(rows, np.bincount(results.input_rows)))]
         if configuration.parameters != self._parameters:
             present = np.unique(rows[rows != ABSENT])
             loaded = IngestedInputs(other.url, configuration, present).load(self._parameters)
-            part = self._in_memory(loaded, pd.Index(present).get_indexer(rows))
-        return _Found(part, missing=lacking & ~has_namesake, changed=lacking & has_namesake)
+            parts = self._in_memory(loaded, pd.Index(present).get_indexer(rows))
+        return _Found(parts, missing=lacking & ~has_namesake, changed=lacking & has_namesake)
 
     def _read_files(self, url: str, wanted: np.ndarray) -> _Found:
-        """Only the wanted inputs are read, and they are kept in memory."""
+        """Only the wanted inputs are read. They stay in several parts, since joining all would double the memory."""
         data = find_inputs(url, self._ingest, {})
         positions = np.where(wanted, self._positions_among(data.ids), ABSENT)
         present = np.unique(positions[positions != ABSENT])
-        loaded = data.inputs.select(present).load(self._parameters)
-        rows = pd.Index(present).get_indexer(positions)
-        hashes = np.append(loaded.hashes[:, CONTENT_HASH], np.uint64(UNKNOWN))[rows]
-        changed = (rows != ABSENT) & (hashes != self._hashes) & (self._hashes != UNKNOWN)
-        return _Found(self._in_memory(loaded, rows), wanted & (rows == ABSENT), changed)
+        parts: list[Part] = []
+        changed = np.zeros(len(wanted), bool)
+        for some in np.array_split(present, min(MAX_PARTS, len(present) // MIN_PART + 1)):
+            loaded = data.inputs.select(some).load(self._parameters)
+            rows = pd.Index(some).get_indexer(positions)
+            hashes = np.append(loaded.hashes[:, CONTENT_HASH], np.uint64(UNKNOWN))[rows]
+            changed |= (rows != ABSENT) & (hashes != self._hashes) & (self._hashes != UNKNOWN)
+            parts += self._in_memory(loaded, rows)
+        return _Found(parts, wanted & (positions == ABSENT), changed)
 
-    def _in_memory(self, loaded: Loaded, inputs: np.ndarray) -> Part | None:
+    def _in_memory(self, loaded: Loaded, inputs: np.ndarray) -> list[Part]:
         """Loaded inputs, cut as the store's were. `inputs` says which of them each of the store's sequences is of."""
         was_read = loaded.status == OK
         if not was_read.any():
-            return None
+            return []
         columns = self._ingest.cut(loaded.columns, self._parameters)
         sequences = MostlyOne.of(columns)
         columns = sequences.expand(columns)
@@ -192,7 +197,7 @@ class InputFinder:
         configuration = Configuration(self._ingest, self._ingest.version, self._parameters)
         name = describe(self._parameters.settings()) or "defaults"
         collection = SequenceSet.in_memory(configuration, name, columns, pd.DataFrame(index=range(counts.sum())))
-        return Part(collection, rows, collection.undirected_among(columns))
+        return [Part(collection, rows, collection.undirected_among(columns))]
 
     def _sequence_rows(self, inputs: np.ndarray, counts: np.ndarray) -> np.ndarray:
         """The rows of the store's sequences, given each one's input among some that have `counts` sequences."""
@@ -250,10 +255,10 @@ def _places_in_inputs(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.arange(len(inputs)) - sequences.offsets[sequences.inputs], sequences.counts[sequences.inputs]
 
 
-def _readable_part(found: _Found, url: str) -> Part:
-    if found.part is None or not found.part.spread(found.part.collection.ok).any():
+def _readable_parts(found: _Found, url: str) -> list[Part]:
+    if not any(part.spread(part.collection.ok).any() for part in found.parts):
         raise InputError(f"{url} has none of the sequences that this comparison needs.")
-    return found.part
+    return found.parts
 
 
 def _content_hashes(collection: SequenceSet) -> np.ndarray:
@@ -269,10 +274,10 @@ def _read(
     names = list(names)
     if names == [FINGERPRINT] and _numbers_all(sequences.method) == _numbers_all(parts[0].collection.method):
         return sequences.read(names, rows)
-    if len(parts) == 1:
-        return parts[0].collection.read(names, parts[0].rows[rows])
+    numbers = np.unique(holders[rows]).tolist() or [0]
+    if len(numbers) == 1:
+        return parts[numbers[0]].collection.read(names, parts[numbers[0]].rows[rows])
     pieces = [
-        parts[number].collection.read(names, parts[number].rows[rows[holders[rows] == number]])
-        for number in np.unique(holders[rows])
+        parts[number].collection.read(names, parts[number].rows[rows[holders[rows] == number]]) for number in numbers
     ]
     return take(join(pieces), holders[rows].argsort(kind="stable").argsort())
