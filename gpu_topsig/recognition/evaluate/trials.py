@@ -37,7 +37,8 @@ from gpu_topsig.recognition.search.neighbours import (
 )
 from gpu_topsig.recognition.sequences import SequenceSet
 
-BLOCK_CELLS = 1 << 23  # how many distances are held at a time
+BLOCK_CELLS = 1 << 23  # the most distances that are held at a time
+QUICK_CELLS, QUICK_ROWS = 1 << 21, 512  # a smaller batch is quicker, so long as it has rows enough for BLAS
 NO_ROW = -1  # for an entry that is no sequence and no mean of sequences, as a classifier's class is
 
 
@@ -172,7 +173,8 @@ class Trials:
 
     def _batches(self, rows: np.ndarray, entries: _Entries) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Some of these probes at a time, with their distances (probe, entry). An excluded entry is infinitely far."""
-        batch_size = max(1, BLOCK_CELLS // len(entries.classes))
+        count = len(entries.classes)
+        batch_size = max(1, min(BLOCK_CELLS // count, max(QUICK_CELLS // count, QUICK_ROWS)))
         for start in range(0, len(rows), batch_size):
             probes = rows[start : start + batch_size]
             distances = self._score(probes, entries)

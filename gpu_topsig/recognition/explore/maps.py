@@ -23,7 +23,7 @@ MANY = 3_000  # sequences, from which a grid is quicker than a tree
 TREE_STEPS = 750
 COARSENESS = 0.8  # t-SNE lumps far points together. This is the most that scikit-learn calls harmless
 GRID_STEPS = 375  # its steps are longer
-GRID_SPACING = 1.5  # in the map's units
+GRID_SPACING = 1.75  # in the map's units
 MIN_GRID = 20  # cells a side
 NOT_MAPPED = ("status", "reason")  # the same for every sequence that has a result
 

@@ -119,3 +119,9 @@ def test_other_contents_are_refused(source, tmp_path):
     ts.ingest(source, tmp_path / "m.zarr", progress=False)
     with pytest.raises(InputError, match="1 of them have other contents, such as 002/nm-01/090"):
         store.compare("gei", masks=tmp_path / "m.zarr", **FIRST)
+
+
+def test_masks_that_are_read_in_several_parts_give_the_same_trials(store, monkeypatch):
+    whole = store.compare(["gei"], **FIRST)["gei"].trials
+    monkeypatch.setattr("gpu_topsig.recognition.compare.inputs.MIN_PART", 2)
+    pd.testing.assert_frame_equal(store.compare(["gei"], **FIRST)["gei"].trials, whole)
