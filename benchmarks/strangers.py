@@ -1,6 +1,7 @@
 """python -m benchmarks.strangers --data FOLDER: how many strangers `identify` lets in, and how many people it names."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -12,15 +13,18 @@ import typer
 import gpu_topsig as ts
 from benchmarks.accuracy import CASIA_B, CASIA_C, FIRST_UNSEEN
 
-DRAWS = 20
 CLIP_FRAMES = 28
 CASIA_B_WALKS = {"condition": "nm", "take": ["01", "02"]}
 CASIA_C_WALKS = {"condition": "fn", "take": ["00", "01"]}
 
 
-def main(data: Annotated[Path, typer.Option(envvar="TOPSIG_DATA", help="Holds casia-b-side and casia-c.")]) -> None:
+def main(
+    data: Annotated[Path, typer.Option(envvar="TOPSIG_DATA", help="Holds casia-b-side and casia-c.")],
+    draws: Annotated[int, typer.Option(help="How many galleries to draw.")] = 20,
+) -> None:
     """Enrol people at random from two walks each, and identify every other walk."""
     side = data / "casia-b-side"
+    answers = partial(_answers, draws)
 
     def middle_clip(id: str) -> np.ndarray:
         frames = np.load(side / f"{id}.npy")
@@ -28,19 +32,17 @@ def main(data: Annotated[Path, typer.Option(envvar="TOPSIG_DATA", help="Holds ca
 
     with TemporaryDirectory() as work:
         walks = _swept(side, Path(work, "walks"))
-        whole = _answers(walks, CASIA_B_WALKS, people=60, strangers=0.01)
+        whole = answers(walks, CASIA_B_WALKS, people=60, strangers=0.01)
         on_casia_b = {
             "whole walks": whole,
             f"the same, for probes from {FIRST_UNSEEN}": whole[whole["subject"] >= FIRST_UNSEEN],
-            "clips as probes": _answers(walks, CASIA_B_WALKS, 60, 0.01, as_probe=middle_clip),
-            "clips on both sides": _answers(_swept(side, Path(work, "clips"), CLIP_FRAMES), CASIA_B_WALKS, 60, 0.01),
-            "learned from 30 others": _answers(walks, CASIA_B_WALKS, 60, 0.01, learned_from=30),
+            "clips as probes": answers(walks, CASIA_B_WALKS, 60, 0.01, as_probe=middle_clip),
+            "clips on both sides": answers(_swept(side, Path(work, "clips"), CLIP_FRAMES), CASIA_B_WALKS, 60, 0.01),
+            "learned from 30 others": answers(walks, CASIA_B_WALKS, 60, 0.01, learned_from=30),
         }
-        on_casia_c = {"CASIA-C": _answers(_swept(data / "casia-c", Path(work, "c")), CASIA_C_WALKS, 20, 0.05)}
+        on_casia_c = {"CASIA-C": answers(_swept(data / "casia-c", Path(work, "c")), CASIA_C_WALKS, 20, 0.05)}
     for rows, conditions in (on_casia_b, CASIA_B), (on_casia_c, CASIA_C):
-        print(
-            pd.DataFrame({name: _rates(answers, conditions) for name, answers in rows.items()}).T.round(1).to_string()
-        )
+        print(pd.DataFrame({name: _rates(table, conditions) for name, table in rows.items()}).T.round(1).to_string())
 
 
 def _swept(source: Path, store: Path, clip_frames: int | None = None) -> ts.SignatureStore:
@@ -49,6 +51,7 @@ def _swept(source: Path, store: Path, clip_frames: int | None = None) -> ts.Sign
 
 
 def _answers(
+    draws: int,
     store: ts.SignatureStore,
     walks: dict[str, object],
     people: int,
@@ -59,15 +62,15 @@ def _answers(
     """Every draw's probes, with their labels, whether they are of someone enrolled, and the name that they got."""
     table = store.table({"status": "ok", "subject": {"except": "005"}} if "nm" in walks.values() else {"status": "ok"})
     rng = np.random.default_rng(0)
-    draws = []
-    for _ in range(DRAWS):
+    tables = []
+    for _ in range(draws):
         enrolled, trained, _rest = np.split(rng.permutation(table["subject"].unique()), [people, people + learned_from])
         gallery = walks | {"subject": list(enrolled)}
         matcher = store.fit(where={"subject": list(trained)}) if learned_from else None
         probes = table[~table.index.isin(store.table(gallery).index) & ~table["subject"].isin(trained)]
         found = store.identify(list(map(as_probe, probes.index)), where=gallery, strangers=strangers, matcher=matcher)
-        draws.append(probes.assign(enrolled=probes["subject"].isin(enrolled), name=found["subject"].to_numpy()))
-    return pd.concat(draws)
+        tables.append(probes.assign(enrolled=probes["subject"].isin(enrolled), name=found["subject"].to_numpy()))
+    return pd.concat(tables)
 
 
 def _rates(answers: pd.DataFrame, conditions: dict[str, str]) -> pd.Series:

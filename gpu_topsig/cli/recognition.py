@@ -157,7 +157,7 @@ def _print_names(found: pd.DataFrame, strangers: float) -> None:
     names = found.columns[1]
     blanks = {names: apart_from(set(found[names]), "unknown"), "nearest": "", "runner_up": ""}
     print_table(found.fillna(blanks).to_dict("records"), float_format=".3g")
-    say(f"Named {found[names].count():,} of {len(found):,}. A search names at most {100 * strangers:g}% of strangers.")
+    say(f"Named {found[names].count():,} of {len(found):,}. About {100 * strangers:g}% of strangers may get a name.")
 
 
 def evaluate(

@@ -167,5 +167,5 @@ def test_identify(topsig):
     assert [row["subject"] for row in topsig("identify", f"{line} --json")] == ["002", None]
     printed = topsig("identify", line)
     assert "unknown" in printed
-    assert "Named 1 of 2. A search names at most 10% of strangers." in printed
+    assert "Named 1 of 2. About 10% of strangers may get a name." in printed
     assert "needs 99 recordings" in topsig("identify", "002/fb/00 --set windows=4", status=2)
