@@ -147,9 +147,13 @@ class Protocol:
                 "Give its path as partition= (--partition)."
             )
         partition = read_partition(path, collection, self.person)
+        gallery = self.gallery
+        if gallery is not None and partition.probes is not None:  # a listed probe is never enrolled
+            gallery = narrowed(gallery, "input", sorted(set(collection.inputs).difference(partition.probes)))
         return replace(
             self,
             partition=partition,
+            gallery=gallery,
             select=narrowed(self.select, self.person, partition.test),
             train=self.train if isinstance(self.train, str) else narrowed(self.train, self.person, partition.train),
             probe=self.probe if partition.probes is None else narrowed(self.probe, "input", partition.probes),

@@ -111,6 +111,8 @@ def test_gait3d(tmp_path):
         "Found, of what partition.json lists: 12 of 13 people to test, and 12 of 12 probes.",
         "Left out, probes whose class has no gallery entry: 1.",
     ]
+    narrower = evaluated(walks, "gait3d", partition=path, gallery={"subject": {"except": "0002"}})
+    assert len(narrower.trials) == len(found.trials) - 1
 
 
 CHANGES = {
