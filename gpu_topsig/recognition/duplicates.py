@@ -114,6 +114,6 @@ def _hash_of_arrays(row: Iterable[np.ndarray]) -> int:
     for array in row:
         values = np.ravel(array)
         if values.dtype.kind in "biuf":  # the bytes of text may be addresses
-            hasher.update(values.view(np.uint8))
+            hasher.update(values.view(np.uint8).data)
             changes += int(np.count_nonzero(values[1:] != values[:-1]))
     return hasher.intdigest() if changes >= MIN_CHANGES else UNKNOWN

@@ -150,8 +150,8 @@ class PoseAndBandMatcher(BandMatcher, BothWaysMatcher):
 
         def fold(some: slice) -> None:
             left, right = np.split(maps[some], 2, axis=2)
-            halves = (half.reshape(len(half), STRIPS, STRIP_ROWS, -1) for half in (left, self.mirrored(right)))
-            by_strip[:, some] = scale_bands(_folded(*halves, floor=FLOOR)).transpose(1, 0, 2)
+            left, right = (half.reshape(len(half), STRIPS, STRIP_ROWS, -1) for half in (left, self.mirrored(right)))
+            by_strip[:, some] = scale_bands(_folded(left, right, FLOOR)).transpose(1, 0, 2)
             left, right = np.split(_poses(maps[some])[:, None], 2, axis=3)  # as one strip
             poses[some] = _folded(left, right[..., ::-1], floor=0)
 
