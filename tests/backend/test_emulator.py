@@ -37,7 +37,7 @@ def test_jobs_may_start_past_what_32_bits_can_count(card):
     [
         ("voxelise", (r"\(word\) >= 0", "(word) >= -1"), "out-of-bounds read"),
         ("voxelise", (r"__syncthreads\(\)", "if (threadIdx.x) __syncthreads()"), "barrier"),
-        ("list_lasting_loops", (r"\(barcode << bits\)", "(plane << 32)"), "shift_out_of_bounds"),
+        ("list_lasting_loops", (r"\(unsigned long long\)\(barcode\) << 32ull", "barcode << 32"), "shift_out_of_bounds"),
         ("list_lasting_loops", (r"atomicAdd\(&count\[0\], 1\)", "count[0]++"), r"block \d+ wrote entry 0"),
     ],
 )

@@ -19,7 +19,7 @@ QUIET_FAULTS = {
     "voxelise": (r"pixels\[0\] & ", "pixels[0] | "),
     "sweep": (r"\(-change\)", "max(change, -change)"),
     "pair": (r"loop_birth, loop_death\)", "loop_birth, loop_birth)"),
-    "list_lasting_loops": (r"level, 2147483647", "level / 2, 2147483647"),
+    "list_lasting_loops": (r"level, 65535", "level / 2, 65535"),
     "make_keys": (r"\| \(first \+ index\)", "| (first + index / 2 * 2)"),
     "pair_by_height": (r"deaths\[younger\] = height", "deaths[younger] = height + 1"),
     "count_births": (r"advances & clear_ahead", "advances & filled_behind"),
