@@ -217,7 +217,7 @@ class Evaluation:
         [1, 2, 3, 4]
         """
         trials = self._trials_where(where)
-        ranks = np.nan_to_num(trials["rank"], posinf=0).astype(int)  # so the first bin has those that are never found
+        ranks = np.nan_to_num(trials["rank"].to_numpy(), posinf=0).astype(int)  # those never found fill the first bin
         by_rank = np.bincount(ranks, weights=trial_weights(trials), minlength=self.classes + 1)
         hits = by_rank[1:].cumsum()
         rates = (100 * hits / (hits[-1] + by_rank[0]))[: self.exact_ranks]
