@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeAlias, overload
@@ -139,10 +139,9 @@ def take(columns: Mapping[str, Column], rows: Rows) -> Columns:
     return {name: column[rows] for name, column in columns.items()}
 
 
-def take_from_each(batches: Sequence[Mapping[str, Column]], holders: np.ndarray, rows: np.ndarray) -> Columns:
-    """Rows of several batches, each of which is given by the number of the batch that holds it and its row there."""
-    pieces = [take(batches[number], rows[holders == number]) for number in np.unique(holders)]
-    joined = join(pieces or [take(batches[0], rows)])
+def gather(holders: np.ndarray, read: Callable[[int, np.ndarray], Columns]) -> Columns:
+    """Rows from several places, in order. `read` is given a place's number, and whether it holds each of the rows."""
+    joined = join([read(number, holders == number) for number in np.unique(holders).tolist() or [0]])
     return joined if (np.diff(holders) >= 0).all() else take(joined, holders.argsort(kind="stable").argsort())
 
 

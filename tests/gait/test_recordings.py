@@ -228,6 +228,14 @@ def test_clips_taken_elsewhere_still_know_their_recordings(clips):
     assert elsewhere.inputs.tolist() == features["recording"].values.tolist()
 
 
+def test_a_fused_row_is_not_scored_on_other_clips_of_what_a_member_learned_from(clips):
+    learned_from = [id for id in clips.table(clip_frames=12).index if id.endswith(("#1", "#2"))]
+    row = {"fuse": [clips.fit(where={"sequence": learned_from}, clip_frames=12), "located"]}
+    rest = {"sequence": {"except": learned_from}}
+    with pytest.raises(InputError, match="fitted on"):
+        clips.compare([row], select=rest, probe={"recording": "gate"}, nearest="neighbour", clip_frames=12)
+
+
 def test_a_query_leaves_out_the_clips_that_overlap_its_probe(clips):
     found = clips.query("ann#1", k=30, clip_frames=12)
     assert found.loc[found["recording"] == "ann", "sequence"].tolist() == ["ann#4"]

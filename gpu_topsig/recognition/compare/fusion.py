@@ -13,8 +13,8 @@ from gpu_topsig.columns import Columns, dense, join, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import Variable
 from gpu_topsig.recognition.compare.inputs import Aligned, part_by_id
-from gpu_topsig.recognition.duplicates import FINGERPRINT, ContentHashes, was_fitted_on
-from gpu_topsig.recognition.matchers import makes_templates, needs_fitting
+from gpu_topsig.recognition.duplicates import FINGERPRINT, ContentHashes
+from gpu_topsig.recognition.matchers import needs_fitting
 from gpu_topsig.recognition.matchers.base import KEY, TEMPLATE, DistanceMatcher, Gallery, Matcher, Nearest, class_minima
 from gpu_topsig.recognition.search.neighbours import any_in_class, facing_away, nearer_image
 from gpu_topsig.recognition.sequences import SequenceSet
@@ -44,7 +44,7 @@ class Fused(Matcher):
 
     @property
     def makes_templates(self) -> bool:
-        return any(map(makes_templates, self.members))
+        return any(member.makes_templates for member in self.members)
 
     def prepare(self, stored: Columns) -> Columns:
         prepared: Columns = {}
@@ -163,11 +163,10 @@ class FusedSequences(Aligned):
 
 
 def ids_fitted_on(matcher: Matcher, collection: SequenceSet, rows: np.ndarray) -> list[str]:
-    """The ids of those of the `rows` that are among the matcher's training data."""
+    """The ids of those of the `rows` whose recordings the matcher learned from."""
     if not matcher.fitted_on:
         return []
-    ids = collection.ids[rows]
-    return ids[was_fitted_on(matcher, ids, ContentHashes(collection, matcher.arrays).hashes(rows))].tolist()
+    return collection.ids[rows[ContentHashes(collection, matcher.arrays).were_fitted_on(rows, matcher)]].tolist()
 
 
 def _under(prefix: str, columns: Columns) -> Columns:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.columns import Columns, dense, join, offsets_of, take
+from gpu_topsig.columns import Columns, dense, gather, offsets_of
 from gpu_topsig.errors import InputError
 from gpu_topsig.methods.base import AnyMethod
 from gpu_topsig.methods.parameters import Parameters, describe
@@ -274,10 +274,4 @@ def _read(
     names = list(names)
     if names == [FINGERPRINT] and _numbers_all(sequences.method) == _numbers_all(parts[0].collection.method):
         return sequences.read(names, rows)
-    numbers = np.unique(holders[rows]).tolist() or [0]
-    if len(numbers) == 1:
-        return parts[numbers[0]].collection.read(names, parts[numbers[0]].rows[rows])
-    pieces = [
-        parts[number].collection.read(names, parts[number].rows[rows[holders[rows] == number]]) for number in numbers
-    ]
-    return take(join(pieces), holders[rows].argsort(kind="stable").argsort())
+    return gather(holders[rows], lambda one, held: parts[one].collection.read(names, parts[one].rows[rows[held]]))

@@ -8,13 +8,12 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from gpu_topsig.columns import Columns, join, offsets_of, row_count, take, take_from_each
+from gpu_topsig.columns import Columns, gather, join, offsets_of, row_count, take
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import ContentHashes
 from gpu_topsig.recognition.evaluate import metrics
 from gpu_topsig.recognition.evaluate.protocols import ENTRIES, Protocol, Split
-from gpu_topsig.recognition.matchers import makes_templates
 from gpu_topsig.recognition.matchers.base import (
     KEY,
     NEIGHBOUR,
@@ -64,7 +63,8 @@ class Features:
             self._blocks += [cast(Columns, self._matcher.mirror(block)) for block in self._blocks]
         starts = offsets_of([row_count(block) for block in self._blocks])
         holders = starts.searchsorted(keys, "right") - 1
-        return take_from_each(self._blocks, holders, keys - starts[holders]) | {KEY: keys}
+        places = keys - starts[holders]
+        return gather(holders, lambda number, held: take(self._blocks[number], places[held])) | {KEY: keys}
 
 
 @dataclass(frozen=True)
@@ -146,7 +146,7 @@ class Trials:
 
     def _enrol(self, rows: np.ndarray, classes: np.ndarray, nearest: Nearest) -> _Entries:
         """Enrol these rows. A class may have several templates, which the matcher takes for classes of their own."""
-        averages = nearest == TEMPLATE and makes_templates(self._matcher)
+        averages = nearest == TEMPLATE and self._matcher.makes_templates
         keys = self._templates[rows] if averages else classes
         _, first_members, groups = np.unique(keys, return_index=True, return_inverse=True)
         columns = self._facing_one_way(rows, groups) if nearest == TEMPLATE else self._features.of(rows)

@@ -18,7 +18,7 @@ from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.evaluate.selection import Selection, Training
 from gpu_topsig.recognition.evaluate.trials import Features
 from gpu_topsig.recognition.explain.matches import Match, Matching
-from gpu_topsig.recognition.matchers import makes_templates, require_distance
+from gpu_topsig.recognition.matchers import require_distance
 from gpu_topsig.recognition.matchers.base import TEMPLATE, DistanceMatcher, Matcher
 from gpu_topsig.recognition.matchers.pairwise import PairwiseMatcher
 from gpu_topsig.recognition.output import JsonObject, records, save_file
@@ -254,7 +254,7 @@ class Replay:
         gallery = next(islice(self.selection.splits(), int(trial["split"]), None)).gallery
         matcher = self._fitted(rows[0], gallery)
         assert isinstance(matcher, DistanceMatcher)
-        averages = protocol.nearest == TEMPLATE and makes_templates(matcher)
+        averages = protocol.nearest == TEMPLATE and matcher.makes_templates
         matching = Matching(collection, matcher, stored_probes(collection, matcher, rows), protocol.target)
         matches = matching.among(gallery, self.templates if averages else None, winner=str(trial["predicted"]))
         explanation = _explanation(matching, matches)

@@ -120,11 +120,6 @@ def needs_fitting(matcher: Matcher) -> bool:
     return matcher.learns and not matcher.state
 
 
-def makes_templates(matcher: Matcher) -> bool:
-    """Whether the matcher can average sequences."""
-    return matcher.makes_templates
-
-
 def fitted_with(matcher: Matcher) -> Settings:
     """The parameters that a fitted matcher depends on, which are all but those for reading files."""
     return matcher.parameters.settings(without=matcher.method.reading_parameters)

@@ -18,7 +18,7 @@ from gpu_topsig.columns import apart_from, dense, label_columns
 from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import FINGERPRINT, UNKNOWN, ContentHashes
-from gpu_topsig.recognition.matchers import makes_templates, require_distance
+from gpu_topsig.recognition.matchers import require_distance
 from gpu_topsig.recognition.matchers.base import DistanceMatcher, Matcher, class_minima
 from gpu_topsig.recognition.search.index import NOT_STORED, Probe, Probes, find_probes
 from gpu_topsig.recognition.search.margins import (
@@ -161,7 +161,7 @@ class Watchlist:
     def _enrol(self, collection: SequenceSet, members: np.ndarray) -> tuple[list[Block], np.ndarray]:
         """The entries that these of the gallery's sequences make, and each entry's person."""
         rows, people = self._people.rows[members], self._people.numbers[members]
-        if not makes_templates(self._matcher):
+        if not self._matcher.makes_templates:
             return list(sequence_blocks(collection, self._matcher, rows)), people
         _, firsts, templates = np.unique(self._people.templates[members], return_index=True, return_inverse=True)
         return list(template_blocks(collection, self._matcher, rows, templates)), people[firsts]
