@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy import float32
 
 from gpu_topsig.backend.kernels import kernel
 from gpu_topsig.backend.primitives import Array
@@ -26,7 +27,7 @@ EDGE_FLICKER = 0.25  # the share of the contrast around a pixel by which it may 
 MIN_THING = 0.04  # of the picture's shorter side
 
 # The second pass
-FIGURE_ROWS = 160  # a larger figure is looked at in so many rows, and its outline is then enlarged
+FIGURE_ROWS = 144  # a larger figure is looked at in so many rows, and its outline is then enlarged
 MARGIN = 0.12  # of the window around the figure, in its heights
 
 # Stabilisation
@@ -307,23 +308,18 @@ def median(stack: np.ndarray) -> np.ndarray:
 def compare(picture: Array, behind: Array) -> tuple[Array, Array]:
     """Each pixel's kind, and its greatest difference from the scene in red, green or blue, or 0 if it is the same."""
     rows, columns, _ = picture.shape
-    kinds = np.zeros(rows * columns, np.uint8)
-    amounts = np.zeros(rows * columns, np.uint8)
-    seen = picture.reshape(-1, 3)
-    scene = behind.reshape(-1, 4)
-    for pixel in range(len(kinds)):
-        red, green, blue = np.int32(seen[pixel, 0]), np.int32(seen[pixel, 1]), np.int32(seen[pixel, 2])
-        old_red, old_green, old_blue = np.int32(scene[pixel, 0]), np.int32(scene[pixel, 1]), np.int32(scene[pixel, 2])
+    kinds, amounts = np.empty(rows * columns, np.uint8), np.empty(rows * columns, np.uint8)
+    seen, scene = picture.ravel(), behind.ravel()
+    for pixel in range(len(kinds)):  # it has no branch, and single precision, so that the CPU vectorises it
+        red, green, blue = float32(seen[3 * pixel]), float32(seen[3 * pixel + 1]), float32(seen[3 * pixel + 2])
+        old_red, old_green, old_blue = scene[4 * pixel], scene[4 * pixel + 1], scene[4 * pixel + 2]
         amount = max(abs(red - old_red), abs(green - old_green), abs(blue - old_blue))
-        if amount <= NOISE + scene[pixel, 3]:
-            continue
-        amounts[pixel] = amount
+        differs = amount > float32(NOISE) + scene[4 * pixel + 3]
         power = red * red + green * green + blue * blue
         product = red * old_red + green * old_green + blue * old_blue
-        dimming = product / (old_red * old_red + old_green * old_green + old_blue * old_blue + 1)
+        dimming = product / (float32(old_red) ** 2 + float32(old_green) ** 2 + float32(old_blue) ** 2 + float32(1))
         off_hue = power - dimming * product  # the squared distance from any multiple of the scene's colour
-        if dimming >= 1 or off_hue > (HUE_NOISE + HUE_SHARE * np.sqrt(power)) ** 2:
-            kinds[pixel] = OTHER
-        else:
-            kinds[pixel] = SHADED if dimming >= MIN_SHADE else DARKENED
+        is_other = (dimming >= 1) | (off_hue > (float32(HUE_NOISE) + float32(HUE_SHARE) * np.sqrt(power)) ** 2)
+        kinds[pixel] = differs * (OTHER if is_other else SHADED if dimming >= float32(MIN_SHADE) else DARKENED)
+        amounts[pixel] = differs * np.int32(amount)
     return kinds.reshape(rows, columns), amounts.reshape(rows, columns)

@@ -33,8 +33,7 @@ def find_person(
         raise EmptySequenceError("The video has no frames, or none from start to stop.")
     room = KEPT_BYTES // sum(plane.pixels.nbytes for plane in first.planes)
     kept = [first, *islice(decoder, room)]
-    if len(kept) <= room:
-        video = kept
+    video = kept if len(kept) <= room else video
     if are_masks(frame.rgb() for frame in video):
         return follow_in_masks((frame.rgb()[:, :, 1] > 127 for frame in video), alone, gap)
     coarse = coarse_pass(chain(kept, decoder), first, background)

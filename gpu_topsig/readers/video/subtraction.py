@@ -27,12 +27,13 @@ PASSER_BY = 4  # someone who is this many times less prominent than something on
 EDGE_SHARE = 0.35  # a blurred edge is cut where it has this share of the contrast beside it
 SHARP = 1.22  # the factor by which brightness changes within two pixels at an edge. A soft shadow's changes less
 DEEP = 0.85  # with less than this share of the scene's light, a shadow or a reflection may have another hue
-GAP = 1 / 6  # what fades like a shadow is clothes if it fills a gap no taller than this,
+GAP = 0.2  # what fades like a shadow is clothes if it fills a gap no taller than this,
 SHINS = 0.75  # and is no further down than this
 MAX_HOLE = 0.05  # the side of the largest hole that is taken for clothes of the scene's colour
 FLAT = 0.1  # a shadow on the ground is no taller than this,
 FOOT = 0.2  # and is longer than this, which a foot is not
 APART = 0.03  # a piece is no part of the figure if it is further than this to the side, or twice as far up or down
+LEEWAY = 0.035  # how far outward the outline may be snapped to an edge
 
 # Judging
 MAX_OUTLINE = 5.3  # in sizes. A longer outline has gaps where clothes match the scene, or takes in other things
@@ -41,7 +42,7 @@ USUAL_AREA = 1.35  # and may be larger or smaller by this factor
 SLENDER = 4.5  # a whole person is at least so many of their mean widths tall, and a trunk is not
 JUDGED_FRAMES = 24  # in which the movement is compared with the masks
 FAINT = 24  # levels. Where a figure differs from the scene by less, other parts of it are likely to be missed,
-GREY_WEIGHT = 2.5  # and so many times more if there is no colour to tell clothes from the scene and its shade
+GREY_WEIGHT = 2  # and so many times more if there is no colour to tell clothes from the scene
 
 _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4"
 _SEGMENTER = "set segmenter to the model that `topsig segmenter` fetches"
@@ -58,8 +59,9 @@ class Outline(NamedTuple):
     detection: Detection
     on_edges: float  # the share of the outline with more contrast than the scene has
     shadow: float  # the moment of what has the scene's hue about the figure's middle. Limbs cancel out over a stride
-    length: float  # of the outline, holes and all, in sizes of the figure
-    faint: float  # the share that barely differs from the scene or looks like shade, weighted if the picture is grey
+    length: float  # of the outline, with holes and stray pieces but not streaks, in sizes of the figure
+    faint: float  # the share that barely differs from the scene, or looks like shade
+    moved: float  # the share on which a watershed disagrees with the subtraction
 
 
 def subtract(video: Iterable[Frame], coarse: CoarsePass, least_quality: int, alone: bool) -> Followed:
@@ -108,19 +110,21 @@ def _travels(track: Track, coarse: CoarsePass) -> bool:
 
 def _outline(close_up: np.ndarray, behind: np.ndarray, box: Box, alone: bool) -> Outline | None:
     kinds, amounts = compare(close_up, behind)
-    grey, scene = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) + np.float32(NOISE) for one in (close_up, behind))
-    figure = _figure(kinds, amounts, grey / scene)
+    scene = cv2.cvtColor(behind, cv2.COLOR_RGBA2RGB)
+    grey, scene_grey = (cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) + np.float32(NOISE) for one in (close_up, scene))
+    figure = _figure(kinds, amounts, grey / scene_grey)
     contours, _ = cv2.findContours(figure, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)  # tidying would hide this evidence
-    mask = _body(figure) if alone else figure
-    detection = Detection.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
-    if not detection.area:
+    rough = _body(figure) if alone else figure
+    if not (size := box_of(rough).size):
         return None
-    size, whole, dark = box_of(mask).size, cv2.moments(mask), cv2.moments(mask & (kinds != OTHER))
+    mask, moved = _snapped(rough, cv2.absdiff(close_up, scene), leeway=1 + int(LEEWAY * size))
+    detection = Detection.of(cv2.resize(255 * mask, (int(box.width), int(box.height))) > 127, box.left, box.top)
+    whole, dark = cv2.moments(rough), cv2.moments(rough & (kinds != OTHER))
     shadow = (dark["m10"] - dark["m00"] * whole["m10"] / whole["m00"]) / whole["m00"] / size
-    length = sum(cv2.arcLength(contour, closed=True) for contour in contours) / size
-    is_grey = np.ptp(close_up[::8, ::8], axis=2).std() < 1.5  # not its mean, since a codec may tint all alike
-    faint = cv2.mean(((amounts < FAINT) | (kinds == SHADED)).view(np.uint8), mask)[0] * (GREY_WEIGHT if is_grey else 1)
-    return Outline(detection, _on_edges(mask, close_up, behind), shadow, length, faint)
+    length = sum(cv2.arcLength(one, closed=True) for one in contours if min(cv2.boundingRect(one)[2:]) > 2) / size
+    is_grey = cv2.meanStdDev(close_up[::8, ::8] - grey[::8, ::8, None])[1].max() < 1  # a codec may tint all alike
+    faint = cv2.mean(np.maximum((amounts < FAINT) * np.uint8(GREY_WEIGHT if is_grey else 1), kinds == SHADED), rough)[0]
+    return Outline(detection, _on_edges(rough, close_up, scene), shadow, length, faint, moved)
 
 
 def _figure(kinds: np.ndarray, amounts: np.ndarray, light: np.ndarray) -> np.ndarray:
@@ -156,16 +160,27 @@ def _fades(kinds: Array, light: Array) -> Array:
 
 
 def _body(mask: np.ndarray) -> np.ndarray:
-    """Without what lies flat on the ground and is longer than a foot, or is apart from the largest piece."""
+    """Without what lies flat on the ground and is longer than a foot, or is apart from the largest thick piece."""
     box = box_of(mask)
     flat = _morphed(mask, cv2.MORPH_TOPHAT, FLAT * box.size / len(mask), 0)
     for piece in cv2.findContours(flat, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
         _, top, width, height = cv2.boundingRect(piece)
         if width > FOOT * box.size and top + height > box.bottom - FLAT * box.size:
             cv2.fillPoly(mask, [piece], (0,))
-    joined = _morphed(mask, cv2.MORPH_DILATE, 2 * APART, APART)
+    joined = _morphed(cv2.morphologyEx(mask, cv2.MORPH_OPEN, SQUARE), cv2.MORPH_DILATE, 2 * APART, APART)
     pieces, _ = cv2.findContours(joined, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return mask & cv2.fillPoly(np.zeros_like(mask), sorted(pieces, key=cv2.contourArea)[-1:], (1,))
+
+
+def _snapped(mask: np.ndarray, difference: np.ndarray, leeway: int) -> tuple[np.ndarray, float]:
+    """The mask, with its outline moved by a watershed to the steepest edges nearby, and the share that is flooded."""
+    core, scene = cv2.erode(mask, SQUARE, iterations=2), cv2.erode(1 - mask, SQUARE, iterations=leeway)
+    labels = cv2.watershed(cv2.GaussianBlur(difference, (3, 3), 0), (2 * core + scene).astype(np.int32))
+    gained, lost = (labels == 2) > mask, (labels == 1) & mask
+    moved = cv2.countNonZero(gained | lost) / max(1, cv2.countNonZero(gained | mask))
+    # A limb or a gap that is too narrow to hold a seed is always flooded. It casts doubt, but stays as it was.
+    by_core, by_scene = cv2.dilate(core, SQUARE, iterations=3), cv2.dilate(scene, SQUARE, iterations=leeway + 1)
+    return mask + (gained & by_scene) - (lost & by_core), moved
 
 
 def _morphed(mask: np.ndarray, operation: int, height: float, width: float) -> np.ndarray:
@@ -174,9 +189,9 @@ def _morphed(mask: np.ndarray, operation: int, height: float, width: float) -> n
     return cv2.morphologyEx(mask, operation, rectangle, borderValue=(0,))
 
 
-def _on_edges(mask: np.ndarray, picture: np.ndarray, behind: np.ndarray) -> float:
+def _on_edges(mask: np.ndarray, picture: np.ndarray, scene: np.ndarray) -> float:
     """It is under a half for a ghost: the place where someone stood so long that they were learnt as the scene."""
-    in_frame, in_scene = (cv2.cvtColor(contrast(one), cv2.COLOR_RGB2GRAY) for one in (picture, behind))
+    in_frame, in_scene = (cv2.cvtColor(contrast(one), cv2.COLOR_RGB2GRAY) for one in (picture, scene))
     return cv2.mean((in_frame > in_scene).view(np.uint8), contrast(mask))[0]  # a vote, so bright railings cannot win
 
 
@@ -189,31 +204,23 @@ def _judge(
         whole = {number: outline for number, outline in outlines.items() if outline.detection.box[edge] != place}
         outlines = whole if 4 * len(whole) > len(outlines) else outlines  # in a tight picture, nobody is ever whole
     detections = {number: outline.detection for number, outline in outlines.items()}
-    usual = of_usual_size(detections)
-    ragged = {number for number in usual if alone and outlines[number].length >= MAX_OUTLINE}
-    sound = {number: usual[number] for number in usual if outlines[number].on_edges > 0.5 and number not in ragged}
-    on_edges = np.median([outline.on_edges for outline in outlines.values()])
-    faint = np.mean([outline.faint for outline in outlines.values()])
-    doubts = {
-        "much that moves near it is left out": _doubt(_movement_explained(detections, coarse), sure=0.92, refused=0.8),
-        "its outline does not lie on edges": _doubt(on_edges, sure=0.72, refused=0.62),
-        "its size keeps changing": _doubt(len(usual) / len(outlines), sure=0.95, refused=0.75),
-        "it is lost in many frames": _doubt(len(sound) / (len(outlines) + missed), sure=0.9, refused=0.6),
-        "it is too like the scene, as in dark or grey video": _doubt(faint, sure=0.18, refused=0.24),
+    ragged = {number for number, outline in outlines.items() if alone and outline.length >= MAX_OUTLINE}
+    sound = {n: one for n, one in of_usual_size(detections).items() if outlines[n].on_edges > 0.5 and n not in ragged}
+    judged = [outlines[number] for number in sound or outlines]
+    shadow, faint, moved = np.mean([(one.shadow, one.faint, one.moved) for one in judged], axis=0)
+    evidence = {  # each measure, where it casts no doubt, and where it alone has the masks refused
+        "much that moves near it is left out": (_movement_explained(detections, coarse), 0.92, 0.8),
+        "its outline does not lie on edges": (np.median([one.on_edges for one in outlines.values()]), 0.72, 0.62),
+        "its outline is unsure, as with blur, pale clothes or a reflection": (moved, 0.04, 0.085),
+        "it is lost in many frames, or its size keeps changing": (len(sound) / (len(outlines) + missed), 0.9, 0.6),
+        "it is too like the scene, as in dark or grey video": (faint, 0.1, 0.26),
     }
     if alone:
         others_in_view = sum(number in other.things for other in others for number in outlines) / len(outlines)
-        shadow = abs(np.mean([outline.shadow for outline in outlines.values()]))
-        area = np.median([detection.area for detection in detections.values()])
-        doubts["the scene is crowded"] = _doubt(others_in_view, sure=0.5, refused=1.5)
-        doubts["a hard shadow seems to join it"] = _doubt(shadow, sure=0.008, refused=0.02)
-        doubts["it is too small, or only a limb"] = _doubt(area, sure=600, refused=400)
-    return sound, doubts
-
-
-def _doubt(measure: float | np.floating, sure: float, refused: float) -> float:
-    """It is 0 where a measure is `sure`, and 1 where that measure alone has the masks `refused`."""
-    return max(0, float((sure - measure) / (sure - refused)))
+        evidence["the scene is crowded"] = others_in_view, 0.5, 1.5
+        evidence["a hard shadow seems to join it"] = abs(shadow), 0.008, 0.02
+        evidence["it is too small, or only a limb"] = np.median([one.area for one in detections.values()]), 600, 400
+    return sound, {fault: max(0, (sure - seen) / (sure - refused)) for fault, (seen, sure, refused) in evidence.items()}
 
 
 def of_usual_size(detections: Mapping[int, Detection]) -> dict[int, Detection]:

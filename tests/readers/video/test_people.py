@@ -315,14 +315,17 @@ def test_a_crowd_is_refused_until_a_region_picks_one_of_them(short, scene, film)
     assert mean_iou(ts.read(path, region=(0, 0, *scene.shape[1::-1])), short) > 0.85
 
 
-def test_frames_in_which_a_box_is_drawn_around_the_walker_are_dropped(brisk, scene, film):
+@pytest.mark.parametrize("thickness", [1, 2])
+def test_a_box_that_is_drawn_around_the_walker_is_left_out_or_costs_its_frames(brisk, scene, film, thickness):
     """The box is too thin to change the figure's area by much."""
     frames = [dressed(scene, mask) for mask in brisk]
     for frame, mask in zip(frames[10:13], brisk[10:13], strict=True):
         left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-        cv2.rectangle(frame, (left - 3, top - 3, width + 6, height + 6), (150, 220, 170), 1)
-    seen = ts.read(film(frames)).any(axis=(1, 2))
-    assert np.flatnonzero(~seen).tolist() == [10, 11, 12]
+        cv2.rectangle(frame, (left - 3, top - 3, width + 6, height + 6), (150, 220, 170), thickness)
+    masks = ts.read(film(frames))
+    seen = masks.any(axis=(1, 2))
+    assert set(np.flatnonzero(~seen)) <= {10, 11, 12}
+    assert min(mean_iou([masks[frame]], [brisk[frame]]) for frame in np.flatnonzero(seen)) > 0.9
 
 
 def test_start_stop_and_region_narrow_where_to_look(walk, scene, film):
@@ -482,3 +485,27 @@ def test_a_blurred_reflection_of_another_hue_is_left_out(short, film):
         share = cv2.GaussianBlur(cv2.warpAffine(mask.astype(np.float32), mirror, mask.shape[::-1]), (0, 0), 5)
         frames.append(dressed((200, 130, 80) - share[:, :, None] * (130, 65, 10), mask, (30,) * 3, (30,) * 3))
     assert mean_iou(ts.read(film(frames), least_quality=0), masks) > 0.85
+
+
+def test_a_little_motion_blur_is_cut_at_the_edge_and_much_is_refused(short, scene, film):
+    frames = [dressed(scene, mask) - scene for mask in short]
+    assert mean_iou(ts.read(film([scene + cv2.blur(frame, (3, 1)) for frame in frames])), short) > 0.9
+    with pytest.raises(EmptySequenceError, match=r"outline is unsure.*segmenter"):
+        ts.read(film([scene + cv2.blur(frame, (11, 1)) for frame in frames]))
+
+
+def test_a_dark_walker_before_a_plain_wall_is_found_in_grey_video(short, scene, film):
+    wall = np.full_like(scene, 170)
+    assert mean_iou(ts.read(film([dressed(wall, mask, (30,) * 3, (30,) * 3) for mask in short])), short) > 0.9
+
+
+def test_a_streak_above_the_head_seldom_makes_the_walker_taller(short, film):
+    """Noise may thicken it, and then it is taken for a part of the figure."""
+    truth = np.pad(short, [(0, 0), (20, 0), (0, 0)])
+    streaked = truth.copy()
+    for mask in streaked:
+        top, middle = np.argwhere(mask)[0]
+        mask[top - 7 : top - 5, middle - 10 : middle + 10] = True
+    masks = ts.read(film([dressed(paving(truth.shape[1:]), mask) for mask in streaked]))
+    tops, true_tops = (stack.any(axis=2).argmax(axis=1) for stack in (masks, truth))
+    assert np.mean(np.abs(tops - true_tops) <= 1) > 0.7
