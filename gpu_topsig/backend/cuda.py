@@ -49,6 +49,10 @@ def _integer(_element: CudaType) -> CudaType:
     return cuda_types.int32
 
 
+def _word(_element: CudaType) -> CudaType:
+    return cuda_types.Scalar(np.dtype(np.uint64))
+
+
 def _real(_element: CudaType) -> CudaType:
     return cuda_types.Scalar(np.dtype(np.float64))
 
@@ -72,6 +76,7 @@ _PRIMITIVES = {
     primitives.latest: _Expression("(((volatile {type}*){0})[{1}])", _same_as),
     primitives.popcount: _Expression("__popcll({0})", _integer),
     primitives.leading_zeros: _Expression("__clzll({0})", _integer),
+    primitives.reversed_bits: _Expression("__brevll({0})", _word),
     primitives.either: _Expression("((int)({0} ? {1} : {2}))", _integer),
     primitives.product: _Expression("__dmul_rn({0}, {1})", _real),
     primitives.infinity: _Expression("__dmul_rn(1e308, 1e308)", _real),

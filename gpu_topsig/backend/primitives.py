@@ -111,6 +111,16 @@ def leading_zeros(_: Any, word: Any) -> Any:
 
 
 @_intrinsic
+def reversed_bits(_: Any, word: Any) -> Any:
+    """A word whose highest bit is this one's lowest, and so on."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitreverse(args[0])
+
+    return types.uint64(types.uint64), build
+
+
+@_intrinsic
 def either(_: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
     """One of two whole numbers, chosen without a branch. It is for conditions that a CPU would often guess wrong."""
 

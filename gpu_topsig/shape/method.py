@@ -20,7 +20,7 @@ from gpu_topsig.shape import reader
 from gpu_topsig.shape.arrays import even_directions
 from gpu_topsig.shape.parameters import ShapeParameters
 from gpu_topsig.topology.bars import BIRTH, DEATH, require_intact
-from gpu_topsig.topology.cubical.directions import heights, pair_by_height, sorted_pairs
+from gpu_topsig.topology.cubical.directions import heights, pair_by_height, sort_pairs
 from gpu_topsig.topology.cubical.engines import Transform
 from gpu_topsig.topology.cubical.euler import Ruler, level_of, level_table
 from gpu_topsig.topology.cubical.self_check import check_direction_kernels
@@ -213,5 +213,5 @@ def as_stored(
                     kept += 1
             read += counts[direction, dimension]
             counts[direction, dimension] = kept - start
-            sorted_pairs(tail(stored, 0), start, kept)
+            sort_pairs(tail(stored, 0), start, kept)
     return stored[:kept]

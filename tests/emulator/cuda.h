@@ -50,6 +50,11 @@ ATOMICS(unsigned long long)
 
 __device__ int __popcll(unsigned long long word) { return __builtin_popcountll(word); }
 __device__ double __dmul_rn(double first, double second) { return first * second; }
+__device__ unsigned long long __brevll(unsigned long long word) {
+    unsigned long long reversed = 0;
+    for (int bit = 0; bit < 64; bit++) reversed |= (word >> bit & 1) << (63 - bit);
+    return reversed;
+}
 __device__ int __clzll(long long word) { return word ? __builtin_clzll(word) : 64; }
 
 // Mixed types do not compile, on purpose.

@@ -28,6 +28,12 @@ KERNEL_FLAGS = [
 ]
 AT_BARRIERS, IN_LOCKSTEP = 0, -1  # when lanes take turns. Any other number is about how many accesses a turn lasts
 
+KEYS_STARTS = {
+    "LAND_BASIN_KEYS_START": [4],
+    "LAND_EDGE_KEYS_START": [],
+    "WATER_BASIN_KEYS_START": [],
+    "WATER_EDGE_KEYS_START": [],
+}
 # For each kernel: the fields of its job table that say where a job starts, and the arrays in which they do so.
 STARTS = {
     "pack_frames": {"STACK_START": [1]},
@@ -41,8 +47,8 @@ STARTS = {
     },
     "pair": {"GRAPH_START": [1], "LINKS_START": [2], "LIST_START": [3], "TALLY_START": [4], "OPPOSITE_TALLY_START": []},
     "list_lasting_loops": {"TALLY_START": [1]},
-    "make_keys": {"KEYS_START": [4]},
-    "pair_by_height": {"KEYS_START": [4], "SCRATCH_START": [5], "PARENTS_START": [6], "BARS_START": [7]},
+    "make_keys": KEYS_STARTS,
+    "pair_by_height": {**KEYS_STARTS, "SCRATCH_START": [5], "FOREST_START": [6], "BARS_START": [7]},
     "count_births": {"CELLS_START": [3], "COUNTS_START": [4]},
     "draw": {"STACK_START": [3]},
     "count_bars": {"FIRST_BAR": [1, 1], "TOTALS_START": [3]},  # a bar is two entries

@@ -12,6 +12,7 @@ from scipy.ndimage import gaussian_filter
 
 import gpu_topsig as ts
 from gpu_topsig.errors import EmptySequenceError, InputError
+from gpu_topsig.topology.cubical.directions import MAX_SHORT_LIST
 
 INF = np.inf
 both_engines = pytest.mark.parametrize("engine", ["fast", "gudhi"])
@@ -96,6 +97,15 @@ def test_euler_curves_equal_a_count_of_cells(data, mask, voxels):
         assert ts.ect(mask, [direction], levels, voxels=voxels, engine=engine).tolist() == [expected]
 
 
+@both_voxels
+@pytest.mark.parametrize("length", [1, 61, 62, 63, 125, 126, 127, 128])
+def test_sweeping_the_first_axis_backwards_is_like_turning_it_round(length, voxels):
+    mask = np.random.default_rng(length).random((length, 4, 4)) < 0.7
+    backwards = ts.pht(mask, [[-1, 0.25, -3]], voxels=voxels)[0]
+    forwards = ts.pht(mask[::-1], [[1, 0.25, -3]], voxels=voxels)[0]
+    np.testing.assert_equal([bars + length - 1 for bars in backwards], forwards)
+
+
 def test_a_shape_with_more_levels_than_16_bits_hold():
     noise = np.random.default_rng(0).random((60, 60, 60)) < 0.5
     direction = [[1, np.sqrt(2), -np.pi]]
@@ -113,9 +123,11 @@ def test_levels_may_be_spread_in_any_way(levels):
 
 
 @both_voxels
-def test_heights_that_differ_only_by_rounding_are_put_in_order(voxels):
+@pytest.mark.parametrize("max_short_list", [0, MAX_SHORT_LIST], ids=["long keys", "short keys"])
+def test_heights_that_differ_only_by_rounding_are_put_in_order(voxels, max_short_list, monkeypatch):
+    monkeypatch.setattr("gpu_topsig.topology.cubical.directions.MAX_SHORT_LIST", max_short_list)
     noise = np.random.default_rng(0).random((20, 20, 20)) < 0.6
-    directions = [[0.1, 0.1, 0.1], [1, 1e-15, -1e-16], [1e99, 1e-99, 0], [0, 0, -1]]
+    directions = [[0.1, 0.1, 0.1], [1, 1e-15, -1e-16], [-1, 3e-7, 1e-7], [1e99, 1e-99, 0], [0, 0, -1]]
     fast, audit = (ts.pht(noise, directions, voxels=voxels, engine=engine) for engine in ("fast", "gudhi"))
     np.testing.assert_equal(fast, audit)
 

@@ -20,7 +20,7 @@ QUIET_FAULTS = {
     "sweep": (r"\(-change\)", "max(change, -change)"),
     "pair": (r"loop_birth, loop_death\)", "loop_birth, loop_birth)"),
     "list_lasting_loops": (r"level, 65535", "level / 2, 65535"),
-    "make_keys": (r"\| \(first \+ index\)", "| (first + index / 2 * 2)"),
+    "make_keys": (r"= rounded;", "= rounded % 99999;"),
     "pair_by_height": (r"deaths\[younger\] = height", "deaths[younger] = height + 1"),
     "count_births": (r"advances & clear_ahead", "advances & filled_behind"),
     "count_bars": (r"\+ is_last", "+ 0"),

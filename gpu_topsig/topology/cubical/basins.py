@@ -34,12 +34,14 @@ from gpu_topsig.backend.primitives import (
 from gpu_topsig.backend.tables import job_table
 from gpu_topsig.columns import offsets_of
 from gpu_topsig.topology.cubical.contacts import (
+    BOTH,
     EULER_SHIFT,
     HAS_MINIMA,
     HAS_PINCHES,
     HAS_SADDLES,
     Grid,
     add_pinches,
+    coloured,
     colours_around,
     find_features,
     list_critical,
@@ -91,24 +93,29 @@ from gpu_topsig.topology.cubical.tracing import UNKNOWN, Labels, run_at, trace_e
     UPRIGHT_TALLY_START,
     OBLIQUE_TALLY_START,
     TIMED,
+    SADDLE_COLOURS,
+    PINCH_COLOURS,
     JOB_FIELDS,
-) = range(22)
+) = range(24)
 
 
-def find_basins(cubes: Cubes, timed: bool = False, wanted: np.ndarray | bool = True) -> Graphs:
+def find_basins(
+    cubes: Cubes, timed: bool = False, saddle_colours: np.ndarray | int = BOTH, pinch_colours: np.ndarray | int = BOTH
+) -> Graphs:
     """Guess how much room the graphs need, and sweep again with the true figures if that was too little.
 
-    Graphs that are not `wanted` are left empty.
+    Each graph gets the edges of its own sets of colours. One that is to have no saddles is left empty.
     """
     device = cubes.device
     box = _Box(cubes)
     routes = _routes(cubes, box)
-    routes[LAYERS] = routes[LAYERS] * wanted
+    routes[LAYERS] = routes[LAYERS] * (saddle_colours != 0)
     last_u = np.where(U_COUNTS_ROWS, box.height, box.width).ravel()
     last_v = np.where(U_COUNTS_ROWS, box.width, box.height).ravel()
-    padded_cell_count = last_u * last_v * routes[LAYERS] + 256
-    basin_room = padded_cell_count // 4
-    edge_room = padded_cell_count // 2
+    cells_in_box = last_u * last_v * routes[LAYERS]
+    colour_changes = routes[RUNS] - routes[LAYERS] * routes[LAYER_SIZE]
+    edge_room = np.minimum(cells_in_box if timed else cells_in_box // 2, colour_changes) + 128
+    basin_room = edge_room // 2
     while True:
         offsets = offsets_of(graph_sizes(basin_room, edge_room))
         starts = offsets[:-1]
@@ -123,6 +130,8 @@ def find_basins(cubes: Cubes, timed: bool = False, wanted: np.ndarray | bool = T
             UPRIGHT_TALLY_START: tallies.starts[:, UPRIGHT],
             OBLIQUE_TALLY_START: tallies.starts[:, OBLIQUE],
             TIMED: timed,
+            SADDLE_COLOURS: saddle_colours,
+            PINCH_COLOURS: pinch_colours,
         }
         table = device.upload(job_table({**routes, **memory}))
         records = device.xp.empty(int(offsets[-1]), int32)
@@ -239,9 +248,9 @@ def _add_critical_cells(
         if found & HAS_MINIMA:
             _add_basins(graph, grid, labels, cell, place, timed)
         if found & HAS_SADDLES:
-            _add_saddles(graph, grid, cell, place, timed)
+            _add_saddles(graph, grid, cell, place, timed, entry[SADDLE_COLOURS])
         if found & HAS_PINCHES:
-            add_pinches(graph, grid, cell, place)
+            add_pinches(graph, grid, cell, place, entry[PINCH_COLOURS])
 
 
 @step
@@ -270,12 +279,13 @@ def _add_basins(graph: Pointer, grid: Grid, labels: Labels, cell: Int, place: Pl
 
 
 @step
-def _add_saddles(graph: Pointer, grid: Grid, own: Int, place: Place, timed: Word) -> None:
+def _add_saddles(graph: Pointer, grid: Grid, own: Int, place: Place, timed: Word, colours: Int) -> None:
     _cells, u_stride, v_stride, _layer_size = grid
     across = own - u_stride
     along = own - v_stride
     a, b, c, d = colours_around(grid, own)
     with_across, with_along, between = saddles(a, b, c, d, timed)
-    add_edges(graph, SADDLES, with_across, own, across, 0, place)
-    add_edges(graph, SADDLES, with_along, own, along, 0, place)
-    add_edges(graph, SADDLES, between, across, along, 0, place)
+    wanted = coloured(d, colours)
+    add_edges(graph, SADDLES, wanted & with_across, own, across, 0, place)
+    add_edges(graph, SADDLES, wanted & with_along, own, along, 0, place)
+    add_edges(graph, SADDLES, wanted & between, across, along, 0, place)

@@ -37,6 +37,7 @@ from gpu_topsig.topology.cubical.graphs import PINCHES, Place, add_edges
 # A stack's cells, and the strides between them along u, along v, and from layer to layer.
 Grid: TypeAlias = tuple[Pointer, Int, Int, Int]
 
+BACKGROUND, FOREGROUND, BOTH = 1, 2, 3  # sets of colours, with a bit for each
 
 # A cell's features are these bits, with its change in the Euler characteristic above them.
 HAS_MINIMA = 1
@@ -76,6 +77,12 @@ def colours_around(grid: Grid, cell: Int) -> tuple[Word, Word, Word, Word]:
     cells, u_stride, v_stride, _layer_size = grid
     own = tail(cells, cell)
     return own[-u_stride], own[-v_stride], own[-u_stride - v_stride], own[0]
+
+
+@step
+def coloured(cell: Word, colours: Int) -> Word:
+    """The moments at which a cell has one of a set of colours."""
+    return (~cell if colours & BACKGROUND else ZERO) | (cell if colours & FOREGROUND else ZERO)
 
 
 @step
@@ -154,23 +161,25 @@ def pinched_moments(a: Word, b: Word, c: Word, d: Word) -> Word:
 
 
 @step
-def add_pinches(graph: Pointer, grid: Grid, own: Int, place: Place) -> None:
-    """Add the pinches at the vertex of the cell `own`."""
+def add_pinches(graph: Pointer, grid: Grid, own: Int, place: Place, colours: Int) -> None:
+    """Add the pinches of these colours at the vertex of the cell `own`."""
     _cells, u_stride, v_stride, _layer_size = grid
     across = own - u_stride
     along = own - v_stride
     diagonal = across - v_stride
     a, b, c, d = colours_around(grid, own)
-    add_edges(graph, PINCHES, _at_edge(d, a, b, c), own, across, 1, place)
-    add_edges(graph, PINCHES, _at_edge(a, d, c, b), across, own, 1, place)
-    add_edges(graph, PINCHES, _at_edge(d, b, a, c), own, along, 1, place)
-    add_edges(graph, PINCHES, _at_edge(b, d, c, a), along, own, 1, place)
-    add_edges(graph, PINCHES, _at_corner(d, c, a, b), own, diagonal, 1, place)
-    add_edges(graph, PINCHES, _at_corner(c, d, a, b), diagonal, own, 1, place)
-    add_edges(graph, PINCHES, _at_corner(a, b, c, d), across, along, 1, place)
-    add_edges(graph, PINCHES, _at_corner(b, a, c, d), along, across, 1, place)
-    add_edges(graph, PINCHES, _chequered(a, b, c, d), own, diagonal, 0, place)
-    add_edges(graph, PINCHES, _chequered(a, b, c, d), across, along, 0, place)
+    in_a, in_b = coloured(a, colours), coloured(b, colours)
+    in_c, in_d = coloured(c, colours), coloured(d, colours)
+    add_edges(graph, PINCHES, in_d & _at_edge(d, a, b, c), own, across, 1, place)
+    add_edges(graph, PINCHES, in_a & _at_edge(a, d, c, b), across, own, 1, place)
+    add_edges(graph, PINCHES, in_d & _at_edge(d, b, a, c), own, along, 1, place)
+    add_edges(graph, PINCHES, in_b & _at_edge(b, d, c, a), along, own, 1, place)
+    add_edges(graph, PINCHES, in_d & _at_corner(d, c, a, b), own, diagonal, 1, place)
+    add_edges(graph, PINCHES, in_c & _at_corner(c, d, a, b), diagonal, own, 1, place)
+    add_edges(graph, PINCHES, in_a & _at_corner(a, b, c, d), across, along, 1, place)
+    add_edges(graph, PINCHES, in_b & _at_corner(b, a, c, d), along, across, 1, place)
+    add_edges(graph, PINCHES, in_d & _chequered(a, b, c, d), own, diagonal, 0, place)
+    add_edges(graph, PINCHES, in_a & _chequered(a, b, c, d), across, along, 0, place)
 
 
 @step

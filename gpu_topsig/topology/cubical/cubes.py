@@ -30,6 +30,7 @@ from gpu_topsig.backend.primitives import (
     lane,
     lanes,
     popcount,
+    reversed_bits,
     tail,
 )
 from gpu_topsig.backend.tables import job_table
@@ -43,8 +44,8 @@ MAX_RUNS = 1 << 27  # a run makes up to six edges, whose ends have 32-bit number
 # The measures of a pillar's position whose extremes are found: column, row, column + row and column - row.
 COLUMN, ROW, SUM, DIFFERENCE, MEASURES = range(5)
 
-# The job table of `voxelise`, with a job for each stack.
-STACK_START, FRAMES, ROWS, COLUMNS, MEASURE_SPAN, SOLID, CELLS_START, LAYERS, JOB_FIELDS = range(9)
+# The job table of `voxelise`, with a job for each grid.
+STACK_START, FRAMES, ROWS, COLUMNS, MEASURE_SPAN, SOLID, BACKWARDS, CELLS_START, LAYERS, JOB_FIELDS = range(10)
 
 # A stack's frames, rows and columns, and whether it is taken as a solid.
 Shape: TypeAlias = tuple[Int, Int, Int, Int]
@@ -65,10 +66,15 @@ class Cubes:
     device: Device
 
 
-def find_cubes(stacks: Stacks, solid: bool) -> Cubes:
-    """Put a cube wherever its eight corners are foreground or, if `solid`, at every foreground voxel."""
+def find_cubes(stacks: Stacks, solid: bool, both_ways: bool = False) -> Cubes:
+    """Put a cube wherever its eight corners are foreground or, if `solid`, at every foreground voxel.
+
+    With `both_ways`, each stack's grid is followed by another, in which time runs backwards.
+    """
     device = stacks.device
-    frames, rows, columns = stacks.shapes.T
+    ways = 2 if both_ways else 1
+    numbers, is_backwards = np.divmod(np.arange(ways * len(stacks)), ways)
+    frames, rows, columns = stacks.shapes[numbers].T
     layers = (frames + solid + LAST_MOMENT - 1) // LAST_MOMENT
     shapes = np.column_stack([layers, rows + solid + 1, columns + solid + 1])
     spare = int(shapes[:, 2].max()) + 1  # cells at both ends, since a trace looks one step past the margin
@@ -76,21 +82,22 @@ def find_cubes(stacks: Stacks, solid: bool) -> Cubes:
     measure_span = int((rows + columns).max()) + 4
     table = job_table(
         {
-            STACK_START: stacks.offsets[:-1],
+            STACK_START: stacks.offsets[numbers],
             FRAMES: frames,
             ROWS: rows,
             COLUMNS: columns,
             MEASURE_SPAN: measure_span,
             SOLID: solid,
+            BACKWARDS: is_backwards,
             CELLS_START: offsets[:-1],
             LAYERS: layers,
         }
     )
     cells = device.xp.zeros(int(offsets[-1]) + spare, uint64)
     first_runs = device.xp.empty(len(cells), uint32)
-    runs = device.xp.zeros(len(stacks), uint64)
-    seen = device.xp.zeros((len(stacks), MEASURES, measure_span), np.int8)
-    device.launch(voxelise, len(stacks), 128, device.upload(table), stacks.words, cells, first_runs, runs, seen)
+    runs = device.xp.zeros(len(table), uint64)
+    seen = device.xp.zeros((len(table), MEASURES, measure_span), np.int8)
+    device.launch(voxelise, len(table), 128, device.upload(table), stacks.words, cells, first_runs, runs, seen)
     runs = to_host(runs).astype(int64)
     if runs.max() > MAX_RUNS:
         raise InputError(f"A stack may change between foreground and background up to {MAX_RUNS:,} times.")
@@ -134,18 +141,24 @@ def voxelise(jobs: Int, table: Array, words: Array, cells: Array, first_runs: Ar
         layer_size = (rows + solid + 1) * grid_columns
         for layer in range(int32(entry[LAYERS])):
             start = entry[CELLS_START] + layer * layer_size
+            first_moment = int32(LAST_MOMENT * layer)
+            if entry[BACKWARDS]:
+                first_moment = int32(entry[FRAMES] + solid - first_moment - LAST_MOMENT)
             for row in range(1, rows + solid):
                 # Because of the margin, the pillar at (row, column) starts from the pixel at (row - 1, column - 1).
                 pixels = tail(words, entry[STACK_START] + (row - 1) * columns - 1)
                 line = tail(cells, start + row * grid_columns)
-                _fill_line(line, pixels, shape, layer)
+                _fill_line(line, pixels, shape, first_moment)
+                if entry[BACKWARDS]:
+                    for column in range(1 + lane(), columns + solid, lanes()):
+                        line[column] = reversed_bits(line[column])
                 _mark_line(line, row, shape, marks, span)
             _number_runs(tail(cells, start), layer_size, tail(first_runs, start), tail(runs, job))
 
 
 @step
-def _fill_line(line: Pointer, pixels: Pointer, shape: Shape, layer: Int) -> None:
-    """Write the cells of one row of one layer.
+def _fill_line(line: Pointer, pixels: Pointer, shape: Shape, first_moment: Int) -> None:
+    """Write the cells of one row, which start at this moment. It may be up to 62 before the stack's first.
 
     Moment t has a cube if frames t - 1 and t both have a full square of pixels. For a solid, the square
     shrinks to one pixel, and frame t - 1 is enough.
@@ -154,7 +167,7 @@ def _fill_line(line: Pointer, pixels: Pointer, shape: Shape, layer: Int) -> None
     beside = 1 - solid
     below = beside * columns
     # The frames of a cell lie in two of the stack's words.
-    first_frame = LAST_MOMENT * layer - 1
+    first_frame = first_moment - 1
     word = first_frame >> 6
     shift = uint64(first_frame & 63)
     early_pixels = tail(pixels, word * rows * columns)

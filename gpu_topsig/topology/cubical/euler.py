@@ -8,7 +8,6 @@ from numpy import int32
 from gpu_topsig.backend.kernels import kernel, step
 from gpu_topsig.backend.primitives import Array, Int, tail
 from gpu_topsig.topology.cubical.directions import direction_at, height_of
-from gpu_topsig.topology.cubical.graphs import OUTSIDE
 from gpu_topsig.topology.cubical.octants import Octants
 
 CELLS_A_LEVEL = 4
@@ -24,12 +23,12 @@ def euler_curves(octants: Octants, levels: np.ndarray) -> np.ndarray:
     steps = np.zeros((len(octants.directions), len(levels) + 1), np.int64)
     table = level_table(levels)
     for chosen, signs in octants:
-        octant = octants[signs]
-        land_edges = octant.first_land_edge, octant.first_water_edge
-        water_edges = octant.first_water_edge, octant.vertices.shape[1]
-        saddles = water_edges if octants.kind.land.joins_at_pinches else land_edges
-        for items, amount in ((OUTSIDE + 1, octant.first_land_edge), 1), (saddles, -1):
-            add_steps(octant.vertices, items, amount, octants.directions, chosen, table, steps)
+        for graph, region in (octants.land(signs), octants.kind.land), (octants.water(signs), octants.kind.water):
+            # It rises at each basin, and falls at each edge of the region that joins only through faces.
+            basins, edges = (0, graph.basin_count), (graph.basin_count, graph.vertices.shape[1])
+            add_steps(graph.vertices, basins, 1, octants.directions, chosen, table, steps)
+            if not region.joins_at_pinches:
+                add_steps(graph.vertices, edges, -1, octants.directions, chosen, table, steps)
     return steps[:, :-1].cumsum(axis=1)
 
 

@@ -11,12 +11,14 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy import uint32
 
 from gpu_topsig.backend.devices import to_host
 from gpu_topsig.backend.kernels import kernel
-from gpu_topsig.backend.primitives import Array
+from gpu_topsig.backend.primitives import Array, either, tail
 from gpu_topsig.errors import InputError
 from gpu_topsig.topology.cubical.basins import find_basins
+from gpu_topsig.topology.cubical.contacts import BACKGROUND, BOTH, FOREGROUND
 from gpu_topsig.topology.cubical.cubes import LAST_MOMENT, find_cubes
 from gpu_topsig.topology.cubical.graphs import (
     BASIN,
@@ -46,7 +48,6 @@ OCTANTS: list[Signs] = [
 ]
 
 PLACE_MASK = (1 << COLOUR_SHIFT) - 1
-BACKGROUND, FOREGROUND, BOTH = 1, 2, 3  # sets of colours, with a bit for each
 
 
 class Region(NamedTuple):
@@ -73,33 +74,26 @@ VoxelKind: TypeAlias = Literal["points", "cubes"]
 VOXEL_KINDS = {"points": POINTS, "cubes": CUBES}
 
 
-class Octant(NamedTuple):
-    """A complex, reduced to the *items* that matter for these directions, each of which lies at a vertex.
+class Graph(NamedTuple):
+    """Land or water, reduced to the *items* that matter in one octant: its basins, and then its edges."""
 
-    They come in this order: the outside, the water's basins, the land's basins, the land's edges and the water's edges.
-    The Euler characteristic rises at each basin, and falls at each edge of the region that joins only through faces.
-    """
-
-    vertices: np.ndarray  # (3, item): along the frames, the rows and the columns
-    ends: np.ndarray  # (edge, 2): the basins that each edge joins
-    first_land_basin: int
-    first_land_edge: int
-    first_water_edge: int
+    vertices: np.ndarray  # (3, item): where each lies along the frames, the rows and the columns
+    ends: np.ndarray  # (edge, 2): the basins that each edge joins. They count from 1, since 0 is the OUTSIDE
 
     @property
-    def land_basins(self) -> np.ndarray:
-        """Their vertices."""
-        return self.vertices[:, self.first_land_basin : self.first_land_edge]
+    def basin_count(self) -> int:
+        """Without the outside, which is no item."""
+        return self.vertices.shape[1] - len(self.ends)
 
 
 def check_timed_shape(shape: tuple[int, ...]) -> None:
     """Raise `InputError` if a timed graph cannot name every place of a stack of this shape."""
     frames, rows, columns = shape
-    layers = 64 * ((frames + 63) // 64) // LAST_MOMENT + 1
+    layers = frames // LAST_MOMENT + 1
     if layers * (rows + 2) * (columns + 2) > MAX_TIMED_CELLS:
         raise InputError(
             f"The shape {shape} is past the limit of about a billion voxels, in which the first axis counts as at "
-            "least 128 long. Crop it, or put its longest axis first."
+            "least 63 long. Crop it, or put its longest axis first."
         )
 
 
@@ -110,8 +104,7 @@ class Octants:
         self, stacks: Stacks, index: int, kind: ComplexKind, directions: np.ndarray, spacing: np.ndarray
     ) -> None:
         check_timed_shape(tuple(stacks.shapes[index].tolist()))
-        both_ways = stacks.both_ways(index)
-        cubes = find_cubes(both_ways, kind.solid)
+        cubes = find_cubes(stacks[index : index + 1], kind.solid, both_ways=True)
         self.found = bool(cubes.found[0])
         self.kind = kind
         self.directions = directions
@@ -119,43 +112,40 @@ class Octants:
         self.device = stacks.device
         self._spacing = spacing
         self._grid_shape = tuple(cubes.shapes[0].tolist())
-        self._last_cube = int(both_ways.shapes[0, 0]) - 2 + kind.solid  # along time
+        self._last_cube = int(stacks.shapes[index, 0]) - 2 + kind.solid  # along time
         # A direction that lies between two octants may use either.
-        self._octant_numbers = (np.where(directions < 0, -1, 1) @ np.transpose(OCTANTS)).argmax(axis=1)
-        is_wanted = np.zeros(len(OCTANTS), bool)
-        for _, signs in self:
-            is_wanted[[OCTANTS.index(signs), OCTANTS.index(opposite(signs))]] = True
-        self._graphs = find_basins(cubes, timed=True, wanted=is_wanted)
+        numbers = (np.where(directions < 0, -1, 1) @ np.transpose(OCTANTS)).argmax(axis=1)
+        self._used = [(np.flatnonzero(numbers == number), OCTANTS[number]) for number in sorted(set(numbers.tolist()))]
+        saddle_colours, pinch_colours = np.zeros((2, len(OCTANTS)), int)
+        for _, signs in self._used:
+            for region, start in (kind.land, signs), (kind.water, opposite(signs)):
+                saddle_colours[OCTANTS.index(start)] |= region.colours
+                pinch_colours[OCTANTS.index(start)] |= region.colours * region.joins_at_pinches
+        self._graphs = find_basins(cubes, True, saddle_colours, pinch_colours)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, Signs]]:
         """Each octant that has any of the directions, as their numbers and its signs."""
-        for number in sorted(set(self._octant_numbers.tolist())):
-            yield np.flatnonzero(self._octant_numbers == number), OCTANTS[number]
+        return iter(self._used)
 
-    def __getitem__(self, signs: Signs) -> Octant:
-        water_basins, water_edges, water_ends = self._region(self.kind.water, opposite(signs), first_basin=1)
-        first_land_basin = 1 + water_basins.shape[1]
-        land_basins, land_edges, land_ends = self._region(self.kind.land, signs, first_land_basin)
-        first_land_edge = first_land_basin + land_basins.shape[1]
-        parts = [np.zeros((3, 1)), water_basins, land_basins, land_edges, water_edges]
-        vertices = np.ascontiguousarray(np.hstack(parts))
-        ends = np.concatenate([land_ends, water_ends])
-        return Octant(vertices, ends, first_land_basin, first_land_edge, first_land_edge + len(land_ends))
+    def land(self, signs: Signs) -> Graph:
+        """The complex itself, for the directions with these signs."""
+        return self._graph(self.kind.land, signs)
 
-    def _region(self, region: Region, signs: Signs, first_basin: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The vertices of a region's basins and of its edges, and the edges' ends, from the sweep with these signs."""
+    def water(self, signs: Signs) -> Graph:
+        """The space around the complex, for the directions with these signs."""
+        return self._graph(self.kind.water, opposite(signs))
+
+    def _graph(self, region: Region, signs: Signs) -> Graph:
         basins, saddles, pinches = self._records(OCTANTS.index(signs))
         joins = region.joins_at_pinches
-        graph = cut_out(basins, saddles, pinches if joins else pinches[:0], region.colours, joins, first_basin)
-        basin_places, edge_places, ends = graph
+        places, ends = cut_out(basins, saddles, pinches if joins else pinches[:0], region.colours, joins)
         _layers, rows, columns = self._grid_shape
         # The grid has a margin of one on each axis, and time runs backwards in half of the sweeps.
         first_frame = -1 if signs[0] > 0 else self._last_cube + 1
         origin = tuple(
             first - sign * region.reach / 2 for first, sign in zip((first_frame, -1, -1), signs, strict=True)
         )
-        grid = rows, columns, signs[0], origin, self._spacing
-        return vertices_at(basin_places, *grid), vertices_at(edge_places, *grid), ends
+        return Graph(vertices_at(places, rows, columns, signs[0], origin, self._spacing), ends)
 
     def _records(self, number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """A graph's basins, saddles and pinches, on the host."""
@@ -176,46 +166,43 @@ def opposite(signs: Signs) -> Signs:
 
 
 @kernel
-def cut_out(
-    basins: Array, saddles: Array, pinches: Array, colours: int, joins_at_pinches: bool, first_basin: int
-) -> tuple[Array, Array, Array]:
-    """The part of a graph that has these colours: the places of its basins and of its edges, and the edges' ends.
+def cut_out(basins: Array, saddles: Array, pinches: Array, colours: int, joins_at_pinches: bool) -> tuple[Array, Array]:
+    """The part of a graph that has these colours: the places of its basins and then of its edges, and the edges' ends.
 
-    Basins are numbered from `first_basin`, apart from the outside. Where pinches join, a basin that is joined to
-    another as it starts is only a part of that one, and an edge that joins nothing is left out.
+    Where pinches join, a basin that is joined to another as it starts is only a part of that one, and an edge that
+    joins nothing is left out.
     """
-    owners = np.arange(len(basins))
+    owners = np.arange(len(basins), dtype=uint32)
     for edge in pinches:
-        first, second = edge[FIRST_END + BASIN], edge[SECOND_END + BASIN]
-        if first != OUTSIDE and basins[first] & PLACE_MASK == edge[PLACE]:
-            owners[first] = second
-        if second != OUTSIDE and basins[second] & PLACE_MASK == edge[PLACE]:
-            owners[second] = first
+        first, second = uint32(edge[FIRST_END + BASIN]), uint32(edge[SECOND_END + BASIN])
+        owners[first] = either(basins[first] & PLACE_MASK == edge[PLACE], second, owners[first])
+        owners[second] = either(basins[second] & PLACE_MASK == edge[PLACE], first, owners[second])
+    owners[OUTSIDE] = OUTSIDE
 
-    numbers = np.zeros(len(basins), np.int32)
-    basin_places = np.empty(len(basins), np.int32)
+    numbers = np.zeros(len(basins), uint32)
+    places = np.empty(len(basins) + len(saddles) + len(pinches), np.int32)
     count = 0
     for basin in range(OUTSIDE + 1, len(basins)):
-        numbers[basin] = first_basin + count
-        basin_places[count] = basins[basin] & PLACE_MASK
+        numbers[basin] = count + 1
+        places[count] = basins[basin] & PLACE_MASK
         count += (colours >> colour_of(basins[basin])) & (owners[basin] == basin)
     for basin in range(len(basins)):
-        owner = owners[basin]
+        owner = owners[owners[basin]]
         while owners[owner] != owner:
             owner = owners[owner]
         numbers[basin] = numbers[owner]
 
-    edge_places = np.empty(len(saddles) + len(pinches), np.int32)
-    ends = np.empty((len(edge_places), 2), np.int32)
+    ends = np.empty((len(saddles) + len(pinches), 2), uint32)
     kept = 0
     for edges in saddles, pinches:
         for index in range(len(edges)):
-            first, second = edges[index, FIRST_END + BASIN], edges[index, SECOND_END + BASIN]
-            edge_places[kept] = edges[index, PLACE]
-            ends[kept, 0], ends[kept, 1] = numbers[first], numbers[second]
-            is_needed = (numbers[first] != numbers[second]) | (not joins_at_pinches)
+            edge, pair = tail(edges, EDGE_FIELDS * index), tail(ends, 2 * kept)
+            first, second = uint32(edge[FIRST_END + BASIN]), uint32(edge[SECOND_END + BASIN])
+            tail(places, count)[kept] = edge[PLACE]
+            pair[0], pair[1] = numbers[first], numbers[second]
+            is_needed = (pair[0] != pair[1]) | (not joins_at_pinches)
             kept += (colours >> colour_of(basins[first])) & is_needed
-    return basin_places[:count], edge_places[:kept], ends[:kept]
+    return places[: count + kept], ends[:kept]
 
 
 @kernel

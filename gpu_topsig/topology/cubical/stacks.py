@@ -24,8 +24,6 @@ MAX_VOXELS = 1 << 32
 # The job table of `pack_frames`, with a job for each stack.
 ADDRESS, STACK_START, FRAMES, AREA, JOB_FIELDS = range(5)
 
-_REVERSED_OCTETS = np.packbits(np.unpackbits(np.arange(256, dtype=uint8)), bitorder="little")
-
 
 def words_for(frames: np.ndarray) -> np.ndarray:
     """How many words hold a bit for each frame."""
@@ -83,15 +81,6 @@ class Stacks:
     def to(self, device: Device) -> Stacks:
         """The same stacks on another device."""
         return Stacks(device.upload(self.words), self.shapes, device)
-
-    def both_ways(self, index: int) -> Stacks:
-        """One stack with blank frames to the end of its last word, and then all of that backwards in time."""
-        _frames, rows, columns = self.shapes[index].tolist()
-        words = self[index : index + 1].words
-        octets = words.view(uint8).reshape(-1, rows * columns, 8)
-        backwards = self.device.upload(_REVERSED_OCTETS)[self.device.upload(octets[::-1, :, ::-1])]
-        joined = self.device.xp.concatenate([words, backwards.reshape(-1).view(uint64)])
-        return Stacks(joined, np.array([[64 * len(octets), rows, columns]] * 2), self.device)
 
     def unpack(self, index: int) -> Array:
         """One stack as booleans (frame, row, column), on the same device."""
