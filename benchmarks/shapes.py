@@ -19,6 +19,8 @@ from benchmarks.workload import Workload
 DIRECTIONS = 128
 TIMED_FOR_THE_PEER = (20, 64, 107)  # of those directions. It takes about as long for each, and too long for all
 LARGE_SIDE = 512
+# The height of the background. CubicalRipser skips an infinite one, and is then several times faster.
+BACKGROUNDS = {"CubicalRipser, infinite ground": np.inf, "CubicalRipser, finite ground": 1e6}
 
 pht = partial(ts.pht, device="cpu")
 
@@ -30,11 +32,12 @@ def shapes(work: Workload) -> Iterator[Finding]:
     for name, mask in _masks(work).items():
         directions = ts.even_directions(DIRECTIONS, mask.ndim)
         sample = directions[list(TIMED_FOR_THE_PEER)]
-        peer = np.mean([_peer_seconds(mask, one) for one in sample]) if find_spec("cripser") else None
+        grounds = BACKGROUNDS if find_spec("cripser") else {}
+        peers = {peer: np.mean([_peer_seconds(mask, one, grounds[peer]) for one in sample]) for peer in grounds}
         one = np.mean([best_seconds(partial(pht, mask, [direction]), 5) for direction in sample])
         for count, seconds in {DIRECTIONS: best_seconds(partial(pht, mask, directions), 5), 1: one}.items():
-            beside = ("CubicalRipser", 1e3 * count * peer) if peer else ()
-            yield Finding(f"{name} {mask.shape}, directions: {count}", 1e3 * seconds, "ms", *beside)
+            for beside in [(peer, 1e3 * count * each) for peer, each in peers.items()] or [()]:
+                yield Finding(f"{name} {mask.shape}, directions: {count}", 1e3 * seconds, "ms", *beside)
         levels = np.linspace(-1, 1, 256) * np.linalg.norm(mask.shape)
         seconds = best_seconds(partial(ts.ect, mask, directions, levels, device="cpu"), 5)
         beside = ("ect", 1e3 * _peer_curve_seconds(mask, directions, levels)) if find_spec("ect") else ()
@@ -54,16 +57,15 @@ def _masks(work: Workload) -> dict[str, np.ndarray]:
     return {name: np.ascontiguousarray(mask) for name, mask in masks.items()}
 
 
-def _peer_seconds(mask: np.ndarray, direction: np.ndarray) -> float:
+def _peer_seconds(mask: np.ndarray, direction: np.ndarray, background: float) -> float:
     """Only its own call is timed. Its bars must be ours."""
     import cripser
 
-    # It skips infinite voxels, which makes it several times faster than a large number would.
-    heights = np.where(mask, np.tensordot(direction, np.indices(mask.shape), 1), np.inf)
+    heights = np.where(mask, np.tensordot(direction, np.indices(mask.shape), 1), background)
     found, seconds = timed(partial(cripser.compute_ph, heights, maxdim=2), 2)
     for dimension, ours in enumerate(pht(mask, [direction])[0]):
         theirs = found[found[:, 0] == dimension, 1:3]
-        theirs[theirs > 1e300] = np.inf
+        theirs[theirs >= min(background, 1e300)] = np.inf
         theirs = theirs[theirs[:, 0] < theirs[:, 1]]
         np.testing.assert_array_equal(ours, theirs[np.lexsort(theirs.T[::-1])])
     return seconds
