@@ -188,6 +188,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure recognition under a protocol."""
+    _require_crossed_views(protocol, views)
     opened, settings = store_choice(store, choice)
     with cluster_from(scheduler, workers) as client:
         found = opened.evaluate(
@@ -214,6 +215,14 @@ def evaluate(
         _print_evaluation(found, report)
     if views:
         found.views_to_latex(views)
+
+
+def _require_crossed_views(protocol: str, views: str | None) -> None:
+    """Refuse a table of views that cannot be made, before the trials, which may be long."""
+    from gpu_topsig.recognition.evaluate.protocols import load_protocol
+
+    if views and load_protocol(protocol).across is None:
+        raise InputError(f"The protocol {protocol} does not cross views, so --views has no table to write.")
 
 
 def _filters(
@@ -276,6 +285,7 @@ def compare(
 ) -> None:
     """Compare matchers on the same trials, in one table with paired tests."""
     writers = {path: _writer_for(path) for path in outputs or []}  # before the comparison, which may be long
+    _require_crossed_views(protocol, views)
     opened, settings = store_choice(store, choice)
     with cluster_from(scheduler, workers) as client:
         found = opened.compare(

@@ -66,6 +66,13 @@ def test_partitions_strangers_and_views(topsig, tmp_path):
         assert "& 00 & 01 & 02 & 03 & mean" in (tmp_path / f"{command}.tex").read_text()
 
 
+@pytest.mark.parametrize("command", ["evaluate", "compare"])
+def test_views_of_a_protocol_that_crosses_none_are_refused_before_the_trials(topsig, command):
+    printed = topsig(command, "--protocol casia-c --views views.tex", status=2)
+    assert "does not cross views" in printed
+    assert "rank" not in printed
+
+
 def test_the_report_draws_misses_only_when_asked(topsig, tmp_path):
     line = "--gallery subject=001 --target take --set windows=4"
     for option, drawn in [("", 0), ("--misses 1", 1)]:

@@ -15,6 +15,7 @@ from gpu_topsig.errors import InputError
 from gpu_topsig.recognition import filters
 from gpu_topsig.recognition.duplicates import ContentHashes
 from gpu_topsig.recognition.evaluate.metrics import GALLERY_VIEW
+from gpu_topsig.recognition.evaluate.partitions import TRAIN_SET, Partition
 from gpu_topsig.recognition.evaluate.protocols import GALLERY, MISS, OTHERS, Candidates, Protocol, Split
 from gpu_topsig.recognition.matchers import needs_fitting
 from gpu_topsig.recognition.matchers.base import Matcher
@@ -304,6 +305,12 @@ def _offered_for_training(participants: Participants, matcher: Matcher) -> np.nd
         return np.zeros(len(participants.collection), bool)
     if source == OTHERS:
         return participants.selected
+    partition = participants.protocol.partition
+    if isinstance(partition, Partition) and not partition.train:
+        raise InputError(
+            f"The matcher learns from the people whom {partition.path.name} lists in {TRAIN_SET}, and none of them is "
+            "here. Add their sequences, or choose a matcher that is fitted already or needs no fitting."
+        )
     return filters.require(participants.collection, source, participants.usable, "training")
 
 

@@ -180,6 +180,12 @@ def test_a_partition_takes_the_place_of_the_protocols_people(ou_mvlp, tmp_path):
     assert f"fitted on {sum(walk.subject in subjects[:9] for walk in ou_mvlp)} sequences" in str(found)
 
 
+def test_a_learner_names_the_partition_whose_training_people_are_absent(ou_mvlp, tmp_path):
+    absent = partition_file(tmp_path, TRAIN_SET=["nobody"], TEST_SET=sorted({walk.subject for walk in ou_mvlp}))
+    with pytest.raises(InputError, match=r"partition\.json lists in TRAIN_SET, and none of them is here"):
+        evaluated(ou_mvlp, "ou-mvlp", "take", "learned", partition=absent)
+
+
 def test_a_protocols_partition_lies_beside_it_and_may_spell_names_otherwise(tmp_path):
     (tmp_path / "mine.toml").write_text('partition = "people.json"\ngallery.condition = "a"')
     (tmp_path / "people.json").write_text('{"TRAIN_SET": [], "TEST_SET": ["009", 10, "Zoe\u0308"]}', "utf-16")
