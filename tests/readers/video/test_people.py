@@ -190,6 +190,20 @@ def test_a_kerb_does_not_join_the_walker_when_the_camera_shakes(walk, scene, fil
     assert mean_iou(ts.read(film(list(map(dressed, frames, walk)))), walk) > 0.85
 
 
+def test_black_bars_around_a_shaking_picture_are_named_and_a_region_leaves_them_out(walk, film):
+    world = np.pad(walk, ((0, 0), (10, 10), (0, 0)))
+    ground, (rows, columns) = paving(world.shape[1:]), walk.shape[1:]
+    views = [np.s_[top : top + rows] for top in (10 + 8 * np.sin(np.arange(len(walk)) / 3)).astype(int)]
+    frames = [dressed(ground, mask)[view] for mask, view in zip(world, views, strict=True)]
+    path = film(np.pad(frames, ((0, 0), (30, 30), (0, 0), (0, 0))))
+    with pytest.raises(EmptySequenceError, match=r"black bars.*set region"):
+        ts.read(path)
+    masks = ts.read(path, region=(0, 30, columns, rows))
+    seen = np.flatnonzero(masks.any(axis=(1, 2)))
+    assert len(seen) > len(walk) / 2
+    assert mean_iou(masks[seen], [world[frame][views[frame]] for frame in seen]) > 0.85
+
+
 def test_a_walker_who_passes_railings_is_not_taken_for_a_ghost(short, scene, film):
     railed = scene / 2
     railed[60:, np.arange(scene.shape[1]) % 10 < 3] = 255
