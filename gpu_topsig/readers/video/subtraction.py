@@ -48,12 +48,9 @@ _BACKGROUND = "put a video of the empty scene beside this one, as background.mp4
 _SEGMENTER = "set segmenter to the model that `topsig segmenter` fetches"
 NOBODY = f"Nothing moves. If someone is small in the video, set region. If they are still, {_SEGMENTER}."
 CAMERA_MOVES = f"The camera moves too much, or much of the picture keeps changing. Use a tripod, or {_SEGMENTER}."
-ON_THE_SPOT = (
-    f"What moves most stays in one place. If it is the person, either {_BACKGROUND}, or {_SEGMENTER}. "
-    "If it is something else, such as a tree or the black bars around a shaking picture, set region to leave it out."
-)
 WRONG_BACKGROUND = f"The background does not match the video. Film both from one place in one light, or {_SEGMENTER}."
 WAYS_ON = f"If the figure stays in one place, {_BACKGROUND}. If other things move, set region. Or {_SEGMENTER}."
+ON_THE_SPOT = f"What moves most stays in one place: a person, a tree, or black bars if the camera shakes. {WAYS_ON}"
 
 
 class Outline(NamedTuple):
