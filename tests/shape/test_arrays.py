@@ -193,6 +193,7 @@ DOT = np.ones((2, 2), bool)
         (DOT, [[1, 0], [0, 0]], {}, r"Direction 1 is \[0.0, 0.0\]"),
         (DOT, [[1, np.nan]], {}, "finite and not zero"),
         (DOT, [[1, INF]], {}, "finite and not zero"),
+        (DOT, [[1e200, 1]], {}, r"between 1e-100 and 1e\+100"),
         (DOT, [1, 0], {}, r"Write one direction as \[\[1, 0\]\]"),
         (DOT, [[1, 0, 0]], {}, "for a mask of 2 axes"),
         (DOT, "left", {}, "array of numbers"),
