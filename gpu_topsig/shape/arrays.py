@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 
 MAX_DIRECTIONS = 100_000
 MAX_MAGNITUDE = 1e100  # of a direction or a spacing, and its inverse the least, so that heights are ordinary numbers
-ORDINARY = f"between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g} in size"
+IN_RANGE = f"between {1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g} in size"
 GRAIN = 2.0**-30  # even directions are multiples of it, so that their heights are exact, and equal ones tie
 GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
@@ -223,7 +223,7 @@ def _checked_directions(directions: ArrayLike | int, axes: int) -> np.ndarray:
     is_sound = _is_ordinary(abs(vectors).max(axis=1))
     if not is_sound.all():
         index = is_sound.argmin()
-        raise InputError(f"Direction {index} is {vectors[index].tolist()}. It must be finite and not zero, {ORDINARY}.")
+        raise InputError(f"Direction {index} is {vectors[index].tolist()}. It must be finite and not zero, {IN_RANGE}.")
     return vectors
 
 
@@ -231,7 +231,7 @@ def _checked_spacing(spacing: ArrayLike | None, axes: int) -> np.ndarray:
     steps = np.ones(axes) if spacing is None else _numbers(spacing, "spacing")
     if steps.shape != (axes,) or not _is_ordinary(steps).all():
         raise InputError(
-            f"spacing must be {axes} finite distances above zero, one for each axis, {ORDINARY}, not {steps.tolist()}."
+            f"spacing must be {axes} finite distances above zero, one for each axis, {IN_RANGE}, not {steps.tolist()}."
         )
     return steps
 

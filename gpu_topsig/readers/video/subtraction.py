@@ -50,7 +50,7 @@ NOBODY = f"Nothing moves. If someone is small in the video, set region. If they 
 CAMERA_MOVES = f"The camera moves too much, or much of the picture keeps changing. Use a tripod, or {_SEGMENTER}."
 WRONG_BACKGROUND = f"The background does not match the video. Film both from one place in one light, or {_SEGMENTER}."
 WAYS_ON = f"If the figure stays in one place, {_BACKGROUND}. If other things move, set region. Or {_SEGMENTER}."
-ON_THE_SPOT = f"What moves most stays in one place: a person, a tree, or black bars if the camera shakes. {WAYS_ON}"
+ON_THE_SPOT = f"What moves most stays in one place. It may be a person, a tree or a shaky video's black bars. {WAYS_ON}"
 
 
 class Outline(NamedTuple):
